@@ -1,0 +1,5 @@
+"""The error that users read."""
+
+
+class UserError(Exception):
+    """Something that a user can put right. The message names the cause and the cure, and is shown as it is."""

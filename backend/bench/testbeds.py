@@ -1,0 +1,134 @@
+"""A testbed as the engine sees it, which is also the testbed file's format.
+
+client -- router ==tunnel== server
+"""
+
+import base64
+import binascii
+import hashlib
+import re
+from ipaddress import IPv4Address, ip_address
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from backend.bench.schema import Name, Strict
+
+Place = Literal["client", "router", "server"]
+
+_HOST_NAME = re.compile(r"(?=.{1,253}$)(\w([\w-]{0,61}\w)?\.)*[A-Za-z]([\w-]{0,61}\w)?\.?", re.ASCII)
+_WORD = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
+_PUBLIC_KEY = re.compile(r"((?:ssh|ecdsa)-[\w-]+)\s+([A-Za-z0-9+/]+=*)", re.ASCII)
+
+
+def check_address(text: str) -> str:
+    text = text.strip()
+    try:
+        return str(ip_address(text))
+    except ValueError:
+        if _HOST_NAME.fullmatch(text):
+            return text.lower()
+    raise ValueError(
+        "must be an IP address or a host name alone; the user and the port have their own fields"
+    )
+
+
+def check_word(text: str) -> str:
+    """A user or namespace name."""
+    if not _WORD.fullmatch(text):
+        raise ValueError(
+            "may hold only letters, digits, '_', '.' and '-', and must not start with the last two"
+        )
+    return text
+
+
+def check_public_key(text: str) -> str:
+    """Return `TYPE BASE64`, from a .pub file's line or from a line of known_hosts."""
+    match = _PUBLIC_KEY.search(text)
+    if match:
+        try:
+            blob = base64.b64decode(match[2], validate=True)
+        except binascii.Error:
+            blob = b""
+        if blob[4:].startswith(match[1].encode()) and len(blob) > 32:
+            return f"{match[1]} {match[2]}"
+    raise ValueError("must be a whole public key, such as 'ssh-ed25519 AAAA...', not a fingerprint")
+
+
+def fingerprint(public_key: str) -> str:
+    """As `ssh-keygen -l` and `dropbearkey -y` print it."""
+    digest = hashlib.sha256(base64.b64decode(public_key.split()[1])).digest()
+    return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
+
+
+def check_test_address(value: object) -> IPv4Address:
+    try:
+        address = IPv4Address(str(value).strip())
+    except ValueError:
+        raise ValueError("must be an IPv4 address without a prefix length, such as 198.18.2.1") from None
+    if address.is_loopback or address.is_multicast or address.is_unspecified or address.is_reserved:
+        raise ValueError("must be the address of the port that is wired into the testbed")
+    return address
+
+
+Word = Annotated[str, AfterValidator(check_word)]
+WiredAddress = Annotated[IPv4Address, BeforeValidator(check_test_address)]
+
+
+class Login(Strict):
+    """One SSH server. A user other than root needs passwordless sudo, except on a jump host."""
+
+    address: Annotated[str, AfterValidator(check_address)]
+    port: int = Field(default=22, ge=1, le=65535)
+    user: Word = "root"
+    host_key: Annotated[str, AfterValidator(check_public_key)] | None = None
+
+
+class Access(Login):
+    """How a device is reached."""
+
+    name: Name | None = None
+    jump: Login | None = None
+    namespace: Word | None = None
+
+
+class Host(Access):
+    """A client or a server."""
+
+    test_address: WiredAddress
+
+
+class Router(Access):
+    wan_address: WiredAddress
+    lan_address: WiredAddress | None = None
+
+
+class Testbed(Strict):
+    format: Literal[1] = 1
+    name: Name = "testbed"
+    key_file: str | None = None
+    link_speed_bps: int | None = Field(default=None, gt=0, le=10**13)
+    router: Router
+    server: Host
+    client: Host | None = None
+
+    @model_validator(mode="after")
+    def _check_wiring(self) -> Self:
+        addresses = [self.router.wan_address, self.server.test_address]
+        if self.client:
+            if self.router.lan_address is None:
+                raise ValueError("a testbed with a client needs the router's lan_address")
+            addresses += [self.router.lan_address, self.client.test_address]
+        if len(set(addresses)) < len(addresses):
+            raise ValueError("each test address must be different")
+        devices = [(each.address, each.port, each.jump, each.namespace) for each in self.places.values()]
+        if len(set(devices)) < len(devices):
+            raise ValueError("one device cannot take two places; put one of them in a network namespace")
+        return self
+
+    @property
+    def places(self) -> dict[Place, Access]:
+        places: dict[Place, Access] = {"router": self.router, "server": self.server}
+        if self.client:
+            places["client"] = self.client
+        return places

@@ -1,0 +1,26 @@
+"""Where tunnelbench keeps things. Needs no Django, so the launcher and `measure` share it."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = ROOT / "fixtures"
+FRONTEND = ROOT / "frontend"
+
+
+def home() -> Path:
+    """An installation's data: database, keys, logs."""
+    if chosen := os.environ.get("TUNNELBENCH_HOME"):
+        return Path(chosen).expanduser().resolve()
+    if os.geteuid() == 0:
+        return Path("/var/lib/tunnelbench")
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "tunnelbench"
+
+
+def cache() -> Path:
+    """What can be built again, and is shared by installations: the virtual lab's image."""
+    if chosen := os.environ.get("TUNNELBENCH_CACHE"):
+        return Path(chosen).expanduser().resolve()
+    if os.geteuid() == 0:
+        return Path("/var/cache/tunnelbench")
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tunnelbench"

@@ -1,0 +1,1 @@
+"""Runs benchmarks on devices over SSH. Knows nothing of Django or Celery."""
