@@ -1,0 +1,53 @@
+"""Gives each pytest run a network, a home, a PostgreSQL and a Redis of its own."""
+
+import atexit
+import os
+import warnings
+
+import django
+import pytest
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from backend.bench.errors import UserError
+from tests.support.services import Services
+from workers.launcher.isolation import isolate
+
+# All of this happens on import, because pytest loads deeper conftest files, which may import models,
+# before it calls any hook.
+try:
+    isolate()
+except UserError as error:
+    raise pytest.UsageError(str(error)) from None
+
+SERVICES = Services()
+atexit.register(SERVICES.close)
+os.environ.update(SERVICES.environment, DJANGO_SETTINGS_MODULE="backend.config.settings")
+try:
+    django.setup()
+except Exception as error:
+    del os.environ["DJANGO_SETTINGS_MODULE"]
+    warnings.warn(f"Django could not be set up: {error!r}", stacklevel=1)
+
+hypothesis_settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    max_examples=50,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def redis_url():
+    """Redis starts in a moment and Django's cache can reach for it anywhere, so every run has one."""
+    SERVICES.start_redis()
+    return SERVICES.environment["TUNNELBENCH_REDIS_URL"]
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings():
+    """pytest-django asks for this just before it makes the test database."""
+    SERVICES.start_postgres()

@@ -1,0 +1,1 @@
+"""Installs, starts, watches and stops the processes of an installation."""

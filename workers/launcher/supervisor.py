@@ -1,0 +1,181 @@
+"""Starts programs, restarts those that die, and stops them all in order."""
+
+import os
+import pwd
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import FrameType
+from typing import Self
+
+from backend.bench.errors import UserError
+from workers.launcher import ledger
+from workers.launcher.ledger import Entry, Tier
+from workers.launcher.processes import POLL_S, Process, kill_family, read_status
+from workers.launcher.terminal import say
+
+LONGEST_BACK_OFF_S = 300
+STEADY_AFTER_S = 600
+LEDGER_INTERVAL_S = 1
+LOG_LIMIT_BYTES = 10_000_000
+
+
+class StopRequested(Exception):
+    """A signal asked the launcher to stop."""
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    command: Sequence[str]
+    tier: Tier = Tier.APPLICATION
+    stop_signal: int = signal.SIGTERM
+    grace_s: float = 10
+    env: Mapping[str, str] = field(default_factory=dict)
+    user: pwd.struct_passwd | None = None
+    pass_fds: tuple[int, ...] = ()
+    stdout: int | None = None  # a file descriptor; the program's log when None
+
+
+@dataclass
+class Child:
+    program: Program
+    popen: subprocess.Popen[bytes]
+    entry: Entry
+    started_at: float
+    back_off_s: float
+    restart_at: float | None = None
+
+
+def describe_exit(status: int) -> str:
+    return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+
+
+class Supervisor:
+    """Has no thread: children are looked after only while the caller is in `pause` or a wait."""
+
+    def __init__(self, logs: Path, ledger_path: Path, *, die_with_parent: bool = False) -> None:
+        self._logs = logs
+        self._ledger_path = ledger_path
+        self._prefix = ["setpriv", "--pdeathsig", "QUIT", "--"] if die_with_parent else []
+        self._children: dict[str, Child] = {}
+        self._awaited: set[str] = set()
+        self._refreshed_at = 0.0
+        self._stop_requested = False
+
+    def __enter__(self) -> Self:
+        leftovers = ledger.read(self._ledger_path)
+        ledger.refresh(leftovers)
+        if names := [entry.name for entry in leftovers if entry.members]:
+            say(f"Ending what an earlier start left running: {', '.join(names)}")
+            ledger.stop(leftovers)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        ledger.stop(self._entries())
+        for child in self._children.values():
+            child.popen.poll()
+        self._ledger_path.unlink(missing_ok=True)
+
+    def stop_on_signals(self) -> None:
+        """Makes the next pause raise StopRequested. Raising from the handler could lose a new child."""
+
+        def request_stop(_number: int, _frame: FrameType | None) -> None:
+            self._stop_requested = True
+
+        signal.signal(signal.SIGINT, request_stop)
+        signal.signal(signal.SIGTERM, request_stop)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+            signal.signal(signal.SIGHUP, request_stop)
+
+    def log_of(self, name: str) -> Path:
+        return self._logs / f"{name}.log"
+
+    def start(self, program: Program, *, back_off_s: float = 1) -> None:
+        log_path = self.log_of(program.name)
+        if log_path.exists() and log_path.stat().st_size > LOG_LIMIT_BYTES:
+            log_path.replace(log_path.with_suffix(".log.1"))
+        with log_path.open("ab") as log:
+            popen = subprocess.Popen(
+                [*self._prefix, *program.command],
+                cwd="/",
+                env={**os.environ, **program.env},
+                stdin=subprocess.DEVNULL,
+                stdout=log if program.stdout is None else program.stdout,
+                stderr=log,
+                pass_fds=program.pass_fds,
+                user=program.user.pw_uid if program.user else None,
+                group=program.user.pw_gid if program.user else None,
+                extra_groups=[] if program.user else None,
+                # Ctrl-C must reach only the launcher, which stops the rest in order.
+                start_new_session=True,
+            )
+        status = read_status(popen.pid)
+        leader = status.process if status else Process(popen.pid, start_ticks=0)
+        entry = Entry(program.name, program.tier, program.stop_signal, program.grace_s, leader, {leader})
+        self._children[program.name] = Child(program, popen, entry, time.monotonic(), back_off_s)
+        ledger.write(self._ledger_path, self._entries())
+
+    def run(self, program: Program) -> None:
+        """Runs a program to its end, which must be a success."""
+        self.start(program)
+        self._awaited.add(program.name)
+        popen = self._children[program.name].popen
+        while popen.poll() is None:
+            self.pause()
+        self._awaited.remove(program.name)
+        kill_family(self._children.pop(program.name).entry.members)
+        if popen.returncode != 0:
+            raise self._failure(program.name, describe_exit(popen.returncode))
+
+    def wait_until_ready(self, name: str, is_ready: Callable[[], bool], timeout_s: float) -> None:
+        """A program that cannot start at all is reported, where one that dies later is restarted."""
+        self._awaited.add(name)
+        deadline = time.monotonic() + timeout_s
+        while not is_ready():
+            if (status := self._children[name].popen.poll()) is not None:
+                raise self._failure(name, describe_exit(status))
+            if time.monotonic() > deadline:
+                raise self._failure(name, f"was not ready after {timeout_s:.0f} s")
+            self.pause()
+        self._awaited.remove(name)
+
+    def pause(self, seconds: float = POLL_S) -> None:
+        time.sleep(seconds)
+        if self._stop_requested:
+            raise StopRequested
+        for name, child in list(self._children.items()):
+            if name not in self._awaited and child.popen.poll() is not None:
+                self._revive(child)
+        if time.monotonic() - self._refreshed_at > LEDGER_INTERVAL_S:
+            self._refreshed_at = time.monotonic()
+            if ledger.refresh(self._entries()):
+                with suppress(OSError):  # a full disk is no reason to stop the site
+                    ledger.write(self._ledger_path, self._entries())
+
+    def _revive(self, child: Child) -> None:
+        now = time.monotonic()
+        if child.restart_at is None:
+            kill_family(child.entry.members)
+            if now - child.started_at > STEADY_AFTER_S:
+                child.back_off_s = 1
+            child.restart_at = now + child.back_off_s
+            name = child.program.name
+            say(
+                f"{name} {describe_exit(child.popen.returncode)}; starting it again in "
+                f"{child.back_off_s:.0f} s. See {self.log_of(name)}"
+            )
+        elif now >= child.restart_at:
+            self.start(child.program, back_off_s=min(2 * child.back_off_s, LONGEST_BACK_OFF_S))
+
+    def _entries(self) -> list[Entry]:
+        return [child.entry for child in self._children.values()]
+
+    def _failure(self, name: str, what_happened: str) -> UserError:
+        log = self.log_of(name)
+        last_lines = log.read_text(errors="replace").splitlines()[-10:]
+        return UserError("\n  ".join([f"{name} {what_happened}. The end of {log} says:", *last_lines]))
