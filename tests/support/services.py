@@ -1,12 +1,21 @@
-"""Real services for tests."""
+"""Real services for tests: a database and a Redis, or a whole running site."""
 
+import os
+import re
+import signal
+import subprocess
 import tempfile
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from workers.launcher import postgres, redis_server
-from workers.launcher.sockets import socket_folder
+from backend.config import paths
+from workers.launcher import ledger, postgres, redis_server, roles
+from workers.launcher.installation import Installation
+from workers.launcher.sockets import remove_socket_folder, socket_folder
 from workers.launcher.supervisor import Supervisor
+
+PATIENCE_S = 180
 
 
 class Services:
@@ -33,3 +42,121 @@ class Services:
 
     def close(self):
         self._stack.close()
+
+
+def wait_for(condition, what, timeout_s=PATIENCE_S):
+    """Returns the first true value of `condition()`."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Waited {timeout_s} s for {what}")
+        time.sleep(0.1)
+    return value
+
+
+class Tunnelbench:
+    """The real command line on one home, with none of the test run's own services."""
+
+    def __init__(self, home, *, env=None, user=None):
+        self.home = Path(home)
+        inherited = {k: v for k, v in os.environ.items() if k not in (roles.DATABASE_URL, roles.REDIS_URL)}
+        self.env = inherited | {"TUNNELBENCH_HOME": str(home), "PYTHONPATH": str(paths.ROOT)} | (env or {})
+        self._command = roles.python_module("workers.cli")
+        self._as_user = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []} if user else {}
+
+    def spawn(self, *arguments, **options):
+        # A pytest that is killed must not leave a site running.
+        command = ["setpriv", "--pdeathsig", "TERM", "--", *self._command, *arguments]
+        return subprocess.Popen(command, env=self.env, cwd="/", text=True, **self._as_user, **options)
+
+    def run(self, *arguments, stdin=""):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with self.spawn(*arguments, **pipes) as process:
+            try:
+                stdout, stderr = process.communicate(stdin, timeout=PATIENCE_S)
+            finally:
+                process.terminate()
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    def manage(self, *arguments, stdin=""):
+        """Runs a management command, which must succeed, and returns its stdout."""
+        finished = self.run("manage", *arguments, stdin=stdin)
+        assert finished.returncode == 0, finished.stderr
+        return finished.stdout
+
+
+class Site(Tunnelbench):
+    """A `tunnelbench up`. `url` has no trailing slash; `password` is None except on a home's first start."""
+
+    def start(self, terminal, *, lab, port):
+        self._terminal = terminal
+        self.launcher = self.spawn(
+            "up",
+            f"--port={port}",
+            *([] if lab else ["--no-lab"]),
+            stdin=subprocess.DEVNULL,
+            stdout=terminal,
+            stderr=terminal,
+            start_new_session=True,
+        )
+
+    def wait_until_up(self):
+        self.url, port = self.wait_for_output(r"tunnelbench is at (http://127\.0\.0\.1:(\d+))").groups()
+        self.port = int(port)
+        password = re.search(r"Password: +(\S+)", self.output)
+        self.password = password and password[1]
+
+    @property
+    def output(self):
+        """All that the launcher has printed so far."""
+        return Path(self._terminal.name).read_text()
+
+    def wait_for_output(self, pattern, timeout_s=PATIENCE_S):
+        def printed():
+            has_exited = self.launcher.poll() is not None
+            match = re.search(pattern, self.output)
+            assert match or not has_exited, f"The launcher exited:\n{self.output}"
+            return match
+
+        return wait_for(printed, f"the launcher to print {pattern}", timeout_s)
+
+    def pid(self, name):
+        """The main process of postgres, redis, web, jobs, upkeep, beat or lab."""
+        return next(entry.leader.pid for entry in self._entries() if entry.name == name)
+
+    def pids(self, name):
+        """That child's main process and all of its descendants."""
+        return sorted(process.pid for process in self.processes(name))
+
+    def processes(self, name=None):
+        entries = [entry for entry in self._entries() if name in (None, entry.name)]
+        ledger.refresh(entries)
+        return {process for entry in entries for process in entry.members}
+
+    def stop(self, signal_number=signal.SIGTERM):
+        """Returns the launcher's exit status."""
+        self.launcher.send_signal(signal_number)
+        return self.launcher.wait(PATIENCE_S)
+
+    def end_leftovers(self):
+        if self.launcher.returncode == -signal.SIGKILL:
+            ledger.stop(self._entries())
+            remove_socket_folder(Installation(self.home).sockets)
+
+    def _entries(self):
+        return ledger.read(Installation(self.home).ledger)
+
+
+@contextmanager
+def running_site(home, *, lab=False, env=None, user=None, port=0):
+    """Runs the real `tunnelbench up`, on a free port by default, and yields a Site once it answers."""
+    site = Site(home, env=env, user=user)
+    with tempfile.NamedTemporaryFile("a", prefix="tunnelbench-terminal-") as terminal:
+        site.start(terminal, lab=lab, port=port)
+        try:
+            site.wait_until_up()
+            yield site
+        finally:
+            site.stop()
+            site.end_leftovers()
+            print(site.output)  # pytest shows it when the test fails

@@ -21,7 +21,11 @@ PORT = 5432  # only a part of the socket's name
 
 
 def url(sockets: Path, database: str = NAME) -> str:
-    return f"postgresql://{NAME}@:{PORT}/{database}?host={sockets}/postgres"
+    return f"postgresql://{NAME}@:{PORT}/{database}?host={socket_folder(sockets)}"
+
+
+def socket_folder(sockets: Path) -> Path:
+    return sockets / "postgres"
 
 
 def start(supervisor: Supervisor, data: Path, sockets: Path, *, durable: bool = True) -> None:
@@ -29,11 +33,11 @@ def start(supervisor: Supervisor, data: Path, sockets: Path, *, durable: bool = 
     if not (data / "PG_VERSION").exists():
         _create_cluster(supervisor, programs, data, durable)
     _remove_stale_pid_file(data)
-    _make_private_folder(sockets / "postgres")
+    _make_private_folder(socket_folder(sockets))
     settings = {
         "listen_addresses": "",
         "port": PORT,
-        "unix_socket_directories": sockets / "postgres",
+        "unix_socket_directories": socket_folder(sockets),
         "unix_socket_permissions": "0700",
         "fsync": "on" if durable else "off",
     }

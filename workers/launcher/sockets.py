@@ -15,7 +15,7 @@ PREFIX = "tunnelbench-sockets-"
 @contextmanager
 def socket_folder(link: Path) -> Iterator[Path]:
     """A new folder, with `link` pointing at it so that other commands can find the servers."""
-    _remove(link)
+    remove_socket_folder(link)
     folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=PARENT))
     # PostgreSQL's user has to pass through. Each server has a folder of mode 700 inside.
     folder.chmod(0o711)
@@ -23,10 +23,10 @@ def socket_folder(link: Path) -> Iterator[Path]:
     try:
         yield folder
     finally:
-        _remove(link)
+        remove_socket_folder(link)
 
 
-def _remove(link: Path) -> None:
+def remove_socket_folder(link: Path) -> None:
     if not link.is_symlink():
         return
     folder = link.readlink()

@@ -61,7 +61,7 @@ class Supervisor:
     def __init__(self, logs: Path, ledger_path: Path, *, die_with_parent: bool = False) -> None:
         self._logs = logs
         self._ledger_path = ledger_path
-        self._prefix = ["setpriv", "--pdeathsig", "QUIT", "--"] if die_with_parent else []
+        self._prefix = ["setpriv", "--pdeathsig", "INT", "--"] if die_with_parent else []
         self._children: dict[str, Child] = {}
         self._awaited: set[str] = set()
         self._refreshed_at = 0.0
@@ -76,9 +76,13 @@ class Supervisor:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
         ledger.stop(self._entries())
         for child in self._children.values():
             child.popen.poll()
+        self._children.clear()
         self._ledger_path.unlink(missing_ok=True)
 
     def stop_on_signals(self) -> None:

@@ -1,0 +1,92 @@
+# The processes of `./run`, without the virtual lab. `docker compose logs prepare` shows the first password.
+#
+# PostgreSQL and Redis have no network and so need no password: they are reached only through Unix sockets
+# in volumes that these services share.
+name: tunnelbench
+
+x-tunnelbench: &tunnelbench
+  build:
+    context: .
+    args:
+      BASE_IMAGE: ${TUNNELBENCH_BASE_IMAGE:-python:3.11-slim-bookworm}
+  init: true
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  # A running job cleans its devices before it hands itself back.
+  stop_grace_period: 45s
+  environment:
+    TUNNELBENCH_DATABASE_URL: postgresql://tunnelbench@/tunnelbench?host=/run/postgresql
+    TUNNELBENCH_REDIS_URL: redis+socket:///run/redis/socket
+    TUNNELBENCH_ALLOWED_HOSTS: ${TUNNELBENCH_ALLOWED_HOSTS:-localhost,127.0.0.1}
+  volumes:
+    - home:/var/lib/tunnelbench
+    - postgres-socket:/run/postgresql
+    - redis-socket:/run/redis
+  depends_on:
+    prepare: {condition: service_completed_successfully}
+
+services:
+  postgres:
+    image: ${TUNNELBENCH_POSTGRES_IMAGE:-postgres:15-bookworm}
+    restart: unless-stopped
+    network_mode: none
+    environment:
+      POSTGRES_USER: tunnelbench
+      POSTGRES_HOST_AUTH_METHOD: trust
+    volumes:
+      - database:/var/lib/postgresql/data
+      - postgres-socket:/var/run/postgresql
+    healthcheck:
+      # On a first start the image runs a temporary server, which answers on the socket but not on loopback.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=tunnelbench]
+      interval: 2s
+      start_period: 2m
+
+  redis:
+    image: ${TUNNELBENCH_REDIS_IMAGE:-redis:7-bookworm}
+    restart: unless-stopped
+    network_mode: none
+    command: [redis-server, --port, "0", --unixsocket, /data/socket, --unixsocketperm, "777", --save, ""]
+    volumes:
+      - redis-socket:/data
+    healthcheck:
+      test: [CMD, redis-cli, -s, /data/socket, ping]
+      interval: 2s
+      start_period: 1m
+
+  prepare:
+    <<: *tunnelbench
+    command: [prepare]
+    restart: "no"
+    depends_on:
+      postgres: {condition: service_healthy}
+      redis: {condition: service_healthy}
+
+  web:
+    <<: *tunnelbench
+    command: [serve, web, --bind, "0.0.0.0:8000"]
+    ports:
+      - 127.0.0.1:${TUNNELBENCH_PORT:-8000}:8000
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/healthz')"]
+      interval: 10s
+      start_period: 1m
+
+  jobs:
+    <<: *tunnelbench
+    command: [serve, jobs]
+
+  upkeep:
+    <<: *tunnelbench
+    command: [serve, upkeep]
+
+  beat:
+    <<: *tunnelbench
+    command: [serve, beat]
+
+volumes:
+  database:
+  home:
+  postgres-socket:
+  redis-socket:

@@ -1,0 +1,1 @@
+"""The `tunnelbench` command line: one module for each command."""

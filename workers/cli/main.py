@@ -1,0 +1,38 @@
+"""The `tunnelbench` command."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from backend.bench.errors import UserError
+
+# Each is the function of that name in the module of that name, imported only when it is wanted.
+COMMANDS = ("up", "measure", "manage", "test", "prepare", "serve")
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"workers.cli.{cmd_name}"), cmd_name)
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names):
+            args = ["up", *args]
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+def main() -> None:
+    """Benchmark tunnels and VPNs on routers. With no command, `up` is meant."""

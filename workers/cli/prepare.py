@@ -1,0 +1,12 @@
+import click
+
+from workers.launcher import roles
+
+
+@click.command()
+def prepare() -> None:
+    """Migrate and create the first operator, ahead of `serve`."""
+    from workers.launcher import management  # imports Django, which --help can do without
+
+    roles.require_storage_urls()
+    management.prepare()

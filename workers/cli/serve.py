@@ -1,0 +1,18 @@
+import os
+
+import click
+
+from workers.launcher import roles
+
+
+@click.command()
+@click.argument("role", type=click.Choice(roles.ROLES))
+@click.option("--bind", default="127.0.0.1:8000", show_default=True, help="Where `web` listens.")
+def serve(role: str, bind: str) -> None:
+    """Run one of the site's processes, for Compose or systemd.
+
+    TUNNELBENCH_DATABASE_URL and TUNNELBENCH_REDIS_URL must be set.
+    """
+    roles.require_storage_urls()
+    command = roles.command(role, bind=bind)
+    os.execve(command[0], command, os.environ | roles.environment())

@@ -1,0 +1,58 @@
+import os
+
+import click
+
+from backend.bench.errors import UserError
+from backend.config import paths
+from workers.launcher import checks, packages, roles
+from workers.launcher.isolation import isolate
+from workers.launcher.terminal import say
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.option("--quick", is_flag=True, help="Leave out slow tests, the virtual lab and the bundle check.")
+@click.option("--long", is_flag=True, help="Add the longest tests.")
+@click.argument("pytest_arguments", nargs=-1, type=click.UNPROCESSED)
+def test(quick: bool, long: bool, pytest_arguments: tuple[str, ...]) -> None:
+    """Run the static checks and the test suite.
+
+    Further arguments go to pytest, with paths relative to the checkout, and skip the static checks.
+    """
+    if quick and long:
+        raise click.UsageError("Choose either --quick or --long.")
+    if not (paths.ROOT / "tests" / "conftest.py").exists():
+        raise UserError("The tests are not part of this installation. Run `./run test` in a checkout.")
+
+    needed = packages.missing_for_tests()
+    if not quick:
+        needed += packages.missing_for_lab()
+    if not quick and not pytest_arguments:
+        needed += packages.missing(packages.FOR_BUNDLE_CHECK)
+    packages.install(needed)
+
+    if not pytest_arguments:
+        checks.run(checks.static_checks(bundle=not quick))
+    if not quick:
+        say("== virtual lab image")
+        _build_lab_image()
+
+    markers = "not slow and not lab and not long" if quick else "" if long else "not long"
+    command = roles.python_module("pytest", "-m", markers, *pytest_arguments)
+    say("== pytest")
+    isolate()
+    os.chdir(paths.ROOT)
+    os.execv(command[0], command)
+
+
+def _build_lab_image() -> None:
+    """Now, because building needs the network and the tests have none."""
+    from workers.lab.image import ensure_image
+
+    said = set()
+
+    def say_once(step: str, _fraction: float) -> None:
+        if step not in said:
+            said.add(step)
+            say(step)
+
+    ensure_image(say_once)

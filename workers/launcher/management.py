@@ -1,0 +1,86 @@
+"""Runs Django's management commands against an installation, whether or not it is up."""
+
+import io
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import django
+import kombu
+from django.core.management import ManagementUtility, call_command
+from django.db import OperationalError, connection
+
+from backend.bench.errors import UserError
+from backend.config import paths
+from workers.launcher import packages, postgres, roles
+from workers.launcher.installation import HomeInUse, Installation
+from workers.launcher.roles import DATABASE_URL, REDIS_URL
+
+
+def prepare() -> None:
+    """Makes the database ready for the site. A first operator's password goes to stdout, and nowhere else."""
+    os.environ.update(roles.environment())
+    django.setup()
+    _require_servers()
+    call_command("migrate", interactive=False, stdout=sys.stderr)
+    created = io.StringIO()
+    call_command("create_first_operator", stdout=created)
+    if created.getvalue():
+        user_name, password = created.getvalue().splitlines()
+        print("The first operator's password is shown only this once.")
+        print(f"  User name: {user_name}\n  Password:  {password}", flush=True)
+
+
+def _require_servers() -> None:
+    try:
+        connection.ensure_connection()
+    except OperationalError as error:
+        raise UserError(f"Cannot reach the database. Check {DATABASE_URL}. {error}") from None
+    try:
+        with kombu.Connection(os.environ[REDIS_URL], connect_timeout=10) as broker:
+            broker.ensure_connection(max_retries=0)
+    except kombu.exceptions.OperationalError as error:
+        raise UserError(f"Cannot reach Redis. Check {REDIS_URL}. {error}") from None
+
+
+def manage(arguments: Sequence[str]) -> None:
+    os.environ.update(roles.environment())
+    with _storage(Installation(paths.home())):
+        ManagementUtility(["tunnelbench manage", *arguments]).execute()
+
+
+@contextmanager
+def _storage(installation: Installation) -> Iterator[None]:
+    with ExitStack() as stack:
+        if not (os.environ.get(DATABASE_URL) and os.environ.get(REDIS_URL)):
+            try:
+                # Django's command runs in this process and keeps its own ways with signals.
+                supervisor = stack.enter_context(installation.claim("manage", die_with_parent=True))
+            except HomeInUse as error:
+                if error.command != "up":
+                    raise
+                _join_running_servers(installation)
+            else:
+                packages.install(packages.missing_for_storage(os.environ))
+                is_new = not os.environ.get(DATABASE_URL) and not installation.database.exists()
+                os.environ.update(stack.enter_context(installation.storage(supervisor)))
+                if is_new:
+                    django.setup()
+                    call_command("migrate", interactive=False, verbosity=0)
+        yield
+
+
+def _join_running_servers(installation: Installation) -> None:
+    deadline = time.monotonic() + 30
+    while time.monotonic() < deadline:
+        environment = installation.storage_environment()
+        if DATABASE_URL not in environment or postgres.answers(environment[DATABASE_URL]):
+            os.environ.update(environment)
+            return
+        time.sleep(0.2)
+    raise UserError(
+        f"tunnelbench is up in {installation.home}, but no private database answers there. If it was started "
+        f"with {DATABASE_URL}, set that here too; otherwise see {installation.logs / 'postgres.log'}."
+    )

@@ -1,0 +1,71 @@
+"""The command line of each of the site's processes. `up` and the Compose file both start them from here."""
+
+import os
+import sys
+
+from backend.bench.errors import UserError
+from backend.config import paths
+
+DATABASE_URL = "TUNNELBENCH_DATABASE_URL"
+REDIS_URL = "TUNNELBENCH_REDIS_URL"
+ROLES = ("web", "jobs", "upkeep", "beat")
+CELERY = ["celery", "--app", "workers.tasks.worker:app"]
+
+
+def python_module(*arguments: str) -> list[str]:
+    return [sys.executable, "-P", "-m", *arguments]
+
+
+def environment() -> dict[str, str]:
+    """Children start in another directory, so every path is absolute."""
+    return {
+        "DJANGO_SETTINGS_MODULE": "backend.config.settings",
+        "PYTHONPATH": str(paths.ROOT),
+        "PYTHONUNBUFFERED": "1",
+        "TUNNELBENCH_CACHE": str(paths.cache()),
+        "TUNNELBENCH_HOME": str(paths.home()),
+    }
+
+
+def require_storage_urls() -> None:
+    if unset := [name for name in (DATABASE_URL, REDIS_URL) if not os.environ.get(name)]:
+        raise UserError(f"Set {' and '.join(unset)}, or use `tunnelbench up`, which starts private servers.")
+
+
+def command(role: str, *, bind: str) -> list[str]:
+    commands = {
+        "web": _web(bind),
+        "jobs": _worker("jobs", processes=4),
+        "upkeep": _worker("upkeep", processes=2),
+        "beat": [*CELERY, "beat", "--loglevel=INFO", f"--schedule={paths.home() / 'beat-schedule'}"],
+    }
+    return python_module(*commands[role])
+
+
+def _web(bind: str) -> list[str]:
+    return [
+        "gunicorn",
+        f"--bind={bind}",
+        "--workers=2",
+        "--threads=4",
+        "--preload",
+        "--graceful-timeout=5",
+        "--no-control-socket",  # its default path is shared by all of a user's installations
+        "backend.config.wsgi:application",
+    ]
+
+
+def _worker(queue: str, *, processes: int) -> list[str]:
+    return [
+        *CELERY,
+        "worker",
+        f"--queues={queue}",
+        f"--hostname={queue}@%h",
+        f"--concurrency={processes}",
+        "--pool=prefork",
+        "--loglevel=INFO",
+        # Workers need nothing from each other, and this chatter can leave one deaf after Redis restarts.
+        "--without-gossip",
+        "--without-heartbeat",
+        "--without-mingle",
+    ]

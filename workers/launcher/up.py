@@ -1,0 +1,90 @@
+"""`tunnelbench up`: everything, from an empty folder to a site that answers, until a signal stops it."""
+
+import errno
+import socket
+import sys
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
+from typing import NoReturn
+
+from backend.bench.errors import UserError
+from workers.launcher import roles
+from workers.launcher.installation import Installation
+from workers.launcher.ledger import Tier
+from workers.launcher.supervisor import Program, StopRequested, Supervisor
+from workers.launcher.terminal import say
+
+ADDRESS = "127.0.0.1"
+WATCH_INTERVAL_S = 0.25
+
+
+def run(installation: Installation, *, port: int, lab: bool) -> None:
+    # The port is taken after the claim, because a crashed start's web server may still hold it.
+    with suppress(StopRequested), installation.claim("up") as supervisor, _listen(port) as listener:
+        supervisor.stop_on_signals()
+        say(f"Starting tunnelbench in {installation.home}")
+        with installation.storage(supervisor) as storage:
+            environment = roles.environment() | storage
+            try:
+                _start_site(supervisor, listener, environment)
+                say(f"Logs are in {installation.logs}. Ctrl-C stops everything.")
+                if lab:
+                    _watch_with_lab(supervisor, environment)
+                _watch(supervisor)
+            except StopRequested:
+                say("Stopping. A running job first cleans its devices.")
+
+
+def _listen(port: int) -> socket.socket:
+    """The launcher owns the socket, so the port stays ours while the web server restarts."""
+    try:
+        return socket.create_server((ADDRESS, port))
+    except OSError as error:
+        cause = "another program is using it" if error.errno == errno.EADDRINUSE else error.strerror
+        raise UserError(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from None
+
+
+def _start_site(supervisor: Supervisor, listener: socket.socket, environment: dict[str, str]) -> None:
+    prepare = roles.python_module("workers.cli", "prepare")
+    supervisor.run(Program("prepare", prepare, env=environment, stdout=sys.stdout.fileno()))
+
+    port = listener.getsockname()[1]
+    bind = f"fd://{listener.fileno()}"
+    web = roles.command("web", bind=bind)
+    supervisor.start(Program("web", web, env=environment, pass_fds=(listener.fileno(),)))
+    supervisor.wait_until_ready("web", lambda: _is_healthy(port), timeout_s=120)
+
+    # After the web server, which would otherwise compete with them for the CPU while the user waits.
+    for role in ("jobs", "upkeep", "beat"):
+        supervisor.start(Program(role, roles.command(role, bind=bind), env=environment, grace_s=45))
+    say(f"tunnelbench is at http://{ADDRESS}:{port}/", sys.stdout)
+
+
+def _is_healthy(port: int) -> bool:
+    try:
+        with closing(HTTPConnection(ADDRESS, port, timeout=2)) as connection:
+            connection.request("GET", "/healthz")
+            return connection.getresponse().status == 200
+    except (OSError, HTTPException):
+        return False
+
+
+def _watch(supervisor: Supervisor) -> NoReturn:
+    while True:
+        supervisor.pause(WATCH_INTERVAL_S)
+
+
+def _watch_with_lab(supervisor: Supervisor, environment: dict[str, str]) -> NoReturn:
+    # A file, because a pipe would break under the lab if the launcher were killed.
+    path = supervisor.log_of("lab-progress")
+    with path.open("wb") as written, path.open(errors="replace") as progress:
+        command = roles.python_module("workers.lab.service")
+        supervisor.start(
+            Program("lab", command, tier=Tier.LAB, grace_s=20, env=environment, stdout=written.fileno())
+        )
+        unfinished = ""
+        while True:
+            *lines, unfinished = (unfinished + progress.read()).split("\n")
+            for line in lines:
+                say(f"Virtual lab: {line}")
+            supervisor.pause(WATCH_INTERVAL_S)
