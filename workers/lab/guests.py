@@ -1,0 +1,138 @@
+"""Starts and stops the lab."""
+
+import socket
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+import asyncssh
+
+from backend.bench.errors import UserError
+from backend.bench.testbeds import Testbed, check_public_key
+from workers.lab import guest_files, host, qemu, state, wiring
+from workers.lab.build import Image
+from workers.lab.kvm import kvm_works
+from workers.lab.readiness import BootingGuest, wait_for_ssh
+from workers.lab.wiring import Firewall, Role, SshServer
+
+_LINK_SPEEDS_BPS = range(10**5, 10**10 + 1)
+
+
+class VirtualLab:
+    """A router guest, and a server guest that holds the client in a namespace.
+
+    with VirtualLab(ensure_image(progress), state_dir, public_key) as lab:
+        measure(lab.testbed)
+    """
+
+    def __init__(
+        self,
+        image: Image,
+        state_dir: Path,
+        public_key: str,
+        *,
+        link_speed_bps: int | None = None,
+        ssh_over_test_link: bool = False,
+        firewall: Firewall = "fw4",
+    ) -> None:
+        if link_speed_bps is not None and int(link_speed_bps) not in _LINK_SPEEDS_BPS:
+            raise UserError("The virtual lab's link speed must be between 100 kbit/s and 10 Gbit/s.")
+        try:
+            self._public_key = check_public_key(public_key)
+        except ValueError as error:
+            raise UserError(f"The key for the virtual lab {error}.") from None
+        self._image = image
+        self._state_dir = state_dir.absolute()
+        self._link_speed_bps = link_speed_bps
+        self._ssh_over_test_link = ssh_over_test_link
+        self._firewall: Firewall = firewall
+        self._ssh_servers: dict[Role, SshServer] = {}
+        self._processes: dict[Role, subprocess.Popen[bytes]] = {}
+        self._cleanup = ExitStack()
+
+    @property
+    def testbed(self) -> Testbed:
+        return self._make_testbed(ssh_over_test_link=self._ssh_over_test_link)
+
+    @property
+    def testbed_over_test_link(self) -> Testbed:
+        """The same devices, with the router's SSH going through the server and over the measured link."""
+        return self._make_testbed(ssh_over_test_link=True)
+
+    def alive(self) -> bool:
+        return bool(self._processes) and all(each.poll() is None for each in self._processes.values())
+
+    def __enter__(self) -> Self:
+        with ExitStack() as cleanup:
+            try:
+                self._lock_state_dir(cleanup)
+                self._boot(cleanup)
+            except OSError as error:
+                raise UserError(
+                    f"The virtual lab could not start: {error}. "
+                    f"Check that you can write to {self._state_dir} and that its disk is not full."
+                ) from error
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def _make_testbed(self, *, ssh_over_test_link: bool) -> Testbed:
+        if not self._ssh_servers:
+            raise RuntimeError("the lab has no testbed until it is entered")
+        router, server = self._ssh_servers["router"], self._ssh_servers["server"]
+        return wiring.make_testbed(
+            router, server, self._link_speed_bps, ssh_over_test_link=ssh_over_test_link
+        )
+
+    def _lock_state_dir(self, cleanup: ExitStack) -> None:
+        self._state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not host.try_lock(cleanup.enter_context((self._state_dir / "lock").open("w"))):
+            raise UserError(
+                f"A virtual lab is already running from {self._state_dir}. "
+                "Stop it, or give this one another TUNNELBENCH_HOME."
+            )
+
+    def _boot(self, cleanup: ExitStack) -> None:
+        kvm = kvm_works(self._image)
+        # The caller keeps its private key, so the lab proves a login with a key of its own.
+        probe_key = asyncssh.generate_private_key("ssh-ed25519")
+        self._ssh_servers.clear()
+        router_lan, client_end = socket.socketpair()
+        router_wan, server_end = socket.socketpair()
+        with router_lan, client_end, router_wan, server_end:
+            ports: dict[Role, list[qemu.Port]] = {
+                "router": [qemu.Port(router_lan), qemu.Port(router_wan, self._link_speed_bps)],
+                "server": [qemu.Port(server_end, self._link_speed_bps), qemu.Port(client_end)],
+            }
+            guests = [self._prepare(role, ports[role], probe_key) for role in ports]
+            for guest in guests:
+                self._processes[guest.role] = qemu.start(self._image, guest, kvm=kvm)
+                cleanup.callback(qemu.stop, self._processes[guest.role])
+        places = self._make_testbed(ssh_over_test_link=False).places
+        booting = [
+            BootingGuest(self._processes[each.role], each.console, places[each.role]) for each in guests
+        ]
+        wait_for_ssh(booting, probe_key)
+
+    def _prepare(self, role: Role, ports: list[qemu.Port], probe_key: asyncssh.SSHKey) -> qemu.Guest:
+        host_key = state.keep_host_key(self._state_dir / f"{role}.host-key")
+        promised = [each.port for each in self._ssh_servers.values()]
+        ssh_port = state.keep_port(self._state_dir / f"{role}.port", promised)
+        self._ssh_servers[role] = SshServer(ssh_port, _public_half(host_key))
+        archive = guest_files.make_archive(
+            role,
+            self._firewall,
+            wiring.guest_settings(self._link_speed_bps),
+            host_key.export_private_key(),
+            [self._public_key, _public_half(probe_key)],
+        )
+        initrd = self._state_dir / f"{role}.initrd"
+        state.write_private(initrd, guest_files.make_initrd(self._image, archive))
+        return qemu.Guest(role, initrd, self._state_dir / f"{role}.console.log", ssh_port, ports)
+
+
+def _public_half(key: asyncssh.SSHKey) -> str:
+    return check_public_key(key.export_public_key().decode())

@@ -1,0 +1,73 @@
+"""The lab's addresses, and the testbed that they make.
+
+client eth0 --- eth0 (br-lan) router eth1 === eth0 server
+"""
+
+from dataclasses import dataclass
+from ipaddress import IPv4Interface
+from typing import Literal
+
+from backend.bench.testbeds import Host, Login, Router, Testbed
+
+Role = Literal["router", "server"]
+Firewall = Literal["fw4", "fw3"]
+
+ROUTER_LAN = IPv4Interface("198.18.1.1/24")
+CLIENT = IPv4Interface("198.18.1.2/24")
+ROUTER_WAN = IPv4Interface("198.18.2.1/24")
+SERVER = IPv4Interface("198.18.2.2/24")
+# QEMU's user network. Each guest has one to itself, and it leads nowhere.
+MANAGEMENT = IPv4Interface("10.0.2.15/24")
+
+SSH_ADDRESS = "127.0.0.1"
+SERVER_USER = "bench"
+CLIENT_NAMESPACE = "client"
+
+
+@dataclass(frozen=True)
+class SshServer:
+    """A guest's Dropbear as the host sees it."""
+
+    port: int
+    host_key: str
+
+
+def make_testbed(
+    router: SshServer, server: SshServer, link_speed_bps: int | None, *, ssh_over_test_link: bool
+) -> Testbed:
+    to_server = Login(address=SSH_ADDRESS, port=server.port, user=SERVER_USER, host_key=server.host_key)
+    return Testbed(
+        name="virtual-lab",
+        link_speed_bps=link_speed_bps,
+        router=Router(
+            name="virtual-router",
+            address=str(ROUTER_WAN.ip) if ssh_over_test_link else SSH_ADDRESS,
+            port=22 if ssh_over_test_link else router.port,
+            jump=to_server if ssh_over_test_link else None,
+            host_key=router.host_key,
+            wan_address=ROUTER_WAN.ip,
+            lan_address=ROUTER_LAN.ip,
+        ),
+        server=Host(name="virtual-server", test_address=SERVER.ip, **to_server.model_dump()),
+        client=Host(
+            name="virtual-client",
+            test_address=CLIENT.ip,
+            namespace=CLIENT_NAMESPACE,
+            **to_server.model_dump(),
+        ),
+    )
+
+
+def guest_settings(link_speed_bps: int | None) -> dict[str, str]:
+    """Shell variables for the guests' boot scripts."""
+    settings = {
+        "ROUTER_LAN": ROUTER_LAN,
+        "ROUTER_WAN": ROUTER_WAN,
+        "CLIENT": CLIENT,
+        "SERVER": SERVER,
+        "MANAGEMENT": MANAGEMENT,
+        "SERVER_USER": SERVER_USER,
+        "CLIENT_NAMESPACE": CLIENT_NAMESPACE,
+        "LINK_SPEED_BPS": link_speed_bps or "",
+    }
+    return {name: str(value) for name, value in settings.items()}
