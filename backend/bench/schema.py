@@ -22,3 +22,13 @@ def _one_line(text: str) -> str:
 Name = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100), AfterValidator(_one_line)
 ]
+
+
+def _storable(text: str) -> str:
+    # PostgreSQL's text and jsonb take neither NUL nor half of a surrogate pair.
+    return text.encode(errors="replace").decode().replace("\0", "\ufffd")
+
+
+Text = Annotated[str, AfterValidator(_storable)]
+Label = Annotated[str, StringConstraints(max_length=200), AfterValidator(_storable)]
+Scalar = bool | int | float | Label | None

@@ -1,0 +1,25 @@
+from django.contrib.auth.models import AbstractUser
+from django.db import models
+
+
+class User(AbstractUser):
+    is_lab_member = models.BooleanField(default=False, help_text="May see the lab and queue jobs.")
+    is_operator = models.BooleanField(default=False, help_text="May change the inventory, and anyone's jobs.")
+
+    @property
+    def may_use_lab(self) -> bool:
+        return self.is_lab_member or self.is_operator
+
+
+class ApiToken(models.Model):
+    """Only the token's hash is kept, so it is shown once."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=100)
+    sha256 = models.CharField(max_length=64, unique=True, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    expires_at = models.DateTimeField(null=True, blank=True)
+    last_used_at = models.DateTimeField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return self.name

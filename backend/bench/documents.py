@@ -1,0 +1,140 @@
+"""Reads plans and testbed files, as people save them, and says where one is wrong."""
+
+import codecs
+import difflib
+import re
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from backend.bench.errors import UserError
+
+MAX_DOCUMENT_BYTES = 200_000
+MAX_VALUES = 20_000
+MAX_PROBLEMS_SHOWN = 8
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_CODE_FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
+
+SchemaT = TypeVar("SchemaT", bound=BaseModel)
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, where YAML's own rule would silently drop the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
+                    )
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+    def construct_number(self, node: yaml.ScalarNode) -> int | str:
+        """Decimal only: YAML 1.1 reads 010 as 8, and 1:30 as 90."""
+        return int(node.value) if re.fullmatch(r"[-+]?\d(_?\d){0,30}", node.value) else str(node.value)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_scalar)
+
+
+def decode(data: bytes) -> str:
+    """By the byte order mark, then as UTF-8, then as Windows-1252."""
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), None)
+    if encoding:
+        return data.decode(encoding, errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def read_document(schema: type[SchemaT], source: bytes | str, what: str, **defaults: object) -> SchemaT:
+    """Read YAML or JSON. `what` opens the error message: "The plan"."""
+    if len(source) > MAX_DOCUMENT_BYTES:
+        raise UserError(f"{what} is larger than {MAX_DOCUMENT_BYTES // 1000} kB. Is it the right file?")
+    data = _load(decode(source) if isinstance(source, bytes) else source, what)
+    if not isinstance(data, dict):
+        found = "is empty" if data is None else "does not hold settings"
+        raise UserError(f"{what} {found}: expected lines of the form 'name: value'.")
+    return validate(schema, defaults | data, what)
+
+
+def validate(schema: type[SchemaT], data: Mapping[str, object], what: str) -> SchemaT:
+    try:
+        return schema.model_validate(data)
+    except ValidationError as error:
+        known = _field_names(schema)
+        problems = [describe_problem(each, known) for each in error.errors()[:MAX_PROBLEMS_SHOWN]]
+        raise UserError(f"{what} is not valid:\n" + "\n".join(f"- {each}" for each in problems)) from None
+
+
+def describe_problem(problem: ErrorDetails, known_fields: Iterable[str] = ()) -> str:
+    parts = [f"item {part + 1}" if isinstance(part, int) else part[:40] for part in problem["loc"]]
+    text = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    if problem["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(parts[-1].lower(), list(known_fields), n=1)
+        text = "is not a known setting" + (
+            f". Did you mean {close[0]!r}?" if close and close != parts[-1:] else ""
+        )
+    elif problem["type"] == "missing":
+        text = "is missing"
+    elif problem["type"] == "model_type":
+        text = "should hold settings of the form 'name: value'"
+    elif problem["type"] != "value_error" and not isinstance(problem["input"], dict | list):
+        text += f", not {repr(problem['input'])[:40]}"
+    return f"{', '.join(parts)}: {text}" if parts else text
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
+
+
+def _field_names(schema: type[BaseModel]) -> set[str]:
+    whole = schema.model_json_schema()
+    return {name for part in [whole, *whole.get("$defs", {}).values()] for name in part.get("properties", {})}
+
+
+def _load(text: str, what: str) -> object:
+    # What copying from a web page or a word processor leaves behind.
+    text = text.replace("\r\n", "\n").replace("\u00a0", " ").replace("\u200b", "").lstrip("\ufeff")
+    text = _CODE_FENCE.sub("", text).rstrip("\x1a")
+    if text.lstrip().startswith("{"):
+        text = text.replace("\t", " ")
+    text = re.sub(r"[ \t]+$", "", text, flags=re.MULTILINE)
+    try:
+        data = yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        cause = "a tab; indent with spaces" if "'\\t'" in str(error.problem) else error.problem
+        raise UserError(f"{what} is not valid YAML: line {mark.line + 1 if mark else 1}: {cause}.") from None
+    except (yaml.YAMLError, ValueError, LookupError, TypeError):
+        raise UserError(f"{what} is not readable as YAML text. Save it as plain text in UTF-8.") from None
+    except RecursionError:
+        raise UserError(f"{what} is nested too deeply.") from None
+    _check_expanded_size(data, what)
+    return data
+
+
+def _check_expanded_size(data: object, what: str) -> None:
+    """Aliases let a small file stand for a huge or endless one."""
+    pending, count = [data], 0
+    while pending:
+        value = pending.pop()
+        children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        count += len(children)
+        if count > MAX_VALUES:
+            raise UserError(f"{what} holds more than {MAX_VALUES} values.")
+        pending.extend(children)

@@ -1,0 +1,34 @@
+"""What the engine tells whoever runs it."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import Field
+
+from backend.bench.plans import Case
+from backend.bench.schema import Strict, Text
+from backend.bench.testbeds import Place
+
+
+class LogEntry(Strict):
+    at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    place: Place | None = None
+    kind: Literal["note", "command", "error"]
+    text: Text
+    output: Text = ""
+
+
+class Progress(Strict):
+    """A trial is about to start."""
+
+    case: Case
+    trial_number: int
+    remaining_s: float
+
+
+class Finding(Strict):
+    """One step of checking a testbed. A warning names what only some plans need."""
+
+    subject: Text
+    outcome: Literal["ok", "warning", "failed"]
+    detail: Text

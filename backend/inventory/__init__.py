@@ -1,0 +1,1 @@
+"""What the lab has: models, firmware, devices and testbeds."""

@@ -1,0 +1,14 @@
+from backend.inventory.models.catalogue import Firmware, HardwareModel
+from backend.inventory.models.errands import Errand
+from backend.inventory.models.lab import Device, LabKey, Resource, Testbed, VirtualLabStatus
+
+__all__ = [
+    "Device",
+    "Errand",
+    "Firmware",
+    "HardwareModel",
+    "LabKey",
+    "Resource",
+    "Testbed",
+    "VirtualLabStatus",
+]

@@ -1,0 +1,50 @@
+from django.conf import settings
+from django.db import models
+
+from backend.inventory.models.lab import Device, Testbed
+
+
+class Errand(models.Model):
+    """Short work on a device or a testbed. Pages never open SSH themselves: a worker does, and answers here."""
+
+    class Kind(models.TextChoices):
+        SCAN = "scan", "Read the host key"
+        PROBE = "probe", "Probe"
+        CHECK = "check", "Check the testbed"
+        INSTALL = "install", "Install packages"
+        CLEAN = "clean", "Clean"
+
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        FINISHED = "finished"
+        FAILED = "failed"
+
+    kind = models.CharField(max_length=20, choices=Kind)
+    device = models.ForeignKey(Device, models.CASCADE, null=True, blank=True, related_name="errands")
+    testbed = models.ForeignKey(Testbed, models.CASCADE, null=True, blank=True, related_name="errands")
+    requested_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True)
+    request = models.JSONField(default=dict, blank=True)
+    state = models.CharField(max_length=20, choices=State, default=State.QUEUED)
+    answer = models.JSONField(default=dict, blank=True)
+    message = models.TextField(blank=True, help_text="Why it failed, and the cure.")
+    log = models.TextField(blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+    started_at = models.DateTimeField(null=True, blank=True)
+    ended_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["-id"]
+        constraints = [
+            models.CheckConstraint(
+                condition=models.Q(device__isnull=True) ^ models.Q(testbed__isnull=True),
+                name="errand_has_one_subject",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.get_kind_display()}: {self.device or self.testbed}"
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in (self.State.QUEUED, self.State.RUNNING)

@@ -1,0 +1,170 @@
+"""The lab's own equipment. None of this is public."""
+
+from django.db import models
+from django.db.models import F, Q
+
+from backend.bench import testbeds
+from backend.bench.documents import validate
+from backend.bench.errors import UserError
+from backend.bench.facts import Facts
+from backend.inventory.models.catalogue import Firmware, HardwareModel
+
+
+class LabKey(models.Model):
+    """The SSH key with which workers log in to every device. The newest is the one in use."""
+
+    public_key = models.TextField()
+    encrypted_private_key = models.BinaryField()
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return testbeds.fingerprint(self.public_key)
+
+
+class Device(models.Model):
+    class State(models.TextChoices):
+        NEW = "new", "Not yet confirmed"
+        READY = "ready", "Ready"
+        DIRTY = "dirty", "Waiting to be cleaned"
+        RETIRED = "retired", "Retired"
+
+    name = models.CharField(max_length=100, unique=True)
+    address = models.CharField(max_length=253)
+    port = models.PositiveIntegerField(default=22)
+    user = models.CharField(max_length=64, default="root")
+    namespace = models.CharField(max_length=64, blank=True)
+    host_key = models.TextField(blank=True, help_text="Pinned once an operator has confirmed it.")
+    jump_address = models.CharField(max_length=253, blank=True)
+    jump_port = models.PositiveIntegerField(default=22)
+    jump_user = models.CharField(max_length=64, default="root")
+    jump_host_key = models.TextField(blank=True)
+
+    state = models.CharField(max_length=20, choices=State, default=State.NEW)
+    model = models.ForeignKey(HardwareModel, models.PROTECT, null=True, blank=True, related_name="devices")
+    firmware = models.ForeignKey(Firmware, models.PROTECT, null=True, blank=True, related_name="devices")
+    facts = models.JSONField(null=True, blank=True)
+    probed_at = models.DateTimeField(null=True, blank=True)
+    notes = models.TextField(blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            # Two rows for one device would let two jobs lease it at once.
+            models.UniqueConstraint(
+                fields=["address", "port", "namespace", "jump_address", "jump_port"],
+                condition=~Q(state="retired"),
+                name="one_row_for_each_device",
+                violation_error_message="Another device has this address, port, jump host and namespace.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def probed(self) -> Facts | None:
+        return Facts.model_validate(self.facts) if self.facts else None
+
+    def to_access(self) -> testbeds.Access:
+        jump = {
+            "address": self.jump_address,
+            "port": self.jump_port,
+            "user": self.jump_user,
+            "host_key": self.jump_host_key or None,
+        }
+        access = {
+            "name": self.name,
+            "address": self.address,
+            "port": self.port,
+            "user": self.user,
+            "namespace": self.namespace or None,
+            "host_key": self.host_key or None,
+            "jump": jump if self.jump_address else None,
+        }
+        return validate(testbeds.Access, access, f"The device {self.name}")
+
+
+class Resource(models.Model):
+    """A switch or a physical host that several testbeds share, and that only one may load at a time."""
+
+    name = models.CharField(max_length=100, unique=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Testbed(models.Model):
+    name = models.CharField(max_length=100, unique=True)
+    router = models.ForeignKey(Device, models.PROTECT, related_name="testbeds_as_router")
+    router_wan_address = models.GenericIPAddressField(protocol="IPv4")
+    router_lan_address = models.GenericIPAddressField(protocol="IPv4", null=True, blank=True)
+    server = models.ForeignKey(Device, models.PROTECT, related_name="testbeds_as_server")
+    server_address = models.GenericIPAddressField(protocol="IPv4")
+    client = models.ForeignKey(
+        Device, models.PROTECT, null=True, blank=True, related_name="testbeds_as_client"
+    )
+    client_address = models.GenericIPAddressField(protocol="IPv4", null=True, blank=True)
+    link_speed_bps = models.PositiveBigIntegerField(
+        null=True, blank=True, help_text="Of the slowest link. If empty, the ports' own speeds are used."
+    )
+    resources = models.ManyToManyField(Resource, blank=True, related_name="testbeds")
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.CheckConstraint(
+                condition=~Q(router=F("server")) & ~Q(client=F("router")) & ~Q(client=F("server")),
+                name="one_place_for_each_device",
+                violation_error_message="One device cannot take two places.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def places(self) -> dict[testbeds.Place, Device]:
+        places: dict[testbeds.Place, Device] = {"router": self.router, "server": self.server}
+        if self.client:
+            places["client"] = self.client
+        return places
+
+    def to_bench(self) -> testbeds.Testbed:
+        """Raises UserError if the wiring makes no sense."""
+        if self.client and not self.client_address:
+            raise UserError("A testbed with a client needs the client's test address.")
+        addresses = {
+            "router": {"wan_address": self.router_wan_address, "lan_address": self.router_lan_address},
+            "server": {"test_address": self.server_address},
+            "client": {"test_address": self.client_address},
+        }
+        places = {
+            place: device.to_access().model_dump() | addresses[place] for place, device in self.places.items()
+        }
+        whole = {"name": self.name, "link_speed_bps": self.link_speed_bps, **places}
+        return validate(testbeds.Testbed, whole, f"The testbed {self.name}")
+
+
+class VirtualLabStatus(models.Model):
+    """One row, written by the process that runs the virtual lab, so that pages can show its progress."""
+
+    class State(models.TextChoices):
+        BUILDING = "building"
+        BOOTING = "booting"
+        READY = "ready"
+        FAILED = "failed"
+        STOPPED = "stopped"
+
+    state = models.CharField(max_length=20, choices=State)
+    message = models.TextField(blank=True)
+    percent = models.PositiveSmallIntegerField(default=0)
+    testbed = models.ForeignKey(Testbed, models.SET_NULL, null=True, blank=True, related_name="+")
+    updated_at = models.DateTimeField(auto_now=True)
+
+    def __str__(self) -> str:
+        return self.state

@@ -1,0 +1,1 @@
+"""What runs where and when: plans, the queue and the leases."""

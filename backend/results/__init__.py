@@ -1,0 +1,1 @@
+"""What was measured: the one ingest, results and their trials."""

@@ -1,0 +1,75 @@
+"""Stored results. The fields are those of backend.bench.reports, and only the ingest writes them."""
+
+from django.conf import settings
+from django.db import models
+
+from backend.inventory.models import Firmware, HardwareModel
+
+
+class Result(models.Model):
+    class Origin(models.TextChoices):
+        LAB = "lab"
+        COMMUNITY = "community"
+        PUBLISHED = "published"
+
+    id = models.UUIDField(primary_key=True)
+    origin = models.CharField(max_length=20, choices=Origin)
+    credit = models.CharField(max_length=300)
+    licence = models.CharField(max_length=100)
+    submitter = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True)
+    stored_at = models.DateTimeField(auto_now_add=True)
+
+    measured_at = models.DateTimeField()
+    virtual = models.BooleanField()
+    model = models.ForeignKey(HardwareModel, models.PROTECT, related_name="results")
+    firmware = models.ForeignKey(Firmware, models.PROTECT, related_name="results")
+    topology = models.CharField(max_length=20)
+    tunnel = models.CharField(max_length=200)
+    options = models.JSONField(default=dict, blank=True)
+    traffic = models.CharField(max_length=20)
+    direction = models.CharField(max_length=20, null=True, blank=True)
+    streams = models.PositiveIntegerField(null=True, blank=True)
+    payload_bytes = models.PositiveIntegerField(null=True, blank=True)
+
+    status = models.CharField(max_length=20)
+    message = models.TextField(null=True, blank=True)
+    throughput_bps = models.FloatField(null=True, blank=True)
+    throughput_low_bps = models.FloatField(null=True, blank=True)
+    throughput_high_bps = models.FloatField(null=True, blank=True)
+    measured_by = models.CharField(max_length=20, null=True, blank=True)
+    rtt_ms = models.FloatField(null=True, blank=True)
+    rtt_low_ms = models.FloatField(null=True, blank=True)
+    rtt_high_ms = models.FloatField(null=True, blank=True)
+    loss_percent = models.FloatField(null=True, blank=True)
+    bottleneck = models.CharField(max_length=20, null=True, blank=True)
+    caveats = models.JSONField(default=list, blank=True)
+    path_verified = models.BooleanField(null=True, blank=True)
+    conditions = models.JSONField(default=dict, blank=True)
+
+    class Meta:
+        ordering = ["-measured_at", "id"]
+        indexes = [models.Index(fields=["-measured_at", "id"], name="results_newest_first")]
+        constraints = [
+            models.CheckConstraint(
+                condition=~models.Q(status="ok", path_verified=False),
+                name="ok_needs_an_unrefuted_path",
+                violation_error_message="A result whose path failed verification cannot be ok.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+
+class Trial(models.Model):
+    result = models.ForeignKey(Result, models.CASCADE, related_name="trials")
+    number = models.PositiveIntegerField()
+    figures = models.JSONField(help_text="The report's trial, less its number and raw output.")
+    raw_output = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [models.UniqueConstraint(fields=["result", "number"], name="each_trial_is_stored_once")]
+
+    def __str__(self) -> str:
+        return f"Trial {self.number}"

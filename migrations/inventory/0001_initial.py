@@ -1,0 +1,379 @@
+import django.db.models.deletion
+from django.conf import settings
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="LabKey",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("public_key", models.TextField()),
+                ("encrypted_private_key", models.BinaryField()),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Resource",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=100, unique=True)),
+            ],
+            options={
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Firmware",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("distribution", models.CharField(max_length=200)),
+                ("version", models.CharField(blank=True, max_length=200)),
+                ("revision", models.CharField(blank=True, max_length=200)),
+                ("kernel", models.CharField(blank=True, max_length=200)),
+                ("target", models.CharField(blank=True, max_length=200)),
+                ("description", models.CharField(blank=True, max_length=200)),
+                ("image_sha256", models.CharField(blank=True, max_length=64)),
+                ("packages", models.JSONField(blank=True, null=True)),
+            ],
+            options={
+                "verbose_name_plural": "firmware",
+                "ordering": ["distribution", "-id"],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=(
+                            "distribution",
+                            "version",
+                            "revision",
+                            "kernel",
+                            "target",
+                            "description",
+                            "image_sha256",
+                        ),
+                        name="one_row_for_each_build",
+                        violation_error_message="This firmware exists already.",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="HardwareModel",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("vendor", models.CharField(blank=True, max_length=200)),
+                ("name", models.CharField(max_length=200)),
+                ("revision", models.CharField(blank=True, max_length=200)),
+                ("soc", models.CharField(blank=True, max_length=200, verbose_name="SoC")),
+                ("virtual", models.BooleanField(default=False)),
+                ("cpu", models.CharField(blank=True, max_length=200, verbose_name="CPU")),
+                ("architecture", models.CharField(blank=True, max_length=200)),
+                ("cores", models.PositiveIntegerField(blank=True, null=True)),
+                ("clock_mhz", models.PositiveIntegerField(blank=True, null=True)),
+                ("ram_bytes", models.PositiveBigIntegerField(blank=True, null=True)),
+                ("port_speed_bps", models.PositiveBigIntegerField(blank=True, null=True)),
+                ("board_names", models.JSONField(blank=True, default=list)),
+                ("aliases", models.JSONField(blank=True, default=list)),
+            ],
+            options={
+                "verbose_name": "model",
+                "ordering": ["vendor", "name", "revision", "id"],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("vendor", "name", "revision", "soc", "virtual"),
+                        name="one_row_for_each_model",
+                        violation_error_message="This model exists already.",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Device",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=100, unique=True)),
+                ("address", models.CharField(max_length=253)),
+                ("port", models.PositiveIntegerField(default=22)),
+                ("user", models.CharField(default="root", max_length=64)),
+                ("namespace", models.CharField(blank=True, max_length=64)),
+                (
+                    "host_key",
+                    models.TextField(blank=True, help_text="Pinned once an operator has confirmed it."),
+                ),
+                ("jump_address", models.CharField(blank=True, max_length=253)),
+                ("jump_port", models.PositiveIntegerField(default=22)),
+                ("jump_user", models.CharField(default="root", max_length=64)),
+                ("jump_host_key", models.TextField(blank=True)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("new", "Not yet confirmed"),
+                            ("ready", "Ready"),
+                            ("dirty", "Waiting to be cleaned"),
+                            ("retired", "Retired"),
+                        ],
+                        default="new",
+                        max_length=20,
+                    ),
+                ),
+                ("facts", models.JSONField(blank=True, null=True)),
+                ("probed_at", models.DateTimeField(blank=True, null=True)),
+                ("notes", models.TextField(blank=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "firmware",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="devices",
+                        to="inventory.firmware",
+                    ),
+                ),
+                (
+                    "model",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="devices",
+                        to="inventory.hardwaremodel",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Testbed",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=100, unique=True)),
+                ("router_wan_address", models.GenericIPAddressField(protocol="IPv4")),
+                ("router_lan_address", models.GenericIPAddressField(blank=True, null=True, protocol="IPv4")),
+                ("server_address", models.GenericIPAddressField(protocol="IPv4")),
+                ("client_address", models.GenericIPAddressField(blank=True, null=True, protocol="IPv4")),
+                (
+                    "link_speed_bps",
+                    models.PositiveBigIntegerField(
+                        blank=True,
+                        help_text="Of the slowest link. If empty, the ports' own speeds are used.",
+                        null=True,
+                    ),
+                ),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "client",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="testbeds_as_client",
+                        to="inventory.device",
+                    ),
+                ),
+                (
+                    "resources",
+                    models.ManyToManyField(blank=True, related_name="testbeds", to="inventory.resource"),
+                ),
+                (
+                    "router",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="testbeds_as_router",
+                        to="inventory.device",
+                    ),
+                ),
+                (
+                    "server",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="testbeds_as_server",
+                        to="inventory.device",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Errand",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("scan", "Read the host key"),
+                            ("probe", "Probe"),
+                            ("check", "Check the testbed"),
+                            ("install", "Install packages"),
+                            ("clean", "Clean"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("request", models.JSONField(blank=True, default=dict)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("finished", "Finished"),
+                            ("failed", "Failed"),
+                        ],
+                        default="queued",
+                        max_length=20,
+                    ),
+                ),
+                ("answer", models.JSONField(blank=True, default=dict)),
+                ("message", models.TextField(blank=True, help_text="Why it failed, and the cure.")),
+                ("log", models.TextField(blank=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("started_at", models.DateTimeField(blank=True, null=True)),
+                ("ended_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "device",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="errands",
+                        to="inventory.device",
+                    ),
+                ),
+                (
+                    "requested_by",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "testbed",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="errands",
+                        to="inventory.testbed",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="VirtualLabStatus",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("building", "Building"),
+                            ("booting", "Booting"),
+                            ("ready", "Ready"),
+                            ("failed", "Failed"),
+                            ("stopped", "Stopped"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("message", models.TextField(blank=True)),
+                ("percent", models.PositiveSmallIntegerField(default=0)),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+                (
+                    "testbed",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="inventory.testbed",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddConstraint(
+            model_name="device",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("state", "retired"), _negated=True),
+                fields=("address", "port", "namespace", "jump_address", "jump_port"),
+                name="one_row_for_each_device",
+                violation_error_message="Another device has this address, port, jump host and namespace.",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="testbed",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    models.Q(("router", models.F("server")), _negated=True),
+                    models.Q(("client", models.F("router")), _negated=True),
+                    models.Q(("client", models.F("server")), _negated=True),
+                ),
+                name="one_place_for_each_device",
+                violation_error_message="One device cannot take two places.",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="errand",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("device__isnull", True), ("testbed__isnull", True), _connector="XOR"),
+                name="errand_has_one_subject",
+            ),
+        ),
+    ]

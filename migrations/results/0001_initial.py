@@ -1,0 +1,126 @@
+import django.db.models.deletion
+from django.conf import settings
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("inventory", "0001_initial"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Result",
+            fields=[
+                ("id", models.UUIDField(primary_key=True, serialize=False)),
+                (
+                    "origin",
+                    models.CharField(
+                        choices=[("lab", "Lab"), ("community", "Community"), ("published", "Published")],
+                        max_length=20,
+                    ),
+                ),
+                ("credit", models.CharField(max_length=300)),
+                ("licence", models.CharField(max_length=100)),
+                ("stored_at", models.DateTimeField(auto_now_add=True)),
+                ("measured_at", models.DateTimeField()),
+                ("virtual", models.BooleanField()),
+                ("topology", models.CharField(max_length=20)),
+                ("tunnel", models.CharField(max_length=200)),
+                ("options", models.JSONField(blank=True, default=dict)),
+                ("traffic", models.CharField(max_length=20)),
+                ("direction", models.CharField(blank=True, max_length=20, null=True)),
+                ("streams", models.PositiveIntegerField(blank=True, null=True)),
+                ("payload_bytes", models.PositiveIntegerField(blank=True, null=True)),
+                ("status", models.CharField(max_length=20)),
+                ("message", models.TextField(blank=True, null=True)),
+                ("throughput_bps", models.FloatField(blank=True, null=True)),
+                ("throughput_low_bps", models.FloatField(blank=True, null=True)),
+                ("throughput_high_bps", models.FloatField(blank=True, null=True)),
+                ("measured_by", models.CharField(blank=True, max_length=20, null=True)),
+                ("rtt_ms", models.FloatField(blank=True, null=True)),
+                ("rtt_low_ms", models.FloatField(blank=True, null=True)),
+                ("rtt_high_ms", models.FloatField(blank=True, null=True)),
+                ("loss_percent", models.FloatField(blank=True, null=True)),
+                ("bottleneck", models.CharField(blank=True, max_length=20, null=True)),
+                ("caveats", models.JSONField(blank=True, default=list)),
+                ("path_verified", models.BooleanField(blank=True, null=True)),
+                ("conditions", models.JSONField(blank=True, default=dict)),
+                (
+                    "firmware",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="results",
+                        to="inventory.firmware",
+                    ),
+                ),
+                (
+                    "model",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="results",
+                        to="inventory.hardwaremodel",
+                    ),
+                ),
+                (
+                    "submitter",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-measured_at", "id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Trial",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("number", models.PositiveIntegerField()),
+                (
+                    "figures",
+                    models.JSONField(help_text="The report's trial, less its number and raw output."),
+                ),
+                ("raw_output", models.TextField(blank=True)),
+                (
+                    "result",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="trials",
+                        to="results.result",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["number"],
+            },
+        ),
+        migrations.AddIndex(
+            model_name="result",
+            index=models.Index(fields=["-measured_at", "id"], name="results_newest_first"),
+        ),
+        migrations.AddConstraint(
+            model_name="result",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("path_verified", False), ("status", "ok"), _negated=True),
+                name="ok_needs_an_unrefuted_path",
+                violation_error_message="A result whose path failed verification cannot be ok.",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="trial",
+            constraint=models.UniqueConstraint(fields=("result", "number"), name="each_trial_is_stored_once"),
+        ),
+    ]

@@ -1,0 +1,28 @@
+"""How a run reports to whoever started it."""
+
+from collections.abc import Mapping
+
+from backend.bench.facts import Facts
+from backend.bench.plans import Case
+from backend.bench.progress import LogEntry, Progress
+from backend.bench.reports import Result
+from backend.bench.testbeds import Place
+
+
+class Observer:
+    """Ignores everything; override what you need. An exception from an awaited method ends the run."""
+
+    def log(self, entry: LogEntry) -> None:
+        """Must not block or raise: it is also called while changes are being undone."""
+
+    async def identified(self, facts: Mapping[Place, Facts]) -> None:
+        """The devices were probed."""
+
+    async def progressed(self, progress: Progress) -> None:
+        """A trial is about to start."""
+
+    async def measured(self, case: Case, result: Result) -> None:
+        """A trial ended, or the case cannot run. `result` replaces earlier ones with its id."""
+
+    def left_dirty(self, place: Place, reason: str) -> None:
+        """The device could not be shown to be as it was before. Must not block or raise."""
