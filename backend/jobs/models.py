@@ -45,6 +45,7 @@ class Job(models.Model):
     message = models.TextField(blank=True, help_text="Why it waits or failed, and the cure.")
     cancel_requested = models.BooleanField(default=False)
     attempt = models.PositiveIntegerField(default=0, help_text="Counts claims. An older one may not write.")
+    lost_attempts = models.PositiveIntegerField(default=0, help_text="Claims whose leases expired.")
     case_count = models.PositiveIntegerField()
     current_case = models.PositiveIntegerField(null=True, blank=True)
     current_trial = models.PositiveIntegerField(null=True, blank=True)

@@ -272,8 +272,20 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("answer", models.JSONField(blank=True, default=dict)),
-                ("message", models.TextField(blank=True, help_text="Why it failed, and the cure.")),
+                ("message", models.TextField(blank=True, help_text="Why it waits or failed, and the cure.")),
                 ("log", models.TextField(blank=True)),
+                (
+                    "attempt",
+                    models.PositiveIntegerField(
+                        default=0, help_text="Counts claims. An older one may not write."
+                    ),
+                ),
+                (
+                    "not_before",
+                    models.DateTimeField(
+                        blank=True, help_text="When a failed clean is tried again.", null=True
+                    ),
+                ),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 ("started_at", models.DateTimeField(blank=True, null=True)),
                 ("ended_at", models.DateTimeField(blank=True, null=True)),
@@ -335,6 +347,7 @@ class Migration(migrations.Migration):
                 ),
                 ("message", models.TextField(blank=True)),
                 ("percent", models.PositiveSmallIntegerField(default=0)),
+                ("first_job_queued", models.BooleanField(default=False)),
                 ("updated_at", models.DateTimeField(auto_now=True)),
                 (
                     "testbed",
@@ -367,6 +380,12 @@ class Migration(migrations.Migration):
                 ),
                 name="one_place_for_each_device",
                 violation_error_message="One device cannot take two places.",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="errand",
+            index=models.Index(
+                condition=models.Q(("state", "queued")), fields=["id"], name="errands_waiting"
             ),
         ),
         migrations.AddConstraint(

@@ -56,6 +56,10 @@ class Migration(migrations.Migration):
                         default=0, help_text="Counts claims. An older one may not write."
                     ),
                 ),
+                (
+                    "lost_attempts",
+                    models.PositiveIntegerField(default=0, help_text="Claims whose leases expired."),
+                ),
                 ("case_count", models.PositiveIntegerField()),
                 ("current_case", models.PositiveIntegerField(blank=True, null=True)),
                 ("current_trial", models.PositiveIntegerField(blank=True, null=True)),

@@ -5,7 +5,7 @@ from backend.inventory.models.lab import Device, Testbed
 
 
 class Errand(models.Model):
-    """Short work on a device or a testbed. Pages never open SSH themselves: a worker does, and answers here."""
+    """Short work on a device or a testbed. Pages never open SSH: a worker does, and answers here."""
 
     class Kind(models.TextChoices):
         SCAN = "scan", "Read the host key"
@@ -27,14 +27,17 @@ class Errand(models.Model):
     request = models.JSONField(default=dict, blank=True)
     state = models.CharField(max_length=20, choices=State, default=State.QUEUED)
     answer = models.JSONField(default=dict, blank=True)
-    message = models.TextField(blank=True, help_text="Why it failed, and the cure.")
+    message = models.TextField(blank=True, help_text="Why it waits or failed, and the cure.")
     log = models.TextField(blank=True)
+    attempt = models.PositiveIntegerField(default=0, help_text="Counts claims. An older one may not write.")
+    not_before = models.DateTimeField(null=True, blank=True, help_text="When a failed clean is tried again.")
     created_at = models.DateTimeField(auto_now_add=True)
     started_at = models.DateTimeField(null=True, blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
         ordering = ["-id"]
+        indexes = [models.Index(fields=["id"], condition=models.Q(state="queued"), name="errands_waiting")]
         constraints = [
             models.CheckConstraint(
                 condition=models.Q(device__isnull=True) ^ models.Q(testbed__isnull=True),

@@ -2,6 +2,7 @@
 
 from django.db import models
 from django.db.models import F, Q
+from django.utils import timezone
 
 from backend.bench import testbeds
 from backend.bench.documents import validate
@@ -65,6 +66,25 @@ class Device(models.Model):
     @property
     def probed(self) -> Facts | None:
         return Facts.model_validate(self.facts) if self.facts else None
+
+    def require_usable(self) -> None:
+        """A dirty device passes: it will be cleaned, and work can wait for that."""
+        if self.state == self.State.NEW:
+            raise UserError(
+                f"The device {self.name} is not confirmed yet. "
+                "An operator must confirm its host key and probe it, on its page."
+            )
+        if self.state == self.State.RETIRED:
+            raise UserError(
+                f"The device {self.name} is retired. An operator must replace it or bring it back."
+            )
+
+    def store_facts(self, facts: Facts) -> None:
+        self.facts = facts.model_dump(mode="json")
+        self.model = HardwareModel.from_facts(facts.model, virtual=facts.virtual)
+        self.firmware = Firmware.from_facts(facts.firmware)
+        self.probed_at = timezone.now()
+        self.save(update_fields=["facts", "model", "firmware", "probed_at"])
 
     def to_access(self) -> testbeds.Access:
         jump = {
@@ -134,6 +154,11 @@ class Testbed(models.Model):
             places["client"] = self.client
         return places
 
+    def require_usable(self) -> None:
+        for device in self.places.values():
+            device.require_usable()
+        self.to_bench()
+
     def to_bench(self) -> testbeds.Testbed:
         """Raises UserError if the wiring makes no sense."""
         if self.client and not self.client_address:
@@ -164,6 +189,7 @@ class VirtualLabStatus(models.Model):
     message = models.TextField(blank=True)
     percent = models.PositiveSmallIntegerField(default=0)
     testbed = models.ForeignKey(Testbed, models.SET_NULL, null=True, blank=True, related_name="+")
+    first_job_queued = models.BooleanField(default=False)
     updated_at = models.DateTimeField(auto_now=True)
 
     def __str__(self) -> str:

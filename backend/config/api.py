@@ -1,0 +1,3 @@
+from ninja import NinjaAPI
+
+api = NinjaAPI(title="tunnelbench", version="1", urls_namespace="api")

@@ -1,0 +1,47 @@
+"""Celery's configuration. PostgreSQL owns the queue, so any message may be lost or arrive twice."""
+
+import logging
+import os
+
+from celery import Celery
+from django.conf import settings
+from django.db import transaction
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+LOOK_FOR_WORK = "tunnelbench.look_for_work"
+SWEEP = "tunnelbench.sweep"
+SWEEP_INTERVAL_S = 3
+# Without a limit, a hung Redis would hang the page that queues a job.
+_IMPATIENT = {"max_retries": 0, "socket_connect_timeout": 2, "socket_timeout": 2}
+
+logger = logging.getLogger(__name__)
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "backend.config.settings")
+app = Celery("tunnelbench")
+app.conf.update(
+    broker_url=settings.REDIS_URL,
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    task_routes={LOOK_FOR_WORK: {"queue": "jobs"}, SWEEP: {"queue": "upkeep"}},
+    task_ignore_result=True,
+    # A prefetched message would wait behind a job that takes hours.
+    worker_disable_prefetch=True,
+    worker_prefetch_multiplier=1,
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    beat_schedule={"sweep": {"task": SWEEP, "schedule": SWEEP_INTERVAL_S}},
+)
+
+
+def nudge_worker() -> None:
+    """Tell a worker to look for work, once the current transaction has committed."""
+    transaction.on_commit(_send_nudge)
+
+
+def _send_nudge() -> None:
+    try:
+        with app.connection_for_write(transport_options=_IMPATIENT) as connection:
+            app.send_task(LOOK_FOR_WORK, connection=connection, retry=False, ignore_result=True)
+    except (OperationalError, RedisError, OSError) as error:
+        logger.warning("No worker could be told of new work; the sweep will do so. %s", error)

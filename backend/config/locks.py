@@ -1,0 +1,35 @@
+"""PostgreSQL's advisory locks, for what has no row to lock. Listed together so that no two share a number."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+from django.db import connection, transaction
+
+
+class Lock(IntEnum):
+    FIRST_OPERATOR = 1
+    LAB_KEY = 2
+    QUEUE = 3
+    VIRTUAL_LAB = 4
+
+
+@contextmanager
+def exclusively(lock: Lock) -> Iterator[None]:
+    """A transaction that waits for every other one under the same lock."""
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [lock.value])
+        yield
+
+
+def hold_while_connected(lock: Lock) -> None:
+    """PostgreSQL lets go when the process dies, however it dies, so the lock is proof of life."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [lock.value])
+
+
+def is_held_elsewhere(lock: Lock) -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_try_advisory_xact_lock_shared(%s)", [lock.value])
+        return not cursor.fetchone()[0]

@@ -1,0 +1,45 @@
+"""Asks a worker for short work on a device or a testbed."""
+
+from typing import Any
+
+from django.db import transaction
+
+from backend.accounts.models import User
+from backend.bench.errors import UserError
+from backend.config.celery import nudge_worker
+from backend.inventory.models import Device, Errand, Testbed
+
+
+@transaction.atomic
+def start_errand(
+    kind: str,
+    *,
+    device: Device | None = None,
+    testbed: Testbed | None = None,
+    user: User | None = None,
+    request: dict[str, Any] | None = None,
+) -> Errand:
+    """Return a new errand, or the same one if it is open already. CHECK takes a testbed, the rest a device."""
+    kind = Errand.Kind(kind)
+    subject = testbed if kind == Errand.Kind.CHECK else device
+    if subject is None or (device and testbed):
+        raise ValueError(f"wrong subject for an errand of the kind {kind}")
+    # The lock makes two clicks at once into one errand.
+    subject = type(subject).objects.select_for_update(no_key=True).get(pk=subject.pk)
+    require_fit_for(kind, subject)
+    wanted = {"kind": kind, "device": device, "testbed": testbed, "request": request or {}}
+    errand = Errand.objects.filter(state__in=[Errand.State.QUEUED, Errand.State.RUNNING], **wanted).first()
+    if errand is None:
+        errand = Errand.objects.create(requested_by=user, **wanted)
+    elif errand.not_before:
+        errand.not_before = None
+        errand.save(update_fields=["not_before"])
+    nudge_worker()
+    return errand
+
+
+def require_fit_for(kind: str, subject: Device | Testbed) -> None:
+    if isinstance(subject, Testbed):
+        subject.require_usable()
+    elif kind in (Errand.Kind.INSTALL, Errand.Kind.CLEAN) or subject.state == Device.State.RETIRED:
+        subject.require_usable()

@@ -1,0 +1,52 @@
+"""Stored plans: members' own, and the presets."""
+
+from django.db import IntegrityError, transaction
+
+from backend.accounts.models import User
+from backend.bench import plans
+from backend.bench.documents import decode, read_document
+from backend.bench.errors import UserError
+from backend.config.paths import FIXTURES
+from backend.config.presets import presets
+from backend.jobs.models import Plan
+
+
+def may_edit(plan: Plan, user: User) -> bool:
+    return not plan.preset and (user.is_operator or plan.author_id == user.pk)
+
+
+def save_plan(source: str | bytes, user: User, plan: Plan | None = None) -> Plan:
+    """Store YAML or JSON as a new plan, or in place of `plan`."""
+    if plan and plan.preset:
+        raise UserError("A preset cannot be edited. Save a copy under another name.")
+    if plan and not may_edit(plan, user):
+        raise UserError("Only its author or an operator may edit a plan. Save a copy under another name.")
+    content = read_document(plans.Plan, source, "The plan")
+    values = {
+        "name": content.name,
+        "source": decode(source) if isinstance(source, bytes) else source,
+        "content": content.model_dump(mode="json"),
+    }
+    try:
+        with transaction.atomic():
+            if plan is None:
+                return Plan.objects.create(author=user, **values)
+            Plan.objects.filter(pk=plan.pk).update(**values)
+    except IntegrityError:
+        raise UserError(f"There is a plan named {content.name!r} already. Choose another name.") from None
+    plan.refresh_from_db()
+    return plan
+
+
+@transaction.atomic
+def load_presets() -> None:
+    """Make the stored presets match those that ship. A member's plan keeps its name against a new preset."""
+    shipped = presets()
+    Plan.objects.filter(preset=True).exclude(name__in=shipped).delete()
+    for name, plan in shipped.items():
+        if Plan.objects.filter(name=name, preset=False).exists():
+            continue
+        # A preset's file is named in place of a `name` line, which a copy of it will need.
+        source = f"name: {name}\n" + (FIXTURES / "plans" / f"{name}.yaml").read_text()
+        values = {"source": source, "content": plan.model_dump(mode="json"), "preset": True}
+        Plan.objects.update_or_create(name=name, defaults=values)

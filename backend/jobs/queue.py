@@ -1,0 +1,50 @@
+"""What members do with jobs: queue, cancel, run again."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from backend.accounts.models import User
+from backend.bench.errors import UserError
+from backend.bench.plans import Plan
+from backend.config.celery import nudge_worker
+from backend.inventory.models import Testbed
+from backend.jobs.models import Job
+
+
+def queue_job(testbed: Testbed, plan: Plan, user: User | None) -> Job:
+    require_runnable(testbed, plan)
+    job = Job.objects.create(
+        testbed=testbed, plan=plan.model_dump(mode="json"), owner=user, case_count=len(plan.cases)
+    )
+    nudge_worker()
+    return job
+
+
+def require_runnable(testbed: Testbed, plan: Plan) -> None:
+    if "forwarding" in plan.topology and testbed.client_id is None:
+        raise UserError(
+            f"The plan {plan.name} measures forwarding, which needs a client, and the testbed {testbed.name} "
+            "has none. Choose a plan with 'topology: endpoint', or a testbed with a client."
+        )
+    testbed.require_usable()
+
+
+def run_again(job: Job, user: User) -> Job:
+    return queue_job(job.testbed, job.bench_plan(), user)
+
+
+def may_cancel(job: Job, user: User) -> bool:
+    return user.is_operator or job.owner_id == user.pk
+
+
+@transaction.atomic
+def cancel_job(job: Job) -> None:
+    """A queued job ends at once, a running one when its devices are clean. An ended one stays as it is."""
+    job.refresh_from_db(from_queryset=Job.objects.select_for_update(no_key=True))
+    if not job.is_open:
+        return
+    job.cancel_requested = True
+    if job.state == Job.State.QUEUED:
+        job.state, job.message, job.ended_at = Job.State.CANCELLED, "", timezone.now()
+        nudge_worker()  # later jobs may have been held back for this one
+    job.save(update_fields=["cancel_requested", "state", "message", "ended_at"])

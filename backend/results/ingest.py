@@ -1,0 +1,76 @@
+"""The one way in for results, whatever their origin."""
+
+from typing import Any
+
+from django.db import transaction
+
+from backend.accounts.models import User
+from backend.bench import reports
+from backend.bench.errors import UserError
+from backend.inventory.models import Firmware, HardwareModel
+from backend.results.export import to_trial
+from backend.results.models import Result, Trial
+
+
+@transaction.atomic
+def ingest(
+    report: reports.Report, *, origin: str, credit: str, licence: str, submitter: User | None = None
+) -> list[Result]:
+    """Store all of the report or none of it. Return the rows, in the report's order.
+
+    A known id is replaced by a version that has all of its trials, from the same origin and submitter.
+    """
+    source = {
+        "origin": Result.Origin(origin),
+        "credit": _checked("credit", credit),
+        "licence": _checked("licence", licence),
+        "submitter_id": submitter.pk if submitter else None,
+    }
+    return [_store(result, source) for result in report.results]
+
+
+def _checked(name: str, text: str) -> str:
+    limit = getattr(Result, name).field.max_length
+    if not (text.strip() and len(text) <= limit and text.isprintable()):
+        raise UserError(f"The results' {name} must be one line of 1 to {limit} characters.")
+    return text
+
+
+def _store(result: reports.Result, source: dict[str, Any]) -> Result:
+    values = source | result.model_dump(exclude={"id", "model", "firmware", "trials"})
+    values["model"] = HardwareModel.from_facts(result.model, virtual=result.virtual)
+    values["firmware"] = Firmware.from_facts(result.firmware)
+    row, is_new = Result.objects.select_for_update(no_key=True).get_or_create(id=result.id, defaults=values)
+    stored = {} if is_new else {trial.number: to_trial(trial) for trial in row.trials.all()}
+    if not is_new:
+        if (row.origin, row.submitter_id) != (source["origin"], source["submitter_id"]):
+            raise UserError(
+                f"The result {result.id} is stored already, from someone else. Leave it out of the report."
+            )
+        if not _supersedes(result, set(stored)):
+            return row
+        for name, value in values.items():
+            setattr(row, name, value)
+        row.save()
+    Trial.objects.bulk_create(
+        [_trial_row(row, trial) for trial in result.trials if trial != stored.get(trial.number)],
+        update_conflicts=True,
+        unique_fields=["result", "number"],
+        update_fields=["figures", "raw_output"],
+    )
+    return row
+
+
+def _supersedes(result: reports.Result, stored_numbers: set[int]) -> bool:
+    numbers = {trial.number for trial in result.trials}
+    if numbers - stored_numbers and stored_numbers - numbers:
+        raise UserError(
+            f"The result {result.id} lacks trials that are stored under its id. "
+            "Send it with all of its trials, or under a new id."
+        )
+    return numbers >= stored_numbers
+
+
+def _trial_row(result: Result, trial: reports.Trial) -> Trial:
+    figures = trial.model_dump(mode="json", exclude={"number", "raw_output"})
+    return Trial(result=result, number=trial.number, figures=figures, raw_output=trial.raw_output)
