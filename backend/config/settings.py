@@ -19,6 +19,10 @@ SECRET_KEY = stored_secret("django-secret-key", lambda: secrets.token_urlsafe(48
 ENCRYPTION_KEYS = stored_secret("encryption-keys", lambda: Fernet.generate_key().decode()).split()
 ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=["127.0.0.1", "localhost"])
 
+LAB_NAME = env.str("LAB_NAME", default="tunnelbench lab")
+LEASE_S = env.int("LEASE_S", default=30)
+UNDO_GRACE_S = env.int("UNDO_GRACE_S", default=90)
+
 OWN_APPS = ["accounts", "inventory", "results", "jobs"]
 INSTALLED_APPS = [
     *(f"backend.{app}" for app in OWN_APPS),
@@ -29,6 +33,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "django.forms",
     "allauth",
     "allauth.account",
     "csp",
@@ -72,10 +77,12 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-            ]
+            ],
+            "builtins": ["backend.config.formatting"],
         },
     }
 ]
+FORM_RENDERER = "backend.config.pages.FormRenderer"
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [FRONTEND / "static"]
 WHITENOISE_USE_FINDERS = True
@@ -95,6 +102,15 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+LOGIN_URL = "account_login"
+LOGIN_REDIRECT_URL = "home"
+ACCOUNT_ADAPTER = "backend.accounts.adapter.AccountAdapter"
+ACCOUNT_FORMS = {
+    "login": "backend.accounts.forms.LoginForm",
+    "change_password": "backend.accounts.forms.ChangePasswordForm",
+}
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_SESSION_REMEMBER = True
 
 TIME_ZONE = "UTC"
 USE_I18N = False

@@ -1,3 +1,19 @@
-from django.urls import URLPattern, URLResolver
+from allauth.account.decorators import secure_admin_login
+from django.contrib import admin
+from django.urls import include, path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+from backend.config import views
+from backend.config.api import api
+from backend.config.health import healthz
+
+# The admin's own login form would be a way round the limits on attempts.
+admin.site.login = secure_admin_login(admin.site.login)  # type: ignore[method-assign]
+admin.site.site_header = admin.site.site_title = "tunnelbench admin"
+
+urlpatterns = [
+    path("", views.home, name="home"),
+    path("", include("backend.accounts.urls")),
+    path("admin/", admin.site.urls),
+    path("api/v1/", api.urls),
+    path("healthz", healthz, name="healthz"),
+]

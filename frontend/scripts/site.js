@@ -1,0 +1,43 @@
+// What every page loads. Each page works without it.
+import htmx from "htmx.org";
+
+// The Content-Security-Policy forbids inline styles and evaluated text.
+Object.assign(htmx.config, {
+  allowEval: false,
+  allowScriptTags: false,
+  attributesToSettle: [],
+  historyEnabled: false,
+  includeIndicatorStyles: false,
+  timeout: 30000,
+});
+
+// Browsers offer the clipboard only over HTTPS and on loopback.
+if (navigator.clipboard) document.documentElement.classList.add("can-copy");
+
+document.addEventListener("click", async (event) => {
+  const button = event.target.closest("[data-copy]");
+  if (!button) return;
+  const source = button.parentElement.querySelector("pre");
+  try {
+    await navigator.clipboard.writeText(source.textContent);
+    button.textContent = "Copied";
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  } catch {
+    getSelection().selectAllChildren(source);
+  }
+});
+
+document.addEventListener("htmx:afterRequest", (event) => {
+  document.getElementById("offline").hidden = event.detail.xhr.status > 0 && event.detail.xhr.status < 500;
+});
+
+// A growing log follows its end, unless the reader has scrolled away from it.
+for (const log of document.querySelectorAll("[data-follow]")) {
+  let following = true;
+  const follow = () => following && (log.scrollTop = log.scrollHeight);
+  log.addEventListener("scroll", () => {
+    following = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+  });
+  new MutationObserver(follow).observe(log, { childList: true, subtree: true });
+  follow();
+}
