@@ -18,7 +18,8 @@ x-tunnelbench: &tunnelbench
   environment:
     TUNNELBENCH_DATABASE_URL: postgresql://tunnelbench@/tunnelbench?host=/run/postgresql
     TUNNELBENCH_REDIS_URL: redis+socket:///run/redis/socket
-    TUNNELBENCH_ALLOWED_HOSTS: ${TUNNELBENCH_ALLOWED_HOSTS:-localhost,127.0.0.1}
+    # The health check uses the address.
+    TUNNELBENCH_ALLOWED_HOSTS: ${TUNNELBENCH_ALLOWED_HOSTS:-localhost},127.0.0.1
   volumes:
     - home:/var/lib/tunnelbench
     - postgres-socket:/run/postgresql

@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import warnings
 
 import django
 import pytest
@@ -23,11 +22,7 @@ except UserError as error:
 SERVICES = Services()
 atexit.register(SERVICES.close)
 os.environ.update(SERVICES.environment, DJANGO_SETTINGS_MODULE="backend.config.settings")
-try:
-    django.setup()
-except Exception as error:
-    del os.environ["DJANGO_SETTINGS_MODULE"]
-    warnings.warn(f"Django could not be set up: {error!r}", stacklevel=1)
+django.setup()
 
 hypothesis_settings.register_profile(
     "seeded",

@@ -8,13 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import django
-import kombu
 from django.core.management import ManagementUtility, call_command
 from django.db import OperationalError, connection
 
 from backend.bench.errors import UserError
 from backend.config import paths
-from workers.launcher import packages, postgres, roles
+from workers.launcher import packages, postgres, redis_server, roles
 from workers.launcher.installation import HomeInUse, Installation
 from workers.launcher.roles import DATABASE_URL, REDIS_URL
 
@@ -38,11 +37,8 @@ def _require_servers() -> None:
         connection.ensure_connection()
     except OperationalError as error:
         raise UserError(f"Cannot reach the database. Check {DATABASE_URL}. {error}") from None
-    try:
-        with kombu.Connection(os.environ[REDIS_URL], connect_timeout=10) as broker:
-            broker.ensure_connection(max_retries=0)
-    except kombu.exceptions.OperationalError as error:
-        raise UserError(f"Cannot reach Redis. Check {REDIS_URL}. {error}") from None
+    if not redis_server.answers(os.environ[REDIS_URL]):
+        raise UserError(f"Cannot reach Redis. Check {REDIS_URL}, and that the server is running.")
 
 
 def manage(arguments: Sequence[str]) -> None:

@@ -33,16 +33,18 @@ def start(supervisor: Supervisor, sockets: Path) -> None:
     }
     options = [word for name, value in settings.items() for word in (f"--{name}", value)]
     supervisor.start(Program("redis", [server, *options], tier=Tier.STORAGE))
-    supervisor.wait_until_ready("redis", lambda: _answers(socket), timeout_s=60)
+    supervisor.wait_until_ready("redis", lambda: answers(url(sockets)), timeout_s=60)
 
 
 def _socket(sockets: Path) -> Path:
     return sockets / "redis" / "socket"
 
 
-def _answers(socket: Path) -> bool:
+def answers(redis_url: str) -> bool:
+    # Celery and redis-py spell a socket's address differently.
+    address = redis_url.replace("redis+socket://", "unix://")
     try:
-        with redis.Redis(unix_socket_path=str(socket), socket_timeout=5, retry=None) as client:
+        with redis.Redis.from_url(address, socket_timeout=5, socket_connect_timeout=5) as client:
             return bool(client.ping())
-    except redis.RedisError:
+    except (redis.RedisError, ValueError):
         return False

@@ -1,6 +1,7 @@
 """`tunnelbench up`: everything, from an empty folder to a site that answers, until a signal stops it."""
 
 import errno
+import os
 import socket
 import sys
 from contextlib import closing, suppress
@@ -15,6 +16,7 @@ from workers.launcher.supervisor import Program, StopRequested, Supervisor
 from workers.launcher.terminal import say
 
 ADDRESS = "127.0.0.1"
+ALLOWED_HOSTS = "TUNNELBENCH_ALLOWED_HOSTS"
 WATCH_INTERVAL_S = 0.25
 
 
@@ -25,6 +27,9 @@ def run(installation: Installation, *, port: int, lab: bool) -> None:
         say(f"Starting tunnelbench in {installation.home}")
         with installation.storage(supervisor) as storage:
             environment = roles.environment() | storage
+            if hosts := os.environ.get(ALLOWED_HOSTS):
+                # The health check and the printed URL use the address, whatever the site's public name.
+                environment[ALLOWED_HOSTS] = f"{hosts},{ADDRESS}"
             try:
                 _start_site(supervisor, listener, environment)
                 say(f"Logs are in {installation.logs}. Ctrl-C stops everything.")

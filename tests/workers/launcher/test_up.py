@@ -70,7 +70,8 @@ class TestRunningSite:
         # Too long for a socket's path, and below a folder that PostgreSQL's user cannot enter.
         private = tmp_path_factory.mktemp("private")
         private.chmod(0o700)
-        with running_site(private / ("a long name, with 'spaces' " * 5 + "end")) as site:
+        home = private / ("a long name, with 'spaces' " * 5 + "end")
+        with running_site(home, env={"TUNNELBENCH_ALLOWED_HOSTS": "lab.example"}) as site:
             yield site
 
     def test_answers_as_soon_as_the_url_is_printed(self, site):
