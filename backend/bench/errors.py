@@ -2,7 +2,7 @@
 
 
 class UserError(Exception):
-    """Something that a user can put right. The message names the cause and the cure, and is shown as it is."""
+    """Something that a user can put right. The message names cause and cure, and is shown as it is."""
 
 
 class Unsupported(UserError):

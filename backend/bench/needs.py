@@ -21,6 +21,8 @@ class Program:
 class Module:
     name: str
     openwrt: str
+    sign: str = ""
+    """A path that exists if it is built in."""
 
 
 Need = Program | Module
@@ -69,8 +71,8 @@ def explain_missing(needs: Iterable[Need], facts: Facts, place: str) -> str:
         sentences.append(f"Run there, as root: `{install_command(packages, facts.package_manager)}`.")
     if rest := [need for need in needs if not package_for(need, facts)]:
         sentences.append(
-            f"No package of {facts.firmware.distribution} is known to bring {_listed(rest)}: "
-            "it takes a kernel or firmware that has it, or installing by hand."
+            f"{facts.firmware.distribution} has no known package for {_listed(rest)}; "
+            + ("boot a kernel that has it." if isinstance(rest[-1], Module) else "install it by hand.")
         )
     return " ".join(sentences)
 

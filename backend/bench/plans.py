@@ -53,7 +53,7 @@ class TunnelChoice(Strict):
     @field_validator("tunnel")
     @classmethod
     def _known(cls, name: str) -> str:
-        name = _lower(name)
+        name = name.strip().lower()
         if name not in tunnels():
             raise ValueError(f"there is no tunnel {name[:40]!r}. {suggest(name, tunnels())}")
         return name

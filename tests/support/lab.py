@@ -14,7 +14,7 @@ from workers.lab.image import Image, ensure_image
 # The kernel makes these when a tunnel's module loads, and they cannot be deleted.
 FALLBACK_DEVICES = ("tunl0", "gre0", "gretap0", "erspan0", "ip6tnl0", "ip6gre0", "sit0", "ip_vti0")
 
-_STATE_SCRIPT = r"""
+STATE_SCRIPT = r"""
 ip -o link | sed 's/^[0-9]*: /link /'
 ip -o address | sed 's/^[0-9]*: /address /'
 ip route show table all | sed 's/^/route /'
@@ -87,7 +87,11 @@ async def output(access: Access, key: asyncssh.SSHKey, script: str) -> str:
 
 async def device_state(access: Access, key: asyncssh.SSHKey) -> list[str]:
     """Links, addresses, routes, firewall rules and processes, as lines that do not change at rest."""
-    *lines, shell = (await output(access, key, _STATE_SCRIPT)).splitlines()
+    return read_state(await output(access, key, STATE_SCRIPT))
+
+
+def read_state(script_output: str) -> list[str]:
+    *lines, shell = script_output.splitlines()
     fallback_links = tuple(f"link {name}@" for name in FALLBACK_DEVICES)
     network = [line for line in lines if not line.startswith(("stat ", *fallback_links))]
     stats = [line.removeprefix("stat ") for line in lines if line.startswith("stat ")]
@@ -95,16 +99,16 @@ async def device_state(access: Access, key: asyncssh.SSHKey) -> list[str]:
 
 
 def _lasting_processes(stats: list[str], own_pid: str) -> list[str]:
-    """Leave out kernel threads, Dropbear's connections, and the commands that led to this look."""
+    """Leave out kernel threads, SSH's connections, and the commands that led to this look."""
     processes = {}
     for stat in stats:
         head, _, tail = stat.rpartition(") ")
         pid, name = head.split(" (", 1)
         processes[pid] = (name, tail.split()[1])
-    while own_pid != "1":
+    while own_pid not in ("0", "1"):
         own_pid = processes.pop(own_pid)[1]
     return sorted(
         f"process {name}"
         for pid, (name, parent) in processes.items()
-        if "2" not in (pid, parent) and name != "dropbear"
+        if "2" not in (pid, parent) and name not in ("dropbear", "sshd", "sshd-session")
     )

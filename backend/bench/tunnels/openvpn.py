@@ -12,7 +12,7 @@ from backend.bench.tunnels._certificates import Authority, Identity
 from backend.bench.tunnels.contract import End, Link, Opening, Traits, Tunnel
 
 OPENVPN = Program("openvpn", ("openvpn", "--version"), r"OpenVPN (\d[\w.]*)", "openvpn-openssl", "openvpn")
-TUN = Module("tun", "kmod-tun")
+TUN = Module("tun", "kmod-tun", sign="/sys/class/misc/tun")
 # OpenVPN's default, whatever the link: it keeps TCP within the outer MTU by lowering the MSS.
 TUN_MTU = 1500
 

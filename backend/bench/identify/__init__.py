@@ -1,0 +1,58 @@
+"""Turns a probe's output into facts. Any section may be missing, and none is trusted to be well formed."""
+
+import re
+
+from backend.bench.facts import Facts, PackageManager
+from backend.bench.identify import network
+from backend.bench.identify.firmware import is_openwrt, read_firmware
+from backend.bench.identify.hardware import is_virtual, read_model
+from backend.bench.identify.sections import Sections, label, number
+from backend.bench.needs import Module, Program
+from backend.bench.tunnels import all_needs
+
+_MANAGERS: dict[str, PackageManager] = {"apk": "apk", "opkg": "opkg", "apt-get": "apt"}
+
+
+def identify(output: str) -> Facts:
+    sections = Sections.parse(output)
+    interfaces = network.read_interfaces(sections)
+    firmware = read_firmware(sections)
+    port_speed_bps = max((each.speed_bps or 0 for each in interfaces), default=0) or None
+    managers = sections["package_managers"].split()
+    return Facts(
+        model=read_model(sections, port_speed_bps),
+        firmware=firmware,
+        hostname=label(sections["hostname"]),
+        virtual=is_virtual(sections),
+        openwrt=is_openwrt(sections),
+        interfaces=interfaces,
+        routed_networks=network.read_routed_networks(sections),
+        routing_tables=network.read_routing_tables(sections),
+        tools=_read_tools(sections),
+        modules=[
+            need.name for need in all_needs() if isinstance(need, Module) and sections[f"module {need.name}"]
+        ],
+        package_manager=next((name for program, name in _MANAGERS.items() if program in managers), None),
+        feeds=re.findall(
+            r"^(?:src\S*[ \t]+\S+[ \t]+)?(https?://[!-~]{1,190})[ \t]*$", sections["feeds"], re.M
+        )[:50],
+        firewall=network.read_firewall(sections),
+        forwarding={"0": False, "1": True}.get(sections["forwarding"]),
+        flow_offloading=network.read_flow_offloading(sections),
+        packet_steering=network.read_packet_steering(sections, firmware),
+        sqm=".state" in sections["sqm"] if is_openwrt(sections) else None,
+        tmp_free_bytes=_free_bytes(sections["tmp_free"]),
+        flash_free_bytes=_free_bytes(sections["flash_free"]),
+    )
+
+
+def _read_tools(sections: Sections) -> dict[str, str]:
+    programs = [need for need in all_needs() if isinstance(need, Program)]
+    matches = {each.name: re.search(each.pattern, sections[f"tool {each.name}"]) for each in programs}
+    return {name: label(match[1]) or "" for name, match in matches.items() if match}
+
+
+def _free_bytes(df_output: str) -> int | None:
+    match = re.search(r"\s(\d+)\s+\d+%\s", df_output)
+    free_kib = number(match[1]) if match else None
+    return None if free_kib is None else free_kib * 1024

@@ -1,0 +1,71 @@
+"""Which build a device runs."""
+
+import re
+
+from backend.bench.facts import Firmware
+from backend.bench.identify.sections import Sections, label
+
+_DD_WRT = re.compile(r"DD-WRT (v[\w.]{1,20}(?:-sp\d)?)(?:-(r\d{1,9}\w{0,5}))?[^(\n]*")
+
+
+def is_openwrt(sections: Sections) -> bool:
+    family = f"{sections.variable('os_release', 'ID')} {sections.variable('os_release', 'ID_LIKE')}"
+    return bool(
+        sections["openwrt_release"] or sections.json("board", "release", "target") or "openwrt" in family
+    )
+
+
+def read_firmware(sections: Sections) -> Firmware:
+    kernel = label(sections["kernel"]) or sections.json("board", "kernel")
+    if is_openwrt(sections):
+        return _read_openwrt(sections, kernel)
+    if dd_wrt := _DD_WRT.search(sections["login_prompt"]):
+        old_revision = re.search(r"SVN revision: (\d{1,9})", sections["login_prompt"])
+        return Firmware(
+            distribution="DD-WRT",
+            version=dd_wrt[1],
+            revision=dd_wrt[2] or (f"r{old_revision[1]}" if old_revision else None),
+            kernel=kernel,
+            description=label(dd_wrt[0]),
+        )
+    return Firmware(
+        distribution=sections.variable("os_release", "NAME")
+        or ("DD-WRT" if sections["dd_board"] else "Linux"),
+        version=sections.variable("os_release", "VERSION_ID"),
+        revision=sections.variable("os_release", "BUILD_ID"),
+        kernel=kernel,
+        description=sections.variable("os_release", "PRETTY_NAME"),
+    )
+
+
+def _read_openwrt(sections: Sections, kernel: str | None) -> Firmware:
+    def first(board_key: str, release_variable: str, os_variable: str) -> str | None:
+        return (
+            sections.json("board", "release", board_key)
+            or sections.variable("openwrt_release", release_variable)
+            or sections.variable("os_release", os_variable)
+        )
+
+    version = first("version", "DISTRIB_RELEASE", "VERSION")
+    description = first("description", "DISTRIB_DESCRIPTION", "(?:OPENWRT|LEDE)_RELEASE")
+    return Firmware(
+        distribution=first("distribution", "DISTRIB_ID", "NAME") or "OpenWrt",
+        version=_numbered(version, description),
+        revision=first("revision", "DISTRIB_REVISION", "BUILD_ID"),
+        kernel=kernel,
+        target=first("target", "DISTRIB_TARGET", "(?:OPENWRT|LEDE)_BOARD"),
+        description=description,
+    )
+
+
+def _numbered(version: str | None, description: str | None) -> str | None:
+    """Old builds give a name for their version, or add one to it."""
+    if not version:
+        return None
+    if version == "Bleeding Edge":
+        return "SNAPSHOT"
+    if version.replace(" ", "").isalpha() and (
+        series := re.search(r"\b\d\d\.\d\d(\.\d)?\b", description or "")
+    ):
+        return version if version == "SNAPSHOT" else series[0]
+    return version.partition(",")[0]

@@ -1,0 +1,23 @@
+"""Takes the lab's addresses and host names out of text that will be public."""
+
+import re
+from collections.abc import Mapping
+
+from backend.bench.facts import Facts
+from backend.bench.testbeds import Place
+
+_ADDRESS = re.compile(r"(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)")
+_MAC = re.compile(r"\b[0-9a-f]{2}(?::[0-9a-f]{2}){5}\b", re.IGNORECASE)
+_HOST_NAME = re.compile(r'("system_info":\s*"\w+ |sudo: unable to resolve host )[^\s"]+')
+
+
+def redact(text: str, facts: Mapping[Place, Facts]) -> str:
+    """A device's address becomes its place, so the text still shows who talked to whom."""
+    places = {
+        str(address.ip): place
+        for place, each in facts.items()
+        for link in each.interfaces
+        for address in link.addresses
+    }
+    text = _ADDRESS.sub(lambda match: f"[{places.get(match[0], 'address')}]", text)
+    return _HOST_NAME.sub(r"\1[host]", _MAC.sub("[mac]", text))

@@ -1,0 +1,206 @@
+"""A testbed of real SSH hosts in namespaces. It is quick, but has only the tunnels of this machine's kernel.
+
+    client 198.18.1.2 -- 198.18.1.1 router 198.18.2.1 -- 198.18.2.2 server
+
+Each host has its own network, processes and /tmp. The router runs Dropbear and BusyBox's shell behind a
+rejecting, masquerading fw4 ruleset. The server runs OpenSSH, is reached as a user with sudo, and has no route
+to the LAN. SSH comes in over a separate management link.
+"""
+
+import itertools
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import asyncssh
+import pytest
+
+from backend.bench.testbeds import Testbed
+from backend.config.paths import FIXTURES
+from tests.support.lab import STATE_SCRIPT, read_state
+
+_management_subnets = itertools.cycle(range(100, 250))
+TMP_SIZE = "8m"
+
+
+class Host:
+    def __init__(self, name: str, folder: Path, cleanup: ExitStack):
+        self.name = name
+        self.folder = folder / name
+        self.folder.mkdir(parents=True)
+        self._subnet = next(_management_subnets)
+        self.address = f"198.18.{self._subnet}.2"
+        # The shell is the host's init: it reaps orphans, and its end takes every process of the host along.
+        self._process = subprocess.Popen(
+            [
+                *["unshare", "--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"],
+                *["sh", "-c", "echo up; cat >/dev/null"],
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+            cwd=self.folder,
+        )
+        cleanup.callback(self._stop)
+        self._process.stdout.readline()
+        self.pid = self._process.pid
+        link = f"manage{self._subnet}"
+        _local(f"ip link add {link} type veth peer name eth2 netns {self.pid}")
+        _local(f"ip address add 198.18.{self._subnet}.1/30 dev {link} && ip link set {link} up")
+        self.run(f"""
+            hostname secret-{name}
+            mount -t sysfs sysfs /sys
+            mount -t tmpfs -o mode=755 tmpfs /run
+            mkdir -p /run/netns /run/sshd /run/host /run/home/.ssh /run/etc /run/etc-work
+            mount --bind . /run/host
+            mount -t tmpfs -o size={TMP_SIZE} tmpfs /tmp
+            mount -t overlay -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/etc-work overlay /etc
+            echo '127.0.0.1 localhost secret-{name}' >/etc/hosts
+            printf 'root:x:0:0::/run/home:/bin/sh\\nbench:x:4242:4242::/run/home:/bin/sh\\n' >/etc/passwd
+            printf 'plain:x:4243:4243::/run/home:/bin/sh\\nsshd:x:4244:4244::/run/sshd:/bin/false\\n' >>/etc/passwd
+            printf 'root:*:1::::::\\nbench:*:1::::::\\nplain:*:1::::::\\n' >/etc/shadow
+            printf 'Defaults secure_path=/usr/sbin:/usr/bin:/sbin:/bin\\nbench ALL=(ALL) NOPASSWD: ALL\\n' >/etc/sudoers
+            echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6
+            ip link set lo up
+            ip address add {self.address}/30 dev eth2
+            ip link set eth2 up
+        """)
+
+    def run(self, script: str) -> str:
+        """As root on the host, without SSH."""
+        namespaces = f"/proc/{self.pid}/ns"
+        enter = [
+            f"--{each}={namespaces}/{name}"
+            for each, name in (("net", "net"), ("mount", "mnt"), ("uts", "uts"))
+        ]
+        done = subprocess.run(
+            [
+                "nsenter",
+                *enter,
+                f"--pid={namespaces}/pid_for_children",
+                f"--wd=/proc/{self.pid}/cwd",
+                "sh",
+                "-es",
+            ],
+            input=script,
+            capture_output=True,
+            text=True,
+            timeout=60,
+            env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
+        )
+        assert done.returncode == 0, f"{self.name}: {script}\n{done.stdout}{done.stderr}"
+        return done.stdout
+
+    def authorise(self, public_key: str):
+        self.run(f"echo {shlex.quote(public_key.strip())} >>/run/home/.ssh/authorized_keys")
+
+    def start_ssh(self, server: str):
+        key = asyncssh.generate_private_key("ssh-ed25519")
+        self.host_key = " ".join(key.export_public_key().decode().split()[:2])
+        self.run(f"umask 077; echo {shlex.quote(key.export_private_key().decode())} >/run/host-key")
+        if server == "dropbear":
+            self.run("""
+                dropbearconvert openssh dropbear /run/host-key /run/dropbear-key
+                dropbear -r /run/dropbear-key -s -P /run/ssh.pid </dev/null >/dev/null 2>&1
+            """)
+        else:
+            options = "-o StrictModes=no -o UsePAM=no -o PidFile=/run/ssh.pid -o PasswordAuthentication=no"
+            self.run(f"/usr/sbin/sshd -f /dev/null -h /run/host-key {options}")
+        deadline = time.monotonic() + 20
+        while True:
+            with socket.socket() as probe:
+                if probe.connect_ex((self.address, 22)) == 0:
+                    return
+            assert time.monotonic() < deadline, f"no SSH server on {self.name}"
+            time.sleep(0.02)
+
+    def drop_ssh_connections(self):
+        """As a crash of the server's per-connection processes would. What they started lives on."""
+        self.run("""
+            for pid in $(pgrep -x 'dropbear|sshd|sshd-session'); do
+                [ "$pid" = "$(cat /run/ssh.pid)" ] || kill -9 "$pid" || true
+            done
+        """)
+
+    def hide(self, program: str):
+        """Make it look as if the program was not installed."""
+        self.run(f"mount --bind /dev/null {shutil.which(program)}")
+
+    def state(self) -> list[str]:
+        files = [f"file {name}" for name in self.run("ls -A /tmp").split()]
+        return read_state(self.run(f"set +e\n{STATE_SCRIPT}")) + files
+
+    def login(self, user: str = "root") -> dict:
+        return {"name": self.name, "address": self.address, "user": user, "host_key": self.host_key}
+
+    def _stop(self):
+        subprocess.run(["ip", "link", "del", f"manage{self._subnet}"], check=False, capture_output=True)
+        self._process.stdin.close()
+        self._process.wait(timeout=30)
+        self._process.stdout.close()
+
+
+class Hosts:
+    def __init__(self, folder: Path, cleanup: ExitStack, link_speed_bps: int | None):
+        self.link_speed_bps = link_speed_bps
+        self.client, self.router, self.server = (
+            Host(name, folder, cleanup) for name in ("client", "router", "server")
+        )
+        self.all = [self.client, self.router, self.server]
+        for host, port, address, own in (
+            (self.client, "br-lan", "198.18.1.1", "198.18.1.2"),
+            (self.server, "eth1", "198.18.2.1", "198.18.2.2"),
+        ):
+            _local(f"ip link add {port} netns {self.router.pid} type veth peer name eth0 netns {host.pid}")
+            self.router.run(f"ip address add {address}/24 dev {port}; ip link set {port} up")
+            host.run(f"ip address add {own}/24 dev eth0; ip link set eth0 up")
+        self.router.run("echo 1 >/proc/sys/net/ipv4/ip_forward")
+        self.router.run(
+            f"nft -f - <<'RULES'\n{(FIXTURES / 'lab/router-fw4/etc/lab/fw4.nft').read_text()}\nRULES"
+        )
+        self.router.run(f"mount --bind {shutil.which('busybox')} $(readlink -f /bin/sh)")
+        if link_speed_bps:
+            for host, port in ((self.router, "eth1"), (self.server, "eth0")):
+                burst = max(16_000, link_speed_bps // 400)
+                host.run(f"tc qdisc add dev {port} root tbf rate {link_speed_bps} burst {burst} latency 50ms")
+
+    @property
+    def testbed(self) -> Testbed:
+        return Testbed(
+            name="namespaces",
+            link_speed_bps=self.link_speed_bps,
+            router=self.router.login() | {"wan_address": "198.18.2.1", "lan_address": "198.18.1.1"},
+            server=self.server.login("bench") | {"test_address": "198.18.2.2"},
+            client=self.client.login() | {"test_address": "198.18.1.2"},
+        )
+
+    def state(self) -> dict[str, list[str]]:
+        """Links, addresses, routes, rules, firewall, processes and files in /tmp, for comparing."""
+        return {host.name: host.state() for host in self.all}
+
+
+@contextmanager
+def running_hosts(tmp_path: Path, public_key: str, link_speed_bps: int | None = None):
+    assert not _local("ip route show default"), "hosts may only run inside a network with no way out"
+    if os.geteuid() != 0 or Path("/proc/self/uid_map").read_text().split()[2] == "1":
+        pytest.skip("SSH servers in namespaces need real root")
+    with ExitStack() as cleanup:
+        hosts = Hosts(tmp_path / f"hosts-{time.monotonic_ns()}", cleanup, link_speed_bps)
+        for host in hosts.all:
+            host.authorise(public_key)
+            host.start_ssh("openssh" if host is hosts.server else "dropbear")
+        # The kernel reports a new link as up a moment after it is.
+        for host in hosts.all:
+            host.run(
+                "for try in $(seq 100); do ip link | grep -q 'NO-CARRIER\\|UP> .*DOWN' || break; sleep 0.05; done"
+            )
+        yield hosts
+
+
+def _local(script: str) -> str:
+    return subprocess.run(["sh", "-ec", script], check=True, capture_output=True, text=True).stdout

@@ -1,0 +1,38 @@
+"""Finds out what a device is and what it has. Changes nothing."""
+
+import asyncssh
+
+from backend.bench.facts import Facts
+from backend.bench.identify import identify
+from backend.bench.needs import Program
+from backend.bench.progress import LogEntry
+from backend.bench.testbeds import Access
+from backend.bench.tunnels import all_needs
+from workers.engine import shell
+from workers.engine.errors import DeviceError
+from workers.engine.observer import Observer
+from workers.engine.ssh import Connection
+
+PROBE_TIMEOUT_S = 90
+
+
+async def probe(connection: Connection) -> Facts:
+    calls = [
+        ("tool", need.name, *need.probe) if isinstance(need, Program) else ("module", need.name, need.sign)
+        for need in all_needs()
+    ]
+    script = shell.script("probe") + "\n".join(map(shell.line, calls))
+    try:
+        output = await connection.run(script, PROBE_TIMEOUT_S)
+    except TimeoutError:
+        raise DeviceError(
+            f"Probing {connection.name} took more than {PROBE_TIMEOUT_S} s. Check its load, or reboot it."
+        ) from None
+    return identify(output.stdout)
+
+
+async def probe_access(access: Access, key: asyncssh.SSHKey, observer: Observer) -> Facts:
+    async with Connection(access, key) as connection:
+        facts = await probe(connection)
+    observer.log(LogEntry(kind="note", text=f"{connection.name} is {facts.model}, running {facts.firmware}."))
+    return facts

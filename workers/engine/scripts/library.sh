@@ -1,0 +1,195 @@
+# shellcheck shell=sh
+# Runs on devices, in the run's folder, under stock OpenWrt's BusyBox: no timeout, setsid or nohup, and
+# perhaps no fractional sleep. Time is uptime, because a router's clock may jump by years in mid-run.
+#
+#   token       who holds the device           deadline   uptime at which the guard undoes everything
+#   undo.N      reverses one change            markers    words that must not outlive the run
+#   NAME.pid    a process's pid and start      NAME.out   its output
+
+read_uptime() {
+    read -r uptime _ </proc/uptime
+    uptime=${uptime%.*}
+}
+
+# Only ever moves the deadline later. Writes in place, which still works when /tmp is full.
+renew() {
+    read_uptime
+    read -r deadline <deadline
+    [ "$deadline" -ge $((uptime + $1)) ] || echo $((uptime + $1)) 1<>deadline
+}
+
+pause() {
+    sleep 0.05 2>/dev/null || sleep 1
+}
+
+# Fails for a process that has ended. With the start time, a pid cannot be mistaken for a later process's.
+read_start_time() {
+    read -r process_stat 2>/dev/null <"/proc/$1/stat" || return 1
+    # shellcheck disable=SC2086
+    set -- ${process_stat##*) }
+    start_time=${20}
+    [ "$1" != Z ]
+}
+
+is_running() {
+    read -r pid recorded_start 2>/dev/null <"$1.pid" &&
+        read_start_time "$pid" && [ "$start_time" = "$recorded_start" ]
+}
+
+# A process that cannot be recorded could never be found again, so it may not live.
+record() {
+    read_start_time "$2" || return 0
+    echo "$2 $start_time" >"$1.pid" || { kill -9 "$2"; return 1; }
+}
+
+spawn() {
+    spawned=$1
+    shift
+    (
+        trap '' HUP
+        # /tmp is RAM: no program may write more than 4 MiB.
+        ulimit -f 8192
+        exec "$@"
+    ) </dev/null >"$spawned.out" 2>&1 &
+    record "$spawned" $!
+}
+
+family_of() {
+    echo "$1"
+    # shellcheck disable=SC2013
+    for child in $(grep -l "^PPid:.$1\$" /proc/[0-9]*/status 2>/dev/null); do
+        child=${child#/proc/}
+        (family_of "${child%/status}")
+    done
+}
+
+has_ended_within() {
+    read_uptime
+    give_up_at=$((uptime + $2))
+    checks=0
+    while is_running "$1"; do
+        # Most end at once, and a pause may cost a whole second.
+        checks=$((checks + 1))
+        [ "$checks" -lt 50 ] || pause
+        read_uptime
+        [ "$uptime" -le "$give_up_at" ] || return 1
+    done
+}
+
+# shellcheck disable=SC2086
+stop() {
+    is_running "$1" || return 0
+    family=$(family_of "$pid")
+    kill $family 2>/dev/null
+    has_ended_within "$1" 3 && return 0
+    kill -9 $family 2>/dev/null
+    has_ended_within "$1" 3
+}
+
+# await SECONDS COMMAND...
+await() {
+    read_uptime
+    await_until=$((uptime + $1))
+    shift
+    until "$@" >await.out 2>&1; do
+        read_uptime
+        [ "$uptime" -le "$await_until" ] || { cat await.out; return 1; }
+        pause
+    done
+}
+
+is_listening() {
+    grep -q ":$(printf %04X "$1") 0*:0000 0A" /proc/net/tcp
+}
+
+remove_fw4_rules() {
+    removals=$(nft -a list table inet fw4 | awk -v tag="\"$1\"" '
+        $1 == "chain" { chain = $2 }
+        index($0, tag) { print "delete rule inet fw4", chain, "handle", $NF, ";" }')
+    [ -z "$removals" ] || nft "$removals"
+}
+
+# Undoes, newest first, the changes numbered above $1. An undo that fails stays, to be tried again.
+unwind() {
+    newest_first=
+    for undo in undo.[0-9]*; do
+        [ -f "$undo" ] && [ "${undo#undo.}" -gt "$1" ] && newest_first="$undo $newest_first"
+    done
+    undone=
+    for undo in $newest_first; do
+        # shellcheck disable=SC1090
+        (. "./$undo") && undone="$undone $undo"
+    done
+    # shellcheck disable=SC2086
+    [ -z "$undone" ] || rm -f $undone
+}
+
+list_leftovers() {
+    for recorded in *.pid; do
+        case $recorded in guard.pid | step.pid) continue ;; esac
+        is_running "${recorded%.pid}" && echo "process $pid (${recorded%.pid})"
+    done
+    [ -s markers ] || return 0
+    {
+        ip link
+        ip address
+        ip route show table all
+        ip rule
+        nft list table inet fw4
+        [ ! -f used-iptables ] || iptables -L -n
+    } 2>/dev/null | grep -wF -f markers
+}
+
+# Undoes everything and removes the folder. If something stays, prints it and keeps the folder, so that the
+# next run tries again instead of measuring on top of it.
+sweep() {
+    folder=$PWD
+    rm -f token
+    stop step
+    unwind 0 >/dev/null 2>&1
+    leftovers=$(list_leftovers)
+    if [ -n "$leftovers" ]; then
+        echo "$leftovers"
+        return 1
+    fi
+    cd / && rm -rf "$folder"
+}
+
+release() {
+    stop guard
+    sweep
+}
+
+# The timer. It outlives the SSH connection, and cleans up when the worker stops renewing the deadline.
+guard() {
+    while read -r deadline <deadline; do
+        read_uptime
+        if [ "$uptime" -ge "$deadline" ]; then
+            sweep
+            return
+        fi
+        sleep $((deadline - uptime))
+    done
+}
+
+# Runs the function `step` at most once for the number $1, detached. After a dropped connection the worker
+# sends the same step again, and gets the first run's output and status.
+once() {
+    read -r last_step <last-step
+    [ "$1" -ge "$last_step" ] || return 1
+    if [ "$1" -gt "$last_step" ]; then
+        echo "$1" 1<>last-step
+        stop step
+        (
+            trap '' HUP
+            (step)
+            echo "$1 $?" >step.status
+        ) </dev/null >step.out 2>&1 &
+        record step $! || return 1
+        wait $!
+    fi
+    while is_running step; do sleep 1; done
+    [ ! -s step.out ] || cat step.out
+    read -r ended_step status <step.status && [ "$ended_step" = "$1" ] || return 1
+    return "$status"
+}
