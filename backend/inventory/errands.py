@@ -5,7 +5,6 @@ from typing import Any
 from django.db import transaction
 
 from backend.accounts.models import User
-from backend.bench.errors import UserError
 from backend.config.celery import nudge_worker
 from backend.inventory.models import Device, Errand, Testbed
 
@@ -19,7 +18,7 @@ def start_errand(
     user: User | None = None,
     request: dict[str, Any] | None = None,
 ) -> Errand:
-    """Return a new errand, or the same one if it is open already. CHECK takes a testbed, the rest a device."""
+    """Return a new errand, or the same one if it is open. CHECK takes a testbed, the rest a device."""
     kind = Errand.Kind(kind)
     subject = testbed if kind == Errand.Kind.CHECK else device
     if subject is None or (device and testbed):
@@ -39,7 +38,7 @@ def start_errand(
 
 
 def require_fit_for(kind: str, subject: Device | Testbed) -> None:
-    if isinstance(subject, Testbed):
-        subject.require_usable()
-    elif kind in (Errand.Kind.INSTALL, Errand.Kind.CLEAN) or subject.state == Device.State.RETIRED:
+    """Raises UserError. A scan and a probe are how a new device gets confirmed, so they may have one."""
+    is_new = isinstance(subject, Device) and subject.state == Device.State.NEW
+    if not (is_new and kind in (Errand.Kind.SCAN, Errand.Kind.PROBE)):
         subject.require_usable()

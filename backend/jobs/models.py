@@ -62,6 +62,10 @@ class Job(models.Model):
         return f"Job {self.pk}"
 
     @property
+    def changes_devices(self) -> bool:
+        return True
+
+    @property
     def is_open(self) -> bool:
         return self.state in (self.State.QUEUED, self.State.RUNNING)
 

@@ -1,6 +1,6 @@
 """Kinds of hardware and builds of firmware. These are public. Empty text means unknown."""
 
-from typing import Any, Self
+from typing import Any
 
 from django.db import models
 
@@ -49,10 +49,10 @@ class HardwareModel(models.Model):
         return facts.Model(**values, board_name=next(iter(self.board_names), None))
 
     @classmethod
-    def from_facts(cls, model: facts.Model, *, virtual: bool) -> Self:
+    def from_facts(cls, model: facts.Model, *, virtual: bool) -> "HardwareModel":
         """Find or add the model. What is stored already stays; what was unknown is filled in."""
-        identity = {name: getattr(model, name) or "" for name in cls.IDENTITY}
-        row, _ = cls._default_manager.get_or_create(**identity, virtual=virtual)
+        identity: dict[str, Any] = {name: getattr(model, name) or "" for name in cls.IDENTITY}
+        row, _ = cls.objects.get_or_create(**identity, virtual=virtual)
         details = model.model_dump(exclude={*cls.IDENTITY, "board_name"}, exclude_none=True)
         news = {name: value for name, value in details.items() if not getattr(row, name)}
         if model.board_name and model.board_name not in row.board_names:
@@ -102,6 +102,6 @@ class Firmware(models.Model):
         return facts.Firmware(**values | {"distribution": self.distribution})
 
     @classmethod
-    def from_facts(cls, firmware: facts.Firmware) -> Self:
+    def from_facts(cls, firmware: facts.Firmware) -> "Firmware":
         identity = {name: getattr(firmware, name) or "" for name in cls.IDENTITY}
-        return cls._default_manager.get_or_create(**identity, defaults={"packages": firmware.packages})[0]
+        return cls.objects.get_or_create(**identity, defaults={"packages": firmware.packages})[0]

@@ -1,3 +1,5 @@
+from typing import cast
+
 from django.conf import settings
 from django.db import models
 
@@ -46,7 +48,15 @@ class Errand(models.Model):
         ]
 
     def __str__(self) -> str:
-        return f"{self.get_kind_display()}: {self.device or self.testbed}"
+        return f"{self.get_kind_display()}: {self.subject}"
+
+    @property
+    def subject(self) -> Device | Testbed:
+        return cast("Device | Testbed", self.device or self.testbed)
+
+    @property
+    def changes_devices(self) -> bool:
+        return self.kind not in (self.Kind.SCAN, self.Kind.PROBE)
 
     @property
     def is_open(self) -> bool:

@@ -163,12 +163,12 @@ class Testbed(models.Model):
         """Raises UserError if the wiring makes no sense."""
         if self.client and not self.client_address:
             raise UserError("A testbed with a client needs the client's test address.")
-        addresses = {
+        addresses: dict[testbeds.Place, dict[str, str | None]] = {
             "router": {"wan_address": self.router_wan_address, "lan_address": self.router_lan_address},
             "server": {"test_address": self.server_address},
             "client": {"test_address": self.client_address},
         }
-        places = {
+        places: dict[str, object] = {
             place: device.to_access().model_dump() | addresses[place] for place, device in self.places.items()
         }
         whole = {"name": self.name, "link_speed_bps": self.link_speed_bps, **places}

@@ -1,0 +1,39 @@
+"""Whether the virtual lab's guests can be used. The row alone cannot say: it outlives a killed lab."""
+
+from django.utils import timezone
+
+from backend.config.celery import nudge_worker
+from backend.config.locks import Lock, exclusively, hold_while_connected, is_held_elsewhere
+from backend.inventory.models import VirtualLabStatus
+
+State = VirtualLabStatus.State
+
+
+def announce(state: State, message: str, percent: int) -> None:
+    """For the lab's own process. What it says stands for as long as its database connection does."""
+    # Under the queue's lock, so that no claim sees this process's proof of life beside an older READY.
+    with exclusively(Lock.QUEUE):
+        hold_while_connected(Lock.VIRTUAL_LAB)
+        VirtualLabStatus.objects.update_or_create(
+            pk=1, defaults={"state": state, "message": message, "percent": percent}
+        )
+        if state == State.READY:
+            nudge_worker()
+
+
+def unavailable_devices() -> dict[int, str]:
+    """The ids of the virtual devices, each with a reason, unless they are ready. Needs the queue's lock."""
+    if not is_held_elsewhere(Lock.VIRTUAL_LAB):
+        VirtualLabStatus.objects.exclude(state__in=[State.STOPPED, State.FAILED]).update(
+            state=State.STOPPED, message="Stopped", percent=0, updated_at=timezone.now()
+        )
+    status = VirtualLabStatus.objects.exclude(state=State.READY).first()
+    if status is None or status.testbed is None:
+        return {}
+    reason = {
+        State.STOPPED.value: "is not running. Start tunnelbench without --no-lab.",
+        State.FAILED.value: f"has failed. {status.message}",
+    }.get(status.state, f"is {status.state}.")
+    return {
+        device.pk: f"Waiting for the virtual lab, which {reason}" for device in status.testbed.places.values()
+    }

@@ -1,0 +1,67 @@
+"""The ways in which an attempt ends. Each takes a row that the caller has locked."""
+
+from collections.abc import Collection
+from datetime import timedelta
+
+from django.utils import timezone
+
+from backend.inventory.models import Device, Errand
+from backend.jobs.claims import live_leases, release
+from backend.jobs.models import Job, LogLine
+
+MAX_LOST_ATTEMPTS = 3
+FIRST_RETRY_S = 5
+LONGEST_RETRY_S = 300
+
+
+def end_job(job: Job, state: Job.State, message: str, dirty_ids: Collection[int] = ()) -> None:
+    """QUEUED hands the job back, to be resumed from its saved trials."""
+    if state == Job.State.QUEUED and job.cancel_requested:
+        state, message = Job.State.CANCELLED, ""
+    job.state, job.message = state, message
+    job.current_case = job.current_trial = job.expected_end_at = None
+    job.ended_at = None if job.is_open else timezone.now()
+    job.save()
+    if message:
+        kind = "error" if state == Job.State.FAILED else "note"
+        LogLine.objects.create(job=job, at=timezone.now(), kind=kind, text=message)
+    release(job, dirty_ids)
+
+
+def end_errand(errand: Errand, state: Errand.State, message: str, dirty_ids: Collection[int] = ()) -> None:
+    """QUEUED hands the errand back. A failed clean of a dirty device is tried again, in the same row."""
+    errand.not_before = None
+    is_still_dirty = Device.objects.filter(pk=errand.device_id or 0, state=Device.State.DIRTY).exists()
+    if state == Errand.State.FAILED and errand.kind == Errand.Kind.CLEAN and is_still_dirty:
+        delay_s = min(FIRST_RETRY_S * 2 ** (errand.attempt - 1), LONGEST_RETRY_S)
+        errand.not_before = timezone.now() + timedelta(seconds=delay_s)
+        state, message = (
+            Errand.State.QUEUED,
+            f"{message}\nThe next try is at {errand.not_before:%H:%M:%S} UTC.",
+        )
+    errand.state, errand.message = state, message
+    errand.ended_at = None if errand.is_open else timezone.now()
+    errand.save()
+    release(errand, dirty_ids)
+
+
+def lose_job(job: Job) -> None:
+    job.lost_attempts += 1
+    if job.lost_attempts < MAX_LOST_ATTEMPTS or job.cancel_requested:
+        state, message = Job.State.QUEUED, "The worker vanished. The job resumes once its devices are clean."
+    else:
+        state, message = (
+            Job.State.FAILED,
+            f"The worker vanished {job.lost_attempts} times while running this job. Its finished trials are "
+            "saved. An operator can look for the cause in the log of the jobs worker.",
+        )
+    end_job(job, state, message, _leased_device_ids(job))
+
+
+def lose_errand(errand: Errand) -> None:
+    dirty_ids = _leased_device_ids(errand) if errand.changes_devices else []
+    end_errand(errand, Errand.State.FAILED, "The worker vanished before it had finished.", dirty_ids)
+
+
+def _leased_device_ids(work: Job | Errand) -> list[int]:
+    return [lease.device_id for lease in live_leases(work) if lease.device_id]

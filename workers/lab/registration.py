@@ -1,0 +1,68 @@
+"""Enters the virtual lab in the inventory, where it is a testbed like any other."""
+
+from django.db import transaction
+from django.db.models import F
+
+from backend.accounts.models import User
+from backend.bench import testbeds
+from backend.config.presets import presets
+from backend.inventory.errands import start_errand
+from backend.inventory.models import Device, Errand, Resource, Testbed, VirtualLabStatus
+from backend.jobs.models import Job
+from backend.jobs.queue import queue_job
+
+SHARED_HOST = "virtual-lab-host"
+FIRST_PLAN = "first"
+
+
+@transaction.atomic
+def register(wiring: testbeds.Testbed) -> Job | None:
+    """Add or update the devices and the testbed. Return the first job, if this start queued it."""
+    status = VirtualLabStatus.objects.select_for_update().get()
+    # One guest may now have the port that another had, and no two rows may agree even for a moment.
+    Device.objects.filter(name__in=[each.name for each in wiring.places.values()]).update(address=F("name"))
+    devices = {place: _register_device(access) for place, access in wiring.places.items()}
+    testbed = status.testbed or Testbed.objects.filter(name=wiring.name).first() or Testbed(name=wiring.name)
+    _wire(testbed, wiring, devices)
+
+    in_service = [device for device in devices.values() if device.state != Device.State.RETIRED]
+    for device in in_service:
+        start_errand(Errand.Kind.PROBE, device=device)
+    job = None
+    if not status.first_job_queued and len(in_service) == len(devices):
+        operator = User.objects.filter(is_operator=True).order_by("id").first()
+        job = queue_job(testbed, presets()[FIRST_PLAN], operator)
+    status.testbed, status.first_job_queued = testbed, True
+    status.save()
+    return job
+
+
+def _register_device(access: testbeds.Access) -> Device:
+    login = {
+        "address": access.address,
+        "port": access.port,
+        "user": access.user,
+        "namespace": access.namespace or "",
+        "host_key": access.host_key,
+    }
+    device, _ = Device.objects.update_or_create(name=access.name, defaults=login)
+    # The lab made the host keys itself and has just logged in, so there is nothing to confirm.
+    if device.state == Device.State.NEW:
+        device.state = Device.State.READY
+        device.save(update_fields=["state"])
+    return device
+
+
+def _wire(testbed: Testbed, wiring: testbeds.Testbed, devices: dict[testbeds.Place, Device]) -> None:
+    testbed.router, testbed.server, testbed.client = (
+        devices["router"],
+        devices["server"],
+        devices.get("client"),
+    )
+    testbed.router_wan_address = str(wiring.router.wan_address)
+    testbed.router_lan_address = str(wiring.router.lan_address) if wiring.router.lan_address else None
+    testbed.server_address = str(wiring.server.test_address)
+    testbed.client_address = str(wiring.client.test_address) if wiring.client else None
+    testbed.link_speed_bps = wiring.link_speed_bps
+    testbed.save()
+    testbed.resources.add(Resource.objects.get_or_create(name=SHARED_HOST)[0])

@@ -1,0 +1,1 @@
+"""Thin Celery tasks: claim, call the engine, store."""

@@ -1,0 +1,153 @@
+"""Runs the engine under a claim: renews it, stores the log, and stops the engine when it must."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import Callable, Coroutine, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, Literal, TypeVar
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, connections
+
+from backend.bench.errors import UserError
+from backend.bench.facts import Facts
+from backend.bench.progress import LogEntry
+from backend.bench.testbeds import Place
+from backend.inventory.keys import lab_public_key
+from backend.inventory.models import Device
+from backend.jobs import recording
+from backend.jobs.claims import Claim, ClaimLost, WorkT
+from workers.engine.lease import Holder
+from workers.engine.observer import Observer
+from workers.tasks import shutdown
+from workers.tasks.log_buffer import LogBuffer
+
+RENEW_INTERVAL_S = 1
+WATCH_INTERVAL_S = 0.1
+RECONNECT_INTERVAL_S = 0.5
+UNEXPECTED = (
+    "This stopped because of a fault in tunnelbench. An operator can find the details in the log of the "
+    "jobs worker."
+)
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    kind: Literal["done", "failed", "cancelled", "interrupted"]
+    message: str = ""
+
+
+class Attempt(Observer, Generic[WorkT]):
+    def __init__(self, claim: Claim[WorkT], devices: Mapping[Place, Device], log: LogBuffer) -> None:
+        self.claim: Claim[WorkT] = claim
+        self.dirty: dict[int, str] = {}  # from a device's id to the reason
+        self._devices = devices
+        self._log = log
+        # One thread keeps writes in order, and keeps the ORM away from the event loop.
+        self._database = ThreadPoolExecutor(max_workers=1)
+        self._held_until = time.monotonic() + settings.LEASE_S
+        self._cancel_requested = False
+
+    def holder(self) -> Holder:
+        owner = hashlib.sha256(lab_public_key().encode()).hexdigest()[:16]
+        return Holder(owner=owner, sequence=self.claim.sequence, grace_s=settings.UNDO_GRACE_S)
+
+    def log(self, entry: LogEntry) -> None:
+        self._log.add(entry)
+
+    def left_dirty(self, place: Place, reason: str) -> None:
+        self.dirty[self._devices[place].pk] = reason
+
+    async def identified(self, facts: Mapping[Place, Facts]) -> None:
+        for place in facts:
+            await self.store(partial(recording.save_facts, self.claim, self._devices[place], facts[place]))
+
+    async def store(self, action: Callable[[], T]) -> T:
+        """Use the database. A write that was asked for happens, even if the caller is then cancelled."""
+        return await asyncio.shield(asyncio.wrap_future(self._database.submit(self._persevere, action)))
+
+    def run(
+        self, work: Callable[[], Coroutine[Any, Any, None]], end: Callable[[WorkT, Outcome], None]
+    ) -> None:
+        """Run `work`, then call `end` with the locked row. Raises ClaimLost if it is too late for that."""
+
+        def finish(outcome: Outcome, entries: list[LogEntry]) -> None:
+            with self.claim.fenced():
+                recording.save_log(self.claim, entries)
+                with self.claim.fenced() as row:
+                    end(row, outcome)
+
+        with self._database:
+            try:
+                outcome = asyncio.run(self._supervise(work()))
+                self._database.submit(self._persevere, partial(finish, outcome, self._log.take())).result()
+            finally:
+                self._database.submit(connections.close_all)
+
+    async def _supervise(self, work: Coroutine[Any, Any, None]) -> Outcome:
+        engine = asyncio.create_task(work)
+        renewing = asyncio.create_task(self._keep_renewing())
+        stop = None
+        while not engine.done():
+            await asyncio.wait([engine], timeout=WATCH_INTERVAL_S)
+            # Only once: a second cancellation would cut the engine's cleaning short.
+            if stop is None and not engine.done() and (stop := self._reason_to_stop(renewing)):
+                engine.cancel()
+        renewing.cancel()
+        try:
+            engine.result()
+        except (asyncio.CancelledError, ClaimLost):
+            return stop or Outcome("interrupted")
+        except UserError as error:
+            return stop or Outcome("failed", LogEntry(kind="error", text=str(error)).text)
+        except Exception:
+            logger.exception("%s: unexpected error", self.claim.work)
+            # The engine's own cleaning may be what broke.
+            if self.claim.work.changes_devices:
+                self.dirty |= {device.pk: UNEXPECTED for device in self._devices.values()}
+            return Outcome("failed", UNEXPECTED)
+        return Outcome("done")
+
+    def _reason_to_stop(self, renewing: asyncio.Task[None]) -> Outcome | None:
+        if self._cancel_requested:
+            return Outcome("cancelled")
+        if shutdown.is_requested() or renewing.done() or time.monotonic() > self._held_until:
+            return Outcome("interrupted")
+        return None
+
+    async def _keep_renewing(self) -> None:
+        """Goes on while the engine cleans up, which can take longer than a lease."""
+        try:
+            while True:
+                await self.store(self._renew)
+                if entries := self._log.take():
+                    await self.store(partial(recording.save_log, self.claim, entries))
+                await asyncio.sleep(RENEW_INTERVAL_S)
+        except ClaimLost:
+            return
+        except Exception:
+            logger.exception("%s: the lease could not be renewed", self.claim.work)
+
+    def _renew(self) -> None:
+        asked_at = time.monotonic()
+        self._cancel_requested = self.claim.renew()
+        self._held_until = asked_at + settings.LEASE_S
+
+    def _persevere(self, action: Callable[[], T]) -> T:
+        """Outlast a restart of the database, for as long as the lease does."""
+        while True:
+            try:
+                return action()
+            except (OperationalError, InterfaceError) as error:
+                logger.warning("%s: the database failed: %s", self.claim.work, error)
+                connections.close_all()
+                if time.monotonic() > self._held_until:
+                    raise ClaimLost from error
+                time.sleep(RECONNECT_INTERVAL_S)

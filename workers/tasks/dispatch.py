@@ -1,0 +1,28 @@
+import logging
+
+from backend.config.celery import nudge_worker
+from backend.jobs.claims import ClaimLost, claim_next
+from backend.jobs.models import Job
+from workers.tasks import shutdown
+from workers.tasks.errands import run_errand
+from workers.tasks.jobs import run_job
+
+logger = logging.getLogger(__name__)
+
+
+def run_next() -> None:
+    """Run one job or errand to its end, if any may start."""
+    if shutdown.is_requested():
+        nudge_worker()  # pass the message on to a worker that stays
+        return
+    claim = claim_next()
+    if claim is None:
+        return
+    logger.info("%s: attempt %d starts", claim.work, claim.work.attempt)
+    try:
+        if isinstance(claim.work, Job):
+            run_job(claim)
+        else:
+            run_errand(claim)
+    except ClaimLost:
+        logger.warning("%s: the lease was lost, so the rest is left to the sweep", claim.work)

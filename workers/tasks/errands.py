@@ -1,0 +1,106 @@
+"""Runs a claimed errand."""
+
+from functools import partial
+from typing import Any
+
+from asyncssh import SSHKey
+
+from backend.bench.documents import validate
+from backend.bench.errors import UserError
+from backend.bench.schema import Strict
+from backend.bench.testbeds import Access, Place
+from backend.inventory.errands import require_fit_for
+from backend.inventory.keys import lab_private_key
+from backend.inventory.models import Device, Errand, Testbed
+from backend.jobs import recording
+from backend.jobs.claims import Claim
+from backend.jobs.endings import end_errand
+from workers.engine.check import check_testbed
+from workers.engine.lease import clean
+from workers.engine.probe import probe_access
+from workers.engine.ssh import scan_host_key
+from workers.tasks.attempt import Attempt, Outcome
+from workers.tasks.log_buffer import LogBuffer
+
+_STATES = {"done": Errand.State.FINISHED, "failed": Errand.State.FAILED}
+
+
+class InstallRequest(Strict):
+    packages: list[str]
+    relay_feeds: list[str] = []
+
+
+class ErrandAttempt(Attempt[Errand]):
+    def __init__(self, claim: Claim[Errand]) -> None:
+        subject = claim.work.subject
+        # The engine calls a device that it holds alone the router.
+        devices: dict[Place, Device] = subject.places if isinstance(subject, Testbed) else {"router": subject}
+        super().__init__(claim, devices, LogBuffer())
+        self._answer: dict[str, Any] = {}
+
+    async def perform(self) -> None:
+        errand = self.claim.work
+        subject = errand.subject
+        require_fit_for(errand.kind, subject)
+        key = await self.store(lab_private_key)
+        await self.store(self._forget_earlier_log)
+        if isinstance(subject, Testbed):
+            findings = await check_testbed(subject.to_bench(), key, self, await self.store(self.holder))
+            self._answer = {"findings": [finding.model_dump(mode="json") for finding in findings]}
+        elif errand.kind == Errand.Kind.SCAN:
+            scan = _rescan if errand.request.get("rescan") else scan_host_key
+            hop, host_key = await scan(subject.to_access(), key)
+            self._answer = {"hop": hop, "host_key": host_key}
+        elif errand.kind == Errand.Kind.CLEAN:
+            await self._clean(subject, key)
+        elif errand.kind == Errand.Kind.INSTALL:
+            await self._install(subject, key)
+        else:
+            await self._probe(subject, key)
+
+    def end(self, errand: Errand, outcome: Outcome) -> None:
+        errand.answer = self._answer
+        if outcome.kind == "done" and errand.kind == Errand.Kind.CLEAN:
+            dirty = Device.objects.filter(pk=errand.subject.pk, state=Device.State.DIRTY)
+            dirty.update(state=Device.State.READY)
+        end_errand(errand, _STATES.get(outcome.kind, Errand.State.QUEUED), outcome.message, self.dirty)
+
+    def _forget_earlier_log(self) -> None:
+        """A clean may be tried for weeks."""
+        with self.claim.fenced() as errand:
+            errand.log = ""
+            errand.save(update_fields=["log"])
+
+    async def _probe(self, device: Device, key: SSHKey) -> None:
+        facts = await probe_access(device.to_access(), key, self)
+        await self.store(partial(recording.save_facts, self.claim, device, facts))
+
+    async def _clean(self, device: Device, key: SSHKey) -> None:
+        await clean(device.to_access(), key, self, await self.store(self.holder))
+        if self.dirty:
+            raise UserError(self.dirty[device.pk])
+
+    async def _install(self, device: Device, key: SSHKey) -> None:
+        from workers.engine.install import install_packages
+
+        request = validate(InstallRequest, self.claim.work.request, "The request")
+        holder = await self.store(self.holder)
+        await install_packages(
+            device.to_access(), key, self, holder, packages=request.packages, relay_feeds=request.relay_feeds
+        )
+        await self._probe(device, key)
+
+
+def run_errand(claim: Claim[Errand]) -> None:
+    attempt = ErrandAttempt(claim)
+    attempt.run(attempt.perform, attempt.end)
+
+
+async def _rescan(access: Access, key: SSHKey) -> tuple[str, str]:
+    """The jump host's key if it has changed, or else the device's. Nothing is sent through a changed hop."""
+    if access.jump:
+        unpinned = access.jump.model_copy(update={"host_key": None})
+        hop, host_key = await scan_host_key(access.model_copy(update={"jump": unpinned}), key)
+        if host_key != access.jump.host_key:
+            return hop, host_key
+    return await scan_host_key(access.model_copy(update={"host_key": None}), key)

@@ -1,0 +1,53 @@
+"""The Celery worker and its two tasks. Run it as `celery --app workers.tasks.worker:app`."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+from celery import signals
+from django.conf import settings
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.signals import connection_created
+
+from backend.config.celery import LOOK_FOR_WORK, SWEEP, app
+from workers.tasks import shutdown
+
+__all__ = ["app"]
+
+# Django's checks import every page, which a worker has no use for.
+os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
+
+
+# The tasks import their modules late, because Celery sets Django up only after it has loaded this one.
+def look_for_work() -> None:
+    from workers.tasks.dispatch import run_next
+
+    run_next()
+
+
+def sweep() -> None:
+    from backend.jobs.sweep import sweep
+
+    sweep()
+
+
+def _import_before_forking(sender: Any, **_: Any) -> None:
+    """The pool then shares these modules' memory, and no job waits a second for them."""
+    if "jobs" in app.amqp.queues.consume_from:
+        for module in ("workers.tasks.dispatch", "scipy.special"):
+            import_module(module)
+
+
+def _limit_idle_transactions(connection: BaseDatabaseWrapper, **_: Any) -> None:
+    """A worker that freezes inside a transaction would otherwise keep its locks, and stop the whole queue."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT set_config('idle_in_transaction_session_timeout', %s, false)", [f"{settings.LEASE_S}s"]
+        )
+
+
+app.task(name=LOOK_FOR_WORK)(look_for_work)
+app.task(name=SWEEP)(sweep)
+signals.celeryd_after_setup.connect(_import_before_forking)
+signals.worker_shutting_down.connect(shutdown.request)
+connection_created.connect(_limit_idle_transactions)
