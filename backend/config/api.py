@@ -1,3 +1,64 @@
-from ninja import NinjaAPI
+"""The HTTP API. A route is for lab members unless it says otherwise. An error is `{"detail": TEXT}`."""
 
-api = NinjaAPI(title="tunnelbench", version="1", urls_namespace="api")
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from ninja import NinjaAPI, Swagger
+from ninja.errors import AuthenticationError, ValidationError
+from ninja.operation import Operation
+from ninja.renderers import JSONRenderer
+from pydantic_core import to_json
+
+from backend.accounts.api import MEMBERS
+from backend.bench.errors import UserError
+from backend.inventory.api import router as inventory
+from backend.jobs.api import router as jobs
+from backend.results.api import router as results
+
+
+class Renderer(JSONRenderer):
+    def render(self, request: HttpRequest, data: Any, *, response_status: int) -> bytes:
+        """Django's encoder cuts times to milliseconds, and a report must come out as it went in."""
+        return to_json(data)
+
+
+class Api(NinjaAPI):
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        """Generated clients use these names, so they must not change when a module moves."""
+        return operation.view_func.__name__
+
+
+api = Api(
+    title="tunnelbench",
+    version="1",
+    urls_namespace="api",
+    auth=MEMBERS,
+    renderer=Renderer(),
+    # Swagger's badge would send the schema's address to an outside validator.
+    docs=Swagger(settings={"validatorUrl": None}),
+)
+for router in (results, inventory, jobs):
+    api.add_router("", router)
+
+
+@api.exception_handler(UserError)
+def _refuse(request: HttpRequest, error: UserError) -> HttpResponse:
+    return api.create_response(request, {"detail": str(error)}, status=422)
+
+
+@api.exception_handler(ValidationError)
+def _refuse_invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    # A location is where the value came from, the body's parameter if it is in the body, and the field.
+    problems = [
+        f"{(each['loc'][2:] or each['loc'][-1:])[0]}: {each['msg'].removeprefix('Value error, ')}."
+        for each in error.errors
+    ]
+    return api.create_response(request, {"detail": "\n".join(problems)}, status=422)
+
+
+@api.exception_handler(AuthenticationError)
+def _ask_for_token(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
+    detail = "Send a valid token as 'Authorization: Bearer TOKEN', or log in. The site makes tokens."
+    response = api.create_response(request, {"detail": detail}, status=401)
+    response["WWW-Authenticate"] = "Bearer"
+    return response

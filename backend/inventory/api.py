@@ -1,0 +1,129 @@
+"""The API's models, devices and testbeds."""
+
+from datetime import datetime
+from typing import Literal
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+from ninja import Query, Router
+from pydantic import BaseModel, Field
+
+from backend.accounts.api import MemberRequest
+from backend.accounts.models import User
+from backend.bench.facts import Facts, Firmware, Model
+from backend.bench.testbeds import Access
+from backend.config.paging import Page, Paging, page
+from backend.inventory.models import Device, HardwareModel, Testbed
+
+router = Router()
+
+
+class ModelOut(Model):
+    id: int
+    virtual: bool
+    board_names: list[str]
+    aliases: list[str]
+
+
+class DeviceOut(BaseModel):
+    id: int
+    name: str
+    state: Literal["new", "ready", "dirty", "retired"]
+    model: ModelOut | None
+    firmware: Firmware | None
+    probed_at: datetime | None
+    access: Access | None = Field(description="Null except for operators")
+    facts: Facts | None = Field(description="Null except for operators, as it lists every address")
+
+
+class Reference(BaseModel):
+    id: int
+    name: str
+
+
+class TestbedOut(BaseModel):
+    id: int
+    name: str
+    client: Reference | None
+    router: Reference
+    server: Reference
+    link_speed_bps: int | None
+    resources: list[str]
+
+
+@router.get("/models", auth=None, response=Page[ModelOut], tags=["models"])
+def list_models(request: HttpRequest, paging: Query[Paging]) -> Page[ModelOut]:
+    return page(request, paging, HardwareModel.objects.all(), _model_out)
+
+
+@router.get("/models/{id}", auth=None, response=ModelOut, tags=["models"])
+def get_model(request: HttpRequest, id: int) -> ModelOut:
+    return _model_out(get_object_or_404(HardwareModel, pk=id))
+
+
+@router.get("/devices", response=Page[DeviceOut], tags=["devices"])
+def list_devices(request: MemberRequest, paging: Query[Paging]) -> Page[DeviceOut]:
+    return page(request, paging, _devices(), lambda device: _device_out(device, request.auth))
+
+
+@router.get("/devices/{id}", response=DeviceOut, tags=["devices"])
+def get_device(request: MemberRequest, id: int) -> DeviceOut:
+    return _device_out(get_object_or_404(_devices(), pk=id), request.auth)
+
+
+@router.get("/testbeds", response=Page[TestbedOut], tags=["testbeds"])
+def list_testbeds(request: MemberRequest, paging: Query[Paging]) -> Page[TestbedOut]:
+    return page(request, paging, _testbeds(), _testbed_out)
+
+
+@router.get("/testbeds/{id}", response=TestbedOut, tags=["testbeds"])
+def get_testbed(request: MemberRequest, id: int) -> TestbedOut:
+    return _testbed_out(get_object_or_404(_testbeds(), pk=id))
+
+
+def reference(row: Device | Testbed) -> Reference:
+    return Reference(id=row.pk, name=row.name)
+
+
+def _devices() -> QuerySet[Device]:
+    return Device.objects.select_related("model", "firmware")
+
+
+def _testbeds() -> QuerySet[Testbed]:
+    return Testbed.objects.select_related("client", "router", "server").prefetch_related("resources")
+
+
+def _model_out(model: HardwareModel) -> ModelOut:
+    return ModelOut(
+        **model.to_facts().model_dump(),
+        id=model.pk,
+        virtual=model.virtual,
+        board_names=model.board_names,
+        aliases=model.aliases,
+    )
+
+
+def _device_out(device: Device, reader: User) -> DeviceOut:
+    return DeviceOut(
+        id=device.pk,
+        name=device.name,
+        state=device.state,
+        model=_model_out(device.model) if device.model else None,
+        firmware=device.firmware.to_facts() if device.firmware else None,
+        probed_at=device.probed_at,
+        access=device.to_access() if reader.is_operator else None,
+        facts=device.probed if reader.is_operator else None,
+    )
+
+
+def _testbed_out(testbed: Testbed) -> TestbedOut:
+    return TestbedOut(
+        id=testbed.pk,
+        name=testbed.name,
+        client=reference(testbed.client) if testbed.client else None,
+        router=reference(testbed.router),
+        server=reference(testbed.server),
+        link_speed_bps=testbed.link_speed_bps,
+        resources=[resource.name for resource in testbed.resources.all()],
+    )

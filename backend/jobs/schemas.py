@@ -1,0 +1,88 @@
+"""Plans and jobs as the API takes and gives them."""
+
+from datetime import datetime
+from typing import Literal, Self
+from uuid import UUID
+
+from pydantic import BaseModel, Field, StrictInt
+
+from backend.bench import plans
+from backend.bench.schema import Name, Strict
+from backend.inventory.api import Reference, reference
+from backend.jobs.models import Job, Plan
+
+JobState = Literal["queued", "running", "finished", "failed", "cancelled"]
+
+
+class PlanIn(Strict):
+    source: str = Field(description="The plan, as YAML or JSON text")
+
+
+class PlanOut(BaseModel):
+    id: int
+    name: str
+    preset: bool
+    author: str | None
+    created_at: datetime
+    source: str
+    content: plans.Plan
+    case_count: int
+    estimate_s: int
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        content = plan.to_bench()
+        return cls(
+            id=plan.pk,
+            name=plan.name,
+            preset=plan.preset,
+            author=plan.author.username if plan.author else None,
+            created_at=plan.created_at,
+            source=plan.source,
+            content=content,
+            case_count=len(content.cases),
+            estimate_s=content.estimate_s,
+        )
+
+
+class JobIn(Strict):
+    testbed: StrictInt | Name = Field(description="A number is an id, and a string is a name")
+    plan: StrictInt | Name = Field(description="A number is an id, and a string is a name")
+
+
+class JobOut(BaseModel):
+    id: int
+    state: JobState
+    message: str | None = Field(description="Why it waits or failed, and the cure")
+    testbed: Reference
+    plan: plans.Plan = Field(description="As it was when the job was queued")
+    owner: str | None
+    cancel_requested: bool
+    case_count: int
+    current_case: int | None
+    current_trial: int | None
+    queued_at: datetime
+    started_at: datetime | None
+    expected_end_at: datetime | None
+    ended_at: datetime | None
+    result_ids: list[UUID] = Field(description="Of the cases measured so far, in the plan's order")
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        return cls(
+            id=job.pk,
+            state=job.state,
+            message=job.message or None,
+            testbed=reference(job.testbed),
+            plan=job.bench_plan(),
+            owner=job.owner.username if job.owner else None,
+            cancel_requested=job.cancel_requested,
+            case_count=job.case_count,
+            current_case=job.current_case,
+            current_trial=job.current_trial,
+            queued_at=job.queued_at,
+            started_at=job.started_at,
+            expected_end_at=job.expected_end_at,
+            ended_at=job.ended_at,
+            result_ids=[link.result_id for link in job.job_results.all()],
+        )

@@ -1,0 +1,50 @@
+"""The API's results. They are public."""
+
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+from ninja import Query, Router
+
+from backend.bench.reports import Trial
+from backend.config.paging import Page, Paging, page
+from backend.results.export import summary_fields, to_trial
+from backend.results.filters import FILTERS, StoredSummary, matching
+from backend.results.models import Result
+
+router = Router(tags=["results"])
+_FILTER_PARAMETERS = [
+    {"in": "query", "name": name, "required": False, "schema": each.values.json_schema()}
+    for name, each in FILTERS.items()
+]
+
+
+class StoredResult(StoredSummary):
+    trials: list[Trial]
+
+
+@router.get(
+    "/results", auth=None, response=Page[StoredSummary], openapi_extra={"parameters": _FILTER_PARAMETERS}
+)
+def list_results(request: HttpRequest, paging: Query[Paging]) -> Page[StoredSummary]:
+    """Newest first. A result must equal every filter that is given."""
+    rows = _results().filter(matching({name: request.GET.get(name, "") for name in request.GET}))
+    return page(request, paging, rows, lambda row: StoredSummary(**_fields(row)), FILTERS)
+
+
+@router.get("/results/{id}", auth=None, response=StoredResult)
+def get_result(request: HttpRequest, id: UUID) -> StoredResult:
+    """With its trials and their raw output."""
+    row = get_object_or_404(_results(), pk=id)
+    return StoredResult(**_fields(row), trials=[to_trial(trial) for trial in row.trials.all()])
+
+
+def _results() -> QuerySet[Result]:
+    return Result.objects.select_related("model", "firmware")
+
+
+def _fields(row: Result) -> dict[str, Any]:
+    source = {"origin": row.origin, "credit": row.credit, "licence": row.licence, "model_id": row.model_id}
+    return summary_fields(row) | source
