@@ -1,6 +1,7 @@
 """Template filters and tags that every page has. Unknown reads as unknown, never as zero."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime
 
 from django import template
@@ -9,6 +10,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from backend.bench import plans, units
+from backend.bench.reports import Summary
 from backend.bench.schema import Scalar
 
 register = template.Library()
@@ -26,8 +28,8 @@ def known(value: object, unit: str = "") -> object:
         return UNKNOWN
     if isinstance(value, bool):
         return "yes" if value else "no"
-    text = f"{value:g}" if isinstance(value, float) else str(value)
-    return f"{text} {unit}" if unit else text
+    shown = f"{value:g}" if isinstance(value, float) else value
+    return f"{shown} {unit}" if unit else shown
 
 
 @register.filter
@@ -51,10 +53,51 @@ def milliseconds(time_ms: Number) -> str:
 
 
 @register.filter
+def figure(result: Summary) -> str:
+    """A result's main figure, or nothing if it has none to rely on. Takes a stored result too."""
+    if result.status not in ("ok", "partial") or result.path_verified is False:
+        return ""
+    if result.throughput_bps is not None:
+        return ("at least " if result.bottleneck == "link" else "") + rate(result.throughput_bps)
+    return "" if result.rtt_ms is None else milliseconds(result.rtt_ms)
+
+
+@register.filter
+def interval(result: Summary) -> str:
+    """The main figure's 95% interval, or nothing."""
+    if result.throughput_low_bps is not None and result.throughput_high_bps is not None:
+        low, high = rate(result.throughput_low_bps), rate(result.throughput_high_bps)
+    elif result.throughput_bps is None and result.rtt_low_ms is not None and result.rtt_high_ms is not None:
+        low, high = milliseconds(result.rtt_low_ms), milliseconds(result.rtt_high_ms)
+    else:
+        return ""
+    return f"{low.removesuffix(' ' + high.split()[-1])} to {high}"
+
+
+@register.filter
+def traffic(result: Summary) -> str:
+    if result.traffic == "ping":
+        return "Ping"
+    words = " ".join(filter(None, [result.traffic.upper(), result.direction]))
+    return f"{words}, {result.streams} streams" if (result.streams or 1) > 1 else words
+
+
+@register.filter
 def moment(when: datetime | None) -> str:
     if not when:
         return UNKNOWN
     return format_html('<time datetime="{}">{}</time>', when.isoformat(), f"{when.day} {when:%b %Y, %H:%M}")
+
+
+@register.filter
+def pairs(mapping: Mapping[str, object]) -> list[tuple[str, object]]:
+    """In a template, `mapping.items` would find a key of that name first, and the keys are not ours."""
+    return sorted(mapping.items(), key=lambda pair: pair[0])
+
+
+@register.filter
+def last_lines(text: str, count: int) -> str:
+    return "\n".join(text.splitlines()[-count:])
 
 
 @register.filter
@@ -73,7 +116,9 @@ def tunnel_name(name: str, options: dict[str, Scalar] | None = None) -> str:
 
 @register.simple_tag
 def badge(state: str, label: str = "") -> str:
-    return format_html('<span class="badge {}">{}</span>', state, label or state.capitalize())
+    return format_html(
+        '<span class="badge {}">{}</span>', state, label or ("OK" if state == "ok" else state.capitalize())
+    )
 
 
 @register.simple_tag

@@ -1,8 +1,11 @@
 """What the apps' views and forms share."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Self, TypeVar
 
 from django import forms
 from django.contrib import messages
@@ -10,6 +13,8 @@ from django.core.paginator import Page, Paginator
 from django.db.models import Model, QuerySet
 from django.forms.renderers import TemplatesSetting
 from django.http import HttpRequest, QueryDict
+from django.template.loader import render_to_string
+from django.utils.safestring import SafeString
 
 from backend.bench.errors import UserError
 
@@ -46,3 +51,34 @@ def refusal_on_form(form: forms.BaseForm) -> Iterator[None]:
         yield
     except UserError as error:
         form.add_error(None, str(error))
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """A part of a page that polling replaces only when it has changed, so that focus and selection stay."""
+
+    html: SafeString
+
+    @classmethod
+    def render(cls, request: HttpRequest, template_name: str, context: dict[str, Any]) -> Self:
+        return cls(render_to_string(template_name, context, request))
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.html.encode()).hexdigest()[:16]
+
+
+class ScaledField(forms.DecimalField):
+    """Shows a whole number in a larger unit: bit/s as Mbit/s, or bytes as MiB."""
+
+    def __init__(self, *, unit_size: int, **kwargs: Any) -> None:
+        super().__init__(min_value=Decimal("0.001"), max_value=10**7, required=False, **kwargs)
+        self.unit_size = unit_size
+
+    def prepare_value(self, value: Any) -> Any:
+        # What is stored is a number, and what was typed is text.
+        return f"{Decimal(value) / self.unit_size:f}" if isinstance(value, int) else value
+
+    def clean(self, value: Any) -> int | None:
+        scaled = super().clean(value)
+        return None if scaled is None else round(scaled * self.unit_size)

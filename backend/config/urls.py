@@ -12,7 +12,11 @@ admin.site.site_header = admin.site.site_title = "tunnelbench admin"
 
 urlpatterns = [
     path("", views.home, name="home"),
+    path("activity/", views.activity, name="activity"),
     path("", include("backend.accounts.urls")),
+    path("", include("backend.inventory.urls")),
+    path("", include("backend.results.urls")),
+    path("", include("backend.jobs.urls")),
     path("admin/", admin.site.urls),
     path("api/v1/", api.urls),
     path("healthz", healthz, name="healthz"),

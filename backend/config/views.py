@@ -1,10 +1,52 @@
 """The home page."""
 
+from typing import Any
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from backend.accounts.access import is_member
+from backend.config.pages import Fragment
+from backend.inventory.models import Testbed, VirtualLabStatus
+from backend.jobs.models import Job
+from backend.results.models import Result
+
+RECENT_JOBS = 5
+RECENT_RESULTS = 8
+
 
 @require_safe
 def home(request: HttpRequest) -> HttpResponse:
-    return render(request, "home/home.html")
+    return render(request, "home/home.html", _activity(request))
+
+
+@require_safe
+def activity(request: HttpRequest) -> HttpResponse:
+    context = _activity(request)
+    if context["is_changing"] and request.GET.get("seen") == context["activity"].digest:
+        return HttpResponse(status=204)
+    return render(request, "home/live.html", context)
+
+
+def _activity(request: HttpRequest) -> dict[str, Any]:
+    lab = VirtualLabStatus.objects.first()
+    lab_is_starting = lab is not None and lab.state in (lab.State.BUILDING, lab.State.BOOTING)
+    open_states = [Job.State.RUNNING, Job.State.QUEUED]
+    jobs = Job.objects.select_related("testbed__router__model", "owner")
+    open_jobs = list(jobs.filter(state__in=open_states).order_by("-state", "id")[:RECENT_JOBS])
+    context: dict[str, Any] = {
+        "lab": lab,
+        "lab_is_starting": lab_is_starting,
+        "is_measuring": bool(open_jobs),
+        "results": Result.objects.filter(status__in=["ok", "partial"]).select_related("model", "firmware")[
+            :RECENT_RESULTS
+        ],
+    }
+    if is_member(request):
+        context["jobs"] = [*open_jobs, *jobs.exclude(state__in=open_states)[:RECENT_JOBS]]
+        context["has_testbed"] = Testbed.objects.exists()
+    return {
+        "activity": Fragment.render(request, "home/activity.html", context),
+        "is_changing": lab_is_starting or bool(open_jobs),
+    }

@@ -41,3 +41,18 @@ for (const log of document.querySelectorAll("[data-follow]")) {
   new MutationObserver(follow).observe(log, { childList: true, subtree: true });
   follow();
 }
+
+// A testbed's address lists hold every device's addresses. Offer those of the chosen device alone.
+for (const addresses of document.querySelectorAll("[data-addresses-of]")) {
+  const device = document.getElementById(addresses.dataset.addressesOf);
+  const groups = [...addresses.querySelectorAll("optgroup")];
+  const narrow = () => {
+    const kept = addresses.value;
+    const own = groups.filter((group) => device.value && group.label === device.selectedOptions[0].textContent);
+    addresses.replaceChildren(addresses.options[0], ...own);
+    addresses.value = kept;
+    if (addresses.selectedIndex < 0) addresses.selectedIndex = 0;
+  };
+  device.addEventListener("change", narrow);
+  narrow();
+}

@@ -1,0 +1,13 @@
+from django.contrib import admin
+from django.contrib.auth import admin as auth_admin
+
+from backend.accounts.models import User
+
+
+@admin.register(User)
+class UserAdmin(auth_admin.UserAdmin[User]):
+    fieldsets = (
+        *(auth_admin.UserAdmin.fieldsets or ()),
+        ("Lab", {"fields": ["is_lab_member", "is_operator"]}),
+    )
+    list_display = ["username", "is_lab_member", "is_operator", "is_staff", "is_active"]

@@ -1,0 +1,149 @@
+"""What operators do to a device: pin its keys, change how it is reached, retire it, delete it."""
+
+from dataclasses import dataclass
+
+from django.db import IntegrityError, transaction
+from django.db.models import Q, QuerySet
+
+from backend.accounts.models import User
+from backend.bench.errors import UserError
+from backend.bench.testbeds import fingerprint
+from backend.config.locks import Lock, exclusively
+from backend.inventory.errands import start_errand
+from backend.inventory.models import Device, Errand, Testbed
+
+JUMP_FIELDS = {"jump_address", "jump_port", "jump_user"}
+ACCESS_FIELDS = {"address", "port", "user", "namespace", *JUMP_FIELDS}
+_TAKEN = "Another device has this name, or this address, port, jump host and namespace."
+
+
+@dataclass(frozen=True)
+class OfferedKey:
+    """A host key that a scan has read, and that nobody has confirmed yet."""
+
+    hop: str
+    host_key: str
+    pinned: str
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.host_key)
+
+    @property
+    def algorithm(self) -> str:
+        """As it stands in the name of the key's file: rsa, ecdsa or ed25519."""
+        kind = self.host_key.split()[0]
+        return "ecdsa" if kind.startswith("ecdsa") else kind.removeprefix("ssh-")
+
+
+def testbeds_with(device: Device) -> QuerySet[Testbed]:
+    return Testbed.objects.filter(Q(router=device) | Q(server=device) | Q(client=device))
+
+
+def latest_errand(device: Device) -> Errand | None:
+    """Cleaning is left out: it retries by itself, beside whatever an operator does."""
+    return device.errands.exclude(kind=Errand.Kind.CLEAN).first()
+
+
+def offered_key(device: Device, errand: Errand | None) -> OfferedKey | None:
+    if not (errand and errand.kind == Errand.Kind.SCAN and errand.state == Errand.State.FINISHED):
+        return None
+    hop, host_key = errand.answer.get("hop"), errand.answer.get("host_key")
+    pinned = device.jump_host_key if hop == "jump" else device.host_key
+    return OfferedKey(hop, host_key, pinned) if host_key and host_key != pinned else None
+
+
+def is_pinned(device: Device) -> bool:
+    return bool(device.host_key and (device.jump_host_key or not device.jump_address))
+
+
+def start_next_step(device: Device, user: User) -> None:
+    start_errand(Errand.Kind.PROBE if is_pinned(device) else Errand.Kind.SCAN, device=device, user=user)
+
+
+@transaction.atomic
+def add_device(device: Device, user: User) -> None:
+    _save(device)
+    start_next_step(device, user)
+
+
+@transaction.atomic
+def confirm_key(device: Device, seen_fingerprint: str, user: User) -> None:
+    device.refresh_from_db(from_queryset=Device.objects.select_for_update(no_key=True))
+    offer = offered_key(device, latest_errand(device))
+    if offer is None or offer.fingerprint != seen_fingerprint:
+        raise UserError("That key is no longer waiting to be confirmed, so nothing was changed.")
+    field = "jump_host_key" if offer.hop == "jump" else "host_key"
+    setattr(device, field, offer.host_key)
+    device.save(update_fields=[field])
+    if offer.hop == "jump" and device.host_key:
+        start_errand(Errand.Kind.SCAN, device=device, user=user, request={"rescan": True})
+    else:
+        start_next_step(device, user)
+
+
+def change_device(device: Device, changed_fields: list[str], user: User) -> None:
+    """Store the fields that were changed on `device`. Another way in may lead to another machine."""
+    if not ACCESS_FIELDS.intersection(changed_fields):
+        _save(device, changed_fields)
+        return
+    with exclusively(Lock.QUEUE):
+        _require_idle(device)
+        device.refresh_from_db(fields=["state", "jump_host_key"])
+        device.host_key = ""
+        if JUMP_FIELDS.intersection(changed_fields):
+            device.jump_host_key = ""
+        if device.state == Device.State.READY:
+            device.state = Device.State.NEW
+        _save(device, [*changed_fields, "host_key", "jump_host_key", "state"])
+        # What these found, or would do, is about the old address.
+        device.errands.filter(Q(kind=Errand.Kind.SCAN) | Q(state=Errand.State.QUEUED)).exclude(
+            kind=Errand.Kind.CLEAN
+        ).delete()
+        if device.state != Device.State.RETIRED:
+            start_next_step(device, user)
+
+
+def retire(device: Device) -> None:
+    with exclusively(Lock.QUEUE):
+        _require_idle(device)
+        if testbeds_with(device).filter(jobs__state="queued").exists():
+            raise UserError(f"Jobs are queued for {device.name}. Cancel them, or wait until they have run.")
+        device.state = Device.State.RETIRED
+        device.save(update_fields=["state"])
+        device.errands.filter(state=Errand.State.QUEUED).delete()
+
+
+@transaction.atomic
+def bring_back(device: Device, user: User) -> None:
+    if device.state == Device.State.RETIRED:
+        device.state = Device.State.NEW
+        _save(device, ["state"])
+        start_next_step(device, user)
+
+
+def delete_device(device: Device) -> None:
+    with exclusively(Lock.QUEUE):
+        _require_idle(device)
+        if testbed := testbeds_with(device).first():
+            raise UserError(
+                f"{device.name} is part of the testbed {testbed.name}. Take it out, or retire it."
+            )
+        device.delete()
+
+
+def _require_idle(device: Device) -> None:
+    """Workers claim under the queue's lock, so the answer holds for as long as the caller has it."""
+    if (
+        device.leases.filter(released_at=None).exists()
+        or device.errands.filter(state=Errand.State.RUNNING).exists()
+    ):
+        raise UserError(f"{device.name} is in use. Try again when the work on it has ended.")
+
+
+def _save(device: Device, fields: list[str] | None = None) -> None:
+    try:
+        with transaction.atomic():
+            device.save(update_fields=fields)
+    except IntegrityError:
+        raise UserError(_TAKEN) from None

@@ -1,0 +1,76 @@
+from typing import Any
+
+from django import forms
+
+from backend.bench.facts import Facts
+from backend.bench.testbeds import check_address, check_word
+from backend.inventory.equipment import missing_packages
+from backend.inventory.forms.fields import CheckedField, check_name
+from backend.inventory.models import Device
+
+
+class DeviceForm(forms.ModelForm[Device]):
+    name = CheckedField(check_name, max_length=100, help_text="What the lab calls it.")
+    address = CheckedField(check_address, max_length=253, help_text="An IP address or a host name.")
+    port = forms.IntegerField(min_value=1, max_value=65535)
+    user = CheckedField(check_word, max_length=64, help_text="root, or one with passwordless sudo.")
+    jump_address = CheckedField(check_address, label="Jump host", max_length=253, required=False)
+    jump_port = forms.IntegerField(label="Jump host's port", min_value=1, max_value=65535, required=False)
+    jump_user = CheckedField(check_word, label="Jump host's user", max_length=64, required=False)
+    namespace = CheckedField(
+        check_word,
+        label="Network namespace",
+        max_length=64,
+        required=False,
+        help_text="One that `ip netns` lists there. It lets one machine be both client and server.",
+    )
+
+    class Meta:
+        model = Device
+        fields = [
+            "name",
+            "address",
+            "port",
+            "user",
+            "jump_address",
+            "jump_port",
+            "jump_user",
+            "namespace",
+            "notes",
+        ]
+        widgets = {"notes": forms.Textarea({"rows": 2})}
+        help_texts = {"notes": "Optional. Every member can read them."}
+
+    def clean(self) -> dict[str, Any]:
+        super().clean()
+        values = self.cleaned_data
+        # Without a jump host, another port for it would make one device look like two.
+        for name in ("jump_port", "jump_user"):
+            if name in values and not (values.get("jump_address") and values[name]):
+                values[name] = Device._meta.get_field(name).get_default()  # type: ignore[union-attr]
+        return values
+
+    @property
+    def changed_fields(self) -> list[str]:
+        """Unlike `changed_data`, this compares the values as they would be stored."""
+        return [name for name, value in self.cleaned_data.items() if value != self.initial[name]]
+
+
+class InstallForm(forms.Form):
+    packages = forms.MultipleChoiceField(
+        widget=forms.CheckboxSelectMultiple, error_messages={"required": "Choose at least one package."}
+    )
+    relay_feeds = forms.MultipleChoiceField(
+        label="Feeds for the worker to fetch",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="Only for a router without internet. The addresses come from the device: tick those you trust.",
+    )
+
+    def __init__(self, data: Any, facts: Facts) -> None:
+        self.packages_on_offer = missing_packages(facts)
+        super().__init__(data, initial={"packages": self.packages_on_offer})
+        for name, values in (("packages", self.packages_on_offer), ("relay_feeds", facts.feeds)):
+            self.fields[name].choices = [(each, each) for each in values]  # type: ignore[attr-defined]
+        if not facts.feeds:
+            del self.fields["relay_feeds"]

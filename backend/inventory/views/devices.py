@@ -1,0 +1,159 @@
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from backend.accounts.access import MemberRequest, members_only, operators_only
+from backend.bench.testbeds import fingerprint
+from backend.config.pages import page_of, posted, refusal_as_message, refusal_on_form
+from backend.inventory import enrolment
+from backend.inventory.equipment import readiness
+from backend.inventory.errands import start_errand
+from backend.inventory.forms.devices import DeviceForm, InstallForm
+from backend.inventory.keys import lab_public_key
+from backend.inventory.models import Device, Errand
+
+
+@members_only
+@require_safe
+def device_list(request: MemberRequest) -> HttpResponse:
+    page = page_of(request, Device.objects.select_related("model", "firmware"))
+    return render(request, "inventory/device_list.html", {"page": page})
+
+
+@members_only
+@require_safe
+def device_detail(request: MemberRequest, pk: int) -> HttpResponse:
+    return _device_page(request, get_object_or_404(Device, pk=pk))
+
+
+@operators_only
+def device_add(request: MemberRequest) -> HttpResponse:
+    form = DeviceForm(posted(request))
+    if form.is_valid():
+        with refusal_on_form(form):
+            enrolment.add_device(form.instance, request.user)
+            return redirect("device", form.instance.pk)
+    return render(request, "inventory/device_form.html", {"form": form})
+
+
+@operators_only
+def device_edit(request: MemberRequest, pk: int) -> HttpResponse:
+    device = get_object_or_404(Device, pk=pk)
+    context = {"device": device, "name": device.name}
+    form = DeviceForm(posted(request), instance=device)
+    if form.is_valid():
+        with refusal_on_form(form):
+            enrolment.change_device(device, form.changed_fields, request.user)
+            messages.success(request, f"Saved {device.name}.")
+            return redirect("device", pk)
+    return render(request, "inventory/device_form.html", {"form": form, **context})
+
+
+@operators_only
+@require_POST
+def device_confirm(request: MemberRequest, pk: int) -> HttpResponse:
+    with refusal_as_message(request):
+        device = get_object_or_404(Device, pk=pk)
+        enrolment.confirm_key(device, request.POST.get("fingerprint", ""), request.user)
+    return redirect("device", pk)
+
+
+@operators_only
+@require_POST
+def device_probe(request: MemberRequest, pk: int) -> HttpResponse:
+    with refusal_as_message(request):
+        enrolment.start_next_step(get_object_or_404(Device, pk=pk), request.user)
+    return redirect("device", pk)
+
+
+@operators_only
+@require_POST
+def device_rescan(request: MemberRequest, pk: int) -> HttpResponse:
+    with refusal_as_message(request):
+        device = get_object_or_404(Device, pk=pk)
+        start_errand(Errand.Kind.SCAN, device=device, user=request.user, request={"rescan": True})
+    return redirect("device", pk)
+
+
+@operators_only
+@require_POST
+def device_clean(request: MemberRequest, pk: int) -> HttpResponse:
+    with refusal_as_message(request):
+        start_errand(Errand.Kind.CLEAN, device=get_object_or_404(Device, pk=pk), user=request.user)
+    return redirect("device", pk)
+
+
+@operators_only
+@require_POST
+def device_install(request: MemberRequest, pk: int) -> HttpResponse:
+    device = get_object_or_404(Device, pk=pk)
+    if not (facts := device.probed):
+        messages.error(request, "Probe the device first, to find what it lacks.")
+        return redirect("device", pk)
+    form = InstallForm(request.POST, facts)
+    if form.is_valid():
+        with refusal_on_form(form):
+            wanted = {"relay_feeds": [], **form.cleaned_data}
+            start_errand(Errand.Kind.INSTALL, device=device, user=request.user, request=wanted)
+            return redirect("device", pk)
+    return _device_page(request, device, install_form=form)
+
+
+@operators_only
+@require_POST
+def device_retire(request: MemberRequest, pk: int) -> HttpResponse:
+    with refusal_as_message(request):
+        enrolment.retire(get_object_or_404(Device, pk=pk))
+    return redirect("device", pk)
+
+
+@operators_only
+@require_POST
+def device_bring_back(request: MemberRequest, pk: int) -> HttpResponse:
+    with refusal_as_message(request):
+        enrolment.bring_back(get_object_or_404(Device, pk=pk), request.user)
+    return redirect("device", pk)
+
+
+@operators_only
+def device_delete(request: MemberRequest, pk: int) -> HttpResponse:
+    device = get_object_or_404(Device, pk=pk)
+    if request.method != "POST":
+        note = "Its host key and notes go with it. Results stay, and the lab's key stays on the device."
+        return render(request, "parts/delete.html", {"name": device.name, "note": note})
+    with refusal_as_message(request):
+        enrolment.delete_device(device)
+        messages.success(request, f"Deleted {device.name}.")
+        return redirect("devices")
+    return redirect("device", pk)
+
+
+def _device_page(request: MemberRequest, device: Device, **overrides: object) -> HttpResponse:
+    facts = device.probed
+    context: dict[str, Any] = {
+        "device": device,
+        "facts": facts,
+        "readiness": readiness(facts) if facts else [],
+        "testbeds": enrolment.testbeds_with(device),
+    }
+    if request.user.is_operator:
+        errand = enrolment.latest_errand(device)
+        cleaning = (
+            device.errands.filter(kind=Errand.Kind.CLEAN).first()
+            if device.state == device.State.DIRTY
+            else None
+        )
+        context |= {
+            "errand": errand,
+            "cleaning": cleaning,
+            "is_changing": errand and errand.is_open,
+            "offer": enrolment.offered_key(device, errand),
+            "lab_key": lab_public_key(),
+            "fingerprint": device.host_key and fingerprint(device.host_key),
+            "jump_fingerprint": device.jump_host_key and fingerprint(device.jump_host_key),
+            "install_form": facts and InstallForm(None, facts),
+        }
+    return render(request, "inventory/device_detail.html", context | overrides)

@@ -1,0 +1,84 @@
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from backend.accounts.access import MemberRequest, members_only, operators_only
+from backend.bench.errors import UserError
+from backend.config.locks import Lock, exclusively
+from backend.config.pages import page_of, posted, refusal_as_message, refusal_on_form
+from backend.inventory.errands import start_errand
+from backend.inventory.forms.testbeds import TestbedForm
+from backend.inventory.models import Errand, Testbed
+
+RECENT_JOBS = 10
+WITH_DEVICES = Testbed.objects.select_related("router__model", "router__firmware", "server", "client")
+
+
+@members_only
+@require_safe
+def testbed_list(request: MemberRequest) -> HttpResponse:
+    return render(request, "inventory/testbed_list.html", {"page": page_of(request, WITH_DEVICES.all())})
+
+
+@members_only
+@require_safe
+def testbed_detail(request: MemberRequest, pk: int) -> HttpResponse:
+    testbed = get_object_or_404(WITH_DEVICES, pk=pk)
+    errand = testbed.errands.first() if request.user.is_operator else None
+    context = {
+        "testbed": testbed,
+        "errand": errand,
+        "is_changing": errand and errand.is_open,
+        "jobs": testbed.jobs.select_related("testbed__router__model", "owner")[:RECENT_JOBS],
+    }
+    return render(request, "inventory/testbed_detail.html", context)
+
+
+@operators_only
+def edit_testbed(request: MemberRequest, pk: int | None = None) -> HttpResponse:
+    testbed = None if pk is None else get_object_or_404(Testbed, pk=pk)
+    context = {"testbed": testbed, "name": testbed and testbed.name}
+    form = TestbedForm(posted(request), instance=testbed)
+    if request.method == "POST":
+        # Under the lock, so that neither a claim nor a second click comes between checking and saving.
+        with refusal_on_form(form), exclusively(Lock.QUEUE):
+            if form.is_valid():
+                if testbed and set(form.changed_data) - {"name"}:
+                    _require_idle(testbed)
+                    testbed.errands.all().delete()  # a check of the old wiring says nothing of the new
+                return redirect("testbed", form.save().pk)
+    return render(request, "inventory/testbed_form.html", {"form": form, **context})
+
+
+@operators_only
+@require_POST
+def testbed_check(request: MemberRequest, pk: int) -> HttpResponse:
+    with refusal_as_message(request):
+        start_errand(Errand.Kind.CHECK, testbed=get_object_or_404(Testbed, pk=pk), user=request.user)
+    return redirect("testbed", pk)
+
+
+@operators_only
+def testbed_delete(request: MemberRequest, pk: int) -> HttpResponse:
+    testbed = get_object_or_404(Testbed, pk=pk)
+    if request.method != "POST":
+        return render(request, "parts/delete.html", {"name": testbed.name, "note": "Its devices stay."})
+    with refusal_as_message(request), exclusively(Lock.QUEUE):
+        _require_idle(testbed)
+        if testbed.jobs.exists():
+            raise UserError(
+                f"{testbed.name} has jobs, which need it as their record, so it cannot be deleted."
+            )
+        testbed.delete()
+        messages.success(request, f"Deleted {testbed.name}.")
+        return redirect("testbeds")
+    return redirect("testbed", pk)
+
+
+def _require_idle(testbed: Testbed) -> None:
+    if (
+        testbed.jobs.filter(state="running").exists()
+        or testbed.errands.filter(state=Errand.State.RUNNING).exists()
+    ):
+        raise UserError("The testbed is in use. Try again when the work on it has ended.")

@@ -1,0 +1,22 @@
+from django.urls import path
+
+from backend.jobs.views import jobs, plans, queueing
+
+urlpatterns = [
+    path("jobs/", jobs.job_list, name="jobs"),
+    path("jobs/add/", queueing.job_add, name="job_add"),
+    path("jobs/estimate/", queueing.job_estimate, name="job_estimate"),
+    path("jobs/<int:pk>/", jobs.job_detail, name="job"),
+    path("jobs/<int:pk>/live/", jobs.job_live, name="job_live"),
+    path("jobs/<int:pk>/cancel/", jobs.job_cancel, name="job_cancel"),
+    path("jobs/<int:pk>/again/", jobs.job_again, name="job_again"),
+    path("jobs/<int:pk>/report.json", jobs.job_report, name="job_report"),
+    path("jobs/<int:pk>/log.txt", jobs.job_log, name="job_log"),
+    path("plans/", plans.plan_list, name="plans"),
+    path("plans/add/", plans.plan_add, name="plan_add"),
+    path("plans/reference/", plans.plan_reference, name="plan_reference"),
+    path("plans/<int:pk>/", plans.plan_detail, name="plan"),
+    path("plans/<int:pk>/copy/", plans.plan_copy, name="plan_copy"),
+    path("plans/<int:pk>/edit/", plans.plan_edit, name="plan_edit"),
+    path("plans/<int:pk>/delete/", plans.plan_delete, name="plan_delete"),
+]

@@ -1,0 +1,133 @@
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.exceptions import PermissionDenied
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_POST, require_safe
+
+from backend.accounts.access import MemberRequest, members_only
+from backend.bench.reports import Report
+from backend.config.pages import Fragment, page_of, refusal_as_message
+from backend.jobs.figures import job_figures
+from backend.jobs.models import Job, LogLine
+from backend.jobs.queue import cancel_job, may_cancel, run_again
+from backend.results.export import to_result
+
+LOG_LINES_AT_ONCE = 1000
+JOBS = Job.objects.select_related("testbed__router__model", "owner")
+
+
+@members_only
+@require_safe
+def job_list(request: MemberRequest) -> HttpResponse:
+    return render(request, "jobs/job_list.html", {"page": page_of(request, JOBS.all())})
+
+
+@members_only
+@require_safe
+def job_detail(request: MemberRequest, pk: int) -> HttpResponse:
+    job = get_object_or_404(JOBS, pk=pk)
+    lines = list(job.log.order_by("-id")[:LOG_LINES_AT_ONCE])[::-1]
+    context = _job_context(request, job) | {
+        "lines": lines,
+        "log_is_cut": len(lines) == LOG_LINES_AT_ONCE,
+        "last_line": lines[-1].pk if lines else 0,
+        "is_changing": job.is_open,
+    }
+    return render(request, "jobs/job_detail.html", context)
+
+
+@members_only
+@require_safe
+def job_live(request: MemberRequest, pk: int) -> HttpResponse:
+    """What has changed since the page last asked."""
+    # The job is read first: had it ended by then, the figures and lines read after it are complete.
+    job = get_object_or_404(JOBS, pk=pk)
+    try:
+        after = int(request.GET.get("after", "0"))
+    except ValueError:
+        after = 0
+    lines = list(job.log.filter(pk__gt=after)[:LOG_LINES_AT_ONCE])
+    context = _job_context(request, job) | {
+        "lines": lines,
+        "last_line": lines[-1].pk if lines else after,
+        "is_changing": job.is_open or len(lines) == LOG_LINES_AT_ONCE,
+    }
+    return render(request, "jobs/job_live.html", context)
+
+
+@members_only
+@require_POST
+def job_cancel(request: MemberRequest, pk: int) -> HttpResponse:
+    job = get_object_or_404(Job, pk=pk)
+    if not may_cancel(job, request.user):
+        raise PermissionDenied("Only its owner or an operator may cancel a job.")
+    with refusal_as_message(request):
+        cancel_job(job)
+    return redirect("job", pk)
+
+
+@members_only
+@require_POST
+def job_again(request: MemberRequest, pk: int) -> HttpResponse:
+    with refusal_as_message(request):
+        return redirect("job", run_again(get_object_or_404(Job, pk=pk), request.user).pk)
+    return redirect("job", pk)
+
+
+@members_only
+@require_safe
+def job_report(request: MemberRequest, pk: int) -> HttpResponse:
+    job = get_object_or_404(Job, pk=pk)
+    links = job.job_results.select_related("result__model", "result__firmware").prefetch_related(
+        "result__trials"
+    )
+    report = Report(
+        created_at=timezone.now(), plan=job.bench_plan(), results=[to_result(link.result) for link in links]
+    )
+    return HttpResponse(
+        report.model_dump_json(indent=2),
+        content_type="application/json",
+        headers={"Content-Disposition": f'attachment; filename="tunnelbench-job-{job.pk}.json"'},
+    )
+
+
+@members_only
+@require_safe
+def job_log(request: MemberRequest, pk: int) -> StreamingHttpResponse:
+    lines = get_object_or_404(Job, pk=pk).log.iterator()
+    return StreamingHttpResponse(_as_text(lines), content_type="text/plain; charset=utf-8")
+
+
+def _as_text(lines: Iterator[LogLine]) -> Iterator[str]:
+    for line in lines:
+        mark = {"command": "$ ", "error": "error: "}.get(line.kind, "")
+        output = "".join(f"    {each}\n" for each in line.output.splitlines())
+        yield f"{line.at:%H:%M:%S} {line.place:6} {mark}{line.text}\n{output}"
+
+
+def _job_context(request: MemberRequest, job: Job) -> dict[str, Any]:
+    plan, figures = job.bench_plan(), job_figures(job)
+    context = {
+        "job": job,
+        "plan": plan,
+        "figures": Fragment.render(request, "jobs/job_figures.html", figures),
+        "has_chart": any(case.traffic.kind == "tcp" for case in plan.cases),
+        "has_results": figures["has_results"],
+        "outcomes": figures["outcomes"],
+        # The buttons hold a CSRF token that differs each time, so their text cannot tell a change.
+        "actions_digest": f"{job.is_open:d}{job.cancel_requested:d}{figures['has_results']:d}",
+        "may_cancel": may_cancel(job, request.user),
+        "trial_total": job.case_count * plan.repeats,
+        "trials_done": 0,
+    }
+    if job.state == Job.State.RUNNING and job.current_case:
+        context["case"] = plan.cases[job.current_case - 1]
+        context["trials_done"] = (job.current_case - 1) * plan.repeats + (job.current_trial or 1) - 1
+    if job.expected_end_at:
+        context["left_s"] = max((job.expected_end_at - timezone.now()).total_seconds(), 0)
+    if job.started_at and job.ended_at:
+        context["took_s"] = (job.ended_at - job.started_at).total_seconds()
+    return context

@@ -1,0 +1,94 @@
+from typing import Any, get_args
+
+from django import forms
+from django.db.models import QuerySet
+
+from backend.bench.plans import Direction, TrafficKind, tunnel_label
+from backend.bench.reports import Status
+from backend.bench.tunnels import tunnels
+from backend.config.pages import ScaledField
+from backend.inventory.models import Firmware, HardwareModel
+from backend.results.models import Result
+
+ANY = {"": "Any"}
+MAX_NAME_LENGTH = 200
+
+
+def _tunnel_choices() -> dict[str, str]:
+    """Stored results may be of tunnels that this installation cannot run."""
+    stored = Result.objects.order_by("tunnel").values_list("tunnel", flat=True).distinct()
+    return ANY | {name: tunnel_label(name, {}) for name in [*tunnels(), *stored]}
+
+
+class ResultFilter(forms.Form):
+    """Each field has the name of the result's field that it filters."""
+
+    tunnel = forms.ChoiceField(required=False, choices=lambda: _tunnel_choices().items())
+    model = forms.ModelChoiceField(HardwareModel.objects.all(), required=False, empty_label="Any")
+    firmware = forms.ModelChoiceField(Firmware.objects.all(), required=False, empty_label="Any")
+    traffic = forms.ChoiceField(
+        required=False,
+        choices=ANY | {kind: "Ping" if kind == "ping" else kind.upper() for kind in get_args(TrafficKind)},
+    )
+    direction = forms.ChoiceField(
+        required=False, choices=ANY | {each: each.capitalize() for each in get_args(Direction)}
+    )
+    virtual = forms.TypedChoiceField(
+        label="Router",
+        required=False,
+        choices=ANY | {"false": "Hardware", "true": "Virtual"},
+        coerce=lambda text: text == "true",
+    )
+    status = forms.ChoiceField(
+        required=False,
+        choices=ANY | {each: "OK" if each == "ok" else each.capitalize() for each in get_args(Status)},
+    )
+
+    def narrow(self, results: QuerySet[Result]) -> QuerySet[Result]:
+        if not self.is_valid():
+            return results.none()
+        return results.filter(
+            **{name: value for name, value in self.cleaned_data.items() if value not in ("", None)}
+        )
+
+
+class NamesField(forms.CharField):
+    """A list of names, one on each line."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(required=False, max_length=5000, widget=forms.Textarea({"rows": 3}), **kwargs)
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str]:
+        names = [line.strip() for line in super().clean(value).splitlines()]
+        if any(len(name) > MAX_NAME_LENGTH for name in names):
+            raise forms.ValidationError(
+                f"Put one name on each line, of at most {MAX_NAME_LENGTH} characters."
+            )
+        return list(dict.fromkeys(filter(None, names)))
+
+
+class HardwareModelForm(forms.ModelForm[HardwareModel]):
+    """Leaves out what identifies a model: after a change to that, the next probe would add it afresh."""
+
+    cores = forms.IntegerField(required=False, min_value=1, max_value=10**4)
+    clock_mhz = forms.IntegerField(label="Clock (MHz)", required=False, min_value=1, max_value=10**5)
+    ram_bytes = ScaledField(label="RAM (MiB)", unit_size=2**20)
+    port_speed_bps = ScaledField(label="Port speed (Mbit/s)", unit_size=10**6)
+    aliases = NamesField(help_text="Other names that it is sold under, one on each line.")
+    board_names = NamesField(help_text="As OpenWrt reports them, one on each line.")
+
+    class Meta:
+        model = HardwareModel
+        fields = [
+            "cpu",
+            "architecture",
+            "cores",
+            "clock_mhz",
+            "ram_bytes",
+            "port_speed_bps",
+            "aliases",
+            "board_names",
+        ]
