@@ -35,9 +35,10 @@ def require_storage_urls() -> None:
 def command(role: str, *, bind: str) -> list[str]:
     commands = {
         "web": _web(bind),
-        "jobs": _worker("jobs", processes=4),
-        "upkeep": _worker("upkeep", processes=2),
-        "beat": [*CELERY, "beat", "--loglevel=INFO", f"--schedule={paths.home() / 'beat-schedule'}"],
+        "jobs": _worker("jobs", processes=4, log_level="INFO"),
+        # At INFO these two would log every sweep, which is megabytes a day.
+        "upkeep": _worker("upkeep", processes=2, log_level="WARNING"),
+        "beat": [*CELERY, "beat", "--loglevel=WARNING", f"--schedule={paths.home() / 'beat-schedule'}"],
     }
     return python_module(*commands[role])
 
@@ -55,7 +56,7 @@ def _web(bind: str) -> list[str]:
     ]
 
 
-def _worker(queue: str, *, processes: int) -> list[str]:
+def _worker(queue: str, *, processes: int, log_level: str) -> list[str]:
     return [
         *CELERY,
         "worker",
@@ -63,7 +64,7 @@ def _worker(queue: str, *, processes: int) -> list[str]:
         f"--hostname={queue}@%h",
         f"--concurrency={processes}",
         "--pool=prefork",
-        "--loglevel=INFO",
+        f"--loglevel={log_level}",
         # Workers need nothing from each other, and this chatter can leave one deaf after Redis restarts.
         "--without-gossip",
         "--without-heartbeat",

@@ -36,9 +36,8 @@ def password_works(tunnelbench, password):
 
 
 def wait_for_workers(site):
-    for name in ("jobs", "upkeep"):
-        log = site.home / "logs" / f"{name}.log"
-        wait_for(lambda log=log: " ready." in log.read_text(), f"the {name} worker")
+    wait_for(lambda: " ready." in (site.home / "logs" / "jobs.log").read_text(), "the jobs worker")
+    wait_for(lambda: len(site.pids("upkeep")) > 1, "the upkeep worker's pool")
 
 
 def processes_of(home):
@@ -109,6 +108,7 @@ class TestRunningSite:
 
     @pytest.mark.parametrize("name", ["web", "jobs", "redis", "postgres"])
     def test_a_killed_child_is_replaced(self, site, name):
+        wait_for_workers(site)
         old_pid, old_family = site.pid(name), site.processes(name)
         os.kill(old_pid, signal.SIGKILL)
         wait_for(lambda: site.pid(name) != old_pid, f"a new {name}")
