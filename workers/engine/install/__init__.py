@@ -1,0 +1,120 @@
+"""Installs the packages that tunnels need. Unlike everything else that the engine does, this is not undone."""
+
+import re
+from contextlib import AsyncExitStack
+
+import asyncssh
+
+from backend.bench.errors import UserError
+from backend.bench.facts import Facts, PackageManager
+from backend.bench.needs import packages_for
+from backend.bench.testbeds import Access
+from backend.bench.tunnels import all_needs
+from workers.engine import shell
+from workers.engine.install.apk import Apk
+from workers.engine.install.apt import Apt
+from workers.engine.install.forwarding import relayed
+from workers.engine.install.jobs import Jobs
+from workers.engine.install.manager import Manager, Package, last_words
+from workers.engine.install.opkg import Opkg
+from workers.engine.lease import Holder, held_alone
+from workers.engine.observer import Observer
+
+INSTALL_TIMEOUT_S = 30 * 60
+_MANAGERS: dict[PackageManager, type[Manager]] = {"opkg": Opkg, "apk": Apk, "apt": Apt}
+
+
+async def install_packages(
+    access: Access,
+    key: asyncssh.SSHKey,
+    observer: Observer,
+    holder: Holder,
+    *,
+    packages: list[str],
+    relay_feeds: list[str],
+) -> None:
+    """With no `relay_feeds`, the device downloads by itself. A cancellation waits for the package manager."""
+    async with held_alone(access, key, observer, holder) as device, AsyncExitStack() as stack:
+        name, facts = device.connection.name, device.facts
+        manager_type = _choose_manager(name, facts)
+        _check_packages(name, facts, packages)
+        relay = None
+        if relay_feeds:
+            _check_relay(name, facts, access, relay_feeds)
+            relay = await stack.enter_async_context(relayed(device, relay_feeds))
+        manager = manager_type(Jobs(device, relay))
+        asked = list(dict.fromkeys(packages))
+        plan = await manager.plan(asked)
+        if plan:
+            await _install(manager, asked, plan)
+        else:
+            manager.jobs.note(f"{name} already has {', '.join(asked)}. Nothing was changed.")
+
+
+def _choose_manager(name: str, facts: Facts) -> type[Manager]:
+    if not facts.package_manager:
+        raise UserError(
+            f"{name} has none of opkg, apk and apt. Install what it lacks by hand, or flash an image that has it."
+        )
+    return _MANAGERS[facts.package_manager]
+
+
+def _check_packages(name: str, facts: Facts, packages: list[str]) -> None:
+    allowed = packages_for(all_needs(), facts)
+    if not allowed:
+        raise UserError(
+            f"No package names are known for {facts.firmware.distribution}, which {name} runs. "
+            "Install what it lacks by hand."
+        )
+    if not packages:
+        raise UserError(f"No package was chosen. Choose from: {', '.join(allowed)}.")
+    if others := [package for package in packages if package not in allowed]:
+        raise UserError(
+            f"No benchmark needs {', '.join(others)[:200]} on {name}. Choose from: {', '.join(allowed)}."
+        )
+
+
+def _check_relay(name: str, facts: Facts, access: Access, feeds: list[str]) -> None:
+    if facts.package_manager == "apt":
+        raise UserError(
+            f"Feeds are relayed only for opkg and apk. {name} uses apt, so it needs its own access to its "
+            "mirror. Give it that, and install with no feed ticked."
+        )
+    if access.namespace:
+        raise UserError(
+            f"{name} is a network namespace, which a forwarded port does not reach. Install on its host instead."
+        )
+    if others := [feed for feed in feeds if feed not in facts.feeds]:
+        raise UserError(
+            f"{others[0][:200]} is not among the feeds of {name}. Probe it again, and tick feeds that it has now."
+        )
+
+
+async def _install(manager: Manager, asked: list[str], plan: list[Package]) -> None:
+    jobs = manager.jobs
+    listed = ", ".join(f"{package.name} {package.version}" for package in plan)
+    jobs.note(f"Installing {listed}.")
+    install = shell.line(manager.install_command(asked))
+    script = (
+        shell.assign(packages=" ".join(package.name for package in plan))
+        + shell.script(manager.services_script)
+        + f"install_without_services {install}"
+    )
+    output = await jobs.run(script, shown=install, timeout_s=INSTALL_TIMEOUT_S)
+    services = re.findall(r"^@@service (off|stuck) (\S+)$", output.stdout, re.M)
+    if off := [service for state, service in services if state == "off"]:
+        jobs.note(f"Left stopped and disabled: {', '.join(off)}.")
+    faults = []
+    if output.status:
+        faults.append(
+            f"The install on {jobs.name} failed: {last_words(output)}\nSome packages may have been installed. "
+            "Put the cause right, and install again."
+        )
+    if stuck := [service for state, service in services if state == "stuck"]:
+        faults.append(
+            f"The install brought services that could not be stopped and disabled: {', '.join(stuck)}. "
+            f"Do that by hand on {jobs.name}, as they may listen on its ports."
+        )
+    if faults:
+        raise UserError("\n".join(faults))
+    jobs.note(f"Installed {listed}.")

@@ -1,0 +1,85 @@
+"""apk-tools 3, as OpenWrt has it from 25.12."""
+
+import json
+import re
+
+from backend.bench.steps import Command
+from workers.engine import shell
+from workers.engine.install.manager import NAME, Package, read_size
+from workers.engine.install.openwrt import OpenWrtManager
+from workers.engine.install.space import TMP, require_room
+from workers.engine.ssh import Output
+
+_CHANGE = re.compile(r"^\( *\d+/\d+\) (.*)$", re.M)
+_ADDITION = re.compile(rf"Installing ({NAME})(?:@\S+)? \((\S+)\)")
+
+
+class Apk(OpenWrtManager):
+    async def plan(self, asked: list[str]) -> list[Package]:
+        await self._configure()
+        await self.require_room_for_indexes()
+        updated = await self._run("update")
+        # Unless forced, apk adds nothing while any one feed is missing.
+        if updated.status:
+            raise self.download_failed(updated)
+        versions = await self._rehearse(asked)
+        if not versions:
+            return []
+        plan = await self._measure(versions)
+        await self.require_flash(plan)
+        await require_room(self.jobs, TMP, sum(package.download_bytes for package in plan), "the downloads")
+        return plan
+
+    def install_command(self, asked: list[str]) -> Command:
+        # Otherwise apk unpacks straight from the network, and a drop leaves half a package.
+        return self._apk("add", "--cache-predownload", *asked)
+
+    def _apk(self, *arguments: str) -> Command:
+        folder = self.jobs.folder
+        feeds = ("--repositories-file", f"{folder}/repositories") if self.jobs.relay else ()
+        return ("apk", *feeds, "--cache-dir", f"{folder}/cache", *arguments)
+
+    async def _run(self, *arguments: str) -> Output:
+        return await self.jobs.run(shell.line(self._apk(*arguments)), shown=shell.line(("apk", *arguments)))
+
+    async def _configure(self) -> None:
+        script = "mkdir -p install/cache"
+        if relay := self.jobs.relay:
+            feeds = "".join(f"{relay.address_of(feed)}\n" for feed in relay.feeds)
+            script += f" && {shell.write('install/repositories', feeds)}"
+        await self.jobs.device.require(script, shown="prepare a temporary cache for apk")
+
+    async def _rehearse(self, asked: list[str]) -> dict[str, str]:
+        output = await self._run("add", "--simulate", *asked)
+        changes = _CHANGE.findall(output.text)
+        unknown = re.findall(rf"({NAME}) \(no such package\)", output.text)
+        if "kernel" in unknown or re.search(r"breaks: \S+\[kernel=|ing kernel \(", output.text):
+            raise self.wrong_kernel()
+        if unknown:
+            raise self.unknown(unknown)
+        if output.status:
+            raise self.refused(output)
+        if others := [change for change in changes if not _ADDITION.match(change)]:
+            raise self.would_change(others)
+        return dict(_ADDITION.findall("\n".join(changes)))
+
+    async def _measure(self, versions: dict[str, str]) -> list[Package]:
+        fields = "name,installed-size,file-size"
+        exact = [f"{name}={version}" for name, version in versions.items()]
+        output = await self._run("query", "--format", "json", "--fields", fields, *exact)
+        try:
+            warnings = re.split(r"(?m)^\[", output.text)[0]
+            entries, _ = json.JSONDecoder().raw_decode(output.text, len(warnings))
+            by_name = {entry["name"]: entry for entry in entries}
+        except (ValueError, TypeError, KeyError, RecursionError):
+            raise self.refused(output) from None
+        plan = []
+        for name, version in versions.items():
+            entry = by_name.get(name, {})
+            download_bytes = read_size(entry.get("file-size"))
+            # apk leaves out a size of zero, which a package without files has.
+            installed_bytes = read_size(entry.get("installed-size", 0))
+            if download_bytes is None or installed_bytes is None:
+                raise self.no_size(name)
+            plan.append(Package(name, version, download_bytes, installed_bytes))
+        return plan
