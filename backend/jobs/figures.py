@@ -7,11 +7,12 @@ from typing import Any
 
 from django.template.defaultfilters import pluralize
 
+from backend.bench.comparison import Row
 from backend.bench.plans import Case, tunnel_label
 from backend.bench.tunnels import BASELINE
 from backend.bench.units import three_digits
 from backend.config.formatting import figure, interval
-from backend.jobs.comparison import Row, job_rows
+from backend.jobs.comparison import job_rows
 from backend.jobs.models import Job
 
 

@@ -8,12 +8,11 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts.access import MemberRequest, members_only
-from backend.bench.reports import Report
 from backend.config.pages import Fragment, page_of, refusal_as_message
+from backend.jobs.export import job_report
 from backend.jobs.figures import job_figures
 from backend.jobs.models import Job, LogLine
 from backend.jobs.queue import cancel_job, may_cancel, run_again
-from backend.results.export import to_result
 
 LOG_LINES_AT_ONCE = 1000
 JOBS = Job.objects.select_related("testbed__router__model", "owner")
@@ -79,16 +78,10 @@ def job_again(request: MemberRequest, pk: int) -> HttpResponse:
 
 @members_only
 @require_safe
-def job_report(request: MemberRequest, pk: int) -> HttpResponse:
+def job_download(request: MemberRequest, pk: int) -> HttpResponse:
     job = get_object_or_404(Job, pk=pk)
-    links = job.job_results.select_related("result__model", "result__firmware").prefetch_related(
-        "result__trials"
-    )
-    report = Report(
-        created_at=timezone.now(), plan=job.bench_plan(), results=[to_result(link.result) for link in links]
-    )
     return HttpResponse(
-        report.model_dump_json(indent=2),
+        job_report(job).model_dump_json(indent=2),
         content_type="application/json",
         headers={"Content-Disposition": f'attachment; filename="tunnelbench-job-{job.pk}.json"'},
     )

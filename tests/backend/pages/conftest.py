@@ -1,0 +1,36 @@
+import pytest
+from django.core.cache import cache
+from django.test import Client
+
+from tests.support.pages import make_lab
+
+
+@pytest.fixture(autouse=True)
+def _fresh_site(db, settings):
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    cache.clear()  # the counts of failed logins
+
+
+@pytest.fixture
+def lab():
+    return make_lab()
+
+
+@pytest.fixture
+def logged_in():
+    def client_of(user):
+        client = Client()
+        client.force_login(user)
+        return client
+
+    return client_of
+
+
+@pytest.fixture
+def member(lab, logged_in):
+    return logged_in(lab.member)
+
+
+@pytest.fixture
+def operator(lab, logged_in):
+    return logged_in(lab.operator)
