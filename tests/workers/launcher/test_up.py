@@ -61,66 +61,79 @@ def as_nobody(*command):
     return subprocess.run(command, user=NOBODY.pw_uid, group=NOBODY.pw_gid, extra_groups=[], cwd="/")
 
 
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    # Too long for a socket's path, and below a folder that PostgreSQL's user cannot enter.
+    private = tmp_path_factory.mktemp("private")
+    private.chmod(0o700)
+    home = private / ("a long name, with 'spaces' " * 5 + "end")
+    with running_site(home, env={"TUNNELBENCH_ALLOWED_HOSTS": "lab.example"}) as site:
+        yield site
+
+
 @pytest.mark.slow
-class TestRunningSite:
-    @pytest.fixture(scope="class")
-    @classmethod
-    def site(cls, tmp_path_factory):
-        # Too long for a socket's path, and below a folder that PostgreSQL's user cannot enter.
-        private = tmp_path_factory.mktemp("private")
-        private.chmod(0o700)
-        home = private / ("a long name, with 'spaces' " * 5 + "end")
-        with running_site(home, env={"TUNNELBENCH_ALLOWED_HOSTS": "lab.example"}) as site:
-            yield site
+def test_answers_as_soon_as_the_url_is_printed(site):
+    assert health(site) == 200
 
-    def test_answers_as_soon_as_the_url_is_printed(self, site):
-        assert health(site) == 200
 
-    def test_the_printed_password_is_the_operators(self, site):
-        assert password_works(site, site.password)
+@pytest.mark.slow
+def test_the_printed_password_is_the_operators(site):
+    assert password_works(site, site.password)
 
-    def test_the_password_is_in_no_log(self, site):
-        logs = list((site.home / "logs").iterdir())
-        assert logs
-        assert [log for log in logs if site.password in log.read_text()] == []
 
-    def test_the_users_folders_stay_private(self, site):
-        assert [folder.stat().st_mode & 0o777 for folder in (site.home, site.home.parent)] == [0o700, 0o700]
+@pytest.mark.slow
+def test_the_password_is_in_no_log(site):
+    logs = list((site.home / "logs").iterdir())
+    assert logs
+    assert [log for log in logs if site.password in log.read_text()] == []
 
-    def test_only_the_site_listens_on_tcp(self, site):
-        pids = {process.pid for process in site.processes()}
-        lines = subprocess.check_output(["ss", "-Htlnp"], text=True).splitlines()
-        ours = [line.split()[3] for line in lines if any(f"pid={pid}," in line for pid in pids)]
-        assert ours == [f"127.0.0.1:{site.port}"]
 
-    @needs_other_users
-    @pytest.mark.parametrize("name", ["postgres/.s.PGSQL.5432", "redis/socket"])
-    def test_other_users_cannot_reach_the_servers(self, site, name):
-        path = (site.home / "run" / "sockets").resolve() / name
-        assert path.is_socket()
-        assert as_nobody("test", "-e", path).returncode == 1
+@pytest.mark.slow
+def test_the_users_folders_stay_private(site):
+    assert [folder.stat().st_mode & 0o777 for folder in (site.home, site.home.parent)] == [0o700, 0o700]
 
-    def test_a_second_up_is_refused_and_harms_nothing(self, site):
-        second = site.run("up", "--no-lab", "--port=0")
-        assert second.returncode == 1
-        assert f"in use by `tunnelbench up` (process {site.launcher.pid})" in second.stderr
-        assert health(site) == 200
 
-    @pytest.mark.parametrize("name", ["web", "jobs", "redis", "postgres"])
-    def test_a_killed_child_is_replaced(self, site, name):
-        wait_for_workers(site)
-        old_pid, old_family = site.pid(name), site.processes(name)
-        os.kill(old_pid, signal.SIGKILL)
-        wait_for(lambda: site.pid(name) != old_pid, f"a new {name}")
+@pytest.mark.slow
+def test_only_the_site_listens_on_tcp(site):
+    pids = {process.pid for process in site.processes()}
+    lines = subprocess.check_output(["ss", "-Htlnp"], text=True).splitlines()
+    ours = [line.split()[3] for line in lines if any(f"pid={pid}," in line for pid in pids)]
+    assert ours == [f"127.0.0.1:{site.port}"]
 
-        def is_healthy():
-            try:
-                return health(site) == 200
-            except OSError:
-                return False
 
-        wait_for(is_healthy, "the site")
-        assert still_running(old_family) == []
+@needs_other_users
+@pytest.mark.parametrize("name", ["postgres/.s.PGSQL.5432", "redis/socket"])
+@pytest.mark.slow
+def test_other_users_cannot_reach_the_servers(site, name):
+    path = (site.home / "run" / "sockets").resolve() / name
+    assert path.is_socket()
+    assert as_nobody("test", "-e", path).returncode == 1
+
+
+@pytest.mark.slow
+def test_a_second_up_is_refused_and_harms_nothing(site):
+    second = site.run("up", "--no-lab", "--port=0")
+    assert second.returncode == 1
+    assert f"in use by `tunnelbench up` (process {site.launcher.pid})" in second.stderr
+    assert health(site) == 200
+
+
+@pytest.mark.parametrize("name", ["web", "jobs", "redis", "postgres"])
+@pytest.mark.slow
+def test_a_killed_child_is_replaced(site, name):
+    wait_for_workers(site)
+    old_pid, old_family = site.pid(name), site.processes(name)
+    os.kill(old_pid, signal.SIGKILL)
+    wait_for(lambda: site.pid(name) != old_pid, f"a new {name}")
+
+    def is_healthy():
+        try:
+            return health(site) == 200
+        except OSError:
+            return False
+
+    wait_for(is_healthy, "the site")
+    assert still_running(old_family) == []
 
 
 @pytest.mark.slow
