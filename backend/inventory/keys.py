@@ -31,11 +31,13 @@ def lab_private_key() -> "asyncssh.SSHKey":
     import asyncssh  # slow to import, and pages need only the public half
 
     try:
-        return asyncssh.import_private_key(_cipher().decrypt(bytes(_current_key().encrypted_private_key)))
+        private = _cipher().decrypt(bytes(_current_key().encrypted_private_key))
     except InvalidToken:
         raise UserError(
             f"The lab's SSH key cannot be decrypted: the key that encrypted it is gone. {_CURE}"
         ) from None
+    # Fernet has shown that this is the key we made, and testing its primes would delay every job.
+    return asyncssh.import_private_key(private, unsafe_skip_rsa_key_validation=True)
 
 
 def _current_key() -> LabKey:
