@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, Generic, Literal, TypeVar
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connections
+from django.db import InterfaceError, OperationalError, connections, transaction
 
 from backend.bench.errors import UserError
 from backend.bench.facts import Facts
@@ -79,7 +79,7 @@ class Attempt(Observer, Generic[WorkT]):
         """Run `work`, then call `end` with the locked row. Raises ClaimLost if it is too late for that."""
 
         def finish(outcome: Outcome, entries: list[LogEntry]) -> None:
-            with self.claim.fenced():
+            with transaction.atomic():
                 recording.save_log(self.claim, entries)
                 with self.claim.fenced() as row:
                     end(row, outcome)

@@ -17,8 +17,8 @@ from backend.jobs.claims import Claim
 from backend.jobs.endings import end_errand
 from workers.engine.check import check_testbed
 from workers.engine.lease import clean
+from workers.engine.login import scan_host_key
 from workers.engine.probe import probe_access
-from workers.engine.ssh import scan_host_key
 from workers.tasks.attempt import Attempt, Outcome
 from workers.tasks.log_buffer import LogBuffer
 

@@ -1,0 +1,62 @@
+import pytest
+
+from backend.results.filters import FILTERS
+from tests.support.records import make_result, store
+
+pytestmark = pytest.mark.django_db
+URL = "/api/v1/results"
+AWKWARD = ["", "null", "-1", "1e999", "nan", "5e-324", "9" * 30, "9" * 5000, "%'\\é", "true", "4"]
+AWKWARD += ["0001-01-01T00:00:00+23:59", "2026-01-01T00:00:00+23:59"]
+
+
+def test_filters_combine(client):
+    wanted = make_result(virtual=True, tunnel="gre")
+    store(wanted, make_result(virtual=True), make_result(tunnel="gre"))
+    store(make_result(virtual=True, tunnel="gre"), origin="published")
+    [item] = client.get(f"{URL}?virtual=true&tunnel=gre&origin=lab").json()["items"]
+    assert (item["id"], item["credit"], item["licence"]) == (str(wanted.id), "A lab", "CC0-1.0")
+
+
+def test_a_result_is_found_by_each_value_that_it_shows(client):
+    store(make_result())
+    [item] = client.get(URL).json()["items"]
+    for name in FILTERS:
+        group, _, field = name.rpartition(".")
+        value = (item[group] if group else item)[field]
+        if value is not None:
+            assert client.get(URL, {name: value}).json()["count"] == 1, name
+
+
+def test_pages_cover_the_list_once(client):
+    store(*(make_result() for _ in range(5)))
+    pages = [client.get(URL, {"limit": 2, "offset": offset}).json() for offset in (0, 2, 4)]
+    assert len({item["id"] for page in pages for item in page["items"]}) == pages[0]["count"] == 5
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("tunel=gre", "Did you mean 'tunnel'"),
+        ("submitter__password=x", "no filter"),
+        ("%00=1", "no filter"),
+        ("tunnel=a%00", "NUL"),
+        ("tunnel=gre&tunnel=ipip", "more than once"),
+        ("virtual=maybe", "virtual: should be a valid boolean"),
+        ("status=good", "'ok', 'partial'"),
+        (f"streams={10**30}", "streams: should be less than"),
+        ("throughput_bps=inf", "finite"),
+        (f"offset={10**30}", "offset: "),
+        ("limit=0", "limit: "),
+    ],
+)
+def test_a_bad_filter_is_explained(client, query, cause):
+    response = client.get(f"{URL}?{query}")
+    assert response.status_code == 422
+    assert cause in response.json()["detail"]
+
+
+def test_no_value_breaks_a_filter(client):
+    store(make_result())
+    for name in FILTERS:
+        for value in AWKWARD:
+            assert client.get(URL, {name: value}).status_code in (200, 422), (name, value)

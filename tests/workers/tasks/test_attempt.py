@@ -1,0 +1,30 @@
+from backend.inventory.models import Device
+from backend.jobs.claims import claim_next
+from backend.jobs.queue import queue_job
+from tests.support.records import make_plan, make_testbed
+from workers.tasks.attempt import UNEXPECTED
+from workers.tasks.dispatch import run_next
+from workers.tasks.jobs import JobAttempt
+from workers.tasks.log_buffer import LogBuffer
+
+
+def test_an_unexpected_error_fails_the_job_plainly_and_has_its_devices_cleaned(transactional_db, caplog):
+    async def broken():
+        raise KeyError("an inner detail")
+
+    job = queue_job(make_testbed(), make_plan(), None)
+    attempt = JobAttempt(claim_next(), job.testbed.places, LogBuffer())
+    attempt.run(broken, attempt.end)
+    job.refresh_from_db()
+    assert (job.state, job.message) == ("failed", UNEXPECTED)
+    assert "KeyError: 'an inner detail'" in caplog.text
+    assert Device.objects.filter(state="dirty", errands__kind="clean").count() == 3
+
+
+def test_a_device_retired_while_the_job_waited_is_not_touched(transactional_db):
+    job = queue_job(make_testbed(), make_plan(), None)
+    Device.objects.filter(pk=job.testbed.router_id).update(state="retired")
+    run_next()
+    job.refresh_from_db()
+    assert job.state == "failed"
+    assert "is retired" in job.message

@@ -1,0 +1,169 @@
+import signal
+from pathlib import Path
+
+import pytest
+import redis
+from django.conf import settings
+from django.db import connection
+
+from backend.inventory.errands import start_errand
+from backend.inventory.models import Device, Errand
+from backend.jobs.export import job_report
+from backend.jobs.models import Job, Lease
+from backend.jobs.queue import cancel_job, queue_job
+from tests.support.engine import short_plan
+from tests.support.services import wait_for
+from workers.launcher.processes import read_status
+
+pytestmark = pytest.mark.slow
+
+
+def ended(work):
+    def has_ended():
+        work.refresh_from_db()
+        return not work.is_open
+
+    wait_for(has_ended, f"{work} to end")
+    return work
+
+
+def trials(job):
+    return [trial for result in job_report(job).results for trial in result.trials]
+
+
+def job_in_mid_trial(testbed, hosts):
+    """A job with one trial saved, and traffic flowing for the second of three."""
+    job = queue_job(testbed, short_plan(tunnels="openvpn", repeats=3, duration_s=3), None)
+    second = Job.objects.filter(pk=job.pk, current_trial=2).exclude(expected_end_at=None)
+    wait_for(second.exists, "the second trial")
+    wait_for(lambda: hosts.client.run("pgrep iperf3 || true"), "traffic")
+    return job
+
+
+def assert_resumed(job, saved):
+    assert ended(job).state == "finished", job.message
+    assert [(trial.number, trial.status) for trial in trials(job)] == [(1, "ok"), (2, "ok"), (3, "ok")]
+    assert trials(job)[: len(saved)] == saved != []
+
+
+def test_a_job_finishes_although_one_case_cannot_run(celery, testbed, hosts):
+    hosts.router.hide("openvpn")
+    celery.start("jobs")
+    job = ended(queue_job(testbed, short_plan(tunnels=["openvpn", "none"], repeats=2), None))
+    assert (job.state, job.message) == ("finished", "")
+    unsupported, measured = (link.result for link in job.job_results.all())
+    assert (unsupported.status, measured.status, measured.trials.count()) == ("unsupported", "ok", 2)
+    assert (measured.origin, measured.credit, measured.licence) == ("lab", settings.LAB_NAME, "CC0-1.0")
+    assert job.log.filter(kind="command", text__contains="iperf3").exists()
+    assert not Device.objects.filter(probed_at=None).exists()
+    assert not Lease.objects.filter(released_at=None).exists()
+
+    without_figures = ended(queue_job(testbed, short_plan(tunnels="openvpn"), None))
+    assert without_figures.state == "failed"
+    assert unsupported.message in without_figures.message
+
+
+def test_a_changed_host_key_fails_the_job_and_a_rescan_finds_the_new_one(celery, testbed, hosts):
+    Device.objects.filter(name="router").update(host_key=hosts.client.host_key)
+    celery.start("jobs")
+    job = ended(queue_job(testbed, short_plan(), None))
+    assert job.state == "failed"
+    assert "host key of the router (router) has changed" in job.message
+    scan = ended(start_errand("scan", device=testbed.router, request={"rescan": True}))
+    assert scan.answer == {"hop": "device", "host_key": hosts.router.host_key}
+
+
+def test_a_cancelled_job_keeps_its_finished_trials(celery, testbed, hosts):
+    celery.start("jobs")
+    job = job_in_mid_trial(testbed, hosts)
+    cancel_job(job)
+    assert ended(job).state == "cancelled"
+    assert [result.status for result in job_report(job).results] == ["partial"]
+    assert not Device.objects.exclude(state="ready").exists()
+
+
+def test_sigterm_hands_the_job_back_for_the_next_worker(celery, testbed, hosts):
+    before = hosts.state()
+    celery.start("jobs")
+    job = job_in_mid_trial(testbed, hosts)
+    assert celery.stop("jobs") == 0
+    job.refresh_from_db()
+    assert (job.state, job.lost_attempts, hosts.state()) == ("queued", 0, before)
+    saved = trials(job)
+    celery.start("jobs", "upkeep", "beat")
+    assert_resumed(job, saved)
+
+
+def test_a_killed_workers_job_is_swept_up_cleaned_and_resumed(celery, testbed, hosts):
+    celery.start("jobs", "upkeep", "beat")
+    job = job_in_mid_trial(testbed, hosts)
+    pid = celery.processes["jobs"].pid
+    pool = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    celery.stop("jobs", signal.SIGKILL)
+    wait_for(lambda: not any(read_status(int(child)) for child in pool), "the pool to end")
+    saved = trials(job)
+    celery.start("jobs")
+    assert_resumed(job, saved)
+    assert job.lost_attempts == 1
+    assert list(Errand.objects.values_list("kind", "state")) == [("clean", "finished")] * 3
+
+
+def test_a_job_outlasts_the_loss_of_its_database_connections(celery, testbed, hosts):
+    celery.start("jobs")
+    job = job_in_mid_trial(testbed, hosts)
+    saved = trials(job)
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+            "WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        )
+    assert_resumed(job, saved)
+    assert job.attempt == 1
+
+
+def test_a_worker_whose_claim_was_taken_stops_and_writes_nothing(celery, testbed, hosts):
+    celery.start("jobs")
+    job = job_in_mid_trial(testbed, hosts)
+    Job.objects.update(attempt=2)
+    saved = trials(job)
+    wait_for(lambda: not hosts.router.run("pgrep openvpn || true"), "the tunnel to be taken down")
+    celery.stop("jobs")
+    assert (Job.objects.get().state, trials(job)) == ("running", saved)
+
+
+def test_a_queued_job_runs_after_redis_is_wiped(celery, testbed, redis_url):
+    job = queue_job(testbed, short_plan(), None)
+    with redis.from_url(redis_url.replace("redis+socket", "unix")) as broker:
+        assert broker.llen("jobs")
+        broker.flushall()
+    celery.start("jobs", "upkeep", "beat")
+    assert ended(job).state == "finished"
+
+
+def test_a_device_is_scanned_probed_and_checked(celery, testbed, hosts):
+    router = Device.objects.filter(name="router")
+    router.update(state="new", host_key="")
+    celery.start("jobs")
+    scan = ended(start_errand("scan", device=testbed.router))
+    assert scan.answer == {"hop": "device", "host_key": hosts.router.host_key}
+    router.update(host_key=scan.answer["host_key"])
+    assert ended(start_errand("probe", device=testbed.router)).state == "finished"
+    assert (router.get().state, router.get().model.virtual) == ("ready", True)
+    check = ended(start_errand("check", testbed=testbed))
+    assert {"ok"} <= {finding["outcome"] for finding in check.answer["findings"]} <= {"ok", "warning"}
+
+    router.update(jump_address=hosts.client.address, jump_host_key=hosts.server.host_key)
+    rescan = ended(start_errand("scan", device=testbed.router, request={"rescan": True}))
+    assert rescan.answer == {"hop": "jump", "host_key": hosts.client.host_key}
+
+
+def test_an_unreachable_device_stays_dirty_until_it_answers(celery, testbed):
+    router = Device.objects.filter(name="router")
+    router.update(state="dirty", port=23)
+    celery.start("jobs", "upkeep", "beat")
+    job = queue_job(testbed, short_plan(), None)
+    wait_for(Errand.objects.filter(message__contains="Cannot reach").exists, "the clean to fail")
+    assert "router to be cleaned" in Job.objects.get().message
+    router.update(port=22)
+    assert ended(job).state == "finished"
+    assert Errand.objects.get().state == "finished"
