@@ -16,6 +16,7 @@ from backend.jobs import recording
 from backend.jobs.claims import Claim
 from backend.jobs.endings import end_errand
 from workers.engine.check import check_testbed
+from workers.engine.install import install_packages
 from workers.engine.lease import clean
 from workers.engine.login import scan_host_key
 from workers.engine.probe import probe_access
@@ -81,8 +82,6 @@ class ErrandAttempt(Attempt[Errand]):
             raise UserError(self.dirty[device.pk])
 
     async def _install(self, device: Device, key: SSHKey) -> None:
-        from workers.engine.install import install_packages
-
         request = validate(InstallRequest, self.claim.work.request, "The request")
         holder = await self.store(self.holder)
         await install_packages(
