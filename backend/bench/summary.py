@@ -7,9 +7,9 @@ from backend.bench.reports import Caveat, Result, Status, Trial
 from backend.bench.statistics import estimate
 from backend.bench.units import format_rate
 
-# Ethernet, IP and TCP with timestamps.
-TCP_HEADER_BYTES = 14 + 20 + 32
-# Preamble, checksum and gap (24 bytes a frame) and a tunnel's own headers take the rest of a full link.
+# TCP with timestamps 32, IP 20, and Ethernet 38 with its preamble, checksum and gap.
+TCP_FRAMING_BYTES = 90
+# A tunnel's own headers take up to 8% more of a link that is full.
 LINK_FULL_SHARE = 0.9
 WIDE_INTERVAL_SHARE = 0.1
 
@@ -65,12 +65,13 @@ def _link_share(result: Result) -> float | None:
     speed_bps, payload_bytes = result.conditions.link_speed_bps, result.payload_bytes
     if not (speed_bps and result.throughput_bps):
         return None
-    framing = (payload_bytes + TCP_HEADER_BYTES) / payload_bytes if payload_bytes else 1
+    framing = (payload_bytes + TCP_FRAMING_BYTES) / payload_bytes if payload_bytes else 1
     return result.throughput_bps * framing / speed_bps
 
 
 def _fills_link(result: Result) -> bool:
-    return (_link_share(result) or 0) >= LINK_FULL_SHARE
+    # Well above 1, the stated speed is wrong and tells nothing.
+    return LINK_FULL_SHARE <= (_link_share(result) or 0) <= 1.25
 
 
 def _caveats(result: Result, good: int) -> list[Caveat]:

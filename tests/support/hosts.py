@@ -69,6 +69,7 @@ class Host:
             ip link set lo up
             ip address add {self.address}/30 dev eth2
             ip link set eth2 up
+            until ip link show eth2 | grep -q 'state UP'; do sleep 0.02; done
         """)
 
     def run(self, script: str) -> str:
@@ -152,22 +153,27 @@ class Hosts:
             Host(name, folder, cleanup) for name in ("client", "router", "server")
         )
         self.all = [self.client, self.router, self.server]
-        for host, port, address, own in (
-            (self.client, "br-lan", "198.18.1.1", "198.18.1.2"),
-            (self.server, "eth1", "198.18.2.1", "198.18.2.2"),
-        ):
-            _local(f"ip link add {port} netns {self.router.pid} type veth peer name eth0 netns {host.pid}")
-            self.router.run(f"ip address add {address}/24 dev {port}; ip link set {port} up")
-            host.run(f"ip address add {own}/24 dev eth0; ip link set eth0 up")
+        self.join(self.router, "br-lan", "198.18.1.1", self.client, "eth0", "198.18.1.2")
+        self.join(self.router, "eth1", "198.18.2.1", self.server, "eth0", "198.18.2.2")
         self.router.run("echo 1 >/proc/sys/net/ipv4/ip_forward")
-        self.router.run(
-            f"nft -f - <<'RULES'\n{(FIXTURES / 'lab/router-fw4/etc/lab/fw4.nft').read_text()}\nRULES"
-        )
+        self.load_firewall()
         self.router.run(f"mount --bind {shutil.which('busybox')} $(readlink -f /bin/sh)")
         if link_speed_bps:
             for host, port in ((self.router, "eth1"), (self.server, "eth0")):
                 burst = max(16_000, link_speed_bps // 400)
                 host.run(f"tc qdisc add dev {port} root tbf rate {link_speed_bps} burst {burst} latency 50ms")
+
+    def join(self, one: Host, port: str, address: str, other: Host, other_port: str, other_address: str):
+        _local(f"ip link add {port} netns {one.pid} type veth peer name {other_port} netns {other.pid}")
+        one.run(f"ip address add {address}/24 dev {port}; ip link set {port} up")
+        other.run(f"ip address add {other_address}/24 dev {other_port}; ip link set {other_port} up")
+        # The kernel reports a new link as up a moment after it is.
+        for host, name in ((one, port), (other, other_port)):
+            host.run(f"until ip link show {name} | grep -q 'state UP'; do sleep 0.02; done")
+
+    def load_firewall(self):
+        rules = (FIXTURES / "lab/router-fw4/etc/lab/fw4.nft").read_text()
+        self.router.run(f"nft -f - <<'RULES'\n{rules}\nRULES")
 
     @property
     def testbed(self) -> Testbed:
@@ -194,11 +200,6 @@ def running_hosts(tmp_path: Path, public_key: str, link_speed_bps: int | None = 
         for host in hosts.all:
             host.authorise(public_key)
             host.start_ssh("openssh" if host is hosts.server else "dropbear")
-        # The kernel reports a new link as up a moment after it is.
-        for host in hosts.all:
-            host.run(
-                "for try in $(seq 100); do ip link | grep -q 'NO-CARRIER\\|UP> .*DOWN' || break; sleep 0.05; done"
-            )
         yield hosts
 
 

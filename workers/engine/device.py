@@ -60,6 +60,7 @@ class Device:
         self._step_numbers = count(1)
         # All of one width, so that the shell sorts them.
         self._last_undo = 10**6
+        self._undo_numbers: dict[Command, int] = {}
 
     async def send(
         self, script: str, timeout_s: float, *, hold_s: int = 0, reconnect_s: float = RECONNECT_S
@@ -141,8 +142,10 @@ class Device:
 
     def undoing(self, undo: Command) -> str:
         """The script that puts an undo on file. Join the change to it with `&&`."""
-        self._last_undo += 1
-        return shell.write(f"undo.{self._last_undo}", shell.line(undo) + "\n")
+        if undo not in self._undo_numbers:
+            self._last_undo += 1
+            self._undo_numbers[undo] = self._last_undo
+        return shell.write(f"undo.{self._undo_numbers[undo]}", shell.line(undo) + "\n")
 
     async def watch_for(self, markers: list[str]) -> None:
         """Words that may not show among links, addresses, routes or firewall rules once the run is over."""
@@ -154,11 +157,11 @@ class Device:
 
     async def unwind(self, mark: int) -> None:
         """Undo the changes made since `mark`."""
-        if mark != self._last_undo:
-            listing = (
-                f'for each in undo.*; do [ "${{each#undo.}}" -gt {mark} ] && cat "$each"; done 2>/dev/null'
-            )
-            await self.require(f"{listing}\nunwind {mark}", shown="undo these changes, last first:")
+        undos = [undo for undo, number in self._undo_numbers.items() if number > mark]
+        if undos:
+            for undo in undos:
+                del self._undo_numbers[undo]
+            await self.require(f"unwind {mark}", shown="\n".join(map(shell.line, reversed(undos))))
 
     async def check_tmp(self) -> None:
         """A full /tmp shows as all kinds of other faults, so it is ruled out before any of those is believed."""

@@ -136,8 +136,7 @@ async def held_rig(
 
     async def give_back() -> None:
         await together(stack.aclose() for stack in stacks.values())
-        for connection in connections.values():
-            connection.close()
+        await together(connection.close() for connection in connections.values())
 
     try:
         # Every host key is checked before anything is changed anywhere.

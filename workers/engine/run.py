@@ -86,8 +86,8 @@ class _Run:
                 await self._measure_on_one_path(cases)
 
     def _check_same_router(self) -> None:
-        firmware = self.rig.facts["router"].firmware
-        if any(result.firmware != firmware for result in self.results.values()):
+        builds = [self.rig.facts["router"].firmware, *(result.firmware for result in self.results.values())]
+        if len({each.model_dump_json(exclude={"packages"}) for each in builds}) > 1:
             raise UserError(
                 "The router's firmware has changed since this job's first trials, and one result cannot span "
                 "two. Run the job again."

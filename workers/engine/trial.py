@@ -29,27 +29,29 @@ class Outcome:
 
 
 async def run_trial(rig: Rig, path: Path, plan: Plan, case: Case, number: int) -> Outcome:
-    """A trial that goes wrong is returned as failed. Only a fault that ends the run is raised."""
+    """A trial that goes wrong is returned as failed, and may leave its tools running until the path is undone.
+
+    Only a fault that ends the run is raised.
+    """
     started_at = datetime.now(UTC)
     tool = "ping" if case.traffic.kind == "ping" else "iperf3"
     run = verified = None
     try:
-        async with rig.changes_undone():
-            # Every device, or an idle one's timer would have to be put off in mid-trial.
-            hold_s = plan.traffic_s(case) + OVERRUN_S
-            before = await _look(rig, path, list(rig.devices), hold_s)
-            if case.traffic.kind == "ping":
-                run = await run_ping(rig, path, plan.duration_s)
-            else:
-                run = await run_tcp(rig, path, case.traffic, plan.duration_s, plan.warmup_s)
-            after = await _look(rig, path, list(_ENDS), check_firewall=True)
-            measurement = await _usable_measurement(rig, path, run, plan)
-            verified = _verify(path, case, plan, measurement, _carried(before, after))
-            if verified is False:
-                raise StepFailed(
-                    "The server's counters show that the traffic did not take the stated path, so its figure "
-                    "was thrown away. Look for another route between the test addresses."
-                )
+        # Every device, or an idle one's timer would have to be put off in mid-trial.
+        hold_s = plan.traffic_s(case) + OVERRUN_S
+        before = await _look(rig, path, list(rig.devices), hold_s)
+        if case.traffic.kind == "ping":
+            run = await run_ping(rig, path, plan.duration_s)
+        else:
+            run = await run_tcp(rig, path, case.traffic, plan.duration_s, plan.warmup_s)
+        after = await _look(rig, path, list(_ENDS), check_firewall=True)
+        measurement = await _usable_measurement(rig, path, run, plan)
+        verified = _verify(path, case, plan, measurement, _carried(before, after))
+        if verified is False:
+            raise StepFailed(
+                "The server's counters show that the traffic did not take the stated path, so its figure "
+                "was thrown away. Look for another route between the test addresses."
+            )
     except StepFailed as error:
         failed = Trial(
             number=number,

@@ -50,7 +50,7 @@ class OpenVpn(Tunnel[Options]):
             _check_version(end, options)
             settings = _connection(link, end, peer, options) + _data_channel(end, options)
             steps += [
-                Change(end.place, command("dd if=/dev/net/tun count=0"), module=TUN),
+                Change(end.place, ("sh", "-c", ": </dev/net/tun"), module=TUN),
                 File(end.place, "openvpn.conf", _config(settings, authority.issue(end.place))),
                 Daemon(end.place, "openvpn", command("openvpn --config openvpn.conf")),
                 Wait(end.place, command("ip link show dev {}", link.interface), "OpenVPN's interface"),

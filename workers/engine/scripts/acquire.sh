@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC2094
 # Takes the device for one run. Comes after library.sh, and after the engine's values for owner, sequence,
 # token, grace_s, needed_kib and library. The last line that it prints is the outcome.
 

@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2094
 # Runs on devices, in the run's folder, under stock OpenWrt's BusyBox: no timeout, setsid or nohup, and
 # perhaps no fractional sleep. Time is uptime, because a router's clock may jump by years in mid-run.
 #

@@ -1,0 +1,122 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backend.bench.documents import read_document
+from backend.bench.errors import UserError
+from backend.bench.plans import Plan
+from backend.config.presets import presets
+
+SWEEP = """\
+name: Café
+tunnels:
+  - none
+  - tunnel: openvpn
+    options:
+      transport: [udp, tcp]
+traffic: [tcp, ping]
+duration_s: 10
+"""
+
+
+def read(source):
+    return read_document(Plan, source, "The plan")
+
+
+def test_lists_are_swept_and_defaults_filled_in():
+    cases = read(SWEEP).cases
+
+    assert [str(case) for case in cases[3:7]] == [
+        "OpenVPN, TCP upload",
+        "OpenVPN, TCP download",
+        "OpenVPN, ping",
+        "OpenVPN (transport tcp), TCP upload",
+    ]
+    assert [case.number for case in cases] == list(range(1, 10))
+    assert cases[3].options["cipher"] == "aes-256-gcm"
+
+
+def test_a_case_listed_twice_runs_once():
+    plan = read(
+        "{name: a, tunnels: [openvpn, none, {tunnel: OpenVPN, options: {transport: UDP}}], traffic: [ping, ping]}"
+    )
+
+    assert [case.tunnel for case in plan.cases] == ["openvpn", "none"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        SWEEP.replace("\n", "\r\n").encode("utf-8-sig"),
+        SWEEP.encode("utf-16"),
+        SWEEP.encode("cp1252"),
+        SWEEP.replace("  ", "\u00a0\u00a0").encode(),
+        SWEEP.replace("\n", " \t\n").encode(),
+        SWEEP.replace("10", "010").encode(),
+        f"```yaml\n{SWEEP}```\n".encode(),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(saved):
+    assert read(saved) == read(SWEEP)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("", "is empty"),
+        ("- none", "does not hold settings"),
+        ("name: a\ntunnels: wiregard", "Did you mean 'wireguard'"),
+        ("name: a\ntunnels: none\nrepeat: 3", "repeat: is not a known setting. Did you mean 'repeats'"),
+        ("name: a\ntunnels: []", "at least 1 item"),
+        ("name: a\ntunnels: none\ntunnels: gre", "line 3: 'tunnels' is given twice"),
+        ("name: a\ntunnels:\n\t- none", "line 3: a tab"),
+        ("name: a\ntunnels: none\nduration_s: 1:30", "duration_s: should be a valid integer"),
+        ("name: a\ntunnels: none\nrepeats: yes", "repeats: should be a valid integer"),
+        ("name: a\ntunnels: {tunnel: none, options: {mtu: 1}}", "none has no option 'mtu'"),
+        ("name: a\ntunnels: {tunnel: openvpn, options: {cipher: 'x; reboot'}}", "cipher: should be"),
+        ("name: a\ntunnels: none\ntraffic: {kind: ping, direction: upload}", "ping takes neither"),
+        ("name: a\ntunnels: [none, gre]\nrepeats: 100\nduration_s: 600", "the limit is 24"),
+        ("name: a\ntunnels: &loop [*loop]", "more than 20000 values"),
+        ("name: !!python/object/apply:os.getpid []", "not valid YAML"),
+        ("[" * 5000, "nested too deeply"),
+    ],
+)
+def test_a_wrong_plan_names_the_cause(source, message):
+    with pytest.raises(UserError, match=message):
+        read(source)
+
+
+WORDS = [
+    "name",
+    "tunnels",
+    "traffic",
+    "tunnel",
+    "options",
+    "none",
+    "tcp",
+    ": ",
+    "\n",
+    "- ",
+    "[",
+    "]",
+    "{",
+    "}",
+    "1",
+    "!!int ",
+]
+
+
+@given(st.binary() | st.lists(st.sampled_from(WORDS)).map("".join))
+def test_any_text_gives_a_plan_or_a_message(source):
+    try:
+        outcome = read(source).name
+    except UserError as error:
+        outcome = str(error)
+    assert outcome
+
+
+@pytest.mark.parametrize("name", presets())
+def test_presets_survive_being_stored(name):
+    plan = presets()[name]
+
+    assert Plan.model_validate_json(plan.model_dump_json()).cases == plan.cases

@@ -1,0 +1,1 @@
+"""Runs the engine from files, in a terminal, with no server or database."""

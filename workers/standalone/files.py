@@ -1,0 +1,83 @@
+"""Reads what `measure` is given: a plan, a testbed file and its key."""
+
+import sys
+from pathlib import Path
+
+import asyncssh
+import click
+
+from backend.bench.documents import MAX_DOCUMENT_BYTES, decode, read_document
+from backend.bench.errors import UserError
+from backend.bench.plans import Plan
+from backend.bench.testbeds import Testbed
+from backend.config.presets import presets
+
+# RSA first: it is the one type that every Dropbear accepts.
+DEFAULT_KEYS = ("~/.ssh/id_rsa", "~/.ssh/id_ed25519", "~/.ssh/id_ecdsa")
+
+
+def load_plan(preset_or_path: str) -> Plan:
+    if preset_or_path in presets():
+        return presets()[preset_or_path]
+    path = Path(preset_or_path)
+    if not path.suffix and "/" not in preset_or_path and not path.exists():
+        raise UserError(
+            f"There is no preset or file {preset_or_path!r}. The presets are: {', '.join(presets())}."
+        )
+    return read_document(Plan, _read(path, "plan"), f"The plan {path}", name=path.stem[:100] or "plan")
+
+
+def load_testbed(path: Path) -> tuple[Testbed, asyncssh.SSHKey]:
+    testbed = read_document(Testbed, _read(path, "testbed file"), f"The testbed file {path}")
+    if testbed.key_file:
+        return testbed, _load_key(path.parent / _expanded(testbed.key_file))
+    for candidate in map(_expanded, DEFAULT_KEYS):
+        if candidate.is_file():
+            return testbed, _load_key(candidate)
+    raise UserError(
+        f"{path} names no key_file, and there is no key in ~/.ssh. Make one with `ssh-keygen -t rsa`, "
+        "and put its public half on each device."
+    )
+
+
+def _expanded(text: str) -> Path:
+    try:
+        return Path(text).expanduser()
+    except RuntimeError:
+        raise UserError(f"{text} is in the home folder of an unknown user. Give its whole path.") from None
+
+
+def _load_key(path: Path) -> asyncssh.SSHKey:
+    text = decode(_read(path, "key file")).replace("\r\n", "\n")
+    if "PRIVATE KEY" not in text:
+        if text.startswith("PuTTY"):
+            raise UserError(f"{path} is a PuTTY key. Export it from PuTTYgen as an OpenSSH key.")
+        hint = (
+            "Name the private key, without .pub."
+            if text.startswith(("ssh-", "ecdsa-"))
+            else "Check key_file."
+        )
+        raise UserError(f"{path} is not a private key. {hint}")
+    try:
+        return asyncssh.import_private_key(text)
+    except ValueError as error:
+        if "passphrase" not in str(error).lower():
+            raise UserError(f"The key in {path} is damaged, or of an unknown kind: {error}.") from None
+    if not sys.stdin.isatty():
+        raise UserError(
+            f"{path} has a passphrase, and there is no terminal to ask for it. Use a key without one."
+        )
+    try:
+        return asyncssh.import_private_key(
+            text, click.prompt(f"Passphrase for {path}", hide_input=True, err=True)
+        )
+    except ValueError:
+        raise UserError(f"That is not the passphrase of {path}.") from None
+
+
+def _read(path: Path, what: str) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_DOCUMENT_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read the {what} {path}: {getattr(error, 'strerror', error)}.") from None

@@ -1,0 +1,89 @@
+"""What `tunnelbench measure` does."""
+
+import asyncio
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import UTC, datetime
+from pathlib import Path
+from uuid import uuid4
+
+import asyncssh
+import click
+from rich.console import Console
+
+from backend.bench.comparison import compare
+from backend.bench.errors import UserError
+from backend.bench.plans import Plan
+from backend.bench.reports import Report, Result
+from backend.bench.testbeds import Testbed
+from workers.engine.lease import Holder
+from workers.engine.run import run_plan
+from workers.lab.guests import VirtualLab
+from workers.lab.image import ensure_image, missing_packages
+from workers.launcher import packages
+from workers.standalone.display import TerminalObserver, plain, print_table
+from workers.standalone.files import load_plan, load_testbed
+
+
+def measure_and_print(plan_name: str, testbed_file: Path | None, *, as_json: bool, verbose: bool) -> None:
+    """With no testbed file, on the virtual lab. What was measured is printed even if the run is cut short."""
+    plan = load_plan(plan_name)
+    console = Console(stderr=True, highlight=False, soft_wrap=True)
+    observer = TerminalObserver(plan, console, verbose=verbose)
+    try:
+        with (
+            nullcontext(load_testbed(testbed_file)) if testbed_file else _virtual_lab(console) as (
+                testbed,
+                key,
+            ), observer.bar
+        ):
+            asyncio.run(_run_until_signalled(plan, testbed, key, observer))
+    except asyncio.CancelledError:
+        raise UserError("Stopped before the plan's end.") from None
+    finally:
+        _print(plan, observer.results, as_json=as_json)
+    if not any(result.status in ("ok", "partial") for result in observer.results.values()):
+        raise UserError("No case gave a figure.")
+
+
+async def _run_until_signalled(
+    plan: Plan, testbed: Testbed, key: asyncssh.SSHKey, observer: TerminalObserver
+) -> None:
+    run = asyncio.create_task(run_plan(plan, testbed, key, observer, Holder(), run_id=uuid4()))
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(stop, run.cancel)
+    await run
+
+
+@contextmanager
+def _virtual_lab(console: Console) -> Iterator[tuple[Testbed, asyncssh.SSHKey]]:
+    packages.install(missing_packages())
+    shown: set[str] = set()
+
+    def show_once(step: str, fraction: float) -> None:
+        if step not in shown:
+            shown.add(step)
+            console.print(plain(f"Virtual lab: {step}"))
+
+    image = ensure_image(show_once)
+    show_once("Booting", 1)
+    key = asyncssh.generate_private_key("ssh-rsa")
+    with (
+        tempfile.TemporaryDirectory(prefix="tunnelbench-lab-") as folder,
+        VirtualLab(image, Path(folder), key.export_public_key().decode()) as lab,
+    ):
+        yield lab.testbed, key
+
+
+def _print(plan: Plan, results: dict[int, Result], *, as_json: bool) -> None:
+    if results and as_json:
+        report = Report(
+            created_at=datetime.now(UTC), plan=plan, results=[results[each] for each in sorted(results)]
+        )
+        click.echo(report.model_dump_json(indent=2))
+    elif results:
+        print_table(
+            compare(plan, results, {number: len(result.trials) for number, result in results.items()})
+        )
