@@ -12,11 +12,17 @@ from backend.inventory.models import Device
 class DeviceForm(forms.ModelForm[Device]):
     name = CheckedField(check_name, max_length=100, help_text="What the lab calls it.")
     address = CheckedField(check_address, max_length=253, help_text="An IP address or a host name.")
-    port = forms.IntegerField(min_value=1, max_value=65535)
-    user = CheckedField(check_word, max_length=64, help_text="root, or one with passwordless sudo.")
+    port = forms.IntegerField(initial=22, min_value=1, max_value=65535)
+    user = CheckedField(
+        check_word, initial="root", max_length=64, help_text="root, or one with passwordless sudo."
+    )
     jump_address = CheckedField(check_address, label="Jump host", max_length=253, required=False)
-    jump_port = forms.IntegerField(label="Jump host's port", min_value=1, max_value=65535, required=False)
-    jump_user = CheckedField(check_word, label="Jump host's user", max_length=64, required=False)
+    jump_port = forms.IntegerField(
+        label="Jump host's port", initial=22, min_value=1, max_value=65535, required=False
+    )
+    jump_user = CheckedField(
+        check_word, label="Jump host's user", initial="root", max_length=64, required=False
+    )
     namespace = CheckedField(
         check_word,
         label="Network namespace",
