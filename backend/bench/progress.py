@@ -7,12 +7,12 @@ from pydantic import Field
 
 from backend.bench.plans import Case
 from backend.bench.schema import Strict, Text
-from backend.bench.testbeds import Place
+from backend.bench.testbeds import PlaceOrDevice
 
 
 class LogEntry(Strict):
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    place: Place | None = None
+    place: PlaceOrDevice | None = None
     kind: Literal["note", "command", "error"]
     text: Text
     output: Text = ""

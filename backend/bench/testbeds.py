@@ -15,6 +15,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from backend.bench.schema import Name, Strict
 
 Place = Literal["client", "router", "server"]
+# Work on one device, outside any testbed, calls it "device".
+PlaceOrDevice = Place | Literal["device"]
 
 _HOST_NAME = re.compile(r"(?=.{1,253}$)(\w([\w-]{0,61}\w)?\.)*[A-Za-z]([\w-]{0,61}\w)?\.?", re.ASCII)
 _WORD = re.compile(r"\w[\w.-]{0,63}", re.ASCII)

@@ -90,6 +90,15 @@ async def device_state(access: Access, key: asyncssh.SSHKey) -> list[str]:
     return read_state(await output(access, key, STATE_SCRIPT))
 
 
+async def lab_state(lab: VirtualLab, key: asyncssh.SSHKey) -> list[str]:
+    """One device at a time, because the client and the server see each other's processes."""
+    return [
+        f"{place} {line}"
+        for place, each in lab.testbed.places.items()
+        for line in await device_state(each, key)
+    ]
+
+
 def read_state(script_output: str) -> list[str]:
     *lines, shell = script_output.splitlines()
     fallback_links = tuple(f"link {name}@" for name in FALLBACK_DEVICES)

@@ -10,7 +10,7 @@ from backend.bench.facts import Facts
 from backend.bench.needs import explain_missing, is_met
 from backend.bench.progress import LogEntry
 from backend.bench.steps import Change, Command, Daemon, File, Step, Wait, command
-from backend.bench.testbeds import Place
+from backend.bench.testbeds import PlaceOrDevice
 from backend.bench.units import format_bytes
 from workers.engine import shell
 from workers.engine.errors import DeviceError, StepFailed, Unreachable
@@ -43,7 +43,7 @@ class Device:
     def __init__(
         self,
         connection: Connection,
-        place: Place,
+        place: PlaceOrDevice,
         log: Callable[[LogEntry], None],
         *,
         folder: str,

@@ -13,7 +13,7 @@ import asyncssh
 
 from backend.bench.errors import UserError
 from backend.bench.progress import LogEntry
-from backend.bench.testbeds import Access, Place
+from backend.bench.testbeds import Access, PlaceOrDevice
 from workers.engine import shell
 from workers.engine.device import STEP_TIMEOUT_S, TMP_NEEDED_KIB, Device, LeaseLost, tmp_full
 from workers.engine.errors import DeviceError
@@ -41,7 +41,7 @@ class Holder:
 
 @asynccontextmanager
 async def held(
-    connection: Connection, place: Place, observer: Observer, holder: Holder
+    connection: Connection, place: PlaceOrDevice, observer: Observer, holder: Holder
 ) -> AsyncIterator[Device]:
     """However the block ends, its changes are undone, or the observer hears that they may not be."""
     taking = asyncio.ensure_future(_take(connection, place, observer, holder))
@@ -66,7 +66,7 @@ async def held_alone(
     access: Access, key: asyncssh.SSHKey, observer: Observer, holder: Holder
 ) -> AsyncIterator[Device]:
     """For work on one device, outside any testbed."""
-    async with Connection(access, key) as connection, held(connection, "router", observer, holder) as device:
+    async with Connection(access, key) as connection, held(connection, "device", observer, holder) as device:
         yield device
 
 
@@ -90,7 +90,7 @@ async def to_the_end(work: Coroutine[Any, Any, None]) -> None:
         raise cancelled
 
 
-async def _take(connection: Connection, place: Place, observer: Observer, holder: Holder) -> Device:
+async def _take(connection: Connection, place: PlaceOrDevice, observer: Observer, holder: Holder) -> Device:
     token = f"{holder.owner}-{holder.sequence}-{secrets.token_hex(8)}"
     folder = await _acquire(connection, place, observer, holder, token)
     observer.log(
@@ -100,7 +100,7 @@ async def _take(connection: Connection, place: Place, observer: Observer, holder
 
 
 async def _acquire(
-    connection: Connection, place: Place, observer: Observer, holder: Holder, token: str
+    connection: Connection, place: PlaceOrDevice, observer: Observer, holder: Holder, token: str
 ) -> str:
     library = shell.script("library")
     values = shell.assign(
@@ -170,4 +170,6 @@ async def _release(device: Device, observer: Observer) -> None:
 
 
 def _explain_leftovers(name: str, leftovers: str) -> str:
+    if "do-not-reboot" in leftovers:
+        return f"Packages are still being installed on {name}. Wait for that to end, and do not reboot it."
     return f"A run left something on {name} that cannot be undone. Remove it, or reboot the device:\n{leftovers[:1000]}"

@@ -6,7 +6,7 @@ from backend.bench.facts import Facts
 from backend.bench.plans import Case
 from backend.bench.progress import LogEntry, Progress
 from backend.bench.reports import Result
-from backend.bench.testbeds import Place
+from backend.bench.testbeds import Place, PlaceOrDevice
 
 
 class Observer:
@@ -24,5 +24,5 @@ class Observer:
     async def measured(self, case: Case, result: Result) -> None:
         """A trial ended, or the case cannot run. `result` replaces earlier ones with its id."""
 
-    def left_dirty(self, place: Place, reason: str) -> None:
+    def left_dirty(self, place: PlaceOrDevice, reason: str) -> None:
         """The device could not be shown to be as it was before. Must not block or raise."""

@@ -16,7 +16,7 @@ from django.db import InterfaceError, OperationalError, connections, transaction
 from backend.bench.errors import UserError
 from backend.bench.facts import Facts
 from backend.bench.progress import LogEntry
-from backend.bench.testbeds import Place
+from backend.bench.testbeds import Place, PlaceOrDevice
 from backend.inventory.keys import lab_public_key
 from backend.inventory.models import Device
 from backend.jobs import recording
@@ -45,10 +45,10 @@ class Outcome:
 
 
 class Attempt(Observer, Generic[WorkT]):
-    def __init__(self, claim: Claim[WorkT], devices: Mapping[Place, Device], log: LogBuffer) -> None:
+    def __init__(self, claim: Claim[WorkT], devices: Mapping[Any, Device], log: LogBuffer) -> None:
         self.claim: Claim[WorkT] = claim
         self.dirty: dict[int, str] = {}  # from a device's id to the reason
-        self._devices = devices
+        self._devices: Mapping[PlaceOrDevice, Device] = devices
         self._log = log
         # One thread keeps writes in order, and keeps the ORM away from the event loop.
         self._database = ThreadPoolExecutor(max_workers=1)
@@ -62,7 +62,7 @@ class Attempt(Observer, Generic[WorkT]):
     def log(self, entry: LogEntry) -> None:
         self._log.add(entry)
 
-    def left_dirty(self, place: Place, reason: str) -> None:
+    def left_dirty(self, place: PlaceOrDevice, reason: str) -> None:
         self.dirty[self._devices[place].pk] = reason
 
     async def identified(self, facts: Mapping[Place, Facts]) -> None:

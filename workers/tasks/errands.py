@@ -8,7 +8,7 @@ from asyncssh import SSHKey
 from backend.bench.documents import validate
 from backend.bench.errors import UserError
 from backend.bench.schema import Strict
-from backend.bench.testbeds import Access, Place
+from backend.bench.testbeds import Access
 from backend.inventory.errands import require_fit_for
 from backend.inventory.keys import lab_private_key
 from backend.inventory.models import Device, Errand, Testbed
@@ -35,7 +35,7 @@ class ErrandAttempt(Attempt[Errand]):
     def __init__(self, claim: Claim[Errand]) -> None:
         subject = claim.work.subject
         # The engine calls a device that it holds alone the router.
-        devices: dict[Place, Device] = subject.places if isinstance(subject, Testbed) else {"router": subject}
+        devices = subject.places if isinstance(subject, Testbed) else {"device": subject}
         super().__init__(claim, devices, LogBuffer())
         self._answer: dict[str, Any] = {}
 

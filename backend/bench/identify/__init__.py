@@ -33,8 +33,9 @@ def identify(output: str) -> Facts:
             need.name for need in all_needs() if isinstance(need, Module) and sections[f"module {need.name}"]
         ],
         package_manager=next((name for program, name in _MANAGERS.items() if program in managers), None),
+        # None with an @, which may hold a password.
         feeds=re.findall(
-            r"^(?:src\S*[ \t]+\S+[ \t]+)?(https?://[!-~]{1,190})[ \t]*$", sections["feeds"], re.M
+            r"^(?:src\S*[ \t]+\S+[ \t]+)?(https?://[!-?A-~]{1,190})[ \t]*$", sections["feeds"], re.M
         )[:50],
         firewall=network.read_firewall(sections),
         forwarding={"0": False, "1": True}.get(sections["forwarding"]),

@@ -115,7 +115,7 @@ def test_an_old_router_without_ubus_or_ip():
         openwrt_release="DISTRIB_ID='OpenWrt'\nDISTRIB_RELEASE='15.05'",
         sysinfo_model="TP-Link TL-WR841N/ND v9",
         links="br-lan 0x1003 up 1500 0\neth1 0x1003 down 1500 4294967295\neth0 0x1003 up 1500 100",
-        addresses="br-lan    Link encap:Ethernet\n          inet addr:198.18.1.1  Bcast:198.18.1.255  Mask:255.255.255.0",
+        addresses="br-lan    Link encap:Ethernet\n  inet addr:198.18.1.1  Bcast:198.18.1.255  Mask:255.255.255.0",
         meminfo="MemTotal:          28612 kB",
     )
 

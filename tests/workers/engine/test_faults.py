@@ -144,7 +144,7 @@ async def test_what_cannot_be_undone_is_reported_until_it_is_gone(hosts):
         await device.watch_for(["tbstuck"])
         await device.require("ip link add tbstuck type bridge")
 
-    assert "tbstuck" in recorder.dirty["router"]
+    assert "tbstuck" in recorder.dirty["device"]
     with pytest.raises(UserError, match="tbstuck"):
         await clean(access, ssh_key(), Recorder(), Holder())
     hosts.router.run("ip link del tbstuck")

@@ -6,17 +6,10 @@ import pytest
 
 from backend.bench.tunnels import tunnels
 from tests.support.engine import Recorder, measure, short_plan
-from tests.support.lab import device_state, run, running_lab
+from tests.support.lab import lab_state, run, running_lab
 
 pytestmark = pytest.mark.lab
 LINK_SPEED_BPS = 10_000_000
-
-
-async def state(lab, key):
-    places = lab.testbed.places
-    return dict(
-        zip(places, await asyncio.gather(*(device_state(each, key) for each in places.values())), strict=True)
-    )
 
 
 class TestFw4:
@@ -28,7 +21,7 @@ class TestFw4:
     @pytest.mark.parametrize("tunnel", tunnels())
     async def test_each_tunnel_carries_traffic_and_leaves_nothing(self, lab_and_key, tunnel):
         lab, key = lab_and_key
-        before, recorder = await state(lab, key), Recorder()
+        before, recorder = await lab_state(lab, key), Recorder()
         plan = short_plan(
             tunnels=tunnel, topology=["forwarding", "endpoint"], traffic=["tcp", "ping"], duration_s=2
         )
@@ -39,7 +32,7 @@ class TestFw4:
             ("ok", True, True)
         ] * 6
         assert not recorder.dirty
-        assert await state(lab, key) == before
+        assert await lab_state(lab, key) == before
 
     async def test_a_shaped_link_reads_within_two_percent_of_the_arithmetic(self, lab_and_key):
         lab, key = lab_and_key
@@ -58,7 +51,7 @@ class TestFw4:
 
     async def test_ssh_over_the_saturated_link_may_drop_in_mid_trial(self, lab_and_key):
         lab, key = lab_and_key
-        before, recorder = await state(lab, key), Recorder()
+        before, recorder = await lab_state(lab, key), Recorder()
         plan = short_plan(tunnels="gre", topology="endpoint", traffic="tcp", duration_s=10)
         running = asyncio.create_task(measure(plan, lab.testbed_over_test_link, recorder, key=key))
         await recorder.traffic_flows()
@@ -72,17 +65,17 @@ class TestFw4:
 
         assert [(each.status, each.bottleneck) for each in results] == [("ok", "link")] * 2
         assert "Reconnecting" in recorder.text
-        assert await state(lab, key) == before
+        assert await lab_state(lab, key) == before
 
 
 class TestFw3:
     async def test_tunnels_cross_the_firewall_and_leave_nothing(self, tmp_path):
         with running_lab(tmp_path, firewall="fw3", link_speed_bps=LINK_SPEED_BPS) as (lab, key):
-            before = await state(lab, key)
+            before = await lab_state(lab, key)
 
             results = await measure(
                 short_plan(tunnels=["none", "gre", "wireguard"], duration_s=2), lab.testbed, key=key
             )
 
             assert [(each.status, each.conditions.firewall) for each in results] == [("ok", "iptables")] * 3
-            assert await state(lab, key) == before
+            assert await lab_state(lab, key) == before
