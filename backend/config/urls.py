@@ -1,6 +1,8 @@
 from allauth.account.decorators import secure_admin_login
+from django.conf import settings
 from django.contrib import admin
 from django.urls import include, path
+from django.views.generic import RedirectView
 
 from backend.config import views
 from backend.config.api import api
@@ -17,6 +19,8 @@ urlpatterns = [
     path("", include("backend.inventory.urls")),
     path("", include("backend.results.urls")),
     path("", include("backend.jobs.urls")),
+    # For the admin and plain text, which name no icon.
+    path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}icon.svg")),
     path("admin/", admin.site.urls),
     path("api/v1/", api.urls),
     path("healthz", healthz, name="healthz"),

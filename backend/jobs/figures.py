@@ -56,7 +56,7 @@ def job_figures(job: Job) -> dict[str, Any]:
         "columns": list(dict.fromkeys(row.case.traffic for row in rows)),
         "lines": list(lines.values()),
         "names_topology": names_topology,
-        "case_messages": _messages(rows),
+        "case_messages": _messages([row for row in rows if not _is_under_way(job, row.case)]),
         "chart_groups": json.dumps(groups),
         "has_baseline": any(row.case.tunnel == BASELINE for row in rows),
         "has_results": any(row.result for row in rows),
@@ -67,7 +67,12 @@ def job_figures(job: Job) -> dict[str, Any]:
 def _absence(job: Job, case: Case) -> str:
     if not job.is_open:
         return "not run"
-    return "running" if job.state == Job.State.RUNNING and case.number == job.current_case else "to come"
+    return "running" if _is_under_way(job, case) else "to come"
+
+
+def _is_under_way(job: Job, case: Case) -> bool:
+    """Such a case is stored as partial after each trial, though nothing has gone wrong."""
+    return job.state == Job.State.RUNNING and case.number == job.current_case
 
 
 def _outcomes(rows: list[Row]) -> str:

@@ -6,6 +6,9 @@ from backend.bench.documents import MAX_DOCUMENT_BYTES, decode
 from backend.inventory.models import Device, Testbed
 from backend.jobs.models import Plan
 
+# A short one, so that a hasty click does not take the testbed for long.
+OPENING_PLAN = "quick"
+
 
 class PlanForm(forms.Form):
     source = forms.CharField(
@@ -47,9 +50,10 @@ class JobForm(forms.Form):
     plan = forms.ModelChoiceField(Plan.objects.all(), empty_label=None)
 
     def choice(self, name: str, wanted: str | None) -> Any:
-        """The row that `wanted` names, or else the first on offer."""
+        """The row that `wanted` names, or else the one to open on."""
         field: Any = self.fields[name]
         try:
             return field.clean(wanted)
         except forms.ValidationError:
-            return field.queryset.first()
+            usual = field.queryset.filter(name=OPENING_PLAN).first() if name == "plan" else None
+            return usual or field.queryset.first()

@@ -20,12 +20,23 @@ def _tunnel_choices() -> dict[str, str]:
     return ANY | {name: tunnel_label(name, {}) for name in [*tunnels(), *stored]}
 
 
+class ModelChoice(forms.ModelChoiceField[HardwareModel]):
+    def label_from_instance(self, obj: HardwareModel) -> str:
+        return f"{obj} (virtual)" if obj.virtual else str(obj)
+
+
+class FirmwareChoice(forms.ModelChoiceField[Firmware]):
+    def label_from_instance(self, obj: Firmware) -> str:
+        """One version has a build for each target."""
+        return ", ".join(filter(None, [str(obj), obj.revision, obj.target]))
+
+
 class ResultFilter(forms.Form):
     """Each field has the name of the result's field that it filters."""
 
     tunnel = forms.ChoiceField(required=False, choices=lambda: _tunnel_choices().items())
-    model = forms.ModelChoiceField(HardwareModel.objects.all(), required=False, empty_label="Any")
-    firmware = forms.ModelChoiceField(Firmware.objects.all(), required=False, empty_label="Any")
+    model = ModelChoice(HardwareModel.objects.all(), required=False, empty_label="Any")
+    firmware = FirmwareChoice(Firmware.objects.all(), required=False, empty_label="Any")
     traffic = forms.ChoiceField(
         required=False,
         choices=ANY | {kind: "Ping" if kind == "ping" else kind.upper() for kind in get_args(TrafficKind)},

@@ -32,11 +32,11 @@ function stripes(stroke) {
 
 function wrap(label, width) {
   const lines = [];
-  for (const word of label.split(" ")) {
-    if (lines.length && `${lines.at(-1)} ${word}`.length <= width) lines[lines.length - 1] += ` ${word}`;
-    else lines.push(word);
+  for (const part of label.split(/(?<=[ -])/)) {
+    if (lines.length && (lines.at(-1) + part).trim().length <= width) lines[lines.length - 1] += part;
+    else lines.push(part);
   }
-  return lines;
+  return lines.map((line) => line.trim());
 }
 
 const figuresBesideBars = {
@@ -137,7 +137,7 @@ const chart = new Chart(canvas, {
         ticks: {
           autoSkip: false,
           callback(value) {
-            return wrap(this.getLabelForValue(value), isNarrow() ? 14 : 30);
+            return wrap(this.getLabelForValue(value), isNarrow() ? 15 : 30);
           },
         },
       },

@@ -12,6 +12,7 @@ from backend.inventory.forms.testbeds import TestbedForm
 from backend.inventory.models import Errand, Testbed
 
 RECENT_JOBS = 10
+WORST_FIRST = ["failed", "warning", "ok"]
 WITH_DEVICES = Testbed.objects.select_related("router__model", "router__firmware", "server", "client")
 
 
@@ -26,9 +27,11 @@ def testbed_list(request: MemberRequest) -> HttpResponse:
 def testbed_detail(request: MemberRequest, pk: int) -> HttpResponse:
     testbed = get_object_or_404(WITH_DEVICES, pk=pk)
     errand = testbed.errands.first() if request.user.is_operator else None
+    findings = errand.answer.get("findings", []) if errand else []
     context = {
         "testbed": testbed,
         "errand": errand,
+        "findings": sorted(findings, key=lambda each: WORST_FIRST.index(each["outcome"])),
         "is_changing": errand and errand.is_open,
         "jobs": testbed.jobs.select_related("testbed__router__model", "owner")[:RECENT_JOBS],
     }

@@ -73,6 +73,14 @@ def test_a_job_says_why_it_waits_and_where_it_is(lab, member):
     assert '<progress max="12" value="7"' in page
 
 
+def test_the_case_under_way_is_not_reported_as_a_problem(lab, member):
+    partial = {"status": "partial", "message": "Too few trials."}
+    job = make_job(lab.testbed, PLAN, [partial], state="running", current_case=1)
+    assert "Too few trials." not in member.get(f"/jobs/{job.pk}/").text
+    Job.objects.update(state="cancelled")
+    assert "Too few trials." in member.get(f"/jobs/{job.pk}/").text
+
+
 def test_polling_sends_only_what_is_new_and_stops_with_the_job(lab, member):
     lab.job.log.create(at=NOON, kind="command", text="first command")
     poll = next_poll(member.get(f"/jobs/{lab.job.pk}/").text)
