@@ -37,7 +37,8 @@ def measure_and_print(plan_name: str, testbed_file: Path | None, *, as_json: boo
             nullcontext(load_testbed(testbed_file)) if testbed_file else _virtual_lab(console) as (
                 testbed,
                 key,
-            ), observer.bar
+            ),
+            observer.bar,
         ):
             asyncio.run(_run_until_signalled(plan, testbed, key, observer))
     except asyncio.CancelledError:
