@@ -63,7 +63,10 @@ class Rig:
         """Raise Unsupported, naming all that is missing. `tools` are for the two ends of the traffic."""
         explanations = []
         for place in path.places:
-            needs: list[Need] = [IP, *(path.tunnel.needs if place != "client" else ())]
+            needs: list[Need] = [
+                IP,
+                *(path.tunnel.needs_on(place, path.options) if place != "client" else ()),
+            ]
             needs += [PING] if place == path.source_place else []
             needs += tools if place in (path.source_place, "server") else ()
             missing = [need for need in needs if not is_met(need, self.facts[place])]
@@ -92,6 +95,7 @@ class Rig:
             for step in steps:
                 await self.devices[step.place].apply(step)
             await self._wait_for_ping(path)
+            await self._question(path)
         except StepFailed as error:
             raise StepFailed(" ".join([str(error), *await self._last_words(steps)])) from None
 
@@ -109,6 +113,14 @@ class Rig:
             raise StepFailed(
                 f"No ping got from the {path.source_place} to the server {through} in {WAIT_S} s. {cure}"
             )
+
+    async def _question(self, path: Path) -> None:
+        for evidence in path.tunnel.evidence(path.link, path.options):
+            answer = await self.devices[evidence.place].run(shell.line(evidence.ask))
+            if not re.search(evidence.pattern, answer.stdout):
+                raise StepFailed(
+                    f"On the {evidence.place}, the tunnel did not confirm that {evidence.claim}."
+                )
 
     async def _last_words(self, steps: list[Step]) -> list[str]:
         """Log what each daemon printed, and return the lines that sound like the cause."""

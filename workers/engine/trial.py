@@ -141,7 +141,8 @@ def _verify(path: Path, case: Case, plan: Plan, measurement: Measurement, carrie
         inbound = towards_server == (place == "server")
         return (counters.received_bytes if inbound else counters.sent_bytes) >= payload_bytes
 
-    if not saw("server", path.server.interface.name):
+    is_compressed = path.tunnel.traits(path.options).compression != "none"
+    if not is_compressed and not saw("server", path.server.interface.name):
         return False
     if path.is_tunnelled:
         return saw("server", path.name)

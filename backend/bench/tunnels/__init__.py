@@ -20,4 +20,8 @@ def tunnels() -> dict[str, Tunnel[Any]]:
 
 
 def all_needs() -> list[Need]:
-    return list(dict.fromkeys([*COMMON, *(need for each in tunnels().values() for need in each.needs)]))
+    return list(
+        dict.fromkeys(
+            [*COMMON, *(need for each in tunnels().values() for need in (*each.needs, *each.other_needs))]
+        )
+    )

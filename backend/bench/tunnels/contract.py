@@ -8,7 +8,7 @@ from typing import ClassVar, Generic, Literal, TypeVar
 from backend.bench.facts import Facts
 from backend.bench.needs import Need
 from backend.bench.schema import Strict
-from backend.bench.steps import Change, Step, command
+from backend.bench.steps import Change, Command, Step, command
 from backend.bench.testbeds import Place
 
 Datapath = Literal["kernel", "userspace", "ovs"]
@@ -24,6 +24,8 @@ class Traits(Strict):
     security: Security | None = None
     cipher: str | None = None
     compression: str | None = None
+    overhead_bytes: int | None = None
+    """Calculated: what is added to a full-size inner IP packet, the outer IP header included."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class Link:
     interface: str
     port: int
     outer_mtu: int
+    mtu: int | None = None
+    """The tunnel's MTU, where the plan sets one."""
+    ip_version: Literal[4, 6] = 4
+    """Of the traffic inside. The engine adds IPv6 addresses itself, once the tunnel is up with IPv4."""
 
     @property
     def ends(self) -> tuple[tuple[End, End], ...]:
@@ -52,7 +58,7 @@ class Link:
     def bring_up(self, end: End, mtu: int) -> list[Step]:
         return [
             Change(end.place, command("ip address add {}/30 dev {}", end.inner, self.interface)),
-            Change(end.place, command("ip link set dev {} mtu {} up", self.interface, mtu)),
+            Change(end.place, command("ip link set dev {} mtu {} up", self.interface, self.mtu or mtu)),
         ]
 
 
@@ -62,6 +68,20 @@ class Opening:
 
     protocol: int | Literal["tcp", "udp"]
     port: int | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A question to the running tunnel. Unless `pattern` is found in the answer, it is not what the result says.
+
+    The command runs on a device, and its output is logged, so it must print no key.
+    """
+
+    place: Place
+    ask: Command
+    pattern: str
+    claim: str
+    """Completes "The tunnel did not confirm that ...": "it uses AES-256-GCM"."""
 
 
 class NoOptions(Strict):
@@ -77,7 +97,23 @@ class Tunnel(ABC, Generic[OptionsT]):
     summary: ClassVar[str]
     options: type[OptionsT]
     needs: ClassVar[tuple[Need, ...]]
-    """On both ends."""
+    """With the default options."""
+    other_needs: ClassVar[tuple[Need, ...]] = ()
+    """What only some options or one end need. The probe looks for these too."""
+
+    def needs_on(self, place: Place, options: OptionsT) -> tuple[Need, ...]:
+        return self.needs
+
+    def carries_ipv6(self, options: OptionsT) -> bool:
+        return True
+
+    def is_bridged(self, options: OptionsT) -> bool:
+        """If so, the engine puts the router's end into the LAN bridge once it is up."""
+        return False
+
+    def count_sessions(self, link: Link, options: OptionsT) -> Command | None:
+        """Prints, on the router, how often the tunnel has connected so far. None for one without sessions."""
+        return None
 
     @abstractmethod
     def traits(self, options: OptionsT) -> Traits: ...
@@ -87,4 +123,11 @@ class Tunnel(ABC, Generic[OptionsT]):
 
     @abstractmethod
     def up(self, link: Link, options: OptionsT) -> list[Step]:
-        """Leave `link.interface` up on both ends, with the inner addresses. May raise Unsupported."""
+        """Leave `link.interface` up on both ends, with the inner addresses. May raise Unsupported.
+
+        It must carry whatever is routed into it, from and to any address.
+        """
+
+    def evidence(self, link: Link, options: OptionsT) -> list[Evidence]:
+        """Asked once a ping has crossed the tunnel."""
+        return []
