@@ -28,6 +28,11 @@ class Change:
     undo: Command | None = None
     module: Module | None = None
     """The kernel module whose absence makes `do` fail. Built-in ones cannot be told from outside."""
+    must_undo: bool = False
+    """For a change that shows among no links, addresses, routes or firewall rules, and outlives the interface.
+
+    If `do` succeeded and `undo` fails, the device counts as not clean.
+    """
 
 
 @dataclass(frozen=True)

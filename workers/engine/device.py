@@ -171,8 +171,11 @@ class Device:
 
     async def _change(self, change: Change) -> None:
         do = shell.line(change.do)
+        script = f"{self.undoing(change.undo)} && {do}" if change.undo else do
+        if change.undo and change.must_undo:
+            script += f" && : >owed.{self._undo_numbers[change.undo]}"
         try:
-            await self.require(f"{self.undoing(change.undo)} && {do}" if change.undo else do, shown=do)
+            await self.require(script, shown=do)
         except StepFailed:
             if change.module and not is_met(change.module, self.facts):
                 raise Unsupported(explain_missing([change.module], self.facts, self.place)) from None

@@ -118,6 +118,18 @@ class Tunnel(ABC, Generic[OptionsT]):
     @abstractmethod
     def traits(self, options: OptionsT) -> Traits: ...
 
+    def traits_on(self, link: Link, options: OptionsT) -> Traits:
+        """Override where the router decides: one distribution runs in its kernel what another does not."""
+        return self.traits(options)
+
+    def implementation(self, end: End, options: OptionsT) -> str:
+        """What carries the packets on this end, with its version."""
+        return f"Linux {end.facts.firmware.kernel or ''}".strip()
+
+    def interfaces(self, link: Link, options: OptionsT) -> list[str]:
+        """Those that a plan's tunnel offloads are set on."""
+        return [link.interface]
+
     @abstractmethod
     def openings(self, link: Link, options: OptionsT) -> list[Opening]: ...
 

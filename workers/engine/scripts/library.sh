@@ -4,6 +4,7 @@
 #
 #   token       who holds the device           deadline   uptime at which the guard undoes everything
 #   undo.N      reverses one change            markers    words that must not outlive the run
+#   owed.N      undo.N must succeed
 #   NAME.pid    a process's pid and start      NAME.out   its output
 
 read_uptime() {
@@ -118,7 +119,7 @@ unwind() {
     undone=
     for undo in $newest_first; do
         # shellcheck disable=SC1090
-        (. "./$undo") && undone="$undone $undo"
+        (. "./$undo") && undone="$undone $undo owed.${undo#undo.}"
     done
     # shellcheck disable=SC2086
     [ -z "$undone" ] || rm -f $undone
@@ -128,6 +129,9 @@ list_leftovers() {
     for recorded in *.pid; do
         case $recorded in guard.pid | step.pid) continue ;; esac
         is_running "${recorded%.pid}" && echo "process $pid (${recorded%.pid})"
+    done
+    for owed in owed.[0-9]*; do
+        [ ! -f "$owed" ] || echo "not undone: $(cat "undo.${owed#owed.}")"
     done
     [ -s markers ] || return 0
     {
