@@ -33,15 +33,13 @@ class Row:
 def compare(plan: Plan, results: Mapping[int, Summary], trial_counts: Mapping[int, int]) -> list[Row]:
     """One row for each case, in the plan's order. A case with no tunnel is its own baseline."""
     cases = plan.cases
-    baselines = {
-        (case.topology, case.traffic): results.get(case.number) for case in cases if case.tunnel == BASELINE
-    }
+    baselines = {case.baseline_key: results.get(case.number) for case in cases if case.tunnel == BASELINE}
     return [
         Row(
             case=case,
             result=results.get(case.number),
             trial_count=trial_counts.get(case.number, 0),
-            baseline=baselines.get((case.topology, case.traffic)),
+            baseline=baselines.get(case.baseline_key),
         )
         for case in cases
     ]

@@ -72,6 +72,8 @@ class Facts(Strict):
     feeds: list[Label] = []
     firewall: Firewall = "none"
     forwarding: bool | None = None
+    ipv6_forwarding: bool | None = None
+    governor: Label | None = None
     flow_offloading: Literal["off", "software", "hardware"] | None = None
     packet_steering: bool | None = None
     sqm: bool | None = None

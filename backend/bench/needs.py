@@ -34,7 +34,13 @@ IPERF3 = Program("iperf3", ("iperf3", "--version"), r"iperf (3[\w.+]*)", "iperf3
 PING = Program(
     "ping", ("ping", "-V"), r"(iputils)|BusyBox|Usage: ping|ping \(GNU", "iputils-ping", "iputils-ping"
 )
+IPERF2 = Program("iperf2", ("iperf", "--version"), r"iperf version (2[\w.]*)", "iperf", "iperf")
+ETHTOOL = Program("ethtool", ("ethtool", "--version"), r"ethtool version (\d[\w.]*)", "ethtool", "ethtool")
+OPENSSL = Program("openssl", ("openssl", "version"), r"SSL (\d[\w.]*)", "openssl-util", "openssl")
+VETH = Module("veth", "kmod-veth")
 COMMON = (IP, IPROUTE2, IPERF3, PING)
+# What only some plans or devices use.
+OPTIONAL: tuple[Need, ...] = (IPERF2, ETHTOOL, OPENSSL, VETH)
 
 _INSTALL: dict[PackageManager, str] = {
     "opkg": "opkg update && opkg install",

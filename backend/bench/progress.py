@@ -23,6 +23,10 @@ class Progress(Strict):
 
     case: Case
     trial_number: int
+    trials_done: int = Field(
+        description="In the whole run. Cases take turns, so their numbers show no progress."
+    )
+    trials_left: int = Field(description="As expected, this one included")
     remaining_s: float
 
 

@@ -7,12 +7,16 @@ from pydantic import AwareDatetime, Field, model_validator
 
 from backend.bench.facts import Count, Firewall, Firmware, Model, Size
 from backend.bench.plans import Direction, Plan, Topology, TrafficKind
+from backend.bench.plans.settings import Offload
+from backend.bench.plans.traffic import Payload
 from backend.bench.schema import Label, Scalar, Strict, Text
 from backend.bench.testbeds import Place
 from backend.bench.tunnels.contract import Traits
 
 Status = Literal["ok", "partial", "failed", "unsupported"]
+Bottleneck = Literal["link", "router-core", "router-cpu", "test-host"]
 Amount = Annotated[float, Field(ge=0)]
+Tally = Annotated[int, Field(ge=0)]
 Percent = Annotated[float, Field(ge=0, le=100)]
 
 
@@ -23,20 +27,63 @@ class Caveat(Strict):
     text: Text
 
 
-class Trial(Strict):
+class CoreLoad(Strict):
+    """Shares of one core's time. `busy_percent` also holds hard interrupts and stolen time."""
+
+    usr_percent: Percent | None = None
+    sys_percent: Percent | None = None
+    softirq_percent: Percent | None = None
+    busy_percent: Percent
+
+
+class DeviceLoad(Strict):
+    """One device while the traffic flowed."""
+
+    cores: list[CoreLoad] = []
+    busiest_process_percent: Amount | None = Field(
+        default=None, description="Of one core, among the tunnel's and the traffic's programs"
+    )
+    temperature_c: float | None = Field(default=None, description="The hottest sensor, at the trial's end")
+
+
+class Figures(Strict):
+    """What a trial measures, and a result averages over its good trials."""
+
+    throughput_bps: Amount | None = Field(default=None, description="The receiver's payload rate")
+    payload_bytes: Count | None = Field(default=None, description="Of a full packet, as really sent")
+    packet_rate_pps: Amount | None = Field(default=None, description="Of the data, without acknowledgements")
+    rtt_ms: Amount | None = Field(
+        default=None, description="The mean round trip; with a throughput, under load"
+    )
+    jitter_ms: Amount | None = Field(default=None, description="Of UDP, as in RFC 3550")
+    loss_percent: Percent | None = Field(default=None, description="Of UDP's datagrams, or of an idle ping")
+    overhead_bytes: float | None = Field(
+        default=None, description="Measured, for each packet. The calculated one is among the conditions."
+    )
+    link_utilisation_percent: Amount | None = Field(default=None, description="In the data's direction")
+    load: dict[Place, DeviceLoad] = {}
+    bottleneck: Bottleneck | None = Field(
+        default=None, description="`link` and `test-host` make the figure a lower bound"
+    )
+    path_verified: bool | None = Field(
+        default=None, description="Counters and the running tunnel show that traffic took the stated path"
+    )
+
+
+class Trial(Figures):
     """One timed run of a case."""
 
     number: Count
     started_at: AwareDatetime
     status: Literal["ok", "failed"]
     message: Text | None = Field(default=None, description="Why it failed")
-    throughput_bps: Amount | None = Field(default=None, description="The receiver's payload rate")
     sender_bps: Amount | None = None
-    retransmits: int | None = Field(default=None, ge=0)
-    payload_bytes: Count | None = Field(default=None, description="Of a full packet, as really sent")
-    rtt_ms: Amount | None = Field(default=None, description="The mean round trip")
-    loss_percent: Percent | None = None
-    path_verified: bool | None = None
+    retransmits: Tally | None = None
+    tunnel_drops: Tally | None = Field(default=None, description="Dropped or faulty packets, on both ends")
+    reconnections: Tally | None = Field(default=None, description="Null for a tunnel without sessions")
+    rtt_samples_ms: list[Amount] = []
+    ping_loss_percent: Percent | None = Field(default=None, description="Of a ping under load")
+    working_mtu: Count | None = Field(default=None, description="The largest packet that passed a black hole")
     tool: Label
     raw_output: Text = Field(
         default="", description="The tool's own, less host names and the lab's addresses"
@@ -47,27 +94,37 @@ class DeviceConditions(Strict):
     kernel: Label | None = None
     cpu: Label | None = None
     cores: Count | None = None
+    governor: Label | None = None
     tools: dict[Label, Label] = {}
+    implementation: Label | None = Field(default=None, description="What ran this end of the tunnel")
+    link_offloads: dict[Offload, bool] = {}
+    tunnel_offloads: dict[Offload, bool] = {}
 
 
 class Conditions(Traits):
     """All that is known to bear on the figure, beyond the result's own fields."""
 
+    medium: Literal["wire", "wifi"] | None = None
     link_speed_bps: Size | None = None
     link_mtu: Count | None = None
     tunnel_mtu: Count | None = None
     ip_version: Literal[4, 6] | None = None
-    firewall: Firewall | None = None
+    firewall: Firewall | Literal["bypassed"] | None = None
     nat: bool | None = Field(default=None, description="Whether the test traffic was masqueraded")
     flow_offloading: Literal["off", "software", "hardware"] | None = None
     packet_steering: bool | None = None
     sqm: bool | None = None
+    payload: Payload | None = None
+    offered_bps: Amount | None = Field(default=None, description="The rate at which UDP was told to send")
     duration_s: Amount | None = None
     warmup_s: Amount | None = None
+    precision_percent: Amount | None = Field(
+        default=None, description="Where trials stopped early, their aim"
+    )
     devices: dict[Place, DeviceConditions] = {}
 
 
-class Summary(Strict):
+class Summary(Figures):
     """A result without its trials, as lists show it."""
 
     id: UUID
@@ -78,27 +135,25 @@ class Summary(Strict):
     topology: Topology
     tunnel: Label
     options: dict[Label, Scalar] = {}
+    settings: dict[Label, Scalar] = Field(default={}, description="Those that the plan changed")
     traffic: TrafficKind
     direction: Direction | None = None
+    simultaneous: bool = Field(default=False, description="The other direction ran at the same time")
     streams: Count | None = None
-    payload_bytes: Count | None = None
     status: Status
     message: Text | None = Field(default=None, description="Why the status is not ok, and the cure")
-    throughput_bps: Amount | None = Field(default=None, description="The mean of the good trials")
     throughput_low_bps: Amount | None = Field(default=None, description="Of the mean's 95% interval")
     throughput_high_bps: Amount | None = None
     measured_by: Literal["receiver", "sender"] | None = None
-    rtt_ms: Amount | None = None
     rtt_low_ms: Amount | None = None
     rtt_high_ms: Amount | None = None
-    loss_percent: Percent | None = None
-    bottleneck: Literal["link"] | None = Field(
-        default=None, description="`link` makes the figure a lower bound"
+    rtt_p50_ms: Amount | None = Field(default=None, description="Over the pings of all good trials")
+    rtt_p90_ms: Amount | None = None
+    rtt_p99_ms: Amount | None = None
+    cipher_speed_bps: Amount | None = Field(
+        default=None, description="OpenSSL alone with the tunnel's cipher, on one of the router's cores"
     )
     caveats: list[Caveat] = []
-    path_verified: bool | None = Field(
-        default=None, description="Counters show that traffic took the stated path"
-    )
     conditions: Conditions = Conditions()
 
     @model_validator(mode="after")

@@ -33,6 +33,8 @@ class Change:
 
     If `do` succeeded and `undo` fails, the device counts as not clean.
     """
+    unsupported: str | None = None
+    """Where a failure of `do` means that the device cannot do this at all, the message that says so."""
 
 
 @dataclass(frozen=True)

@@ -1,32 +1,44 @@
 """From a case's trials to its result."""
 
 import statistics
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
-from backend.bench.reports import Caveat, Result, Status, Trial
-from backend.bench.statistics import estimate
-from backend.bench.units import format_rate
+from backend.bench.caveats import judge
+from backend.bench.reports import CoreLoad, DeviceLoad, Result, Status, Trial
+from backend.bench.statistics import Repeats, percentile
+from backend.bench.testbeds import Place
 
-# TCP with timestamps 32, IP 20, and Ethernet 38 with its preamble, checksum and gap.
-TCP_FRAMING_BYTES = 90
-# A tunnel's own headers take up to 8% more of a link that is full.
-LINK_FULL_SHARE = 0.9
-WIDE_INTERVAL_SHARE = 0.1
+# A case that fails this often is given up, since each failure can take a whole timeout.
+MAX_FAILED_TRIALS = 2
+# Nobody chooses a tunnel by less, and 2% of a round trip on a wire is below what ping resolves.
+RTT_CLOSE_ENOUGH_MS = 0.05
+_AVERAGED = ("packet_rate_pps", "jitter_ms", "loss_percent", "overhead_bytes", "link_utilisation_percent")
 
 
-def summarise(blank: Result, trials: list[Trial], repeats: int, problem: str | None = None) -> Result:
+def trials_left(trials: Sequence[Trial], repeats: Repeats) -> int:
+    """At most."""
+    failed = [trial for trial in trials if trial.status == "failed"]
+    is_hopeless = len(failed) >= MAX_FAILED_TRIALS or any(trial.working_mtu for trial in failed)
+    return 0 if is_hopeless or _is_settled(trials, repeats) else max(repeats.most - len(trials), 0)
+
+
+def summarise(blank: Result, trials: list[Trial], repeats: Repeats, problem: str | None = None) -> Result:
     """Fill in `blank`, which says what was measured and under which conditions. Only good trials count."""
     good = [trial for trial in trials if trial.status == "ok"]
-    throughput = estimate(_known(trial.throughput_bps for trial in good))
-    rtt = estimate(_known(trial.rtt_ms for trial in good))
+    throughput = repeats.estimate(_known(trial.throughput_bps for trial in good))
+    rtt = repeats.estimate(_known(trial.rtt_ms for trial in good))
+    pings = [sample for trial in good for sample in trial.rtt_samples_ms]
     payloads = _known(trial.payload_bytes for trial in good)
     problem = problem or next((trial.message for trial in reversed(trials) if trial.status == "failed"), None)
-    status: Status = "ok" if len(good) >= repeats else "partial" if good else "failed"
+    is_settled = _is_settled(trials, repeats)
+    is_whole = len(good) == len(trials) and (is_settled or len(good) >= repeats.most)
+    status: Status = "ok" if is_whole else "partial" if good else "failed"
     result = blank.model_copy(
         update={
             "measured_at": trials[0].started_at if trials else blank.measured_at,
             "status": status,
-            "message": _message(status, len(good), repeats, problem),
+            "message": _message(status, len(good), max(repeats.fewest, len(trials)), problem),
             "throughput_bps": throughput.mean,
             "throughput_low_bps": throughput.low,
             "throughput_high_bps": throughput.high,
@@ -34,23 +46,62 @@ def summarise(blank: Result, trials: list[Trial], repeats: int, problem: str | N
             "rtt_ms": rtt.mean,
             "rtt_low_ms": rtt.low,
             "rtt_high_ms": rtt.high,
-            "loss_percent": estimate(_known(trial.loss_percent for trial in good)).mean,
+            **{f"rtt_p{percent}_ms": percentile(pings, percent) for percent in (50, 90, 99)},
+            **{name: _mean(getattr(trial, name) for trial in good) for name in _AVERAGED},
             "payload_bytes": int(statistics.median_low(payloads)) if payloads else None,
+            "load": _mean_load(good),
+            "bottleneck": Counter(trial.bottleneck for trial in good).most_common(1)[0][0] if good else None,
             "path_verified": _path_verified(trials),
             "trials": trials,
         }
     )
-    judged = {"bottleneck": "link" if _fills_link(result) else None, "caveats": _caveats(result, len(good))}
-    return Result(**dict(result) | judged)
+    never_settled = bool(repeats.precision_percent) and not is_settled and len(trials) >= repeats.most
+    return Result(**dict(result) | {"caveats": judge(result, never_settled=never_settled)})
+
+
+def _is_settled(trials: Sequence[Trial], repeats: Repeats) -> bool:
+    good = [trial for trial in trials if trial.status == "ok"]
+    if rates := _known(trial.throughput_bps for trial in good):
+        return repeats.is_settled(rates)
+    return repeats.is_settled(_known(trial.rtt_ms for trial in good), RTT_CLOSE_ENOUGH_MS)
 
 
 def _known(values: Iterable[float | None]) -> list[float]:
     return [value for value in values if value is not None]
 
 
-def _message(status: Status, good: int, repeats: int, problem: str | None) -> str | None:
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = _known(values)
+    return statistics.fmean(known) if known else None
+
+
+def _mean_load(trials: list[Trial]) -> dict[Place, DeviceLoad]:
+    loads: dict[Place, list[DeviceLoad]] = {}
+    for trial in trials:
+        for place, load in trial.load.items():
+            loads.setdefault(place, []).append(load)
+    return {
+        place: DeviceLoad(
+            cores=[
+                _mean_core(core) for core in zip(*(load.cores for load in each if load.cores), strict=False)
+            ],
+            busiest_process_percent=_mean(load.busiest_process_percent for load in each),
+            temperature_c=max(_known(load.temperature_c for load in each), default=None),
+        )
+        for place, each in loads.items()
+    }
+
+
+def _mean_core(samples: Sequence[CoreLoad]) -> CoreLoad:
+    means = {name: _mean(getattr(each, name) for each in samples) for name in CoreLoad.model_fields}
+    return CoreLoad.model_validate({name: round(mean, 1) for name, mean in means.items() if mean is not None})
+
+
+def _message(status: Status, good: int, tried: int, problem: str | None) -> str | None:
     if status == "partial":
-        return f"{good} of {repeats} trials gave a figure. {problem or ''}".strip()
+        if good >= tried:
+            return f"It stopped after {good} trials, before its interval was narrow enough. {problem or ''}".strip()
+        return f"{good} of {tried} trials gave a figure. {problem or ''}".strip()
     return problem if status == "failed" else None
 
 
@@ -59,38 +110,3 @@ def _path_verified(trials: list[Trial]) -> bool | None:
         return False
     proofs = [trial.path_verified for trial in trials if trial.status == "ok"]
     return True if proofs and all(proofs) else None
-
-
-def _link_share(result: Result) -> float | None:
-    speed_bps, payload_bytes = result.conditions.link_speed_bps, result.payload_bytes
-    if not (speed_bps and result.throughput_bps):
-        return None
-    framing = (payload_bytes + TCP_FRAMING_BYTES) / payload_bytes if payload_bytes else 1
-    return result.throughput_bps * framing / speed_bps
-
-
-def _fills_link(result: Result) -> bool:
-    # Well above 1, the stated speed is wrong and tells nothing.
-    return LINK_FULL_SHARE <= (_link_share(result) or 0) <= 1.25
-
-
-def _caveats(result: Result, good: int) -> list[Caveat]:
-    caveats = {}
-    if good == 1:
-        caveats["one-trial"] = "One trial only, so there is no interval."
-    mean, high = result.throughput_bps, result.throughput_high_bps
-    if mean and high and high - mean > WIDE_INTERVAL_SHARE * mean:
-        caveats["wide-interval"] = f"The trials disagree: the interval is ±{100 * (high - mean) / mean:.0f}%."
-    if mean and (speed_bps := result.conditions.link_speed_bps) and mean > speed_bps:
-        caveats["above-link-speed"] = (
-            f"This is more than the link's {format_rate(speed_bps)}: the testbed's link speed is wrong."
-        )
-    if good and result.path_verified is None:
-        caveats["path-unseen"] = (
-            "The router's own counters did not show this traffic, as happens with hardware offloading."
-        )
-    if result.conditions.sqm:
-        caveats["sqm"] = "SQM was active on the router, and may have capped the rate."
-    if result.topology == "endpoint" and mean:
-        caveats["generator-on-router"] = "The router also ran iperf3, which takes some of its CPU."
-    return [Caveat(code=code, text=text) for code, text in caveats.items()]

@@ -1,6 +1,6 @@
 """A testbed as the engine sees it, which is also the testbed file's format.
 
-client -- router ==tunnel== server
+client -- router ==tunnel== server -- target
 """
 
 import base64
@@ -8,13 +8,13 @@ import binascii
 import hashlib
 import re
 from ipaddress import IPv4Address, ip_address
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from backend.bench.schema import Name, Strict
 
-Place = Literal["client", "router", "server"]
+Place = Literal["client", "router", "server", "target"]
 # Work on one device, outside any testbed, calls it "device".
 PlaceOrDevice = Place | Literal["device"]
 
@@ -73,6 +73,12 @@ def check_test_address(value: object) -> IPv4Address:
     return address
 
 
+def _check_link_speed(speed_bps: int) -> int:
+    if speed_bps < 100_000:
+        raise ValueError(f"is in bit/s. For {speed_bps} Mbit/s, write {speed_bps * 10**6:_}")
+    return speed_bps
+
+
 Word = Annotated[str, AfterValidator(check_word)]
 WiredAddress = Annotated[IPv4Address, BeforeValidator(check_test_address)]
 
@@ -95,32 +101,55 @@ class Access(Login):
 
 
 class Host(Access):
-    """A client or a server."""
+    """One end of the traffic."""
 
     test_address: WiredAddress
 
 
-class Router(Access):
-    wan_address: WiredAddress
+class Client(Host):
+    wifi: bool = False
+
+
+class Server(Host):
     lan_address: WiredAddress | None = None
+    """Faces the target."""
+
+
+class Router(Access):
+    wan_address: WiredAddress | None = None
+    lan_address: WiredAddress | None = None
+
+
+class Cable(NamedTuple):
+    """Two neighbours with their test addresses. `near` is the one on the client's side."""
+
+    near: Place
+    near_address: IPv4Address
+    far: Place
+    far_address: IPv4Address
 
 
 class Testbed(Strict):
     format: Literal[1] = 1
     name: Name = "testbed"
     key_file: str | None = None
-    link_speed_bps: int | None = Field(default=None, gt=0, le=10**13)
+    link_speed_bps: Annotated[int, Field(gt=0, le=10**13), AfterValidator(_check_link_speed)] | None = None
     router: Router
-    server: Host
-    client: Host | None = None
+    server: Server | None = None
+    client: Client | None = None
+    target: Host | None = None
 
     @model_validator(mode="after")
     def _check_wiring(self) -> Self:
-        addresses = [self.router.wan_address, self.server.test_address]
-        if self.client:
-            if self.router.lan_address is None:
-                raise ValueError("a testbed with a client needs the router's lan_address")
-            addresses += [self.router.lan_address, self.client.test_address]
+        if not self.server and (self.client or self.target or self.router.wan_address):
+            raise ValueError("the server is missing. Only a router that is measured alone needs none")
+        if self.server and not self.router.wan_address:
+            raise ValueError("a testbed with a server needs the router's wan_address")
+        if self.client and not self.router.lan_address:
+            raise ValueError("a testbed with a client needs the router's lan_address")
+        if self.target and not (self.server and self.server.lan_address):
+            raise ValueError("a testbed with a target needs the server's lan_address")
+        addresses = [address for each in self.cables for address in (each.near_address, each.far_address)]
         if len(set(addresses)) < len(addresses):
             raise ValueError("each test address must be different")
         devices = [(each.address, each.port, each.jump, each.namespace) for each in self.places.values()]
@@ -130,7 +159,22 @@ class Testbed(Strict):
 
     @property
     def places(self) -> dict[Place, Access]:
-        places: dict[Place, Access] = {"router": self.router, "server": self.server}
-        if self.client:
-            places["client"] = self.client
-        return places
+        places: dict[Place, Access | None] = {
+            "router": self.router,
+            "server": self.server,
+            "client": self.client,
+            "target": self.target,
+        }
+        return {place: access for place, access in places.items() if access}
+
+    @property
+    def cables(self) -> list[Cable]:
+        """From the client's side to the target's."""
+        router, server, cables = self.router, self.server, []
+        if self.client and router.lan_address:
+            cables.append(Cable("client", self.client.test_address, "router", router.lan_address))
+        if server and router.wan_address:
+            cables.append(Cable("router", router.wan_address, "server", server.test_address))
+        if server and server.lan_address and self.target:
+            cables.append(Cable("server", server.lan_address, "target", self.target.test_address))
+        return cables

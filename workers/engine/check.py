@@ -7,9 +7,9 @@ from ipaddress import IPv4Address
 import asyncssh
 
 from backend.bench.errors import UserError
-from backend.bench.needs import IPERF3, explain_missing, is_met
+from backend.bench.needs import explain_missing, is_met
 from backend.bench.paths import find_port
-from backend.bench.plans import Plan
+from backend.bench.plans import Plan, Topology
 from backend.bench.progress import Finding
 from backend.bench.steps import command
 from backend.bench.testbeds import Place, Testbed
@@ -20,6 +20,7 @@ from workers.engine.errors import DeviceError, StepFailed
 from workers.engine.lease import Holder
 from workers.engine.observer import Observer
 from workers.engine.rig import Rig, held_rig, name_of, together
+from workers.engine.setup import set_up
 from workers.engine.ssh import Connection
 from workers.engine.trial import run_trial
 
@@ -62,26 +63,19 @@ async def _log_in(testbed: Testbed, place: Place, key: asyncssh.SSHKey) -> str:
     return "Logged in, with root's rights."
 
 
-def _hops(testbed: Testbed) -> list[tuple[Place, IPv4Address, Place, IPv4Address]]:
-    """In the direction that a stock firewall lets a ping through."""
-    hops: list[tuple[Place, IPv4Address, Place, IPv4Address]] = []
-    if testbed.client and testbed.router.lan_address:
-        hops.append(("client", testbed.client.test_address, "router", testbed.router.lan_address))
-    return [*hops, ("router", testbed.router.wan_address, "server", testbed.server.test_address)]
-
-
 async def _check_ports(rig: Rig) -> list[Finding]:
     async def describe(place: Place, address: IPv4Address) -> str:
         interface = find_port(rig.facts[place], address, place).interface
         speed_bps, stated_bps = interface.speed_bps, rig.testbed.link_speed_bps
-        if speed_bps and stated_bps and speed_bps < stated_bps:
+        is_on_wifi = place == "client" and rig.testbed.client and rig.testbed.client.wifi
+        if speed_bps and stated_bps and speed_bps < stated_bps and not is_on_wifi:
             raise UserError(
                 f"{interface.name} runs at {format_rate(speed_bps)}, and the testbed states "
                 f"{format_rate(stated_bps)}. Check the cable, or correct the testbed."
             )
         return f"On {interface.name}, which is up" + (f" at {format_rate(speed_bps)}." if speed_bps else ".")
 
-    ends = [end for hop in _hops(rig.testbed) for end in (hop[:2], hop[2:])]
+    ends = [end for cable in rig.testbed.cables for end in (cable[:2], cable[2:])]
     return [
         await _attempt(f"The {place}'s address {address}", describe(place, address))
         for place, address in ends
@@ -89,8 +83,10 @@ async def _check_ports(rig: Rig) -> list[Finding]:
 
 
 async def _check_hops(rig: Rig) -> list[Finding]:
+    """In the direction that a stock firewall lets a ping through."""
     return [
-        await _attempt(f"From the {hop[0]} to the {hop[2]}", _ping(rig, *hop)) for hop in _hops(rig.testbed)
+        await _attempt(f"From the {cable.near} to the {cable.far}", _ping(rig, *cable))
+        for cable in rig.testbed.cables
     ]
 
 
@@ -128,36 +124,44 @@ async def _echo_requests(rig: Rig, place: Place) -> str | None:
 
 
 async def _check_traffic(rig: Rig) -> list[Finding]:
-    topology = "forwarding" if rig.testbed.client else "endpoint"
-    plan = Plan.model_validate(
-        {"name": "check", "topology": topology, "tunnels": "none", "duration_s": 1, "warmup_s": 0}
-    )
-
-    async def carry() -> str:
+    async def carry(topology: Topology) -> str:
+        plan = Plan.model_validate({"name": "check", "topology": topology, "tunnels": "none"})
         path = rig.plan_path(plan.cases[0])
-        rig.require(path, [IPERF3])
+        rig.require(path, plan.cases[0].traffic)
+        masqueraded = False
         async with rig.changes_undone():
-            await rig.set_up(path)
+            open_path = await set_up(rig, path)
             for case in plan.cases:
-                outcome = await run_trial(rig, path, plan, case, 1)
+                (outcome,) = await run_trial(open_path, [case.traffic], duration_s=1, warmup_s=0)
                 if outcome.trial.status != "ok":
                     raise StepFailed(f"{case.traffic}: {outcome.trial.message}")
-        return "TCP flows both ways" + (", masqueraded by the router." if outcome.masqueraded else ".")
+                masqueraded |= bool(outcome.masqueraded)
+        return "TCP flows both ways" + (", masqueraded by the router." if masqueraded else ".")
 
-    subject = (
-        "From the client through the router to the server"
-        if rig.testbed.client
-        else "From the router to the server"
-    )
-    return [await _attempt(f"{subject}, with iperf3", carry())]
+    testbed = rig.testbed
+    subjects: dict[Topology, str | None] = {
+        "endpoint": "From the router to the server" if testbed.server and not testbed.client else None,
+        "forwarding": "From the client through the router to the server" if testbed.client else None,
+        "site-to-site": "From the client to the target" if testbed.client and testbed.target else None,
+    }
+    return [
+        await _attempt(f"{subject}, with iperf", carry(topology))
+        for topology, subject in subjects.items()
+        if subject
+    ]
 
 
 async def _check_tunnels(rig: Rig) -> list[Finding]:
     findings = []
-    ends: tuple[Place, ...] = ("router", "server")
+    ends = [place for place in rig.facts if place in ("router", "server")]
     for tunnel in (each for each in tunnels().values() if each.needs):
         missing = {
-            place: [need for need in tunnel.needs if not is_met(need, rig.facts[place])] for place in ends
+            place: [
+                need
+                for need in tunnel.needs_on(place, tunnel.options())
+                if not is_met(need, rig.facts[place])
+            ]
+            for place in ends
         }
         lacks = " ".join(
             explain_missing(needs, rig.facts[place], place) for place, needs in missing.items() if needs

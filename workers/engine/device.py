@@ -179,6 +179,8 @@ class Device:
         except StepFailed:
             if change.module and not is_met(change.module, self.facts):
                 raise Unsupported(explain_missing([change.module], self.facts, self.place)) from None
+            if change.unsupported:
+                raise Unsupported(change.unsupported) from None
             raise
 
     async def _run_through_drops(self, script: str, timeout_s: float, reconnect_s: float) -> Output:

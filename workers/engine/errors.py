@@ -13,3 +13,19 @@ class DeviceError(UserError):
 
 class Unreachable(DeviceError):
     """No connection, or it dropped. Trying again may help."""
+
+
+class PathRefuted(StepFailed):
+    """The counters, or the running tunnel, contradict what the result would say."""
+
+
+class BlackHole(StepFailed):
+    """Packets above some size vanish, and nothing tells their sender."""
+
+    def __init__(self, working_mtu: int, tried_bytes: int, *, is_tunnelled: bool) -> None:
+        super().__init__(
+            f"MTU black hole: packets of {tried_bytes} bytes vanish, and nothing tells their sender. An MTU of "
+            f"{working_mtu} works. Set {'tunnel_mtu' if is_tunnelled else 'link_mtu'} to that in the plan, or "
+            "raise the MTU of the hop that drops them."
+        )
+        self.working_mtu = working_mtu

@@ -1,32 +1,33 @@
-"""Runs a plan on a testbed: the order of cases, and what happens when one fails."""
+"""Runs a plan on a testbed: its set-ups in turn, and what happens when one fails."""
 
-import itertools
+import random
 from collections.abc import Mapping
+from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from time import monotonic
-from uuid import UUID, uuid5
+from uuid import UUID
 
 import asyncssh
 
-from backend.bench.conditions import blank_result
+from backend.bench import caveats
+from backend.bench.conditions import Seen
 from backend.bench.errors import Unsupported, UserError
-from backend.bench.needs import IPERF3
 from backend.bench.paths import Path
-from backend.bench.plans import TRIAL_OVERHEAD_S, TUNNEL_SETUP_S, Case, Plan
-from backend.bench.progress import LogEntry, Progress
-from backend.bench.redaction import redact
+from backend.bench.plans import Case, Plan
+from backend.bench.progress import LogEntry
 from backend.bench.reports import Report, Result, Trial
-from backend.bench.summary import summarise
+from backend.bench.schedule import Group, Schedule
 from backend.bench.testbeds import Testbed
 from backend.bench.units import format_rate, three_digits
 from workers.engine.errors import StepFailed
 from workers.engine.lease import Holder
+from workers.engine.loopback import loopback_rig
 from workers.engine.observer import Observer
+from workers.engine.results import Results
 from workers.engine.rig import Rig, held_rig
+from workers.engine.setup import OpenPath, set_up
+from workers.engine.side_tests import has_collapsed, measure_cipher_speed, retest_without_offloads
 from workers.engine.trial import run_trial
-
-# A case that fails this often is given up, since each failure can take a whole timeout.
-MAX_FAILED_TRIALS = 2
 
 
 async def run_plan(
@@ -44,129 +45,126 @@ async def run_plan(
     A case that fails is recorded as such. UserError is raised for what would fail them all. Either way, and
     on cancellation, the devices are left as they were.
     """
-    check_fit(plan, testbed)
-    async with held_rig(testbed, key, observer, holder) as rig:
+    plan.require_places(testbed.places, testbed.name)
+    async with held_rig(testbed, key, observer, holder) as rig, AsyncExitStack() as namespaces:
         await observer.identified(rig.facts)
-        run = _Run(plan, rig, observer, run_id, dict(earlier or {}))
+        results = Results(plan, rig, observer, run_id, earlier or {})
+        run = _Run(plan, rig, observer, results)
+        if loopback_cases := [case for case in run.pending if case.topology == "loopback"]:
+            try:
+                run.loopback = await namespaces.enter_async_context(loopback_rig(rig, key, observer, holder))
+            except (StepFailed, Unsupported) as error:
+                await run.give_up(loopback_cases, error)
         await run.measure()
     return Report(
-        created_at=datetime.now(UTC), plan=plan, results=[run.results[case.number] for case in plan.cases]
+        created_at=datetime.now(UTC), plan=plan, results=[results.by_case[case.number] for case in plan.cases]
     )
 
 
-def check_fit(plan: Plan, testbed: Testbed) -> None:
-    if "forwarding" in plan.topology and not testbed.client:
-        raise UserError(
-            f"The plan {plan.name} measures forwarding, which needs a client, and the testbed has none. "
-            "Add a client, or use a plan with `topology: endpoint`."
-        )
-
-
 class _Run:
-    def __init__(
-        self, plan: Plan, rig: Rig, observer: Observer, run_id: UUID, results: dict[int, Result]
-    ) -> None:
-        self.plan = plan
-        self.rig = rig
-        self.observer = observer
-        self.run_id = run_id
-        self.results = results
-        self._given_up: set[int] = set()
-        self._trial_overhead_s: float = TRIAL_OVERHEAD_S
-        self._setup_s: float = TUNNEL_SETUP_S
+    def __init__(self, plan: Plan, rig: Rig, observer: Observer, results: Results) -> None:
+        self.loopback: Rig | None = None
+        self._plan = plan
+        self._rig = rig
+        self._observer = observer
+        self._results = results
+        self._schedule = Schedule(plan, results.by_case, random.SystemRandom())
+
+    @property
+    def pending(self) -> list[Case]:
+        return list(filter(self._schedule.left, self._plan.cases))
 
     async def measure(self) -> None:
-        self._check_same_router()
-        groups = [list(cases) for _, cases in itertools.groupby(self.plan.cases, lambda case: case.setup)]
         # A testbed that is not as described ends the run before any traffic flows.
-        for case in {case.topology: case for case in self.plan.cases}.values():
-            self.rig.plan_path(case)
-        for cases in groups:
-            while any(map(self._trials_left, cases)):
-                await self._measure_on_one_path(cases)
+        for case in {case.topology: case for case in self.pending}.values():
+            self._rig_for(case).plan_path(case)
+        while setups := self._schedule.next_setups():
+            for cases in setups:
+                await self._visit(cases)
 
-    def _check_same_router(self) -> None:
-        builds = [self.rig.facts["router"].firmware, *(result.firmware for result in self.results.values())]
-        if len({each.model_dump_json(exclude={"packages"}) for each in builds}) > 1:
-            raise UserError(
-                "The router's firmware has changed since this job's first trials, and one result cannot span "
-                "two. Run the job again."
-            )
+    async def give_up(self, cases: list[Case], error: UserError, path: Path | None = None) -> None:
+        for case in filter(self._schedule.left, cases):
+            self._schedule.give_up(case)
+            self._observer.log(LogEntry(kind="error", text=f"Case {case.number} ({case}): {error}"))
+            open_path = OpenPath(self._rig_for(case), path, Seen()) if path else None
+            await self._results.give_up(case, error, open_path)
 
-    async def _measure_on_one_path(self, cases: list[Case]) -> None:
-        """Returns early after a failed trial, so that the next one gets a tunnel that is freshly set up."""
-        path = self.rig.plan_path(cases[0])
-        for case in filter(self._trials_left, cases):
-            try:
-                self.rig.require(path, [IPERF3] if case.traffic.kind == "tcp" else [])
-            except Unsupported as error:
-                await self._give_up(case, path, error)
-        if not (pending := list(filter(self._trials_left, cases))):
-            return
-        await self._announce(pending[0])
-        self._note(f"Setting up: {path.tunnel.title}, {pending[0].topology}.")
-        try:
-            async with self.rig.changes_undone():
-                started = monotonic()
-                await self.rig.set_up(path)
-                self._setup_s = monotonic() - started
-                await self._run_trials(pending, path)
-        except (StepFailed, Unsupported) as error:
-            for case in filter(self._trials_left, pending):
-                await self._give_up(case, path, error)
+    def _rig_for(self, case: Case) -> Rig:
+        return self.loopback if self.loopback and case.topology == "loopback" else self._rig
 
-    async def _run_trials(self, cases: list[Case], path: Path) -> None:
+    async def _visit(self, cases: list[Case]) -> None:
+        """Sets up what these cases share, and runs rounds of their trials until it is another's turn."""
+        rig = self._rig_for(cases[0])
+        path = rig.plan_path(cases[0])
         for case in cases:
-            while self._trials_left(case):
-                number = await self._announce(case)
+            try:
+                rig.require(path, case.traffic)
+            except Unsupported as error:
+                await self.give_up([case], error, path)
+        if not (pending := list(filter(self._schedule.left, cases))):
+            return
+        await self._observer.progressed(self._schedule.progress(pending[0]))
+        await self._time_cipher(path.traits.cipher)
+        rig.note(f"Setting up: {pending[0].label}, {pending[0].topology}.")
+        try:
+            async with rig.changes_undone():
                 started = monotonic()
-                outcome = await run_trial(self.rig, path, self.plan, case, number)
-                self._note(f"Case {case.number} ({case}), trial {number}: {_describe(outcome.trial)}")
-                blank = self.results.get(case.number) or self._blank(case, path)
-                seen = {"nat": outcome.masqueraded, "tunnel_mtu": outcome.tunnel_mtu}
-                conditions = blank.conditions.model_copy(
-                    update={k: v for k, v in seen.items() if v is not None}
-                )
-                blank = blank.model_copy(update={"conditions": conditions})
-                await self._store(case, summarise(blank, [*blank.trials, outcome.trial], self.plan.repeats))
-                if outcome.trial.status == "failed":
+                open_path = await set_up(rig, path)
+                self._schedule.setup_s = monotonic() - started
+                for case in pending:
+                    try:
+                        self._results.require_same_conditions(case, open_path)
+                    except StepFailed as error:
+                        await self.give_up([case], error, path)
+                await self._run_rounds(open_path, pending[0])
+        except (StepFailed, Unsupported) as error:
+            await self.give_up(pending, error, path)
+
+    async def _time_cipher(self, cipher: str | None) -> None:
+        speeds = self._results.cipher_speeds
+        if self._plan.cipher_speed and cipher and cipher != "none" and cipher not in speeds:
+            try:
+                speeds[cipher] = await measure_cipher_speed(self._rig, cipher)
+            except (StepFailed, Unsupported) as error:
+                speeds[cipher] = error
+
+    async def _run_rounds(self, open_path: OpenPath, case: Case) -> None:
+        started = monotonic()
+        while groups := self._schedule.next_round(case):
+            for group in groups:
+                if not await self._run_trial(open_path, group):
                     return
-                self._trial_overhead_s = max(monotonic() - started - self.plan.traffic_s(case), 0)
+            if self._schedule.should_move_on(case, monotonic() - started):
+                return
 
-    async def _give_up(self, case: Case, path: Path, error: UserError) -> None:
-        self._given_up.add(case.number)
-        self.observer.log(LogEntry(kind="error", text=f"Case {case.number} ({case}): {error}"))
-        blank = self.results.get(case.number) or self._blank(case, path)
-        result = summarise(blank, blank.trials, self.plan.repeats, redact(str(error), self.rig.facts))
-        if isinstance(error, Unsupported) and not result.trials:
-            result = result.model_copy(update={"status": "unsupported"})
-        await self._store(case, result)
+    async def _run_trial(self, open_path: OpenPath, group: Group) -> bool:
+        """Returns whether the path is fit for another. After a failure, the next gets one that is freshly set up."""
+        plan, first = self._plan, group[0]
+        await self._observer.progressed(self._schedule.progress(first))
+        started = monotonic()
+        traffic = [case.traffic for case in group]
+        outcomes = await run_trial(open_path, traffic, plan.duration_s, plan.warmup_of(first))
+        elapsed_s = monotonic() - started
+        for case, outcome in zip(group, outcomes, strict=True):
+            # One of two directions that run at once may have settled, and then only loads the other.
+            if self._schedule.left(case):
+                trial = await self._results.add(case, outcome, open_path)
+                open_path.rig.note(f"Case {case.number} ({case}), trial {trial.number}: {_describe(trial)}")
+        if any(outcome.trial.status == "failed" for outcome in outcomes):
+            return False
+        self._schedule.trial_overhead_s = max(elapsed_s - plan.traffic_s(first), 0)
+        return not await self._retested(open_path, first)
 
-    def _trials_left(self, case: Case) -> int:
-        trials = self.results[case.number].trials if case.number in self.results else []
-        failed = sum(trial.status == "failed" for trial in trials)
-        if case.number in self._given_up or failed >= MAX_FAILED_TRIALS:
-            return 0
-        return self.plan.repeats - len(trials)
-
-    def _blank(self, case: Case, path: Path) -> Result:
-        return blank_result(uuid5(self.run_id, str(case.number)), self.plan, case, self.rig.testbed, path)
-
-    async def _store(self, case: Case, result: Result) -> None:
-        self.results[case.number] = result
-        await self.observer.measured(case, result)
-
-    async def _announce(self, case: Case) -> int:
-        pending = list(filter(self._trials_left, self.plan.cases))
-        remaining_s = self._setup_s * len({each.setup for each in pending} - {case.setup}) + sum(
-            self._trials_left(each) * (self.plan.traffic_s(each) + self._trial_overhead_s) for each in pending
-        )
-        number = self.plan.repeats - self._trials_left(case) + 1
-        await self.observer.progressed(Progress(case=case, trial_number=number, remaining_s=remaining_s))
-        return number
-
-    def _note(self, text: str) -> None:
-        self.observer.log(LogEntry(kind="note", text=text))
+    async def _retested(self, open_path: OpenPath, case: Case) -> bool:
+        result = self._results.by_case[case.number]
+        is_first_figure = sum(trial.status == "ok" for trial in result.trials) == 1
+        if not is_first_figure or not has_collapsed(result, self._results.baseline_of(case)):
+            return False
+        # The case's own figure stands whether or not it can be explained.
+        with suppress(StepFailed):
+            text = await retest_without_offloads(open_path, case.traffic, result.throughput_bps or 0)
+            await self._results.set_caveat(case, caveats.OFFLOAD_COLLAPSE, text)
+        return True
 
 
 def _describe(trial: Trial) -> str:

@@ -1,92 +1,164 @@
-"""Runs iperf3 or ping across a path that is up.
+"""Sends one burst of traffic across an open path, and gathers what every device saw of it.
 
-The connection always starts on the router's side, and a download reverses the data on it, so NAT is no
-obstacle. The tools run detached: a trial outlives a dropped SSH connection.
+The programs run detached, so a burst outlives a dropped SSH connection. Each device takes two snapshots of
+itself while the traffic flows, and keeps them until it is over: nothing polls the router meanwhile.
 """
 
 import asyncio
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
 
-from backend.bench.paths import Path
-from backend.bench.plans import Traffic
-from backend.bench.readers.iperf3 import read_client_address, read_iperf3
-from backend.bench.readers.kernel import read_segment_bytes
-from backend.bench.readers.ping import read_ping
-from backend.bench.readers.reading import Reading
+from backend.bench.generators import Flow
+from backend.bench.identify.sections import Sections
+from backend.bench.observation import Observation
+from backend.bench.paths import firewall
 from backend.bench.steps import Command, command
+from backend.bench.testbeds import Place
 from workers.engine import shell
-from workers.engine.device import Device
-from workers.engine.rig import Rig, together
+from workers.engine.black_holes import STALL_AFTER_S, rule_out_stall
+from workers.engine.device import STEP_TIMEOUT_S
+from workers.engine.errors import StepFailed
+from workers.engine.rig import together
+from workers.engine.setup import OpenPath
 
-PING_PAYLOAD_BYTES = 56
 # iperf3's own time limit does not hold once the path goes silent.
 OVERRUN_S = 30
+PING = "ping"
+
+
+def listener_of(flow: Flow) -> str:
+    """The name of its process, and of its section in the observation."""
+    return f"listener-{flow.port}"
+
+
+def caller_of(flow: Flow) -> str:
+    return f"caller-{flow.port}"
 
 
 @dataclass(frozen=True)
-class Run:
-    reading: Reading
-    raw_output: str
-    payload_bytes: int | None = None
-    masqueraded: bool | None = None
+class Burst:
+    open_path: OpenPath
+    duration_s: int
+    warmup_s: int
+    flows: list[Flow] = field(default_factory=list)
+    ping: Command | None = None
+    """Starts after the warm-up."""
 
+    async def send(self) -> Observation:
+        """A burst that fails may leave its programs running until the path is undone."""
+        rig, path = self.open_path.rig, self.open_path.path
+        hold_s = self._total_s + OVERRUN_S
+        # Or an idle device's timer would have to be put off in mid-trial.
+        idle = [each for each in rig.held if each not in [rig.devices[place] for place in path.places]]
+        await together(each.send(":", STEP_TIMEOUT_S, hold_s=hold_s) for each in idle)
+        before = await self._on_each(self._prepare, hold_s)
+        rig.note(f"Sending for {self._total_s} s.")
+        await self._run_watched(before["server"]["counters"])
+        after = await self._on_each(self._collect)
+        for place in (place for place in path.places if after[place]["firewall"] == "flushed"):
+            raise StepFailed(
+                f"The {place}'s firewall was reloaded during the trial, which closed it again. OpenWrt does "
+                "that when an interface comes up or changes its address."
+            )
+        return Observation(path, before, after)
 
-async def run_tcp(rig: Rig, path: Path, traffic: Traffic, duration_s: int, warmup_s: int) -> Run:
-    server, source = rig.devices["server"], rig.devices[path.source_place]
-    port, download = path.traffic_port, traffic.direction == "download"
-    # A fresh server for each trial: one whose client vanished can stay busy for ever.
-    listen = command("iperf3 -s -1 -J -i 0 -B {} -p {}", path.destination, port)
-    await server.require(
-        f"{server.spawning('listener', listen)} && {{ await 10 is_listening {port} || ! cat listener.out; }}",
-        shown=f"{shell.line(listen)} &",
-    )
-    connect = command("iperf3 -c {} -p {} -B {} -J", path.destination, port, path.source)
-    connect += command("-t {} -O {} -P {}", duration_s, warmup_s, traffic.streams) + (
-        ("-R",) if download else ()
-    )
-    # At most 60 intervals, to bound what is written to a router's RAM.
-    connect += command("-i {}", -(-duration_s // 60))
-    raw_output, sockets = await together(
-        [
-            _run_detached(source, connect, duration_s + warmup_s),
-            _look_at_sockets(server, port, after_s=(duration_s + warmup_s) / 2),
+    @property
+    def _total_s(self) -> int:
+        return self.warmup_s + self.duration_s
+
+    async def _on_each(
+        self, write: Callable[[Place], tuple[str, str]], hold_s: int = 0
+    ) -> dict[Place, Sections]:
+        async def ask(place: Place) -> Sections:
+            script, shown = write(place)
+            device = self.open_path.rig.devices[place]
+            return Sections.parse(await device.require(script, shown=shown, hold_s=hold_s, log_output=False))
+
+        places = self.open_path.path.places
+        return dict(zip(places, await together(map(ask, places)), strict=True))
+
+    def _look(self, place: Place) -> list[str]:
+        path = self.open_path.path
+        lines = ["section counters; cat /proc/net/dev"]
+        if any(flow.receiver == place and flow.traffic.protocol == "udp" for flow in self.flows):
+            lines.append("section udp; grep -hs '^Udp:\\|^Udp6Rcvbuf' /proc/net/snmp /proc/net/snmp6")
+        if place == "router" and (count := path.tunnel.count_sessions(path.link, path.options)):
+            lines.append(f"section sessions; {shell.line(count)}")
+        return lines
+
+    def _prepare(self, place: Place) -> tuple[str, str]:
+        device, lines, shown = self.open_path.rig.devices[place], [], []
+        for flow in (each for each in self.flows if each.listener == place):
+            name = listener_of(flow)
+            lines.append(
+                f"{device.spawning(name, flow.listen())} && await 10 is_listening {flow.port} {flow.listens_on}"
+                f" || {{ cat {name}.out; exit 1; }}"
+            )
+            shown.append(f"{shell.line(flow.listen())} &")
+        return "\n".join([*lines, *self._look(place), "true"]), "\n".join([*shown, "read the counters"])
+
+    async def _run_watched(self, server_counters: str) -> None:
+        ended = asyncio.Event()
+
+        async def send() -> None:
+            await together(map(self._run, self.open_path.path.places))
+            ended.set()
+
+        async def watch() -> None:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(ended.wait(), STALL_AFTER_S)
+            if not ended.is_set():
+                await rule_out_stall(self.open_path, self.flows, server_counters)
+
+        is_tcp = any(flow.traffic.protocol == "tcp" for flow in self.flows)
+        await together([send(), *([watch()] if is_tcp else [])])
+
+    async def _run(self, place: Place) -> None:
+        """The step just waits for the programs, and a device that runs none is left alone at once."""
+        device = self.open_path.rig.devices[place]
+        programs = {caller_of(flow): flow.call() for flow in self.flows if flow.caller == place}
+        shown = [shell.line(each) for each in programs.values()]
+        if self.ping and place == self.open_path.path.source_place:
+            programs[PING] = ("sh", "-c", f'sleep {self.warmup_s}; exec "$@"', "sh", *self.ping)
+            shown.append(shell.line(self.ping))
+        lines = [f"{device.spawning('snapshots', self._watch_load(place))} || exit", "started="]
+        lines += [
+            f'{device.spawning(name, run)} || exit; started="$started $!"' for name, run in programs.items()
         ]
-    )
-    heard = await server.require(
-        "has_ended_within listener 2 || stop listener; cat listener.out",
-        shown="collect the iperf3 server's output",
-        log_output=False,
-    )
-    seen_from = read_client_address(heard)
-    return Run(
-        read_iperf3(raw_output),
-        raw_output,
-        payload_bytes=read_segment_bytes(sockets, sending=download),
-        masqueraded=seen_from != str(path.source) if seen_from else None,
-    )
+        await device.run(
+            "\n".join([*lines, "wait $started; true" if programs else "true"]),
+            shown="\n".join(shown) or "take two snapshots of the load",
+            timeout_s=self._total_s + OVERRUN_S,
+        )
 
+    def _watch_load(self, place: Place) -> Command:
+        """Both snapshots fall inside the traffic, though it starts a moment late and a busy device wakes late."""
+        lead_s = min(max(self.warmup_s, 1), self._total_s - 1)
+        span_s = max(self._total_s - lead_s - 1, 1)
+        is_far_end = place == self.open_path.path.destination_place
+        ports = [str(flow.port) for flow in self.flows if is_far_end and flow.traffic.protocol == "tcp"]
+        return (
+            "sh",
+            "-c",
+            '. ./library.sh; watch_load "$@"',
+            "sh",
+            *command("{} {}", lead_s, span_s),
+            *ports,
+        )
 
-async def run_ping(rig: Rig, path: Path, duration_s: int) -> Run:
-    source = rig.devices[path.source_place]
-    # One a second, which is all that OpenWrt's ping can do, so that every device is measured alike.
-    ping = command(
-        "ping -c {} -s {} -W 2 -I {} {}", duration_s, PING_PAYLOAD_BYTES, path.source, path.destination
-    )
-    raw_output = await _run_detached(source, ping, duration_s)
-    return Run(read_ping(raw_output), raw_output, PING_PAYLOAD_BYTES)
-
-
-async def _run_detached(device: Device, run: Command, expected_s: int) -> str:
-    """The step just waits for the process, so nothing polls the device while it is being measured."""
-    script = f"{device.spawning('traffic', run)} && {{ wait $!; cat traffic.out; }}"
-    output = await device.run(
-        script, shown=shell.line(run), timeout_s=expected_s + OVERRUN_S, log_output=False
-    )
-    return output.stdout
-
-
-async def _look_at_sockets(server: Device, port: int, after_s: float) -> str:
-    """iperf3 does not report the segment size in use, so the server's kernel is asked, where it has ss."""
-    await asyncio.sleep(after_s)
-    ss = shell.line(command("ss -tin sport = :{}", port))
-    return (await server.run(f"{ss} || true", shown=ss, log_output=False)).stdout
+    def _collect(self, place: Place) -> tuple[str, str]:
+        path = self.open_path.path
+        names = [caller_of(flow) for flow in self.flows if flow.caller == place]
+        names += [PING] if self.ping and place == path.source_place else []
+        lines = ["has_ended_within snapshots 2 || stop snapshots"]
+        for flow in (each for each in self.flows if each.listener == place):
+            name = listener_of(flow)
+            # iperf3's server ends with its one test.
+            lines.append(f"has_ended_within {name} 2 || " * (flow.tool == "iperf3") + f"stop {name}")
+            names.append(name)
+        lines += [*self._look(place), "section temperatures; list_temperatures"]
+        lines += [f"section {name}; cat {name}.out" for name in ["snapshots", *names]]
+        if listing := firewall.listing(path.facts[place].firewall, path.rules(place)):
+            lines.append(f"section firewall; {shell.line(listing)} | grep -q {path.name} || echo flushed")
+        return "\n".join([*lines, "true"]), "collect the output and the counters"

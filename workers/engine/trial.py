@@ -1,149 +1,270 @@
-"""One trial: the traffic, and the proof that it took the stated path."""
+"""One trial: its traffic, its figures, and the proof that it took the stated path."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import Any
 
-from backend.bench import firewall
-from backend.bench.paths import Path
-from backend.bench.plans import Case, Plan
-from backend.bench.readers.kernel import Counters, read_counters
-from backend.bench.readers.reading import Measurement
+from backend.bench import generators, rate_search
+from backend.bench.bottlenecks import find_bottleneck
+from backend.bench.conditions import link_speed_bps
+from backend.bench.generators import Flow
+from backend.bench.observation import Observation
+from backend.bench.plans import Traffic
+from backend.bench.readers import iperf2, iperf3
+from backend.bench.readers.ping import read_ping
+from backend.bench.readers.reading import Measurement, Reading
 from backend.bench.redaction import redact
 from backend.bench.reports import Trial
-from backend.bench.testbeds import Place
-from workers.engine import shell
-from workers.engine.errors import StepFailed
-from workers.engine.rig import Rig, together
-from workers.engine.traffic import OVERRUN_S, PING_PAYLOAD_BYTES, Run, run_ping, run_tcp
-
-_ENDS: tuple[Place, ...] = ("router", "server")
-Carried = dict[Place, dict[str, Counters]]
+from backend.bench.units import format_rate
+from workers.engine import traffic as sending
+from workers.engine.black_holes import STALLED_BYTES, rule_out_black_hole
+from workers.engine.errors import BlackHole, PathRefuted, StepFailed
+from workers.engine.rig import together
+from workers.engine.setup import OpenPath
+from workers.engine.traffic import PING, Burst, caller_of, listener_of
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """Its trial is numbered 1."""
+
     trial: Trial
     masqueraded: bool | None = None
-    tunnel_mtu: int | None = None
 
 
-async def run_trial(rig: Rig, path: Path, plan: Plan, case: Case, number: int) -> Outcome:
-    """A trial that goes wrong is returned as failed, and may leave its tools running until the path is undone.
+async def run_trial(
+    open_path: OpenPath, traffic: list[Traffic], duration_s: int, warmup_s: int
+) -> list[Outcome]:
+    """One outcome for each kind of traffic, all of which flow at once.
 
-    Only a fault that ends the run is raised.
+    A trial that goes wrong is returned as failed. Only a fault that ends the run is raised.
     """
-    started_at = datetime.now(UTC)
-    tool = "ping" if case.traffic.kind == "ping" else "iperf3"
-    run = verified = None
+    trial = _Trial(open_path, duration_s, warmup_s)
     try:
-        # Every device, or an idle one's timer would have to be put off in mid-trial.
-        hold_s = plan.traffic_s(case) + OVERRUN_S
-        before = await _look(rig, path, list(rig.devices), hold_s)
-        if case.traffic.kind == "ping":
-            run = await run_ping(rig, path, plan.duration_s)
-        else:
-            run = await run_tcp(rig, path, case.traffic, plan.duration_s, plan.warmup_s)
-        after = await _look(rig, path, list(_ENDS), check_firewall=True)
-        measurement = await _usable_measurement(rig, path, run, plan)
-        verified = _verify(path, case, plan, measurement, _carried(before, after))
-        if verified is False:
-            raise StepFailed(
-                "The server's counters show that the traffic did not take the stated path, so its figure "
-                "was thrown away. Look for another route between the test addresses."
-            )
+        if traffic[0].kind == "ping":
+            return [await trial.ping(traffic[0])]
+        flows = [trial.flow(each) for each in traffic]
+        return [await trial.search(flows[0])] if traffic[0].kind == "udp-search" else await trial.send(flows)
     except StepFailed as error:
-        failed = Trial(
-            number=number,
-            started_at=started_at,
+        return [Outcome(trial.failed(error))] * len(traffic)
+
+
+class _Trial:
+    def __init__(self, open_path: OpenPath, duration_s: int, warmup_s: int) -> None:
+        self._open_path = open_path
+        self._path = open_path.path
+        self._duration_s = duration_s
+        self._warmup_s = warmup_s
+        self._started_at = datetime.now(UTC)
+        self._tool = PING
+        self._raw_output = ""
+
+    def flow(self, traffic: Traffic) -> Flow:
+        datagram_bytes = None
+        if traffic.protocol == "udp":
+            fits_bytes = self._open_path.mtu - generators.header_bytes("udp", self._path.ip_version)
+            default_bytes = fits_bytes if traffic.kind == "udp" else generators.SEARCH_PAYLOAD_BYTES
+            datagram_bytes = traffic.payload_bytes or default_bytes
+        flow = Flow(self._path, traffic, self._duration_s, self._warmup_s, datagram_bytes, traffic.rate_bps)
+        self._tool = flow.tool
+        return flow
+
+    def failed(self, error: StepFailed) -> Trial:
+        return self._trial(
             status="failed",
-            message=redact(str(error), rig.facts),
-            path_verified=False if verified is False else None,
-            tool=tool,
-            raw_output=redact(run.raw_output, rig.facts) if run else "",
+            message=redact(str(error), self._path.facts),
+            path_verified=False if isinstance(error, PathRefuted) else None,
+            working_mtu=error.working_mtu if isinstance(error, BlackHole) else None,
         )
-        return Outcome(failed)
-    trial = Trial(
-        number=number,
-        started_at=started_at,
-        status="ok",
-        throughput_bps=measurement.receiver_bps,
-        sender_bps=measurement.sender_bps,
-        retransmits=measurement.retransmits,
-        payload_bytes=run.payload_bytes,
-        rtt_ms=measurement.rtt_avg_ms,
-        loss_percent=measurement.loss_percent,
-        path_verified=verified,
-        tool=tool,
-        raw_output=redact(run.raw_output, rig.facts),
-    )
-    mtu = re.search(r"^mtu ([1-9][0-9]{1,5})$", after["router"], re.MULTILINE)
-    return Outcome(trial, run.masqueraded, int(mtu[1]) if mtu else None)
 
-
-async def _look(
-    rig: Rig, path: Path, places: list[Place], hold_s: int = 0, *, check_firewall: bool = False
-) -> dict[Place, str]:
-    async def look_at(place: Place) -> str:
-        script = "cat /proc/net/dev"
-        if path.is_tunnelled and place == "router":
-            script += f'; read -r mtu </sys/class/net/{path.name}/mtu; echo "mtu $mtu"'
-        listing = firewall.listing(rig.facts[place].firewall, path.rules(place)) if check_firewall else None
-        if listing:
-            script += f"; {shell.line(listing)} | grep -q {path.name} || echo flushed"
-        seen = await rig.devices[place].require(
-            script, shown="read the counters", hold_s=hold_s, log_output=False
+    async def ping(self, traffic: Traffic) -> Outcome:
+        payload_bytes = traffic.payload_bytes or generators.PING_PAYLOAD_BYTES
+        ping = generators.ping(self._path, self._duration_s, payload_bytes)
+        seen = await Burst(self._open_path, self._duration_s, 0, ping=ping).send()
+        self._raw_output = seen.after[self._path.source_place][PING]
+        pings = await self._usable(read_ping(self._raw_output))
+        trial = self._good(
+            seen,
+            payload_bytes=payload_bytes,
+            rtt_ms=pings.rtt_avg_ms,
+            rtt_samples_ms=pings.rtt_samples_ms,
+            loss_percent=pings.loss_percent,
+            path_verified=_verified(
+                seen, max(len(pings.rtt_samples_ms), 1) * payload_bytes, is_download=False
+            ),
         )
-        if seen.endswith("flushed\n"):
+        return Outcome(trial, self._path.settings.nat)
+
+    async def send(self, flows: list[Flow]) -> list[Outcome]:
+        # It ends a second early, so that every ping meets the load.
+        ping = generators.ping(self._path, max(self._duration_s - 1, 1), generators.PING_PAYLOAD_BYTES)
+        with_ping = flows[0].traffic.with_ping
+        burst = Burst(self._open_path, self._duration_s, self._warmup_s, flows, ping if with_ping else None)
+        seen = await burst.send()
+        return [await self._outcome(seen, flow) for flow in flows]
+
+    async def search(self, flow: Flow) -> Outcome:
+        """The trial's figures are those of the fastest probe that lost too little to count."""
+        outcomes: dict[rate_search.Probe, Outcome] = {}
+        # A flood beyond the link's speed would only fill the sender's own queue.
+        rate_bps: float | None = link_speed_bps(self._open_path.rig.testbed, self._path)
+        probes: list[rate_search.Probe] = []
+        while not probes or (rate_bps := rate_search.next_rate_bps(probes)):
+            (outcome,) = await self.send([replace(flow, rate_bps=round(rate_bps) if rate_bps else None)])
+            trial = outcome.trial
+            received_bps = trial.throughput_bps or 0
+            sent_bps = trial.sender_bps or rate_bps or received_bps
+            probes.append(rate_search.Probe(sent_bps, received_bps, trial.loss_percent or 0, rate_bps))
+            outcomes[probes[-1]] = outcome
+            self._open_path.rig.note(_describe(probes[-1]))
+        history = "\n".join(map(_describe, probes))
+        if not (best := rate_search.best_probe(probes)):
+            self._raw_output = history
+            slowest = format_rate(min(each.sent_bps for each in probes))
             raise StepFailed(
-                f"The {place}'s firewall was reloaded during the trial, which closed it again. OpenWrt does that "
-                "when an interface comes up or changes its address."
+                f"UDP lost {rate_search.MAX_LOSS_PERCENT}% or more at every rate, down to {slowest}."
             )
-        return seen
-
-    return dict(zip(places, await together(map(look_at, places)), strict=True))
-
-
-async def _usable_measurement(rig: Rig, path: Path, run: Run, plan: Plan) -> Measurement:
-    reading = run.reading
-    if reading.outcome != "ok":
-        await together(rig.devices[place].check_tmp() for place in (path.source_place, "server"))
-        raise StepFailed(f"{reading.tool} on the {path.source_place} gave no usable figure: {reading.error}.")
-    measurement = reading.measurements[0]
-    # iperf3 times itself by a clock that can jump, as a router's does when it first reaches a time server.
-    if (
-        measurement.duration_s
-        and not 0.5 * plan.duration_s <= measurement.duration_s <= plan.duration_s + OVERRUN_S
-    ):
-        raise StepFailed(
-            f"iperf3 timed {measurement.duration_s:.1f} s for a trial of {plan.duration_s} s, so its rate "
-            "cannot be trusted."
+        # The best probe stays just short of the limit, so the first one beyond it may show that better.
+        beyond = sorted(
+            (each for each in probes if each.sent_bps > best.sent_bps), key=lambda each: each.sent_bps
         )
-    return measurement
+        trial = outcomes[best].trial
+        update = {
+            "bottleneck": next(
+                filter(None, (outcomes[each].trial.bottleneck for each in [best, *beyond[:1]])), None
+            ),
+            "raw_output": f"{history}\n{trial.raw_output}",
+        }
+        return replace(outcomes[best], trial=trial.model_copy(update=update))
+
+    async def _outcome(self, seen: Observation, flow: Flow) -> Outcome:
+        reading, seen_from = self._read(seen, flow)
+        received_bytes = reading.measurements[0].received_bytes if reading.outcome == "ok" else 0
+        if (received_bytes or 0) < (STALLED_BYTES if flow.traffic.protocol == "tcp" else 1):
+            await rule_out_black_hole(self._open_path, flow)
+        measured = await self._usable(reading)
+        throughput_bps = measured.receiver_bps or 0
+        payload_bytes = flow.datagram_bytes or self._segment_bytes(seen, flow)
+        speed_bps = link_speed_bps(self._open_path.rig.testbed, self._path)
+        utilisation = seen.utilisation_percent(flow, speed_bps, throughput_bps, payload_bytes)
+        bottleneck = find_bottleneck(seen.load, utilisation)
+        if not bottleneck and flow.receiver != "router" and _lost_by_receiver(seen, flow, measured):
+            bottleneck = None if self._path.is_loopback else "test-host"
+        trial = self._good(
+            seen,
+            throughput_bps=throughput_bps,
+            sender_bps=measured.sender_bps,
+            retransmits=measured.retransmits,
+            loss_percent=measured.loss_percent,
+            jitter_ms=measured.jitter_ms,
+            payload_bytes=payload_bytes,
+            packet_rate_pps=throughput_bps / (8 * payload_bytes) if payload_bytes else None,
+            overhead_bytes=seen.overhead_bytes(flow),
+            link_utilisation_percent=utilisation,
+            bottleneck=bottleneck,
+            path_verified=_verified(seen, measured.received_bytes or 0, is_download=flow.is_download),
+            **self._under_load(seen, flow),
+        )
+        return Outcome(trial, self._masqueraded(flow, seen_from))
+
+    def _read(self, seen: Observation, flow: Flow) -> tuple[Reading, str | None]:
+        """With the address that the listener saw the caller at."""
+        called, heard = seen.after[flow.caller][caller_of(flow)], seen.after[flow.listener][listener_of(flow)]
+        is_read_from_caller = flow.tool == "iperf3" and flow.traffic.protocol == "tcp"
+        self._raw_output = called if is_read_from_caller else f"{called}\n{heard}"
+        if flow.tool == "iperf2":
+            return iperf2.read_iperf2(heard, called, flow.warmup_s, flow.total_s), iperf2.read_caller_address(
+                heard
+            )
+        if is_read_from_caller:
+            return iperf3.read_iperf3(called), iperf3.read_client_address(heard)
+        return iperf3.read_iperf3_udp(called, heard, flow.warmup_s, flow.total_s), iperf3.read_client_address(
+            heard
+        )
+
+    def _segment_bytes(self, seen: Observation, flow: Flow) -> int | None:
+        """iperf reports only the size that it was asked for, so the kernel is believed first."""
+        if segments := seen.segments(flow):
+            return segments[-1].full_bytes
+        fits_bytes = iperf3.read_default_segment_bytes(seen.after[flow.caller][caller_of(flow)])
+        return min(fits_bytes, flow.traffic.payload_bytes or fits_bytes) if fits_bytes else None
+
+    def _under_load(self, seen: Observation, flow: Flow) -> dict[str, Any]:
+        if not flow.traffic.with_ping:
+            return {}
+        output = seen.after[self._path.source_place][PING]
+        self._raw_output += f"\n{output}"
+        pings = next(iter(read_ping(output).measurements), Measurement())
+        return {
+            "rtt_ms": pings.rtt_avg_ms,
+            "rtt_samples_ms": pings.rtt_samples_ms,
+            "ping_loss_percent": pings.loss_percent,
+        }
+
+    def _masqueraded(self, flow: Flow, seen_from: str | None) -> bool | None:
+        wanted = self._path.settings.nat
+        masqueraded = seen_from != str(flow.address_of(flow.caller)) if seen_from else None
+        if wanted is not None and masqueraded is not None and wanted != masqueraded:
+            raise PathRefuted(
+                f"The plan has nat {'on' if wanted else 'off'}, but the traffic arrived "
+                f"{'masqueraded' if masqueraded else 'from its own address'}. Look for other NAT rules on the way."
+            )
+        return masqueraded
+
+    async def _usable(self, reading: Reading) -> Measurement:
+        path = self._path
+        if reading.outcome != "ok":
+            devices = self._open_path.rig.devices
+            await together(
+                devices[place].check_tmp() for place in (path.source_place, path.destination_place)
+            )
+            raise StepFailed(
+                f"{reading.tool} on the {path.source_place} gave no usable figure: {reading.error}."
+            )
+        timed_s = reading.measurements[0].duration_s
+        # iperf times itself by a clock that can jump, as a router's does when it first reaches a time server.
+        if timed_s and not 0.5 * self._duration_s <= timed_s <= self._duration_s + sending.OVERRUN_S:
+            raise StepFailed(
+                f"{reading.tool} timed {timed_s:.1f} s for a trial of {self._duration_s} s, so its rate "
+                "cannot be trusted."
+            )
+        return reading.measurements[0]
+
+    def _good(self, seen: Observation, **figures: Any) -> Trial:
+        return self._trial(
+            status="ok",
+            load=seen.load,
+            tunnel_drops=seen.tunnel_drops,
+            reconnections=seen.reconnections,
+            **figures,
+        )
+
+    def _trial(self, **fields: Any) -> Trial:
+        raw_output = redact(self._raw_output, self._path.facts)
+        return Trial(number=1, started_at=self._started_at, tool=self._tool, raw_output=raw_output, **fields)
 
 
-def _carried(before: dict[Place, str], after: dict[Place, str]) -> Carried:
-    carried: Carried = {}
-    for place in _ENDS:
-        earlier, later = read_counters(before[place]), read_counters(after[place])
-        carried[place] = {name: later[name].since(earlier[name]) for name in earlier.keys() & later.keys()}
-    return carried
+def _verified(seen: Observation, payload_bytes: int, *, is_download: bool) -> bool | None:
+    verified = seen.took_the_path(payload_bytes, is_download=is_download)
+    if verified is False:
+        raise PathRefuted(
+            "The server's counters show that the traffic did not take the stated path, so its figure "
+            "was thrown away. Look for another route between the test addresses."
+        )
+    return verified
 
 
-def _verify(path: Path, case: Case, plan: Plan, measurement: Measurement, carried: Carried) -> bool | None:
-    """The server has the last word, because hardware offloading bypasses a router's counters."""
-    replies = plan.duration_s * (1 - (measurement.loss_percent or 0) / 100)
-    payload_bytes = measurement.received_bytes or round(replies) * PING_PAYLOAD_BYTES
-    towards_server = case.traffic.direction != "download"
-
-    def saw(place: Place, interface: str) -> bool:
-        counters = carried[place].get(interface, Counters(0, 0))
-        inbound = towards_server == (place == "server")
-        return (counters.received_bytes if inbound else counters.sent_bytes) >= payload_bytes
-
-    is_compressed = path.tunnel.traits(path.options).compression != "none"
-    if not is_compressed and not saw("server", path.server.interface.name):
+def _lost_by_receiver(seen: Observation, flow: Flow, measured: Measurement) -> bool:
+    """Whether most of the lost datagrams did arrive, and the receiving program was too slow for them."""
+    if not flow.datagram_bytes or (measured.loss_percent or 0) < rate_search.MAX_LOSS_PERCENT:
         return False
-    if path.is_tunnelled:
-        return saw("server", path.name)
-    return True if saw("router", path.wan.interface.name) else None
+    lost_share = min((measured.loss_percent or 0) / 100, 0.999)
+    lost = (measured.received_bytes or 0) / flow.datagram_bytes * lost_share / (1 - lost_share)
+    return seen.receiver_drops(flow.receiver) > lost / 2
+
+
+def _describe(probe: rate_search.Probe) -> str:
+    return (
+        f"Sent {format_rate(probe.sent_bps)}, received {format_rate(probe.received_bps)}, "
+        f"lost {probe.loss_percent:.2f}%: {'passed' if probe.passed else 'too fast'}."
+    )

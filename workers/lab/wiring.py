@@ -1,13 +1,13 @@
 """The lab's addresses, and the testbed that they make.
 
-client eth0 --- eth0 (br-lan) router eth1 === eth0 server
+client eth0 --- eth0 (br-lan) router eth1 === eth0 server lan --- eth0 target
 """
 
 from dataclasses import dataclass
 from ipaddress import IPv4Interface
 from typing import Literal
 
-from backend.bench.testbeds import Host, Login, Router, Testbed
+from backend.bench.testbeds import Client, Host, Login, Router, Server, Testbed
 
 Role = Literal["router", "server"]
 Firewall = Literal["fw4", "fw3"]
@@ -16,12 +16,15 @@ ROUTER_LAN = IPv4Interface("198.18.1.1/24")
 CLIENT = IPv4Interface("198.18.1.2/24")
 ROUTER_WAN = IPv4Interface("198.18.2.1/24")
 SERVER = IPv4Interface("198.18.2.2/24")
+SERVER_LAN = IPv4Interface("198.18.3.1/24")
+TARGET = IPv4Interface("198.18.3.2/24")
 # QEMU's user network. Each guest has one to itself, and it leads nowhere.
 MANAGEMENT = IPv4Interface("10.0.2.15/24")
 
 SSH_ADDRESS = "127.0.0.1"
 SERVER_USER = "bench"
 CLIENT_NAMESPACE = "client"
+TARGET_NAMESPACE = "target"
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,16 @@ def make_testbed(
             wan_address=ROUTER_WAN.ip,
             lan_address=ROUTER_LAN.ip,
         ),
-        server=Host(name="virtual-server", test_address=SERVER.ip, **to_server.model_dump()),
-        client=Host(
+        server=Server(
+            name="virtual-server", test_address=SERVER.ip, lan_address=SERVER_LAN.ip, **to_server.model_dump()
+        ),
+        target=Host(
+            name="virtual-target",
+            test_address=TARGET.ip,
+            namespace=TARGET_NAMESPACE,
+            **to_server.model_dump(),
+        ),
+        client=Client(
             name="virtual-client",
             test_address=CLIENT.ip,
             namespace=CLIENT_NAMESPACE,
@@ -65,6 +76,9 @@ def guest_settings(link_speed_bps: int | None) -> dict[str, str]:
         "ROUTER_WAN": ROUTER_WAN,
         "CLIENT": CLIENT,
         "SERVER": SERVER,
+        "SERVER_LAN": SERVER_LAN,
+        "TARGET": TARGET,
+        "TARGET_NAMESPACE": TARGET_NAMESPACE,
         "MANAGEMENT": MANAGEMENT,
         "SERVER_USER": SERVER_USER,
         "CLIENT_NAMESPACE": CLIENT_NAMESPACE,

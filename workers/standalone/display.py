@@ -33,7 +33,7 @@ class TerminalObserver(Observer):
         self._plan = plan
         self._console = console
         self._verbose = verbose
-        self._task = self.bar.add_task("Connecting", total=len(plan.cases) * plan.repeats)
+        self._task = self.bar.add_task("Connecting", total=None)
 
     def log(self, entry: LogEntry) -> None:
         is_command = entry.place is not None and entry.kind != "note"
@@ -45,7 +45,8 @@ class TerminalObserver(Observer):
         case, plan = progress.case, self._plan
         self.bar.update(
             self._task,
-            completed=sum(len(result.trials) for result in self.results.values()),
+            completed=progress.trials_done,
+            total=progress.trials_done + progress.trials_left,
             description=f"Case {case.number} of {len(plan.cases)}: {case}; "
             f"about {format_duration(progress.remaining_s)} left",
         )

@@ -39,6 +39,8 @@ def identify(output: str) -> Facts:
         )[:50],
         firewall=network.read_firewall(sections),
         forwarding={"0": False, "1": True}.get(sections["forwarding"]),
+        ipv6_forwarding={"0": False, "1": True}.get(sections["ipv6_forwarding"]),
+        governor=label(sections["governor"]),
         flow_offloading=network.read_flow_offloading(sections),
         packet_steering=network.read_packet_steering(sections, firmware),
         sqm=".state" in sections["sqm"] if is_openwrt(sections) else None,

@@ -1,14 +1,30 @@
-"""Reads what the kernel says about traffic."""
+"""Reads what the kernel says about traffic and load."""
 
 import re
+from collections import defaultdict
+from dataclasses import dataclass
 from typing import NamedTuple
 
-_INTERFACE = re.compile(r"^\s*([^\s:]+):\s*([0-9]{1,20})(?: +[0-9]+){7} +([0-9]{1,20})", re.MULTILINE)
+from backend.bench.reports import CoreLoad, DeviceLoad
+
+_INTERFACE = re.compile(r"^\s*([^\s:]+):\s*((?:[0-9]{1,20} +){15}[0-9]{1,20})", re.MULTILINE)
+_CORE = re.compile(r"^cpu([0-9]+)((?: [0-9]{1,20}){7,})", re.MULTILINE)
+_PROCESS = re.compile(r"^([0-9]+) \(.*\)(?: \S+){11} ([0-9]{1,20}) ([0-9]{1,20}) ", re.MULTILINE)
+_UPTIME = re.compile(r"^([0-9]{1,12}\.[0-9]{2}) [0-9.]+$", re.MULTILINE)
+SNAPSHOT_MARK = "@@snapshot\n"
+# USER_HZ, on every architecture that routers have.
+TICKS_PER_S = 100
+# Until data has flowed, the kernel shows its first guess at a segment's size.
+_DATA_SOCKET_BYTES = 10_000
 
 
 class Counters(NamedTuple):
-    received_bytes: int
-    sent_bytes: int
+    received_bytes: int = 0
+    sent_bytes: int = 0
+    received_packets: int = 0
+    sent_packets: int = 0
+    drops: int = 0
+    """Errors included."""
 
     def since(self, earlier: "Counters") -> "Counters":
         """Old 32-bit kernels wrap at 4 GiB."""
@@ -21,18 +37,94 @@ class Counters(NamedTuple):
 
 
 def read_counters(proc_net_dev: str) -> dict[str, Counters]:
-    return {
-        name: Counters(int(received), int(sent)) for name, received, sent in _INTERFACE.findall(proc_net_dev)
-    }
+    counters = {}
+    for name, text in _INTERFACE.findall(proc_net_dev):
+        row = [int(each) for each in text.split()]
+        counters[name] = Counters(row[0], row[8], row[1], row[9], row[2] + row[3] + row[10] + row[11])
+    return counters
 
 
-def read_segment_bytes(ss_output: str, *, sending: bool) -> int | None:
-    """The payload of a full segment on the busiest socket of `ss -tin`."""
+def counters_between(earlier_text: str, later_text: str) -> dict[str, Counters]:
+    earlier, later = read_counters(earlier_text), read_counters(later_text)
+    return {name: later[name].since(earlier[name]) for name in earlier.keys() & later.keys()}
+
+
+def read_temperature_c(text: str) -> float | None:
+    """The highest among lines of `temperature MILLIDEGREES`. A sensor that is not wired up reads nonsense."""
+    found = [int(each) / 1000 for each in re.findall(r"^temperature (-?[0-9]{1,9})$", text, re.MULTILINE)]
+    return max((each for each in found if 0 < each < 150), default=None)
+
+
+class Segments(NamedTuple):
+    """Of a trial's TCP connections, since they began."""
+
+    full_bytes: int
+    payload_bytes: int
+    packets: int
+
+
+def read_segments(ss_output: str, *, sending: bool) -> Segments | None:
+    """From `ss -tin`. The size of a full segment is the busiest socket's."""
     volume, size = ("bytes_acked", "mss") if sending else ("bytes_received", "rcvmss")
-    sockets = [dict(re.findall(r"\b(\w+):([0-9]{1,20})\b", each)) for each in ss_output.splitlines()]
-    busiest = max(sockets, key=lambda each: int(each.get(volume, 0)), default={})
-    # Until data has flowed, the kernel shows its first guess.
-    if int(busiest.get(volume, 0)) < 10_000:
+    total, count = ("bytes_sent", "data_segs_out") if sending else ("bytes_received", "data_segs_in")
+    sockets = [
+        defaultdict(int, {name: int(value) for name, value in re.findall(r"\b(\w+):([0-9]{1,20})\b", each)})
+        for each in ss_output.splitlines()
+    ]
+    carrying = [each for each in sockets if each[volume] >= _DATA_SOCKET_BYTES]
+    full_bytes = max(carrying, key=lambda each: each[volume])[size] if carrying else 0
+    if not 0 < full_bytes < 2**16:
         return None
-    segment_bytes = int(busiest.get(size, 0))
-    return segment_bytes if 0 < segment_bytes < 2**16 else None
+    return Segments(full_bytes, sum(each[total] for each in carrying), sum(each[count] for each in carrying))
+
+
+@dataclass(frozen=True)
+class Window:
+    """A device between two snapshots, which it took while the traffic flowed."""
+
+    first: str
+    last: str
+    seconds: float
+
+    @classmethod
+    def read(cls, text: str) -> "Window | None":
+        snapshots = text.split(SNAPSHOT_MARK)[1:]
+        uptimes = [float(found[1]) for each in snapshots if (found := _UPTIME.search(each))]
+        if len(snapshots) != 2 or len(uptimes) != 2 or uptimes[1] <= uptimes[0]:
+            return None
+        return cls(snapshots[0], snapshots[1], uptimes[1] - uptimes[0])
+
+    def counters(self, interface: str) -> Counters:
+        return counters_between(self.first, self.last).get(interface, Counters())
+
+    @property
+    def load(self) -> DeviceLoad:
+        before, after = (dict(_CORE.findall(each)) for each in (self.first, self.last))
+        cores = [_core_load(before[name], ticks) for name, ticks in after.items() if name in before]
+        then, now = (
+            {pid: int(user) + int(system) for pid, user, system in _PROCESS.findall(each)}
+            for each in (self.first, self.last)
+        )
+        ticks = max((now[pid] - then[pid] for pid in then.keys() & now.keys()), default=None)
+        return DeviceLoad(
+            cores=[each for each in cores if each],
+            busiest_process_percent=(
+                None if ticks is None else round(100 * max(ticks, 0) / TICKS_PER_S / self.seconds, 1)
+            ),
+        )
+
+
+def _core_load(before: str, after: str) -> CoreLoad | None:
+    # Guests' time, in the columns after the eighth, is counted in the first two as well.
+    ticks = [max(int(now) - int(then), 0) for then, now in zip(before.split(), after.split(), strict=False)][
+        :8
+    ]
+    if not sum(ticks):
+        return None
+    user, nice, system, idle, iowait, _, softirq, *_ = (100 * each / sum(ticks) for each in ticks)
+    return CoreLoad(
+        usr_percent=round(user + nice, 1),
+        sys_percent=round(system, 1),
+        softirq_percent=round(softirq, 1),
+        busy_percent=round(max(100 - idle - iowait, 0), 1),
+    )

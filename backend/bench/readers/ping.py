@@ -5,6 +5,7 @@ import re
 from backend.bench.readers.reading import Measurement, Reading
 
 _COUNTS = re.compile(r"\b([0-9]{1,9}) packets transmitted, ([0-9]{1,9}) (?:packets )?received")
+_REPLY = re.compile(r" time=([0-9]{1,9}(?:\.[0-9]{1,9})?) ms[ \r]*$", re.MULTILINE)
 _TIMES = re.compile(r"min/avg/max\S{0,10} = [0-9.]{1,15}/([0-9]{1,9}(?:\.[0-9]{1,9})?)/")
 
 
@@ -17,4 +18,9 @@ def read_ping(text: str) -> Reading:
     loss_percent = 100 * max(sent - received, 0) / sent
     if not received or not times:
         return Reading("ping", "failed", [Measurement(loss_percent=loss_percent)], "no reply came back")
-    return Reading("ping", "ok", [Measurement(loss_percent=loss_percent, rtt_avg_ms=float(times[1]))])
+    samples = tuple(float(each) for each in _REPLY.findall(text))
+    return Reading(
+        "ping",
+        "ok",
+        [Measurement(loss_percent=loss_percent, rtt_avg_ms=float(times[1]), rtt_samples_ms=samples)],
+    )

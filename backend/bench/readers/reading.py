@@ -14,7 +14,9 @@ class Measurement:
     streams: int | None = None
     retransmits: int | None = None
     loss_percent: float | None = None
+    jitter_ms: float | None = None
     rtt_avg_ms: float | None = None
+    rtt_samples_ms: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)

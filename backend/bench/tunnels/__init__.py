@@ -5,7 +5,7 @@ import pkgutil
 from functools import cache
 from typing import Any
 
-from backend.bench.needs import COMMON, Need
+from backend.bench.needs import COMMON, OPTIONAL, Need
 from backend.bench.tunnels.contract import Tunnel
 
 BASELINE = "none"
@@ -20,8 +20,5 @@ def tunnels() -> dict[str, Tunnel[Any]]:
 
 
 def all_needs() -> list[Need]:
-    return list(
-        dict.fromkeys(
-            [*COMMON, *(need for each in tunnels().values() for need in (*each.needs, *each.other_needs))]
-        )
-    )
+    of_tunnels = [need for each in tunnels().values() for need in (*each.needs, *each.other_needs)]
+    return list(dict.fromkeys([*COMMON, *OPTIONAL, *of_tunnels]))

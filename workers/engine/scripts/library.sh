@@ -99,8 +99,57 @@ await() {
     done
 }
 
+# is_listening PORT [PROTOCOL]
 is_listening() {
-    grep -q ":$(printf %04X "$1") 0*:0000 0A" /proc/net/tcp
+    grep -qs ":$(printf %04X "$1") 0*:0000 0[7A]" "/proc/net/${2:-tcp}" "/proc/net/${2:-tcp}6"
+}
+
+section() {
+    printf '\n@@tunnelbench %s\n' "$1"
+}
+
+# One process reads everything, so the figures are of one moment and the measured CPU hardly notices.
+snapshot() {
+    stats=
+    for recorded in *.pid; do
+        read -r pid _ <"$recorded" && stats="$stats /proc/$pid/stat"
+    done
+    echo @@snapshot
+    # shellcheck disable=SC2086
+    cat /proc/uptime /proc/stat /proc/net/dev $stats
+    for port; do
+        echo "@@sockets $port"
+        ss -tin "sport = :$port or dport = :$port"
+    done
+} 2>/dev/null
+
+# watch_load LEAD_S SPAN_S PORT...
+watch_load() {
+    sleep "$1"
+    span_s=$2
+    shift 2
+    snapshot "$@"
+    sleep "$span_s"
+    snapshot "$@"
+}
+
+list_temperatures() {
+    for zone in /sys/class/thermal/thermal_zone*/temp; do
+        ! read -r degrees <"$zone" || echo "temperature $degrees"
+    done
+} 2>/dev/null
+
+# Gives back what a run holds inside the namespace first, or its processes would keep the namespace alive.
+remove_namespace() {
+    # shellcheck disable=SC2016
+    ip netns exec "$1" sh -c 'cd "/tmp/tunnelbench-$(readlink /proc/self/ns/net | tr -cd 0-9)" 2>/dev/null &&
+        . ./library.sh && release'
+    ip netns del "$1"
+}
+
+# Adds a command to those whose output the final check searches for markers.
+list_at_the_end() {
+    grep -qsxF "$*" listings || echo "$*" >>listings
 }
 
 remove_fw4_rules() {
@@ -140,7 +189,7 @@ list_leftovers() {
         ip route show table all
         ip rule
         nft list table inet fw4
-        [ ! -f used-iptables ] || iptables -L -n
+        [ ! -f listings ] || sh listings
     } 2>/dev/null | grep -wF -f markers
 }
 

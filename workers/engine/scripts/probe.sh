@@ -49,6 +49,7 @@ show tree_compatible /proc/device-tree/compatible
 show dmi_vendor /sys/class/dmi/id/sys_vendor
 show dmi_product /sys/class/dmi/id/product_name
 show clock_khz /sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq
+show governor /sys/devices/system/cpu/cpu0/cpufreq/scaling_governor
 show login_prompt /tmp/loginprompt
 section dd_board; ! has nvram || nvram get DD_BOARD
 section cpuinfo; head -n 80 /proc/cpuinfo; grep '^Hardware' /proc/cpuinfo
@@ -71,6 +72,7 @@ done
 section addresses; if has ip; then ip -o -4 address; else ifconfig; fi
 section routes; ip -4 route show table all | head -n 2000; ip rule
 show forwarding /proc/sys/net/ipv4/ip_forward
+show ipv6_forwarding /proc/sys/net/ipv6/conf/all/forwarding
 
 section nft_tables; ! has nft || nft list tables
 section iptables

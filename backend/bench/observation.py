@@ -1,0 +1,130 @@
+"""What the devices' kernels saw of one burst of traffic, and the figures that follow from it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from backend.bench import wire
+from backend.bench.generators import Flow, header_bytes
+from backend.bench.identify.sections import Sections
+from backend.bench.paths import Path
+from backend.bench.readers.kernel import Counters, Segments, Window, counters_between, read_temperature_c
+from backend.bench.reports import DeviceLoad
+from backend.bench.testbeds import Place
+
+ENDS: tuple[Place, ...] = ("router", "server")
+
+
+@dataclass(frozen=True)
+class Observation:
+    """Each device's answers from before and after the traffic."""
+
+    path: Path
+    before: Mapping[Place, Sections]
+    after: Mapping[Place, Sections]
+
+    @cached_property
+    def windows(self) -> dict[Place, Window]:
+        windows = {place: Window.read(each["snapshots"]) for place, each in self.after.items()}
+        return {place: window for place, window in windows.items() if window}
+
+    @cached_property
+    def load(self) -> dict[Place, DeviceLoad]:
+        return {
+            place: window.load.model_copy(
+                update={"temperature_c": read_temperature_c(self.after[place]["temperatures"])}
+            )
+            for place, window in self.windows.items()
+            if place == "router" or not self.path.is_loopback
+        }
+
+    @property
+    def tunnel_drops(self) -> int | None:
+        if not self.path.is_tunnelled:
+            return None
+        return sum(self._carried(place, self.path.name).drops for place in ENDS)
+
+    @property
+    def reconnections(self) -> int | None:
+        counts = [re.match(r"[0-9]{1,9}\b", each["router"]["sessions"]) for each in (self.before, self.after)]
+        return max(int(counts[1][0]) - int(counts[0][0]), 0) if counts[0] and counts[1] else None
+
+    def receiver_drops(self, place: Place) -> int:
+        """Datagrams that arrived, and found the receiving program's buffer full."""
+        then, now = (_buffer_errors(each[place]["udp"]) for each in (self.before, self.after))
+        return max(now - then, 0)
+
+    def took_the_path(self, payload_bytes: int, *, is_download: bool) -> bool | None:
+        """The server has the last word, because hardware offloading bypasses a router's counters."""
+        path = self.path
+
+        def saw(place: Place, interface: str) -> bool:
+            counters = self._carried(place, interface)
+            is_inbound = is_download != (place == "server")
+            return (counters.received_bytes if is_inbound else counters.sent_bytes) >= payload_bytes
+
+        # No compression makes a packet smaller than its headers.
+        if path.compresses:
+            counters = self._carried("server", path.server.interface.name)
+            on_link = counters.sent_bytes if is_download else counters.received_bytes
+            return saw("server", path.name) and on_link >= payload_bytes / 1000
+        if not saw("server", path.server.interface.name):
+            return False
+        if path.is_tunnelled:
+            return saw("server", path.name)
+        return True if saw("router", path.wan.interface.name) else None
+
+    def segments(self, flow: Flow) -> list[Segments]:
+        window = self.windows.get(self.path.destination_place)
+        return wire.segments_in(window, flow.port, sending=flow.is_download)
+
+    def utilisation_percent(
+        self, flow: Flow, speed_bps: int | None, throughput_bps: float, payload_bytes: int | None
+    ) -> float | None:
+        if not speed_bps:
+            return None
+        path = self.path
+        added_bytes = header_bytes(flow.traffic.protocol, path.ip_version) + (path.traits.overhead_bytes or 0)
+        implied_from = None if path.compresses else payload_bytes
+        return wire.utilisation_percent(
+            speed_bps, self._arrived(flow), throughput_bps, implied_from, added_bytes
+        )
+
+    def overhead_bytes(self, flow: Flow) -> float | None:
+        """None where the link's frames cannot be matched with the packets inside."""
+        path, traffic, arrived = self.path, flow.traffic, self._arrived(flow)
+        if not arrived or path.compresses or traffic.simultaneous or traffic.with_ping:
+            return None
+        headers, segments = header_bytes(traffic.protocol, path.ip_version), self.segments(flow)
+        if traffic.protocol == "udp":
+            payload_bytes: float = flow.datagram_bytes or 0
+        elif segments and segments[-1].packets:
+            payload_bytes = segments[-1].payload_bytes / segments[-1].packets
+        else:
+            return None
+        if path.traits.outer_transport != "tcp":
+            return wire.overhead_of_packets(arrived, path.link.outer_mtu, payload_bytes + headers)
+        # Only the server counts frames and segments at the same two moments.
+        at_server = wire.frames_at(path, self.windows, "server", is_download=flow.is_download)
+        if len(segments) < 2 or not at_server or path.destination_place != "server":
+            return None
+        return wire.overhead_of_stream(at_server, segments[0], segments[1], headers, path.link.outer_mtu)
+
+    def _arrived(self, flow: Flow) -> wire.Frames | None:
+        """At the link's receiving end: a sender counts packets before its offloads cut them up."""
+        place: Place = "router" if flow.is_download else "server"
+        return wire.frames_at(self.path, self.windows, place, is_download=flow.is_download)
+
+    def _carried(self, place: Place, interface: str) -> Counters:
+        between = counters_between(self.before[place]["counters"], self.after[place]["counters"])
+        return between.get(interface, Counters())
+
+
+def _buffer_errors(snmp: str) -> int:
+    """IPv4's is a column under a line of names, and IPv6's a line of its own."""
+    rows = [line.split() for line in snmp.splitlines()]
+    counts = [row[1] for row in rows if len(row) == 2 and row[0] == "Udp6RcvbufErrors"]
+    if len(rows) > 1:
+        counts.append(dict(zip(rows[0], rows[1], strict=False)).get("RcvbufErrors", ""))
+    return sum(int(each) for each in counts if each.isdecimal())

@@ -1,0 +1,227 @@
+"""Everything that is chosen for one set-up, and the steps that make it."""
+
+import itertools
+import random
+from collections.abc import Mapping
+from dataclasses import replace
+from ipaddress import IPv4Network
+
+from backend.bench.errors import Unsupported, UserError
+from backend.bench.facts import Facts
+from backend.bench.paths import firewall
+from backend.bench.paths.addresses import Address, Port, find_port, unique_local_block
+from backend.bench.paths.routing import Hop, Side, route_ipv4, route_ipv6
+from backend.bench.paths.rules import forwarded, rules_for
+from backend.bench.plans import Case, places_of
+from backend.bench.steps import Change, Step, command
+from backend.bench.testbeds import Place, Testbed
+from backend.bench.tunnels import BASELINE, tunnels
+from backend.bench.tunnels.contract import End, Link
+
+# Below the ports that the kernel gives to outgoing connections.
+OWN_PORTS = range(20000, 30000, 4)
+# A bridge takes the lowest address among its ports, and the LAN's must not change.
+HIGHEST_MAC = "fe:ff:ff:ff:ff:fe"
+
+
+class Path:
+    """For the loopback topology, the testbed is the router's two namespaces."""
+
+    def __init__(
+        self,
+        testbed: Testbed,
+        facts: Mapping[Place, Facts],
+        case: Case,
+        block: IPv4Network,
+        chance: random.Random,
+    ) -> None:
+        self.facts = facts
+        self.settings = case.settings
+        self.ip_version = case.settings.ip_version or 4
+        self.tunnel = tunnels()[case.tunnel]
+        self.options = self.tunnel.options(**case.options)
+        self.is_tunnelled = case.tunnel != BASELINE
+        self.is_bridged = self.tunnel.is_bridged(self.options)
+        self.is_loopback = case.topology == "loopback"
+        self.places = places_of("endpoint" if self.is_loopback else case.topology)
+        self.source_place, self.destination_place = self.places[0], self.places[-1]
+        self.is_over_wifi = self.source_place == "client" and bool(testbed.client and testbed.client.wifi)
+        self._ports = self._find_ports(testbed)
+        self.wan, self.server = self._ports["router", "server"], self._ports["server", "router"]
+        self.name = f"tb{chance.getrandbits(32):08x}"
+        port = chance.choice(OWN_PORTS)
+        self.traffic_ports = (port + 2, port + 3)
+        self.link = Link(
+            router=End("router", facts["router"], self.wan.address, block[1]),
+            server=End("server", facts["server"], self.server.address, block[2]),
+            interface=self.name,
+            port=port,
+            outer_mtu=case.settings.link_mtu
+            or min(each.interface.mtu or 1500 for each in (self.wan, self.server)),
+            mtu=case.settings.tunnel_mtu,
+            ip_version=self.ip_version,
+        )
+        self.traits = self.tunnel.traits_on(self.link, self.options)
+        self.compresses = self.traits.compression not in ("none", None)
+        self._hops = self._ipv4_hops()
+        self.source: Address = block[5] if self.source_place == "client" else self._hops[0].near.address
+        self.destination: Address = block[6] if "target" in self.places else self._hops[-1].far.address
+        self.markers = [self.name, f"{self.name}f", *map(str, block.hosts())]
+        if self.ip_version == 6:
+            self._use_ipv6(chance)
+
+    @property
+    def link_ports(self) -> dict[Place, Port]:
+        """The two ends of the measured link."""
+        return {"router": self.wan, "server": self.server}
+
+    @property
+    def wired_ports(self) -> list[Port]:
+        return [port for pair, port in self._ports.items() if not (self.is_over_wifi and "client" in pair)]
+
+    @property
+    def widest_packet_bytes(self) -> int:
+        """That the ports beside the measured link let through."""
+        mtus = [port.interface.mtu for port in self._ports.values() if port not in self.link_ports.values()]
+        return min(filter(None, mtus), default=65535)
+
+    @property
+    def router_offloads_flows(self) -> bool:
+        return self.facts["router"].flow_offloading in ("software", "hardware")
+
+    def rules(self, place: Place) -> list[firewall.Rule]:
+        return rules_for(self, place)
+
+    def steps(self) -> list[Step]:
+        """May raise Unsupported."""
+        self._check_router()
+        steps = self._set_link_mtu()
+        for place in self.places:
+            kind = self.facts[place].firewall
+            steps += firewall.add_steps(place, kind, self.name, self.rules(place), self.ip_version)
+        steps += self.tunnel.up(self.link, self.options)
+        steps += self._bridge() if self.is_bridged else []
+        if self.ip_version == 6:
+            steps += route_ipv6(self._hops)
+        else:
+            steps += route_ipv4(self._hops, self.source, self.destination, self.facts)
+        return steps + self._offload_flows()
+
+    def _find_ports(self, testbed: Testbed) -> dict[tuple[Place, Place], Port]:
+        """By their device and the neighbour that they face."""
+        ports = {}
+        for cable in testbed.cables:
+            if cable.near in self.places and cable.far in self.places:
+                for own, address, peer in (cable[:3], (cable.far, cable.far_address, cable.near)):
+                    ports[own, peer] = find_port(self.facts[own], address, own)
+        for place in self.places[1:-1]:
+            if self.facts[place].forwarding is False:
+                raise UserError(
+                    f"The {place} does not forward. Run there: `sysctl -w net.ipv4.ip_forward=1`."
+                )
+        return ports
+
+    def _ipv4_hops(self) -> list[Hop]:
+        def side(own: Place, peer: Place) -> Side:
+            port = self._ports[own, peer]
+            return Side(own, port.interface.name, port.address)
+
+        def tunnel_side(end: End) -> Side:
+            return Side(end.place, self.name, end.inner)
+
+        hops = [Hop(side(near, far), side(far, near)) for near, far in itertools.pairwise(self.places)]
+        middle = self.places.index("router")
+        if self.is_bridged:
+            hops[:2] = [Hop(hops[0].near, tunnel_side(self.link.server), is_bridged=True)]
+        elif self.is_tunnelled:
+            hops[middle] = Hop(tunnel_side(self.link.router), tunnel_side(self.link.server))
+        elif not self.facts["server"].is_neighbour(self.server.address, self.wan.address):
+            hops[middle] = hops[middle]._replace(is_routed_beyond_us=True)
+        return hops
+
+    def _use_ipv6(self, chance: random.Random) -> None:
+        addresses = unique_local_block(chance).hosts()
+        self._hops = [
+            hop._replace(
+                near=hop.near._replace(address=next(addresses)), far=hop.far._replace(address=next(addresses))
+            )
+            for hop in self._hops
+        ]
+        self.source, self.destination = self._hops[0].near.address, self._hops[-1].far.address
+        self.markers += [str(side.address) for hop in self._hops for side in (hop.near, hop.far)]
+
+    def _check_router(self) -> None:
+        settings, kind = self.settings, self.facts["router"].firewall
+        wants_firewall = settings.firewall or settings.nat or settings.flow_offloading
+        if kind == "none" and wants_firewall:
+            raise Unsupported(
+                "The router has no firewall, so its firewall, NAT and flow offloading cannot be turned on."
+            )
+        if kind == "other" and {"firewall", "nat", "flow_offloading"} & settings.given.keys():
+            raise Unsupported(
+                "The router's firewall is neither fw4 nor iptables, so it, its NAT and its flow offloading "
+                "cannot be changed."
+            )
+        needs_our_routes = self.ip_version == 6 or "target" in self.places
+        if needs_our_routes and any(hop.is_routed_beyond_us for hop in self._hops):
+            raise Unsupported(
+                "The router and the server are on different subnets, so without a tunnel this traffic has no route."
+            )
+        for hop in self._hops[1:] if self.ip_version == 6 else []:
+            if self.facts[hop.near.place].ipv6_forwarding is False:
+                raise Unsupported(
+                    f"The {hop.near.place} does not forward IPv6. "
+                    "Run there: `sysctl -w net.ipv6.conf.all.forwarding=1`."
+                )
+
+    def _set_link_mtu(self) -> list[Step]:
+        mtu = self.settings.link_mtu
+        return [
+            Change(
+                place,
+                command("ip link set dev {} mtu {}", port.interface.name, mtu),
+                undo=command("ip link set dev {} mtu {}", port.interface.name, port.interface.mtu),
+                must_undo=True,
+                unsupported=f"The {place}'s port does not take an MTU of {mtu}.",
+            )
+            for place, port in self.link_ports.items()
+            if mtu and port.interface.mtu and mtu != port.interface.mtu
+        ]
+
+    def _bridge(self) -> list[Step]:
+        lan = self._ports["router", "client"].interface
+        settings = f"/proc/sys/net/ipv6/conf/{self.name}"
+        return [
+            Change(
+                "router",
+                command("test -d /sys/class/net/{}/bridge", lan.name),
+                unsupported="The router's LAN address is not on a bridge, so the tunnel cannot be bridged to it.",
+            ),
+            # A bridge takes the smallest MTU among its ports.
+            Change(
+                "router",
+                ("awk", f"{{ exit $1 < {lan.mtu or 1500} }}", f"/sys/class/net/{self.name}/mtu"),
+                unsupported=f"A bridged tunnel needs an MTU of at least the LAN's {lan.mtu}.",
+            ),
+            # Or the server would take a default route from the LAN's router advertisements.
+            Change("server", ("sh", "-c", f"[ ! -d {settings} ] || echo 0 >{settings}/accept_ra")),
+            Change("router", command("ip link set dev {} address {}", self.name, HIGHEST_MAC)),
+            Change(
+                "router",
+                command("ip link set dev {} master {}", self.name, lan.name),
+                undo=command("ip link set dev {} nomaster", self.name),
+            ),
+        ]
+
+    def _offload_flows(self) -> list[Step]:
+        if not self.settings.flow_offloading or self.router_offloads_flows:
+            return []
+        matches = [
+            replace(match, protocol=protocol, state="established")
+            for match in forwarded(self)
+            for protocol in ("tcp", "udp")
+        ]
+        interfaces = [
+            side.interface for hop in self._hops for side in (hop.near, hop.far) if side.place == "router"
+        ]
+        return firewall.offload_steps(self.facts["router"].firewall, self.name, matches, interfaces)

@@ -1,0 +1,51 @@
+"""A tunnel, with the values that a plan gives its options."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+from pydantic import ValidationError, field_validator, model_validator
+
+from backend.bench.documents import describe_problem, suggest
+from backend.bench.plans.sweeps import Sweep, combinations
+from backend.bench.schema import Scalar, Strict
+from backend.bench.tunnels import tunnels
+
+
+class TunnelChoice(Strict):
+    """`wireguard`, or `{tunnel: openvpn, options: {cipher: [aes-128-gcm, aes-256-gcm]}}`."""
+
+    tunnel: str
+    options: dict[str, Sweep[Scalar]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"tunnel": value} if isinstance(value, str) else value
+
+    @field_validator("tunnel")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        name = name.strip().lower()
+        if "," in name:
+            raise ValueError(f"put several tunnels in brackets: [{name[:60]}]")
+        if name not in tunnels():
+            raise ValueError(f"there is no tunnel {name[:40]!r}. {suggest(name, tunnels())}")
+        return name
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        known = tunnels()[self.tunnel].options.model_fields
+        for name in self.options.keys() - known.keys():
+            hint = suggest(name, known) if known else "It has no options."
+            raise ValueError(f"{self.tunnel} has no option {name[:40]!r}. {hint}")
+        try:
+            list(self.variants())
+        except ValidationError as error:
+            raise ValueError(f"{self.tunnel} {describe_problem(error.errors()[0])}") from None
+        return self
+
+    def variants(self) -> Iterator[dict[str, Scalar]]:
+        """Each combination of the options, with the defaults filled in."""
+        schema = tunnels()[self.tunnel].options
+        for values in combinations(self.options):
+            yield schema(**values).model_dump(mode="json")
