@@ -22,8 +22,39 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _CODE_FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
+_INTEGER = re.compile(r"[-+]?\d(_?\d){0,30}")
+_DECIMAL = re.compile(r"[-+]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})([eE][-+]?\d{1,2})?$")
+# Each of PyYAML's complaints that a slip of the hand brings about, and what to do about it.
+_SYNTAX_CURES = {
+    "'\\t'": "a tab; indent with spaces",
+    "mapping values are not allowed": (
+        "a ':' is out of place. Check the indentation and the space after the ':' on the line above, "
+        "and put text that holds ': ' in quotes"
+    ),
+    "could not find expected ':'": "expected 'name: value', with a space after the ':'",
+    "expected <block end>": "this does not fit the lines above. Check its indentation and its quotes",
+    "another document": "a second document starts here. Keep one in each file",
+    "unknown escape character": "a backslash in double quotes. Use single quotes",
+}
 
 SchemaT = TypeVar("SchemaT", bound=BaseModel)
+
+
+class _Spelt:
+    """A number that keeps its spelling where text is wanted: the name 24.10 is not 24.1, nor 007 7."""
+
+    spelling: str
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+class _SpeltInt(_Spelt, int):
+    pass
+
+
+class _SpeltFloat(_Spelt, float):
+    pass
 
 
 class _Loader(yaml.SafeLoader):
@@ -40,12 +71,29 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
-    def construct_number(self, node: yaml.ScalarNode) -> int | str:
+    def construct_number(self, node: yaml.ScalarNode) -> int | float | str:
         """Decimal only: YAML 1.1 reads 010 as 8, and 1:30 as 90."""
-        return int(node.value) if re.fullmatch(r"[-+]?\d(_?\d){0,30}", node.value) else str(node.value)
+        text = str(node.value)
+        number: _SpeltInt | _SpeltFloat
+        if _INTEGER.fullmatch(text):
+            number = _SpeltInt(text)
+        elif _DECIMAL.fullmatch(text):
+            number = _SpeltFloat(text)
+        else:
+            return text
+        number.spelling = text
+        return number
+
+    def construct_switch(self, node: yaml.ScalarNode) -> bool | str:
+        """As in YAML 1.2: `no` and `off` may be names. A setting that is a switch takes them as text too."""
+        return {"true": True, "false": False}.get(node.value.lower(), str(node.value))
 
 
+# YAML 1.1 takes 1e9 for text, though JSON and people take it for a number.
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", _DECIMAL, list("-+0123456789"))
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
+_Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_switch)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: str(node.value))
 
 
@@ -92,8 +140,12 @@ def describe_problem(problem: ErrorDetails, known_fields: Iterable[str] = ()) ->
         text = "is missing"
     elif problem["type"] == "model_type":
         text = "should hold settings of the form 'name: value'"
+    elif problem["input"] is None:
+        text = "has no value. Write one after the ':'"
     elif problem["type"] != "value_error" and not isinstance(problem["input"], dict | list):
         text += f", not {repr(problem['input'])[:40]}"
+        if problem["type"] in ("int_type", "int_parsing") and re.match(r"\s*\d", str(problem["input"])):
+            text += ". Write digits alone, without quotes, separators or a unit"
     return f"{', '.join(parts)}: {text}" if parts else text
 
 
@@ -117,15 +169,25 @@ def _load(text: str, what: str) -> object:
     try:
         data = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        cause = "a tab; indent with spaces" if "'\\t'" in str(error.problem) else error.problem
-        raise UserError(f"{what} is not valid YAML: line {mark.line + 1 if mark else 1}: {cause}.") from None
+        raise UserError(f"{what} is not valid YAML: {_describe_syntax(error)}.") from None
     except (yaml.YAMLError, ValueError, LookupError, TypeError):
         raise UserError(f"{what} is not readable as YAML text. Save it as plain text in UTF-8.") from None
     except RecursionError:
         raise UserError(f"{what} is nested too deeply.") from None
     _check_expanded_size(data, what)
     return data
+
+
+def _describe_syntax(error: yaml.MarkedYAMLError) -> str:
+    problem, context = str(error.problem), str(error.context)
+    cause = next((cure for sign, cure in _SYNTAX_CURES.items() if sign in problem), None)
+    mark = error.problem_mark
+    # These are noticed only on a later line than the one that is wrong.
+    if "simple key" in context:
+        mark = error.context_mark
+    elif cause is None and problem.startswith(("expected ','", "found unexpected end")):
+        mark, cause = error.context_mark, "a bracket or a quote is not closed, or a ',' is missing"
+    return f"line {mark.line + 1 if mark else 1}: {cause or problem}"
 
 
 def _check_expanded_size(data: object, what: str) -> None:

@@ -13,14 +13,18 @@ class Strict(BaseModel):
     )
 
 
-def _one_line(text: str) -> str:
-    if not text.isprintable():
-        raise ValueError("must be one line of text, without control characters")
+def check_name(text: str) -> str:
+    for position, character in enumerate(text, start=1):
+        if not character.isprintable():
+            raise ValueError(
+                "must be one line of text, without control characters or invisible ones. "
+                f"Remove character {position} (U+{ord(character):04X})"
+            )
     return text
 
 
 Name = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100), AfterValidator(_one_line)
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100), AfterValidator(check_name)
 ]
 
 

@@ -3,9 +3,10 @@ from typing import Any
 from django import forms
 
 from backend.bench.facts import Facts
+from backend.bench.schema import check_name
 from backend.bench.testbeds import check_address, check_word
 from backend.inventory.equipment import missing_packages
-from backend.inventory.forms.fields import CheckedField, check_name
+from backend.inventory.forms.fields import CheckedField
 from backend.inventory.models import Device
 
 

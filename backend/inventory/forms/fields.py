@@ -4,12 +4,6 @@ from typing import Any
 from django import forms
 
 
-def check_name(text: str) -> str:
-    if not text.isprintable():
-        raise ValueError("must be one line of text, without control characters")
-    return text
-
-
 class CheckedField(forms.CharField):
     """Text that goes through one of the testbed file's checks, so that the pages accept what it does."""
 

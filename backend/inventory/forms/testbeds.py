@@ -5,9 +5,10 @@ from django import forms
 from django.db import transaction
 from django.db.models import Q
 
+from backend.bench.schema import check_name
 from backend.bench.testbeds import check_test_address
 from backend.config.pages import ScaledField
-from backend.inventory.forms.fields import CheckedField, check_name
+from backend.inventory.forms.fields import CheckedField
 from backend.inventory.models import Device, Resource, Testbed
 
 PLACE_OF_ADDRESS = {
