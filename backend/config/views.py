@@ -35,13 +35,12 @@ def _activity(request: HttpRequest) -> dict[str, Any]:
     open_states = [Job.State.RUNNING, Job.State.QUEUED]
     jobs = Job.objects.select_related("testbed__router__model", "owner")
     open_jobs = list(jobs.filter(state__in=open_states).order_by("-state", "id")[:RECENT_JOBS])
+    with_figures = Result.objects.settled().filter(status__in=["ok", "partial"])
     context: dict[str, Any] = {
         "lab": lab,
         "lab_is_starting": lab_is_starting,
         "is_measuring": bool(open_jobs),
-        "results": Result.objects.filter(status__in=["ok", "partial"]).select_related("model", "firmware")[
-            :RECENT_RESULTS
-        ],
+        "results": with_figures.select_related("model", "firmware")[:RECENT_RESULTS],
     }
     if is_member(request):
         context["jobs"] = [*open_jobs, *jobs.exclude(state__in=open_states)[:RECENT_JOBS]]

@@ -56,7 +56,7 @@ def job_figures(job: Job) -> dict[str, Any]:
         "columns": list(dict.fromkeys(row.case.traffic for row in rows)),
         "lines": list(lines.values()),
         "names_topology": names_topology,
-        "case_messages": _messages([row for row in rows if not _is_under_way(job, row.case)]),
+        "case_messages": _messages([row for row in rows if not _awaits_trials(job, row)]),
         "chart_groups": json.dumps(groups),
         "has_baseline": any(row.case.tunnel == BASELINE for row in rows),
         "has_results": any(row.result for row in rows),
@@ -71,8 +71,13 @@ def _absence(job: Job, case: Case) -> str:
 
 
 def _is_under_way(job: Job, case: Case) -> bool:
-    """Such a case is stored as partial after each trial, though nothing has gone wrong."""
     return job.state == Job.State.RUNNING and case.number == job.current_case
+
+
+def _awaits_trials(job: Job, row: Row) -> bool:
+    """Such a case is stored as partial after each trial, though nothing has gone wrong."""
+    is_paused = job.is_open and job.current_case is None
+    return _is_under_way(job, row.case) or bool(is_paused and row.result and row.result.status == "partial")
 
 
 def _outcomes(rows: list[Row]) -> str:

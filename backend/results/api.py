@@ -3,16 +3,16 @@
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router
+from pydantic import Field
 
 from backend.bench.reports import Trial
 from backend.config.paging import Page, Paging, page
 from backend.results.export import summary_fields, to_trial
 from backend.results.filters import FILTERS, StoredSummary, matching
-from backend.results.models import Result
+from backend.results.models import Result, ResultQuerySet
 
 router = Router(tags=["results"])
 _FILTER_PARAMETERS = [
@@ -23,14 +23,15 @@ _FILTER_PARAMETERS = [
 
 class StoredResult(StoredSummary):
     trials: list[Trial]
+    provisional: bool = Field(description="Its job may still change it. Lists leave such a result out.")
 
 
 @router.get(
     "/results", auth=None, response=Page[StoredSummary], openapi_extra={"parameters": _FILTER_PARAMETERS}
 )
 def list_results(request: HttpRequest, paging: Query[Paging]) -> Page[StoredSummary]:
-    """Newest first. A result must equal every filter that is given."""
-    rows = _results().filter(matching({name: request.GET.get(name, "") for name in request.GET}))
+    """Newest first. A result must equal every filter that is given. Provisional ones are left out."""
+    rows = _results().settled().filter(matching({name: request.GET.get(name, "") for name in request.GET}))
     return page(request, paging, rows, lambda row: StoredSummary(**_fields(row)), FILTERS)
 
 
@@ -38,10 +39,11 @@ def list_results(request: HttpRequest, paging: Query[Paging]) -> Page[StoredSumm
 def get_result(request: HttpRequest, id: UUID) -> StoredResult:
     """With its trials and their raw output."""
     row = get_object_or_404(_results(), pk=id)
-    return StoredResult(**_fields(row), trials=[to_trial(trial) for trial in row.trials.all()])
+    trials = [to_trial(trial) for trial in row.trials.all()]
+    return StoredResult(**_fields(row), trials=trials, provisional=row.is_provisional())
 
 
-def _results() -> QuerySet[Result]:
+def _results() -> ResultQuerySet:
     return Result.objects.select_related("model", "firmware")
 
 

@@ -1,9 +1,21 @@
 """Stored results. The fields are those of backend.bench.reports, and only the ingest writes them."""
 
+from typing import Self
+
 from django.conf import settings
 from django.db import models
 
 from backend.inventory.models import Firmware, HardwareModel
+
+
+class ResultQuerySet(models.QuerySet["Result"]):
+    def provisional(self) -> Self:
+        """A job stores a case after each trial, and on resuming may try again any that is not yet ok."""
+        return self.filter(job_result__job__state__in=["queued", "running"]).exclude(status="ok")
+
+    def settled(self) -> Self:
+        """Without those that a job may still change. Every public list and count starts from this."""
+        return self.exclude(pk__in=Result.objects.provisional().values("pk"))
 
 
 class Result(models.Model):
@@ -46,6 +58,8 @@ class Result(models.Model):
     path_verified = models.BooleanField(null=True, blank=True)
     conditions = models.JSONField(default=dict, blank=True)
 
+    objects = ResultQuerySet.as_manager()
+
     class Meta:
         ordering = ["-measured_at", "id"]
         indexes = [models.Index(fields=["-measured_at", "id"], name="results_newest_first")]
@@ -59,6 +73,9 @@ class Result(models.Model):
 
     def __str__(self) -> str:
         return str(self.id)
+
+    def is_provisional(self) -> bool:
+        return Result.objects.provisional().filter(pk=self.pk).exists()
 
 
 class Trial(models.Model):

@@ -13,11 +13,12 @@ from backend.results.models import Result
 @require_safe
 def result_list(request: HttpRequest) -> HttpResponse:
     form = ResultFilter(request.GET)
-    page = page_of(request, form.narrow(Result.objects.select_related("model", "firmware")))
+    page = page_of(request, form.narrow(Result.objects.settled().select_related("model", "firmware")))
     return render(request, "results/result_list.html", {"form": form, "page": page})
 
 
 @require_safe
 def result_detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     row = get_object_or_404(Result.objects.select_related("model", "firmware"), pk=pk)
-    return render(request, "results/result_detail.html", {"row": row, "result": to_result(row)})
+    context = {"row": row, "result": to_result(row), "is_provisional": row.is_provisional()}
+    return render(request, "results/result_detail.html", context)
