@@ -89,6 +89,8 @@ def change_device(device: Device, changed_fields: list[str], user: User) -> None
         return
     with exclusively(Lock.QUEUE):
         _require_idle(device)
+        for testbed in testbeds_with(device):
+            testbed.require_no_paused_job()
         device.refresh_from_db(fields=["state", "jump_host_key"])
         device.host_key = ""
         if JUMP_FIELDS.intersection(changed_fields):

@@ -159,6 +159,14 @@ class Testbed(models.Model):
             device.require_usable()
         self.to_bench()
 
+    def require_no_paused_job(self) -> None:
+        """Before a change of equipment: the job would average its saved trials with those of another set-up."""
+        if job := self.jobs.filter(state="queued", job_results__isnull=False).first():
+            raise UserError(
+                f"{job} is half done and will resume on {self.name}, and its results cannot span two set-ups. "
+                "Cancel it, or wait until it has ended."
+            )
+
     def to_bench(self) -> testbeds.Testbed:
         """Raises UserError if the wiring makes no sense."""
         if self.client and not self.client_address:

@@ -49,6 +49,7 @@ def edit_testbed(request: MemberRequest, pk: int | None = None) -> HttpResponse:
             if form.is_valid():
                 if testbed and set(form.changed_data) - {"name"}:
                     _require_idle(testbed)
+                    testbed.require_no_paused_job()
                     testbed.errands.all().delete()  # a check of the old wiring says nothing of the new
                 return redirect("testbed", form.save().pk)
     return render(request, "inventory/testbed_form.html", {"form": form, **context})

@@ -161,3 +161,9 @@ def test_a_dirty_device_can_be_cleaned_at_once(lab, operator):
     Device.objects.update(state="dirty")
     assert "Clean now" in operator.post(f"/devices/{lab.server.pk}/clean/", follow=True).text
     assert waiting(lab.server) == ["clean"]
+
+
+def test_a_device_keeps_its_address_under_a_job_that_will_resume(lab, operator):
+    lab.testbed.jobs.update(state="queued")
+    assert f"{lab.job} is half done" in edit(operator, lab.router, address="198.18.50.2").text
+    assert lab.router.address != "198.18.50.2"

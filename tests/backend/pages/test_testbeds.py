@@ -70,3 +70,10 @@ def test_only_a_testbed_without_jobs_is_deleted(lab, operator, wiring):
     operator.post(operator.post("/testbeds/add/", wiring).url + "delete/")
     assert "has jobs" in operator.post(f"/testbeds/{lab.testbed.pk}/delete/", follow=True).text
     assert list(models.Testbed.objects.all()) == [lab.testbed]
+
+
+def test_a_testbed_is_not_rewired_under_a_job_that_will_resume(lab, operator, wiring):
+    lab.testbed.jobs.update(state="queued")
+    page = operator.post(f"/testbeds/{lab.testbed.pk}/edit/", wiring | {"link_speed_bps": "100"}).text
+    assert f"{lab.job} is half done" in page
+    assert models.Testbed.objects.get().link_speed_bps is None
