@@ -33,7 +33,7 @@ def _activity(request: HttpRequest) -> dict[str, Any]:
     lab = VirtualLabStatus.objects.first()
     lab_is_starting = lab is not None and lab.state in (lab.State.BUILDING, lab.State.BOOTING)
     open_states = [Job.State.RUNNING, Job.State.QUEUED]
-    jobs = Job.objects.select_related("testbed__router__model", "owner")
+    jobs = Job.objects.for_display()
     open_jobs = list(jobs.filter(state__in=open_states).order_by("-state", "id")[:RECENT_JOBS])
     with_figures = Result.objects.settled().filter(status__in=["ok", "partial"])
     context: dict[str, Any] = {

@@ -1,8 +1,10 @@
 import uuid
+from typing import Self
 
 from django.conf import settings
 from django.db import models
-from django.db.models import Q
+from django.db.models import OuterRef, Q, Subquery
+from django.db.models.functions import Coalesce
 
 from backend.bench import plans
 from backend.inventory.models import Device, Errand, Resource, Testbed
@@ -25,6 +27,15 @@ class Plan(models.Model):
 
     def to_bench(self) -> plans.Plan:
         return plans.Plan.model_validate(self.content)
+
+
+class JobQuerySet(models.QuerySet["Job"]):
+    def for_display(self) -> Self:
+        """Adds `virtual`. Results know it best, since the testbed may have another router by now."""
+        measured = JobResult.objects.filter(job=OuterRef("pk")).values("result__virtual")[:1]
+        return self.select_related("testbed", "owner").annotate(
+            virtual=Coalesce(Subquery(measured), "testbed__router__model__virtual")
+        )
 
 
 class Job(models.Model):
@@ -53,6 +64,8 @@ class Job(models.Model):
     queued_at = models.DateTimeField(auto_now_add=True)
     started_at = models.DateTimeField(null=True, blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
+
+    objects = JobQuerySet.as_manager()
 
     class Meta:
         ordering = ["-id"]

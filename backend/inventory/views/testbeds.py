@@ -33,7 +33,7 @@ def testbed_detail(request: MemberRequest, pk: int) -> HttpResponse:
         "errand": errand,
         "findings": sorted(findings, key=lambda each: WORST_FIRST.index(each["outcome"])),
         "is_changing": errand and errand.is_open,
-        "jobs": testbed.jobs.select_related("testbed__router__model", "owner")[:RECENT_JOBS],
+        "jobs": testbed.jobs.for_display()[:RECENT_JOBS],
     }
     return render(request, "inventory/testbed_detail.html", context)
 

@@ -15,7 +15,7 @@ from backend.jobs.models import Job, LogLine
 from backend.jobs.queue import cancel_job, may_cancel, run_again
 
 LOG_LINES_AT_ONCE = 1000
-JOBS = Job.objects.select_related("testbed__router__model", "owner")
+JOBS = Job.objects.for_display()
 
 
 @members_only

@@ -119,3 +119,10 @@ def test_a_job_is_cancelled_by_its_owner_and_run_again_by_anyone(lab, member, lo
 def test_the_download_is_a_report(lab, member):
     report = Report.model_validate_json(member.get(f"/jobs/{lab.job.pk}/report.json").content)
     assert report.results[0].id == lab.result.pk
+
+
+def test_a_virtual_job_keeps_its_label_when_the_testbed_gets_a_hardware_router(lab, member):
+    urls = ["/jobs/", f"/testbeds/{lab.testbed.pk}/"]
+    assert not any("badge virtual" in member.get(url).text for url in urls)
+    job = make_job(lab.testbed, results=[{"virtual": True}], state="finished")
+    assert all("badge virtual" in member.get(url).text for url in [*urls, f"/jobs/{job.pk}/"])
