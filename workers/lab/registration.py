@@ -19,9 +19,10 @@ FIRST_PLAN = "first"
 def register(wiring: testbeds.Testbed) -> Job | None:
     """Add or update the devices and the testbed. Return the first job, if this start queued it."""
     status = VirtualLabStatus.objects.select_for_update().get()
+    known = {place: _known_device(status.testbed, place, access) for place, access in wiring.places.items()}
     # One guest may now have the port that another had, and no two rows may agree even for a moment.
-    Device.objects.filter(name__in=[each.name for each in wiring.places.values()]).update(address=F("name"))
-    devices = {place: _register_device(access) for place, access in wiring.places.items()}
+    Device.objects.filter(pk__in=[each.pk for each in known.values() if each]).update(address=F("name"))
+    devices = {place: _register_device(known[place], access) for place, access in wiring.places.items()}
     testbed = status.testbed or Testbed.objects.filter(name=wiring.name).first() or Testbed(name=wiring.name)
     _wire(testbed, wiring, devices)
 
@@ -37,7 +38,15 @@ def register(wiring: testbeds.Testbed) -> Job | None:
     return job
 
 
-def _register_device(access: testbeds.Access) -> Device:
+def _known_device(testbed: Testbed | None, place: testbeds.Place, access: testbeds.Access) -> Device | None:
+    """An operator may have renamed it, so its place and host key count before its name."""
+    device = testbed.places.get(place) if testbed else None
+    if device and device.host_key == access.host_key:
+        return device
+    return Device.objects.filter(name=access.name).first()
+
+
+def _register_device(known: Device | None, access: testbeds.Access) -> Device:
     login = {
         "address": access.address,
         "port": access.port,
@@ -45,7 +54,7 @@ def _register_device(access: testbeds.Access) -> Device:
         "namespace": access.namespace or "",
         "host_key": access.host_key,
     }
-    device, _ = Device.objects.update_or_create(name=access.name, defaults=login)
+    device, _ = Device.objects.update_or_create(name=known.name if known else access.name, defaults=login)
     # The lab made the host keys itself and has just logged in, so there is nothing to confirm.
     if device.state == Device.State.NEW:
         device.state = Device.State.READY

@@ -62,3 +62,14 @@ def test_the_lab_is_believed_only_while_it_is_connected(board, as_lab):
     assert claim_next() is None
     as_lab(board.keep_up)
     assert claim_next().work.kind == "probe"
+
+
+def test_a_renamed_guest_is_recognised_at_the_next_start(board):
+    register(wiring())
+    Device.objects.filter(name="virtual-router").update(name="my router")
+    register(wiring())
+    assert [device.name for device in Device.objects.all()] == [
+        "my router",
+        "virtual-client",
+        "virtual-server",
+    ]
