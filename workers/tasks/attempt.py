@@ -54,6 +54,7 @@ class Attempt(Observer, Generic[WorkT]):
         self._database = ThreadPoolExecutor(max_workers=1)
         self._held_until = time.monotonic() + settings.LEASE_S
         self._cancel_requested = False
+        self._renewal_broke = False
 
     def holder(self) -> Holder:
         owner = hashlib.sha256(lab_public_key().encode()).hexdigest()[:16]
@@ -118,6 +119,9 @@ class Attempt(Observer, Generic[WorkT]):
     def _reason_to_stop(self, renewing: asyncio.Task[None]) -> Outcome | None:
         if self._cancel_requested:
             return Outcome("cancelled")
+        if self._renewal_broke:
+            # Handed back, the work would meet the same fault again, and load its devices without end.
+            return Outcome("failed", UNEXPECTED)
         if shutdown.is_requested() or renewing.done() or time.monotonic() > self._held_until:
             return Outcome("interrupted")
         return None
@@ -134,6 +138,7 @@ class Attempt(Observer, Generic[WorkT]):
             return
         except Exception:
             logger.exception("%s: the lease could not be renewed", self.claim.work)
+            self._renewal_broke = True
 
     def _renew(self) -> None:
         asked_at = time.monotonic()

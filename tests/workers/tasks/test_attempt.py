@@ -1,3 +1,6 @@
+import asyncio
+
+from backend.bench.progress import LogEntry
 from backend.inventory.models import Device
 from backend.jobs.claims import claim_next
 from backend.jobs.queue import queue_job
@@ -28,3 +31,16 @@ def test_a_device_retired_while_the_job_waited_is_not_touched(transactional_db):
     job.refresh_from_db()
     assert job.state == "failed"
     assert "is retired" in job.message
+
+
+def test_a_log_that_cannot_be_stored_fails_the_job_rather_than_repeat_it(transactional_db):
+    job = queue_job(make_testbed(), make_plan(), None)
+    attempt = JobAttempt(claim_next(), job.testbed.places, LogBuffer())
+
+    async def logs_what_the_database_refuses():
+        attempt.log(LogEntry(kind="note", text="").model_copy(update={"text": "\0"}))
+        await asyncio.sleep(20)
+
+    attempt.run(logs_what_the_database_refuses, attempt.end)
+    job.refresh_from_db()
+    assert (job.state, job.message) == ("failed", UNEXPECTED)
