@@ -221,3 +221,16 @@ FRAGMENTS = [
 )
 def test_whatever_a_device_answers_gives_storable_facts(sections):
     assert "\\u0000" not in probed(**sections).model_dump_json()
+
+
+def test_a_feed_that_may_hold_a_password_is_left_out():
+    feeds = [
+        "src/gz base http://198.18.0.1/base",
+        "src/gz own https://ann:hunter2@198.18.0.1/own",
+        "https://hunter2@198.18.0.1/packages.adb",
+        "https://198.18.0.1/packages.adb",
+    ]
+    facts = probed(feeds="\n".join(feeds))
+
+    assert facts.feeds == ["http://198.18.0.1/base", "https://198.18.0.1/packages.adb"]
+    assert "hunter2" not in facts.model_dump_json()
