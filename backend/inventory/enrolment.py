@@ -53,6 +53,14 @@ def offered_key(device: Device, errand: Errand | None) -> OfferedKey | None:
     return OfferedKey(hop, host_key, pinned) if host_key and host_key != pinned else None
 
 
+def twins(device: Device, offer: OfferedKey | None) -> list[Device]:
+    """Devices that may be this one by another address. Clones share a key too, so it is only a warning."""
+    if offer is None or offer.hop == "jump":
+        return []
+    others = Device.objects.exclude(pk=device.pk).exclude(state=Device.State.RETIRED)
+    return list(others.filter(host_key=offer.host_key, namespace=device.namespace))
+
+
 def is_pinned(device: Device) -> bool:
     return bool(device.host_key and (device.jump_host_key or not device.jump_address))
 

@@ -146,11 +146,13 @@ def _device_page(request: MemberRequest, device: Device, **overrides: object) ->
             if device.state == device.State.DIRTY
             else None
         )
+        offer = enrolment.offered_key(device, errand)
         context |= {
             "errand": errand,
             "cleaning": cleaning,
             "is_changing": errand and errand.is_open,
-            "offer": enrolment.offered_key(device, errand),
+            "offer": offer,
+            "twins": enrolment.twins(device, offer),
             "lab_key": lab_public_key(),
             "fingerprint": device.host_key and fingerprint(device.host_key),
             "jump_fingerprint": device.jump_host_key and fingerprint(device.jump_host_key),

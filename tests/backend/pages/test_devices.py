@@ -167,3 +167,12 @@ def test_a_device_keeps_its_address_under_a_job_that_will_resume(lab, operator):
     lab.testbed.jobs.update(state="queued")
     assert f"{lab.job} is half done" in edit(operator, lab.router, address="198.18.50.2").text
     assert lab.router.address != "198.18.50.2"
+
+
+@pytest.mark.parametrize(("namespace", "is_warned"), [("", True), ("client", False)])
+def test_a_known_machine_under_another_address_is_pointed_out(lab, operator, namespace, is_warned):
+    device = add(operator, namespace=namespace)
+    answer_scan(device, "device", lab.router.host_key)
+    assert (
+        f"{lab.router.name}</a> has the same key" in operator.get(f"/devices/{device.pk}/").text
+    ) is is_warned
