@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
+from django.views.defaults import page_not_found
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, ValidationError
 from ninja.operation import Operation
@@ -62,3 +63,18 @@ def _ask_for_token(request: HttpRequest, error: AuthenticationError) -> HttpResp
     response = api.create_response(request, {"detail": detail}, status=401)
     response["WWW-Authenticate"] = "Bearer"
     return response
+
+
+@api.exception_handler(Http404)
+def _name_the_missing_id(request: HttpRequest, error: Http404) -> HttpResponse:
+    listing = "/".join(request.path.split("/")[:4])
+    detail = f"There is nothing with this id. {listing} lists what there is."
+    return api.create_response(request, {"detail": detail}, status=404)
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    """For an address that matches no route. A script gets JSON, as it does for every other error."""
+    if not request.path.startswith("/api/"):
+        return page_not_found(request, exception)
+    detail = "There is no such route. /api/v1/openapi.json lists them; none ends in a slash."
+    return api.create_response(request, {"detail": detail}, status=404)

@@ -5,13 +5,14 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 
 from backend.config import views
-from backend.config.api import api
+from backend.config.api import api, not_found
 from backend.config.health import healthz
 
 # The admin's own login form would be a way round the limits on attempts.
 admin.site.login = secure_admin_login(admin.site.login)  # type: ignore[method-assign]
 admin.site.site_header = admin.site.site_title = "tunnelbench admin"
 
+handler404 = not_found
 urlpatterns = [
     path("", views.home, name="home"),
     path("activity/", views.activity, name="activity"),

@@ -135,3 +135,13 @@ def test_health_follows_the_database(client):
     with pytest.raises(Exception, match="division by zero"), connection.cursor() as cursor:
         cursor.execute("SELECT 1 / 0")  # the test's transaction now refuses every query
     assert client.get("/healthz").status_code == 503
+
+
+@pytest.mark.parametrize(
+    ("path", "cure"),
+    [("models/999999", "/api/v1/models lists"), ("results/", "none ends in a slash"), ("x", "openapi.json")],
+)
+def test_what_is_not_found_is_explained_in_json(db, client, path, cure):
+    response = client.get(f"/api/v1/{path}")
+    assert response.status_code == 404
+    assert cure in response.json()["detail"]
