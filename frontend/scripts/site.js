@@ -27,6 +27,18 @@ document.addEventListener("click", async (event) => {
   }
 });
 
+// A double click would queue two jobs, or replace the one page that shows a new password.
+// The pause ends by itself, so that a form whose sending was stopped can be sent again.
+const RESEND_PAUSE_MS = 3000;
+const sending = new WeakSet();
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post") return;
+  if (sending.has(form)) return event.preventDefault();
+  sending.add(form);
+  setTimeout(() => sending.delete(form), RESEND_PAUSE_MS);
+});
+
 document.addEventListener("htmx:afterRequest", (event) => {
   document.getElementById("offline").hidden = event.detail.xhr.status > 0 && event.detail.xhr.status < 500;
 });
