@@ -48,6 +48,13 @@ def duration(seconds: Number) -> str:
 
 
 @register.filter
+def running_time(plan: plans.Plan) -> str:
+    """A range, where trials stop early."""
+    ends = map(units.format_duration, (plan.shortest_s, plan.estimate_s))
+    return " to ".join(dict.fromkeys(ends))
+
+
+@register.filter
 def milliseconds(time_ms: Number) -> str:
     return f"{units.three_digits(time_ms)} ms" if isinstance(time_ms, int | float) else UNKNOWN
 

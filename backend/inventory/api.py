@@ -12,9 +12,10 @@ from pydantic import BaseModel, Field
 from backend.accounts.api import MemberRequest
 from backend.accounts.models import User
 from backend.bench.facts import Facts, Firmware, Model
+from backend.bench.plans import Topology
 from backend.bench.testbeds import Access
 from backend.config.paging import Page, Paging, page
-from backend.inventory.models import Device, HardwareModel, Testbed
+from backend.inventory.models import PLACES, Device, HardwareModel, Testbed
 
 router = Router()
 
@@ -47,7 +48,10 @@ class TestbedOut(BaseModel):
     name: str
     client: Reference | None
     router: Reference
-    server: Reference
+    server: Reference | None = Field(description="Null for a router that is measured alone")
+    target: Reference | None
+    client_on_wifi: bool
+    topologies: list[Topology] = Field(description="Those that it has the places for")
     link_speed_bps: int | None
     resources: list[str]
 
@@ -91,7 +95,7 @@ def _devices() -> QuerySet[Device]:
 
 
 def _testbeds() -> QuerySet[Testbed]:
-    return Testbed.objects.select_related("client", "router", "server").prefetch_related("resources")
+    return Testbed.objects.select_related(*PLACES).prefetch_related("resources")
 
 
 def _model_out(model: HardwareModel) -> ModelOut:
@@ -123,7 +127,10 @@ def _testbed_out(testbed: Testbed) -> TestbedOut:
         name=testbed.name,
         client=reference(testbed.client) if testbed.client else None,
         router=reference(testbed.router),
-        server=reference(testbed.server),
+        server=reference(testbed.server) if testbed.server else None,
+        target=reference(testbed.target) if testbed.target else None,
+        client_on_wifi=testbed.client_on_wifi,
+        topologies=testbed.topologies,
         link_speed_bps=testbed.link_speed_bps,
         resources=[resource.name for resource in testbed.resources.all()],
     )

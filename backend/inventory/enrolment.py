@@ -37,7 +37,7 @@ class OfferedKey:
 
 
 def testbeds_with(device: Device) -> QuerySet[Testbed]:
-    return Testbed.objects.filter(Q(router=device) | Q(server=device) | Q(client=device))
+    return Testbed.objects.with_device(device)
 
 
 def latest_errand(device: Device) -> Errand | None:
@@ -119,16 +119,21 @@ def retire(device: Device) -> None:
         _require_idle(device)
         if testbeds_with(device).filter(jobs__state="queued").exists():
             raise UserError(f"Jobs are queued for {device.name}. Cancel them, or wait until they have run.")
+        device.refresh_from_db(fields=["state", "retired_dirty"])
+        device.retired_dirty |= device.state == Device.State.DIRTY
         device.state = Device.State.RETIRED
-        device.save(update_fields=["state"])
+        device.save(update_fields=["state", "retired_dirty"])
         device.errands.filter(state=Errand.State.QUEUED).delete()
 
 
 @transaction.atomic
 def bring_back(device: Device, user: User) -> None:
     if device.state == Device.State.RETIRED:
-        device.state = Device.State.NEW
-        _save(device, ["state"])
+        device.state = Device.State.DIRTY if device.retired_dirty else Device.State.NEW
+        device.retired_dirty = False
+        _save(device, ["state", "retired_dirty"])
+        if device.state == Device.State.DIRTY:
+            start_errand(Errand.Kind.CLEAN, device=device, user=user)
         start_next_step(device, user)
 
 

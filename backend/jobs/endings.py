@@ -19,7 +19,7 @@ def end_job(job: Job, state: Job.State, message: str, dirty_ids: Collection[int]
     if state == Job.State.QUEUED and job.cancel_requested:
         state, message = Job.State.CANCELLED, ""
     job.state, job.message = state, message
-    job.current_case = job.current_trial = job.expected_end_at = None
+    job.current_case = job.current_trial = job.trials_done = job.trials_left = job.expected_end_at = None
     job.ended_at = None if job.is_open else timezone.now()
     job.save()
     if message:

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 
 from backend.bench.documents import MAX_DOCUMENT_BYTES, decode
-from backend.inventory.models import Device, Testbed
+from backend.inventory.models import Testbed
 from backend.jobs.models import Plan
 
 # A short one, so that a hasty click does not take the testbed for long.
@@ -40,13 +40,7 @@ class TestbedChoice(forms.ModelChoiceField[Testbed]):
 
 
 class JobForm(forms.Form):
-    testbed = TestbedChoice(
-        Testbed.objects.select_related("router__model")
-        .exclude(router__state=Device.State.RETIRED)
-        .exclude(server__state=Device.State.RETIRED)
-        .exclude(client__state=Device.State.RETIRED),
-        empty_label=None,
-    )
+    testbed = TestbedChoice(Testbed.objects.in_service().select_related("router__model"), empty_label=None)
     plan = forms.ModelChoiceField(Plan.objects.all(), empty_label=None)
 
     def choice(self, name: str, wanted: str | None) -> Any:

@@ -60,6 +60,10 @@ class Job(models.Model):
     case_count = models.PositiveIntegerField()
     current_case = models.PositiveIntegerField(null=True, blank=True)
     current_trial = models.PositiveIntegerField(null=True, blank=True)
+    trials_done = models.PositiveIntegerField(null=True, blank=True)
+    trials_left = models.PositiveIntegerField(
+        null=True, blank=True, help_text="As expected: cases may settle early."
+    )
     expected_end_at = models.DateTimeField(null=True, blank=True)
     queued_at = models.DateTimeField(auto_now_add=True)
     started_at = models.DateTimeField(null=True, blank=True)

@@ -4,7 +4,6 @@ from django.db import transaction
 from django.utils import timezone
 
 from backend.accounts.models import User
-from backend.bench.errors import UserError
 from backend.bench.plans import Plan
 from backend.config.celery import nudge_worker
 from backend.inventory.models import Testbed
@@ -21,11 +20,7 @@ def queue_job(testbed: Testbed, plan: Plan, user: User | None) -> Job:
 
 
 def require_runnable(testbed: Testbed, plan: Plan) -> None:
-    if "forwarding" in plan.topology and testbed.client_id is None:
-        raise UserError(
-            f"The plan {plan.name} measures forwarding, which needs a client, and the testbed {testbed.name} "
-            "has none. Choose a plan with 'topology: endpoint', or a testbed with a client."
-        )
+    plan.require_places(testbed.places, testbed.name)
     testbed.require_usable()
 
 

@@ -29,8 +29,11 @@ def save_result(claim: Claim[Job], case_number: int, result: Result) -> None:
 def save_progress(claim: Claim[Job], progress: Progress) -> None:
     with claim.fenced() as job:
         job.current_case, job.current_trial = progress.case.number, progress.trial_number
+        job.trials_done, job.trials_left = progress.trials_done, progress.trials_left
         job.expected_end_at = timezone.now() + timedelta(seconds=progress.remaining_s)
-        job.save(update_fields=["current_case", "current_trial", "expected_end_at"])
+        job.save(
+            update_fields=["current_case", "current_trial", "trials_done", "trials_left", "expected_end_at"]
+        )
 
 
 def save_facts(claim: Claim[WorkT], device: Device, facts: Facts) -> None:

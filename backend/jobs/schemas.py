@@ -27,7 +27,8 @@ class PlanOut(BaseModel):
     source: str
     content: plans.Plan
     case_count: int
-    estimate_s: int
+    shortest_s: int = Field(description="If every case settles at once")
+    estimate_s: int = Field(description="If no case settles early")
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -41,6 +42,7 @@ class PlanOut(BaseModel):
             source=plan.source,
             content=content,
             case_count=len(content.cases),
+            shortest_s=content.shortest_s,
             estimate_s=content.estimate_s,
         )
 
@@ -59,8 +61,10 @@ class JobOut(BaseModel):
     owner: str | None
     cancel_requested: bool
     case_count: int
-    current_case: int | None
+    current_case: int | None = Field(description="Cases take turns, so this shows no progress")
     current_trial: int | None
+    trials_done: int | None = Field(description="While it runs")
+    trials_left: int | None = Field(description="While it runs, as expected: cases may settle early")
     queued_at: datetime
     started_at: datetime | None
     expected_end_at: datetime | None
@@ -80,6 +84,8 @@ class JobOut(BaseModel):
             case_count=job.case_count,
             current_case=job.current_case,
             current_trial=job.current_trial,
+            trials_done=job.trials_done,
+            trials_left=job.trials_left,
             queued_at=job.queued_at,
             started_at=job.started_at,
             expected_end_at=job.expected_end_at,

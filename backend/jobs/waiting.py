@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from backend.inventory.models import Device, Errand, Resource, Testbed
+from backend.inventory.models import PLACES, Device, Errand, Resource, Testbed
 from backend.inventory.virtual_lab import unavailable_devices
 from backend.jobs.models import Job, Lease
 
 Work = Job | Errand
 Equipment = Device | Resource
 
-_PLACES = ("testbed__router", "testbed__server", "testbed__client")
+_PLACES = [f"testbed__{place}" for place in PLACES]
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def _needs(work: Work) -> list[Equipment]:
     if isinstance(subject, Testbed):
         return [*subject.places.values(), *subject.resources.all()]
     if isinstance(work, Errand) and work.kind == Errand.Kind.INSTALL:
-        testbeds = Testbed.objects.filter(Q(router=subject) | Q(server=subject) | Q(client=subject))
+        testbeds = Testbed.objects.with_device(subject)
         return [subject, *Resource.objects.filter(testbeds__in=testbeds).distinct()]
     return [subject]
 

@@ -23,7 +23,8 @@ _FILTER_PARAMETERS = [
 
 class StoredResult(StoredSummary):
     trials: list[Trial]
-    provisional: bool = Field(description="Its job may still change it. Lists leave such a result out.")
+    provisional: bool = Field(description="Its figures may still change. Lists leave such a result out.")
+    may_gain_caveats: bool = Field(description="Its job is open, and may yet add a caveat or take one away")
 
 
 @router.get(
@@ -40,7 +41,12 @@ def get_result(request: HttpRequest, id: UUID) -> StoredResult:
     """With its trials and their raw output."""
     row = get_object_or_404(_results(), pk=id)
     trials = [to_trial(trial) for trial in row.trials.all()]
-    return StoredResult(**_fields(row), trials=trials, provisional=row.is_provisional())
+    return StoredResult(
+        **_fields(row),
+        trials=trials,
+        provisional=row.is_provisional(),
+        may_gain_caveats=row.may_gain_caveats(),
+    )
 
 
 def _results() -> ResultQuerySet:

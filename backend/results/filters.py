@@ -1,10 +1,12 @@
 """Filters for stored results. They come from the report's schema, so a new field brings its own."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from django.db.models import Q
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
@@ -12,11 +14,14 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from backend.bench.documents import describe_problem
 from backend.bench.errors import UserError
 from backend.bench.facts import Size
+from backend.bench.plans import Settings
 from backend.bench.reports import Summary
-from backend.bench.schema import Text
+from backend.bench.schema import Label, Text
+from backend.bench.tunnels import tunnels
 
 # The catalogue keeps a list of board names, and a package list is not one value.
 _NOT_STORED_AS_SCALARS = {"model.board_name", "firmware.packages"}
+_JSON_SCALAR = re.compile(r"true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 class StoredSummary(Summary):
@@ -44,6 +49,9 @@ class Filter:
             raise UserError(f"{self.name}: {describe_problem(error.errors()[0])}.") from None
         except OverflowError:
             raise UserError(f"{self.name}: is out of range.") from None
+        return self._equal_to(value)
+
+    def _equal_to(self, value: Any) -> Q:
         return Q(**{self.name.replace(".", "__"): value})
 
     def _parse(self, text: str) -> Any:
@@ -56,6 +64,21 @@ class Filter:
             raise
 
 
+class OptionFilter(Filter):
+    """Tunnels share option names but not their types, so `1500` stands for the number and for the text."""
+
+    def _equal_to(self, value: Any) -> Q:
+        name, meanings = self.name.removeprefix("options."), [value]
+        if _JSON_SCALAR.fullmatch(value):
+            meanings.append(json.loads(value))
+        return Q(*(Q(options__contains={name: each}) for each in meanings), _connector=Q.OR)
+
+
+class CaveatFilter(Filter):
+    def _equal_to(self, value: Any) -> Q:
+        return Q(caveats__contains=[{"code": value}])
+
+
 def matching(query: Mapping[str, str]) -> Q:
     """Results that equal every value in `query` whose name is a filter's."""
     return Q(*(FILTERS[name].matching(text) for name, text in query.items() if name in FILTERS))
@@ -63,14 +86,29 @@ def matching(query: Mapping[str, str]) -> Q:
 
 def _filters(schema: type[BaseModel], prefix: str = "") -> Iterator[Filter]:
     for name, field in schema.model_fields.items():
-        kind: Any = field.annotation
-        if get_origin(kind) in (list, dict) or prefix + name in _NOT_STORED_AS_SCALARS:
-            continue
-        if isinstance(kind, type) and issubclass(kind, BaseModel):
-            yield from _filters(kind, f"{prefix}{name}.")
-        else:
-            constrained: Any = Annotated[(kind, *field.metadata)] if field.metadata else kind
-            yield Filter(prefix + name, TypeAdapter(constrained, config=ConfigDict(allow_inf_nan=False)))
+        if prefix + name not in _NOT_STORED_AS_SCALARS:
+            yield from _filters_of(prefix + name, field.annotation, field.metadata)
 
 
-FILTERS = {each.name: each for each in _filters(StoredSummary)}
+def _filters_of(name: str, kind: Any, constraints: list[Any]) -> Iterator[Filter]:
+    if get_origin(kind) is dict:
+        keys, values = get_args(kind)
+        for key in get_args(keys) if get_origin(keys) is Literal else ():
+            yield from _filters_of(f"{name}.{key}", values, [])
+    elif isinstance(kind, type) and issubclass(kind, BaseModel):
+        yield from _filters(kind, f"{name}.")
+    elif get_origin(kind) is not list:
+        constrained: Any = Annotated[(kind, *constraints)] if constraints else kind
+        yield Filter(name, TypeAdapter(constrained, config=ConfigDict(allow_inf_nan=False)))
+
+
+def _all_filters() -> Iterator[Filter]:
+    yield from _filters(StoredSummary)
+    yield from _filters(Settings, "settings.")
+    label: TypeAdapter[str] = TypeAdapter(Label)
+    for name in sorted({name for each in tunnels().values() for name in each.options.model_fields}):
+        yield OptionFilter(f"options.{name}", label)
+    yield CaveatFilter("caveats.code", label)
+
+
+FILTERS = {each.name: each for each in _all_filters()}

@@ -2,19 +2,23 @@
 
 from typing import Self
 
-from django.conf import settings
 from django.db import models
 
+from backend.accounts.models import User
 from backend.inventory.models import Firmware, HardwareModel
 
 
 class ResultQuerySet(models.QuerySet["Result"]):
+    def of_open_jobs(self) -> Self:
+        """Even one that is ok may gain a caveat, as when its baseline is measured after it."""
+        return self.filter(job_result__job__state__in=["queued", "running"])
+
     def provisional(self) -> Self:
         """A job stores a case after each trial, and on resuming may try again any that is not yet ok."""
-        return self.filter(job_result__job__state__in=["queued", "running"]).exclude(status="ok")
+        return self.of_open_jobs().exclude(status="ok")
 
     def settled(self) -> Self:
-        """Without those that a job may still change. Every public list and count starts from this."""
+        """Without those whose figures may still change. Every public list and count starts from this."""
         return self.exclude(pk__in=Result.objects.provisional().values("pk"))
 
 
@@ -28,7 +32,7 @@ class Result(models.Model):
     origin = models.CharField(max_length=20, choices=Origin)
     credit = models.CharField(max_length=300)
     licence = models.CharField(max_length=100)
-    submitter = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True)
+    submitter = models.ForeignKey(User, models.SET_NULL, null=True, blank=True)
     stored_at = models.DateTimeField(auto_now_add=True)
 
     measured_at = models.DateTimeField()
@@ -38,8 +42,10 @@ class Result(models.Model):
     topology = models.CharField(max_length=20)
     tunnel = models.CharField(max_length=200)
     options = models.JSONField(default=dict, blank=True)
+    settings = models.JSONField(default=dict, blank=True)
     traffic = models.CharField(max_length=20)
     direction = models.CharField(max_length=20, null=True, blank=True)
+    simultaneous = models.BooleanField(default=False)
     streams = models.PositiveIntegerField(null=True, blank=True)
     payload_bytes = models.PositiveIntegerField(null=True, blank=True)
 
@@ -52,7 +58,16 @@ class Result(models.Model):
     rtt_ms = models.FloatField(null=True, blank=True)
     rtt_low_ms = models.FloatField(null=True, blank=True)
     rtt_high_ms = models.FloatField(null=True, blank=True)
+    rtt_p50_ms = models.FloatField(null=True, blank=True)
+    rtt_p90_ms = models.FloatField(null=True, blank=True)
+    rtt_p99_ms = models.FloatField(null=True, blank=True)
+    jitter_ms = models.FloatField(null=True, blank=True)
     loss_percent = models.FloatField(null=True, blank=True)
+    packet_rate_pps = models.FloatField(null=True, blank=True)
+    overhead_bytes = models.FloatField(null=True, blank=True)
+    link_utilisation_percent = models.FloatField(null=True, blank=True)
+    cipher_speed_bps = models.FloatField(null=True, blank=True)
+    load = models.JSONField(default=dict, blank=True)
     bottleneck = models.CharField(max_length=20, null=True, blank=True)
     caveats = models.JSONField(default=list, blank=True)
     path_verified = models.BooleanField(null=True, blank=True)
@@ -76,6 +91,9 @@ class Result(models.Model):
 
     def is_provisional(self) -> bool:
         return Result.objects.provisional().filter(pk=self.pk).exists()
+
+    def may_gain_caveats(self) -> bool:
+        return Result.objects.of_open_jobs().filter(pk=self.pk).exists()
 
 
 class Trial(models.Model):

@@ -148,6 +148,12 @@ class Migration(migrations.Migration):
                         max_length=20,
                     ),
                 ),
+                (
+                    "retired_dirty",
+                    models.BooleanField(
+                        default=False, help_text="If it comes back, it must be cleaned first."
+                    ),
+                ),
                 ("facts", models.JSONField(blank=True, null=True)),
                 ("probed_at", models.DateTimeField(blank=True, null=True)),
                 ("notes", models.TextField(blank=True)),
@@ -187,10 +193,13 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("name", models.CharField(max_length=100, unique=True)),
-                ("router_wan_address", models.GenericIPAddressField(protocol="IPv4")),
+                ("router_wan_address", models.GenericIPAddressField(blank=True, null=True, protocol="IPv4")),
                 ("router_lan_address", models.GenericIPAddressField(blank=True, null=True, protocol="IPv4")),
-                ("server_address", models.GenericIPAddressField(protocol="IPv4")),
+                ("server_address", models.GenericIPAddressField(blank=True, null=True, protocol="IPv4")),
+                ("server_lan_address", models.GenericIPAddressField(blank=True, null=True, protocol="IPv4")),
                 ("client_address", models.GenericIPAddressField(blank=True, null=True, protocol="IPv4")),
+                ("client_on_wifi", models.BooleanField(default=False)),
+                ("target_address", models.GenericIPAddressField(blank=True, null=True, protocol="IPv4")),
                 (
                     "link_speed_bps",
                     models.PositiveBigIntegerField(
@@ -225,8 +234,20 @@ class Migration(migrations.Migration):
                 (
                     "server",
                     models.ForeignKey(
+                        blank=True,
+                        null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="testbeds_as_server",
+                        to="inventory.device",
+                    ),
+                ),
+                (
+                    "target",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="testbeds_as_target",
                         to="inventory.device",
                     ),
                 ),
@@ -375,11 +396,58 @@ class Migration(migrations.Migration):
             constraint=models.CheckConstraint(
                 condition=models.Q(
                     models.Q(("router", models.F("server")), _negated=True),
-                    models.Q(("client", models.F("router")), _negated=True),
-                    models.Q(("client", models.F("server")), _negated=True),
+                    models.Q(("router", models.F("client")), _negated=True),
+                    models.Q(("router", models.F("target")), _negated=True),
+                    models.Q(("server", models.F("client")), _negated=True),
+                    models.Q(("server", models.F("target")), _negated=True),
+                    models.Q(("client", models.F("target")), _negated=True),
                 ),
                 name="one_place_for_each_device",
                 violation_error_message="One device cannot take two places.",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="testbed",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    ("server", None),
+                    models.Q(("server_address__isnull", False), ("router_wan_address__isnull", False)),
+                    _connector="OR",
+                ),
+                name="a_server_is_wired_to_the_router",
+                violation_error_message="A server needs its address and the router's WAN address.",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="testbed",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    ("client", None),
+                    models.Q(
+                        ("server__isnull", False),
+                        ("client_address__isnull", False),
+                        ("router_lan_address__isnull", False),
+                    ),
+                    _connector="OR",
+                ),
+                name="a_client_is_wired_to_the_router",
+                violation_error_message="A client needs a server, its address and the router's LAN address.",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="testbed",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    ("target", None),
+                    models.Q(
+                        ("server__isnull", False),
+                        ("target_address__isnull", False),
+                        ("server_lan_address__isnull", False),
+                    ),
+                    _connector="OR",
+                ),
+                name="a_target_is_wired_to_the_server",
+                violation_error_message="A target needs a server, its address and the server's LAN address.",
             ),
         ),
         migrations.AddIndex(

@@ -63,6 +63,13 @@ class Migration(migrations.Migration):
                 ("case_count", models.PositiveIntegerField()),
                 ("current_case", models.PositiveIntegerField(blank=True, null=True)),
                 ("current_trial", models.PositiveIntegerField(blank=True, null=True)),
+                ("trials_done", models.PositiveIntegerField(blank=True, null=True)),
+                (
+                    "trials_left",
+                    models.PositiveIntegerField(
+                        blank=True, help_text="As expected: cases may settle early.", null=True
+                    ),
+                ),
                 ("expected_end_at", models.DateTimeField(blank=True, null=True)),
                 ("queued_at", models.DateTimeField(auto_now_add=True)),
                 ("started_at", models.DateTimeField(blank=True, null=True)),

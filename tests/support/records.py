@@ -37,9 +37,17 @@ def make_testbed(*, resources=(), **fields):
         "router_wan_address": "198.18.2.1",
         "server_address": "198.18.2.2",
     }
+    if fields.get("target"):
+        addresses |= {"server_lan_address": "198.18.3.1", "target_address": "198.18.3.2"}
     testbed = models.Testbed.objects.create(**{"name": f"bed-{next(_numbers)}"} | places | addresses | fields)
     testbed.resources.set(models.Resource.objects.get_or_create(name=name)[0] for name in resources)
     return testbed
+
+
+def make_lone_router(**fields):
+    return models.Testbed.objects.create(
+        **{"name": f"bed-{next(_numbers)}", "router": make_device()} | fields
+    )
 
 
 def make_plan(**fields):
@@ -79,6 +87,53 @@ def make_result(trials=(1,), **fields):
         ],
     }
     return reports.Result(**defaults | fields)
+
+
+def make_full_result(**fields):
+    """No field has its default, so that one which is lost on the way shows."""
+    core = {"usr_percent": 11.5, "sys_percent": 22.0, "softirq_percent": 61.0, "busy_percent": 97.0}
+    figures = {
+        "throughput_bps": 47.25e6,
+        "payload_bytes": 1368,
+        "packet_rate_pps": 4317.5,
+        "rtt_ms": 12.5,
+        "jitter_ms": 0.25,
+        "loss_percent": 0.125,
+        "overhead_bytes": 52.4,
+        "link_utilisation_percent": 53.5,
+        "load": {"router": {"cores": [core], "busiest_process_percent": 33.0, "temperature_c": 61.5}},
+        "bottleneck": "router-cpu",
+        "path_verified": True,
+    }
+    trial = {"started_at": NOON, "status": "ok", "tool": "iperf3", "tunnel_drops": 3, "reconnections": 1}
+    router = {"governor": "schedutil", "implementation": "OpenVPN 2.6.3", "link_offloads": {"gro": False}}
+    full = {
+        "tunnel": "openvpn",
+        "options": {"cipher": "aes-128-gcm"},
+        "settings": {"link_mtu": 1600, "firewall": False},
+        "traffic": "udp",
+        "simultaneous": True,
+        "status": "partial",
+        "message": "2 of 3 trials gave a figure.",
+        "throughput_low_bps": 46e6,
+        "throughput_high_bps": 48.5e6,
+        "measured_by": "receiver",
+        "rtt_low_ms": 12.0,
+        "rtt_high_ms": 13.0,
+        "rtt_p50_ms": 11.0,
+        "rtt_p90_ms": 19.0,
+        "rtt_p99_ms": 31.0,
+        "cipher_speed_bps": 189e6,
+        "caveats": [{"code": "odd", "text": "Something odd."}],
+        "conditions": {
+            "overhead_bytes": 52,
+            "medium": "wifi",
+            "offered_bps": 50e6,
+            "devices": {"router": router},
+        },
+    }
+    trials = [reports.Trial(number=number, **trial, **figures) for number in (1, 2)]
+    return make_result(**figures | full | fields).model_copy(update={"trials": trials})
 
 
 def store(*results, **source):

@@ -7,7 +7,7 @@ from backend.accounts.models import User
 from backend.bench import testbeds
 from backend.config.presets import presets
 from backend.inventory.errands import start_errand
-from backend.inventory.models import Device, Errand, Resource, Testbed, VirtualLabStatus
+from backend.inventory.models import PLACES, Device, Errand, Resource, Testbed, VirtualLabStatus
 from backend.jobs.models import Job
 from backend.jobs.queue import queue_job
 
@@ -63,15 +63,20 @@ def _register_device(known: Device | None, access: testbeds.Access) -> Device:
 
 
 def _wire(testbed: Testbed, wiring: testbeds.Testbed, devices: dict[testbeds.Place, Device]) -> None:
-    testbed.router, testbed.server, testbed.client = (
-        devices["router"],
-        devices["server"],
-        devices.get("client"),
-    )
-    testbed.router_wan_address = str(wiring.router.wan_address)
-    testbed.router_lan_address = str(wiring.router.lan_address) if wiring.router.lan_address else None
-    testbed.server_address = str(wiring.server.test_address)
-    testbed.client_address = str(wiring.client.test_address) if wiring.client else None
+    for place in PLACES:
+        setattr(testbed, place, devices.get(place))
+    router, server, client, target = wiring.router, wiring.server, wiring.client, wiring.target
+    addresses = {
+        "client_address": client and client.test_address,
+        "router_lan_address": router.lan_address,
+        "router_wan_address": router.wan_address,
+        "server_address": server and server.test_address,
+        "server_lan_address": server and server.lan_address,
+        "target_address": target and target.test_address,
+    }
+    for name, address in addresses.items():
+        setattr(testbed, name, str(address) if address else None)
+    testbed.client_on_wifi = bool(client and client.wifi)
     testbed.link_speed_bps = wiring.link_speed_bps
     testbed.save()
     testbed.resources.add(Resource.objects.get_or_create(name=SHARED_HOST)[0])

@@ -9,13 +9,21 @@ from backend.bench.schema import check_name
 from backend.bench.testbeds import check_test_address
 from backend.config.pages import ScaledField
 from backend.inventory.forms.fields import CheckedField
-from backend.inventory.models import Device, Resource, Testbed
+from backend.inventory.models import PLACES, Device, Resource, Testbed
 
 PLACE_OF_ADDRESS = {
     "client_address": "client",
     "router_lan_address": "router",
     "router_wan_address": "router",
     "server_address": "server",
+    "server_lan_address": "server",
+    "target_address": "target",
+}
+# The place that a cable leads to, and the addresses of its two ends.
+CABLES = {
+    "client": ("client_address", "router_lan_address"),
+    "server": ("router_wan_address", "server_address"),
+    "target": ("server_lan_address", "target_address"),
 }
 
 
@@ -30,21 +38,19 @@ def _probed_addresses(device: Device) -> dict[str, str]:
     return found
 
 
-def _address_field(name: str, label: str, *, required: bool) -> forms.ChoiceField:
+def _address_field(name: str, label: str) -> forms.ChoiceField:
     widget = forms.Select({"data-addresses-of": f"id_{PLACE_OF_ADDRESS[name]}"})
-    return forms.ChoiceField(label=label, required=required, widget=widget)
+    return forms.ChoiceField(label=label, required=False, widget=widget)
 
 
 class TestbedForm(forms.ModelForm[Testbed]):
     name = CheckedField(check_name, max_length=100)
-    client_address = _address_field("client_address", "Client's address", required=False)
-    router_lan_address = _address_field(
-        "router_lan_address", "LAN address, towards the client", required=False
-    )
-    router_wan_address = _address_field(
-        "router_wan_address", "WAN address, towards the server", required=True
-    )
-    server_address = _address_field("server_address", "Server's address", required=True)
+    client_address = _address_field("client_address", "Client's address")
+    router_lan_address = _address_field("router_lan_address", "LAN address, towards the client")
+    router_wan_address = _address_field("router_wan_address", "WAN address, towards the server")
+    server_address = _address_field("server_address", "Server's address, towards the router")
+    server_lan_address = _address_field("server_lan_address", "LAN address, towards the target")
+    target_address = _address_field("target_address", "Target's address")
     link_speed_bps = ScaledField(
         label="Link speed (Mbit/s)",
         unit_size=10**6,
@@ -60,13 +66,13 @@ class TestbedForm(forms.ModelForm[Testbed]):
 
     class Meta:
         model = Testbed
-        fields = ["name", "client", "router", "server", *PLACE_OF_ADDRESS, "link_speed_bps", "resources"]
-        labels = {"resources": "Shared resources"}
+        fields = ["name", *PLACES, *PLACE_OF_ADDRESS, "client_on_wifi", "link_speed_bps", "resources"]
+        labels = {"resources": "Shared resources", "client_on_wifi": "It is on the router's Wi-Fi"}
         widgets = {"resources": forms.CheckboxSelectMultiple}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        own = [self.instance.router_id, self.instance.server_id, self.instance.client_id]
+        own = [getattr(self.instance, f"{place}_id") for place in PLACES]
         devices = Device.objects.filter(Q(state__in=[Device.State.READY, Device.State.DIRTY]) | Q(pk__in=own))
         self.addresses = {device: _probed_addresses(device) for device in devices}
         for name, place in PLACE_OF_ADDRESS.items():
@@ -74,31 +80,37 @@ class TestbedForm(forms.ModelForm[Testbed]):
                 self.addresses.get(getattr(self.instance, place), {}).setdefault(
                     address, f"{address}, not seen by the last probe"
                 )
-        for place in set(PLACE_OF_ADDRESS.values()):
+        for place in PLACES:
             field: Any = self.fields[place]
-            field.queryset, field.empty_label = devices, "None" if place == "client" else "Choose"
+            field.queryset, field.empty_label = devices, "Choose" if field.required else "None"
         groups = [(device.name, list(found.items())) for device, found in self.addresses.items()]
         for name in PLACE_OF_ADDRESS:
             field = self.fields[name]
-            field.choices = [("", "Choose" if field.required else "None"), *groups]
+            field.choices = [("", "None"), *groups]
 
     def clean(self) -> dict[str, Any]:
         super().clean()
         values = self.cleaned_data
-        has_client = bool(values.get("client"))
-        if not has_client:
-            values["client_address"] = ""
-        for name, place in PLACE_OF_ADDRESS.items():
-            device, address = values.get(place), values.get(name)
-            if device and address and address not in self.addresses[device]:
-                self.add_error(
-                    name, f"{device.name} does not have this address. If it is new, probe the device again."
-                )
-            elif address == "" and has_client:
-                self.add_error(name, "A testbed with a client needs this address.")
-            elif address == "":
-                values[name] = None
+        if "server" in values and not values["server"] and (values.get("client") or values.get("target")):
+            self.add_error("server", "A client or a target needs a server. Only a router alone needs none.")
+        if not values.get("client"):
+            values["client_on_wifi"] = False
+        for place, names in CABLES.items():
+            for name in names:
+                if not values.get(place):
+                    values[name] = None
+                elif name in values:
+                    self._check_address(name, place)
         return values
+
+    def _check_address(self, name: str, cable: str) -> None:
+        device, address = self.cleaned_data.get(PLACE_OF_ADDRESS[name]), self.cleaned_data[name]
+        if not address:
+            self.add_error(name, f"A testbed with a {cable} needs this address.")
+        elif device and address not in self.addresses[device]:
+            self.add_error(
+                name, f"{device.name} does not have this address. If it is new, probe the device again."
+            )
 
     @transaction.atomic
     def save(self, commit: bool = True) -> Testbed:

@@ -1,8 +1,9 @@
 from backend.inventory.models.catalogue import Firmware, HardwareModel
 from backend.inventory.models.errands import Errand
-from backend.inventory.models.lab import Device, LabKey, Resource, Testbed, VirtualLabStatus
+from backend.inventory.models.lab import PLACES, Device, LabKey, Resource, Testbed, VirtualLabStatus
 
 __all__ = [
+    "PLACES",
     "Device",
     "Errand",
     "Firmware",

@@ -1,5 +1,8 @@
 """The lab's own equipment. None of this is public."""
 
+from itertools import combinations
+from typing import Self, get_args
+
 from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
@@ -8,7 +11,10 @@ from backend.bench import testbeds
 from backend.bench.documents import validate
 from backend.bench.errors import UserError
 from backend.bench.facts import Facts
+from backend.bench.plans import Topology, places_of
 from backend.inventory.models.catalogue import Firmware, HardwareModel
+
+PLACES: tuple[testbeds.Place, ...] = ("router", "server", "client", "target")
 
 
 class LabKey(models.Model):
@@ -41,6 +47,9 @@ class Device(models.Model):
     jump_host_key = models.TextField(blank=True)
 
     state = models.CharField(max_length=20, choices=State, default=State.NEW)
+    retired_dirty = models.BooleanField(
+        default=False, help_text="If it comes back, it must be cleaned first."
+    )
     model = models.ForeignKey(HardwareModel, models.PROTECT, null=True, blank=True, related_name="devices")
     firmware = models.ForeignKey(Firmware, models.PROTECT, null=True, blank=True, related_name="devices")
     facts = models.JSONField(null=True, blank=True)
@@ -117,31 +126,69 @@ class Resource(models.Model):
         return self.name
 
 
+class TestbedQuerySet(models.QuerySet["Testbed"]):
+    def with_device(self, device: Device) -> Self:
+        return self.filter(Q(*((place, device) for place in PLACES), _connector=Q.OR))
+
+    def in_service(self) -> Self:
+        retired = Device.objects.filter(state=Device.State.RETIRED)
+        return self.exclude(Q(*((f"{place}__in", retired) for place in PLACES), _connector=Q.OR))
+
+
+def _all_set(*fields: str) -> Q:
+    return Q(*((f"{name}__isnull", False) for name in fields))
+
+
 class Testbed(models.Model):
     name = models.CharField(max_length=100, unique=True)
     router = models.ForeignKey(Device, models.PROTECT, related_name="testbeds_as_router")
-    router_wan_address = models.GenericIPAddressField(protocol="IPv4")
+    router_wan_address = models.GenericIPAddressField(protocol="IPv4", null=True, blank=True)
     router_lan_address = models.GenericIPAddressField(protocol="IPv4", null=True, blank=True)
-    server = models.ForeignKey(Device, models.PROTECT, related_name="testbeds_as_server")
-    server_address = models.GenericIPAddressField(protocol="IPv4")
+    server = models.ForeignKey(
+        Device, models.PROTECT, null=True, blank=True, related_name="testbeds_as_server"
+    )
+    server_address = models.GenericIPAddressField(protocol="IPv4", null=True, blank=True)
+    server_lan_address = models.GenericIPAddressField(protocol="IPv4", null=True, blank=True)
     client = models.ForeignKey(
         Device, models.PROTECT, null=True, blank=True, related_name="testbeds_as_client"
     )
     client_address = models.GenericIPAddressField(protocol="IPv4", null=True, blank=True)
+    client_on_wifi = models.BooleanField(default=False)
+    target = models.ForeignKey(
+        Device, models.PROTECT, null=True, blank=True, related_name="testbeds_as_target"
+    )
+    target_address = models.GenericIPAddressField(protocol="IPv4", null=True, blank=True)
     link_speed_bps = models.PositiveBigIntegerField(
         null=True, blank=True, help_text="Of the slowest link. If empty, the ports' own speeds are used."
     )
     resources = models.ManyToManyField(Resource, blank=True, related_name="testbeds")
     created_at = models.DateTimeField(auto_now_add=True)
 
+    objects = TestbedQuerySet.as_manager()
+
     class Meta:
         ordering = ["name"]
         constraints = [
             models.CheckConstraint(
-                condition=~Q(router=F("server")) & ~Q(client=F("router")) & ~Q(client=F("server")),
+                condition=Q(*(~Q((one, F(other))) for one, other in combinations(PLACES, 2))),
                 name="one_place_for_each_device",
                 violation_error_message="One device cannot take two places.",
-            )
+            ),
+            models.CheckConstraint(
+                condition=Q(server=None) | _all_set("server_address", "router_wan_address"),
+                name="a_server_is_wired_to_the_router",
+                violation_error_message="A server needs its address and the router's WAN address.",
+            ),
+            models.CheckConstraint(
+                condition=Q(client=None) | _all_set("server", "client_address", "router_lan_address"),
+                name="a_client_is_wired_to_the_router",
+                violation_error_message="A client needs a server, its address and the router's LAN address.",
+            ),
+            models.CheckConstraint(
+                condition=Q(target=None) | _all_set("server", "target_address", "server_lan_address"),
+                name="a_target_is_wired_to_the_server",
+                violation_error_message="A target needs a server, its address and the server's LAN address.",
+            ),
         ]
 
     def __str__(self) -> str:
@@ -149,10 +196,12 @@ class Testbed(models.Model):
 
     @property
     def places(self) -> dict[testbeds.Place, Device]:
-        places: dict[testbeds.Place, Device] = {"router": self.router, "server": self.server}
-        if self.client:
-            places["client"] = self.client
-        return places
+        return {place: device for place in PLACES if (device := getattr(self, place))}
+
+    @property
+    def topologies(self) -> list[Topology]:
+        """Those that it has the places for."""
+        return [each for each in get_args(Topology) if self.places.keys() >= set(places_of(each))]
 
     def require_usable(self) -> None:
         for device in self.places.values():
@@ -169,12 +218,11 @@ class Testbed(models.Model):
 
     def to_bench(self) -> testbeds.Testbed:
         """Raises UserError if the wiring makes no sense."""
-        if self.client and not self.client_address:
-            raise UserError("A testbed with a client needs the client's test address.")
-        addresses: dict[testbeds.Place, dict[str, str | None]] = {
+        addresses: dict[testbeds.Place, dict[str, object]] = {
             "router": {"wan_address": self.router_wan_address, "lan_address": self.router_lan_address},
-            "server": {"test_address": self.server_address},
-            "client": {"test_address": self.client_address},
+            "server": {"test_address": self.server_address, "lan_address": self.server_lan_address},
+            "client": {"test_address": self.client_address, "wifi": self.client_on_wifi},
+            "target": {"test_address": self.target_address},
         }
         places: dict[str, object] = {
             place: device.to_access().model_dump() | addresses[place] for place, device in self.places.items()

@@ -9,11 +9,11 @@ from backend.config.locks import Lock, exclusively
 from backend.config.pages import page_of, posted, refusal_as_message, refusal_on_form
 from backend.inventory.errands import start_errand
 from backend.inventory.forms.testbeds import TestbedForm
-from backend.inventory.models import Errand, Testbed
+from backend.inventory.models import PLACES, Errand, Testbed
 
 RECENT_JOBS = 10
 WORST_FIRST = ["failed", "warning", "ok"]
-WITH_DEVICES = Testbed.objects.select_related("router__model", "router__firmware", "server", "client")
+WITH_DEVICES = Testbed.objects.select_related("router__model", "router__firmware", *PLACES)
 
 
 @members_only

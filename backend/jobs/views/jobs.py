@@ -113,12 +113,10 @@ def _job_context(request: MemberRequest, job: Job) -> dict[str, Any]:
         # The buttons hold a CSRF token that differs each time, so their text cannot tell a change.
         "actions_digest": f"{job.is_open:d}{job.cancel_requested:d}{figures['has_results']:d}",
         "may_cancel": may_cancel(job, request.user),
-        "trial_total": job.case_count * plan.repeats,
-        "trials_done": 0,
+        "trial_total": (job.trials_done or 0) + (job.trials_left or 0),
     }
     if job.state == Job.State.RUNNING and job.current_case:
         context["case"] = plan.cases[job.current_case - 1]
-        context["trials_done"] = (job.current_case - 1) * plan.repeats + (job.current_trial or 1) - 1
     if job.expected_end_at:
         context["left_s"] = max((job.expected_end_at - timezone.now()).total_seconds(), 0)
     if job.started_at and job.ended_at:

@@ -9,6 +9,8 @@ from django.views.decorators.http import require_safe
 
 from backend.accounts.access import MemberRequest, members_only
 from backend.bench import plans
+from backend.bench.plans.plan import MAX_HOURS
+from backend.bench.plans.sweeps import MAX_CASES
 from backend.bench.tunnels import tunnels
 from backend.config.pages import page_of, posted, refusal_on_form
 from backend.jobs.forms import PlanForm
@@ -86,8 +88,8 @@ def plan_reference(request: MemberRequest) -> HttpResponse:
             if each["type"] == "integer" and each["description"]
         ],
         "tunnels": [(each, _settings(each.options.model_json_schema())) for each in tunnels().values()],
-        "max_cases": plans.MAX_CASES,
-        "max_hours": plans.MAX_HOURS,
+        "max_cases": MAX_CASES,
+        "max_hours": MAX_HOURS,
     }
     return render(request, "jobs/plan_reference.html", context)
 

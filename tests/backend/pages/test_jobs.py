@@ -67,9 +67,11 @@ def test_a_failed_case_gets_its_message_and_no_bar(lab, member):
 def test_a_job_says_why_it_waits_and_where_it_is(lab, member):
     job = make_job(lab.testbed, PLAN, message="Waiting for job 1.")
     assert "Waiting for job 1." in member.get(f"/jobs/{job.pk}/").text
-    Job.objects.update(state="running", message="", current_case=3, current_trial=2)
+    Job.objects.update(
+        state="running", message="", current_case=3, trials_done=7, trials_left=13, current_trial=2
+    )
     page = member.get(f"/jobs/{job.pk}/").text
-    assert "Case 3 of 4" in page
+    assert "Trial 8 of about 20" in page
     assert '<progress max="12" value="7"' in page
 
 

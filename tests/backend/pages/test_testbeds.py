@@ -1,6 +1,7 @@
 import pytest
 
 from backend.inventory import models
+from tests.support.pages import probed_device
 
 
 @pytest.fixture
@@ -32,8 +33,33 @@ def test_link_speed_is_typed_in_megabits_and_resources_by_name(operator, wiring)
 
 def test_the_client_is_optional(operator, wiring):
     response = operator.post("/testbeds/add/", wiring | {"client": "", "router_lan_address": ""}, follow=True)
-    assert "endpoint only" in response.text
+    assert "<dd>endpoint, loopback</dd>" in response.text
     assert models.Testbed.objects.get(name="new").client_address is None
+
+
+def test_a_router_alone_runs_only_loopback(lab, operator):
+    page = operator.post("/testbeds/add/", {"name": "new", "router": lab.router.pk}, follow=True).text
+    assert "loopback only" in page
+    testbed = models.Testbed.objects.get(name="new")
+    assert list(testbed.to_bench().places) == ["router"]
+    refusal = operator.post("/jobs/add/", {"testbed": testbed.pk, "plan": lab.plan.pk}).text
+    assert "needs a client and a server" in refusal
+    assert not testbed.jobs.exists()
+
+
+def test_a_target_and_a_client_on_wifi_reach_the_engine(operator, wiring):
+    wiring |= {
+        "target": probed_device("198.18.3.2").pk,
+        "target_address": "198.18.3.2",
+        "client_on_wifi": "on",
+    }
+    wiring["server"] = probed_device("198.18.2.2", "198.18.3.1").pk
+    assert "with a target needs this address" in operator.post("/testbeds/add/", wiring).text
+    page = operator.post("/testbeds/add/", wiring | {"server_lan_address": "198.18.3.1"}, follow=True).text
+    assert "site-to-site" in page
+    bench = models.Testbed.objects.get(name="new").to_bench()
+    assert bench.client.wifi
+    assert [str(each) for each in bench.cables[-1]] == ["server", "198.18.3.1", "target", "198.18.3.2"]
 
 
 @pytest.mark.parametrize(
@@ -42,6 +68,8 @@ def test_the_client_is_optional(operator, wiring):
         ({"server_address": "198.18.1.2"}, "does not have this address"),
         ({"router_lan_address": ""}, "needs this address"),
         ({"router_lan_address": "198.18.2.1"}, "must be different"),
+        ({"server": ""}, "needs a server"),
+        ({"router_wan_address": ""}, "with a server needs this address"),
         ({"link_speed_bps": "0"}, "greater than or equal"),
         ({"name": "bed text"}, "already exists"),
     ],

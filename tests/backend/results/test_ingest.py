@@ -1,9 +1,10 @@
 import pytest
 
 from backend.bench.errors import UserError
+from backend.bench.reports import Summary
 from backend.results.export import to_result
 from backend.results.models import Result, Trial
-from tests.support.records import make_result, make_user, store
+from tests.support.records import make_full_result, make_result, make_user, store
 
 pytestmark = pytest.mark.django_db
 
@@ -23,6 +24,23 @@ def test_a_result_comes_back_as_it_went_in():
     )
     store(result)
     assert stored() == result
+
+
+def test_every_field_has_a_column_and_survives():
+    result = make_full_result()
+    assert [
+        name for name, field in Summary.model_fields.items() if getattr(result, name) == field.default
+    ] == []
+    assert set(Summary.model_fields) <= {field.name for field in Result._meta.fields}
+    store(result)
+    assert stored() == result
+
+
+def test_an_ok_result_gains_a_caveat_without_a_new_trial():
+    result = make_result()
+    store(result)
+    store(make_result(id=result.id, caveats=[{"code": "beats-baseline", "text": "Faster than no tunnel."}]))
+    assert [caveat.code for caveat in stored().caveats] == ["beats-baseline"]
 
 
 def test_storing_a_report_twice_doubles_nothing():

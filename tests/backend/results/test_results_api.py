@@ -1,7 +1,10 @@
+from functools import reduce
+
 import pytest
 
+from backend.bench.reports import Summary
 from backend.results.filters import FILTERS
-from tests.support.records import make_result, store
+from tests.support.records import make_full_result, make_result, store
 
 pytestmark = pytest.mark.django_db
 URL = "/api/v1/results"
@@ -18,13 +21,33 @@ def test_filters_combine(client):
 
 
 def test_a_result_is_found_by_each_value_that_it_shows(client):
-    store(make_result())
+    store(make_full_result())
     [item] = client.get(URL).json()["items"]
+    item["caveats"] = item["caveats"][0]
+    tried = set()
     for name in FILTERS:
-        group, _, field = name.rpartition(".")
-        value = (item[group] if group else item)[field]
+        value = reduce(lambda group, key: (group or {}).get(key), name.split("."), item)
         if value is not None:
             assert client.get(URL, {name: value}).json()["count"] == 1, name
+            tried.add(name.split(".")[0])
+    assert tried >= set(Summary.model_fields)
+
+
+@pytest.mark.parametrize(
+    ("query", "count"),
+    [
+        ("settings.firewall=false", 1),
+        ("settings.firewall=true", 0),
+        ("settings.link_mtu=1500", 0),
+        ("options.cipher=aes-256-gcm", 0),
+        ("caveats.code=insecure", 0),
+        ("simultaneous=false", 1),
+        ("load.router.temperature_c=61.5", 1),
+    ],
+)
+def test_filters_tell_results_apart(client, query, count):
+    store(make_full_result(), make_result())
+    assert client.get(f"{URL}?{query}").json()["count"] == count
 
 
 def test_pages_cover_the_list_once(client):
@@ -55,6 +78,7 @@ def test_a_bad_filter_is_explained(client, query, cause):
     assert cause in response.json()["detail"]
 
 
+@pytest.mark.slow
 def test_no_value_breaks_a_filter(client):
     store(make_result())
     for name in FILTERS:

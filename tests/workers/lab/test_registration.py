@@ -42,7 +42,7 @@ def test_only_the_first_start_queues_a_job_and_ports_may_change(board):
     assert register(moved) is None
     job = Job.objects.get()
     assert (job.owner, job.plan["name"], job.testbed.to_bench()) == (operator, "first", moved)
-    assert Device.objects.count() == Errand.objects.filter(kind="probe").count() == 3
+    assert Device.objects.count() == Errand.objects.filter(kind="probe").count() == 4
 
 
 def test_work_waits_until_the_lab_is_ready(board, as_lab):
@@ -72,4 +72,5 @@ def test_a_renamed_guest_is_recognised_at_the_next_start(board):
         "my router",
         "virtual-client",
         "virtual-server",
+        "virtual-target",
     ]
