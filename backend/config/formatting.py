@@ -10,7 +10,6 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from backend.bench import plans, units
-from backend.bench.reports import Summary
 from backend.bench.schema import Scalar
 
 register = template.Library()
@@ -54,39 +53,57 @@ def running_time(plan: plans.Plan) -> str:
     return " to ".join(dict.fromkeys(ends))
 
 
+def format_time(time_ms: float) -> str:
+    return f"{units.three_digits(time_ms)} ms"
+
+
+def format_packet_rate(rate_pps: float) -> str:
+    return f"{float(f'{rate_pps:.3g}'):,.0f} packets/s"
+
+
+def format_percent(share_percent: float) -> str:
+    """A loss that is tiny does not read as none."""
+    if 0 < share_percent < 0.001:
+        return "under 0.001%"
+    return f"{float(f'{share_percent:.3g}'):g}%"
+
+
 @register.filter
 def milliseconds(time_ms: Number) -> str:
-    return f"{units.three_digits(time_ms)} ms" if isinstance(time_ms, int | float) else UNKNOWN
+    return format_time(time_ms) if isinstance(time_ms, int | float) else UNKNOWN
 
 
 @register.filter
-def figure(result: Summary) -> str:
-    """A result's main figure, or nothing if it has none to rely on. Takes a stored result too."""
-    if result.status not in ("ok", "partial") or result.path_verified is False:
-        return ""
-    if result.throughput_bps is not None:
-        return ("at least " if result.bottleneck == "link" else "") + rate(result.throughput_bps)
-    return "" if result.rtt_ms is None else milliseconds(result.rtt_ms)
+def packet_rate(rate_pps: Number) -> str:
+    return format_packet_rate(rate_pps) if isinstance(rate_pps, int | float) else UNKNOWN
 
 
 @register.filter
-def interval(result: Summary) -> str:
-    """The main figure's 95% interval, or nothing."""
-    if result.throughput_low_bps is not None and result.throughput_high_bps is not None:
-        low, high = rate(result.throughput_low_bps), rate(result.throughput_high_bps)
-    elif result.throughput_bps is None and result.rtt_low_ms is not None and result.rtt_high_ms is not None:
-        low, high = milliseconds(result.rtt_low_ms), milliseconds(result.rtt_high_ms)
-    else:
-        return ""
-    return f"{low.removesuffix(' ' + high.split()[-1])} to {high}"
+def percent(share_percent: Number) -> str:
+    return format_percent(share_percent) if isinstance(share_percent, int | float) else UNKNOWN
 
 
 @register.filter
-def traffic(result: Summary) -> str:
-    if result.traffic == "ping":
-        return "Ping"
-    words = " ".join(filter(None, [result.traffic.upper(), result.direction]))
-    return f"{words}, {result.streams} streams" if (result.streams or 1) > 1 else words
+def whole_percent(share_percent: Number) -> str:
+    return f"{share_percent:.0f}%" if isinstance(share_percent, int | float) else UNKNOWN
+
+
+@register.filter
+def tenths(value: Number) -> Number:
+    return round(value, 1) if isinstance(value, float) else value
+
+
+@register.filter
+def setting(value: Scalar) -> str:
+    """As a plan would state it."""
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return "not set" if value is None else str(value)
+
+
+@register.filter
+def offloads(states: Mapping[str, bool]) -> str:
+    return ", ".join(f"{name.upper()} {setting(is_on)}" for name, is_on in sorted(states.items())) or UNKNOWN
 
 
 @register.filter
@@ -113,12 +130,6 @@ def with_code(message: object) -> str:
     parts = _BACKTICKED.split(str(message))
     marked = (format_html("<code>{}</code>" if index % 2 else "{}", part) for index, part in enumerate(parts))
     return format_html_join("", "{}", ((part,) for part in marked))
-
-
-@register.simple_tag
-def tunnel_name(name: str, options: dict[str, Scalar] | None = None) -> str:
-    label = plans.tunnel_label(name, options or {})
-    return format_html('<span class="tunnel" data-tunnel="{}">{}</span>', name, label)
 
 
 @register.simple_tag

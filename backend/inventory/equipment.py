@@ -1,37 +1,79 @@
-"""Which tunnels a probed device is equipped for."""
+"""What a probed device is equipped for, and the packages that would bring the rest."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from backend.bench import needs
 from backend.bench.facts import Facts
-from backend.bench.tunnels import all_needs, tunnels
+from backend.bench.testbeds import Place
+from backend.bench.tunnels import tunnels
+
+COMMON = "common"
 
 
 @dataclass(frozen=True)
 class Readiness:
+    """For one thing that an operator may choose to install."""
+
+    key: str
+    title: str
     tunnel: str | None
-    """None stands for what every benchmark needs."""
+    note: str
     missing: list[str]
+    packages: list[str]
+    """None are offered if a program that it needs has no package, as they would only take up room."""
+    unpackaged: list[str]
     command: str | None
 
 
 def readiness(facts: Facts) -> list[Readiness]:
-    wanted: dict[str | None, tuple[needs.Need, ...]] = {None: needs.COMMON}
-    wanted.update({name: tunnel.needs for name, tunnel in tunnels().items() if tunnel.needs})
-    return [_readiness(tunnel, each, facts) for tunnel, each in wanted.items()]
+    """What every benchmark needs, each tunnel with its default options, and then the extras."""
+    # Whatever else serves as a router finds that end's needs among the extras.
+    place: Place = "router" if facts.openwrt else "server"
+    found = [_readiness(COMMON, "Every benchmark", needs.COMMON, facts)]
+    extras: dict[needs.Need, list[str]] = {need: [] for need in needs.OPTIONAL}
+    for name, tunnel in tunnels().items():
+        usual = tunnel.needs_on(place, tunnel.options())
+        if usual:
+            found.append(_readiness(f"tunnel:{name}", tunnel.title, usual, facts, tunnel=name))
+        for need in dict.fromkeys([*tunnel.needs, *tunnel.other_needs]):
+            if need not in (*usual, *needs.COMMON):
+                extras.setdefault(need, []).append(tunnel.title)
+    for need, titles in extras.items():
+        note = (
+            "Optional"
+            if need in needs.OPTIONAL
+            else f"For some options, or the other end, of {', '.join(titles)}"
+        )
+        found.append(_readiness(f"extra:{_named(need)}", _named(need), [need], facts, note=note))
+    return found
 
 
-def _readiness(tunnel: str | None, wanted: tuple[needs.Need, ...], facts: Facts) -> Readiness:
+def _readiness(
+    key: str,
+    title: str,
+    wanted: Iterable[needs.Need],
+    facts: Facts,
+    *,
+    tunnel: str | None = None,
+    note: str = "",
+) -> Readiness:
     missing = [need for need in wanted if not needs.is_met(need, facts)]
-    packages = needs.packages_for(missing, facts)
+    unpackaged = [need for need in missing if not needs.package_for(need, facts)]
+    is_hopeless = tunnel and any(isinstance(need, needs.Program) for need in unpackaged)
+    packages = [] if is_hopeless else needs.packages_for(missing, facts)
+    manager = facts.package_manager
     return Readiness(
+        key=key,
+        title=title,
         tunnel=tunnel,
-        missing=[need.name if isinstance(need, needs.Program) else f"module {need.name}" for need in missing],
-        command=needs.install_command(packages, facts.package_manager)
-        if packages and facts.package_manager
-        else None,
+        note=note,
+        missing=list(map(_named, missing)),
+        packages=packages,
+        unpackaged=list(map(_named, unpackaged)),
+        command=needs.install_command(packages, manager) if packages and manager else None,
     )
 
 
-def missing_packages(facts: Facts) -> list[str]:
-    return needs.packages_for([need for need in all_needs() if not needs.is_met(need, facts)], facts)
+def _named(need: needs.Need) -> str:
+    return need.name if isinstance(need, needs.Program) else f"module {need.name}"

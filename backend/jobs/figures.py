@@ -1,4 +1,4 @@
-"""A job's results, arranged for its page: a table, the chart's data and the cases' messages."""
+"""A job's results, arranged for its page: tables, the charts' data and the cases' messages."""
 
 import json
 from collections import Counter
@@ -8,12 +8,14 @@ from typing import Any
 from django.template.defaultfilters import pluralize
 
 from backend.bench.comparison import Row
-from backend.bench.plans import Case, tunnel_label
+from backend.bench.plans import Case, Plan, Traffic
 from backend.bench.tunnels import BASELINE
 from backend.bench.units import three_digits
-from backend.config.formatting import figure, interval
+from backend.jobs.charts import job_charts
 from backend.jobs.comparison import job_rows
 from backend.jobs.models import Job
+
+MAX_COLUMNS = 4
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Cell:
     row: Row
     absence: str
     """Why there is no result, if there is none."""
+    awaits_trials: bool
 
     @property
     def against_baseline(self) -> str:
@@ -33,9 +36,16 @@ class Cell:
         return ""
 
 
+@dataclass(frozen=True)
+class Table:
+    columns: list[Traffic]
+    lines: list[tuple[Case, list[Cell | None]]]
+    """One for each set-up. A cell is None where a fractional design leaves the case out."""
+
+
 @dataclass
 class Message:
-    """What one or more cases of one tunnel have to say."""
+    """What one or more cases of one set-up have to say."""
 
     case: Case
     status: str
@@ -43,41 +53,64 @@ class Message:
     traffic: list[str] = field(default_factory=list)
 
 
-def job_figures(job: Job) -> dict[str, Any]:
-    plan, rows = job.bench_plan(), job_rows(job)
-    lines: dict[object, list[Cell]] = {}
-    for row in rows:
-        lines.setdefault(row.case.setup, []).append(Cell(row, _absence(job, row.case)))
+def job_figures(job: Job, plan: Plan) -> dict[str, Any]:
+    rows = job_rows(job)
+    current = (
+        plan.cases[job.current_case - 1] if job.state == Job.State.RUNNING and job.current_case else None
+    )
+    cells = [Cell(row, _absence(job, row.case, current), _awaits_trials(job, row)) for row in rows]
     names_topology = len(set(plan.topology)) > 1
-    groups = _chart_groups(job, rows, names_topology)
+    charts = job_charts(rows, names_topology=names_topology, absence="" if job.is_open else "not run")
     return {
         "job": job,
+        "case": current,
         "repeats": plan.repeats,
-        "columns": list(dict.fromkeys(row.case.traffic for row in rows)),
-        "lines": list(lines.values()),
+        "tables": [_table(columns, cells) for columns in _split_columns(rows)],
         "names_topology": names_topology,
-        "case_messages": _messages([row for row in rows if not _awaits_trials(job, row)]),
-        "chart_groups": json.dumps(groups),
+        "case_messages": _messages([cell.row for cell in cells if not cell.awaits_trials]),
+        "chart_titles": [chart["title"] for chart in charts],
+        "charts": json.dumps(charts),
         "has_baseline": any(row.case.tunnel == BASELINE for row in rows),
         "has_results": any(row.result for row in rows),
         "outcomes": _outcomes(rows),
     }
 
 
-def _absence(job: Job, case: Case) -> str:
+def _split_columns(rows: list[Row]) -> list[list[Traffic]]:
+    """Into tables that fit a page."""
+    columns = list(dict.fromkeys(row.case.traffic for row in rows))
+    if len(columns) <= MAX_COLUMNS:
+        return [columns]
+    tables: list[list[Traffic]] = []
+    for kind in dict.fromkeys(each.kind for each in columns):
+        own = [each for each in columns if each.kind == kind]
+        parts = [own[start : start + MAX_COLUMNS] for start in range(0, len(own), MAX_COLUMNS)]
+        if tables and len(tables[-1]) + len(own) <= MAX_COLUMNS:
+            tables[-1] += own
+        else:
+            tables += parts
+    return tables
+
+
+def _table(columns: list[Traffic], cells: list[Cell]) -> Table:
+    lines: dict[object, tuple[Case, list[Cell | None]]] = {}
+    for cell in cells:
+        case = cell.row.case
+        if case.traffic in columns:
+            _, line = lines.setdefault(case.setup, (case, [None] * len(columns)))
+            line[columns.index(case.traffic)] = cell
+    return Table(columns, list(lines.values()))
+
+
+def _absence(job: Job, case: Case, current: Case | None) -> str:
     if not job.is_open:
         return "not run"
-    return "running" if _is_under_way(job, case) else "to come"
-
-
-def _is_under_way(job: Job, case: Case) -> bool:
-    return job.state == Job.State.RUNNING and case.number == job.current_case
+    return "running" if current and case.trial_key == current.trial_key else "to come"
 
 
 def _awaits_trials(job: Job, row: Row) -> bool:
-    """Such a case is stored as partial after each trial, though nothing has gone wrong."""
-    is_paused = job.is_open and job.current_case is None
-    return _is_under_way(job, row.case) or bool(is_paused and row.result and row.result.status == "partial")
+    """Cases take turns, and each is stored as partial until its last trial, though nothing has gone wrong."""
+    return bool(job.is_open and row.result and row.result.status == "partial")
 
 
 def _outcomes(rows: list[Row]) -> str:
@@ -94,35 +127,3 @@ def _messages(rows: list[Row]) -> list[Message]:
             message = messages.setdefault((row.case.setup, status, text), Message(row.case, status, text))
             message.traffic.append(str(row.case.traffic))
     return list(messages.values())
-
-
-def _chart_groups(job: Job, rows: list[Row], names_topology: bool) -> list[dict[str, Any]]:
-    """Every case has its place from the start, so that nothing moves as the bars arrive."""
-    groups: dict[object, dict[str, Any]] = {}
-    for row in rows:
-        case, streams = row.case, row.case.traffic.streams
-        if case.traffic.kind != "tcp":
-            continue
-        parts = [
-            tunnel_label(case.tunnel, case.options),
-            case.topology if names_topology else "",
-            f"{streams} streams" if streams != 1 else "",
-        ]
-        empty = {"label": ", ".join(filter(None, parts)), "tunnel": case.tunnel, "bars": {}}
-        groups.setdefault((case.setup, streams), empty)["bars"][case.traffic.direction] = _bar(job, row)
-    return list(groups.values())
-
-
-def _bar(job: Job, row: Row) -> dict[str, Any]:
-    result = row.result
-    if not (result and result.throughput_bps is not None and (text := figure(result))):
-        word = result.status if result else "" if job.is_open else "not run"
-        return {"bps": None, "text": word, "short": word, "detail": word}
-    return {
-        "bps": result.throughput_bps,
-        "low_bps": result.throughput_low_bps,
-        "high_bps": result.throughput_high_bps,
-        "text": text,
-        "short": ("≥ " if result.bottleneck == "link" else "") + three_digits(result.throughput_bps / 1e6),
-        "detail": f"{text} (95% interval {spread})" if (spread := interval(result)) else text,
-    }

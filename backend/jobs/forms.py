@@ -33,6 +33,12 @@ class PlanForm(forms.Form):
         return self.cleaned_data
 
 
+class StartForm(forms.Form):
+    start = forms.ModelChoiceField(
+        Plan.objects.all(), label="Start from", required=False, empty_label="Nothing"
+    )
+
+
 class TestbedChoice(forms.ModelChoiceField[Testbed]):
     def label_from_instance(self, obj: Testbed) -> str:
         model = obj.router.model

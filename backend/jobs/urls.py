@@ -1,6 +1,6 @@
 from django.urls import path
 
-from backend.jobs.views import jobs, plans, queueing
+from backend.jobs.views import builder, jobs, plans, queueing
 
 urlpatterns = [
     path("jobs/", jobs.job_list, name="jobs"),
@@ -14,9 +14,12 @@ urlpatterns = [
     path("jobs/<int:pk>/log.txt", jobs.job_log, name="job_log"),
     path("plans/", plans.plan_list, name="plans"),
     path("plans/add/", plans.plan_add, name="plan_add"),
+    path("plans/build/", builder.plan_build, name="plan_build"),
+    path("plans/preview/", builder.plan_preview, name="plan_preview"),
     path("plans/reference/", plans.plan_reference, name="plan_reference"),
     path("plans/<int:pk>/", plans.plan_detail, name="plan"),
     path("plans/<int:pk>/copy/", plans.plan_copy, name="plan_copy"),
     path("plans/<int:pk>/edit/", plans.plan_edit, name="plan_edit"),
+    path("plans/<int:pk>/build/", builder.plan_rebuild, name="plan_rebuild"),
     path("plans/<int:pk>/delete/", plans.plan_delete, name="plan_delete"),
 ]

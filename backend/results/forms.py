@@ -12,6 +12,7 @@ from backend.results.models import Result
 
 ANY = {"": "Any"}
 MAX_NAME_LENGTH = 200
+_TRAFFIC_NAMES = {"ping": "Ping", "udp-search": "UDP, highest rate"}
 
 
 def _tunnel_choices() -> dict[str, str]:
@@ -39,7 +40,7 @@ class ResultFilter(forms.Form):
     firmware = FirmwareChoice(Firmware.objects.all(), required=False, empty_label="Any")
     traffic = forms.ChoiceField(
         required=False,
-        choices=ANY | {kind: "Ping" if kind == "ping" else kind.upper() for kind in get_args(TrafficKind)},
+        choices=ANY | {kind: _TRAFFIC_NAMES.get(kind, kind.upper()) for kind in get_args(TrafficKind)},
     )
     direction = forms.ChoiceField(
         required=False, choices=ANY | {each: each.capitalize() for each in get_args(Direction)}

@@ -20,7 +20,7 @@ BARS = """canvas => canvas.chart.data.datasets.flatMap((dataset, index) => datas
     const { x, y, base } = canvas.chart.getDatasetMeta(index).data[row];
     const pixels = canvas.getContext("2d").getImageData((base + x) / 2 - 3, y - 5, 6, 3).data;
     const painted = pixels.some((value, at) => at % 4 === 3 && value > 0);
-    return { label: canvas.chart.data.labels[row], direction: dataset.label.toLowerCase(), painted, ...point };
+    return { painted, ...point };
 }))"""
 
 
@@ -55,7 +55,7 @@ def add_testbed(page, testbed):
         page.get_by_label(place.capitalize(), exact=True).select_option(label=access.name)
     for label, address in (
         ("Client's address", testbed.client.test_address),
-        ("LAN address", testbed.router.lan_address),
+        ("LAN address, towards the client", testbed.router.lan_address),
         ("WAN address", testbed.router.wan_address),
         ("Server's address", testbed.server.test_address),
     ):
@@ -67,7 +67,7 @@ def queue_job(page):
     page.goto("/plans/add/")
     page.get_by_label("Plan, in YAML").fill(PLAN)
     press(page, "Save plan")
-    expect(page.get_by_role("heading", name="Cases, in order")).to_be_visible()
+    expect(page.get_by_role("heading", name="Cases")).to_be_visible()
     page.goto("/jobs/add/")
     page.get_by_label("Plan").select_option(label="short")
     expect(page.locator("#estimate")).to_contain_text("2 × 1 s")  # noqa: RUF001
@@ -86,7 +86,7 @@ def test_an_operator_goes_from_nothing_to_a_chart_of_the_stored_figures(site, pa
         assert page.locator("#findings .badge.failed").count() == 0
 
         queue_job(page)
-        canvas = page.locator("#throughput-chart").element_handle()
+        canvas = page.locator("#chart").element_handle()
         expect(page.get_by_role("button", name="Run again")).to_be_visible()
 
     assert page.locator("#job-state").inner_text() == "Finished"

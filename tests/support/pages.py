@@ -1,6 +1,9 @@
 """A lab with one of everything, for tests of the pages. Every figure in it is made up."""
 
 import base64
+import html
+import json
+import re
 from types import SimpleNamespace
 
 from backend.accounts.tokens import issue_token
@@ -48,9 +51,18 @@ def make_job(testbed, plan=None, results=(), **fields):
     for case, result in zip(plan.cases, results, strict=False):
         about = {"tunnel": case.tunnel, "options": case.options, "traffic": case.traffic.kind}
         about |= {"direction": case.traffic.direction, "streams": case.traffic.streams}
+        about |= {
+            "settings": case.settings.given,
+            "simultaneous": case.traffic.simultaneous,
+            "topology": case.topology,
+        }
         [row] = store(make_result(**about | result))
         JobResult.objects.create(job=job, case_number=case.number, result=row)
     return job
+
+
+def charts_of(page):
+    return json.loads(html.unescape(re.search(r'data-charts="([^"]+)"', page)[1]))
 
 
 def make_lab(text="text", virtual=False):

@@ -5,7 +5,7 @@ from django import forms
 from backend.bench.facts import Facts
 from backend.bench.schema import check_name
 from backend.bench.testbeds import check_address, check_word
-from backend.inventory.equipment import missing_packages
+from backend.inventory.equipment import COMMON, readiness
 from backend.inventory.forms.fields import CheckedField
 from backend.inventory.models import Device
 
@@ -64,9 +64,9 @@ class DeviceForm(forms.ModelForm[Device]):
 
 
 class InstallForm(forms.Form):
-    packages = forms.MultipleChoiceField(
-        widget=forms.CheckboxSelectMultiple, error_messages={"required": "Choose at least one package."}
-    )
+    """Only what every benchmark needs starts ticked: all tunnels together would overfill a small router."""
+
+    wanted = forms.MultipleChoiceField(error_messages={"required": "Tick at least one tunnel or tool."})
     relay_feeds = forms.MultipleChoiceField(
         label="Feeds for the worker to fetch",
         required=False,
@@ -75,9 +75,13 @@ class InstallForm(forms.Form):
     )
 
     def __init__(self, data: Any, facts: Facts) -> None:
-        self.packages_on_offer = missing_packages(facts)
-        super().__init__(data, initial={"packages": self.packages_on_offer})
-        for name, values in (("packages", self.packages_on_offer), ("relay_feeds", facts.feeds)):
+        self.on_offer = {each.key: each.packages for each in readiness(facts) if each.packages}
+        super().__init__(data, initial={"wanted": [COMMON]})
+        for name, values in (("wanted", list(self.on_offer)), ("relay_feeds", facts.feeds)):
             self.fields[name].choices = [(each, each) for each in values]  # type: ignore[attr-defined]
         if not facts.feeds:
             del self.fields["relay_feeds"]
+
+    def to_request(self) -> dict[str, list[str]]:
+        packages = {package for key in self.cleaned_data["wanted"] for package in self.on_offer[key]}
+        return {"packages": sorted(packages), "relay_feeds": self.cleaned_data.get("relay_feeds", [])}

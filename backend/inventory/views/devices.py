@@ -96,10 +96,9 @@ def device_install(request: MemberRequest, pk: int) -> HttpResponse:
     form = InstallForm(request.POST, facts)
     if form.is_valid():
         with refusal_on_form(form):
-            wanted = {"relay_feeds": [], **form.cleaned_data}
-            start_errand(Errand.Kind.INSTALL, device=device, user=request.user, request=wanted)
+            start_errand(Errand.Kind.INSTALL, device=device, user=request.user, request=form.to_request())
             return redirect("device", pk)
-    return _device_page(request, device, install_form=form)
+    return _device_page(request, device, install_form=form, may_install=True)
 
 
 @operators_only
@@ -147,6 +146,8 @@ def _device_page(request: MemberRequest, device: Device, **overrides: object) ->
             else None
         )
         offer = enrolment.offered_key(device, errand)
+        install_form = InstallForm(None, facts) if facts else None
+        is_free = device.state == Device.State.READY and not (errand and errand.is_open)
         context |= {
             "errand": errand,
             "cleaning": cleaning,
@@ -156,6 +157,7 @@ def _device_page(request: MemberRequest, device: Device, **overrides: object) ->
             "lab_key": lab_public_key(),
             "fingerprint": device.host_key and fingerprint(device.host_key),
             "jump_fingerprint": device.jump_host_key and fingerprint(device.jump_host_key),
-            "install_form": facts and InstallForm(None, facts),
+            "install_form": install_form,
+            "may_install": bool(is_free and install_form and install_form.on_offer),
         }
     return render(request, "inventory/device_detail.html", context | overrides)

@@ -102,12 +102,14 @@ def _as_text(lines: Iterator[LogLine]) -> Iterator[str]:
 
 
 def _job_context(request: MemberRequest, job: Job) -> dict[str, Any]:
-    plan, figures = job.bench_plan(), job_figures(job)
+    plan = job.bench_plan()
+    figures = job_figures(job, plan)
     context = {
         "job": job,
         "plan": plan,
         "figures": Fragment.render(request, "jobs/job_figures.html", figures),
-        "has_chart": any(case.traffic.kind == "tcp" for case in plan.cases),
+        "chart_titles": figures["chart_titles"],
+        "case": figures["case"],
         "has_results": figures["has_results"],
         "outcomes": figures["outcomes"],
         # The buttons hold a CSRF token that differs each time, so their text cannot tell a change.
@@ -115,8 +117,6 @@ def _job_context(request: MemberRequest, job: Job) -> dict[str, Any]:
         "may_cancel": may_cancel(job, request.user),
         "trial_total": (job.trials_done or 0) + (job.trials_left or 0),
     }
-    if job.state == Job.State.RUNNING and job.current_case:
-        context["case"] = plan.cases[job.current_case - 1]
     if job.expected_end_at:
         context["left_s"] = max((job.expected_end_at - timezone.now()).total_seconds(), 0)
     if job.started_at and job.ended_at:

@@ -1,5 +1,5 @@
 import re
-from typing import Any
+from typing import get_args
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
@@ -9,10 +9,13 @@ from django.views.decorators.http import require_safe
 
 from backend.accounts.access import MemberRequest, members_only
 from backend.bench import plans
+from backend.bench.plans.designs import LETTERS
 from backend.bench.plans.plan import MAX_HOURS
-from backend.bench.plans.sweeps import MAX_CASES
+from backend.bench.plans.sweeps import MAX_CASES, distinct
+from backend.bench.schema import Scalar
 from backend.bench.tunnels import tunnels
 from backend.config.pages import page_of, posted, refusal_on_form
+from backend.jobs.builder import fields
 from backend.jobs.forms import PlanForm
 from backend.jobs.models import Plan
 from backend.jobs.plans import may_edit, save_plan
@@ -43,7 +46,13 @@ def plan_list(request: MemberRequest) -> HttpResponse:
 @require_safe
 def plan_detail(request: MemberRequest, pk: int) -> HttpResponse:
     plan = get_object_or_404(Plan, pk=pk)
-    context = {"plan": plan, "content": plan.to_bench(), "may_edit": may_edit(plan, request.user)}
+    content = plan.to_bench()
+    context = {
+        "plan": plan,
+        "content": content,
+        "may_edit": may_edit(plan, request.user),
+        "factors": _factors(content),
+    }
     return render(request, "jobs/plan_detail.html", context)
 
 
@@ -61,13 +70,13 @@ def plan_copy(request: MemberRequest, pk: int) -> HttpResponse:
 
 @members_only
 def plan_edit(request: MemberRequest, pk: int) -> HttpResponse:
-    plan = _plan_to_change(request, pk)
+    plan = plan_to_change(request, pk)
     return _editor(request, plan.source, plan)
 
 
 @members_only
 def plan_delete(request: MemberRequest, pk: int) -> HttpResponse:
-    plan = _plan_to_change(request, pk)
+    plan = plan_to_change(request, pk)
     if request.method != "POST":
         return render(
             request, "parts/delete.html", {"name": plan.name, "note": "Jobs keep their own copy of it."}
@@ -82,24 +91,37 @@ def plan_delete(request: MemberRequest, pk: int) -> HttpResponse:
 def plan_reference(request: MemberRequest) -> HttpResponse:
     context = {
         "example": EXAMPLE,
-        "numbers": [
-            each
-            for each in _settings(plans.Plan.model_json_schema())
-            if each["type"] == "integer" and each["description"]
-        ],
-        "tunnels": [(each, _settings(each.options.model_json_schema())) for each in tunnels().values()],
+        "plan_fields": [each for each in fields.plan_fields() if each.name not in ("name", "description")],
+        "topologies": {each: plans.places_of(each) for each in get_args(plans.Topology)},
+        "traffic_kinds": fields.traffic_fields(),
+        "traffic_fields": dict.fromkeys(each for own in fields.traffic_fields().values() for each in own),
+        "settings_fields": fields.settings_fields(),
+        "design_fields": fields.design_fields(),
+        "tunnels": [(each, fields.option_fields(name)) for name, each in tunnels().items()],
         "max_cases": MAX_CASES,
         "max_hours": MAX_HOURS,
     }
     return render(request, "jobs/plan_reference.html", context)
 
 
-def _settings(schema: dict[str, Any]) -> list[dict[str, Any]]:
-    blank = {"type": "", "description": ""}
-    return [blank | details | {"name": name} for name, details in schema.get("properties", {}).items()]
+def _factors(plan: plans.Plan) -> list[tuple[str, str, list[Scalar]]]:
+    """Each factor's letter and name, and its low and high level."""
+    if plan.design is None:
+        return []
+    # A fraction may start on a high level.
+    points = [
+        case.factors
+        for case in plans.Plan.model_construct(
+            **{name: getattr(plan, name) for name in plans.Plan.model_fields if name != "design"}
+        ).cases
+    ]
+    return [
+        (letter, name, distinct(point[name] for point in points if name in point))
+        for letter, name in zip(LETTERS, plan.design.factors, strict=False)
+    ]
 
 
-def _plan_to_change(request: MemberRequest, pk: int) -> Plan:
+def plan_to_change(request: MemberRequest, pk: int) -> Plan:
     plan = get_object_or_404(Plan, pk=pk)
     if not may_edit(plan, request.user):
         raise PermissionDenied(
@@ -113,4 +135,21 @@ def _editor(request: MemberRequest, source: str, plan: Plan | None = None) -> Ht
     if form.is_valid():
         with refusal_on_form(form):
             return redirect("plan", save_plan(form.cleaned_data["source"], request.user, plan).pk)
-    return render(request, "jobs/plan_form.html", {"form": form, "plan": plan, "tunnels": tunnels().values()})
+    return render_editor(request, form, plan, request.path)
+
+
+def render_editor(request: MemberRequest, form: PlanForm, plan: Plan | None, action: str) -> HttpResponse:
+    context = {
+        "form": form,
+        "plan": plan,
+        "action": action,
+        "tunnels": tunnels().values(),
+        "keys": {
+            "topology": get_args(plans.Topology),
+            "traffic": list(fields.traffic_fields()),
+            "settings": [each.name for each in fields.settings_fields()],
+            "design": [each.name for each in fields.design_fields()],
+        },
+        "trial_fields": [each for each in fields.plan_fields() if each.description],
+    }
+    return render(request, "jobs/plan_form.html", context)

@@ -4,10 +4,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
+from backend.bench.tunnels import BASELINE
 from backend.config.pages import page_of
 from backend.results.export import to_result
 from backend.results.forms import ResultFilter
 from backend.results.models import Result
+from backend.results.totals import result_totals
 
 
 @require_safe
@@ -20,5 +22,14 @@ def result_list(request: HttpRequest) -> HttpResponse:
 @require_safe
 def result_detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     row = get_object_or_404(Result.objects.select_related("model", "firmware"), pk=pk)
-    context = {"row": row, "result": to_result(row), "is_provisional": row.is_provisional()}
+    result = to_result(row)
+    context = result_totals(result) | {
+        "row": row,
+        "result": result,
+        "conditions": result.conditions,
+        "is_tunnelled": result.tunnel != BASELINE,
+        "tunnel_ends": ("router", "server"),
+        "is_provisional": row.is_provisional(),
+        "may_gain_caveats": row.may_gain_caveats(),
+    }
     return render(request, "results/result_detail.html", context)

@@ -91,3 +91,16 @@ def test_the_admin_opens_every_row_and_holds_no_keys(lab, logged_in):
         assert client.get(url).status_code == 200
         if row := model.objects.first():
             assert client.get(f"{url}{row.pk}/change/").status_code == 200
+
+
+def test_logging_in_works_and_is_still_limited_while_redis_is_down(client, settings, tmp_path):
+    settings.CACHES = {"default": settings.CACHES["default"] | {"LOCATION": f"unix://{tmp_path}/gone"}}
+    user = make_user()
+    user.set_password("the right one")
+    user.save()
+    right = {"login": user.username, "password": "the right one"}
+    assert client.post("/accounts/login/", right).status_code == 302
+    client.logout()
+    for _ in range(5):
+        client.post("/accounts/login/", right | {"password": "wrong"})
+    assert "Too many failed login attempts" in client.post("/accounts/login/", right).text

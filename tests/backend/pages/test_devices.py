@@ -3,7 +3,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from backend.bench.needs import VETH, Program
 from backend.bench.testbeds import fingerprint
+from backend.bench.tunnels import tunnels
 from backend.inventory.models import Device, Errand
 from backend.jobs.models import Lease
 from tests.support.pages import FEED, probed_device, public_key
@@ -145,16 +147,38 @@ def test_missing_packages_come_with_their_command(lab, member):
     assert "opkg update &amp;&amp; opkg install kmod-wireguard wireguard-tools" in page
 
 
-def test_only_missing_packages_and_the_devices_own_feeds_can_be_asked_for(lab, operator):
-    wanted = {"packages": ["kmod-gre"], "relay_feeds": [FEED]}
-    for request in (
-        wanted | {"packages": ["other"]},
-        wanted | {"relay_feeds": [f"{FEED}/other"]},
-        {},
-        wanted,
-    ):
+def test_only_what_is_chosen_and_the_devices_own_feeds_can_be_asked_for(lab, operator):
+    chosen = {"wanted": ["tunnel:wireguard", "extra:ethtool"], "relay_feeds": [FEED]}
+    for request in (chosen | {"wanted": ["other"]}, chosen | {"relay_feeds": [f"{FEED}/other"]}, {}, chosen):
         operator.post(f"/devices/{lab.router.pk}/install/", request)
-    assert [each.request for each in Errand.objects.filter(kind="install")] == [wanted]
+    assert [each.request for each in Errand.objects.filter(kind="install")] == [
+        {"packages": ["ethtool", "kmod-wireguard", "wireguard-tools"], "relay_feeds": [FEED]}
+    ]
+
+
+def test_no_tunnel_is_ticked_until_the_operator_does(lab, operator):
+    page = operator.get(f"/devices/{lab.router.pk}/").text
+    assert 'value="tunnel:wireguard">' in page
+    assert " checked" not in page
+
+
+def test_a_tunnel_without_a_package_says_so_and_is_not_offered(lab, operator, monkeypatch):
+    unpackaged = Program("rare", ("rare",), "rare", openwrt=None, debian="rare")
+    monkeypatch.setattr(tunnels()["wireguard"], "needs_on", lambda place, options: (unpackaged, VETH))
+    page = operator.get(f"/devices/{lab.router.pk}/").text
+    assert "has no known package for rare." in page
+    assert 'value="tunnel:wireguard"' not in page
+
+
+@pytest.mark.parametrize(
+    ("state", "afterwards", "errands"), [("dirty", "dirty", {"clean", "probe"}), ("ready", "new", {"probe"})]
+)
+def test_retiring_a_device_does_not_clean_it(operator, state, afterwards, errands):
+    device = probed_device(state=state)
+    for step in ("retire", "retire", "bring-back"):
+        assert operator.post(f"/devices/{device.pk}/{step}/").status_code == 302
+    device.refresh_from_db()
+    assert (device.state, set(waiting(device))) == (afterwards, errands)
 
 
 def test_a_dirty_device_can_be_cleaned_at_once(lab, operator):

@@ -21,7 +21,7 @@ from tests.support.records import make_testbed, make_user
 PUBLIC = "home activity results result models model firmware_list firmware".split()  # noqa: SIM905
 MEMBERS = """tokens token_revoke devices device testbeds testbed jobs job_add job_estimate job job_live
     job_cancel job_again job_report job_log plans plan_add plan_reference plan plan_copy plan_edit
-    plan_delete""".split()  # noqa: SIM905
+    plan_delete plan_build plan_rebuild plan_preview""".split()  # noqa: SIM905
 OPERATORS = """members member_edit member_password model_edit device_add device_edit device_confirm
     device_probe device_rescan device_clean device_install device_retire device_bring_back device_delete
     testbed_add testbed_edit testbed_check testbed_delete errand_progress errand_retry""".split()  # noqa: SIM905
@@ -148,9 +148,9 @@ def test_virtual_is_labelled_everywhere(logged_in):
 
 @pytest.mark.parametrize("value", NONSENSE, ids=range(len(NONSENSE)))
 def test_nonsense_in_a_query_or_a_form_is_no_server_error(value, lab, operator):
-    fields = {"page", "after", "seen", "figures", "actions", "next", "fingerprint"}
+    fields = {"page", "after", "seen", "figures", "actions", "next", "fingerprint", "action"}
     for html in pages_seen_by(operator, lab).values():
-        fields.update(re.findall(r'<(?:input|select|textarea)[^>]* name="(\w+)"', html))
+        fields.update(re.findall(r'<(?:input|select|textarea)[^>]* name="([\w.-]+)"', html))
     assert {"address", "link_speed_bps", "tunnel", "source"} <= fields
     data = dict.fromkeys(fields | {"login", "password"}, value)
     for name in [*EVERY, "account_login"]:

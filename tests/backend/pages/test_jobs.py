@@ -1,11 +1,10 @@
 import html
-import json
 import re
 
 from backend.bench.reports import Report
 from backend.bench.units import format_duration
 from backend.jobs.models import Job
-from tests.support.pages import make_job
+from tests.support.pages import charts_of, make_job
 from tests.support.records import NOON, make_plan, make_testbed, make_user
 
 PLAN = make_plan(tunnels=["none", "wireguard"], traffic=[{"kind": "tcp", "direction": "upload"}, "ping"])
@@ -16,8 +15,8 @@ def next_poll(page):
     return match and html.unescape(match[1])
 
 
-def chart_groups(page):
-    return json.loads(html.unescape(re.search(r'data-groups="([^"]+)"', page)[1]))
+def bar_values(page):
+    return [bar["value"] for group in charts_of(page)[0]["groups"] for bar in group["bars"]]
 
 
 def test_the_estimate_is_shown_before_anything_is_queued(lab, member):
@@ -53,7 +52,7 @@ def test_each_tunnel_is_set_against_the_baseline(lab, member):
         "1.50 ms more than no tunnel",
     ):
         assert text in page
-    assert [group["bars"]["upload"]["bps"] for group in chart_groups(page)] == [94e6, 47e6]
+    assert bar_values(page) == [94, 47]
 
 
 def test_a_failed_case_gets_its_message_and_no_bar(lab, member):
@@ -61,7 +60,7 @@ def test_a_failed_case_gets_its_message_and_no_bar(lab, member):
     page = member.get(f"/jobs/{make_job(lab.testbed, PLAN, [failed], state='failed').pk}/").text
     assert "Run <code>a &amp;&amp; &lt;b&gt;</code> there." in page
     assert "94.0" not in page
-    assert [group["bars"]["upload"]["bps"] for group in chart_groups(page)] == [None, None]
+    assert bar_values(page) == [None, None]
 
 
 def test_a_job_says_why_it_waits_and_where_it_is(lab, member):
@@ -72,7 +71,7 @@ def test_a_job_says_why_it_waits_and_where_it_is(lab, member):
     )
     page = member.get(f"/jobs/{job.pk}/").text
     assert "Trial 8 of about 20" in page
-    assert '<progress max="12" value="7"' in page
+    assert '<progress max="20" value="7"' in page
 
 
 def test_the_case_under_way_is_not_reported_as_a_problem(lab, member):

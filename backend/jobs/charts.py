@@ -1,0 +1,182 @@
+"""The data of a job's charts. Which charts there are follows from the plan alone, so none moves as it runs."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from backend.bench.bottlenecks import is_lower_bound
+from backend.bench.comparison import Row
+from backend.bench.plans import Case, Traffic
+from backend.bench.reports import Summary
+from backend.bench.units import format_rate
+from backend.config.formatting import format_packet_rate, format_percent, format_time
+from backend.config.naming import is_insecure, is_usable, limit, packet_rate_interval, span
+
+FEWEST_SIZES_FOR_A_LINE = 3
+
+Chart = dict[str, Any]
+KeyT = TypeVar("KeyT", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    unit: str
+    applies_to: Callable[[Traffic], bool]
+    read: Callable[[Summary], tuple[float | None, float | None, float | None]]
+    """The mean and the ends of its interval."""
+    word: Callable[[float], str]
+    unit_size: float = 1
+    is_capacity: bool = False
+    """If so, a bottleneck outside the router makes it a lower bound."""
+
+
+MEASURES = (
+    Measure(
+        "Throughput",
+        "Mbit/s",
+        lambda traffic: traffic.kind in ("tcp", "udp"),
+        lambda result: (result.throughput_bps, result.throughput_low_bps, result.throughput_high_bps),
+        format_rate,
+        unit_size=1e6,
+        is_capacity=True,
+    ),
+    Measure(
+        "Packet rate",
+        "packets/s",
+        lambda traffic: traffic.kind == "udp-search",
+        lambda result: (result.packet_rate_pps, *packet_rate_interval(result)),
+        format_packet_rate,
+        is_capacity=True,
+    ),
+    Measure(
+        "Round trip",
+        "ms",
+        lambda traffic: traffic.kind == "ping" or traffic.with_ping,
+        lambda result: (result.rtt_ms, result.rtt_low_ms, result.rtt_high_ms),
+        format_time,
+    ),
+    Measure(
+        "Jitter",
+        "ms",
+        lambda traffic: traffic.kind == "udp",
+        lambda result: (result.jitter_ms, None, None),
+        format_time,
+    ),
+    Measure(
+        "Loss",
+        "%",
+        lambda traffic: traffic.kind == "udp",
+        lambda result: (result.loss_percent, None, None),
+        format_percent,
+    ),
+)
+
+
+def job_charts(rows: list[Row], *, names_topology: bool, absence: str) -> list[Chart]:
+    """`absence` stands beside a case without a result."""
+    return [
+        chart for measure in MEASURES for chart in _Plotter(measure, names_topology, absence).charts(rows)
+    ]
+
+
+@dataclass(frozen=True)
+class _Plotter:
+    measure: Measure
+    names_topology: bool
+    absence: str
+
+    def charts(self, rows: list[Row]) -> list[Chart]:
+        rows = [row for row in rows if self.measure.applies_to(row.case.traffic)]
+        sweeps = {
+            traffic: own
+            for traffic, own in _grouped(rows, _without_size).items()
+            if len({row.case.traffic.payload_bytes for row in own}) >= FEWEST_SIZES_FOR_A_LINE
+        }
+        rest = [row for row in rows if _without_size(row.case) not in sweeps]
+        # Idle and loaded round trips are there to be compared. A set rate and a highest one are not.
+        is_one_chart = self.measure.name == "Round trip"
+        bars = _grouped(rest, lambda case: "" if is_one_chart else case.traffic.protocol.upper())
+        return [
+            *(self._lines(traffic, own) for traffic, own in sweeps.items()),
+            *(self._bars(protocol, own) for protocol, own in bars.items()),
+        ]
+
+    def _bars(self, protocol: str, rows: list[Row]) -> Chart:
+        kinds = list(dict.fromkeys(row.case.traffic for row in rows))
+        groups = [
+            self._setup(own[0].case) | {"bars": [self._bar(row, kinds) for row in own]}
+            for own in _grouped(rows, lambda case: case.setup).values()
+        ]
+        about = ", ".join(_shared_words(kinds)) if len(kinds) > 1 else str(kinds[0])
+        if protocol and not about.startswith(protocol):
+            about = ", ".join(filter(None, [protocol, about]))
+        title = self.measure.name + (f": {about}" if about else "")
+        return {"type": "bars", "title": title, "axis": self._axis, "groups": groups}
+
+    def _bar(self, row: Row, kinds: list[Traffic]) -> dict[str, Any]:
+        traffic, shared = row.case.traffic, _shared_words(kinds)
+        name = ", ".join(word for word in str(traffic).split(", ") if word not in shared)
+        if len({each.protocol for each in kinds}) == 1:
+            name = name.removeprefix(f"{traffic.protocol.upper()} ")
+        return self._point(row) | {"name": name, "direction": traffic.direction}
+
+    def _lines(self, traffic: Traffic, rows: list[Row]) -> Chart:
+        groups = []
+        for own in _grouped(rows, lambda case: case.setup).values():
+            points = [self._point(row) | {"payload_bytes": size} for row in own if (size := _size(row))]
+            points.sort(key=lambda point: point["payload_bytes"])
+            groups.append(self._setup(own[0].case) | {"points": points})
+        title = f"{self.measure.name} against payload: {traffic}"
+        return {"type": "lines", "title": title, "axis": self._axis, "groups": groups}
+
+    @property
+    def _axis(self) -> str:
+        return f"{self.measure.name} ({self.measure.unit})"
+
+    def _setup(self, case: Case) -> dict[str, Any]:
+        parts = [
+            case.label,
+            case.topology if self.names_topology else "",
+            "insecure" if is_insecure(case) else "",
+        ]
+        return {"label": " · ".join(filter(None, parts)), "tunnel": case.tunnel}
+
+    def _point(self, row: Row) -> dict[str, Any]:
+        measure, result = self.measure, row.result
+        point = {"case": row.case.number, "traffic": str(row.case.traffic)}
+        mean, low, high = measure.read(result) if result and is_usable(result) else (None, None, None)
+        if result is None or mean is None:
+            word = self.absence if result is None else "unknown" if is_usable(result) else result.status
+            return point | {"value": None, "low": None, "high": None, "text": word, "notes": []}
+        is_bound = measure.is_capacity and is_lower_bound(result.bottleneck)
+        spread = span(low, high, measure.word)
+        return point | {
+            "value": mean / measure.unit_size,
+            "low": None if low is None else low / measure.unit_size,
+            "high": None if high is None else high / measure.unit_size,
+            "is_lower_bound": is_bound,
+            "text": ("at least " if is_bound else "") + measure.word(mean),
+            "notes": list(filter(None, [spread and f"95% interval: {spread}", limit(result)])),
+        }
+
+
+def _size(row: Row) -> int | None:
+    """As really sent, where that is known."""
+    return (row.result and row.result.payload_bytes) or row.case.traffic.payload_bytes
+
+
+def _without_size(case: Case) -> Traffic:
+    return case.traffic.model_copy(update={"payload_bytes": None})
+
+
+def _shared_words(kinds: list[Traffic]) -> list[str]:
+    first, *others = (str(each).split(", ") for each in kinds)
+    return [word for word in first if all(word in other for other in others)]
+
+
+def _grouped(rows: Iterable[Row], key: Callable[[Case], KeyT]) -> dict[KeyT, list[Row]]:
+    groups: dict[KeyT, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(key(row.case), []).append(row)
+    return groups

@@ -1,0 +1,68 @@
+// A figure against the payload's size, with one line for each set-up.
+import { drawPoint } from "chart.js/helpers";
+import { LineWithErrorBarsController } from "chartjs-chart-error-bars";
+import { axis, colour, key, tooltip, tunnelColour, valueAxis } from "./shared.js";
+
+// Set-ups of one tunnel share its colour. The two lengths have no common factor, which gives 20 styles.
+const SHAPES = ["circle", "rect", "triangle", "rectRot"];
+const DASHES = [[], [7, 4], [2, 3], [9, 3, 2, 3], [14, 4]];
+const POINT_PX = 4;
+
+function toDataset(group, index, groups) {
+  const own = tunnelColour(group.tunnel);
+  const rank = groups.slice(0, index).filter((other) => other.tunnel === group.tunnel).length;
+  return {
+    label: group.label,
+    data: group.points.map((point) => ({
+      ...point,
+      label: group.label,
+      traffic: `${point.traffic}; payload ${point.payload_bytes} B`,
+      x: point.payload_bytes,
+      y: point.value,
+      yMin: point.low,
+      yMax: point.high,
+    })),
+    borderColor: own,
+    borderWidth: 2,
+    borderDash: DASHES[rank % DASHES.length],
+    pointStyle: SHAPES[index % SHAPES.length],
+    pointRadius: POINT_PX,
+    pointHitRadius: 2 * POINT_PX,
+    pointBackgroundColor: group.points.map((point) => (point.is_lower_bound ? colour("--surface") : own)),
+    errorBarColor: own,
+    errorBarWhiskerColor: own,
+    errorBarWhiskerSize: 6,
+  };
+}
+
+function lineKey({ label, borderColor, borderDash, pointStyle }) {
+  const sample = Object.assign(document.createElement("canvas"), { width: 88, height: 28 });
+  const pen = Object.assign(sample.getContext("2d"), { strokeStyle: borderColor, fillStyle: borderColor, lineWidth: 2 });
+  pen.scale(2, 2);
+  pen.setLineDash(borderDash);
+  pen.moveTo(0, 7);
+  pen.lineTo(44, 7);
+  pen.stroke();
+  drawPoint(pen, { pointStyle, radius: POINT_PX + 1, borderWidth: 0 }, 22, 7);
+  const entry = key(label);
+  entry.prepend(sample);
+  return entry;
+}
+
+export function lines(chart, width) {
+  const datasets = chart.groups.map(toDataset);
+  const points = chart.groups.flatMap((group) => group.points);
+  const options = {
+    scales: { x: axis("Payload of each packet (B)"), y: valueAxis(chart.axis, points) },
+    plugins: { tooltip: tooltip(width) },
+  };
+  const notes = [
+    points.some((point) => point.high !== null) && "Whiskers: 95% interval",
+    points.some((point) => point.is_lower_bound) && "Hollow: at least this much",
+  ];
+  return {
+    config: { type: LineWithErrorBarsController.id, data: { datasets }, options },
+    height: Math.min(Math.max(width * 0.45, 320), 460),
+    keys: [...datasets.map(lineKey), ...notes.filter(Boolean).map((note) => key(note, "muted"))],
+  };
+}
