@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from backend.bench.plans.settings import Offload
+from backend.bench.plans.settings import Offload, Where
+from backend.bench.plans.sweeps import spell
 from backend.bench.steps import Change
 from backend.bench.testbeds import Place
 
@@ -21,7 +22,7 @@ def read_offloads(ethtool_output: str) -> dict[Offload, bool]:
 
 
 def change_offloads(
-    place: Place, interface: str, ethtool_output: str, wanted: Mapping[Offload, bool], *, must_undo: bool
+    place: Place, where: Where, interface: str, ethtool_output: str, wanted: Mapping[Offload, bool]
 ) -> Change | None:
     """None where nothing differs, or nothing that differs can be changed."""
     free = {name: state == "on" for name, state, fixed in _FEATURE.findall(ethtool_output) if not fixed}
@@ -42,4 +43,12 @@ def change_offloads(
         ]
         return ("ethtool", "-K", interface, *words)
 
-    return Change(place, ethtool(reverse=False), ethtool(reverse=True), must_undo=must_undo)
+    refusal = explain_refusal(place, where, wanted)
+    return Change(
+        place, ethtool(reverse=False), ethtool(reverse=True), must_undo=where == "link", unsupported=refusal
+    )
+
+
+def explain_refusal(place: Place, where: Where, wanted: Mapping[Offload, bool]) -> str:
+    settings = ", ".join(spell(f"{where}_{name}", is_on) for name, is_on in wanted.items())
+    return f"The {place}'s end of the {where} does not take these settings: {settings}."

@@ -78,7 +78,9 @@ def overhead_of_stream(
     """For a tunnel over TCP, whose frames do not line up with the packets inside."""
     packets = last.packets - first.packets
     # The two counts are taken a moment apart, which must be small beside the window.
-    if packets < 1000 or not 0 < frames.total_bytes <= frames.packets * (link_mtu + ETHERNET_HEADER_BYTES + 4):
+    if packets < 1000 or not 0 < frames.total_bytes <= frames.packets * (
+        link_mtu + ETHERNET_HEADER_BYTES + 4
+    ):
         return None
     outer_bytes = frames.total_bytes - ETHERNET_HEADER_BYTES * frames.packets
     return round((outer_bytes - (last.payload_bytes - first.payload_bytes)) / packets - inner_header_bytes, 1)

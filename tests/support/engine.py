@@ -58,9 +58,10 @@ class Recorder(Observer):
         return "\n".join(f"{entry.text}\n{entry.output}" for entry in self.entries)
 
     async def traffic_flows(self):
-        """Returns halfway through the next TCP trial, when the engine looks at the server's sockets."""
-        seen = self.text.count("ss -tin")
-        await eventually(lambda: self.text.count("ss -tin") > seen)
+        """Returns a second into the next trial."""
+        seen = self.text.count("Sending for")
+        await eventually(lambda: self.text.count("Sending for") > seen)
+        await asyncio.sleep(1)
 
 
 async def measure(plan, testbed, observer=None, *, key=None, holder=None, run_id=None, earlier=None):

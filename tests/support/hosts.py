@@ -149,6 +149,8 @@ class Host:
 class Hosts:
     def __init__(self, folder: Path, cleanup: ExitStack, link_speed_bps: int | None):
         self.link_speed_bps = link_speed_bps
+        self.target = None
+        self._folder, self._cleanup = folder, cleanup
         self.client, self.router, self.server = (
             Host(name, folder, cleanup) for name in ("client", "router", "server")
         )
@@ -171,6 +173,37 @@ class Hosts:
         for host, name in ((one, port), (other, other_port)):
             host.run(f"until ip link show {name} | grep -q 'state UP'; do sleep 0.02; done")
 
+    def add_target(self, public_key: str):
+        self.target = Host("target", self._folder, self._cleanup)
+        self.all.append(self.target)
+        self.join(self.server, "lan", "198.18.3.1", self.target, "eth0", "198.18.3.2")
+        self.server.run("echo 1 >/proc/sys/net/ipv4/ip_forward")
+        self.target.authorise(public_key)
+        self.target.start_ssh("dropbear")
+
+    def enable_ipv6(self):
+        """Without duplicate address detection, so that the hosts' state is final at once."""
+        for host in self.all:
+            host.run("""
+                for each in /proc/sys/net/ipv6/conf/*; do echo 0 >$each/accept_dad; echo 1 >$each/forwarding; done
+                echo 0 >/proc/sys/net/ipv6/conf/all/disable_ipv6
+            """)
+
+    def use_iptables(self):
+        self.router.run("""
+            nft flush ruleset
+            for program in iptables ip6tables; do
+                for chain in INPUT FORWARD; do
+                    $program -A $chain -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT
+                    $program -A $chain ! -i eth2 -j REJECT
+                done
+                # Or the first use of these chains would read as a change.
+                for chain in 'PREROUTING -t raw' 'OUTPUT -t raw' OUTPUT; do $program -A $chain -j RETURN; done
+            done
+            ip6tables -I INPUT -p icmpv6 -j ACCEPT
+            iptables -t nat -A POSTROUTING -o eth1 -j MASQUERADE
+        """)
+
     def load_firewall(self):
         rules = (FIXTURES / "lab/router-fw4/etc/lab/fw4.nft").read_text()
         self.router.run(f"nft -f - <<'RULES'\n{rules}\nRULES")
@@ -181,7 +214,8 @@ class Hosts:
             name="namespaces",
             link_speed_bps=self.link_speed_bps,
             router=self.router.login() | {"wan_address": "198.18.2.1", "lan_address": "198.18.1.1"},
-            server=self.server.login("bench") | {"test_address": "198.18.2.2"},
+            server=self.server.login("bench") | {"test_address": "198.18.2.2", "lan_address": "198.18.3.1"},
+            target=self.target and self.target.login() | {"test_address": "198.18.3.2"},
             client=self.client.login() | {"test_address": "198.18.1.2"},
         )
 

@@ -7,17 +7,24 @@ import click
 @click.argument("plan")
 @click.option("--testbed", type=click.Path(path_type=Path), metavar="FILE", help="A testbed file.")
 @click.option("--virtual", is_flag=True, help="Boot the virtual lab, and measure there.")
+@click.option(
+    "--repeats", type=int, metavar="N", help="This many trials of each case, whatever the plan says."
+)
+@click.option("--duration-s", type=int, metavar="N", help="Seconds in a trial, whatever the plan says.")
+@click.option("--warmup-s", type=int, metavar="N", help="Seconds of warm-up, whatever the plan says.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report instead of a table.")
 @click.option("--verbose", is_flag=True, help="Show every command that runs on a device.")
-def measure(plan: str, testbed: Path | None, virtual: bool, as_json: bool, verbose: bool) -> None:
+def measure(
+    plan: str, testbed: Path | None, virtual: bool, as_json: bool, verbose: bool, **changes: int | None
+) -> None:
     """Run a preset or a plan file, with no server or database.
 
     Exits 0 if the plan ran to its end and some case gave a figure.
     """
     if virtual == (testbed is not None):
         raise click.UsageError("Give either --testbed FILE or --virtual.")
-    from workers.standalone.measuring import (
-        measure_and_print,
-    )  # imports asyncssh, which --help can do without
+    # These import asyncssh, which --help can do without.
+    from workers.standalone.files import load_plan, with_changes
+    from workers.standalone.measuring import measure_and_print
 
-    measure_and_print(plan, testbed, as_json=as_json, verbose=verbose)
+    measure_and_print(with_changes(load_plan(plan), changes), testbed, as_json=as_json, verbose=verbose)

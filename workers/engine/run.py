@@ -161,7 +161,7 @@ class _Run:
         if not is_first_figure or not has_collapsed(result, self._results.baseline_of(case)):
             return False
         # The case's own figure stands whether or not it can be explained.
-        with suppress(StepFailed):
+        with suppress(StepFailed, Unsupported):
             text = await retest_without_offloads(open_path, case.traffic, result.throughput_bps or 0)
             await self._results.set_caveat(case, caveats.OFFLOAD_COLLAPSE, text)
         return True

@@ -5,15 +5,14 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
 
 from backend.bench.conditions import Seen
 from backend.bench.errors import Unsupported
 from backend.bench.identify.sections import Sections, number
 from backend.bench.needs import ETHTOOL, is_met
-from backend.bench.offloads import change_offloads, read_offloads
+from backend.bench.offloads import change_offloads, explain_refusal, read_offloads
 from backend.bench.paths import Path
-from backend.bench.plans.settings import Offload
+from backend.bench.plans.settings import Offload, Where
 from backend.bench.steps import Daemon, Step, command
 from backend.bench.testbeds import Place
 from workers.engine import shell
@@ -21,7 +20,7 @@ from workers.engine.device import WAIT_S
 from workers.engine.errors import PathRefuted, StepFailed
 from workers.engine.rig import Rig, together
 
-Wanted = Mapping[Literal["link", "tunnel"], Mapping[Offload, bool]]
+Wanted = Mapping[Where, Mapping[Offload, bool]]
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ async def set_offloads(rig: Rig, path: Path, wanted: Wanted) -> bool:
         answers, changed = await _ask(rig, path, place), False
         for where, interfaces in _interfaces(path, place).items():
             for name in interfaces:
-                change = change_offloads(place, name, answers[name], wanted[where], must_undo=where == "link")
+                change = change_offloads(place, where, name, answers[name], wanted[where])
                 if change:
                     await rig.devices[place].apply(change)
                     changed = True
@@ -101,7 +100,7 @@ async def _question(rig: Rig, path: Path) -> None:
             raise PathRefuted(f"On the {device.place}, the tunnel did not confirm that {evidence.claim}.")
 
 
-def _interfaces(path: Path, place: Place) -> dict[Literal["link", "tunnel"], list[str]]:
+def _interfaces(path: Path, place: Place) -> dict[Where, list[str]]:
     return {
         "link": [path.link_ports[place].interface.name],
         "tunnel": path.tunnel.interfaces(path.link, path.options) if path.is_tunnelled else [],
@@ -148,11 +147,8 @@ def _check_settings(path: Path, seen: Seen, wanted: Wanted) -> None:
         )
     for where, offloads in wanted.items():
         for place, found in (seen.link_offloads if where == "link" else seen.tunnel_offloads).items():
-            for name, is_on in offloads.items():
-                if found.get(name, False) != is_on:
-                    raise Unsupported(
-                        f"The {place} cannot turn {name.upper()} {'on' if is_on else 'off'} on its end of the {where}."
-                    )
+            if any(found.get(name, False) != is_on for name, is_on in offloads.items()):
+                raise Unsupported(explain_refusal(place, where, offloads))
 
 
 async def _last_words(rig: Rig, steps: list[Step]) -> list[str]:

@@ -1,12 +1,13 @@
 """Reads what `measure` is given: a plan, a testbed file and its key."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 import asyncssh
 import click
 
-from backend.bench.documents import MAX_DOCUMENT_BYTES, decode, read_document
+from backend.bench.documents import MAX_DOCUMENT_BYTES, decode, read_document, validate
 from backend.bench.errors import UserError
 from backend.bench.plans import Plan
 from backend.bench.testbeds import Testbed
@@ -25,6 +26,11 @@ def load_plan(preset_or_path: str) -> Plan:
             f"There is no preset or file {preset_or_path!r}. The presets are: {', '.join(presets())}."
         )
     return read_document(Plan, _read(path, "plan"), f"The plan {path}", name=path.stem[:100] or "plan")
+
+
+def with_changes(plan: Plan, changes: Mapping[str, int | None]) -> Plan:
+    given = {name: value for name, value in changes.items() if value is not None}
+    return validate(Plan, plan.model_dump() | given, "With these options, the plan") if given else plan
 
 
 def load_testbed(path: Path) -> tuple[Testbed, asyncssh.SSHKey]:

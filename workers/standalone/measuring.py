@@ -23,13 +23,13 @@ from workers.engine.run import run_plan
 from workers.lab.guests import VirtualLab
 from workers.lab.image import ensure_image, missing_packages
 from workers.launcher import packages
-from workers.standalone.display import TerminalObserver, plain, print_table
-from workers.standalone.files import load_plan, load_testbed
+from workers.standalone.display import TerminalObserver, plain
+from workers.standalone.files import load_testbed
+from workers.standalone.table import print_table
 
 
-def measure_and_print(plan_name: str, testbed_file: Path | None, *, as_json: bool, verbose: bool) -> None:
+def measure_and_print(plan: Plan, testbed_file: Path | None, *, as_json: bool, verbose: bool) -> None:
     """With no testbed file, on the virtual lab. What was measured is printed even if the run is cut short."""
-    plan = load_plan(plan_name)
     console = Console(stderr=True, highlight=False, soft_wrap=True)
     observer = TerminalObserver(plan, console, verbose=verbose)
     try:

@@ -9,6 +9,7 @@ from backend.bench.plans.sweeps import Sweep, combinations, spell
 from backend.bench.schema import Scalar, Strict
 
 Offload = Literal["tso", "gso", "gro"]
+Where = Literal["link", "tunnel"]
 OFFLOADS: tuple[Offload, ...] = ("tso", "gso", "gro")
 # Below this, Linux takes a port's IPv6 addresses away, and raising the MTU again does not bring them back.
 SMALLEST_IPV6_MTU = 1280
@@ -36,7 +37,7 @@ class Settings(Strict):
     def given(self) -> dict[str, Scalar]:
         return self.model_dump(exclude_none=True)
 
-    def offloads(self, where: Literal["link", "tunnel"]) -> dict[Offload, bool]:
+    def offloads(self, where: Where) -> dict[Offload, bool]:
         values = {name: getattr(self, f"{where}_{name}") for name in OFFLOADS}
         return {name: value for name, value in values.items() if value is not None}
 

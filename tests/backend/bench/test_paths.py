@@ -6,7 +6,8 @@ import pytest
 
 from backend.bench.errors import UserError
 from backend.bench.facts import Facts
-from backend.bench.paths import OWN_ADDRESSES, Path, free_blocks
+from backend.bench.paths import Path, free_blocks
+from backend.bench.paths.addresses import OWN_ADDRESSES
 from backend.bench.plans import Plan
 from backend.bench.steps import Change
 from backend.bench.testbeds import Testbed

@@ -36,6 +36,27 @@ def test_lists_are_swept_and_defaults_filled_in():
     assert cases[3].options["cipher"] == "aes-256-gcm"
 
 
+def test_a_setting_that_cannot_change_a_case_does_not_repeat_it():
+    plan = read(
+        "{name: a, tunnels: [none, gre], traffic: ping, settings: {tunnel_mtu: [1300, 1400], nat: off}}"
+    )
+
+    assert [case.label for case in plan.cases] == [
+        "No tunnel (nat off)",
+        "GRE (nat off, tunnel_mtu 1300)",
+        "GRE (nat off, tunnel_mtu 1400)",
+    ]
+    assert len({case.baseline_key for case in plan.cases}) == 1
+
+
+def test_both_directions_at_once_are_two_cases_of_one_trial():
+    plan = read(
+        "{name: a, tunnels: none, repeats: 1, traffic: {kind: tcp, direction: [upload, simultaneous]}}"
+    )
+
+    assert [[case.number for case in group] for group in plan.trial_groups] == [[1], [2, 3]]
+
+
 def test_a_case_listed_twice_runs_once():
     plan = read(
         "{name: a, tunnels: [openvpn, none, {tunnel: OpenVPN, options: {transport: UDP}}], traffic: [ping, ping]}"
@@ -74,7 +95,20 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(saved):
         ("name: a\ntunnels: none\nrepeats: yes", "repeats: should be a valid integer"),
         ("name: a\ntunnels: {tunnel: none, options: {mtu: 1}}", "none has no option 'mtu'"),
         ("name: a\ntunnels: {tunnel: openvpn, options: {cipher: 'x; reboot'}}", "cipher: should be"),
-        ("name: a\ntunnels: none\ntraffic: {kind: ping, direction: upload}", "ping takes neither"),
+        ("name: a\ntunnels: none\ntraffic: {kind: ping, direction: upload}", "ping takes no direction"),
+        ("name: a\ntunnels: none, gre", r"in brackets: \[none, gre\]"),
+        ("name: a\ntunnels: none\ntraffic: udp", "udp needs a rate_bps"),
+        ("name: a\ntunnels: none\ntraffic: {kind: tcp, payload_bytes: 64}", "no TCP segments under 76"),
+        ("name: a\ntunnels: none\ntraffic: {kind: udp-search, direction: simultaneous}", "one direction"),
+        ("name: a\ntunnels: none\nsettings: {firewall: off, nat: [on, off]}", "need connection tracking"),
+        ("name: a\ntunnels: none\nsettings: {link_mtu: 1000}", "link_mtu.*1280"),
+        ("name: a\ntunnels: none\nsettings: {tunnel_mtu: 1400}", "tunnel_mtu would change none"),
+        ("name: a\ntunnels: gre\ntopology: endpoint\nsettings: {nat: on}", "nat would change none"),
+        ("name: a\ntunnels: [none, gre]\nbudget_s: 80000\nduration_s: 600", "Lower budget_s"),
+        (
+            f"name: a\ntunnels: none\ntraffic: {{kind: tcp, payload_bytes: {list(range(100, 400))}}}",
+            "600 cases",
+        ),
         ("name: a\ntunnels: [none, gre]\nrepeats: 100\nduration_s: 600", "the limit is 24"),
         ("name: a\ntunnels: &loop [*loop]", "more than 20000 values"),
         ("name: !!python/object/apply:os.getpid []", "not valid YAML"),

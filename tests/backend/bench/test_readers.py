@@ -6,8 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from backend.bench.readers.intervals import Interval, sum_intervals
+from backend.bench.readers.iperf2 import read_iperf2
 from backend.bench.readers.iperf3 import read_iperf3
-from backend.bench.readers.kernel import Counters, read_counters, read_segment_bytes
+from backend.bench.readers.kernel import Counters, Window, counters_between, read_segments, read_temperature_c
+from backend.bench.readers.openssl import read_cipher_speed_bps
 from backend.bench.readers.ping import read_ping
 from backend.config.paths import ROOT
 
@@ -77,14 +80,62 @@ def test_outside_samples_of_what_the_engine_runs():
 
 
 def test_a_32_bit_counter_may_wrap():
-    counters = read_counters("  eth0:4294967290 1 0 0 0 0 0 0 500 1 0 0 0 0 0 0")
+    then = "  eth0:4294967290 1 0 0 0 0 0 0 500 1 0 0 0 0 0 0"
+    now = "  eth0:      10 2 1 2 0 0 0 0 700 4 3 4 0 0 0 0"
 
-    assert Counters(10, 700).since(counters["eth0"]) == (16, 200)
+    assert counters_between(then, now) == {"eth0": Counters(16, 200, 1, 3, drops=10)}
 
 
 def test_the_segment_size_comes_from_the_data_socket():
-    control = "\t cubic mss:1448 rcvmss:536 bytes_acked:4 bytes_received:160"
-    data = "\t cubic mss:1448 rcvmss:1368 advmss:1448 bytes_received:4000000"
+    control = "\t cubic mss:1448 rcvmss:536 bytes_acked:4 bytes_received:160 data_segs_in:4"
+    data = "\t cubic mss:1448 rcvmss:1368 advmss:1448 bytes_received:4000000 data_segs_in:2925"
 
-    assert read_segment_bytes(f"{control}\n{data}", sending=False) == 1368
-    assert read_segment_bytes(control, sending=False) is None
+    assert read_segments(f"{control}\n{data}", sending=False) == (1368, 4000000, 2925)
+    assert read_segments(control, sending=False) is None
+
+
+def test_load_is_each_cores_share_between_two_snapshots():
+    def snapshot(uptime, first_core, second_core, daemon_ticks):
+        daemon = f"77 (a (b) c) S 1 1 1 0 -1 0 0 0 0 0 {daemon_ticks} 0 0 20 0 1 0 5 6"
+        return f"@@snapshot\n{uptime} 1.00\ncpu  9 9 9 9 9 9 9 9\ncpu0 {first_core}\ncpu1 {second_core}\n{daemon}\n"
+
+    window = Window.read(
+        snapshot("10.00", "100 0 100 500 0 0 50 0 0 0", "0 0 0 700 0 0 0 0 0 0", "10 10")
+        + snapshot("12.00", "180 20 140 500 0 10 100 0 0 0", "0 0 0 880 20 0 0 0 0 0", "110 50")
+    )
+
+    assert [tuple(dict(core).values()) for core in window.load.cores] == [(50, 20, 25, 100), (0, 0, 0, 0)]
+    assert window.load.busiest_process_percent == 70
+    assert Window.read(snapshot("10.00", "1 1 1 1 1 1 1", "1 1 1 1 1 1 1", "1 1")) is None
+
+
+def test_a_sensor_that_reads_nonsense_is_left_out():
+    assert read_temperature_c("temperature 61500\ntemperature -273150\ntemperature 255000") == 61.5
+    assert read_temperature_c("") is None
+
+
+def test_intervals_leave_out_the_warm_up_and_the_last_scrap():
+    intervals = [Interval(0, 1, 9000, 10, 9), Interval(1, 2, 1000, 10, 1), Interval(2, 3, 3000, 30, 0)]
+
+    measurement = sum_intervals([*intervals, Interval(3, 3.1, 5000, 5, 5)], warmup_s=1, end_s=3)
+
+    assert (measurement.receiver_bps, measurement.loss_percent) == (16000, 2.5)
+
+
+def test_udp_that_stopped_arriving_has_no_figure_though_none_was_counted_as_lost():
+    intervals = [Interval(at, at + 1, 1000 * (at < 4), 10 * (at < 4), 0) for at in range(10)]
+
+    assert sum_intervals(intervals, warmup_s=1, end_s=10) is None
+
+
+def test_iperf2s_caller_alone_gives_no_figure():
+    caller = "20260101000003,198.18.0.1,40000,198.18.0.2,5001,1,0.0-3.0,396900,1052680"
+
+    assert read_iperf2("", caller, warmup_s=0, end_s=3).outcome == "failed"
+
+
+def test_openssl_counts_bytes_for_each_block_size():
+    output = "+DT:bf-cbc:3:16\n+H:16:64:256:1024:8192\n+F:22:bf-cbc:100.00:200.00:300.00:62500000.00:7.00\n"
+
+    assert read_cipher_speed_bps(output) == 500e6
+    assert read_cipher_speed_bps("speed: bf-cbc is an unknown cipher or digest") is None

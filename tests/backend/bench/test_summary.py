@@ -4,8 +4,10 @@ from uuid import uuid4
 import pytest
 from pydantic import ValidationError
 
+from backend.bench.caveats import beats_baseline
 from backend.bench.reports import Conditions, Result, Trial
-from backend.bench.summary import summarise
+from backend.bench.statistics import Repeats
+from backend.bench.summary import summarise, trials_left
 from backend.bench.units import format_rate
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
@@ -19,7 +21,7 @@ BLANK = Result(
     tunnel="none",
     traffic="tcp",
     status="failed",
-    conditions=Conditions(link_speed_bps=100_000_000),
+    conditions=Conditions(link_speed_bps=100_000_000, precision_percent=2),
 )
 
 
@@ -31,7 +33,7 @@ def summary(*rates_mbps, repeats=None, **figures):
         else Trial(number=number, started_at=NOW, tool="iperf3", status="failed", message="It broke.")
         for number, rate in enumerate(rates_mbps, start=1)
     ]
-    return summarise(BLANK, trials, repeats or len(trials))
+    return summarise(BLANK, trials, repeats or Repeats(len(trials)))
 
 
 def test_the_interval_is_students():
@@ -61,12 +63,46 @@ def test_no_good_trial_gives_no_figure():
     assert (result.status, result.throughput_bps, result.measured_by) == ("failed", None, None)
 
 
+def test_trials_stop_once_the_interval_is_narrow_enough():
+    repeats = Repeats(10, precision_percent=2)
+    steady, noisy = summary(50, 50.1, 50.2, repeats=repeats), summary(45, 50, 55, repeats=repeats)
+
+    assert (steady.status, trials_left(steady.trials, repeats)) == ("ok", 0)
+    assert (noisy.status, trials_left(noisy.trials, repeats)) == ("partial", 7)
+    assert trials_left(summary(50, 50, repeats=repeats).trials, repeats) == 8
+
+
+def test_a_result_that_never_settled_says_so():
+    result = summary(45, 50, 55, 50, repeats=Repeats(4, precision_percent=2), path_verified=True)
+
+    assert result.status == "ok"
+    assert [each.text for each in result.caveats] == [
+        "It never settled: after 4 trials the interval is ±17.1%, and the plan asks for ±2%."
+    ]
+
+
+def test_percentiles_are_over_all_pings_and_need_enough_of_them():
+    few, many = (summary(50, 50, rtt_samples_ms=list(range(1, count + 1))) for count in (10, 100))
+
+    assert (few.rtt_p50_ms, few.rtt_p90_ms, few.rtt_p99_ms) == (5, 9, None)
+    assert (many.rtt_p50_ms, many.rtt_p90_ms, many.rtt_p99_ms) == (50, 90, 99)
+
+
 @pytest.mark.parametrize(
-    ("rate_mbps", "payload_bytes", "bottleneck"),
-    [(94.1, 1448, "link"), (90.7, 1368, "link"), (49.4, 88, "link"), (80, 1448, None), (30, 88, None)],
+    ("own", "changes", "is_odd"),
+    [
+        ((60, 61, 62), {}, True),
+        ((49, 51, 53), {}, False),
+        ((53,), {}, False),
+        ((60, 61, 62), {"payload_bytes": 8948}, False),
+        ((60, 61, 62), {"conditions": Conditions(compression="lzo", payload="compressible")}, False),
+        ((60, 61, 62), {"conditions": Conditions(compression="lzo", payload="random")}, True),
+    ],
 )
-def test_a_full_link_is_named_as_the_limit(rate_mbps, payload_bytes, bottleneck):
-    assert summary(rate_mbps, payload_bytes=payload_bytes).bottleneck == bottleneck
+def test_beating_the_baseline_needs_an_explanation(own, changes, is_odd):
+    baseline, tunnel = summary(49, 50, 51, payload_bytes=1448), summary(*own, payload_bytes=1400)
+
+    assert bool(beats_baseline(tunnel.model_copy(update=changes), baseline)) == is_odd
 
 
 def test_more_than_the_link_can_carry_is_flagged_and_not_blamed_on_it():

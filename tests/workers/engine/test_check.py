@@ -17,7 +17,7 @@ async def test_a_sound_testbed_passes_and_is_left_as_it_was(hosts):
 
     outcomes = {each.subject: each.outcome for each in findings}
     assert "failed" not in outcomes.values()
-    assert outcomes["From the client through the router to the server, with iperf3"] == "ok"
+    assert outcomes["From the client through the router to the server, with iperf"] == "ok"
     assert outcomes["OpenVPN"] == "ok"
     assert hosts.state() == before
 
@@ -54,7 +54,7 @@ async def test_a_sound_testbed_passes_and_is_left_as_it_was(hosts):
         (
             "router",
             "echo 0 >/proc/sys/net/ipv4/ip_forward",
-            "From the client through the router to the server, with iperf3",
+            "From the client through the router to the server, with iperf",
             "does not forward",
         ),
     ],

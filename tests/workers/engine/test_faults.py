@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -10,17 +11,17 @@ from backend.bench.errors import UserError
 from backend.bench.steps import Change, command
 from backend.config.paths import ROOT
 from tests.support.engine import Recorder, eventually, measure, short_plan, ssh_key
-from workers.engine import rig, traffic
+from workers.engine import setup, traffic
 from workers.engine.lease import Holder, clean, held_alone
 
 DOOMED_WORKER = """
 import asyncio, sys, uuid, asyncssh
 from backend.bench.testbeds import Testbed
 from tests.support.engine import Recorder, measure, short_plan
-from workers.engine import trial
+from workers.engine import traffic
 from workers.engine.lease import Holder
 
-trial.OVERRUN_S = 0
+traffic.OVERRUN_S = 0
 testbed, key = Testbed.model_validate_json(sys.argv[1]), asyncssh.import_private_key(sys.stdin.read())
 plan, holder = short_plan(tunnels="openvpn", duration_s=4), Holder("lab", 1, grace_s=int(sys.argv[2]))
 asyncio.run(measure(plan, testbed, key=key, holder=holder))
@@ -41,7 +42,8 @@ def kill_a_worker_in_mid_trial(hosts, grace_s):
     ) as worker:
         worker.stdin.write(ssh_key().export_private_key().decode())
         worker.stdin.close()
-        assert any("ss -tin" in line for line in worker.stdout)
+        assert any("Sending for" in line for line in worker.stdout)
+        time.sleep(1)
         worker.kill()
 
 
@@ -152,6 +154,17 @@ async def test_what_cannot_be_undone_is_reported_until_it_is_gone(hosts):
     assert hosts.router.run("ls /tmp") == ""
 
 
+async def test_an_undo_that_must_succeed_and_fails_is_reported(hosts):
+    recorder = Recorder()
+    async with held_alone(hosts.testbed.router, ssh_key(), recorder, Holder()) as device:
+        await device.apply(Change("router", ("true",), undo=("false", "kept"), must_undo=True))
+        with pytest.raises(UserError):
+            await device.apply(Change("router", ("false",), undo=("false", "never-made"), must_undo=True))
+
+    assert "not undone: false kept" in recorder.dirty["device"]
+    assert "never-made" not in recorder.dirty["device"]
+
+
 async def test_a_killed_daemon_fails_one_trial_and_the_next_gets_a_new_tunnel(hosts, monkeypatch):
     monkeypatch.setattr(traffic, "OVERRUN_S", 4)
     before = hosts.state()
@@ -167,7 +180,7 @@ async def test_a_killed_daemon_fails_one_trial_and_the_next_gets_a_new_tunnel(ho
 
 
 async def test_a_tunnel_that_stays_down_fails_alone(hosts, monkeypatch):
-    monkeypatch.setattr(rig, "WAIT_S", 2)
+    monkeypatch.setattr(setup, "WAIT_S", 2)
     hosts.server.run(
         "nft 'add table inet own; add chain inet own in { type filter hook input priority 0; };"
         " add rule inet own in meta l4proto udp drop'"

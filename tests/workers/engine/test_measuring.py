@@ -65,13 +65,7 @@ async def test_the_baseline_works_though_the_server_has_no_route_to_the_lan(host
 
 
 async def test_iptables_is_opened_and_closed_again(hosts):
-    hosts.router.run("""
-        nft flush ruleset
-        for chain in INPUT FORWARD; do
-            iptables -A $chain -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT
-            iptables -A $chain ! -i eth2 -j REJECT
-        done
-    """)
+    hosts.use_iptables()
     before = hosts.state()
 
     results = await measure(short_plan(tunnels=["none", "openvpn"]), hosts.testbed)
@@ -121,6 +115,31 @@ async def test_a_run_does_not_continue_on_other_firmware(hosts):
         await measure(short_plan(repeats=2), hosts.testbed, earlier={1: first})
 
 
+async def test_a_case_does_not_continue_under_other_conditions(hosts):
+    (first,) = await measure(short_plan(), hosts.testbed)
+    hosts.router.run("ethtool -K eth1 tso off")
+
+    (continued,) = await measure(short_plan(repeats=2), hosts.testbed, earlier={1: first})
+
+    assert (continued.status, continued.trials) == ("partial", first.trials)
+    assert "conditions have changed" in continued.message
+
+
+@pytest.mark.slow
+async def test_trials_stop_once_the_interval_is_narrow_and_cases_take_turns(hosts):
+    recorder = Recorder()
+
+    results = await measure(
+        short_plan(traffic="tcp", repeats=None, precision_percent=50), hosts.testbed, recorder
+    )
+
+    assert [each.status for each in results] == ["ok", "ok"]
+    assert all(3 <= len(each.trials) < 20 for each in results)
+    order = [case.number for case, _ in recorder.versions]
+    assert [sorted(order[at : at + 2]) for at in (0, 2, 4)] == [[1, 2]] * 3
+    assert recorder.progress[-1].trials_done == len(order) - 1
+
+
 async def test_a_missing_tool_gives_the_command_and_spares_the_other_cases(hosts):
     hosts.server.hide("openvpn")
 
@@ -131,19 +150,10 @@ async def test_a_missing_tool_gives_the_command_and_spares_the_other_cases(hosts
     assert "apt-get install openvpn" in missing.message
 
 
-async def test_ping_runs_without_iperf3(hosts):
+async def test_ping_runs_without_iperf(hosts):
     hosts.client.hide("iperf3")
+    hosts.client.hide("iperf")
 
     results = await measure(short_plan(traffic=["tcp", "ping"]), hosts.testbed)
 
     assert [each.status for each in results] == ["unsupported", "unsupported", "ok"]
-
-
-async def test_traffic_that_takes_another_way_gives_no_figure(hosts):
-    """The router reaches the server's test address over a second link."""
-    hosts.join(hosts.router, "detour", "198.18.9.1", hosts.server, "detour", "198.18.9.2")
-    hosts.router.run("ip route add 198.18.2.2/32 via 198.18.9.2")
-
-    (result,) = await measure(short_plan(topology="endpoint"), hosts.testbed)
-
-    assert (result.status, result.path_verified, result.throughput_bps) == ("failed", False, None)

@@ -1,0 +1,78 @@
+"""Results in the terminal."""
+
+from rich.console import Console
+from rich.table import Table
+
+from backend.bench.bottlenecks import is_lower_bound
+from backend.bench.comparison import Row
+from backend.bench.reports import Summary
+from backend.bench.units import format_rate, three_digits
+from workers.standalone.display import plain
+
+_LIMITS = {
+    "link": "link",
+    "router-core": "one router core",
+    "router-cpu": "router CPU",
+    "test-host": "test host",
+}
+
+
+def print_table(rows: list[Row]) -> None:
+    measured = [(row, row.result) for row in rows if row.result]
+    first = measured[0][1]
+    several_topologies = len({row.case.topology for row in rows}) > 1
+    title = f"{first.model}, {first.firmware}" + (" (virtual)" if first.virtual else "")
+    table = Table(
+        "Tunnel", "Traffic", "Result", "95% interval", "Against no tunnel", "Limit", title=plain(title)
+    )
+    notes: dict[str, int] = {}
+    for row, result in measured:
+        texts = [result.message, *(caveat.text for caveat in result.caveats)]
+        marks = "".join(f" [{notes.setdefault(text, len(notes) + 1)}]" for text in texts if text)
+        figure, interval = _figure(result)
+        cells = [
+            row.case.label,
+            str(row.case.traffic) + (f", {row.case.topology}" if several_topologies else ""),
+            "\n".join([figure + marks, *_details(result)]),
+            interval,
+            _against(row),
+            _LIMITS.get(result.bottleneck or "", ""),
+        ]
+        table.add_row(*map(plain, cells))
+    console = Console()
+    console.print(table)
+    for text, number in notes.items():
+        console.print(plain(f"[{number}] {text}"), soft_wrap=True)
+
+
+def _figure(result: Summary) -> tuple[str, str]:
+    if (rate_bps := result.throughput_bps) is not None:
+        high = result.throughput_high_bps
+        at_least = "at least " if is_lower_bound(result.bottleneck) else ""
+        return at_least + format_rate(rate_bps), f"± {format_rate(high - rate_bps)}" if high else ""
+    if (rtt_ms := result.rtt_ms) is not None:
+        high = result.rtt_high_ms
+        return f"{three_digits(rtt_ms)} ms", f"± {three_digits(high - rtt_ms)} ms" if high else ""
+    return result.status, ""
+
+
+def _details(result: Summary) -> list[str]:
+    """What this kind of traffic is run for, beyond its rate."""
+    details = []
+    if result.traffic == "udp-search" and result.packet_rate_pps:
+        details.append(f"{result.packet_rate_pps:,.0f} packets/s")
+    if result.traffic == "udp" and result.jitter_ms is not None:
+        details.append(f"jitter {three_digits(result.jitter_ms)} ms")
+    if result.loss_percent or (result.traffic == "udp" and result.loss_percent is not None):
+        details.append(f"{result.loss_percent:.2f}% lost")
+    if result.throughput_bps is not None and result.rtt_ms is not None:
+        details.append(f"ping {three_digits(result.rtt_ms)} ms")
+    if result.throughput_bps is not None and result.cipher_speed_bps:
+        details.append(f"cipher alone {format_rate(result.cipher_speed_bps)}")
+    return details
+
+
+def _against(row: Row) -> str:
+    if row.percent_of_baseline is not None:
+        return f"{row.percent_of_baseline:.0f}%"
+    return "" if row.added_rtt_ms is None else f"{row.added_rtt_ms:+.2f} ms"
