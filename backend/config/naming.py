@@ -112,7 +112,7 @@ def rtt_interval(result: Summary) -> str:
 def limit(result: Summary) -> str:
     """The bottleneck, in a few words."""
     words = _LIMITS.get(result.bottleneck or "")
-    return f"limited by {words}" if words and is_usable(result) else ""
+    return f"limit: {words}" if words and is_usable(result) else ""
 
 
 def packet_rate_interval(result: Summary) -> tuple[float | None, float | None]:

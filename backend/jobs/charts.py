@@ -119,7 +119,7 @@ class _Plotter:
         name = ", ".join(word for word in str(traffic).split(", ") if word not in shared)
         if len({each.protocol for each in kinds}) == 1:
             name = name.removeprefix(f"{traffic.protocol.upper()} ")
-        return self._point(row) | {"name": name, "direction": traffic.direction}
+        return self._point(row) | {"name": name or _unspoken(traffic, kinds), "direction": traffic.direction}
 
     def _lines(self, traffic: Traffic, rows: list[Row]) -> Chart:
         groups = []
@@ -168,6 +168,20 @@ def _size(row: Row) -> int | None:
 
 def _without_size(case: Case) -> Traffic:
     return case.traffic.model_copy(update={"payload_bytes": None})
+
+
+def _unspoken(traffic: Traffic, kinds: list[Traffic]) -> str:
+    """A default has no word in the traffic's name, yet it may be all that sets this one apart."""
+    defaults = {
+        "simultaneous": "one way",
+        "streams": "1 stream",
+        "payload_bytes": "full size" if traffic.kind in ("tcp", "udp") else "default size",
+        "payload": "random",
+        "with_ping": "no ping",
+    }
+    return ", ".join(
+        word for name, word in defaults.items() if len({getattr(each, name) for each in kinds}) > 1
+    )
 
 
 def _shared_words(kinds: list[Traffic]) -> list[str]:

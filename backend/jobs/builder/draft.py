@@ -8,6 +8,7 @@ import yaml
 from django.http import QueryDict
 from pydantic import TypeAdapter, ValidationError
 
+from backend.bench.documents import MAX_DOCUMENT_BYTES
 from backend.bench.plans import Plan
 from backend.bench.plans.sweeps import MAX_CASES
 from backend.bench.plans.tunnel_choice import TunnelChoice
@@ -99,7 +100,12 @@ class Draft:
         document = stated(self.entries) | lists | ({"design": design} if design else {})
         ordered = {name: document[name] for name in Plan.model_fields if name in document}
         return yaml.dump(
-            ordered, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=False
+            ordered,
+            Dumper=_Dumper,
+            sort_keys=False,
+            allow_unicode=True,
+            width=MAX_DOCUMENT_BYTES,
+            default_flow_style=False,
         )
 
 

@@ -146,6 +146,7 @@ def test_virtual_is_labelled_everywhere(logged_in):
     assert [name for name in names if 'class="badge virtual"' not in pages[name]] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", NONSENSE, ids=range(len(NONSENSE)))
 def test_nonsense_in_a_query_or_a_form_is_no_server_error(value, lab, operator):
     fields = {"page", "after", "seen", "figures", "actions", "next", "fingerprint", "action"}
@@ -186,7 +187,7 @@ def test_an_empty_site_has_no_broken_page(logged_in):
     operator = logged_in(make_user(is_operator=True))
     for name in EVERY:
         if name not in ROUTES or not ROUTES[name].pattern.converters:
-            assert operator.get(reverse(name)).status_code == 200, name
+            assert open_route(operator, reverse(name)).status_code == 200, name
     assert "Add a device" in operator.get("/").text
 
 

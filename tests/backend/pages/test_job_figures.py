@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from django.utils.html import strip_tags
 
 from backend.bench.tunnels import tunnels
 from tests.support.pages import charts_of, make_job
@@ -106,11 +107,16 @@ def test_a_size_sweep_is_drawn_against_the_payload_really_sent(job_page):
     assert page.count("really sent as 1424 B") == 1
 
 
+def test_a_bar_that_differs_only_by_a_default_is_named_for_it(job_page):
+    [chart] = charts_of(job_page(make_plan(traffic=UPLOAD | {"streams": [1, 4]}), []))
+    assert [bar["name"] for bar in chart["groups"][0]["bars"]] == ["1 stream", "4 streams"]
+
+
 def test_a_search_is_given_in_packets_with_its_interval(job_page):
     found = {"throughput_bps": 10.24e6, "throughput_low_bps": 9.216e6, "throughput_high_bps": 11.264e6}
     plan = make_plan(traffic={"kind": "udp-search", "direction": "upload"})
     page = job_page(plan, [found | {"packet_rate_pps": 20_000, "bottleneck": "test-host"}])
-    for text in (">at least 20,000 packets/s<", ">18,000 to 22,000 packets/s<", ">limited by a test host<"):
+    for text in (">at least 20,000 packets/s<", ">18,000 to 22,000 packets/s<", ">limit: a test host<"):
         assert text in page
 
 
@@ -119,8 +125,8 @@ def test_udp_shows_jitter_loss_and_the_round_trip_under_load(job_page):
     page = job_page(
         plan, [{"jitter_ms": 0.25, "loss_percent": 0, "rtt_ms": 14}, {"bottleneck": "router-core"}]
     )
-    assert "jitter 0.250 ms, loss 0%" in page
-    assert "round trip under load 14.0 ms" in page
+    assert "jitter 0.250 ms, loss 0%" in strip_tags(page)
+    assert "round trip under load 14.0 ms" in strip_tags(page)
     assert "at least 94" not in page
     by_axis = {
         chart["axis"]: [bar["text"] for bar in chart["groups"][0]["bars"]] for chart in charts_of(page)

@@ -59,7 +59,8 @@ def submit(client, page, action, changes=None, url=URL):
 
 
 def meaning(plan):
-    return plan.cases, plan.model_dump(exclude={"name", "tunnels"})
+    """The order of a tunnel's options only numbers the cases."""
+    return {(case.setup, case.traffic) for case in plan.cases}, plan.model_dump(exclude={"name", "tunnels"})
 
 
 def test_a_plan_with_every_feature_passes_through_the_form_unchanged(lab, member):
@@ -115,7 +116,7 @@ def test_a_refusal_is_shown_and_the_input_is_kept(member, change, refusal):
     page = submit(member, member.get(URL), "save", typed)
     assert refusal in page.text
     assert {name: Submission(page.text).data[name][0] for name in typed} == typed
-    assert Plan.objects.count() == 1
+    assert Plan.objects.filter(preset=False).count() == 1
 
 
 def test_the_preview_follows_the_order_of_ticking(member):
