@@ -1,100 +1,138 @@
-"""OpenVPN, point to point over TUN, in TLS mode and in userspace. The router initiates."""
+"""OpenVPN, point to point: | outer IP | UDP or TCP | opcode | HMAC or tag | IV | counter | inner packet |"""
 
-from typing import Literal
+from backend.bench.needs import PING, Need
+from backend.bench.steps import Change, Command, Daemon, File, Step, Wait, command
+from backend.bench.testbeds import Place
+from backend.bench.tunnels._common import TUN, adopt_interface, release, require_tun, script, security_of
+from backend.bench.tunnels._openvpn_config import (
+    DCO_FOR_2_6,
+    DCO_FOR_2_7,
+    OPENVPN,
+    PID_FILE,
+    check_version,
+    configs,
+    dco_module,
+    listener_first,
+    oldest_version,
+    spelt,
+    tun_mtu,
+    uses_dco,
+    version_on,
+)
+from backend.bench.tunnels._openvpn_options import TUN_MTU, Options
+from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Traits, Tunnel
 
-from pydantic import Field
-
-from backend.bench.errors import Unsupported
-from backend.bench.needs import Module, Program
-from backend.bench.schema import Strict
-from backend.bench.steps import Change, Daemon, File, Step, Wait, command
-from backend.bench.tunnels._certificates import Authority, Identity
-from backend.bench.tunnels.contract import End, Link, Opening, Traits, Tunnel
-
-OPENVPN = Program("openvpn", ("openvpn", "--version"), r"OpenVPN (\d[\w.]*)", "openvpn-openssl", "openvpn")
-TUN = Module("tun", "kmod-tun", sign="/sys/class/misc/tun")
-# OpenVPN's default, whatever the link: it keeps TCP within the outer MTU by lowering the MSS.
-TUN_MTU = 1500
-
-
-class Options(Strict):
-    cipher: Literal["aes-256-gcm", "aes-128-gcm", "chacha20-poly1305"] = Field(
-        default="aes-256-gcm", description="The data channel's cipher"
-    )
-    transport: Literal["udp", "tcp"] = Field(default="udp", description="What carries the tunnel")
+_LOG = "openvpn.out"
+# A static key's session starts with its first packet, and ping's filler gives a compressor something to do.
+_PING = 'ping -c 1 -W 1 -s 500 "$1" >/dev/null'
+_IS_CONNECTED = f"grep -q 'Initialization Sequence Completed' {_LOG}"
+_HAS_COUNTED = f"kill -USR2 $(cat {PID_FILE}) && grep -q 'post-compress bytes,[1-9]' {_LOG}"
+_BYTES_SAVED = (
+    "awk -F , '/pre-compress bytes/ { before = $NF } /post-compress bytes/ { after = $NF } "
+    f'END {{ print "saved", before - after }}\' {_LOG}'
+)
+_WHAT_RUNS = f"grep -E 'Data Channel|Static|specified|device .* opened|ompression init' {_LOG}"
 
 
 class OpenVpn(Tunnel[Options]):
     name = "openvpn"
     title = "OpenVPN"
-    summary = "OpenVPN in userspace over TUN, with TLS."
+    summary = "OpenVPN over TUN or TAP, in userspace or with its data channel in the kernel."
     options = Options
     needs = (OPENVPN, TUN)
+    other_needs = (DCO_FOR_2_6, DCO_FOR_2_7)
+
+    def needs_on(self, place: Place, options: Options) -> tuple[Need, ...]:
+        # Which DCO module it takes depends on the version, so that is left to the step that loads it.
+        return *self.needs, PING
+
+    def is_bridged(self, options: Options) -> bool:
+        return options.device == "tap-bridged"
 
     def traits(self, options: Options) -> Traits:
         return Traits(
-            datapath="userspace",
+            datapath="kernel" if options.dco else "userspace",
             outer_transport=options.transport,
-            security="modern",
+            security="modern" if options.is_aead else security_of(options.cipher, options.hmac),
             cipher=options.cipher,
-            compression="none",
+            compression=options.compression,
+            overhead_bytes=options.overhead_bytes(options.tun_mtu or TUN_MTU),
         )
+
+    def traits_on(self, link: Link, options: Options) -> Traits:
+        packet_bytes = link.mtu or options.tun_mtu or TUN_MTU
+        overhead_bytes = options.overhead_bytes(packet_bytes, oldest_version(link))
+        return self.traits(options).model_copy(update={"overhead_bytes": overhead_bytes})
+
+    def implementation(self, end: End, options: Options) -> str:
+        return release(end, OPENVPN, "OpenVPN") + (" with DCO" if uses_dco(end, options) else "")
+
+    def count_sessions(self, link: Link, options: Options) -> Command:
+        return "grep", "-c", "Initialization Sequence Completed", _LOG
 
     def openings(self, link: Link, options: Options) -> list[Opening]:
         return [Opening(options.transport, link.port)]
 
     def up(self, link: Link, options: Options) -> list[Step]:
-        authority = Authority()
+        for end, _ in link.ends:
+            check_version(end, options)
+        texts = configs(link, options)
         steps: list[Step] = []
-        for end, peer in link.ends:
-            _check_version(end, options)
-            settings = _connection(link, end, peer, options) + _data_channel(end, options)
+        for end, _ in listener_first(link, options):
             steps += [
-                Change(end.place, ("sh", "-c", ": </dev/net/tun"), module=TUN),
-                File(end.place, "openvpn.conf", _config(settings, authority.issue(end.place))),
+                *(_require_dco(end) if uses_dco(end, options) else require_tun(end)),
+                File(end.place, "openvpn.conf", texts[end.place]),
                 Daemon(end.place, "openvpn", command("openvpn --config openvpn.conf")),
-                Wait(end.place, command("ip link show dev {}", link.interface), "OpenVPN's interface"),
-                *link.bring_up(end, TUN_MTU),
+                *adopt_interface(link, end, tun_mtu(link, options), "OpenVPN"),
             ]
-        return steps
+        return steps + [_wait_for_session(end, peer, options) for end, peer in link.ends]
+
+    def evidence(self, link: Link, options: Options) -> list[Evidence]:
+        evidence = []
+        for end, _ in link.ends:
+            claims = _claims(end, options)
+            pattern = r"(?is)\A" + "".join(claims.values())
+            evidence.append(Evidence(end.place, script(_WHAT_RUNS), pattern, f"it uses {', '.join(claims)}"))
+            if options.compression != "none":
+                evidence.append(Evidence(end.place, script(_BYTES_SAVED), "saved [1-9]", "it compresses"))
+        return evidence
 
 
-def _check_version(end: End, options: Options) -> None:
-    oldest = (2, 5) if options.cipher == "chacha20-poly1305" else (2, 4)
-    if end.facts.version_of("openvpn") < oldest:
-        raise Unsupported(
-            f"The {end.place} has OpenVPN {end.facts.tools['openvpn']}, and {options.cipher} needs "
-            f"{oldest[0]}.{oldest[1]} or later. Upgrade it, or choose another cipher."
+def _require_dco(end: End) -> list[Step]:
+    module = dco_module(end)
+    load = script('[ -d "/sys/module/$1" ] || modprobe "$2"', module.name.replace("-", "_"), module.name)
+    return [Change(end.place, load, module=module)]
+
+
+def _wait_for_session(end: End, peer: End, options: Options) -> Wait:
+    # A ping that is sent too early costs a second.
+    checks = [_PING, _IS_CONNECTED] if options.keying == "static" else [_IS_CONNECTED]
+    if options.compression != "none":
+        checks += [_PING, _HAS_COUNTED]
+    return Wait(end.place, script(" && ".join(checks), peer.inner), "OpenVPN's session")
+
+
+def _claims(end: End, options: Options) -> dict[str, str]:
+    """Each with the pattern that finds it in the log of any version."""
+    cipher = f"cipher '{spelt(options.cipher)}'"
+    digest = f"(hash|auth) '{spelt(options.hmac)}'"
+    if options.cipher == "none":
+        cipher += "|--cipher none' was specified|null cipher specified"
+    if options.hmac == "none":
+        digest += "|--auth none' was specified|null MAC specified"
+    claims = {f"the cipher {options.cipher}": f"(?=.*({cipher}))"}
+    if not options.is_aead:
+        claims[f"the digest {options.hmac}"] = f"(?=.*({digest}))"
+    if options.compression == "none":
+        claims["no compression"] = "(?!.*compression(: | init))"
+    elif version_on(end) >= (2, 6):
+        # Older ones do not name it, but a peer that used another could not decompress.
+        claims[options.compression] = (
+            f"(?=.*(compression: '{options.compression}'|{options.compression} compr))"
         )
-
-
-def _connection(link: Link, end: End, peer: End, options: Options) -> list[str]:
-    settings = [f"dev {link.interface}", "dev-type tun", "persist-tun", "verb 3", f"local {end.outer}"]
-    settings.append(f"port {link.port}")
-    over_tcp = options.transport == "tcp"
-    if end.place == "server":
-        return [*settings, "tls-server", "dh none", f"proto {'tcp-server' if over_tcp else 'udp'}"]
-    if over_tcp:
-        # A fixed source port would still be in TIME_WAIT when the next case starts.
-        settings[-1:] = ["lport 0", f"rport {link.port}"]
-    return [*settings, "tls-client", f"remote {peer.outer}", f"proto {'tcp-client' if over_tcp else 'udp'}"]
-
-
-def _data_channel(end: End, options: Options) -> list[str]:
-    """Leave one cipher to choose from, so that negotiation cannot pick another than the result states."""
-    cipher = options.cipher.upper()
-    version = end.facts.version_of("openvpn")
-    if version < (2, 5):
-        return [f"cipher {cipher}", "ncp-disable"]
-    settings = [f"cipher {cipher}", f"data-ciphers {cipher}", f"data-ciphers-fallback {cipher}"]
-    if version >= (2, 6):
-        settings += ["ignore-unknown-option disable-dco", "disable-dco"]
-    return settings
-
-
-def _config(settings: list[str], identity: Identity) -> str:
-    inline = {"ca": identity.authority, "cert": identity.certificate, "key": identity.key}
-    return "\n".join([*settings, *(f"<{tag}>\n{pem}</{tag}>" for tag, pem in inline.items())]) + "\n"
+    device = "DCO" if uses_dco(end, options) else "TUN/TAP"
+    claims[f"a {device} device"] = rf"(?=.*{device} device \S+ opened)"
+    return claims
 
 
 TUNNEL = OpenVpn()

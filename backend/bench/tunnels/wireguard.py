@@ -6,7 +6,8 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from backend.bench.needs import Module, Program
 from backend.bench.steps import Change, File, Step, command
-from backend.bench.tunnels.contract import End, Link, NoOptions, Opening, Traits, Tunnel
+from backend.bench.tunnels._common import add_interface, script
+from backend.bench.tunnels.contract import End, Evidence, Link, NoOptions, Opening, Traits, Tunnel
 
 WG = Program(
     "wg",
@@ -18,6 +19,8 @@ WG = Program(
 MODULE = Module("wireguard", "kmod-wireguard")
 # What wg-quick and OpenWrt take off, which leaves room for an outer IPv6 header: 1500 gives the usual 1420.
 MTU_MARGIN_BYTES = 80
+# Padding stops at the MTU, so a full-size packet has none.
+OVERHEAD_BYTES = 60
 
 
 class WireGuard(Tunnel[NoOptions]):
@@ -34,6 +37,7 @@ class WireGuard(Tunnel[NoOptions]):
             security="modern",
             cipher="chacha20-poly1305",
             compression="none",
+            overhead_bytes=OVERHEAD_BYTES,
         )
 
     def openings(self, link: Link, options: NoOptions) -> list[Opening]:
@@ -43,18 +47,19 @@ class WireGuard(Tunnel[NoOptions]):
         keys = {end.place: X25519PrivateKey.generate() for end, _ in link.ends}
         steps: list[Step] = []
         for end, peer in link.ends:
+            add = command("ip link add dev {} type wireguard", link.interface)
             steps += [
-                Change(
-                    end.place,
-                    command("ip link add dev {} type wireguard", link.interface),
-                    undo=command("ip link del {}", link.interface),
-                    module=MODULE,
-                ),
+                add_interface(link, end, add, link.outer_mtu - MTU_MARGIN_BYTES, MODULE),
                 File(end.place, "wireguard.conf", _config(link, peer, keys[end.place], keys[peer.place])),
                 Change(end.place, command("wg setconf {} wireguard.conf", link.interface)),
-                *link.bring_up(end, link.outer_mtu - MTU_MARGIN_BYTES),
             ]
         return steps
+
+    def evidence(self, link: Link, options: NoOptions) -> list[Evidence]:
+        """WireGuard has one cipher, so it is enough that it is what carried the ping."""
+        ask = script('wg show "$1" transfer | cut -f 2,3', link.interface)
+        claim = "WireGuard carries both directions"
+        return [Evidence(end.place, ask, r"^[1-9]\d*\s+[1-9]", claim) for end, _ in link.ends]
 
 
 def _config(link: Link, peer: End, own_key: X25519PrivateKey, peer_key: X25519PrivateKey) -> str:
@@ -65,7 +70,7 @@ def _config(link: Link, peer: End, own_key: X25519PrivateKey, peer_key: X25519Pr
         "[Peer]\n"
         f"PublicKey = {base64.b64encode(peer_key.public_key().public_bytes_raw()).decode()}\n"
         f"Endpoint = {peer.outer}:{link.port}\n"
-        "AllowedIPs = 0.0.0.0/0\n"
+        f"AllowedIPs = 0.0.0.0/0{', ::/0' if link.ip_version == 6 else ''}\n"
     )
 
 

@@ -1,0 +1,139 @@
+"""VTun: | outer IP 20 | UDP 8 or TCP 32 | length 2 | inner packet |
+
+A cipher adds a block that holds a sequence number, and pads to whole blocks. Nothing is authenticated.
+"""
+
+import secrets
+from typing import Literal
+
+from pydantic import Field
+
+from backend.bench.needs import Need, Program
+from backend.bench.schema import Strict
+from backend.bench.steps import Command, Daemon, File, Step, Wait, command
+from backend.bench.testbeds import Place
+from backend.bench.tunnels._common import (
+    IP_BYTES,
+    LEGACY_OPENSSL_CONFIG,
+    TCP_BYTES,
+    TUN,
+    UDP_BYTES,
+    UNSHARE,
+    adopt_interface,
+    cbc_block_bytes,
+    is_listening,
+    lines,
+    over_private_folders,
+    release,
+    require_tun,
+    security_of,
+)
+from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Traits, Tunnel
+
+VTUND = Program("vtun", ("vtund", "-h"), r"VTun ver (\d[\w.]*)", None, "vtun")
+LENGTH_BYTES = 2
+# Its buffers hold 2048 bytes.
+LARGEST_MTU = 2000
+# What the configuration calls each cipher, and what the log does.
+_CIPHERS = {
+    "none": ("no", None),
+    "bf-cbc": ("blowfish128cbc", "Blowfish-128-CBC"),
+    "aes-128-cbc": ("aes128cbc", "AES-128-CBC"),
+    "aes-256-cbc": ("aes256cbc", "AES-256-CBC"),
+}
+
+
+class Options(Strict):
+    transport: Literal["udp", "tcp"] = Field(default="udp", description="What carries the tunnel")
+    cipher: Literal["none", "bf-cbc", "aes-128-cbc", "aes-256-cbc"] = Field(
+        default="none",
+        description="The data's cipher. All count as obsolete, since VTun authenticates no packet",
+    )
+
+    @property
+    def overhead_bytes(self) -> int:
+        """The largest packet takes one byte of padding."""
+        cipher_bytes = 0 if self.cipher == "none" else cbc_block_bytes(self.cipher) + 1
+        return IP_BYTES + (UDP_BYTES if self.transport == "udp" else TCP_BYTES) + LENGTH_BYTES + cipher_bytes
+
+
+class Vtun(Tunnel[Options]):
+    name = "vtun"
+    title = "VTun"
+    summary = "A simple tunnel in userspace, over TUN. Insecure, and OpenWrt has no package of it."
+    options = Options
+    needs = (VTUND, TUN)
+    other_needs = (UNSHARE,)
+
+    def needs_on(self, place: Place, options: Options) -> tuple[Need, ...]:
+        return (*self.needs, UNSHARE) if place == "server" else self.needs
+
+    def traits(self, options: Options) -> Traits:
+        return Traits(
+            datapath="userspace",
+            outer_transport=options.transport,
+            security=security_of(options.cipher, "none"),
+            cipher=options.cipher,
+            compression="none",
+            overhead_bytes=options.overhead_bytes,
+        )
+
+    def implementation(self, end: End, options: Options) -> str:
+        return release(end, VTUND, "VTun")
+
+    def count_sessions(self, link: Link, options: Options) -> Command:
+        return "grep", "-c", "Session .* opened", "vtund.out"
+
+    def openings(self, link: Link, options: Options) -> list[Opening]:
+        # The session always starts over TCP.
+        return [Opening("tcp", link.port), Opening("udp", link.port)]
+
+    def up(self, link: Link, options: Options) -> list[Step]:
+        password = secrets.token_hex(16)
+        steps: list[Step] = []
+        for end, _ in link.ends:
+            run = command("vtund -n -f vtund.conf")
+            if options.cipher == "bf-cbc":
+                steps.append(File(end.place, "openssl.cnf", LEGACY_OPENSSL_CONFIG))
+                run = ("env", "OPENSSL_CONF=openssl.cnf", *run)
+            steps += [*require_tun(end), File(end.place, "vtund.conf", _config(link, end, password, options))]
+            if end.place == "server":
+                # It would overwrite the pid file of a vtund that the server runs.
+                run = over_private_folders({"/var/run": "vtund-run"}, (*run, "-s"))
+                steps += [Daemon(end.place, "vtund", run), Wait(end.place, is_listening(link.port), "vtund")]
+            else:
+                steps.append(Daemon(end.place, "vtund", (*run, "tunnelbench", str(link.server.outer))))
+        for end, _ in link.ends:
+            steps += adopt_interface(link, end, _default_mtu(link, options), "VTun")
+        return steps
+
+    def evidence(self, link: Link, options: Options) -> list[Evidence]:
+        logged = _CIPHERS[options.cipher][1]
+        pattern = r"(?s)\A(?=.*opened)(?!.*compression)"
+        pattern += f"(?=.*{logged} encryption initialized)" if logged else "(?!.*encryption)"
+        pattern += "(?=.*UDP connection)" if options.transport == "udp" else "(?!.*UDP connection)"
+        claim = f"it uses the cipher {options.cipher} over {options.transport.upper()}"
+        ask = command("grep -E initialized|opened vtund.out")
+        return [Evidence(end.place, ask, pattern, claim) for end, _ in link.ends]
+
+
+def _default_mtu(link: Link, options: Options) -> int:
+    mtu = min(link.outer_mtu - options.overhead_bytes, LARGEST_MTU)
+    return mtu if options.cipher == "none" else mtu - (mtu + 1) % cbc_block_bytes(options.cipher)
+
+
+def _config(link: Link, end: End, password: str, options: Options) -> str:
+    # The data's UDP socket takes this port, which is the one that the firewall lets in.
+    port = f"port {link.port};" if options.transport == "udp" else ""
+    return lines(
+        f"options {{ port {link.port}; bindaddr {{ addr {end.outer}; }}; }}",
+        "tunnelbench {",
+        f"passwd {password};",
+        f"type tun; device {link.interface}; proto {options.transport};",
+        f"encrypt {_CIPHERS[options.cipher][0]}; compress no; keepalive no; stat no; speed 0; multi yes;",
+        f"srcaddr {{ addr {end.outer}; {port} }};",
+        "}",
+    )
+
+
+TUNNEL = Vtun()
