@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 FEWEST_TO_SETTLE = 3
 # Stopping as soon as an interval is narrow favours runs whose spread came out too small by chance. Intervals
-# at 95% then cover the true mean in as few as 90% of runs; at this level, in about 95% at the worst noise.
+# at 95% then cover the true mean in as few as 90% of runs; at this level, in 94% or more.
 EARLY_STOPPING_LEVEL = 0.975
 
 

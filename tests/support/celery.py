@@ -1,0 +1,42 @@
+"""The real Celery processes, on the test run's database."""
+
+import signal
+import subprocess
+
+from backend.config import paths
+from tests.support.records import child_environment, make_device, make_testbed
+from tests.support.services import PATIENCE_S
+from workers.launcher import roles
+
+
+class Celery:
+    def __init__(self, **settings):
+        self._environment = child_environment(**settings)
+        self.processes = {}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for role in list(self.processes):
+            self.stop(role)
+
+    def start(self, *names):
+        for role in names:
+            command = ["setpriv", "--pdeathsig", "KILL", "--", *roles.command(role, bind="")]
+            self.processes[role] = subprocess.Popen(command, env=self._environment, cwd=paths.home())
+
+    def stop(self, role, number=signal.SIGTERM):
+        """Signals the main process alone, and returns its exit status."""
+        process = self.processes.pop(role)
+        process.send_signal(number)
+        return process.wait(PATIENCE_S)
+
+
+def register(hosts):
+    """Enters namespace hosts in the inventory, and returns their testbed."""
+    fields = {"name", "address", "port", "user", "host_key"}
+    places = hosts.testbed.places
+    return make_testbed(
+        **{place: make_device(**each.model_dump(include=fields)) for place, each in places.items()}
+    )
