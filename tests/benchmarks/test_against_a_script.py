@@ -87,5 +87,6 @@ def test_against_a_script(transactional_db, tmp_path, show):
         own, plain = (statistics.fmean(each[direction]) for each in (ours, theirs))
         show(
             f"{direction}: {own / 1e6:.2f} against the script's {plain / 1e6:.2f} Mbit/s, "
-            f"{100 * (own / plain - 1):+.2f}% (aim: within 1); the arithmetic gives {LINK_SPEED_BPS * 1448 / 1514e6:.2f}"
+            f"{100 * (own / plain - 1):+.2f}% (aim: within 1); "
+            f"the arithmetic gives {LINK_SPEED_BPS * 1448 / 1514e6:.2f}"
         )
