@@ -50,7 +50,9 @@ def duration(seconds: Number) -> str:
 def running_time(plan: plans.Plan) -> str:
     """A range, where trials stop early."""
     ends = map(units.format_duration, (plan.shortest_s, plan.estimate_s))
-    return " to ".join(dict.fromkeys(ends))
+    return format_html_join(
+        " to ", '<span class="unbroken">{}</span>', ((end,) for end in dict.fromkeys(ends))
+    )
 
 
 def format_time(time_ms: float) -> str:

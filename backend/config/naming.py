@@ -73,7 +73,13 @@ def traffic(result: Summary) -> str:
         with_ping=result.rtt_ms is not None,
     )
     # A published result may not say its direction.
-    return str(words) if result.direction else str(words).replace(" None", "", 1)
+    name = str(words) if result.direction else str(words).replace(" None", "", 1)
+    # With no word on the size, a figure for small packets would pass for one of full size.
+    return (
+        f"{name}, size unknown"
+        if result.payload_bytes is None and result.throughput_bps is not None
+        else name
+    )
 
 
 def is_usable(result: Summary) -> bool:

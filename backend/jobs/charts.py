@@ -151,13 +151,16 @@ class _Plotter:
             return point | {"value": None, "low": None, "high": None, "text": word, "notes": []}
         is_bound = measure.is_capacity and is_lower_bound(result.bottleneck)
         spread = span(low, high, measure.word)
+        notes = [spread and f"95% interval: {spread}", limit(result)]
+        if row.case.traffic.payload_bytes and result.payload_bytes is None:
+            notes.append("The size is as asked for: what was really sent is unknown")
         return point | {
             "value": mean / measure.unit_size,
             "low": None if low is None else low / measure.unit_size,
             "high": None if high is None else high / measure.unit_size,
             "is_lower_bound": is_bound,
             "text": ("at least " if is_bound else "") + measure.word(mean),
-            "notes": list(filter(None, [spread and f"95% interval: {spread}", limit(result)])),
+            "notes": list(filter(None, notes)),
         }
 
 

@@ -19,12 +19,15 @@ const canvas = document.getElementById("chart");
 const frame = canvas.parentElement;
 const legend = document.getElementById("chart-legend");
 const choice = document.getElementById("chart-choice");
+// Browsers leave a canvas blank beyond about this height, which hundreds of bars reach on a dense screen.
+const TALLEST_CANVAS_PX = 32000;
 let drawnWidth;
 
 function draw() {
   const chart = JSON.parse(document.getElementById("chart-data").dataset.charts)[choice?.value ?? 0];
   drawnWidth = frame.clientWidth;
   const { config, height, keys } = { bars, lines }[chart.type](chart, drawnWidth);
+  config.options.devicePixelRatio = Math.min(devicePixelRatio, TALLEST_CANVAS_PX / height);
   canvas.chart?.destroy();
   frame.style.height = `${height}px`;
   legend.replaceChildren(...keys);

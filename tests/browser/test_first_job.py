@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 PLAN = """\
 name: short
 tunnels: [none, openvpn]
-traffic: [tcp, ping]
+traffic: [tcp, ping, {kind: udp, direction: upload, rate_bps: 5000000, payload_bytes: [200, 600, 1000]}]
 repeats: 2
 duration_s: 1
 warmup_s: 0
@@ -22,6 +22,9 @@ BARS = """canvas => canvas.chart.data.datasets.flatMap((dataset, index) => datas
     const painted = pixels.some((value, at) => at % 4 === 3 && value > 0);
     return { painted, ...point };
 }))"""
+POINTS = (
+    "canvas => canvas.chart.data.datasets.flatMap(line => line.data.map(({ x, y }) => [line.label, x, y]))"
+)
 
 
 def press(page, name):
@@ -95,6 +98,7 @@ def test_an_operator_goes_from_nothing_to_a_chart_of_the_stored_figures(site, pa
     results = page.request.get("/api/v1/results?traffic=tcp").json()["items"]
     titles = {"none": "No tunnel", "openvpn": "OpenVPN"}
     stored = {(titles[each["tunnel"]], each["direction"]): each for each in results}
+    page.get_by_label("Chart (").select_option(label="Throughput: TCP")
     bars = canvas.evaluate(BARS)
     assert len(bars) == len(stored) == 4
     for bar in bars:
@@ -102,6 +106,13 @@ def test_an_operator_goes_from_nothing_to_a_chart_of_the_stored_figures(site, pa
         expected = [result[f"throughput{part}_bps"] / 1e6 for part in ("_low", "", "_high")]
         assert [bar["xMin"], bar["x"], bar["xMax"]] == pytest.approx(expected)
         assert bar["painted"]
+
+    page.get_by_label("Chart (").select_option(label="Jitter against payload: UDP upload at 5.00 Mbit/s")
+    sweep = page.request.get("/api/v1/results?traffic=udp").json()["items"]
+    assert len(sweep) == 6
+    assert sorted(canvas.evaluate(POINTS)) == sorted(
+        [titles[each["tunnel"]], each["payload_bytes"], each["jitter_ms"]] for each in sweep
+    )
 
     appended = page.locator("#log li").all_text_contents()
     assert any("iperf3" in line for line in appended)

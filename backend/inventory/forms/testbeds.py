@@ -67,7 +67,7 @@ class TestbedForm(forms.ModelForm[Testbed]):
     class Meta:
         model = Testbed
         fields = ["name", *PLACES, *PLACE_OF_ADDRESS, "client_on_wifi", "link_speed_bps", "resources"]
-        labels = {"resources": "Shared resources", "client_on_wifi": "It is on the router's Wi-Fi"}
+        labels = {"resources": "Shared resources", "client_on_wifi": "It is on Wi-Fi"}
         widgets = {"resources": forms.CheckboxSelectMultiple}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

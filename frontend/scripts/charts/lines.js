@@ -6,7 +6,7 @@ import { axis, colour, key, tooltip, tunnelColour, valueAxis } from "./shared.js
 // Set-ups of one tunnel share its colour. The two lengths have no common factor, which gives 20 styles.
 const SHAPES = ["circle", "rect", "triangle", "rectRot"];
 const DASHES = [[], [7, 4], [2, 3], [9, 3, 2, 3], [14, 4]];
-const POINT_PX = 4;
+const POINT_PX = 5;
 
 function toDataset(group, index, groups) {
   const own = tunnelColour(group.tunnel);
@@ -26,12 +26,14 @@ function toDataset(group, index, groups) {
     borderWidth: 2,
     borderDash: DASHES[rank % DASHES.length],
     pointStyle: SHAPES[index % SHAPES.length],
-    pointRadius: POINT_PX,
-    pointHitRadius: 2 * POINT_PX,
-    pointBackgroundColor: group.points.map((point) => (point.is_lower_bound ? colour("--surface") : own)),
+    // The points of chartjs-chart-error-bars read these without Chart.js's `point` prefix.
+    radius: POINT_PX,
+    hoverRadius: POINT_PX + 1,
+    hitRadius: POINT_PX,
+    backgroundColor: group.points.map((point) => (point.is_lower_bound ? colour("--surface") : own)),
     errorBarColor: own,
-    errorBarWhiskerColor: own,
-    errorBarWhiskerSize: 6,
+    // The ends of a narrow interval would fill a hollow point.
+    errorBarWhiskerSize: 0,
   };
 }
 
@@ -43,7 +45,7 @@ function lineKey({ label, borderColor, borderDash, pointStyle }) {
   pen.moveTo(0, 7);
   pen.lineTo(44, 7);
   pen.stroke();
-  drawPoint(pen, { pointStyle, radius: POINT_PX + 1, borderWidth: 0 }, 22, 7);
+  drawPoint(pen, { pointStyle, radius: POINT_PX, borderWidth: 0 }, 22, 7);
   const entry = key(label);
   entry.prepend(sample);
   return entry;

@@ -13,7 +13,7 @@ from backend.jobs.models import Job, Lease
 from backend.jobs.queue import cancel_job, queue_job
 from backend.jobs.recording import save_result
 from backend.jobs.sweep import sweep
-from tests.support.records import make_device, make_plan, make_result, make_testbed
+from tests.support.records import make_device, make_lone_router, make_plan, make_result, make_testbed
 from tests.support.threads import all_at_once
 
 pytestmark = pytest.mark.django_db
@@ -51,6 +51,30 @@ def test_an_unusable_device_is_refused_at_once(state, cause):
 def test_forwarding_needs_a_client():
     with pytest.raises(UserError, match="needs a client"):
         queue(make_testbed(client=None))
+
+
+def test_site_to_site_needs_a_target():
+    with pytest.raises(UserError, match="needs a target"):
+        queue_job(make_testbed(), make_plan(topology="site-to-site"), None)
+
+
+def test_testbeds_that_share_only_a_target_take_turns():
+    target = make_device()
+    first, second = (queue(make_testbed(target=target)) for _ in range(2))
+    assert (claim_next().work, claim_next()) == (first, None)
+    assert f"Waiting for {target.name}" in fresh(second).message
+
+
+def test_a_router_alone_leases_only_itself():
+    job = queue_job(make_lone_router(), make_plan(topology="loopback"), None)
+    claim_next()
+    assert [lease.device for lease in job.leases.all()] == [job.testbed.router]
+
+
+@pytest.mark.parametrize("half", ["target", "client", "server"])
+def test_the_database_refuses_a_place_without_its_cable(half):
+    with pytest.raises(IntegrityError, match=f"a_{half}_is_wired"):
+        make_lone_router(**{half: make_device()})
 
 
 def test_claims_at_once_never_double_book(transactional_db):

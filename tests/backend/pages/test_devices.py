@@ -3,9 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from backend.bench.needs import VETH, Program
 from backend.bench.testbeds import fingerprint
-from backend.bench.tunnels import tunnels
 from backend.inventory.models import Device, Errand
 from backend.jobs.models import Lease
 from tests.support.pages import FEED, probed_device, public_key
@@ -162,12 +160,10 @@ def test_no_tunnel_is_ticked_until_the_operator_does(lab, operator):
     assert " checked" not in page
 
 
-def test_a_tunnel_without_a_package_says_so_and_is_not_offered(lab, operator, monkeypatch):
-    unpackaged = Program("rare", ("rare",), "rare", openwrt=None, debian="rare")
-    monkeypatch.setattr(tunnels()["wireguard"], "needs_on", lambda place, options: (unpackaged, VETH))
+def test_a_tunnel_without_a_package_says_so_and_is_not_offered(lab, operator):
     page = operator.get(f"/devices/{lab.router.pk}/").text
-    assert "has no known package for rare." in page
-    assert 'value="tunnel:wireguard"' not in page
+    assert "has no known package for vtun." in page
+    assert 'value="tunnel:vtun"' not in page
 
 
 @pytest.mark.parametrize(

@@ -118,6 +118,7 @@ def test_only_the_job_page_loads_the_chart_code(lab, operator):
     assert [name for name, html in pages_seen_by(operator, lab).items() if "charts.js" in html] == ["job"]
 
 
+@pytest.mark.slow
 def test_addresses_and_keys_are_for_operators(lab, member, operator):
     secrets = [MANAGEMENT_ADDRESS, "198.18.2.1", FEED, public_key(9), "SHA256:"]
     for_members = "".join(pages_seen_by(member, lab).values())
@@ -162,6 +163,7 @@ def test_nonsense_in_a_query_or_a_form_is_no_server_error(value, lab, operator):
             transaction.set_rollback(True)
 
 
+@pytest.mark.slow
 def test_lists_take_a_fixed_number_of_queries(lab, operator):
     def query_counts():
         counts = {}

@@ -135,11 +135,9 @@ def test_udp_shows_jitter_loss_and_the_round_trip_under_load(job_page):
     assert by_axis["Round trip (ms)"] == ["14.0 ms", "unknown"]
 
 
-def test_an_obsolete_cipher_is_labelled_in_table_and_chart(job_page, monkeypatch):
-    gre = tunnels()["gre"]
-    obsolete = gre.traits(gre.options()).model_copy(update={"security": "obsolete"})
-    monkeypatch.setattr(gre, "traits", lambda options: obsolete)
-    page = job_page(make_plan(tunnels=["none", "gre"], traffic=UPLOAD), [{}, {}])
+def test_an_obsolete_cipher_is_labelled_in_table_and_chart(job_page):
+    choice = {"tunnel": "openvpn", "options": {"cipher": ["aes-256-gcm", "bf-cbc"]}}
+    page = job_page(make_plan(tunnels=choice, traffic=UPLOAD), [{}, {}])
     assert page.count(">Insecure<") == 1
     assert ["insecure" in group["label"] for group in charts_of(page)[0]["groups"]] == [False, True]
 

@@ -1,12 +1,16 @@
 from html.parser import HTMLParser
+from urllib.parse import urlencode
 
 import pytest
+import yaml
+from django.http import QueryDict
 
 from backend.bench.documents import read_document
 from backend.bench.plans import Plan as BenchPlan
 from backend.bench.tunnels import tunnels
 from backend.config.presets import presets
-from backend.jobs.builder.fields import traffic_fields
+from backend.jobs.builder.draft import Draft
+from backend.jobs.builder.fields import option_fields, traffic_fields, word_for
 from backend.jobs.models import Plan
 from backend.jobs.plans import load_presets, save_plan
 
@@ -85,6 +89,15 @@ def test_every_tunnel_brings_a_field_for_each_option(member):
     for number, tunnel in enumerate(tunnels().values(), start=1):
         for name in tunnel.options.model_fields:
             assert f'name="tunnels-{number}-{name}"' in page.text
+
+
+@pytest.mark.parametrize("tunnel", [name for name in tunnels() if option_fields(name)])
+def test_each_choice_of_an_option_reaches_the_yaml_as_itself(tunnel):
+    for field in option_fields(tunnel):
+        ticks = {"tunnels": tunnel, f"tunnels-1-{field.name}": [word_for(each) for each in field.choices]}
+        if len(field.choices) > 1:
+            source = Draft.posted(QueryDict(urlencode(ticks, doseq=True))).to_yaml()
+            assert yaml.safe_load(source)["tunnels"][0]["options"] == {field.name: list(field.choices)}
 
 
 def test_each_kind_of_traffic_offers_only_what_it_takes():

@@ -51,7 +51,9 @@ def test_every_figure_is_shown(page_of):
 
 
 def test_what_is_unknown_is_not_zero_and_what_does_not_apply_is_left_out(page_of):
-    shown = facts(page_of(make_result()))
+    page = page_of(make_result())
+    shown = facts(page)
+    assert "TCP upload, size unknown" in page
     assert {shown[name] for name in ("Packet rate", "Link utilisation", "Retransmits", "Governor")} == {
         "unknown"
     }

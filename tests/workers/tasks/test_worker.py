@@ -12,6 +12,7 @@ from backend.jobs.export import job_report
 from backend.jobs.models import Job, Lease
 from backend.jobs.queue import cancel_job, queue_job
 from tests.support.engine import short_plan
+from tests.support.records import make_lone_router
 from tests.support.services import wait_for
 from workers.launcher.processes import read_status
 
@@ -61,6 +62,17 @@ def test_a_job_finishes_although_one_case_cannot_run(celery, testbed, hosts):
     without_figures = ended(queue_job(testbed, short_plan(tunnels="openvpn"), None))
     assert without_figures.state == "failed"
     assert unsupported.message in without_figures.message
+
+
+def test_a_router_alone_is_measured_in_loopback_with_trials_that_stop_early(celery, testbed):
+    celery.start("jobs")
+    plan = short_plan(topology="loopback", traffic="ping", repeats=None, precision_percent=50, budget_s=8)
+    job = queue_job(make_lone_router(router=testbed.router), plan, None)
+    wait_for(Job.objects.filter(pk=job.pk, trials_done__gt=0, trials_left__gt=0).exists, "progress")
+    assert ended(job).state == "finished", job.message
+    [result] = job_report(job).results
+    assert (result.topology, result.status) == ("loopback", "ok")
+    assert len(result.trials) < plan.repeats_of(plan.cases[0]).most
 
 
 def test_a_changed_host_key_fails_the_job_and_a_rescan_finds_the_new_one(celery, testbed, hosts):
