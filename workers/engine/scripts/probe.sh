@@ -29,7 +29,7 @@ module() {
     section "module $1"
     modules=/lib/modules/$kernel
     if [ -d "/sys/module/$1" ] || [ -e "$2" ] || [ -e "$modules/$1.ko" ] ||
-        grep -q "/$1\.ko[^ ]*\(:\|\$\)" "$modules/modules.dep" "$modules/modules.builtin"; then
+        grep -qF "/$1.ko" "$modules/modules.dep" "$modules/modules.builtin"; then
         echo present
     fi
 }
