@@ -22,7 +22,18 @@ TUN = Module("tun", "kmod-tun", sign="/sys/class/misc/tun")
 UNSHARE = Program("unshare", ("unshare", "--version"), r"util-linux ([\d.]+)", "unshare", "util-linux")
 
 # Stands in for the system's OpenSSL configuration, under which OpenSSL 3 has no Blowfish.
-LEGACY_OPENSSL_CONFIG = "openssl_conf = start\n[start]\nproviders = loaded\n[loaded]\ndefault = on\nlegacy = on\n[on]\nactivate = 1\n"
+LEGACY_OPENSSL_CONFIG = """\
+openssl_conf = start
+[start]
+providers = loaded
+[loaded]
+default = default_provider
+legacy = legacy_provider
+[default_provider]
+activate = 1
+[legacy_provider]
+activate = 1
+"""
 
 
 def script(text: str, *values: object) -> Command:

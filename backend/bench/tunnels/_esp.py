@@ -164,6 +164,7 @@ def esp_evidence(link: Link, options: EspOptions) -> list[Evidence]:
     )
     cipher = _CIPHERS[options.cipher]
     state = rf"hmac\({options.hmac}\).*\n\s*enc " if options.hmac else "aead "
-    state += rf"{re.escape(cipher.kernel_name)} +\({cipher.key_bytes * 8} bits\).*\n\s*[1-9]\d*\(bytes\).*"
+    key = rf" \({cipher.key_bytes * 8} bits\)" if cipher.key_bytes else ""
+    state += rf"{re.escape(cipher.kernel_name)}{key}.*\n\s*[1-9]\d*\(bytes\).*"
     claim = f"ESP with {' and '.join(filter(None, [options.cipher, options.hmac]))} carries both directions"
     return [Evidence(end.place, ask, rf"{state}\n.*{state}", claim) for end, _ in link.ends]

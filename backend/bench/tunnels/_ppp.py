@@ -35,7 +35,7 @@ def ppp_options(link: Link, end: End, peer: End, mtu: int, *more: str) -> str:
         f"mtu {mtu}",
         f"mru {mtu}",
         "+ipv6" if link.ip_version == 6 else "noipv6",
-        *("nodetach", "nodefaultroute", "noproxyarp", "nolock", "local"),
+        *("nodetach", "nodefaultroute", "noproxyarp"),
         *("noaccomp", "nopcomp", "novj", "nobsdcomp", "nodeflate"),
         # A saturated router misses echoes, and would hang up in mid-trial.
         *("lcp-echo-interval 0", "lcp-echo-failure 0"),

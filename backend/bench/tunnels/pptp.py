@@ -134,7 +134,7 @@ def _server(link: Link, mtu: int, password: str | None) -> list[Step]:
     run = command("pptpd --fg -c pptpd.conf -o {} -p pptpd.lock -l {}", OPTIONS_FILE, end.outer)
     return [
         *steps,
-        File("server", OPTIONS_FILE, ppp_options(link, end, peer, mtu, *settings)),
+        File("server", OPTIONS_FILE, ppp_options(link, end, peer, mtu, "nolock", *settings)),
         File("server", "pptpd.conf", lines(f"localip {end.inner}", f"remoteip {peer.inner}")),
         *ppp_daemon(link, end, "pptpd", run),
         Wait("server", is_listening(CONTROL_PORT), "pptpd"),
@@ -144,9 +144,10 @@ def _server(link: Link, mtu: int, password: str | None) -> list[Step]:
 def _client(link: Link, mtu: int, password: str | None) -> list[Step]:
     end, peer = link.router, link.server
     if _has_plugin(end):
-        channel = ("plugin", PLUGIN, "pptp_server", str(peer.outer))
+        channel = command("plugin {} pptp_server {}", PLUGIN, peer.outer)
     else:
-        channel = ("pty", f"exec pptp {peer.outer} --nolaunchpppd --nohostroute --localbind {end.outer}")
+        call = f"exec pptp {peer.outer} --nolaunchpppd --nohostroute --localbind {end.outer}"
+        channel = ("pty", call, "nolock")
     settings = ["noccp"]
     if password:
         settings = [f"user {_USER}", f"password {password}", "refuse-eap", "require-mppe-128"]

@@ -26,6 +26,7 @@ from backend.bench.tunnels._common import (
     over_private_folders,
     release,
     require_tun,
+    script,
     security_of,
 )
 from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Traits, Tunnel
@@ -95,7 +96,7 @@ class Vtun(Tunnel[Options]):
             run = command("vtund -n -f vtund.conf")
             if options.cipher == "bf-cbc":
                 steps.append(File(end.place, "openssl.cnf", LEGACY_OPENSSL_CONFIG))
-                run = ("env", "OPENSSL_CONF=openssl.cnf", *run)
+                run = script('OPENSSL_CONF="$PWD/openssl.cnf" exec "$@"', *run)
             steps += [*require_tun(end), File(end.place, "vtund.conf", _config(link, end, password, options))]
             if end.place == "server":
                 # It would overwrite the pid file of a vtund that the server runs.
@@ -110,7 +111,7 @@ class Vtun(Tunnel[Options]):
     def evidence(self, link: Link, options: Options) -> list[Evidence]:
         logged = _CIPHERS[options.cipher][1]
         pattern = r"(?s)\A(?=.*opened)(?!.*compression)"
-        pattern += f"(?=.*{logged} encryption initialized)" if logged else "(?!.*encryption)"
+        pattern += f"(?=.*{logged} (en|de)cryption initialized)" if logged else "(?!.*cryption)"
         pattern += "(?=.*UDP connection)" if options.transport == "udp" else "(?!.*UDP connection)"
         claim = f"it uses the cipher {options.cipher} over {options.transport.upper()}"
         ask = command("grep -E initialized|opened vtund.out")
@@ -132,6 +133,8 @@ def _config(link: Link, end: End, password: str, options: Options) -> str:
         f"type tun; device {link.interface}; proto {options.transport};",
         f"encrypt {_CIPHERS[options.cipher][0]}; compress no; keepalive no; stat no; speed 0; multi yes;",
         f"srcaddr {{ addr {end.outer}; {port} }};",
+        # It hangs up if a packet comes while its interface is down.
+        f'up {{ program "ip link set dev {link.interface} up" wait; }};',
         "}",
     )
 
