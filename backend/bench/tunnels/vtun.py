@@ -8,24 +8,24 @@ from typing import Literal
 
 from pydantic import Field
 
-from backend.bench.needs import Need, Program
+from backend.bench.errors import Unsupported
+from backend.bench.needs import Program
 from backend.bench.schema import Strict
 from backend.bench.steps import Command, Daemon, File, Step, Wait, command
-from backend.bench.testbeds import Place
 from backend.bench.tunnels._common import (
     IP_BYTES,
+    IP_FULL,
     LEGACY_OPENSSL_CONFIG,
     TCP_BYTES,
     TUN,
     UDP_BYTES,
     UNSHARE,
-    adopt_interface,
+    add_interface,
     cbc_block_bytes,
     is_listening,
     lines,
     over_private_folders,
     release,
-    require_tun,
     script,
     security_of,
 )
@@ -63,11 +63,7 @@ class Vtun(Tunnel[Options]):
     title = "VTun"
     summary = "A simple tunnel in userspace, over TUN. Insecure, and OpenWrt has no package of it."
     options = Options
-    needs = (VTUND, TUN)
-    other_needs = (UNSHARE,)
-
-    def needs_on(self, place: Place, options: Options) -> tuple[Need, ...]:
-        return (*self.needs, UNSHARE) if place == "server" else self.needs
+    needs = (VTUND, TUN, IP_FULL, UNSHARE)
 
     def traits(self, options: Options) -> Traits:
         return Traits(
@@ -95,18 +91,23 @@ class Vtun(Tunnel[Options]):
         for end, _ in link.ends:
             run = command("vtund -n -f vtund.conf")
             if options.cipher == "bf-cbc":
+                _check_blowfish(end)
                 steps.append(File(end.place, "openssl.cnf", LEGACY_OPENSSL_CONFIG))
                 run = script('OPENSSL_CONF="$PWD/openssl.cnf" exec "$@"', *run)
-            steps += [*require_tun(end), File(end.place, "vtund.conf", _config(link, end, password, options))]
+            # Made beforehand, because vtund hangs up if a packet comes while its interface is down.
+            add = command("ip tuntap add dev {} mode tun", link.interface)
+            steps += [
+                add_interface(link, end, add, _default_mtu(link, options), TUN),
+                File(end.place, "vtund.conf", _config(link, end, password, options)),
+            ]
+            role = ("-s",) if end.place == "server" else ("tunnelbench", str(link.server.outer))
+            # It would overwrite the pid file of a vtund that the device runs.
+            steps.append(
+                Daemon(end.place, "vtund", over_private_folders({"/var/run": "vtund-run"}, run + role))
+            )
             if end.place == "server":
-                # It would overwrite the pid file of a vtund that the server runs.
-                run = over_private_folders({"/var/run": "vtund-run"}, (*run, "-s"))
-                steps += [Daemon(end.place, "vtund", run), Wait(end.place, is_listening(link.port), "vtund")]
-            else:
-                steps.append(Daemon(end.place, "vtund", (*run, "tunnelbench", str(link.server.outer))))
-        for end, _ in link.ends:
-            steps += adopt_interface(link, end, _default_mtu(link, options), "VTun")
-        return steps
+                steps.append(Wait(end.place, is_listening(link.port), "vtund"))
+        return [*steps, Wait("router", command("grep -q opened vtund.out"), "VTun's session")]
 
     def evidence(self, link: Link, options: Options) -> list[Evidence]:
         logged = _CIPHERS[options.cipher][1]
@@ -116,6 +117,15 @@ class Vtun(Tunnel[Options]):
         claim = f"it uses the cipher {options.cipher} over {options.transport.upper()}"
         ask = command("grep -E initialized|opened vtund.out")
         return [Evidence(end.place, ask, pattern, claim) for end, _ in link.ends]
+
+
+def _check_blowfish(end: End) -> None:
+    """A 64-bit vtund's sequence number overruns Blowfish's short block, and wipes the start of the packet."""
+    if "64" in (end.facts.model.architecture or ""):
+        raise Unsupported(
+            f"VTun's bf-cbc damages every packet on a 64-bit machine, which the {end.place} is. "
+            "Choose aes-128-cbc."
+        )
 
 
 def _default_mtu(link: Link, options: Options) -> int:
@@ -133,8 +143,6 @@ def _config(link: Link, end: End, password: str, options: Options) -> str:
         f"type tun; device {link.interface}; proto {options.transport};",
         f"encrypt {_CIPHERS[options.cipher][0]}; compress no; keepalive no; stat no; speed 0; multi yes;",
         f"srcaddr {{ addr {end.outer}; {port} }};",
-        # It hangs up if a packet comes while its interface is down.
-        f'up {{ program "ip link set dev {link.interface} up" wait; }};',
         "}",
     )
 

@@ -96,7 +96,6 @@ VARIANTS = [
     ("openvpn", {"cipher": "aes-128-cbc", "keying": "static", "transport": "tcp"}),
     ("tinc", {"cipher": "bf-cbc", "digest": "sha1"}),
     ("tinc", {"cipher": "none", "digest": "none"}),
-    ("vtun", {"cipher": "bf-cbc"}),
     ("vtun", {"cipher": "aes-128-cbc"}),
     ("vtun", {"cipher": "aes-256-cbc", "transport": "tcp"}),
     *(("fastd", {"method": each}) for each in ("null", "null+salsa2012+umac", "aes128-gcm", "null@l2tp")),
@@ -257,7 +256,7 @@ def values_of(annotation):
     return {value for part in get_args(annotation) for value in values_of(part)}
 
 
-def test_the_variants_cover_every_option_value_but_dco():
+def test_the_variants_cover_every_option_value_that_the_lab_can_run():
     offered = {
         (name, option, value)
         for name, tunnel in tunnels().items()
@@ -271,4 +270,4 @@ def test_the_variants_cover_every_option_value_but_dco():
         for pair in tunnels()[name].options(**options)
     }
 
-    assert offered - covered == {("openvpn", "dco", True)}
+    assert offered - covered == {("openvpn", "dco", True), ("vtun", "cipher", "bf-cbc")}

@@ -23,7 +23,7 @@ TUNNELLED = [name for name in tunnels() if name != "none"]
 
 def facts(kernel="6.6.0", interfaces=(), **tools):
     return Facts(
-        model=Model(name="box"),
+        model=Model(name="box", architecture="x86_64"),
         firmware=Firmware(distribution="OpenWrt", kernel=kernel),
         openwrt=True,
         package_manager="opkg",
@@ -92,6 +92,7 @@ def test_an_impossible_combination_is_refused_with_the_reason(name, options, rea
         ("vxlan", {"df": "set"}, facts(kernel="4.14.275"), "needs 5.0"),
         ("ipip", {"df": "clear"}, facts(kernel="4.14.275"), "needs 4.17"),
         ("geneve", {"datapath": "ovs"}, facts(interfaces=["ovs-system"]), "Open vSwitch is in use"),
+        ("vtun", {"cipher": "bf-cbc"}, facts(), "64-bit"),
         ("fastd", {"method": "null@l2tp"}, facts(fastd="21"), "needs 22"),
     ],
 )
