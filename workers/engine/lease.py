@@ -41,7 +41,12 @@ class Holder:
 
 @asynccontextmanager
 async def held(
-    connection: Connection, place: PlaceOrDevice, observer: Observer, holder: Holder
+    connection: Connection,
+    place: PlaceOrDevice,
+    observer: Observer,
+    holder: Holder,
+    *,
+    probes_needs: bool = True,
 ) -> AsyncIterator[Device]:
     """However the block ends, its changes are undone, or the observer hears that they may not be."""
     taking = asyncio.ensure_future(_take(connection, place, observer, holder))
@@ -54,7 +59,7 @@ async def held(
     renewing = asyncio.create_task(_keep_renewing(device))
     try:
         # Only now, so that the facts hold nothing that an earlier run left.
-        device.facts = await probe(connection)
+        device.facts = await probe(connection, with_needs=probes_needs)
         yield device
     finally:
         renewing.cancel()

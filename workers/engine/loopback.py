@@ -40,7 +40,7 @@ async def loopback_rig(
     async with rig.changes_undone():
         for step in _wiring({near: NEAR_ADDRESS, far: FAR_ADDRESS}):
             await rig.devices["router"].apply(step)
-        async with held_rig(testbed, key, observer, holder, inside="router") as inner:
+        async with held_rig(testbed, key, observer, holder, inside=rig.devices["router"]) as inner:
             rig.held = inner.held = [*rig.held, *inner.held]
             yield inner
 

@@ -16,12 +16,19 @@ from workers.engine.ssh import Connection
 PROBE_TIMEOUT_S = 90
 
 
-async def probe(connection: Connection) -> Facts:
+async def probe(connection: Connection, *, with_needs: bool = True) -> Facts:
+    """Looking for programs and modules is the slow part, and namespaces of one host all have the same."""
+    needs = all_needs()
     calls = [
-        ("tool", need.name, *need.probe) if isinstance(need, Program) else ("module", need.name, need.sign)
-        for need in all_needs()
+        ("list_modules", "|".join(need.name for need in needs if not isinstance(need, Program))),
+        *(
+            ("tool", need.name, *need.probe)
+            if isinstance(need, Program)
+            else ("module", need.name, need.sign)
+            for need in needs
+        ),
     ]
-    script = shell.script("probe") + "\n".join(map(shell.line, calls))
+    script = shell.script("probe") + "\n".join(map(shell.line, calls if with_needs else []))
     try:
         output = await connection.run(script, PROBE_TIMEOUT_S)
     except TimeoutError:

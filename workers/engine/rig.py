@@ -107,14 +107,31 @@ class Rig:
 
 @asynccontextmanager
 async def held_rig(
-    testbed: Testbed, key: asyncssh.SSHKey, observer: Observer, holder: Holder, *, inside: Place | None = None
+    testbed: Testbed,
+    key: asyncssh.SSHKey,
+    observer: Observer,
+    holder: Holder,
+    *,
+    inside: Device | None = None,
 ) -> AsyncIterator[Rig]:
-    """`inside` is the device whose namespaces the testbed's places are. Logs and messages then name that one."""
+    """`inside` is the router, if the testbed's places are its namespaces. Logs and messages then name it."""
     stacks = {place: AsyncExitStack() for place in testbed.places}
     connections = {
-        place: Connection(access, key, name_of(inside or place, testbed))
+        place: Connection(access, key, inside.connection.name if inside else name_of(place, testbed))
         for place, access in testbed.places.items()
     }
+    logins = {
+        place: (each.address, each.port, each.user, each.jump) for place, each in testbed.places.items()
+    }
+    first_on_host = {
+        place: next(each for each in logins if logins[each] == logins[place]) for place in logins
+    }
+
+    async def take(place: Place) -> Device:
+        name, is_first = inside.place if inside else place, not inside and first_on_host[place] == place
+        return await stacks[place].enter_async_context(
+            held(connections[place], name, observer, holder, probes_needs=is_first)
+        )
 
     async def give_back() -> None:
         await together(stack.aclose() for stack in stacks.values())
@@ -123,10 +140,10 @@ async def held_rig(
     try:
         # Every host key is checked before anything is changed anywhere.
         await together(connection.client() for connection in connections.values())
-        devices = await together(
-            stack.enter_async_context(held(connections[place], inside or place, observer, holder))
-            for place, stack in stacks.items()
-        )
-        yield Rig(testbed, dict(zip(stacks, devices, strict=True)), observer)
+        devices = dict(zip(stacks, await together(map(take, stacks)), strict=True))
+        for place, device in devices.items():
+            host = (inside or devices[first_on_host[place]]).facts
+            device.facts = device.facts.model_copy(update={"tools": host.tools, "modules": host.modules})
+        yield Rig(testbed, devices, observer)
     finally:
         await to_the_end(give_back())

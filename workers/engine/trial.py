@@ -187,7 +187,9 @@ class _Trial:
         if segments := seen.segments(flow):
             return segments[-1].full_bytes
         fits_bytes = iperf3.read_default_segment_bytes(seen.after[flow.caller][caller_of(flow)])
-        return min(fits_bytes, flow.traffic.payload_bytes or fits_bytes) if fits_bytes else None
+        # That connection sends too little to have discovered the path's MTU.
+        within_mtu = self._open_path.mtu - generators.header_bytes("tcp", self._path.ip_version)
+        return min(fits_bytes, within_mtu, flow.traffic.payload_bytes or fits_bytes) if fits_bytes else None
 
     def _under_load(self, seen: Observation, flow: Flow) -> dict[str, Any]:
         if not flow.traffic.with_ping:

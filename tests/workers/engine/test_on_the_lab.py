@@ -17,13 +17,21 @@ DROP_SSH = """
 """
 
 
-@pytest.fixture(scope="class")
-def lab_and_key(tmp_path_factory):
-    """Also checks that the class's tests left the devices as they found them."""
-    with running_lab(tmp_path_factory.mktemp("lab"), link_speed_bps=LINK_SPEED_BPS) as (lab, key):
+def lab_left_as_found(folder, **options):
+    with running_lab(folder, **options) as (lab, key):
         before = asyncio.run(lab_state(lab, key))
         yield lab, key
         assert asyncio.run(lab_state(lab, key)) == before
+
+
+@pytest.fixture(scope="class")
+def lab_and_key(tmp_path_factory):
+    yield from lab_left_as_found(tmp_path_factory.mktemp("lab"), link_speed_bps=LINK_SPEED_BPS)
+
+
+@pytest.fixture(scope="class")
+def unshaped_fw3_lab(tmp_path_factory):
+    yield from lab_left_as_found(tmp_path_factory.mktemp("lab"), firewall="fw3")
 
 
 class TestFw4:
@@ -42,17 +50,6 @@ class TestFw4:
             )
             assert result.overhead_bytes == pytest.approx(result.conditions.overhead_bytes or 0, abs=3)
 
-    async def test_a_saturated_router_is_named_as_the_limit(self, lab_and_key):
-        lab, key = lab_and_key
-        small = {"kind": "tcp", "direction": "upload", "payload_bytes": 76}
-        plan = short_plan(tunnels="openvpn", topology="endpoint", traffic=small, duration_s=5, warmup_s=2)
-
-        (result,) = await measure(plan, lab.testbed, key=key)
-
-        (core,) = result.load["router"].cores
-        assert (result.bottleneck, result.link_utilisation_percent < 90) == ("router-cpu", True)
-        assert min(core.usr_percent, core.sys_percent, core.softirq_percent) > 0
-
     async def test_ssh_over_the_saturated_link_may_drop_in_mid_trial(self, lab_and_key):
         lab, key = lab_and_key
         recorder = Recorder()
@@ -68,10 +65,10 @@ class TestFw4:
 
     async def test_flow_offloading_takes_packets_past_the_forward_chain(self, lab_and_key):
         lab, key = lab_and_key
-        count = "add table inet count; add chain inet count all { type filter hook forward priority -1; }"
+        count = "add table inet count; add chain inet count seen { type filter hook forward priority -1; }"
         forwarded = {}
         for is_on in (False, True):
-            await run(lab.testbed.router, key, f"nft '{count}; add rule inet count all counter'")
+            await run(lab.testbed.router, key, f"nft '{count}; add rule inet count seen counter'")
             plan = short_plan(settings={"flow_offloading": is_on}, duration_s=3)
 
             (result,) = await measure(plan, lab.testbed, key=key)
@@ -124,13 +121,22 @@ class TestFw4:
 
 
 class TestFw3:
-    async def test_tunnels_cross_the_firewall_and_leave_nothing(self, tmp_path):
-        with running_lab(tmp_path, firewall="fw3", link_speed_bps=LINK_SPEED_BPS) as (lab, key):
-            before = await lab_state(lab, key)
+    async def test_tunnels_cross_the_firewall_and_leave_nothing(self, unshaped_fw3_lab):
+        lab, key = unshaped_fw3_lab
 
-            results = await measure(
-                short_plan(tunnels=["none", "gre", "wireguard"], duration_s=2), lab.testbed, key=key
-            )
+        results = await measure(
+            short_plan(tunnels=["none", "gre", "wireguard"], duration_s=2), lab.testbed, key=key
+        )
 
-            assert [(each.status, each.conditions.firewall) for each in results] == [("ok", "iptables")] * 3
-            assert await lab_state(lab, key) == before
+        assert [(each.status, each.conditions.firewall) for each in results] == [("ok", "iptables")] * 3
+
+    async def test_a_saturated_router_is_named_as_the_limit(self, unshaped_fw3_lab):
+        lab, key = unshaped_fw3_lab
+        flood = {"kind": "udp", "direction": "upload", "payload_bytes": 64, "rate_bps": 10**9}
+        plan = short_plan(tunnels="wireguard", topology="endpoint", traffic=flood, duration_s=4, warmup_s=2)
+
+        (result,) = await measure(plan, lab.testbed, key=key)
+
+        (core,) = result.load["router"].cores
+        assert result.bottleneck == "router-cpu", result.load
+        assert core.usr_percent + core.sys_percent + core.softirq_percent > 80

@@ -22,14 +22,19 @@ has() {
 tool() {
     section "tool $1"
     shift
-    ! has "$1" || "$@" 2>&1 | head -n 5
+    ! has "$1" || "$@" 2>&1
+}
+
+# Reads the long lists once, for all the modules that are asked about.
+list_modules() {
+    modules=/lib/modules/$kernel
+    listed=$(grep -ohE "/($1)\.ko" "$modules/modules.dep" "$modules/modules.builtin")
 }
 
 module() {
     section "module $1"
-    modules=/lib/modules/$kernel
-    if [ -d "/sys/module/$1" ] || [ -e "$2" ] || [ -e "$modules/$1.ko" ] ||
-        grep -qF "/$1.ko" "$modules/modules.dep" "$modules/modules.builtin"; then
+    case $listed in *"/$1.ko"*) echo present ;; esac
+    if [ -d "/sys/module/$1" ] || [ -e "$2" ] || [ -e "$modules/$1.ko" ]; then
         echo present
     fi
 }
