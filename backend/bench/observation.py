@@ -94,7 +94,8 @@ class Observation:
     def overhead_bytes(self, flow: Flow) -> float | None:
         """None where the link's frames cannot be matched with the packets inside."""
         path, traffic, arrived = self.path, flow.traffic, self._arrived(flow)
-        if not arrived or path.compresses or traffic.simultaneous or traffic.with_ping:
+        # In a shorter trial, iperf's own chatter falls between the snapshots.
+        if not arrived or flow.total_s < 3 or path.compresses or traffic.simultaneous or traffic.with_ping:
             return None
         headers, segments = header_bytes(traffic.protocol, path.ip_version), self.segments(flow)
         if traffic.protocol == "udp":

@@ -115,6 +115,7 @@ class Conditions(Traits):
     packet_steering: bool | None = None
     sqm: bool | None = None
     payload: Payload | None = None
+    asked_payload_bytes: Count | None = Field(default=None, description="Null for the default size")
     offered_bps: Amount | None = Field(default=None, description="The rate at which UDP was told to send")
     duration_s: Amount | None = None
     warmup_s: Amount | None = None

@@ -4,8 +4,9 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from backend.bench.bottlenecks import find_bottleneck
 from backend.bench.caveats import judge
-from backend.bench.reports import CoreLoad, DeviceLoad, Result, Status, Trial
+from backend.bench.reports import Bottleneck, CoreLoad, DeviceLoad, Result, Status, Trial
 from backend.bench.statistics import Repeats, percentile
 from backend.bench.testbeds import Place
 
@@ -50,11 +51,11 @@ def summarise(blank: Result, trials: list[Trial], repeats: Repeats, problem: str
             **{name: _mean(getattr(trial, name) for trial in good) for name in _AVERAGED},
             "payload_bytes": int(statistics.median_low(payloads)) if payloads else None,
             "load": _mean_load(good),
-            "bottleneck": Counter(trial.bottleneck for trial in good).most_common(1)[0][0] if good else None,
             "path_verified": _path_verified(trials),
             "trials": trials,
         }
     )
+    result = result.model_copy(update={"bottleneck": _bottleneck(result, good)})
     never_settled = bool(repeats.precision_percent) and not is_settled and len(trials) >= repeats.most
     return Result(**dict(result) | {"caveats": judge(result, never_settled=never_settled)})
 
@@ -64,6 +65,14 @@ def _is_settled(trials: Sequence[Trial], repeats: Repeats) -> bool:
     if rates := _known(trial.throughput_bps for trial in good):
         return repeats.is_settled(rates)
     return repeats.is_settled(_known(trial.rtt_ms for trial in good), RTT_CLOSE_ENOUGH_MS)
+
+
+def _bottleneck(result: Result, good: list[Trial]) -> Bottleneck | None:
+    """What most trials had. If they disagree, their mean load decides."""
+    for bottleneck, count in Counter(trial.bottleneck for trial in good).most_common(1):
+        if 2 * count > len(good):
+            return bottleneck
+    return find_bottleneck(result.load, result.link_utilisation_percent)
 
 
 def _known(values: Iterable[float | None]) -> list[float]:

@@ -13,7 +13,7 @@ from backend.bench.generators import Flow
 from backend.bench.identify.sections import Sections
 from backend.bench.observation import Observation
 from backend.bench.paths import firewall
-from backend.bench.steps import Command, command
+from backend.bench.steps import Command
 from backend.bench.testbeds import Place
 from workers.engine import shell
 from workers.engine.black_holes import STALL_AFTER_S, rule_out_stall
@@ -134,8 +134,8 @@ class Burst:
 
     def _watch_load(self, place: Place) -> Command:
         """Both snapshots fall inside the traffic, though it starts a moment late and a busy device wakes late."""
-        lead_s = min(max(self.warmup_s, 1), self._total_s - 1)
-        span_s = max(self._total_s - lead_s - 1, 1)
+        lead_s = max(min(self.warmup_s, self._total_s - 2), 1)
+        lead_and_span = {1: (0.4, 0.4), 2: (1, 0.7)}.get(self._total_s, (lead_s, self._total_s - lead_s - 1))
         is_far_end = place == self.open_path.path.destination_place
         ports = [str(flow.port) for flow in self.flows if is_far_end and flow.traffic.protocol == "tcp"]
         return (
@@ -143,7 +143,7 @@ class Burst:
             "-c",
             '. ./library.sh; watch_load "$@"',
             "sh",
-            *command("{} {}", lead_s, span_s),
+            *map(str, lead_and_span),
             *ports,
         )
 

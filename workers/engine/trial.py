@@ -150,6 +150,9 @@ class _Trial:
         bottleneck = find_bottleneck(seen.load, utilisation)
         if not bottleneck and flow.receiver != "router" and _lost_by_receiver(seen, flow, measured):
             bottleneck = None if self._path.is_loopback else "test-host"
+        if flow.traffic.rate_bps and throughput_bps >= 0.99 * flow.traffic.rate_bps:
+            # All that was asked for arrived, so nothing held it back.
+            bottleneck = None
         trial = self._good(
             seen,
             throughput_bps=throughput_bps,
@@ -186,10 +189,16 @@ class _Trial:
         """iperf reports only the size that it was asked for, so the kernel is believed first."""
         if segments := seen.segments(flow):
             return segments[-1].full_bytes
-        fits_bytes = iperf3.read_default_segment_bytes(seen.after[flow.caller][caller_of(flow)])
+        path, asked = self._path, flow.traffic.payload_bytes
+        headers = generators.header_bytes("tcp", path.ip_version)
+        within_mtu = self._open_path.mtu - headers
+        if asked:
+            # A tunnel may clamp a segment that would not fit the link, and only the kernel knows to what.
+            fits_link = asked + headers + (path.traits.overhead_bytes or 0) <= path.link.outer_mtu
+            return asked if asked <= within_mtu and fits_link else None
+        negotiated = iperf3.read_default_segment_bytes(seen.after[flow.caller][caller_of(flow)])
         # That connection sends too little to have discovered the path's MTU.
-        within_mtu = self._open_path.mtu - generators.header_bytes("tcp", self._path.ip_version)
-        return min(fits_bytes, within_mtu, flow.traffic.payload_bytes or fits_bytes) if fits_bytes else None
+        return min(negotiated, within_mtu) if negotiated else None
 
     def _under_load(self, seen: Observation, flow: Flow) -> dict[str, Any]:
         if not flow.traffic.with_ping:

@@ -47,5 +47,6 @@ class TunnelChoice(Strict):
     def variants(self) -> Iterator[dict[str, Scalar]]:
         """Each combination of the options, with the defaults filled in."""
         schema = tunnels()[self.tunnel].options
-        for values in combinations(self.options):
+        # In the tunnel's own order, so that case numbers do not depend on how the plan was stored.
+        for values in combinations({name: self.options.get(name) for name in schema.model_fields}):
             yield schema(**values).model_dump(mode="json")

@@ -81,6 +81,16 @@ def test_a_result_that_never_settled_says_so():
     ]
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_trials_that_disagree_on_the_bottleneck_do_not_make_a_lower_bound(order):
+    (full,) = summary(94, bottleneck="link", link_utilisation_percent=100).trials
+    (slack,) = summary(40, link_utilisation_percent=42).trials
+
+    trials = [full, slack.model_copy(update={"number": 2})][::order]
+
+    assert summarise(BLANK, trials, Repeats(2)).bottleneck is None
+
+
 def test_percentiles_are_over_all_pings_and_need_enough_of_them():
     few, many = (summary(50, 50, rtt_samples_ms=list(range(1, count + 1))) for count in (10, 100))
 

@@ -51,7 +51,7 @@ async def test_each_openvpn_option_carries_traffic(hosts):
     results = await measure(short_plan(tunnels={"tunnel": "openvpn", "options": options}), hosts.testbed)
 
     assert [each.status for each in results] == ["ok"] * 4
-    assert [each.conditions.outer_transport for each in results] == ["udp", "tcp"] * 2
+    assert sorted(each.conditions.outer_transport for each in results) == ["tcp", "tcp", "udp", "udp"]
 
 
 @pytest.mark.parametrize("masquerading", [True, False])

@@ -45,6 +45,16 @@ async def test_small_segments_are_stored_as_really_sent(hosts, tool):
     assert hosts.state() == before
 
 
+async def test_without_ss_a_segment_size_is_stated_only_where_it_is_sure(hosts):
+    hosts.server.hide("ss")
+    traffic = {"kind": "tcp", "direction": "upload", "payload_bytes": [488, 9000, None]}
+
+    results = await measure(short_plan(traffic=traffic), hosts.testbed)
+
+    assert [each.payload_bytes for each in results] == [488, None, 1448]
+    assert [each.conditions.asked_payload_bytes for each in results] == [488, 9000, None]
+
+
 async def test_both_directions_at_once_give_one_result_each(hosts, tool):
     hosts.server.run("tc qdisc replace dev eth0 root tbf rate 4mbit burst 16k latency 20ms")
     traffic = {"kind": "tcp", "direction": "simultaneous", "streams": 2}
@@ -69,7 +79,7 @@ async def test_udp_gives_what_arrived_and_not_what_was_sent(hosts, tool):
     fits_bps = LINK_SPEED_BPS * 1000 / 1042
     for gentle in results[:2]:
         assert (gentle.throughput_bps, gentle.loss_percent) == (pytest.approx(2e6, rel=0.03), 0)
-        assert gentle.jitter_ms is not None
+        assert (gentle.jitter_ms >= 0, gentle.bottleneck) == (True, None)
         assert gentle.overhead_bytes == pytest.approx(0, abs=3)
     # The server's own shaper holds its socket back, so only the router's drops.
     flood = results[2]

@@ -125,11 +125,11 @@ snapshot() {
 
 # watch_load LEAD_S SPAN_S PORT...
 watch_load() {
-    sleep "$1"
+    sleep "$1" 2>/dev/null
     span_s=$2
     shift 2
     snapshot "$@"
-    sleep "$span_s"
+    sleep "$span_s" 2>/dev/null || sleep 1
     snapshot "$@"
 }
 
