@@ -1,5 +1,7 @@
 """Finds the size above which packets vanish."""
 
+import math
+
 from backend.bench.generators import Flow, header_bytes
 from backend.bench.progress import LogEntry
 from backend.bench.readers.kernel import counters_between
@@ -14,7 +16,8 @@ STALL_AFTER_S = 3
 STALLED_BYTES = 50_000
 STALLED_PACKETS = 100
 SMALL_PACKET_BYTES = 100
-SIZES_AT_ONCE = 11
+SIZES_AT_ONCE = 12
+CONFIRMATIONS = 2
 
 
 async def rule_out_stall(open_path: OpenPath, flows: list[Flow], counters_before: str) -> None:
@@ -35,18 +38,19 @@ async def rule_out_black_hole(open_path: OpenPath, flow: Flow) -> None:
     """Raises BlackHole if small pings pass and those of the flow's size do not. Each round takes a second."""
     payload_bytes = flow.datagram_bytes or flow.traffic.payload_bytes or open_path.mtu
     needed = min(payload_bytes + header_bytes(flow.traffic.protocol, flow.path.ip_version), open_path.mtu)
-    working, vanishing = SMALL_PACKET_BYTES - 1, needed
+    # Two pings first, so that a path that is only slow is hardly disturbed.
+    if await _sizes_that_pass(open_path, [needed, SMALL_PACKET_BYTES]) != {SMALL_PACKET_BYTES}:
+        return
+    working, vanishing = SMALL_PACKET_BYTES, needed
     while vanishing - working > 1:
-        step = -((working + 1 - vanishing) // SIZES_AT_ONCE)
-        sizes = list(range(working + 1, vanishing, step))
-        # The full size goes along every time, so that one lost ping cannot pass for a black hole.
-        passed = await _sizes_that_pass(open_path, [*sizes, needed])
-        working = max(passed, default=working)
-        if needed in passed or working < SMALL_PACKET_BYTES:
-            return
+        sizes = list(range(working + 1, vanishing, math.ceil((vanishing - working - 1) / SIZES_AT_ONCE)))
+        working = max(await _sizes_that_pass(open_path, sizes), default=working)
         vanishing = min([*(size for size in sizes if size > working), vanishing])
-    if working >= SMALL_PACKET_BYTES:
-        raise BlackHole(working, needed, is_tunnelled=flow.path.is_tunnelled)
+    # A full queue also favours small packets, but only a black hole tells one byte from the next every time.
+    for _ in range(CONFIRMATIONS):
+        if await _sizes_that_pass(open_path, [vanishing, working]) != {working}:
+            return
+    raise BlackHole(working, needed, is_tunnelled=flow.path.is_tunnelled)
 
 
 async def _sizes_that_pass(open_path: OpenPath, sizes: list[int]) -> set[int]:
