@@ -4,9 +4,9 @@ A cipher adds a block that holds a sequence number, and pads to whole blocks. No
 """
 
 import secrets
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from backend.bench.errors import Unsupported
 from backend.bench.needs import Program
@@ -48,8 +48,17 @@ class Options(Strict):
     transport: Literal["udp", "tcp"] = Field(default="udp", description="What carries the tunnel")
     cipher: Literal["none", "bf-cbc", "aes-128-cbc", "aes-256-cbc"] = Field(
         default="none",
-        description="The data's cipher. All count as obsolete, since VTun authenticates no packet",
+        description="The data's cipher, over TCP only. All are obsolete, since VTun authenticates no packet",
     )
+
+    @model_validator(mode="after")
+    def _check_transport(self) -> Self:
+        if self.cipher != "none" and self.transport == "udp":
+            raise ValueError(
+                f"cannot use {self.cipher} over UDP: it then hangs up after the first lost packet. "
+                "Add `transport: tcp`"
+            )
+        return self
 
     @property
     def overhead_bytes(self) -> int:

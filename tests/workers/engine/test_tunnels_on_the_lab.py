@@ -96,7 +96,7 @@ VARIANTS = [
     ("openvpn", {"cipher": "aes-128-cbc", "keying": "static", "transport": "tcp"}),
     ("tinc", {"cipher": "bf-cbc", "digest": "sha1"}),
     ("tinc", {"cipher": "none", "digest": "none"}),
-    ("vtun", {"cipher": "aes-128-cbc"}),
+    ("vtun", {"cipher": "aes-128-cbc", "transport": "tcp"}),
     ("vtun", {"cipher": "aes-256-cbc", "transport": "tcp"}),
     *(("fastd", {"method": each}) for each in ("null", "null+salsa2012+umac", "aes128-gcm", "null@l2tp")),
 ]

@@ -72,6 +72,7 @@ def routers_text(name, options=None, link=None):
         ("openvpn", {"dco": True, "compression": "lzo"}, "dco with compression"),
         ("openvpn", {"dco": True, "cipher": "aes-128-cbc"}, "only GCM and ChaCha20"),
         ("openvpn", {"dco": True, "device": "tap"}, "dco with TAP"),
+        ("vtun", {"cipher": "aes-128-cbc"}, "first lost packet"),
         ("ipsec", {"digest": "sha1"}, "authenticates by itself"),
         ("gre-ipsec", {"cipher": "chacha20-poly1305", "digest": "sha256"}, "authenticates by itself"),
     ],
@@ -92,7 +93,7 @@ def test_an_impossible_combination_is_refused_with_the_reason(name, options, rea
         ("vxlan", {"df": "set"}, facts(kernel="4.14.275"), "needs 5.0"),
         ("ipip", {"df": "clear"}, facts(kernel="4.14.275"), "needs 4.17"),
         ("geneve", {"datapath": "ovs"}, facts(interfaces=["ovs-system"]), "Open vSwitch is in use"),
-        ("vtun", {"cipher": "bf-cbc"}, facts(), "64-bit"),
+        ("vtun", {"cipher": "bf-cbc", "transport": "tcp"}, facts(), "64-bit"),
         ("fastd", {"method": "null@l2tp"}, facts(fastd="21"), "needs 22"),
     ],
 )
@@ -143,7 +144,7 @@ def test_the_steps_follow_the_device(name, options, router, present, absent):
         ("openvpn", {"cipher": "aes-256-cbc"}, "modern"),
         ("ipsec", {"cipher": "none"}, "integrity"),
         ("pptp", {"mppe": True}, "obsolete"),
-        ("vtun", {"cipher": "aes-256-cbc"}, "obsolete"),
+        ("vtun", {"cipher": "aes-256-cbc", "transport": "tcp"}, "obsolete"),
         ("fastd", {"method": None}, "none"),
     ],
 )
