@@ -42,7 +42,7 @@ def listener_first(link: Link, options: Options) -> tuple[tuple[End, End], ...]:
     return link.ends if options.router_role == "initiator" else link.ends[::-1]
 
 
-def check_version(end: End, options: Options) -> None:
+def _check_version(end: End, options: Options) -> None:
     has = f"The {end.place} has OpenVPN {end.facts.tools.get(OPENVPN.name)}"
     introduced = [
         ("tunnelbench", (2, 3), True),
@@ -59,6 +59,15 @@ def check_version(end: End, options: Options) -> None:
         raise Unsupported(f"{has}, which never compresses what it sends. Use 2.6 or older, or do without.")
     if version_on(end) >= (2, 7) and options.fast_io:
         raise Unsupported(f"{has}, which ignores fast-io. Use 2.6 or older, or do without.")
+
+
+def check_versions(link: Link, options: Options) -> None:
+    for end, _ in link.ends:
+        _check_version(end, options)
+    if oldest_version(link) >= (2, 7) and options.cipher == "none" and options.keying == "tls":
+        raise Unsupported(
+            "With OpenVPN 2.7 on both ends, the TLS handshake fails if there is no cipher. Add `keying: static`."
+        )
 
 
 def configs(link: Link, options: Options) -> dict[Place, str]:

@@ -9,7 +9,7 @@ from backend.bench.tunnels._openvpn_config import (
     DCO_FOR_2_7,
     OPENVPN,
     PID_FILE,
-    check_version,
+    check_versions,
     configs,
     dco_module,
     listener_first,
@@ -74,8 +74,7 @@ class OpenVpn(Tunnel[Options]):
         return [Opening(options.transport, link.port)]
 
     def up(self, link: Link, options: Options) -> list[Step]:
-        for end, _ in link.ends:
-            check_version(end, options)
+        check_versions(link, options)
         texts = configs(link, options)
         steps: list[Step] = []
         for end, _ in listener_first(link, options):

@@ -199,6 +199,13 @@ def test_a_tunnel_describes_itself_and_is_probed_for(name):
     assert {*tunnel.needs_on("router", options), *tunnel.needs_on("server", options)} <= set(all_needs())
 
 
+def test_two_ends_of_openvpn_2_7_need_a_static_key_to_go_without_a_cipher():
+    link = make_link(facts(openvpn="2.7.8"), facts(openvpn="2.7.8"))
+
+    with pytest.raises(Unsupported, match="keying: static"):
+        steps_of("openvpn", {"cipher": "none"}, link)
+
+
 def test_pptp_says_which_implementation_runs():
     pptp = tunnels()["pptp"]
     link = make_link(facts(pptp="pptp.so"))
