@@ -72,6 +72,7 @@ def routers_text(name, options=None, link=None):
         ("openvpn", {"dco": True, "compression": "lzo"}, "dco with compression"),
         ("openvpn", {"dco": True, "cipher": "aes-128-cbc"}, "only GCM and ChaCha20"),
         ("openvpn", {"dco": True, "device": "tap"}, "dco with TAP"),
+        ("vtun", {"cipher": "aes-128-cbc"}, "first lost packet"),
         ("ipsec", {"digest": "sha1"}, "authenticates by itself"),
         ("gre-ipsec", {"cipher": "chacha20-poly1305", "digest": "sha256"}, "authenticates by itself"),
     ],
@@ -92,7 +93,7 @@ def test_an_impossible_combination_is_refused_with_the_reason(name, options, rea
         ("vxlan", {"df": "set"}, facts(kernel="4.14.275"), "needs 5.0"),
         ("ipip", {"df": "clear"}, facts(kernel="4.14.275"), "needs 4.17"),
         ("geneve", {"datapath": "ovs"}, facts(interfaces=["ovs-system"]), "Open vSwitch is in use"),
-        ("vtun", {"cipher": "bf-cbc"}, facts(), "64-bit"),
+        ("vtun", {"cipher": "bf-cbc", "transport": "tcp"}, facts(), "64-bit"),
         ("fastd", {"method": "null@l2tp"}, facts(fastd="21"), "needs 22"),
     ],
 )
@@ -143,7 +144,7 @@ def test_the_steps_follow_the_device(name, options, router, present, absent):
         ("openvpn", {"cipher": "aes-256-cbc"}, "modern"),
         ("ipsec", {"cipher": "none"}, "integrity"),
         ("pptp", {"mppe": True}, "obsolete"),
-        ("vtun", {"cipher": "aes-256-cbc"}, "obsolete"),
+        ("vtun", {"cipher": "aes-256-cbc", "transport": "tcp"}, "obsolete"),
         ("fastd", {"method": None}, "none"),
     ],
 )
@@ -196,6 +197,13 @@ def test_a_tunnel_describes_itself_and_is_probed_for(name):
     assert tunnel.evidence(make_link(), options)
     assert all(field.description for field in tunnel.options.model_fields.values())
     assert {*tunnel.needs_on("router", options), *tunnel.needs_on("server", options)} <= set(all_needs())
+
+
+def test_two_ends_of_openvpn_2_7_need_a_static_key_to_go_without_a_cipher():
+    link = make_link(facts(openvpn="2.7.8"), facts(openvpn="2.7.8"))
+
+    with pytest.raises(Unsupported, match="keying: static"):
+        steps_of("openvpn", {"cipher": "none"}, link)
 
 
 def test_pptp_says_which_implementation_runs():
