@@ -15,6 +15,8 @@ class Program:
     pattern: str
     openwrt: str | None
     debian: str | None
+    crypto_pattern: str | None = None
+    """Finds, in the same output, the crypto library that it was built with."""
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,8 @@ def identify(output: str) -> Facts:
 def _read_tools(sections: Sections) -> dict[str, str]:
     programs = [need for need in all_needs() if isinstance(need, Program)]
     matches = {each.name: re.search(each.pattern, sections[f"tool {each.name}"]) for each in programs}
+    for each in (each for each in programs if each.crypto_pattern):
+        matches[f"{each.name} crypto"] = re.search(each.crypto_pattern or "", sections[f"tool {each.name}"])
     return {name: label(match[1]) or "" for name, match in matches.items() if match}
 
 

@@ -10,7 +10,14 @@ from backend.bench.tunnels._common import lines, mtu_of
 from backend.bench.tunnels._openvpn_options import TUN_MTU, Options
 from backend.bench.tunnels.contract import End, Link
 
-OPENVPN = Program("openvpn", ("openvpn", "--version"), r"OpenVPN (\d[\w.]*)", "openvpn-openssl", "openvpn")
+OPENVPN = Program(
+    "openvpn",
+    ("openvpn", "--version"),
+    r"OpenVPN (\d[\w.]*)",
+    "openvpn-openssl",
+    "openvpn",
+    crypto_pattern=r"library versions: ([A-Za-z ]{1,20} \d[\w.]*)",
+)
 DCO_FOR_2_6 = Module("ovpn-dco-v2", "kmod-ovpn-dco-v2", sign="/sys/module/ovpn_dco_v2")
 DCO_FOR_2_7 = Module("ovpn", "kmod-ovpn-backports")
 PID_FILE = "openvpn.lock"

@@ -4,6 +4,8 @@ from tests.support.engine import Recorder, ssh_key
 from workers.engine.check import check_testbed
 from workers.engine.lease import Holder
 
+pytestmark = pytest.mark.slow
+
 
 async def failures(testbed):
     findings = await check_testbed(testbed, ssh_key(), Recorder(), Holder())

@@ -14,6 +14,8 @@ from tests.support.engine import Recorder, eventually, measure, short_plan, ssh_
 from workers.engine import setup, traffic
 from workers.engine.lease import Holder, clean, held_alone
 
+pytestmark = pytest.mark.slow
+
 DOOMED_WORKER = """
 import asyncio, sys, uuid, asyncssh
 from backend.bench.testbeds import Testbed
@@ -76,7 +78,6 @@ async def test_cancelling_in_mid_trial_undoes_everything(hosts):
     await eventually(lambda: hosts.state() == before, 10)
 
 
-@pytest.mark.slow
 async def test_cancelling_at_any_step_undoes_everything(hosts):
     before = hosts.state()
     for entries in range(0, 26, 2):
@@ -93,7 +94,6 @@ async def test_cancelling_at_any_step_undoes_everything(hosts):
         await eventually(lambda: hosts.state() == before, 10)
 
 
-@pytest.mark.slow
 async def test_devices_clean_themselves_when_the_worker_is_killed(hosts):
     before = hosts.state()
 

@@ -20,6 +20,7 @@ async def test_throughput_on_a_shaped_link_is_within_two_percent_of_the_arithmet
         assert (result.payload_bytes, result.measured_by, result.bottleneck) == (1448, "receiver", "link")
 
 
+@pytest.mark.slow
 async def test_directions_are_not_swapped(hosts):
     hosts.server.run("tc qdisc replace dev eth0 root tbf rate 5mbit burst 16k latency 50ms")
 
@@ -28,7 +29,7 @@ async def test_directions_are_not_swapped(hosts):
     assert download.throughput_bps < 6e6 < upload.throughput_bps
 
 
-@pytest.mark.parametrize("topology", ["forwarding", "endpoint"])
+@pytest.mark.parametrize("topology", ["forwarding", pytest.param("endpoint", marks=pytest.mark.slow)])
 async def test_a_tunnel_crosses_the_firewall_and_leaves_nothing(hosts, topology):
     before, recorder = hosts.state(), Recorder()
 
@@ -64,6 +65,7 @@ async def test_the_baseline_works_though_the_server_has_no_route_to_the_lan(host
     assert (result.status, result.conditions.nat) == ("ok", masquerading)
 
 
+@pytest.mark.slow
 async def test_iptables_is_opened_and_closed_again(hosts):
     hosts.use_iptables()
     before = hosts.state()
@@ -96,6 +98,7 @@ async def test_each_trial_is_reported_as_it_ends(hosts):
     assert result.throughput_low_bps <= result.throughput_bps <= result.throughput_high_bps
 
 
+@pytest.mark.slow
 async def test_a_run_continues_from_earlier_trials(hosts):
     run_id = uuid4()
     (first,) = await measure(short_plan(), hosts.testbed, run_id=run_id)
@@ -107,6 +110,7 @@ async def test_a_run_continues_from_earlier_trials(hosts):
     assert [trial.number for trial in continued.trials] == [1, 2]
 
 
+@pytest.mark.slow
 async def test_a_run_does_not_continue_on_other_firmware(hosts):
     (first,) = await measure(short_plan(), hosts.testbed)
     hosts.router.run("echo \"DISTRIB_RELEASE='24.10.0'\" >/etc/openwrt_release")
@@ -115,6 +119,7 @@ async def test_a_run_does_not_continue_on_other_firmware(hosts):
         await measure(short_plan(repeats=2), hosts.testbed, earlier={1: first})
 
 
+@pytest.mark.slow
 async def test_a_case_does_not_continue_under_other_conditions(hosts):
     (first,) = await measure(short_plan(), hosts.testbed)
     hosts.router.run("ethtool -K eth1 tso off")

@@ -150,4 +150,5 @@ async def test_a_tunnel_is_measured_with_its_cost_and_its_conditions(hosts):
             ["client", "router", "server"], router.cores
         )
         assert router.implementation.startswith("OpenVPN 2.")
+        assert router.tools["openvpn crypto"].startswith("OpenSSL ")
         assert router.link_offloads["tso"] is False
