@@ -1,6 +1,7 @@
 """Each study's preset, from the command line to its end, with shortened trials."""
 
 import subprocess
+import sys
 
 import pytest
 
@@ -8,7 +9,6 @@ from backend.bench.reports import Report
 from backend.bench.tunnels import tunnels
 from backend.config.paths import ROOT
 from backend.config.presets import presets
-from workers.launcher import roles
 
 STUDIES = [
     "wr841n-v9-tunnels",
@@ -21,7 +21,7 @@ STUDIES = [
 
 def measure_briefly(preset):
     brief = ["--repeats=1", "--duration-s=2", "--warmup-s=0"]
-    command = roles.python_module("workers.cli", "measure", preset, "--virtual", "--json", *brief)
+    command = [sys.executable, "-m", "workers.cli", "measure", preset, "--virtual", "--json", *brief]
     finished = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)
     return Report.model_validate_json(finished.stdout).results
 
