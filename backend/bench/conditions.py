@@ -48,6 +48,7 @@ def blank_result(result_id: UUID, plan: Plan, case: Case, router: Facts) -> Resu
             ip_version=case.settings.ip_version or 4,
             packet_steering=router.packet_steering,
             payload=case.traffic.payload,
+            full_packets=case.traffic.kind in ("tcp", "udp") and not case.traffic.payload_bytes,
             asked_payload_bytes=case.traffic.payload_bytes,
             offered_bps=case.traffic.rate_bps,
             duration_s=plan.duration_s,

@@ -115,6 +115,12 @@ class Conditions(Traits):
     packet_steering: bool | None = None
     sqm: bool | None = None
     payload: Payload | None = None
+    tuned: bool | None = Field(
+        default=None, description="Changed from the firmware's defaults. If null, the other fields decide."
+    )
+    full_packets: bool | None = Field(
+        default=None, description="As large as fit, where their size is not known"
+    )
     asked_payload_bytes: Count | None = Field(default=None, description="Null for the default size")
     offered_bps: Amount | None = Field(default=None, description="The rate at which UDP was told to send")
     duration_s: Amount | None = None

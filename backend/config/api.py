@@ -14,6 +14,8 @@ from backend.accounts.api import MEMBERS
 from backend.bench.errors import UserError
 from backend.inventory.api import router as inventory
 from backend.jobs.api import router as jobs
+from backend.public.comparing.api import router as comparing
+from backend.public.ranking.api import router as ranking
 from backend.results.api import router as results
 
 
@@ -38,7 +40,7 @@ api = Api(
     # Swagger's badge would send the schema's address to an outside validator.
     docs=Swagger(settings={"validatorUrl": None}),
 )
-for router in (results, inventory, jobs):
+for router in (results, ranking, comparing, inventory, jobs):
     api.add_router("", router)
 
 

@@ -20,6 +20,9 @@ urlpatterns = [
     path("", include("backend.inventory.urls")),
     path("", include("backend.results.urls")),
     path("", include("backend.jobs.urls")),
+    path("", include("backend.public.ranking.urls")),
+    path("", include("backend.public.comparing.urls")),
+    path("", include("backend.public.studies.urls")),
     # For the admin and plain text, which name no icon.
     path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}icon.svg")),
     path("admin/", admin.site.urls),

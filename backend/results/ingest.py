@@ -5,7 +5,7 @@ from typing import Any
 from django.db import transaction
 
 from backend.accounts.models import User
-from backend.bench import reports
+from backend.bench import categories, reports
 from backend.bench.errors import UserError
 from backend.inventory.models import Firmware, HardwareModel
 from backend.results.export import to_trial
@@ -25,8 +25,18 @@ def ingest(
         "credit": _checked("credit", credit),
         "licence": _checked("licence", licence),
         "submitter_id": submitter.pk if submitter else None,
+        "voter": f"user:{submitter.pk}" if submitter else f"{origin}:{credit}",
     }
     return [_store(result, source) for result in report.results]
+
+
+def derived_fields(result: reports.Summary) -> dict[str, Any]:
+    return {
+        "category": categories.category_of(result).key,
+        "category_version": categories.CATEGORY_VERSION,
+        "firmware_series": categories.firmware_series(result.firmware),
+        "tuned": categories.is_tuned(result),
+    }
 
 
 def _checked(name: str, text: str) -> str:
@@ -37,7 +47,9 @@ def _checked(name: str, text: str) -> str:
 
 
 def _store(result: reports.Result, source: dict[str, Any]) -> Result:
-    values = source | result.model_dump(exclude={"id", "model", "firmware", "trials"})
+    values = (
+        source | result.model_dump(exclude={"id", "model", "firmware", "trials"}) | derived_fields(result)
+    )
     values["model"] = HardwareModel.from_facts(result.model, virtual=result.virtual)
     values["firmware"] = Firmware.from_facts(result.firmware)
     row, is_new = Result.objects.select_for_update(no_key=True).get_or_create(id=result.id, defaults=values)

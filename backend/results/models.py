@@ -18,8 +18,13 @@ class ResultQuerySet(models.QuerySet["Result"]):
         return self.of_open_jobs().exclude(status="ok")
 
     def settled(self) -> Self:
-        """Without those whose figures may still change. Every public list and count starts from this."""
-        return self.exclude(pk__in=Result.objects.provisional().values("pk"))
+        """Without hidden ones, and those whose figures may still change. Every public list starts from this."""
+        shown = self.filter(visibility=Result.Visibility.PUBLIC)
+        return shown.exclude(pk__in=Result.objects.provisional().values("pk"))
+
+    def usable(self) -> Self:
+        """Those that a ranking, a comparison or an answer may stand on."""
+        return self.settled().filter(status__in=["ok", "partial"]).exclude(path_verified=False)
 
 
 class Result(models.Model):
@@ -28,12 +33,25 @@ class Result(models.Model):
         COMMUNITY = "community"
         PUBLISHED = "published"
 
+    class Visibility(models.TextChoices):
+        PUBLIC = "public"
+        HELD = "held"
+        WITHDRAWN = "withdrawn"
+
     id = models.UUIDField(primary_key=True)
     origin = models.CharField(max_length=20, choices=Origin)
     credit = models.CharField(max_length=300)
     licence = models.CharField(max_length=100)
     submitter = models.ForeignKey(User, models.SET_NULL, null=True, blank=True)
     stored_at = models.DateTimeField(auto_now_add=True)
+    visibility = models.CharField(max_length=20, choices=Visibility, default=Visibility.PUBLIC)
+    voter = models.CharField(max_length=320, help_text="Results with the same voter share one vote.")
+
+    # Derived by backend.bench.categories.
+    category = models.TextField()
+    category_version = models.PositiveSmallIntegerField()
+    firmware_series = models.CharField(max_length=220)
+    tuned = models.BooleanField()
 
     measured_at = models.DateTimeField()
     virtual = models.BooleanField()
@@ -77,7 +95,10 @@ class Result(models.Model):
 
     class Meta:
         ordering = ["-measured_at", "id"]
-        indexes = [models.Index(fields=["-measured_at", "id"], name="results_newest_first")]
+        indexes = [
+            models.Index(fields=["-measured_at", "id"], name="results_newest_first"),
+            models.Index(fields=["category", "virtual", "tuned"], name="results_by_category"),
+        ]
         constraints = [
             models.CheckConstraint(
                 condition=~models.Q(status="ok", path_verified=False),

@@ -26,6 +26,22 @@ class Migration(migrations.Migration):
                 ("credit", models.CharField(max_length=300)),
                 ("licence", models.CharField(max_length=100)),
                 ("stored_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "visibility",
+                    models.CharField(
+                        choices=[("public", "Public"), ("held", "Held"), ("withdrawn", "Withdrawn")],
+                        default="public",
+                        max_length=20,
+                    ),
+                ),
+                (
+                    "voter",
+                    models.CharField(help_text="Results with the same voter share one vote.", max_length=320),
+                ),
+                ("category", models.TextField()),
+                ("category_version", models.PositiveSmallIntegerField()),
+                ("firmware_series", models.CharField(max_length=220)),
+                ("tuned", models.BooleanField()),
                 ("measured_at", models.DateTimeField()),
                 ("virtual", models.BooleanField()),
                 ("topology", models.CharField(max_length=20)),
@@ -121,6 +137,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="result",
             index=models.Index(fields=["-measured_at", "id"], name="results_newest_first"),
+        ),
+        migrations.AddIndex(
+            model_name="result",
+            index=models.Index(fields=["category", "virtual", "tuned"], name="results_by_category"),
         ),
         migrations.AddConstraint(
             model_name="result",

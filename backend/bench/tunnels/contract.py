@@ -100,6 +100,8 @@ class Tunnel(ABC, Generic[OptionsT]):
     """With the default options."""
     other_needs: ClassVar[tuple[Need, ...]] = ()
     """What only some options or one end need. The probe looks for these too."""
+    tuning_options: ClassVar[tuple[str, ...]] = ()
+    """Options that are there to change its speed. A result that sets one is not ranked with stock ones."""
 
     def needs_on(self, place: Place, options: OptionsT) -> tuple[Need, ...]:
         return self.needs

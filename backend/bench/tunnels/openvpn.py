@@ -41,6 +41,7 @@ class OpenVpn(Tunnel[Options]):
     options = Options
     needs = (OPENVPN, TUN)
     other_needs = (DCO_FOR_2_6, DCO_FOR_2_7)
+    tuning_options = ("tun_mtu", "fragment", "mssfix", "socket_buffer_bytes", "fast_io")
 
     def needs_on(self, place: Place, options: Options) -> tuple[Need, ...]:
         # Which DCO module it takes depends on the version, so that is left to the step that loads it.

@@ -1,0 +1,1 @@
+"""What anyone may browse: rankings, comparisons and studies, all drawn from stored results."""
