@@ -1,7 +1,7 @@
-// One bar for each case, under or beside the name of its set-up.
+// Groups of bars, each under or beside its label.
 // The vertical scale counts pixels, so that each set-up gets the room that its name and its bars need.
 import { BarWithErrorBarsController } from "chartjs-chart-error-bars";
-import { colour, font, key, tooltip, tunnelColour, valueAxis, widthOf, wrap } from "./shared.js";
+import { colour, font, tooltip, tunnelColour, valueAxis, whiskerKey, widthOf, wrap } from "./shared.js";
 
 const LINE_PX = 16;
 const BAR_PX = 15;
@@ -79,7 +79,7 @@ function texts({ labels, points }) {
 }
 
 export function bars(chart, width) {
-  const layout = arrange(chart.groups, width);
+  const layout = arrange(chart.groups.map((group) => ({ ...group, bars: group.bars ?? group.points })), width);
   const { points, left, height } = layout;
   const dataset = {
     data: points,
@@ -107,6 +107,6 @@ export function bars(chart, width) {
   return {
     config: { type: BarWithErrorBarsController.id, data: { datasets: [dataset] }, options, plugins: [texts(layout)] },
     height: height + AXIS_PX,
-    keys: points.some((point) => point.high !== null) ? [key("Whiskers: 95% interval", "muted")] : [],
+    keys: points.some((point) => point.high !== null) ? [whiskerKey(chart)] : [],
   };
 }

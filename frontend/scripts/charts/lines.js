@@ -1,7 +1,7 @@
-// A figure against the payload's size, with one line for each set-up.
+// A figure against the payload's size or against named steps, with one line for each group.
 import { drawPoint } from "chart.js/helpers";
 import { LineWithErrorBarsController } from "chartjs-chart-error-bars";
-import { axis, colour, key, tooltip, tunnelColour, valueAxis } from "./shared.js";
+import { axis, colour, key, tooltip, tunnelColour, valueAxis, whiskerKey } from "./shared.js";
 
 // Set-ups of one tunnel share its colour. The two lengths have no common factor, which gives 20 styles.
 const SHAPES = ["circle", "rect", "triangle", "rectRot"];
@@ -16,8 +16,8 @@ function toDataset(group, index, groups) {
     data: group.points.map((point) => ({
       ...point,
       label: group.label,
-      traffic: `${point.traffic}; payload ${point.payload_bytes} B`,
-      x: point.payload_bytes,
+      traffic: point.traffic ? `${point.traffic}; payload ${point.payload_bytes} B` : point.name,
+      x: point.x ?? point.payload_bytes,
       y: point.value,
       yMin: point.low,
       yMax: point.high,
@@ -51,15 +51,27 @@ function lineKey({ label, borderColor, borderDash, pointStyle }) {
   return entry;
 }
 
+function stepsOrNumbers({ x_axis: title = "Payload of each packet (B)", x_labels: labels = [] }) {
+  const numbers = axis(title);
+  if (!labels.length) return numbers;
+  return {
+    ...numbers,
+    min: -0.5,
+    max: labels.length - 0.5,
+    afterBuildTicks: (scale) => (scale.ticks = labels.map((_, value) => ({ value }))),
+    ticks: { color: numbers.ticks.color, maxRotation: 45, callback: (index) => labels[index] },
+  };
+}
+
 export function lines(chart, width) {
   const datasets = chart.groups.map(toDataset);
   const points = chart.groups.flatMap((group) => group.points);
   const options = {
-    scales: { x: axis("Payload of each packet (B)"), y: valueAxis(chart.axis, points) },
+    scales: { x: stepsOrNumbers(chart), y: valueAxis(chart.axis, points) },
     plugins: { tooltip: tooltip(width) },
   };
   const notes = [
-    points.some((point) => point.high !== null) && "Whiskers: 95% interval",
+    points.some((point) => point.high !== null) && whiskerKey(chart).textContent,
     points.some((point) => point.is_lower_bound) && "Hollow: at least this much",
   ];
   return {

@@ -5,8 +5,11 @@ export const colour = (name) => getComputedStyle(document.documentElement).getPr
 export const font = (weight = 400) => `${weight} 12px ${Chart.defaults.font.family}`;
 
 export function tunnelColour(tunnel) {
-  const swatch = document.querySelector(`[data-tunnel="${CSS.escape(tunnel)}"]`) ?? document.body;
-  return getComputedStyle(swatch).getPropertyValue("--tunnel").trim() || colour("--muted");
+  const swatch = document.body.appendChild(document.createElement("span"));
+  swatch.dataset.tunnel = tunnel;
+  const found = getComputedStyle(swatch).getPropertyValue("--tunnel").trim();
+  swatch.remove();
+  return found;
 }
 
 const ruler = document.createElement("canvas").getContext("2d");
@@ -50,7 +53,7 @@ export function tooltip(width) {
     displayColors: false,
     callbacks: {
       title: ([item]) => fit(item.raw.label),
-      label: ({ raw }) => [raw.traffic, raw.text, ...raw.notes].flatMap(fit),
+      label: ({ raw }) => [raw.traffic ?? raw.name, raw.text, ...raw.notes].filter(Boolean).flatMap(fit),
     },
   };
 }
@@ -58,3 +61,5 @@ export function tooltip(width) {
 export function key(text, className = "") {
   return Object.assign(document.createElement("span"), { textContent: text, className });
 }
+
+export const whiskerKey = (chart) => key(`Whiskers: ${chart.whiskers ?? "95% interval"}`, "muted");
