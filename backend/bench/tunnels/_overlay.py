@@ -45,6 +45,9 @@ class Overlay(Tunnel[OverlayOptions]):
     def needs_on(self, place: Place, options: OverlayOptions) -> tuple[Need, ...]:
         return (OVS, OVS_MODULE, self.ovs_module) if options.datapath == "ovs" else self.needs
 
+    def is_layer_2(self, options: OverlayOptions) -> bool:
+        return True
+
     def traits(self, options: OverlayOptions) -> Traits:
         return plain_traits(self.transport, self.overhead_bytes).model_copy(
             update={"datapath": options.datapath}

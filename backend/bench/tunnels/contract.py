@@ -109,6 +109,14 @@ class Tunnel(ABC, Generic[OptionsT]):
     def carries_ipv6(self, options: OptionsT) -> bool:
         return True
 
+    def crosses_nat(self, options: OptionsT) -> bool:
+        """Whether the protocol can work with the router behind someone else's NAT, with no port forwarded."""
+        return False
+
+    def is_layer_2(self, options: OptionsT) -> bool:
+        """Whether it carries Ethernet frames."""
+        return False
+
     def is_bridged(self, options: OptionsT) -> bool:
         """If so, the engine puts the router's end into the LAN bridge once it is up."""
         return False

@@ -76,6 +76,12 @@ class Fastd(Tunnel[Options]):
     def needs_on(self, place: Place, options: Options) -> tuple[Need, ...]:
         return (*self.needs, L2TP_ETH) if options.method == OFFLOADED else self.needs
 
+    def crosses_nat(self, options: Options) -> bool:
+        return True
+
+    def is_layer_2(self, options: Options) -> bool:
+        return options.method == OFFLOADED
+
     def traits(self, options: Options) -> Traits:
         return Traits(
             datapath="kernel" if options.method == OFFLOADED else "userspace",

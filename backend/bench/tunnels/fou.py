@@ -30,6 +30,10 @@ class Fou(Tunnel[DfOptions]):
     def carries_ipv6(self, options: DfOptions) -> bool:
         return False
 
+    def crosses_nat(self, options: DfOptions) -> bool:
+        """Each end sends to a fixed port, not to the one that a NAT has opened."""
+        return False
+
     def traits(self, options: DfOptions) -> Traits:
         return plain_traits("udp", OVERHEAD_BYTES)
 

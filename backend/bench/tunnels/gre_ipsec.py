@@ -36,6 +36,10 @@ class GreIpsec(Tunnel[EspOptions]):
     def needs_on(self, place: Place, options: EspOptions) -> tuple[Need, ...]:
         return IP_FULL, *options.modules, GRE_MODULE
 
+    def crosses_nat(self, options: EspOptions) -> bool:
+        """With IKE and ESP inside UDP (RFC 3948), which adds 8 bytes to what is measured here."""
+        return True
+
     def traits(self, options: EspOptions) -> Traits:
         return esp_traits(options, IP_BYTES + KEYED_GRE_BYTES)
 

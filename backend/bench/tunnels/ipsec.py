@@ -37,6 +37,10 @@ class Ipsec(Tunnel[EspOptions]):
     def needs_on(self, place: Place, options: EspOptions) -> tuple[Need, ...]:
         return IP_FULL, *options.modules, XFRM_INTERFACE
 
+    def crosses_nat(self, options: EspOptions) -> bool:
+        """With IKE and ESP inside UDP (RFC 3948), which adds 8 bytes to what is measured here."""
+        return True
+
     def traits(self, options: EspOptions) -> Traits:
         return esp_traits(options, IP_BYTES)
 

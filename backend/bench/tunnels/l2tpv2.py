@@ -32,6 +32,9 @@ class L2tpv2(Tunnel[NoOptions]):
     needs = (XL2TPD, PPPD, MODULE)
     other_needs = (UNSHARE,)
 
+    def crosses_nat(self, options: NoOptions) -> bool:
+        return True
+
     def traits(self, options: NoOptions) -> Traits:
         return plain_traits("udp", OVERHEAD_BYTES)
 

@@ -36,6 +36,13 @@ class L2tpv3(Tunnel[Options]):
     def needs_on(self, place: Place, options: Options) -> tuple[Need, ...]:
         return (*self.needs, L2TP_IP) if options.transport == "ip" else self.needs
 
+    def crosses_nat(self, options: Options) -> bool:
+        """With no control connection, nothing learns the address and port that a NAT chose."""
+        return False
+
+    def is_layer_2(self, options: Options) -> bool:
+        return True
+
     def traits(self, options: Options) -> Traits:
         return plain_traits(options.transport, OVERHEAD_BYTES[options.transport])
 

@@ -11,6 +11,9 @@ class Baseline(Tunnel[NoOptions]):
     options = NoOptions
     needs = ()
 
+    def crosses_nat(self, options: NoOptions) -> bool:
+        return True
+
     def traits(self, options: NoOptions) -> Traits:
         return Traits(datapath="kernel", security="none", cipher="none", compression="none")
 

@@ -50,6 +50,12 @@ class OpenVpn(Tunnel[Options]):
     def is_bridged(self, options: Options) -> bool:
         return options.device == "tap-bridged"
 
+    def crosses_nat(self, options: Options) -> bool:
+        return options.router_role == "initiator"
+
+    def is_layer_2(self, options: Options) -> bool:
+        return options.device != "tun"
+
     def traits(self, options: Options) -> Traits:
         return Traits(
             datapath="kernel" if options.dco else "userspace",

@@ -66,6 +66,10 @@ class Pptp(Tunnel[Options]):
             return (PPPD, PPTPD, MPPE, UNSHARE) if options.mppe else (PPPD, PPTPD)
         return (*self.needs, MPPE) if options.mppe else self.needs
 
+    def crosses_nat(self, options: Options) -> bool:
+        """Its GRE passes only a NAT that has a helper for PPTP."""
+        return False
+
     def traits(self, options: Options) -> Traits:
         return Traits(
             outer_transport="ip",

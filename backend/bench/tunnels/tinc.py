@@ -69,6 +69,12 @@ class Tinc(Tunnel[Options]):
     options = Options
     needs = (TINCD, TUN, PING)
 
+    def crosses_nat(self, options: Options) -> bool:
+        return True
+
+    def is_layer_2(self, options: Options) -> bool:
+        return True
+
     def traits(self, options: Options) -> Traits:
         return Traits(
             datapath="userspace",

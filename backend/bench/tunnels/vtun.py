@@ -74,6 +74,10 @@ class Vtun(Tunnel[Options]):
     options = Options
     needs = (VTUND, TUN, IP_FULL, UNSHARE)
 
+    def crosses_nat(self, options: Options) -> bool:
+        """Over UDP each end tells the other its port, which a NAT may change."""
+        return options.transport == "tcp"
+
     def traits(self, options: Options) -> Traits:
         return Traits(
             datapath="userspace",

@@ -30,6 +30,9 @@ class WireGuard(Tunnel[NoOptions]):
     options = NoOptions
     needs = (WG, MODULE)
 
+    def crosses_nat(self, options: NoOptions) -> bool:
+        return True
+
     def traits(self, options: NoOptions) -> Traits:
         return Traits(
             datapath="kernel",
