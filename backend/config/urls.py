@@ -23,6 +23,7 @@ urlpatterns = [
     path("", include("backend.public.ranking.urls")),
     path("", include("backend.public.comparing.urls")),
     path("", include("backend.public.studies.urls")),
+    path("", include("backend.public.data")),
     # For the admin and plain text, which name no icon.
     path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}icon.svg")),
     path("admin/", admin.site.urls),

@@ -14,7 +14,13 @@ from backend.results.models import Result, Trial
 
 @transaction.atomic
 def ingest(
-    report: reports.Report, *, origin: str, credit: str, licence: str, submitter: User | None = None
+    report: reports.Report,
+    *,
+    origin: str,
+    credit: str,
+    licence: str,
+    submitter: User | None = None,
+    voter: str | None = None,
 ) -> list[Result]:
     """Store all of the report or none of it. Return the rows, in the report's order.
 
@@ -25,7 +31,7 @@ def ingest(
         "credit": _checked("credit", credit),
         "licence": _checked("licence", licence),
         "submitter_id": submitter.pk if submitter else None,
-        "voter": f"user:{submitter.pk}" if submitter else f"{origin}:{credit}",
+        "voter": voter or (f"user:{submitter.pk}" if submitter else f"{origin}:{credit}"),
     }
     return [_store(result, source) for result in report.results]
 

@@ -1,0 +1,126 @@
+import gzip
+import io
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from backend.bench.errors import UserError
+from backend.inventory.models import HardwareModel
+from backend.results.dump import import_dump
+from backend.results.export import to_result
+from backend.results.models import Result
+from tests.support.records import make_full_result, make_result, make_user, store
+
+pytestmark = pytest.mark.django_db
+
+
+def download(client):
+    return b"".join(client.get("/data/tunnelbench.jsonl.gz").streaming_content)
+
+
+def become_another_site():
+    Result.objects.all().delete()
+    HardwareModel.objects.all().delete()
+
+
+def load(data, **options):
+    return import_dump(io.BufferedReader(io.BytesIO(data)), **options)
+
+
+def test_another_site_gets_every_public_result_whole(client):
+    shown = [make_full_result(), make_result(virtual=True)]
+    (row, _) = store(*shown, credit="Lab A")
+    (hidden,) = store(make_result())
+    Result.objects.filter(pk=hidden.pk).update(visibility="withdrawn")
+    HardwareModel.objects.filter(pk=row.model_id).update(aliases=["WR841ND"])
+    dump = download(client)
+    become_another_site()
+
+    assert (load(dump), load(dump)) == ((2, 0), (0, 2))
+
+    assert {each.id: to_result(each) for each in Result.objects.all()} == {each.id: each for each in shown}
+    assert set(Result.objects.values_list("origin", "credit", "licence")) == {
+        ("community", "Lab A", "CC0-1.0")
+    }
+    assert Result.objects.get(pk=row.pk).model.aliases == ["WR841ND"]
+
+
+def test_a_site_that_moves_keeps_its_lab(client):
+    store(make_result())
+    dump = download(client)
+    become_another_site()
+
+    load(dump, keep_origin=True)
+
+    assert Result.objects.get().origin == "lab"
+
+
+def test_each_submitter_keeps_one_vote_and_no_name(client):
+    for name, count in (("first-account", 3), ("second-account", 1)):
+        store(*(make_result() for _ in range(count)), origin="community", submitter=make_user(username=name))
+    dump = download(client)
+    become_another_site()
+
+    load(dump)
+
+    voters = list(Result.objects.values_list("voter", flat=True))
+    assert sorted(map(voters.count, set(voters))) == [1, 3]
+    assert b"account" not in gzip.decompress(dump)
+    assert gzip.decompress(download(client)).splitlines()[1:] == gzip.decompress(dump).splitlines()[1:]
+
+
+def test_an_import_does_not_bring_back_what_was_withdrawn_here(client):
+    store(make_result())
+    dump = download(client)
+    Result.objects.update(visibility="withdrawn")
+
+    assert (load(dump), Result.objects.settled().count()) == ((0, 1), 0)
+
+
+@pytest.mark.parametrize(
+    "resave", [lambda text: text, lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n\r\n")]
+)
+def test_an_unpacked_dump_reads_like_a_packed_one(client, resave):
+    store(make_result())
+    text = gzip.decompress(download(client))
+    become_another_site()
+
+    assert load(resave(text)) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: gzip.compress(text)[:-20], "cut off or damaged"),
+        (lambda text: text[: text.rindex(b'{"results"')], "cut off after 2 results"),
+        (lambda text: text.replace(b'{"results":2}', b'{"results":3}'), "does not fit"),
+        (lambda text: text.replace(b'"format":1', b'"format":2', 1), "newer format"),
+        (
+            lambda text: text.replace(b'"throughput_bps":94000000.0', b'"throughput_bps":-1'),
+            "Line 2.*throughput",
+        ),
+        (lambda text: b"<!doctype html>", "not a tunnelbench dump"),
+        (lambda text: b"", "not a tunnelbench dump"),
+    ],
+)
+def test_a_damaged_dump_names_the_cause_and_stores_nothing(client, damage, message):
+    store(make_result(), make_result())
+    text = gzip.decompress(download(client))
+    become_another_site()
+
+    with pytest.raises(UserError, match=message):
+        load(damage(text))
+
+    assert not Result.objects.exists()
+
+
+def test_the_command(client, tmp_path, capsys):
+    store(make_result())
+    (tmp_path / "dump.gz").write_bytes(download(client))
+    become_another_site()
+
+    call_command("import_dump", tmp_path / "dump.gz")
+
+    assert capsys.readouterr().out == "Stored 1 results. 0 were here already.\n"
+    with pytest.raises(CommandError, match="No such file"):
+        call_command("import_dump", tmp_path / "absent")
