@@ -121,6 +121,10 @@ class Conditions(Traits):
     full_packets: bool | None = Field(
         default=None, description="As large as fit, where their size is not known"
     )
+    idle_rtt_ms: Amount | None = Field(
+        default=None,
+        description="The mean round trip with no load, where a study gives it beside a throughput",
+    )
     asked_payload_bytes: Count | None = Field(default=None, description="Null for the default size")
     offered_bps: Amount | None = Field(default=None, description="The rate at which UDP was told to send")
     duration_s: Amount | None = None

@@ -5,7 +5,7 @@ from workers.launcher import roles
 
 @click.command()
 def prepare() -> None:
-    """Migrate and create the first operator, ahead of `serve`."""
+    """Migrate, load the published results and create the first operator, ahead of `serve`."""
     from workers.launcher import management  # imports Django, which --help can do without
 
     roles.require_storage_urls()

@@ -24,6 +24,10 @@ def prepare() -> None:
     django.setup()
     _require_servers()
     call_command("migrate", interactive=False, stdout=sys.stderr)
+    call_command("class_results", stdout=sys.stderr)
+    from backend.public.studies.published import load_published  # models need django.setup()
+
+    load_published()
     created = io.StringIO()
     call_command("create_first_operator", stdout=created)
     if created.getvalue():

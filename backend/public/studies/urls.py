@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from backend.public.studies import views
+
+urlpatterns = [
+    path("studies/", views.study_list, name="studies"),
+    path("studies/<slug:slug>/", views.study_detail, name="study"),
+]
