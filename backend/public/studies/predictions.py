@@ -1,0 +1,219 @@
+"""What the cost model predicts from the size sweeps among stored results."""
+
+import json
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from backend.bench import cost_model
+from backend.bench.categories import Category
+from backend.bench.cost_model import CostModel, Link, Prediction, Sample
+from backend.bench.plans import tunnel_label
+from backend.bench.standings import Vote, standing
+from backend.bench.tunnels import tunnels
+from backend.bench.units import format_rate
+from backend.config.tables import Column, Table
+from backend.inventory.models import HardwareModel
+from backend.results.models import Result
+
+# A set rate says nothing of what the router could do.
+_TRANSPORT_HEADER_BYTES = {"tcp": 32, "udp-search": 8}
+_ETHERNET_MTU = 1500
+_HELD_EQUAL = (
+    "link_speed_bps",
+    "link_mtu",
+    "ip_version",
+    "firewall",
+    "nat",
+    "flow_offloading",
+    "sqm",
+    "cipher",
+)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A prediction for one payload size. There is none for a payload too large for the tunnel."""
+
+    payload_bytes: float
+    prediction: Prediction | None
+    is_outside_the_sweep: bool
+
+    @property
+    def text(self) -> str:
+        if self.prediction is None:
+            return "does not fit one packet"
+        return "at least " * self.prediction.is_lower_bound + format_rate(self.prediction.throughput_bps)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One set-up at several sizes, with its model."""
+
+    example: Result
+    samples: list[Sample]
+    model: CostModel
+    errors_percent: list[float]
+    header_bytes: int
+    largest_payload_bytes: int
+    has_caveats: bool
+    asked_bytes: int | None
+
+    def forecast(self, payload_bytes: float) -> Forecast:
+        fits = payload_bytes <= self.largest_payload_bytes
+        is_inside = self.samples[0].payload_bytes <= payload_bytes <= self.samples[-1].payload_bytes
+        return Forecast(payload_bytes, self.model.predict(payload_bytes) if fits else None, not is_inside)
+
+    def _for_mix(self, mix: cost_model.Mix) -> Forecast:
+        return self.forecast(
+            cost_model.mean_payload_bytes(mix, self.header_bytes, self.largest_payload_bytes)
+        )
+
+    @property
+    def imix(self) -> Forecast:
+        return self._for_mix(cost_model.IMIX)
+
+    @property
+    def voip(self) -> Forecast:
+        return self._for_mix(cost_model.VOIP)
+
+    @property
+    def asked(self) -> Forecast | None:
+        return self.forecast(self.asked_bytes) if self.asked_bytes else None
+
+    @property
+    def per_packet_us(self) -> float | None:
+        return self.model.per_packet_s * 1e6 if self.model.is_router_seen else None
+
+    @property
+    def per_byte_ns(self) -> float | None:
+        return self.model.per_byte_s * 1e9 if self.model.is_router_seen else None
+
+    @property
+    def worst_error_percent(self) -> float:
+        return max(self.errors_percent)
+
+    @property
+    def median_error_percent(self) -> float:
+        return statistics.median(self.errors_percent)
+
+
+def predictions_for(model: HardwareModel, payload_bytes: int | None = None) -> list[Sweep]:
+    """For public/studies/predictions.html, in one query. Empty if the model has no size sweep."""
+    rows = Result.objects.usable().filter(model=model, payload_bytes__isnull=False)
+    return sweeps_in(rows.select_related("model", "firmware"), payload_bytes)
+
+
+def sweeps_in(results: Iterable[Result], payload_bytes: int | None = None) -> list[Sweep]:
+    """`results` must be usable ones."""
+    groups: dict[object, dict[int, list[Result]]] = {}
+    for each in results:
+        is_routers_own = each.traffic in _TRANSPORT_HEADER_BYTES and each.bottleneck != "test-host"
+        if is_routers_own and each.payload_bytes and each.throughput_bps:
+            groups.setdefault(_setup(each), {}).setdefault(each.payload_bytes, []).append(each)
+    sweeps = [_sweep(by_size, payload_bytes) for by_size in groups.values() if _is_a_sweep(list(by_size))]
+    return sorted(sweeps, key=lambda each: (str(each.example.model), each.model.per_packet_s))
+
+
+def predictions_table(predictions: list[Sweep]) -> Table:
+    """For `exported`. The template links to it by the name `predictions`."""
+    names = ["imix", "voip"] + ["asked"] * any(each.asked for each in predictions)
+    columns = [
+        Column(key, key.capitalize())
+        for key in ("model", "firmware", "tunnel", "topology", "traffic", "direction")
+    ]
+    columns += [
+        Column("virtual", "Virtual"),
+        Column("per_packet_us", "Per packet", "{:.3g} µs".format),
+        Column("per_byte_ns", "Per byte", "{:.3g} ns".format),
+        Column("worst_error_percent", "Worst error", "{:.1f}%".format),
+        Column("median_error_percent"),
+    ]
+    for name in names:
+        title = {"imix": "IMIX", "voip": "VoIP"}.get(name) or f"{predictions[0].asked_bytes} B"
+        columns += [
+            Column(f"{name}_{key}")
+            for key in ("payload_bytes", "predicted_bps", "predicted_pps", "is_lower_bound")
+        ]
+        columns.append(Column(f"{name}_predicted", f"{title}, predicted"))
+    note = (
+        "Predictions, not measurements. The error is that of predicting each measured size from the others."
+    )
+    return Table("predictions", columns, [_row(each, names) for each in predictions], note)
+
+
+def _row(sweep: Sweep, names: list[str]) -> dict[str, object]:
+    result = sweep.example
+    row: dict[str, object] = {
+        "model": str(result.model),
+        "firmware": str(result.firmware),
+        "tunnel": tunnel_label(result.tunnel, result.options, result.settings),
+    }
+    row |= {key: getattr(result, key) for key in ("topology", "traffic", "direction", "virtual")}
+    row |= {
+        key: getattr(sweep, key)
+        for key in ("per_packet_us", "per_byte_ns", "worst_error_percent", "median_error_percent")
+    }
+    for name in names:
+        forecast: Forecast = getattr(sweep, name)
+        row |= {f"{name}_payload_bytes": forecast.payload_bytes, f"{name}_predicted": forecast.text}
+        keys = (f"{name}_{key}" for key in ("predicted_bps", "predicted_pps", "is_lower_bound"))
+        row |= dict(zip(keys, forecast.prediction or (), strict=False))
+    return row
+
+
+def _setup(result: Result) -> object:
+    held = [result.options, result.settings, [result.conditions.get(name) for name in _HELD_EQUAL]]
+    category = Category.from_key(result.category)._replace(payload="")
+    return (
+        result.model_id,
+        result.firmware_id,
+        category,
+        result.streams,
+        result.tuned,
+        json.dumps(held, sort_keys=True),
+    )
+
+
+def _is_a_sweep(sizes: list[int]) -> bool:
+    """Full packets of slightly different sizes are none."""
+    return len(sizes) >= cost_model.FEWEST_SIZES and max(sizes) >= 2 * min(sizes)
+
+
+def _sweep(by_size: dict[int, list[Result]], asked_bytes: int | None) -> Sweep:
+    samples = [
+        Sample(size, standing(Vote(each.voter, each.throughput_bps or 0) for each in results).median)
+        for size, results in sorted(by_size.items())
+    ]
+    example = by_size[samples[0].payload_bytes][0]
+    conditions = example.conditions
+    header_bytes = _TRANSPORT_HEADER_BYTES[example.traffic] + (
+        40 if conditions.get("ip_version") == 6 else 20
+    )
+    added_bytes = header_bytes + _overhead_bytes(example)
+    link = Link(conditions["link_speed_bps"], added_bytes) if conditions.get("link_speed_bps") else None
+    fitting_bytes = (conditions.get("link_mtu") or _ETHERNET_MTU) - added_bytes
+    return Sweep(
+        example=example,
+        samples=samples,
+        model=cost_model.fit(samples, link),
+        errors_percent=cost_model.leave_one_out_percent(samples, link),
+        header_bytes=header_bytes,
+        largest_payload_bytes=max(fitting_bytes, samples[-1].payload_bytes),
+        has_caveats=any(each.caveats for results in by_size.values() for each in results),
+        asked_bytes=asked_bytes,
+    )
+
+
+def _overhead_bytes(result: Result) -> int:
+    """As stored, or else as the tunnel has it today."""
+    stored: int | None = result.conditions.get("overhead_bytes")
+    tunnel = tunnels().get(result.tunnel)
+    if stored is not None or tunnel is None:
+        return max(stored or 0, 0)
+    try:
+        options = tunnel.options(**result.options)
+    except ValueError:
+        # A submitted result may have options that this version does not know.
+        options = tunnel.options()
+    return tunnel.traits(options).overhead_bytes or 0
