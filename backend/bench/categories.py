@@ -12,6 +12,8 @@ CATEGORY_VERSION = 1
 UNKNOWN = "unknown"
 # The largest payload of each class. A full segment is smaller inside a tunnel, but never by 500 bytes.
 _PAYLOAD_CLASSES = ((200, "small"), (1000, "medium"), (1500, "full"))
+# A plan that asks for one of these has asked for what OpenWrt does anyway.
+_STOCK_SETTINGS = {"firewall": True, "nat": True, "flow_offloading": False, "link_mtu": 1500}
 
 
 class Category(NamedTuple):
@@ -66,7 +68,10 @@ def is_tuned(result: Summary) -> bool:
     tunnel = tunnels().get(result.tunnel)
     defaults = tunnel.options().model_dump(mode="json") if tunnel else {}
     return (
-        bool(result.settings.keys() - {"ip_version"})
+        any(
+            name != "ip_version" and value is not None and value != _STOCK_SETTINGS.get(name)
+            for name, value in result.settings.items()
+        )
         or result.conditions.flow_offloading in ("software", "hardware")
         or any(
             result.options.get(name, defaults[name]) != defaults[name]
@@ -78,7 +83,7 @@ def is_tuned(result: Summary) -> bool:
 def firmware_series(firmware: Firmware) -> str:
     """`OpenWrt 23.05` for 23.05.3, its release candidates and its branch's snapshots."""
     version = firmware.version or ""
-    if number := re.match(r"v?(\d{1,4}(?:\.\d{1,4})?)", version):
+    if number := re.match(r"v?(\d{1,4}(?:\.\d{1,4})?)(?!\d)", version):
         return f"{firmware.distribution} {number[1]}"
     return f"{firmware.distribution} snapshot" if "snapshot" in version.lower() else firmware.distribution
 

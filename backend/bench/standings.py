@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -19,19 +20,24 @@ class Standing(NamedTuple):
     median: float
     low: float | None
     high: float | None
-    """With one voter, their own interval. With more, it also spans the middle of their votes."""
+    """Of one result, its own interval. Of more, it also spans the middle of the votes."""
     lowest: float
     highest: float
-    """The spread of the votes."""
+    """The spread of the votes, or of a lone voter's results."""
     results: int
     voters: int
     is_lower_bound: bool
 
-    def overlaps(self, other: "Standing") -> bool:
-        def bounds(each: Standing) -> tuple[float, float]:
-            return (each.median if each.low is None else each.low, each.high or each.median)
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The interval, which is the median alone where none is known."""
+        return (
+            self.median if self.low is None else self.low,
+            self.median if self.high is None else self.high,
+        )
 
-        (low, high), (other_low, other_high) = bounds(self), bounds(other)
+    def overlaps(self, other: "Standing") -> bool:
+        (low, high), (other_low, other_high) = self.bounds, other.bounds
         return low <= other_high and other_low <= high
 
 
@@ -40,16 +46,20 @@ def standing(results: Iterable[Vote]) -> Standing:
     by_voter: dict[Hashable, list[Vote]] = {}
     for each in results:
         by_voter.setdefault(each.voter, []).append(each)
-    votes = sorted(map(_middle, by_voter.values()), key=lambda each: each.value)
+    # A lone voter has nobody to outweigh, and results of theirs that disagree must not look precise.
+    votes = [*map(_middle, by_voter.values())] if len(by_voter) > 1 else next(iter(by_voter.values()))
+    votes.sort(key=lambda each: each.value)
     middle = _middle(votes)
     low, high = middle.low, middle.high
     if len(votes) > 1:
         outside = _votes_outside_the_interval(len(votes))
         low = min(votes[outside].value, votes[outside].value if low is None else low)
         high = max(votes[-1 - outside].value, high or 0)
+        if low == high and middle.low is None:
+            low = high = None  # a figure that is only repeated has not become exact
     count = sum(map(len, by_voter.values()))
     return Standing(
-        middle.value, low, high, votes[0].value, votes[-1].value, count, len(votes), middle.is_lower_bound
+        middle.value, low, high, votes[0].value, votes[-1].value, count, len(by_voter), middle.is_lower_bound
     )
 
 
@@ -67,6 +77,13 @@ def _middle(votes: list[Vote]) -> Vote:
     )
 
 
+@lru_cache(maxsize=1024)
 def _votes_outside_the_interval(count: int) -> int:
     """On each side of a median's 95% interval by ranks. Up to eight votes, none can be left outside."""
-    return max(round(count / 2 - 0.98 * count**0.5 - 0.5), 0) if count > 8 else 0
+    # Of the 2**count ways for votes to fall around the true median, each tail may hold one in forty.
+    allowed, outside, ways, tail = 2**count // 40, 0, count, 1 + count
+    while tail <= allowed:
+        outside += 1
+        ways = ways * (count - outside) // (outside + 1)
+        tail += ways
+    return outside

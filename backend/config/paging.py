@@ -31,12 +31,15 @@ def page(
     convert: Callable[[RowT], ItemT],
     filters: Collection[str] = (),
 ) -> Page[ItemT]:
-    """Refuses what is neither paging nor among `filters`, since ignoring it would give a wrong answer."""
-    known = [*type(paging).model_fields, *filters]
+    refuse_unknown_filters(request, [*type(paging).model_fields, *filters])
+    chosen = rows[paging.offset : paging.offset + paging.limit]
+    return Page(items=[convert(row) for row in chosen], count=rows.count())
+
+
+def refuse_unknown_filters(request: HttpRequest, known: Collection[str]) -> None:
+    """Ignoring one would give a wrong answer."""
     for name, values in request.GET.lists():
         if name not in known:
             raise UserError(f"There is no filter {name[:40]!r}. {suggest(name[:40], known)}")
         if len(values) > 1:
             raise UserError(f"{name} is given more than once.")
-    chosen = rows[paging.offset : paging.offset + paging.limit]
-    return Page(items=[convert(row) for row in chosen], count=rows.count())

@@ -10,6 +10,8 @@ from backend.accounts.access import is_member
 from backend.config.pages import Fragment
 from backend.inventory.models import Testbed, VirtualLabStatus
 from backend.jobs.models import Job
+from backend.public.ranking.views.questions import visitors_context
+from backend.public.studies.transcripts import studies
 from backend.results.models import Result
 
 RECENT_JOBS = 5
@@ -18,13 +20,16 @@ RECENT_RESULTS = 8
 
 @require_safe
 def home(request: HttpRequest) -> HttpResponse:
-    return render(request, "home/home.html", _activity(request))
+    context = _activity(request) | visitors_context() | {"studies": studies().values()}
+    # Without JavaScript this reloads the page, which would wipe what a visitor has typed into its forms.
+    context["is_changing"] = context["is_polling"] and context["lab_comes_first"]
+    return render(request, "home/home.html", context)
 
 
 @require_safe
 def activity(request: HttpRequest) -> HttpResponse:
     context = _activity(request)
-    if context["is_changing"] and request.GET.get("seen") == context["activity"].digest:
+    if context["is_polling"] and request.GET.get("seen") == context["activity"].digest:
         return HttpResponse(status=204)
     return render(request, "home/live.html", context)
 
@@ -47,5 +52,6 @@ def _activity(request: HttpRequest) -> dict[str, Any]:
         context["has_testbed"] = Testbed.objects.exists()
     return {
         "activity": Fragment.render(request, "home/activity.html", context),
-        "is_changing": lab_is_starting or bool(open_jobs),
+        "lab_comes_first": lab_is_starting or is_member(request),
+        "is_polling": lab_is_starting or bool(open_jobs),
     }

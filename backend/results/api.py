@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404
 from ninja import Query, Router
 from pydantic import Field
 
+from backend.bench.categories import Category
 from backend.bench.reports import Trial
 from backend.config.paging import Page, Paging, page
 from backend.results.export import summary_fields, to_trial
@@ -50,9 +51,11 @@ def get_result(request: HttpRequest, id: UUID) -> StoredResult:
 
 
 def _results() -> ResultQuerySet:
-    return Result.objects.select_related("model", "firmware")
+    return Result.objects.visible().select_related("model", "firmware")
 
 
 def _fields(row: Result) -> dict[str, Any]:
     source = {"origin": row.origin, "credit": row.credit, "licence": row.licence, "model_id": row.model_id}
-    return summary_fields(row) | source
+    category = {"key": row.category, **Category.from_key(row.category)._asdict()}
+    derived = {"category": category, "firmware_series": row.firmware_series, "tuned": row.tuned}
+    return summary_fields(row) | source | derived

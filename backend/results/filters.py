@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from django.db.models import Q
+from django.db.models import Func, Q, TextField, Value
+from django.db.models.lookups import Exact
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from backend.bench.categories import Category
 from backend.bench.documents import describe_problem
 from backend.bench.errors import UserError
 from backend.bench.facts import Size
@@ -24,6 +26,23 @@ _NOT_STORED_AS_SCALARS = {"model.board_name", "firmware.packages"}
 _JSON_SCALAR = re.compile(r"true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
+class CategoryFields(BaseModel):
+    """What must be equal for results to be ranked together."""
+
+    key: str = Field(description="All of the other fields in one")
+    topology: str
+    tunnel: str
+    datapath: str
+    outer_transport: str
+    compression: str
+    security: str
+    traffic: str
+    direction: str
+    payload: str
+    streams: str
+    medium: str
+
+
 class StoredSummary(Summary):
     """A result without its trials, and where it came from."""
 
@@ -31,6 +50,9 @@ class StoredSummary(Summary):
     credit: Text
     licence: Text
     model_id: Size = Field(description="Its model's id under /models")
+    category: CategoryFields
+    firmware_series: Text
+    tuned: bool = Field(description="Something that bears on speed was changed from the defaults")
 
 
 @dataclass(frozen=True)
@@ -79,6 +101,21 @@ class CaveatFilter(Filter):
         return Q(caveats__contains=[{"code": value}])
 
 
+class CategoryFilter(Filter):
+    def _equal_to(self, value: Any) -> Q:
+        name = self.name.removeprefix("category.")
+        return Q(category=value) if name == "key" else in_category(name, value)
+
+
+def category_field(name: str) -> Func:
+    place = Value(Category._fields.index(name) + 1)
+    return Func("category", Value("/"), place, function="split_part", output_field=TextField())
+
+
+def in_category(name: str, value: str) -> Q:
+    return Q(Exact(category_field(name), value))
+
+
 def matching(query: Mapping[str, str]) -> Q:
     """Results that equal every value in `query` whose name is a filter's."""
     return Q(*(FILTERS[name].matching(text) for name, text in query.items() if name in FILTERS))
@@ -99,7 +136,8 @@ def _filters_of(name: str, kind: Any, constraints: list[Any]) -> Iterator[Filter
         yield from _filters(kind, f"{name}.")
     elif get_origin(kind) is not list:
         constrained: Any = Annotated[(kind, *constraints)] if constraints else kind
-        yield Filter(name, TypeAdapter(constrained, config=ConfigDict(allow_inf_nan=False)))
+        filter_class = CategoryFilter if name.startswith("category.") else Filter
+        yield filter_class(name, TypeAdapter(constrained, config=ConfigDict(allow_inf_nan=False)))
 
 
 def _all_filters() -> Iterator[Filter]:

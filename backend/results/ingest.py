@@ -8,8 +8,10 @@ from backend.accounts.models import User
 from backend.bench import categories, reports
 from backend.bench.errors import UserError
 from backend.inventory.models import Firmware, HardwareModel
-from backend.results.export import to_trial
+from backend.results.export import to_summary, to_trial
 from backend.results.models import Result, Trial
+
+_CLASSED_AT_ONCE = 1000
 
 
 @transaction.atomic
@@ -43,6 +45,23 @@ def derived_fields(result: reports.Summary) -> dict[str, Any]:
         "firmware_series": categories.firmware_series(result.firmware),
         "tuned": categories.is_tuned(result),
     }
+
+
+def class_again() -> int:
+    """Apply today's rules to results that other rules classed, and count them. It can be cut short and rerun."""
+    stale = Result.objects.exclude(category_version=categories.CATEGORY_VERSION).order_by("pk")
+    stale = stale.select_related("model", "firmware").select_for_update(of=["self"], no_key=True)
+    count, rest = 0, stale
+    while True:
+        with transaction.atomic():
+            if not (rows := list(rest[:_CLASSED_AT_ONCE])):
+                return count
+            for row in rows:
+                derived = derived_fields(to_summary(row))
+                for name, value in derived.items():
+                    setattr(row, name, value)
+            count += Result.objects.bulk_update(rows, list(derived))
+        rest = stale.filter(pk__gt=rows[-1].pk)
 
 
 def _checked(name: str, text: str) -> str:

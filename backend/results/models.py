@@ -17,10 +17,13 @@ class ResultQuerySet(models.QuerySet["Result"]):
         """A job stores a case after each trial, and on resuming may try again any that is not yet ok."""
         return self.of_open_jobs().exclude(status="ok")
 
+    def visible(self) -> Self:
+        """Without those that are held or withdrawn, which no public page, route or count may show."""
+        return self.filter(visibility=Result.Visibility.PUBLIC)
+
     def settled(self) -> Self:
         """Without hidden ones, and those whose figures may still change. Every public list starts from this."""
-        shown = self.filter(visibility=Result.Visibility.PUBLIC)
-        return shown.exclude(pk__in=Result.objects.provisional().values("pk"))
+        return self.visible().exclude(pk__in=Result.objects.provisional().values("pk"))
 
     def usable(self) -> Self:
         """Those that a ranking, a comparison or an answer may stand on."""

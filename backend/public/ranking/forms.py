@@ -1,0 +1,153 @@
+"""The filters of the leaderboard, for its page and its API route alike, and the finder's question."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from django import forms
+from django.db.models import Q
+
+from backend.bench.categories import UNKNOWN, Category
+from backend.bench.tunnels import tunnels
+from backend.inventory.models import HardwareModel
+from backend.public.ranking.ranks import METRICS
+from backend.public.ranking.sufficiency import Needs
+from backend.public.ranking.wording import FIELD_LABELS, ORIGIN_WORDS, VALUE_WORDS, metric_title, value_words
+from backend.results.filters import in_category
+
+_ANY = ("", "Any")
+# Filters that leave results out without choosing among categories, and what each compares.
+LOOKUPS = {
+    "firmware_series": "firmware_series",
+    "soc": "model__soc",
+    "architecture": "model__architecture",
+    "origin": "origin",
+    "cipher": "conditions__cipher",
+    "payload_bytes": "payload_bytes",
+    "ip_version": "conditions__ip_version",
+    "firewall": "conditions__firewall",
+    "nat": "conditions__nat",
+    "flow_offloading": "conditions__flow_offloading",
+}
+_MAIN_FIELDS = ("q", "tunnel", "security", "topology", "direction", "payload")
+
+
+def _choice(label: str, words: Mapping[Any, str], **options: Any) -> forms.TypedChoiceField:
+    choices = [_ANY, *words.items()]
+    return forms.TypedChoiceField(label=label, choices=choices, required=False, empty_value=None, **options)
+
+
+def _category_choice(field: str) -> forms.TypedChoiceField:
+    return _choice(FIELD_LABELS[field], VALUE_WORDS[field] | {UNKNOWN: UNKNOWN})
+
+
+def _switch(label: str, on: str, off: str, **options: Any) -> forms.TypedChoiceField:
+    return _choice(label, {"false": off, "true": on}, coerce=lambda text: text == "true", **options)
+
+
+def _stored_text(label: str, **options: Any) -> forms.CharField:
+    """Its choices come from the results, and any other text just matches none."""
+    return forms.CharField(
+        label=label, required=False, max_length=220, empty_value=None, widget=forms.Select, **options
+    )
+
+
+class BoardFilter(forms.Form):
+    q = forms.CharField(label="Name or alias", required=False, max_length=100, widget=forms.SearchInput)
+    tunnel = _stored_text("Tunnel")
+    security = _category_choice("security")
+    topology = _category_choice("topology")
+    direction = _category_choice("direction")
+    payload = _category_choice("payload")
+    firmware_series = _stored_text("Firmware series")
+    soc = _stored_text("SoC")
+    architecture = _stored_text("Architecture")
+    origin = _choice("Origin", ORIGIN_WORDS)
+    tuned = _switch("Set-up", "tuned", "stock")
+    traffic = _category_choice("traffic")
+    streams = _category_choice("streams")
+    datapath = _category_choice("datapath")
+    outer_transport = _category_choice("outer_transport")
+    compression = _stored_text("Compression")
+    medium = _category_choice("medium")
+    cipher = _stored_text("Exact cipher")
+    payload_bytes = forms.IntegerField(
+        label="Exact payload (B)", required=False, min_value=1, max_value=10**6
+    )
+    ip_version = _choice("IP version", {4: "IPv4", 6: "IPv6"}, coerce=int)
+    firewall = _stored_text("Firewall")
+    nat = _switch("NAT", "on", "off")
+    flow_offloading = _choice("Flow offloading", {name: name for name in ("off", "software", "hardware")})
+    sort = _choice("Sort", {each: metric_title(each, None) for each in METRICS}, widget=forms.HiddenInput)
+    virtual = _switch("Virtual", "virtual", "hardware", widget=forms.HiddenInput)
+    # Links set these two. The form does not send them on, so that changing a filter can change the board.
+    category = forms.CharField(label="Category", required=False, max_length=1000, empty_value=None)
+    offered_bps = forms.FloatField(label="Offered rate", required=False, min_value=0)
+
+    def clean_category(self) -> str | None:
+        key: str | None = self.cleaned_data["category"]
+        if key and key.count("/") != len(Category._fields) - 1:
+            raise forms.ValidationError("This is not the key of a category.")
+        return key
+
+    def matching(self) -> Q:
+        """All but the search, and but those that choose a board among the matching ones."""
+        given = {name: value for name, value in self.cleaned_data.items() if value is not None}
+        return Q(
+            *(in_category(name, given[name]) for name in Category._fields if name in given),
+            **{lookup: given[name] for name, lookup in LOOKUPS.items() if name in given},
+        )
+
+    def offer(self, name: str, values: Iterable[str | None]) -> None:
+        _offer(self, name, values, "Newest" if name == "firmware_series" else "Any")
+
+    def problems(self) -> list[str]:
+        return [f"{name}: {str(errors[0])[:200]}" for name, errors in self.errors.items()]
+
+    def main_fields(self) -> list[forms.BoundField]:
+        return [self[name] for name in _MAIN_FIELDS]
+
+    def more_fields(self) -> list[forms.BoundField]:
+        left_out = (*_MAIN_FIELDS, "category", "offered_bps")
+        return [each for each in self.visible_fields() if each.name not in left_out]
+
+    def uses_more_fields(self) -> bool:
+        set_by_link = "tuned" if self.data.get("category") else None
+        return any(each.data for each in self.more_fields() if each.name != set_by_link)
+
+
+class FinderForm(forms.Form):
+    line_mbps = forms.FloatField(label="Line speed (Mbit/s)", min_value=0.1, max_value=400_000)
+    tunnel = _stored_text("Tunnel")
+    encrypted = forms.BooleanField(label="Encrypted", required=False)
+    through_nat = forms.BooleanField(label="Through NAT", required=False)
+    ipv6 = forms.BooleanField(label="IPv6 inside", required=False)
+    layer_2 = forms.BooleanField(label="Layer 2", required=False)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        _offer(self, "tunnel", tunnels().keys() - {"none"}, "Any")
+
+    def clean_tunnel(self) -> str | None:
+        name: str | None = self.cleaned_data["tunnel"]
+        if name and (name == "none" or name not in tunnels()):
+            raise forms.ValidationError("There is no such tunnel. Choose one from the list.")
+        return name
+
+    def need_fields(self) -> list[forms.BoundField]:
+        return [each for each in self if each.widget_type == "checkbox"]
+
+    def needs(self) -> Needs:
+        ticks = {each.name: self.cleaned_data[each.name] for each in self.need_fields()}
+        return Needs(round(self.cleaned_data["line_mbps"] * 1e6), **ticks)
+
+
+class ModelChoice(forms.Form):
+    model = forms.ModelChoiceField(HardwareModel.objects.all())
+    section = forms.ChoiceField(choices=[(each, each) for each in ("tunnels", "firmware")], required=False)
+
+
+def _offer(form: forms.Form, name: str, values: Iterable[str | None], blank: str) -> None:
+    """What was asked for stays chosen, even if no result has it."""
+    known = {each for each in (*values, form.data.get(name, "")[:220]) if each}
+    choices = [(each, value_words(name, each) if name in FIELD_LABELS else each) for each in known]
+    form.fields[name].widget.choices = [("", blank), *sorted(choices, key=lambda each: each[1].lower())]

@@ -1,0 +1,120 @@
+"""A ranked row as plain values: the API's item, and a line of an exported table."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from uuid import UUID
+
+from pydantic import BaseModel, Field
+
+from backend.inventory.models import HardwareModel
+from backend.public.ranking.ranks import Figure, Metric, Row, Trust
+
+NEWEST_RESULTS = 5
+
+
+class RankedCaveat(BaseModel):
+    code: str
+    text: str = Field(description="As the newest result that has it words it")
+    results: int = Field(description="How many of the row's results have it")
+
+
+class RankedModel(BaseModel):
+    rank: int = Field(description="One more than the number of rows whose whole interval is better")
+    last_rank: int = Field(
+        description="The lowest place that the intervals allow. Above `rank`, it is a tie."
+    )
+    model_id: int
+    model: str
+    soc: str | None
+    architecture: str | None
+    virtual: bool
+    tuned: bool
+    category: str = Field(description="The category's key")
+    tunnel: str
+    firmware_series: str
+    firmware: list[str]
+    throughput_bps: float | None = Field(description="The median, with one vote for each submitter")
+    throughput_low_bps: float | None = Field(description="Of the median's interval")
+    throughput_high_bps: float | None
+    throughput_min_bps: float | None = Field(description="Of the votes, or of a lone submitter's results")
+    throughput_max_bps: float | None
+    packet_rate_pps: float | None
+    packet_rate_low_pps: float | None
+    packet_rate_high_pps: float | None
+    packet_rate_min_pps: float | None
+    packet_rate_max_pps: float | None
+    rtt_ms: float | None = Field(description="Under load, unless the traffic is ping")
+    rtt_low_ms: float | None
+    rtt_high_ms: float | None
+    rtt_min_ms: float | None
+    rtt_max_ms: float | None
+    at_least: bool = Field(description="The link or a test host limited the rates, so the router may do more")
+    results: int
+    submitters: int
+    origins: list[str]
+    trust: Trust
+    ciphers: list[str]
+    payload_sizes_bytes: list[int]
+    caveats: list[RankedCaveat]
+    credits: list[str] = Field(description="Each with its licence")
+    measured_at: datetime = Field(description="Of the newest result")
+    newest_result_ids: list[UUID] = Field(description=f"Up to {NEWEST_RESULTS}")
+
+
+_NAMES: dict[Metric, tuple[str, str]] = {
+    "throughput": ("throughput", "bps"),
+    "packet_rate": ("packet_rate", "pps"),
+    "latency": ("rtt", "ms"),
+}
+
+
+def item_of(row: Row, model: HardwareModel) -> RankedModel:
+    figure, newest, entries = row.figure, row.figure.newest, row.figure.entries
+    rates = [each for metric, each in figure.standings.items() if metric != "latency"]
+    return RankedModel(
+        rank=row.rank,
+        last_rank=row.last_rank,
+        model_id=model.pk,
+        model=str(model),
+        soc=model.soc or None,
+        architecture=model.architecture or None,
+        virtual=newest.board.virtual,
+        tuned=newest.board.tuned,
+        category=newest.board.category.key,
+        tunnel=newest.board.category.tunnel,
+        firmware_series=newest.firmware_series,
+        firmware=distinct(each.firmware for each in entries),
+        **_figures(figure),
+        at_least=any(each.is_lower_bound for each in rates),
+        results=figure.standing.results,
+        submitters=figure.standing.voters,
+        origins=distinct(each.origin for each in entries),
+        trust=figure.trust,
+        ciphers=ciphers_of(figure),
+        payload_sizes_bytes=sorted({each.payload_bytes for each in entries if each.payload_bytes}),
+        caveats=[RankedCaveat(**each._asdict()) for each in figure.caveats],
+        credits=credits_of(figure),
+        measured_at=newest.measured_at,
+        newest_result_ids=[each.id for each in entries[:NEWEST_RESULTS]],
+    )
+
+
+def ciphers_of(figure: Figure) -> list[str]:
+    return distinct(each.cipher for each in figure.entries if each.cipher != "none")
+
+
+def credits_of(figure: Figure) -> list[str]:
+    return distinct(f"{each.credit} ({each.licence})" for each in figure.entries)
+
+
+def distinct(texts: Iterable[str | None]) -> list[str]:
+    return [each for each in dict.fromkeys(texts) if each]
+
+
+def _figures(figure: Figure) -> dict[str, float | None]:
+    parts = {"": "median", "_low": "low", "_high": "high", "_min": "lowest", "_max": "highest"}
+    return {
+        f"{name}{suffix}_{unit}": getattr(figure.standings.get(metric), part, None)
+        for metric, (name, unit) in _NAMES.items()
+        for suffix, part in parts.items()
+    }

@@ -1,0 +1,164 @@
+"""Results in, ranked rows out. No database here, so the same code can fill a table ahead of time."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, NamedTuple, TypeVar
+from uuid import UUID
+
+from backend.bench.categories import Category, series_order
+from backend.bench.schema import Scalar
+from backend.bench.standings import Standing, Vote, standing
+
+Metric = Literal["throughput", "packet_rate", "latency"]
+Trust = Literal["reproduced", "disputed", "verified", "unconfirmed"]
+KeyT = TypeVar("KeyT", bound=Hashable)
+
+METRICS: tuple[Metric, ...] = ("throughput", "packet_rate", "latency")
+AGREEMENT_SHARE = 0.2
+# Two routers that fill the same link differ by a few percent, which says nothing about either.
+LOWER_BOUND_MARGIN = 1.05
+_OPENWRT_NAMES = ("openwrt", "lede")
+
+
+class Board(NamedTuple):
+    """What all results in one ranking share."""
+
+    category: Category
+    virtual: bool
+    tuned: bool
+    offered_bps: float | None = None
+    """Only for UDP at a set rate, whose latency depends on that rate."""
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        """At a set rate, throughput and packet rate tell what was asked for, not what the router can do."""
+        return ("latency",) if self.category.traffic in ("udp", "ping") else METRICS
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What ranking needs of one result."""
+
+    id: UUID
+    board: Board
+    model_id: int
+    firmware_series: str
+    firmware: str
+    measured_at: datetime
+    origin: str
+    credit: str
+    licence: str
+    votes: Mapping[Metric, Vote]
+    path_verified: bool | None = None
+    cipher: str | None = None
+    payload_bytes: int | None = None
+    options: Mapping[str, Scalar] = field(default_factory=dict)
+    caveats: Mapping[str, str] = field(default_factory=dict)
+
+
+class SharedCaveat(NamedTuple):
+    code: str
+    text: str
+    """As the newest result that has it words it."""
+    results: int
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One model's results on one board and firmware series, newest first. Each has a vote for `metric`."""
+
+    entries: Sequence[Entry]
+    metric: Metric
+    standings: Mapping[Metric, Standing]
+
+    @property
+    def newest(self) -> Entry:
+        return self.entries[0]
+
+    @property
+    def standing(self) -> Standing:
+        return self.standings[self.metric]
+
+    @property
+    def trust(self) -> Trust:
+        if self.standing.voters > 1:
+            votes = standing(each.votes[self.metric]._replace(low=None, high=None) for each in self.entries)
+            low, high = votes.bounds
+            return "reproduced" if high - low <= AGREEMENT_SHARE * votes.median else "disputed"
+        # Anyone can write `path_verified` into an upload.
+        is_verified = all(each.origin == "lab" and each.path_verified for each in self.entries)
+        return "verified" if is_verified else "unconfirmed"
+
+    @property
+    def caveats(self) -> list[SharedCaveat]:
+        texts: dict[str, list[str]] = {}
+        for entry in self.entries:
+            for code, text in entry.caveats.items():
+                texts.setdefault(code, []).append(text)
+        return [SharedCaveat(code, each[0], len(each)) for code, each in texts.items()]
+
+
+class Row(NamedTuple):
+    rank: int
+    """One more than the number of rows that are clearly better."""
+    last_rank: int
+    """The lowest place that the intervals allow. Above `rank`, the row is in a tie."""
+    figure: Figure
+
+
+def figure_of(entries: Iterable[Entry], metric: Metric) -> Figure:
+    ordered = sorted(entries, key=lambda each: (each.measured_at, each.id), reverse=True)
+    if len({(each.board, each.model_id, each.firmware_series) for each in ordered}) != 1:
+        raise ValueError("A figure is of one model, board and firmware series.")
+    votes = {
+        name: [each.votes[name] for each in ordered if name in each.votes]
+        for name in ordered[0].board.metrics
+    }
+    return Figure(ordered, metric, {name: standing(cast) for name, cast in votes.items() if cast})
+
+
+def rank(entries: Iterable[Entry], board: Board, metric: Metric) -> list[Row]:
+    """Best first, each model on its newest firmware series. Entries of other boards are passed over."""
+    if metric not in board.metrics:
+        return []
+    own = (each for each in entries if each.board == board and metric in each.votes)
+    figures = [
+        figure_of(on_newest_series(group), metric)
+        for group in grouped(own, lambda each: each.model_id).values()
+    ]
+    sign = -1 if metric == "latency" else 1
+    figures.sort(key=lambda each: (-sign * each.standing.median, each.newest.model_id))
+    spans = [sorted(sign * end for end in _reach(each.standing)) for each in figures]
+    worst_ends, best_ends = sorted(span[0] for span in spans), sorted(span[1] for span in spans)
+    return [
+        Row(
+            len(spans) + 1 - bisect_right(worst_ends, best),
+            len(spans) - bisect_left(best_ends, worst),
+            figure,
+        )
+        for figure, (worst, best) in zip(figures, spans, strict=True)
+    ]
+
+
+def on_newest_series(entries: Sequence[Entry]) -> list[Entry]:
+    """Version numbers of different distributions do not compare, so OpenWrt's come before any other's."""
+
+    def age(series: str) -> tuple[bool, tuple[int, ...], str]:
+        return series.lower().startswith(_OPENWRT_NAMES), series_order(series), series
+
+    newest = max({each.firmware_series for each in entries}, key=age)
+    return [each for each in entries if each.firmware_series == newest]
+
+
+def grouped(entries: Iterable[Entry], key: Callable[[Entry], KeyT]) -> dict[KeyT, list[Entry]]:
+    groups: dict[KeyT, list[Entry]] = {}
+    for each in entries:
+        groups.setdefault(key(each), []).append(each)
+    return groups
+
+
+def _reach(figure: Standing) -> tuple[float, float]:
+    low, high = figure.bounds
+    return low, max(high, figure.median * LOWER_BOUND_MARGIN) if figure.is_lower_bound else high

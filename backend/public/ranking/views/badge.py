@@ -1,0 +1,105 @@
+"""A model's badge, for READMEs, wikis and forum signatures."""
+
+import unicodedata
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.utils.text import Truncator
+from django.views.decorators.cache import cache_control
+from django.views.decorators.http import require_safe
+
+from backend.inventory.models import HardwareModel
+from backend.public.ranking.queries import entries_of, on_board, stocks_of
+from backend.public.ranking.ranks import Board, Figure, rank
+from backend.public.ranking.sufficiency import is_bulk_transfer
+from backend.public.ranking.wording import board_words, figure_words
+from backend.results.models import Result
+
+_PADDING_PX = 7
+_LONGEST_NAME = 40
+
+
+@require_safe
+@cache_control(public=True, max_age=300)
+def badge(request: HttpRequest, pk: int) -> HttpResponse:
+    model = get_object_or_404(HardwareModel, pk=pk)
+    tunnel = request.GET.get("tunnel")
+    figure = _headline(model, tunnel)
+    name = Truncator(str(model)).chars(_LONGEST_NAME) + (" (virtual)" if model.virtual else "")
+    texts = [_printable(name), _printable(_figure_words(figure) if figure else "no full-size TCP result")]
+    left, right = (_width_px(each) + 2 * _PADDING_PX for each in texts)
+    context = {
+        "name": texts[0],
+        "figure": texts[1],
+        "colour": "#586374" if not figure else "#6b3fb3" if model.virtual else "#1d55c9",
+        "width": left + right,
+        "left": {"width": left, "x": _PADDING_PX, "length": left - 2 * _PADDING_PX},
+        "right": {"width": right, "x": left + _PADDING_PX, "length": right - 2 * _PADDING_PX},
+    }
+    return render(None, "public/ranking/badge.svg", context, content_type="image/svg+xml; charset=utf-8")
+
+
+def _headline(model: HardwareModel, tunnel: str | None) -> Figure | None:
+    results = Result.objects.usable().filter(model=model, virtual=model.virtual)
+    boards = [
+        each.board
+        for each in stocks_of(results)
+        if "throughput" in each.metrics
+        and is_bulk_transfer(each.board.category)
+        and tunnel in (None, "", each.board.category.tunnel)
+    ]
+    if not boards:
+        return None
+    board = min(boards, key=_most_telling_first)
+    rows = rank(entries_of(on_board(results, board)), board, "throughput")
+    return rows[0].figure if rows else None
+
+
+def _most_telling_first(board: Board) -> tuple[Any, ...]:
+    """By what people run, never by which figure flatters."""
+    category = board.category
+    return (
+        category.topology == "loopback",
+        category.tunnel == "none",
+        board.tuned,
+        category.security != "modern",
+        category.tunnel != "wireguard",
+        category.topology != "forwarding",
+        category.medium == "wifi",
+        category.direction != "download",
+        category.streams != "one",
+        category.outer_transport == "tcp",
+        category.key,
+    )
+
+
+def _figure_words(figure: Figure) -> str:
+    board = figure.newest.board
+    category, words = board.category, board_words(board)
+    conditions = [
+        words["topology"],
+        words["direction"],
+        category.tunnel != "none" and category.security != "modern" and words["security"],
+        category.streams == "several" and words["streams"],
+        category.medium == "wifi" and words["medium"],
+        board.tuned and "tuned",
+    ]
+    tunnel = Truncator(words["tunnel"]).chars(_LONGEST_NAME)
+    return f"{tunnel}: {figure_words(figure.standing, 'throughput')} ({', '.join(filter(None, conditions))})"
+
+
+def _printable(text: str) -> str:
+    """XML cannot hold control characters, even escaped."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
+def _width_px(text: str) -> int:
+    """Roughly, in Verdana at 11 px. The SVG stretches the text to this, whatever font the reader has."""
+
+    def width(character: str) -> float:
+        if unicodedata.east_asian_width(character) in "WF" or character in "mwMW":
+            return 10.5
+        return 3.9 if character in " .,:;()/-iljtfrI" else 7.5 if character.isupper() else 6.7
+
+    return round(sum(map(width, text)))

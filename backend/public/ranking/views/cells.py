@@ -1,0 +1,77 @@
+"""Figures as the tables show them."""
+
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import urlencode
+
+from django.urls import reverse
+
+from backend.bench.standings import Standing
+from backend.public.ranking.items import NEWEST_RESULTS, ciphers_of, credits_of, distinct
+from backend.public.ranking.leaderboard import parameters_of
+from backend.public.ranking.ranks import Entry, Figure, Metric
+from backend.public.ranking.wording import ORIGIN_WORDS, TRUST_WORDS, figure_words, range_words
+
+
+@dataclass(frozen=True)
+class Bar:
+    """In percent of the longest, as text so that no locale changes the decimal point."""
+
+    length: str
+    low: str
+    high: str
+
+    @classmethod
+    def of(cls, figure: Standing, longest: float) -> Self:
+        return cls(
+            *(f"{min(100 * each / (longest or 1), 100):.1f}" for each in (figure.median, *figure.bounds))
+        )
+
+
+@dataclass(frozen=True)
+class Cell:
+    figure: Figure
+
+    def text(self) -> str:
+        return figure_words(self.figure.standing, self.figure.metric)
+
+    def interval(self) -> str:
+        return range_words(self.figure.standing.low, self.figure.standing.high, self.figure.metric)
+
+    def spread(self) -> str:
+        """Only where it adds to the interval."""
+        standing = self.figure.standing
+        words = range_words(standing.lowest, standing.highest, self.figure.metric)
+        return "" if standing.lowest == standing.highest or words == self.interval() else words
+
+    def other_figures(self) -> list[tuple[Metric, str]]:
+        others = (each for each in self.figure.standings.items() if each[0] != self.figure.metric)
+        return [(metric, figure_words(standing, metric)) for metric, standing in others]
+
+    def firmware(self) -> str:
+        builds = distinct(each.firmware for each in self.figure.entries)
+        return (
+            builds[0] if len(builds) == 1 else f"{self.figure.newest.firmware_series}, {len(builds)} versions"
+        )
+
+    def ciphers(self) -> str:
+        return ", ".join(ciphers_of(self.figure))
+
+    def payload(self) -> str:
+        sizes = sorted({each.payload_bytes for each in self.figure.entries if each.payload_bytes})
+        return f"{' to '.join(distinct(map(str, sizes[:1] + sizes[-1:])))} B" if sizes else ""
+
+    def origins(self) -> str:
+        return ", ".join(distinct(ORIGIN_WORDS[each.origin] for each in self.figure.entries))
+
+    def trust(self) -> str:
+        return TRUST_WORDS[self.figure.trust]
+
+    def credits(self) -> list[str]:
+        return credits_of(self.figure)
+
+    def newest_entries(self) -> list[Entry]:
+        return list(self.figure.entries[:NEWEST_RESULTS])
+
+    def board_url(self) -> str:
+        return f"{reverse('leaderboard')}?{urlencode(parameters_of(self.figure.newest.board), safe='/')}"
