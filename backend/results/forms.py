@@ -1,7 +1,9 @@
+import re
 from typing import Any, get_args
 
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import Func, QuerySet, TextField, Value
+from django.db.models.functions import Cast, Concat
 
 from backend.bench.plans import Direction, TrafficKind, tunnel_label
 from backend.bench.reports import Status
@@ -12,12 +14,13 @@ from backend.results.models import Result
 
 ANY = {"": "Any"}
 MAX_NAME_LENGTH = 200
+_PUNCTUATION = "-_.,/() "
 _TRAFFIC_NAMES = {"ping": "Ping", "udp-search": "UDP, highest rate"}
 
 
 def _tunnel_choices() -> dict[str, str]:
     """Stored results may be of tunnels that this installation cannot run."""
-    stored = Result.objects.order_by("tunnel").values_list("tunnel", flat=True).distinct()
+    stored = Result.objects.visible().order_by("tunnel").values_list("tunnel", flat=True).distinct()
     return ANY | {name: tunnel_label(name, {}) for name in [*tunnels(), *stored]}
 
 
@@ -62,6 +65,31 @@ class ResultFilter(forms.Form):
         return results.filter(
             **{name: value for name, value in self.cleaned_data.items() if value not in ("", None)}
         )
+
+
+class ModelSearch(forms.Form):
+    q = forms.CharField(
+        label="Name, alias or SoC", required=False, max_length=MAX_NAME_LENGTH, widget=forms.SearchInput
+    )
+
+    def narrow(self, models: QuerySet[HardwareModel]) -> QuerySet[HardwareModel]:
+        """Every word must occur. Punctuation does not count, so that `tplink wr-841` finds its router."""
+        if not self.is_valid():
+            return models.none()
+        fields = ("vendor", "name", "revision", "soc", "aliases", "board_names")
+        names = Concat(*(Cast(name, TextField()) for name in fields))
+        bare = Func(
+            names,
+            Value(f"[{_PUNCTUATION}]"),
+            Value(""),
+            Value("g"),
+            function="regexp_replace",
+            output_field=TextField(),
+        )
+        found = models.alias(names=bare)
+        for word in self.cleaned_data["q"].split():
+            found = found.filter(names__icontains=re.sub(f"[{_PUNCTUATION}]", "", word))
+        return found
 
 
 class NamesField(forms.CharField):

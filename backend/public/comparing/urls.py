@@ -1,3 +1,13 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from backend.public.comparing.views import catalogue, comparisons, tunnels
+
+urlpatterns = [
+    path("compare/", comparisons.compare_page, name="compare"),
+    path("compare/jobs/", comparisons.compare_jobs, name="compare_jobs"),
+    path("tunnels/", tunnels.tunnel_list, name="tunnels"),
+    # A stored result may name a tunnel in any way.
+    path("tunnels/<path:name>/", tunnels.tunnel_detail, name="tunnel"),
+    path("models/<int:pk>/", catalogue.model_detail, name="model"),
+    path("firmware/<int:pk>/", catalogue.firmware_detail, name="firmware"),
+]

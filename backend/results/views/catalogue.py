@@ -1,4 +1,4 @@
-"""Models and firmware, each with its results."""
+"""The lists of models and firmware, and corrections to a model."""
 
 from django.contrib import messages
 from django.db.models import Count, Q
@@ -9,22 +9,19 @@ from django.views.decorators.http import require_safe
 from backend.accounts.access import MemberRequest, operators_only
 from backend.config.pages import page_of, posted
 from backend.inventory.models import Firmware, HardwareModel
-from backend.results.forms import HardwareModelForm
+from backend.results.forms import HardwareModelForm, ModelSearch
 from backend.results.models import Result
+from backend.results.tables import FIRMWARE_COLUMNS, MODEL_COLUMNS, exported_catalogue
 
 
 @require_safe
 def model_list(request: HttpRequest) -> HttpResponse:
-    models = HardwareModel.objects.annotate(result_count=_result_count())
-    page = page_of(request, models.order_by("virtual", "vendor", "name", "revision", "id"))
-    return render(request, "results/model_list.html", {"page": page})
-
-
-@require_safe
-def model_detail(request: HttpRequest, pk: int) -> HttpResponse:
-    model = get_object_or_404(HardwareModel, pk=pk)
-    page = page_of(request, Result.objects.settled().filter(model=model).select_related("model", "firmware"))
-    return render(request, "results/model_detail.html", {"model": model, "page": page})
+    form = ModelSearch(request.GET)
+    models = form.narrow(HardwareModel.objects.all()).annotate(result_count=_result_count())
+    models = models.order_by("virtual", "vendor", "name", "revision", "id")
+    return exported_catalogue(request, "models", MODEL_COLUMNS, models) or render(
+        request, "results/model_list.html", {"form": form, "page": page_of(request, models)}
+    )
 
 
 @operators_only
@@ -41,19 +38,11 @@ def model_edit(request: MemberRequest, pk: int) -> HttpResponse:
 
 @require_safe
 def firmware_list(request: HttpRequest) -> HttpResponse:
-    builds = Firmware.objects.annotate(result_count=_result_count())
-    page = page_of(request, builds.order_by("distribution", "-id"))
-    return render(request, "results/firmware_list.html", {"page": page})
-
-
-@require_safe
-def firmware_detail(request: HttpRequest, pk: int) -> HttpResponse:
-    firmware = get_object_or_404(Firmware, pk=pk)
-    page = page_of(
-        request, Result.objects.settled().filter(firmware=firmware).select_related("model", "firmware")
+    builds = Firmware.objects.annotate(result_count=_result_count()).order_by("distribution", "-id")
+    return exported_catalogue(request, "firmware", FIRMWARE_COLUMNS, builds) or render(
+        request, "results/firmware_list.html", {"page": page_of(request, builds)}
     )
-    return render(request, "results/firmware_detail.html", {"firmware": firmware, "page": page})
 
 
 def _result_count() -> Count:
-    return Count("results", filter=~Q(results__id__in=Result.objects.provisional().values("pk")))
+    return Count("results", filter=Q(results__id__in=Result.objects.settled().values("pk")))

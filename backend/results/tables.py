@@ -1,0 +1,96 @@
+"""The lists of results, models and firmware, for taking away. An export has every page of its list."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
+
+from backend.bench.bottlenecks import is_lower_bound
+from backend.bench.plans import tunnel_label
+from backend.bench.units import format_bytes, format_rate
+from backend.config import naming
+from backend.config.tables import Column, Table, exported
+from backend.results.export import to_summary
+from backend.results.models import Result
+
+MAX_EXPORTED_RESULTS = 10_000
+_FIGURES = (
+    *("throughput_bps", "throughput_low_bps", "throughput_high_bps", "packet_rate_pps"),
+    *("rtt_ms", "rtt_low_ms", "rtt_high_ms", "jitter_ms", "loss_percent"),
+)
+_STORED = (
+    *("id", "measured_at", "virtual", "tunnel", "traffic", "direction", "simultaneous", "streams"),
+    *("payload_bytes", "status", "measured_by", "bottleneck", "path_verified", "origin", "credit", "licence"),
+)
+_WORDED = {
+    "setup": "Tunnel",
+    "workload": "Traffic",
+    "topology": "Topology",
+    "figure": "Result",
+    "interval": "95% interval",
+    "model": "Model",
+    "firmware": "Firmware",
+}
+
+
+def exported_results(request: HttpRequest, results: QuerySet[Result]) -> HttpResponse | None:
+    if not request.GET.get("format"):
+        return None
+    if results.count() > MAX_EXPORTED_RESULTS:
+        refusal = (
+            f"A table holds up to {MAX_EXPORTED_RESULTS:,} results. Filter them, or take the open-data dump."
+        )
+        return HttpResponseBadRequest(refusal, content_type="text/plain; charset=utf-8")
+    rows = [_result_row(row) for row in results.prefetch_related("model", "firmware")]
+    columns = [Column(key, title) for key, title in _WORDED.items()]
+    columns += map(Column, [*_FIGURES, "is_lower_bound", *_STORED, "caveats"])
+    names = "; ".join(sorted({f"{row['credit']} ({row['licence']})" for row in rows}))
+    return exported(request, Table("results", columns, rows, names and f"Results: {names}."))
+
+
+def _result_row(row: Result) -> dict[str, Any]:
+    result = to_summary(row)
+    # A failed result may hold numbers, and a spreadsheet would take them for measurements.
+    figures = {name: getattr(row, name) for name in _FIGURES} if naming.is_usable(result) else {}
+    return figures | {
+        **{name: getattr(row, name) for name in _STORED},
+        "setup": tunnel_label(row.tunnel, row.options, row.settings),
+        "workload": naming.traffic(result),
+        "topology": row.topology,
+        "figure": naming.figure(result) or row.status,
+        "interval": (figures and naming.interval(result)) or None,
+        "model": f"{result.model}{' (virtual)' * row.virtual}",
+        "firmware": str(result.firmware),
+        "is_lower_bound": is_lower_bound(row.bottleneck),
+        "caveats": [each.text for each in result.caveats],
+    }
+
+
+MODEL_COLUMNS = [
+    Column("id"),
+    *(Column(key, key.capitalize()) for key in ("vendor", "name", "revision", "virtual")),
+    Column("soc", "SoC"),
+    Column("architecture", "Architecture"),
+    Column("cores", "Cores"),
+    Column("clock_mhz"),
+    Column("ram_bytes", "RAM", format_bytes),
+    Column("port_speed_bps", "Ports", format_rate),
+    Column("aliases"),
+    Column("result_count", "Results"),
+]
+FIRMWARE_COLUMNS = [
+    Column("id"),
+    *(Column(key, key.capitalize()) for key in ("distribution", "version", "revision", "kernel", "target")),
+    Column("image_sha256"),
+    Column("result_count", "Results"),
+]
+
+
+def exported_catalogue(
+    request: HttpRequest, name: str, columns: list[Column], rows: QuerySet[Any]
+) -> HttpResponse | None:
+    if not request.GET.get("format"):
+        return None
+    stored = rows.values(*(column.key for column in columns))
+    values = [{key: None if value == "" else value for key, value in row.items()} for row in stored]
+    return exported(request, Table(name, columns, values))
