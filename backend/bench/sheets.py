@@ -13,7 +13,8 @@ from backend.bench.errors import UserError
 DecimalMark = Literal[".", ","]
 
 _DELIMITERS = ",;\t|"
-_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\x1a]")
+_INVISIBLE = re.compile(r"[\ufeff\u200b\u200e\u200f\x1a]|\x1b\[[\d;]*m")
+_UNIT = re.compile(r"-?|[(\[].*[)\]]|[kMG]?(bit/s|b/s|bps)|[mun\u03bc]?s|B|bytes|pps|%")
 _NUMBER = re.compile(r"([-+]?[\d.,' ]*\d[.,]?(?:[eE][-+]?\d{1,3})?) ?([^\W\d_][\w/]*|%)?")
 _SPELLINGS = {
     mark: re.compile(
@@ -36,7 +37,7 @@ class Sheet:
     lines: list[Line]
     delimiter: str
     skipped: list[Line]
-    """Comments, notes and totals below the header."""
+    """Units, comments, notes and totals below the header."""
 
     def column(self, name: str) -> int:
         found = [index for index, each in enumerate(self.header) if _key(each) == _key(name)]
@@ -119,7 +120,8 @@ def _below(header: Line, lines: list[Line], delimiter: str) -> Sheet:
             continue
         first = next(filter(None, line.cells))
         is_note = _filled(line) == 1 and _filled(header) > 2 and not re.search(r"([,;\t|].*){2}", first)
-        if is_note or first.startswith("#") or _SUMMARY.fullmatch(first):
+        is_units = line.number == header.number + 1 and all(map(_UNIT.fullmatch, line.cells))
+        if is_note or is_units or first.startswith("#") or _SUMMARY.fullmatch(first):
             skipped.append(line)
         elif any(line.cells[len(header.cells) :]):
             raise UserError(

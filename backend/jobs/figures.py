@@ -13,6 +13,7 @@ from backend.bench.tunnels import BASELINE
 from backend.bench.units import three_digits
 from backend.jobs.charts import job_charts
 from backend.jobs.comparison import job_rows
+from backend.jobs.effects import job_effects
 from backend.jobs.models import Job
 
 MAX_COLUMNS = 4
@@ -73,7 +74,15 @@ def job_figures(job: Job, plan: Plan) -> dict[str, Any]:
         "has_baseline": any(row.case.tunnel == BASELINE for row in rows),
         "has_results": any(row.result for row in rows),
         "outcomes": _outcomes(rows),
+        "sections": job_effects(job, plan, rows),
+        "earlier_job": _earlier_job(job, plan),
     }
+
+
+def _earlier_job(job: Job, plan: Plan) -> int | None:
+    """The last one that ran this plan on this testbed, which is the likeliest baseline."""
+    alike = Job.objects.filter(testbed=job.testbed_id, plan__name=plan.name, state=Job.State.FINISHED)
+    return alike.filter(pk__lt=job.pk).values_list("pk", flat=True).first()
 
 
 def _split_columns(rows: list[Row]) -> list[list[Traffic]]:

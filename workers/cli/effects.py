@@ -46,9 +46,11 @@ def effects(
 
     sheet = read_sheet(_read(file), response)
     for line in sheet.skipped:
-        click.echo(f"Line {line.number} is left out, as a note or a total.", err=True)
+        click.echo(f"Line {line.number} is left out, as units, a note or a total.", err=True)
     names = [name for name in (factors or "").split(",") if name.strip()]
     analysis = analyse_sheet(sheet, response, names, decimal_mark)
+    if as_json and not names:
+        click.echo(f"Factors found: {', '.join(each.name for each in analysis.factors)}.", err=True)
     if as_json:
         click.echo(json.dumps(_document(analysis, details=details), indent=2))
     else:

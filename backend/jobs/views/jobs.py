@@ -9,10 +9,14 @@ from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts.access import MemberRequest, members_only
 from backend.config.pages import Fragment, page_of, refusal_as_message
+from backend.config.tables import exported
+from backend.jobs.comparison import job_rows
+from backend.jobs.effects import effects_table, job_effects
 from backend.jobs.export import job_report
 from backend.jobs.figures import job_figures
 from backend.jobs.models import Job, LogLine
 from backend.jobs.queue import cancel_job, may_cancel, run_again
+from backend.jobs.tables import results_table
 
 LOG_LINES_AT_ONCE = 1000
 JOBS = Job.objects.for_display()
@@ -28,6 +32,11 @@ def job_list(request: MemberRequest) -> HttpResponse:
 @require_safe
 def job_detail(request: MemberRequest, pk: int) -> HttpResponse:
     job = get_object_or_404(JOBS, pk=pk)
+    if request.GET.get("format"):
+        rows = job_rows(job)
+        effects = effects_table(job_effects(job, job.bench_plan(), rows))
+        if response := exported(request, results_table(job, rows), effects):
+            return response
     lines = list(job.log.order_by("-id")[:LOG_LINES_AT_ONCE])[::-1]
     context = _job_context(request, job) | {
         "lines": lines,
