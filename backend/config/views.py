@@ -41,6 +41,8 @@ def _activity(request: HttpRequest) -> dict[str, Any]:
     jobs = Job.objects.for_display()
     open_jobs = list(jobs.filter(state__in=open_states).order_by("-state", "id")[:RECENT_JOBS])
     with_figures = Result.objects.settled().filter(status__in=["ok", "partial"])
+    # The studies have their own section, and must not hide that the lab has measured nothing yet.
+    with_figures = with_figures.exclude(origin=Result.Origin.PUBLISHED)
     context: dict[str, Any] = {
         "lab": lab,
         "lab_is_starting": lab_is_starting,

@@ -15,6 +15,7 @@ from backend.public.ranking.ranks import Board, Entry, Metric
 from backend.results.filters import category_field
 from backend.results.models import Result
 
+SENDER_SIDE = "sender-side"
 FIGURE_FIELDS: dict[Metric, str] = {
     "throughput": "throughput_bps",
     "packet_rate": "packet_rate_pps",
@@ -109,7 +110,7 @@ def _board(row: dict[str, Any]) -> Board:
 def _entry(row: dict[str, Any]) -> Entry:
     caveats = {each["code"]: each["text"] for each in row["caveats"]}
     if row["measured_by"] == "sender":
-        caveats.setdefault("sender-side", "The rate is the sender's. Less may have arrived.")
+        caveats.setdefault(SENDER_SIDE, "The rate is the sender's. Less may have arrived.")
     return Entry(
         **{name: row[name] for name in _COPIED_FIELDS},
         board=_board(row),

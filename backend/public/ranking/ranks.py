@@ -97,7 +97,21 @@ class Figure:
         for entry in self.entries:
             for code, text in entry.caveats.items():
                 texts.setdefault(code, []).append(text)
-        return [SharedCaveat(code, each[0], len(each)) for code, each in texts.items()]
+        own = [SharedCaveat(code, each[0], len(each)) for code, each in texts.items()]
+        if unequal := self._unequal_conditions():
+            text = f"These results share a category, but differ in: {', '.join(unequal)}."
+            return [SharedCaveat("conditions-differ", text, len(self.entries)), *own]
+        return own
+
+    def _unequal_conditions(self) -> list[str]:
+        stated = [
+            {"payload size": each.payload_bytes, "cipher": each.cipher, **each.options}
+            for each in self.entries
+        ]
+        values: dict[str, set[Scalar]] = {}
+        for name, value in (pair for each in stated for pair in each.items() if pair[1] is not None):
+            values.setdefault(name, set()).add(value)
+        return [name for name, found in values.items() if len(found) > 1]
 
 
 class Row(NamedTuple):

@@ -45,7 +45,8 @@ def test_only_models_and_results_are_open_to_strangers_and_outsiders(client):
         for method in operations:
             url = path.replace("{id}", "1")
             statuses = [each.generic(method.upper(), url).status_code for each in (client, outsider)]
-            assert (statuses == [401, 403]) != (path.split("/")[3] in ("models", "results")), (method, path)
+            is_public = path.split("/")[3] in ("models", "results", "leaderboard")
+            assert (statuses == [401, 403]) != is_public, (method, path)
 
 
 def test_a_session_reads_freely_but_writes_only_with_the_csrf_token():

@@ -14,6 +14,9 @@ from backend.inventory import urls as inventory
 from backend.inventory.models import VirtualLabStatus
 from backend.jobs import urls as jobs
 from backend.jobs.plans import save_plan
+from backend.public.comparing import urls as comparing
+from backend.public.studies import urls as studies
+from backend.public.ranking import urls as ranking
 from backend.results import urls as results
 from tests.support.pages import FEED, MANAGEMENT_ADDRESS, make_job, make_lab, probed_device, public_key
 from tests.support.records import make_testbed, make_user
@@ -25,16 +28,29 @@ MEMBERS = """tokens token_revoke devices device testbeds testbed jobs job_add jo
 OPERATORS = """members member_edit member_password model_edit device_add device_edit device_confirm
     device_probe device_rescan device_clean device_install device_retire device_bring_back device_delete
     testbed_add testbed_edit testbed_check testbed_delete errand_progress errand_retry""".split()  # noqa: SIM905
+PUBLIC += ["compare", "tunnels", "tunnel"]
+MEMBERS += ["compare_jobs"]
+PUBLIC += ["studies", "study"]
+PUBLIC += ["leaderboard", "finder", "choose_model", "badge"]
 EVERY = PUBLIC + MEMBERS + OPERATORS
-ROUTES = {each.name: each for app in (accounts, inventory, results, jobs) for each in app.urlpatterns}
+ROUTES = {
+    each.name: each
+    for app in (accounts, inventory, results, jobs, ranking, comparing, studies)
+    for each in app.urlpatterns
+}
 MARKUP = '<img src=x onerror="x()">'
 NONSENSE = ["", "-1", "9" * 30, "9" * 5000, "\0", "nan", "1e999", "²", MARKUP]
 
 
 def url_of(name, lab):
+    if name == "study":
+        return reverse(name, args=["wr841n-v9-tunnels"])
+    if name == "tunnel":
+        return reverse(name, args=["none"])
     if name not in ROUTES or not ROUTES[name].pattern.converters:
         return reverse(name)
     rows = vars(lab) | {"device": lab.router, "model": lab.router.model, "firmware": lab.router.firmware}
+    rows["badge"] = lab.router.model
     return reverse(name, args=[rows[name.split("_")[0]].pk])
 
 
@@ -114,8 +130,9 @@ def test_no_page_needs_what_the_content_security_policy_forbids(lab, operator):
     assert [name for name, html in pages_seen_by(operator, lab).items() if forbidden.search(html)] == []
 
 
-def test_only_the_job_page_loads_the_chart_code(lab, operator):
-    assert [name for name, html in pages_seen_by(operator, lab).items() if "charts.js" in html] == ["job"]
+def test_only_pages_with_charts_load_the_chart_code(lab, operator):
+    for name, html in pages_seen_by(operator, lab).items():
+        assert ("charts.js" in html) == ("data-chart" in html or name == "job"), name
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_safe
 
 from backend.inventory.models import HardwareModel
-from backend.public.ranking.queries import entries_of, on_board, stocks_of
+from backend.public.ranking.queries import SENDER_SIDE, entries_of, on_board, stocks_of
 from backend.public.ranking.ranks import Board, Figure, rank
 from backend.public.ranking.sufficiency import is_bulk_transfer
 from backend.public.ranking.wording import board_words, figure_words
@@ -69,6 +69,7 @@ def _most_telling_first(board: Board) -> tuple[Any, ...]:
         category.medium == "wifi",
         category.direction != "download",
         category.streams != "one",
+        category.compression != "none",
         category.outer_transport == "tcp",
         category.key,
     )
@@ -83,10 +84,13 @@ def _figure_words(figure: Figure) -> str:
         category.tunnel != "none" and category.security != "modern" and words["security"],
         category.streams == "several" and words["streams"],
         category.medium == "wifi" and words["medium"],
+        category.compression.endswith("-random") and words["compression"],
         board.tuned and "tuned",
+        any(SENDER_SIDE in each.caveats for each in figure.entries) and "sender's rate",
     ]
     tunnel = Truncator(words["tunnel"]).chars(_LONGEST_NAME)
-    return f"{tunnel}: {figure_words(figure.standing, 'throughput')} ({', '.join(filter(None, conditions))})"
+    how = ", ".join(each for each in conditions if each)
+    return f"{tunnel}: {figure_words(figure.standing, 'throughput')} ({how})"
 
 
 def _printable(text: str) -> str:

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlencode
+from uuid import UUID
 
 from django.urls import reverse
 
-from backend.bench.standings import Standing
+from backend.bench.standings import Standing, standing
 from backend.public.ranking.items import NEWEST_RESULTS, ciphers_of, credits_of, distinct
 from backend.public.ranking.leaderboard import parameters_of
-from backend.public.ranking.ranks import Entry, Figure, Metric
+from backend.public.ranking.ranks import Figure, Metric
 from backend.public.ranking.wording import ORIGIN_WORDS, TRUST_WORDS, figure_words, range_words
 
 
@@ -40,13 +41,13 @@ class Cell:
 
     def spread(self) -> str:
         """Only where it adds to the interval."""
-        standing = self.figure.standing
-        words = range_words(standing.lowest, standing.highest, self.figure.metric)
-        return "" if standing.lowest == standing.highest or words == self.interval() else words
+        lowest, highest = self.figure.standing.lowest, self.figure.standing.highest
+        words = range_words(lowest, highest, self.figure.metric)
+        return "" if lowest == highest or words == self.interval() else words
 
     def other_figures(self) -> list[tuple[Metric, str]]:
         others = (each for each in self.figure.standings.items() if each[0] != self.figure.metric)
-        return [(metric, figure_words(standing, metric)) for metric, standing in others]
+        return [(metric, figure_words(each, metric)) for metric, each in others]
 
     def firmware(self) -> str:
         builds = distinct(each.firmware for each in self.figure.entries)
@@ -62,7 +63,8 @@ class Cell:
         return f"{' to '.join(distinct(map(str, sizes[:1] + sizes[-1:])))} B" if sizes else ""
 
     def origins(self) -> str:
-        return ", ".join(distinct(ORIGIN_WORDS[each.origin] for each in self.figure.entries))
+        found = {each.origin for each in self.figure.entries}
+        return " and ".join(words for origin, words in ORIGIN_WORDS.items() if origin in found).capitalize()
 
     def trust(self) -> str:
         return TRUST_WORDS[self.figure.trust]
@@ -70,8 +72,15 @@ class Cell:
     def credits(self) -> list[str]:
         return credits_of(self.figure)
 
-    def newest_entries(self) -> list[Entry]:
-        return list(self.figure.entries[:NEWEST_RESULTS])
+    def newest_results(self) -> list[tuple[UUID, str]]:
+        metric = self.figure.metric
+        newest = self.figure.entries[:NEWEST_RESULTS]
+        return [(each.id, figure_words(standing([each.votes[metric]]), metric)) for each in newest]
+
+    def date(self) -> str:
+        """Of the newest result. A study's day and month are seldom known."""
+        newest = self.figure.newest
+        return f"{newest.measured_at:%Y}" if newest.origin == "published" else f"{newest.measured_at:%b %Y}"
 
     def board_url(self) -> str:
         return f"{reverse('leaderboard')}?{urlencode(parameters_of(self.figure.newest.board), safe='/')}"

@@ -21,7 +21,10 @@ from backend.results.models import Result
 
 MOST_IN_A_GROUP = 100
 _GROUPS: dict[Verdict, tuple[str, str]] = {
-    "suffices": ("Measured to suffice", "In every direction that was measured, with the whole interval."),
+    "suffices": (
+        "Measured to suffice",
+        "In every direction that was measured, and with the whole interval where there is one.",
+    ),
     "one-way": ("Enough in one direction only", "The other direction was measured, and did not show enough."),
     "borderline": ("Too close to call", "The interval reaches both above and below your line's speed."),
     "link-limited": (

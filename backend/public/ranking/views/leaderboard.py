@@ -39,7 +39,7 @@ def leaderboard_page(request: HttpRequest) -> HttpResponse:
     asked = {name: request.GET[name] for name in form.fields if request.GET.get(name)}
     unpinned = _unpinned(asked)
     others = _other_boards(found, unpinned)
-    context = board_context(found, page.object_list) | {
+    context = board_context(found, list(page)) | {
         "form": form,
         "page": page,
         "is_filtered": bool(asked.keys() - {"virtual"}),
@@ -134,7 +134,7 @@ def _table(found: Leaderboard) -> Table:
         Column("caveats", "Caveats"),
     ]
     columns.sort(key=lambda each: each.key not in ("place", "model"))
-    rows = []
+    rows: list[dict[str, Any]] = []
     for row in found.rows:
         item, cell = item_of(row, found.models[row.figure.newest.model_id]), Cell(row.figure)
         in_words = {

@@ -45,7 +45,7 @@ def test_a_row_says_what_it_rests_on(client):
         "at least 93.5 Mbit/s",
         "2 results, 2 submitters",
         "SQM was on. (1 of 2 results)",
-        "Community",
+        "lab and community",
     ]
     expected += ["Submitters agree", "OpenWrt 23.05.3", "The rate is the sender", "A lab (CC0-1.0)"]
     assert [each for each in expected if each not in page] == []

@@ -125,3 +125,12 @@ def test_any_thousand_submissions_move_a_row_no_further_than_one_can(honest, cla
     assert flooded.voters == len(honest) + 1
     assert lowest.median <= flooded.median <= highest.median
     assert lowest.bounds[0] <= flooded.bounds[0] <= flooded.bounds[1] <= highest.bounds[1]
+
+
+def test_a_row_says_where_its_results_were_not_alike():
+    tun, tap = (
+        entry(1, 8, options={"device": each, "port": 1}, payload_bytes=1400) for each in ("tun", "tap")
+    )
+    assert figure_of([tun, tun], "throughput").caveats == []
+    [caveat] = figure_of([tun, tap], "throughput").caveats
+    assert caveat.text.endswith("differ in: device.")
