@@ -13,7 +13,7 @@ pytestmark = pytest.mark.lab
 
 
 def virtual_results(site):
-    with urlopen(f"{site.url}/api/v1/results?virtual=true", timeout=30) as response:
+    with urlopen(f"{site.url}/api/v1/results?virtual=true&origin=lab", timeout=30) as response:
         return json.load(response)["items"]
 
 

@@ -95,9 +95,16 @@ def _blocks(factors: list[str], rows: list[Row]) -> Iterator[tuple[str, list[str
         names = max(([name for name in factors if name in row.case.factors] for row in own), key=len)
         own = [row for row in own if row.case.factors.keys() >= set(names)]
         apart = _varied_apart_from(names, [row.case for row in own])
+        varied_by_tunnel = {
+            tunnel: _varied([row.case for row in own if row.case.tunnel == tunnel])
+            for tunnel in {row.case.tunnel for row in own}
+        }
         blocks: dict[str, list[Row]] = {}
         for row in own if names else []:
-            words = [f"{name} {setting(row.case.factors.get(name))}" for name in apart]
+            point = row.case.factors
+            # The tunnel's name stands for those of its options that never vary.
+            fixed = row.case.options.keys() - varied_by_tunnel[row.case.tunnel]
+            words = [f"{name} {setting(point[name])}" for name in apart if name in point.keys() - fixed]
             title = ", ".join(
                 ["ping" if kind == "ping" else kind.upper(), *["both ways at once"] * simultaneous, *words]
             )

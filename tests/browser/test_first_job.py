@@ -95,7 +95,7 @@ def test_an_operator_goes_from_nothing_to_a_chart_of_the_stored_figures(site, pa
     assert page.locator("#job-state").inner_text() == "Finished"
     expect(page.locator("#poller")).to_have_count(0)
     assert canvas.evaluate("canvas => canvas.isConnected"), "polling must not replace the chart"
-    results = page.request.get("/api/v1/results?traffic=tcp").json()["items"]
+    results = page.request.get("/api/v1/results?origin=lab&traffic=tcp").json()["items"]
     titles = {"none": "No tunnel", "openvpn": "OpenVPN"}
     stored = {(titles[each["tunnel"]], each["direction"]): each for each in results}
     page.get_by_label("Chart (").select_option(label="Throughput: TCP")
@@ -108,7 +108,7 @@ def test_an_operator_goes_from_nothing_to_a_chart_of_the_stored_figures(site, pa
         assert bar["painted"]
 
     page.get_by_label("Chart (").select_option(label="Jitter against payload: UDP upload at 5.00 Mbit/s")
-    sweep = page.request.get("/api/v1/results?traffic=udp").json()["items"]
+    sweep = page.request.get("/api/v1/results?origin=lab&traffic=udp").json()["items"]
     assert len(sweep) == 6
     assert sorted(canvas.evaluate(POINTS)) == sorted(
         [titles[each["tunnel"]], each["payload_bytes"], each["jitter_ms"]] for each in sweep

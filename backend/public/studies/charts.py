@@ -68,7 +68,7 @@ def by_set_up(stored: list[Stored]) -> list[Chart]:
 
 def _point(stored: Stored, name: str = "") -> Point:
     if stored.rate_bps is None:
-        return Point(None, stored.result.status, name)
+        return Point(None, f"failed, at {format_rate(stored.result.throughput_bps or 0)}", name)
     text = "at least " * stored.is_lower_bound + format_rate(stored.rate_bps)
     return Point(stored.rate_bps / 1e6, text, name, is_lower_bound=stored.is_lower_bound)
 

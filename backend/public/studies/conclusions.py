@@ -71,7 +71,8 @@ def of_factors(stored: list[Stored]) -> list[str]:
             sentences.append(
                 f"{section.title} depends most on the {factor.name}, which explains {first.percent:.2f}% of its "
                 f"variation: from {factor.low} to {factor.high} it {'rises' if first.effect > 0 else 'falls'} by "
-                f"{abs(2 * first.effect):.2f} {section.unit}, around a mean of {analysis.mean:.2f}. Next come {rest}."
+                f"{abs(2 * first.effect):.2f} {section.unit}, around a mean of {analysis.mean:.2f} {section.unit}. "
+                f"Next come {rest}."
             )
     jitters = [each.result.jitter_ms or 0 for each in stored]
     return [

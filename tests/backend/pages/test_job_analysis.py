@@ -95,3 +95,16 @@ def test_a_job_offers_its_last_run_as_the_baseline(member, job_with):
     first, second = (job_with(make_plan(), [{}, {}]).split("/")[2] for _ in range(2))
     assert f'/compare/jobs/?job={second}&amp;baseline={first}"' in member.get(f"/jobs/{second}/").text
     assert f'/compare/jobs/?job={first}"' in member.get(f"/jobs/{first}/").text
+
+
+def test_each_tunnel_has_its_own_effects_where_the_tunnel_is_no_factor(member, job_with):
+    traffic = [{"kind": "tcp", "streams": [1, 4]}]
+    plan = make_plan(
+        tunnels=["none", "openvpn"], traffic=traffic, design={"factors": ["streams", "direction"]}
+    )
+    rates = [1e6 * case.traffic.streams * (10 if case.tunnel == "none" else 2) for case in plan.cases]
+    rows = items(member, job_with(plan, [measured("throughput_bps", rate) for rate in rates]), "effects")
+    assert {row["response"]: row["effect"] for row in rows if row["factors"] == ["streams"]} == {
+        "Throughput: TCP, tunnel none": 15,
+        "Throughput: TCP, tunnel openvpn": 3,
+    }

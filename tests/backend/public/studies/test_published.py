@@ -57,8 +57,8 @@ def test_an_idle_round_trip_does_not_pass_for_one_under_load():
         assert each.conditions.idle_rtt_ms > 1
 
 
-def test_the_overlays_are_virtual_and_their_black_hole_is_a_failure():
+def test_the_overlays_are_virtual_and_their_faults_are_failures():
     results = results_of("ovs-overlays")
     assert all(each.virtual for each in results)
-    assert [each.throughput_bps for each in results if each.status == "failed"] == [759]
+    assert [each.throughput_bps for each in results if each.status == "failed"] == [759, 3.15e6, 4.19e6]
     assert [each.throughput_bps for each in with_caveat("ovs-overlays", "offload-fault")] == [3.15e6, 4.19e6]
