@@ -5,10 +5,12 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 
+from backend.bench import reports
 from backend.bench.bottlenecks import is_lower_bound
 from backend.bench.plans import tunnel_label
 from backend.bench.units import format_bytes, format_rate
 from backend.config import naming
+from backend.config.formatting import format_time
 from backend.config.tables import Column, Table, exported
 from backend.results.export import to_summary
 from backend.results.models import Result
@@ -64,6 +66,28 @@ def _result_row(row: Result) -> dict[str, Any]:
         "is_lower_bound": is_lower_bound(row.bottleneck),
         "caveats": [each.text for each in result.caveats],
     }
+
+
+def result_tables(result: reports.Result) -> list[Table]:
+    shown = [
+        name for name in reports.Trial.model_fields if name not in ("load", "raw_output", "rtt_samples_ms")
+    ]
+    titled = [
+        Column("number", "Trial"),
+        Column("status", "Status"),
+        Column("throughput_bps", "Throughput", format_rate),
+        Column("rtt_ms", "Round trip", format_time),
+    ]
+    columns = [*titled, *(Column(name) for name in shown if name not in {each.key for each in titled})]
+    cores = [
+        {"place": place, "core": number} | dict(core)
+        for place, load in result.load.items()
+        for number, core in enumerate(load.cores)
+    ]
+    return [
+        Table("trials", columns, [dict(trial) for trial in result.trials]),
+        Table("cpu", [*map(Column, ["place", "core", *reports.CoreLoad.model_fields])], cores),
+    ]
 
 
 MODEL_COLUMNS = [

@@ -31,6 +31,7 @@ def result_totals(result: Result) -> dict[str, Any]:
     places: tuple[Place, ...] = get_args(Place)
     return {
         "bottleneck": describe_bottleneck(result.bottleneck) if is_usable(result) else None,
+        "has_more_figures": bool(result.trials) or _has_more_figures(result),
         "retransmits": _total(good, "retransmits"),
         # These may be why a trial failed.
         "tunnel_drops": _total(result.trials, "tunnel_drops"),
@@ -44,6 +45,12 @@ def result_totals(result: Result) -> dict[str, Any]:
         ],
         "devices": [(place, device) for place in places if (device := result.conditions.devices.get(place))],
     }
+
+
+def _has_more_figures(result: Result) -> bool:
+    figures = ("packet_rate_pps", "link_utilisation_percent", "overhead_bytes", "jitter_ms", "loss_percent")
+    values = [getattr(result, name) for name in (*figures, "rtt_ms", "cipher_speed_bps")]
+    return any(each is not None for each in [*values, result.conditions.idle_rtt_ms])
 
 
 def _total(trials: list[Trial], name: str) -> Total | None:

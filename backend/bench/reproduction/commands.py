@@ -59,7 +59,7 @@ def _gaps(result: Result, path: Path) -> Iterator[str]:
         )
     elif openings := path.tunnel.openings(path.link, path.options):
         words = [
-            f"{each.protocol} port {each.port}" if each.port else f"IP protocol {each.protocol}"
+            f"{str(each.protocol).upper()} port {each.port}" if each.port else f"IP protocol {each.protocol}"
             for each in openings
         ]
         yield f"Any firewall that the commands leave alone must let in {' and '.join(words)}, and the test traffic."

@@ -42,14 +42,19 @@ def build_labels(builds: Iterable[Firmware]) -> dict[Firmware, str]:
     """Oldest first. Custom builds reuse versions, and those get as much more as it takes."""
     labels = {build: build_name(build) for build in oldest_first(builds)}
     full = {build: build_name(build, in_full=True) for build in labels}
-    for longer in (full, {build: f"{name} #{build.pk}" for build, name in full.items()}):
+    revised = {build: f"{label} {build.revision}".strip() for build, label in labels.items()}
+    for longer in (revised, full, {build: f"{name} #{build.pk}" for build, name in full.items()}):
         counts = Counter(labels.values())
         labels = {build: label if counts[label] == 1 else longer[build] for build, label in labels.items()}
     return labels
 
 
 def build_name(build: Firmware, *, in_full: bool = False) -> str:
-    details = [build.revision, build.target, build.image_sha256[:8]] if in_full else []
+    details = (
+        [build.revision, build.target, build.image_sha256[:8], build.description and f"({build.description})"]
+        if in_full
+        else []
+    )
     return " ".join(filter(None, [build.distribution, build.version, *details]))
 
 

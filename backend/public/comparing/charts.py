@@ -13,6 +13,7 @@ from backend.public.comparing.confounders import PART_OF, Confounder, confounder
 from backend.public.comparing.figures import (
     LATENCY,
     PACKET_RATE,
+    STATED_IDLE_LATENCY,
     THROUGHPUT,
     Figure,
     Metric,
@@ -80,6 +81,7 @@ def panels(comparison: Comparison) -> list[Panel]:
         comparison.metric is not LATENCY
         and _latency("loaded-latency", "under load", rows, workload, varying),
         ping and ping != workload and _latency("idle-latency", "when idle", rows, ping, varying),
+        not ping and _latency("idle-latency", "when idle", rows, workload, varying, STATED_IDLE_LATENCY),
     ]
     return [each for each in found if isinstance(each, Panel)]
 
@@ -160,16 +162,17 @@ def _by_size(rows: Sequence[Row], workload: Workload, metric: Metric, varying: s
 
 
 def _latency(
-    name: str, when: str, rows: Sequence[Row], workload: Workload, varying: set[str]
+    name: str, when: str, rows: Sequence[Row], workload: Workload, varying: set[str], metric: Metric = LATENCY
 ) -> Panel | None:
     found = [
         (row, figure)
         for row in rows
-        if (figure := LATENCY.figure(each for each in row.samples if each.workload == workload))
+        if (figure := metric.figure(each for each in row.samples if each.workload == workload))
     ]
     if not found:
         return None
-    title, names = f"Round trip {when}: {workload.label}", credits_of(figure for _, figure in found)
+    traffic = workload.label if metric is LATENCY else workload.topology
+    title, names = f"Round trip {when}: {traffic}", credits_of(figure for _, figure in found)
     others = confounders([(row.label, figure) for row, figure in found], varying)
     groups = [Group(row.label, row.setup.tunnel, [point(figure)]) for row, figure in found]
     cells = [{"name": row.label} | figure_values(figure) for row, figure in found]

@@ -300,6 +300,7 @@ def _set_against_baseline(comparison: Comparison, question: Question) -> None:
         )
     named = [row.key for row in rows if question.vary == "tunnel" and row.setup.tunnel == question.baseline]
     plain = [row for row in rows if question.vary == "tunnel" and row.setup.tunnel == BASELINE]
+    plain.sort(key=lambda row: row.setup.changes)
     if question.vary != "firmware":
         rows.sort(key=lambda row: row.figure.standing.median, reverse=comparison.metric is not LATENCY)
     options = {row.key: row.label for row in rows}

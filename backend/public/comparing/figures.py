@@ -86,6 +86,17 @@ PACKET_RATE = Metric(
 LATENCY = Metric(
     "latency", "Round trip", "ms", format_time, "Mean round trip (ms)", 1, "more delay", "less delay"
 )
+
+
+class _StatedIdleLatency(Metric):
+    """The round trip with no load, which a published study may give beside a throughput."""
+
+    def vote(self, result: Result) -> Vote | None:
+        rtt_ms = result.conditions.get("idle_rtt_ms")
+        return None if rtt_ms is None else Vote(result.voter, rtt_ms)
+
+
+STATED_IDLE_LATENCY = _StatedIdleLatency(**vars(LATENCY))
 METRICS: dict[str, Metric] = {each.name: each for each in (THROUGHPUT, PACKET_RATE, LATENCY)}
 
 
@@ -118,7 +129,7 @@ class Figure:
 
     @property
     def is_senders(self) -> bool:
-        return self.metric is not LATENCY and any(each.measured_by == "sender" for each in self.results)
+        return self.metric.name != "latency" and any(each.measured_by == "sender" for each in self.results)
 
     @property
     def origins(self) -> list[str]:

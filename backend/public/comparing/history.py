@@ -6,7 +6,7 @@ from backend.inventory.models import Firmware
 from backend.public.comparing.builds import build_labels
 from backend.public.comparing.comparison import Choice
 from backend.public.comparing.confounders import PART_OF, Confounder, confounders
-from backend.public.comparing.figures import Figure, Metric, Sample, credits_of, grouped, metrics_of
+from backend.public.comparing.figures import LATENCY, Figure, Metric, Sample, credits_of, grouped, metrics_of
 from backend.public.comparing.setups import Setup, Workload, setup_labels
 from backend.public.comparing.wording import Change, change_of
 
@@ -48,6 +48,28 @@ class History:
     """Measured on this model, but in no track."""
 
     @property
+    def summary(self) -> str:
+        """What the newest build did, in a sentence or two."""
+        newest, label = list(self.builds.items())[-1]
+        last = [(track.label, track.steps[-1]) for track in self.tracks if track.steps[-1].build == newest]
+        tones: dict[str, list[str]] = {"worse": [], "better": [], "unclear": [], "unsure": []}
+        for name, step in last:
+            is_unclear = step.change and step.change.difference.verdict == "unclear"
+            tones[(step.change and step.change.tone) or ("unclear" if is_unclear else "unsure")].append(name)
+        better, worse = (
+            ("quicker to answer", "slower to answer") if self.metric is LATENCY else ("faster", "slower")
+        )
+        words = {
+            "worse": worse,
+            "better": better,
+            "unclear": "no clear change",
+            "unsure": "too little to tell",
+        }
+        found = [f"{words[tone]} with {', '.join(names)}" for tone, names in tones.items() if names]
+        doubt = " Other conditions changed too." if any(step.confounders for _, step in last) else ""
+        return f"{label} against the build before: {'; '.join(found)}.{doubt}"
+
+    @property
     def credits(self) -> list[str]:
         return credits_of(step.figure for track in self.tracks for step in track.steps)
 
@@ -67,7 +89,7 @@ def history_of(samples: list[Sample], traffic: str = "") -> History | None:
         return workload.key == traffic, workload.traffic != "ping", newest
 
     workload = max(found, key=merit)
-    tracks = found[workload]
+    tracks = sorted(found[workload], key=lambda track: not _got_worse(track))
     used = {step.build for track in tracks for step in track.steps}
     return History(
         Choice("history", "Traffic", {each.key: each.label for each in found}, workload.key),

@@ -59,10 +59,17 @@ class Setup(NamedTuple):
             and implied.get(name) not in (None, value.partition("-")[0], value)
             and (value != UNKNOWN or (name == "cipher" and implied[name] != "none"))
         ]
+        if payload := self.compression.partition("-")[2]:
+            surprises.append(f"{payload} payload")
         tuned = ["tuned"] if self.tuned and not (self.settings or self.options) else []
         return ", ".join(
             [tunnel_label(self.tunnel, dict(self.options), dict(self.settings)), *surprises, *tuned]
         )
+
+    @property
+    def may_flatter(self) -> bool:
+        """What a compressor gains on any but a random payload, real traffic will not see."""
+        return self.compression.partition("-")[2] not in ("", "random")
 
     def typed_options(self) -> Strict | None:
         """None if this installation's tunnel does not take them."""

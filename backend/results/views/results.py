@@ -1,16 +1,19 @@
+from functools import lru_cache
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
-from backend.bench.reproduction import reproduce
+from backend.bench import reports
+from backend.bench.reproduction import Reproduction, reproduce
 from backend.bench.tunnels import BASELINE
 from backend.config.pages import page_of
+from backend.config.tables import exported
 from backend.results.export import to_result
 from backend.results.forms import ResultFilter
 from backend.results.models import Result
-from backend.results.tables import exported_results
+from backend.results.tables import exported_results, result_tables
 from backend.results.totals import result_totals
 
 
@@ -28,15 +31,25 @@ def result_list(request: HttpRequest) -> HttpResponse:
 def result_detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     row = get_object_or_404(Result.objects.visible().select_related("model", "firmware"), pk=pk)
     result = to_result(row)
+    if response := exported(request, *result_tables(result)):
+        return response
     context = result_totals(result) | {
         "row": row,
         "result": result,
         "conditions": result.conditions,
         "is_tunnelled": result.tunnel != BASELINE,
         "is_published": row.origin == Result.Origin.PUBLISHED,
-        "reproduction": reproduce(result),
+        "reproduction": _reproduction(
+            result.model_dump_json(exclude={"trials": {"__all__": {"raw_output"}}})
+        ),
         "tunnel_ends": ("router", "server"),
         "is_provisional": row.is_provisional(),
         "may_gain_caveats": row.may_gain_caveats(),
     }
     return render(request, "results/result_detail.html", context)
+
+
+@lru_cache(maxsize=256)
+def _reproduction(result_json: str) -> Reproduction:
+    """Some tunnels make RSA keys for their steps, which is too slow to do for every visitor."""
+    return reproduce(reports.Result.model_validate_json(result_json))

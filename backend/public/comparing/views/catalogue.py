@@ -22,6 +22,7 @@ from backend.public.comparing.history import history_of
 from backend.public.comparing.query import Question, read_question
 from backend.public.comparing.tables import comparison_table, history_table
 from backend.public.studies.predictions import predictions_for, predictions_table
+from backend.public.studies.views import SizeForm
 from backend.results.models import Result
 from backend.results.tables import exported_results
 
@@ -41,7 +42,9 @@ def model_detail(request: HttpRequest, pk: int) -> HttpResponse:
     if wanted and not (history and history.traffic.key == wanted):
         problems.append("No two builds were measured with the traffic that `history` names.")
     tables = comparison_table(comparison, "tunnels"), history_table(history, model_label(model))
-    predictions = predictions_for(model)
+    size_form = SizeForm(request.GET)
+    size_form.is_valid()
+    predictions = predictions_for(model, size_form.cleaned_data.get("payload_bytes"))
     if response := exported(request, *tables, predictions_table(predictions)):
         return response
     measured = {each.setup.tunnel for each in samples}
@@ -59,6 +62,7 @@ def model_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "history_chart": history and charts.history_lines(history, model_label(model)),
         "builds": build_labels(each.result.firmware for each in samples),
         "predictions": predictions,
+        "size_form": size_form,
         "relatives": _with_same_soc(model),
         "page": page_of(request, results.select_related("model", "firmware")),
     }
@@ -84,7 +88,11 @@ def _picks(comparison: Comparison) -> list[tuple[str, Row, list[Row]]]:
     """The fastest for each of two needs, with those that the figures cannot tell from it."""
     if comparison.metric is LATENCY:
         return []
-    fits = [(row, fitness_of(row.setup)) for row in comparison.rows if row.setup.tunnel != BASELINE]
+    fits = [
+        (row, fitness_of(row.setup))
+        for row in comparison.rows
+        if row.setup.tunnel != BASELINE and not row.setup.may_flatter
+    ]
     needs = {
         "Fastest with a modern cipher": [row for row, fitness in fits if fitness.is_modern],
         "Fastest without encryption": [row for row, _ in fits if row.setup.security in ("none", "integrity")],

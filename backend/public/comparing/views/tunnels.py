@@ -10,6 +10,7 @@ from backend.bench.plans import tunnel_label
 from backend.bench.tunnels import tunnels
 from backend.bench.tunnels.contract import Tunnel
 from backend.config.tables import Column, Table, exported
+from backend.inventory.models import HardwareModel
 from backend.public.comparing import charts
 from backend.public.comparing.comparison import Comparison, compare
 from backend.public.comparing.fitness import Fitness, fitness_with, variants_of
@@ -55,11 +56,19 @@ def tunnel_detail(request: HttpRequest, name: str) -> HttpResponse:
         "tunnel": tunnel,
         "variants": variants,
         "comparison": comparison,
+        "elsewhere": _other_models(name, comparison) if has_results else [],
         "bars": charts.bars(comparison),
         "compare_query": urlencode(comparison.parameters),
     }
     context |= _needs(tunnel) if tunnel else {}
     return exported(request, *tables) or render(request, "public/comparing/tunnel.html", context)
+
+
+def _other_models(name: str, comparison: Comparison) -> list[HardwareModel]:
+    measured = HardwareModel.objects.filter(
+        pk__in=Result.objects.usable().filter(tunnel=name).values("model")
+    )
+    return list(measured.exclude(pk__in=[row.result.model_id for row in comparison.rows]))
 
 
 def _values(fitness: Fitness) -> dict[str, Any]:

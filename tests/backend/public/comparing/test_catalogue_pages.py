@@ -7,7 +7,7 @@ from django.utils.html import strip_tags
 from backend.bench.tunnels import tunnels
 from backend.inventory.models import Firmware, HardwareModel
 from backend.public.comparing.builds import oldest_first
-from tests.support.records import make_result, store
+from tests.support.records import make_full_result, make_result, store
 
 
 def section(response, name):
@@ -39,6 +39,8 @@ def test_a_models_tunnels_stand_side_by_side_with_their_fitness(add, client):
     ("newer", "words"),
     [
         ({"mbps": 80}, "20.0% slower than OpenWrt 22.03.5 (\N{MINUS SIGN}21.3% to \N{MINUS SIGN}18.7%)."),
+        ({"mbps": 80}, "OpenWrt 23.05.3 against the build before: slower with WireGuard."),
+        ({"mbps": 80, "margin": 0}, "too little to tell with WireGuard."),
         ({"mbps": 99.5}, "No clear change from OpenWrt 22.03.5"),
         ({"mbps": 80, "margin": 0}, "with no interval that may be chance"),
         ({"mbps": 80, "bottleneck": "link"}, "Cannot be told from OpenWrt 22.03.5"),
@@ -118,3 +120,18 @@ def test_a_published_result_has_its_terms_and_admits_its_gaps(db, client):
     assert "Credit: A. Author. Licence: Facts only." in page.text
     assert "two good trials" not in page.text
     assert "defaults stand in: device, transport" in section(page, "reproduce")
+
+
+def test_a_compressible_payload_makes_no_tunnel_the_fastest(add, client):
+    row = add(100)
+    add(400, "openvpn", options={"compression": "lzo"}, conditions={"payload": "compressible"})
+    shown = section(client.get(f"/models/{row.model_id}/"), "tunnels")
+    assert "modern cipher100 Mbit/s WireGuard" in shown
+    assert "OpenVPN (compression lzo), compressible payload" in shown
+
+
+def test_a_results_trials_and_cores_can_be_taken_away(db, client):
+    [row] = store(make_full_result())
+    url = f"/results/{row.pk}/?format=json&table="
+    assert [each["throughput_bps"] for each in client.get(f"{url}trials").json()["items"]] == [47.25e6] * 2
+    assert client.get(f"{url}cpu").json()["items"][0]["busy_percent"] == 97

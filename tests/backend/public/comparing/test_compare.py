@@ -181,3 +181,10 @@ def test_two_jobs_are_compared_case_by_case_and_never_across_virtual(db, client)
     refused = client.get("/compare/jobs/", query | {"job": job(90, virtual=True)}).text
     assert "ran on a virtual router" in refused
     assert "Mbit/s" not in refused
+
+
+def test_a_studys_idle_round_trip_is_never_shown_as_one_under_load(add, client):
+    add(100, conditions={"idle_rtt_ms": 1.3})
+    shown = charts(client.get("/compare/"))
+    assert shown["Round trip when idle"]["groups"][0]["points"][0]["value"] == 1.3
+    assert "Round trip under load" not in shown

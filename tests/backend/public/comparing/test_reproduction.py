@@ -82,3 +82,11 @@ def test_traffic_that_no_plan_can_send_leaves_the_set_up():
     assert reproduce(result).plan_yaml is None
     assert "mode gre" in text_of(result)
     assert "iperf" not in text_of(result)
+
+
+@pytest.mark.parametrize("firewall", ["fw4", "iptables"])
+def test_the_firewalls_commands_are_those_of_its_kind(firewall):
+    settings = {"nat": True, "flow_offloading": True}
+    text = text_of(make_result(tunnel="wireguard", settings=settings, conditions={"firewall": firewall}))
+    assert ("masquerade" if firewall == "fw4" else "MASQUERADE") in text
+    assert "<key #1>" in text
