@@ -132,7 +132,7 @@ def test_no_page_needs_what_the_content_security_policy_forbids(lab, operator):
 
 def test_only_pages_with_charts_load_the_chart_code(lab, operator):
     for name, html in pages_seen_by(operator, lab).items():
-        assert ("charts.js" in html) == ('data-chart="' in html or name in ("job", "study")), name
+        assert ("charts.js" in html) == ('data-chart="' in html or name == "job"), name
 
 
 @pytest.mark.slow
