@@ -51,7 +51,11 @@ class History:
     def summary(self) -> str:
         """What the newest build did, in a sentence or two."""
         newest, label = list(self.builds.items())[-1]
-        last = [(track.label, track.steps[-1]) for track in self.tracks if track.steps[-1].build == newest]
+        last = [
+            (track.label.replace("No tunnel", "no tunnel"), track.steps[-1])
+            for track in self.tracks
+            if track.steps[-1].build == newest
+        ]
         tones: dict[str, list[str]] = {"worse": [], "better": [], "unclear": [], "unsure": []}
         for name, step in last:
             is_unclear = step.change and step.change.difference.verdict == "unclear"
