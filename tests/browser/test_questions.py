@@ -1,0 +1,53 @@
+"""A visitor's three questions, each followed from the home page with no login."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.visitors import fill
+
+pytestmark = pytest.mark.slow
+
+
+def plotted(page, chart_id):
+    page.wait_for_function("(id) => document.getElementById(id)?.chart", arg=chart_id)
+    return page.evaluate(
+        """(id) => document.getElementById(id).chart.data.datasets
+            .flatMap((each) => each.data).map((point) => [point.label, point.value, point.low, point.high])""",
+        chart_id,
+    )
+
+
+def ask(page, form, router):
+    page.goto("/")
+    page.locator(f"{form} select").select_option(label=router)
+    page.locator(f"{form} button").click()
+
+
+def test_the_three_questions(site, page, tmp_path):
+    page.goto("/")
+    expect(page.locator("#missing")).to_contain_text("no WireGuard result")
+    fill(site, tmp_path)
+
+    page.goto("/")
+    page.locator("#ask-line [name=line_mbps]").fill("500")
+    page.locator("#ask-line [name=tunnel]").select_option("wireguard")
+    page.get_by_role("button", name="Find routers").click()
+    expect(page.locator("#suffices tbody th a")).to_have_text(["Example Fast", "Example Sibling"])
+    expect(page.locator("#suffices .figure")).to_have_text(["640 Mbit/s"] * 2 + ["630 Mbit/s"] * 2)
+    expect(page.locator("#short")).to_contain_text("Example Slow")
+    expect(page.locator("main")).not_to_contain_text("Guest")
+
+    ask(page, "#ask-tunnel", "Example Fast, Example S4")
+    expect(page.locator("#tunnels tbody a.figure")).to_have_text(
+        ["at least 941 Mbit/s", "at least 900 Mbit/s", "640 Mbit/s", "180 Mbit/s"]
+    )
+    bars = plotted(page, "tunnels-chart")
+    assert [bar[1] for bar in bars] == [941, 900, 640, 180]
+    assert bars[2] == ["WireGuard", 640, pytest.approx(627.2), pytest.approx(652.8)]
+    with page.expect_download() as download:
+        page.locator("#tunnels [data-save-png]").click()
+    assert download.value.path().read_bytes().startswith(b"\x89PNG")
+
+    ask(page, "#ask-firmware", "Example Fast, Example S4")
+    expect(page.locator("#firmware")).to_contain_text("20.0% slower than OpenWrt 23.05.5")
+    assert [point[1] for point in plotted(page, "firmware-chart") if "WireGuard" in point[0]] == [800, 640]
