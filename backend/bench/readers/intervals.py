@@ -26,6 +26,10 @@ def sum_intervals(intervals: Iterable[Interval], warmup_s: float, end_s: float) 
     duration_s = max(each.end_s for each in kept) - min(each.start_s for each in kept)
     if duration_s <= 0 or not any(each.received_bytes for each in kept if each.start_s >= latest_s - 2):
         return None
+    # iperf 2 prints no intervals once nothing arrives, and its last one may be missing anyway.
+    longest_s = max(each.end_s - each.start_s for each in kept)
+    if max(each.end_s for each in kept) < end_s - longest_s - 1.5:
+        return None
     received_bytes = sum(each.received_bytes for each in kept)
     expected = sum(each.expected_packets or 0 for each in kept)
     lost = sum(each.lost_packets or 0 for each in kept)

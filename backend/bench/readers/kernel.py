@@ -72,7 +72,11 @@ def read_segments(ss_output: str, *, sending: bool) -> Segments | None:
         for each in ss_output.splitlines()
     ]
     carrying = [each for each in sockets if each[volume] >= _DATA_SOCKET_BYTES]
-    full_bytes = max(carrying, key=lambda each: each[volume])[size] if carrying else 0
+    busiest = max(carrying, key=lambda each: each[volume], default=defaultdict(int))
+    full_bytes = busiest[size]
+    if not sending and busiest["advmss"]:
+        # rcvmss starts at 88 or more, and packets that an offload has merged never bring it down.
+        full_bytes = min(full_bytes, busiest["advmss"])
     if not 0 < full_bytes < 2**16:
         return None
     return Segments(full_bytes, sum(each[total] for each in carrying), sum(each[count] for each in carrying))

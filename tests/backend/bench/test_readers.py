@@ -94,6 +94,12 @@ def test_the_segment_size_comes_from_the_data_socket():
     assert read_segments(control, sending=False) is None
 
 
+def test_segments_smaller_than_the_kernels_first_guess_are_not_taken_for_it():
+    data = "\t bbr mss:76 pmtu:1500 rcvmss:88 advmss:76 bytes_received:3382045 data_segs_in:44502"
+
+    assert read_segments(data, sending=False).full_bytes == 76
+
+
 def test_load_is_each_cores_share_between_two_snapshots():
     def snapshot(uptime, first_core, second_core, daemon_ticks):
         daemon = f"77 (a (b) c) S 1 1 1 0 -1 0 0 0 0 0 {daemon_ticks} 0 0 20 0 1 0 5 6"
@@ -126,6 +132,14 @@ def test_udp_that_stopped_arriving_has_no_figure_though_none_was_counted_as_lost
     intervals = [Interval(at, at + 1, 1000 * (at < 4), 10 * (at < 4), 0) for at in range(10)]
 
     assert sum_intervals(intervals, warmup_s=1, end_s=10) is None
+
+
+@pytest.mark.parametrize(("printed", "outcome"), [(12, "ok"), (11, "ok"), (8, "failed")])
+def test_iperf2_that_fell_silent_before_the_end_has_no_figure(printed, outcome):
+    row = "20260101000003,198.18.0.2,5001,198.18.0.1,40000,1,{}.0-{}.0,125000,1000000\n"
+    listener = "".join(row.format(at, at + 1) for at in range(printed))
+
+    assert read_iperf2(listener, "", warmup_s=2, end_s=12).outcome == outcome
 
 
 def test_iperf2s_caller_alone_gives_no_figure():
