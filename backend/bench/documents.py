@@ -36,6 +36,14 @@ _SYNTAX_CURES = {
     "another document": "a second document starts here. Keep one in each file",
     "unknown escape character": "a backslash in double quotes. Use single quotes",
 }
+# By pydantic's name for the problem, where its own text is a programmer's.
+_PLAIN_WORDS = {
+    "bool_parsing": "should be a valid boolean (true or false, on or off)",
+    "bool_type": "should be a valid boolean (true or false, on or off)",
+    "float_parsing": "should be a number without a unit",
+    "list_type": "should be a list in brackets, such as [a, b]",
+    "dict_type": "should hold settings of the form 'name: value'",
+}
 
 SchemaT = TypeVar("SchemaT", bound=BaseModel)
 
@@ -131,6 +139,7 @@ def validate(schema: type[SchemaT], data: Mapping[str, object], what: str) -> Sc
 def describe_problem(problem: ErrorDetails, known_fields: Iterable[str] = ()) -> str:
     parts = [f"item {part + 1}" if isinstance(part, int) else part[:40] for part in problem["loc"]]
     text = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    text = _PLAIN_WORDS.get(problem["type"], re.sub(r"^(?:List|Value) | after validation", "", text))
     if problem["type"] == "extra_forbidden":
         close = difflib.get_close_matches(parts[-1].lower(), list(known_fields), n=1)
         text = "is not a known setting" + (

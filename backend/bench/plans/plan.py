@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Callable, Collection
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from backend.bench.errors import UserError
 from backend.bench.plans.cases import Case, Topology, check_possible, places_of, settings_that_apply
@@ -13,7 +13,7 @@ from backend.bench.plans.designs import Design
 from backend.bench.plans.settings import SettingsChoice
 from backend.bench.plans.sweeps import MAX_COMBINATIONS, Sweep, bounded, check_case_count, distinct
 from backend.bench.plans.traffic import Traffic, TrafficChoice
-from backend.bench.plans.tunnel_choice import TunnelChoice
+from backend.bench.plans.tunnel_choice import TunnelChoice, count_variants
 from backend.bench.rate_search import MAX_PROBES
 from backend.bench.schema import Name, Strict, Text
 from backend.bench.statistics import FEWEST_TO_SETTLE, Repeats
@@ -53,6 +53,14 @@ class Plan(Strict):
     )
     duration_s: int = Field(default=10, ge=1, le=600, strict=True, description="Measured time of a trial")
     warmup_s: int = Field(default=2, ge=0, le=60, strict=True, description="Left out at a trial's start")
+
+    @field_validator("tunnels", mode="before")
+    @classmethod
+    def _count_first(cls, choices: Any) -> Any:
+        """Each choice checks all of its combinations, which for many large ones would take minutes."""
+        if isinstance(choices, list):
+            check_case_count(sum(map(count_variants, choices)), MAX_COMBINATIONS)
+        return choices
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:

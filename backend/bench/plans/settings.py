@@ -73,16 +73,17 @@ class SettingsChoice(Strict):
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
-        for each in self.variants():
-            if each.firewall is False and (each.nat or each.flow_offloading):
-                raise ValueError(
-                    "nat and flow_offloading need connection tracking, which `firewall: off` bypasses. "
-                    "Give the combinations that you want as a list of settings"
-                )
-            if each.ip_version == 6 and each.nat:
-                raise ValueError("nat is for IPv4 only, so it cannot be on with ip_version 6")
-            if each.ip_version == 6 and (each.tunnel_mtu or SMALLEST_IPV6_MTU) < SMALLEST_IPV6_MTU:
-                raise ValueError(f"IPv6 needs a tunnel_mtu of at least {SMALLEST_IPV6_MTU}")
+        """Every value meets every other, so the combinations need not be listed."""
+        has_nat, has_ipv6 = any(self.nat or []), 6 in (self.ip_version or [])
+        if False in (self.firewall or []) and (has_nat or any(self.flow_offloading or [])):
+            raise ValueError(
+                "nat and flow_offloading need connection tracking, which `firewall: off` bypasses. "
+                "Give the combinations that you want as a list of settings"
+            )
+        if has_ipv6 and has_nat:
+            raise ValueError("nat is for IPv4 only, so it cannot be on with ip_version 6")
+        if has_ipv6 and any(mtu and mtu < SMALLEST_IPV6_MTU for mtu in self.tunnel_mtu or []):
+            raise ValueError(f"IPv6 needs a tunnel_mtu of at least {SMALLEST_IPV6_MTU}")
         return self
 
     def variants(self) -> Iterator[Settings]:

@@ -62,7 +62,7 @@ class TrafficChoice(Strict):
     """`tcp`, `ping`, or `{kind: tcp, direction: upload, streams: [1, 4]}`."""
 
     kind: Annotated[TrafficKind, BeforeValidator(lower)]
-    direction: Sweep[Direction | Literal["simultaneous"]] | None = Field(
+    direction: Sweep[Literal[Direction, "simultaneous"]] | None = Field(
         default=None, description="`simultaneous` is both at once. If left out, one after the other."
     )
     streams: Sweep[Annotated[int, Field(ge=1, le=16, strict=True)]] | None = Field(

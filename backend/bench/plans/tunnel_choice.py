@@ -1,9 +1,10 @@
 """A tunnel, with the values that a plan gives its options."""
 
+import math
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, ValidationError, field_validator, model_validator
 
 from backend.bench.documents import describe_problem, suggest
 from backend.bench.plans.sweeps import Sweep, combinations
@@ -11,11 +12,24 @@ from backend.bench.schema import Scalar, Strict
 from backend.bench.tunnels import tunnels
 
 
+def _single(value: Any) -> Any:
+    if isinstance(value, dict | list):
+        raise ValueError("should be one word or number. Put several in one pair of brackets: [a, b]")
+    return value
+
+
+def count_variants(choice: Any) -> int:
+    """Of a choice that has not been validated yet."""
+    options = choice.get("options") if isinstance(choice, dict) else None
+    sweeps = options.values() if isinstance(options, dict) else []
+    return math.prod(len(each) for each in sweeps if isinstance(each, list))
+
+
 class TunnelChoice(Strict):
     """`wireguard`, or `{tunnel: openvpn, options: {cipher: [aes-128-gcm, aes-256-gcm]}}`."""
 
     tunnel: str
-    options: dict[str, Sweep[Scalar]] = {}
+    options: dict[str, Sweep[Annotated[Scalar, BeforeValidator(_single)]]] = {}
 
     @model_validator(mode="before")
     @classmethod

@@ -17,6 +17,7 @@ tunnels:
 traffic: [tcp, ping]
 duration_s: 10
 """
+SIZES = list(range(1300, 1360))
 
 
 def read(source):
@@ -88,7 +89,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(saved):
         ("- none", "does not hold settings"),
         ("name: a\ntunnels: wiregard", "Did you mean 'wireguard'"),
         ("name: a\ntunnels: none\nrepeat: 3", "repeat: is not a known setting. Did you mean 'repeats'"),
-        ("name: a\ntunnels: []", "at least 1 item"),
+        ("name: a\ntunnels: []", "tunnels: should have at least 1 item, not 0"),
         ("name: a\ntunnels: none\ntunnels: gre", "line 3: 'tunnels' is given twice"),
         ("name: a\ntunnels:\n\t- none", "line 3: a tab"),
         ("name: a\ntunnels: none\nduration_s: 1:30", "duration_s: should be a valid integer"),
@@ -112,6 +113,21 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(saved):
         ("name: a\ntunnels: [none, gre]\nrepeats: 100\nduration_s: 600", "the limit is 24"),
         ("name: a\ntunnels: &loop [*loop]", "more than 20000 values"),
         ("name: !!python/object/apply:os.getpid []", "not valid YAML"),
+        ("name: a\ntunnels: none\nsettings: {nat: maybe}", r"on or off\), not 'maybe'$"),
+        ("name: a\ntunnels: none\nsettings: {ip_version: [4, 6], nat: [off, on]}", "nat is for IPv4 only"),
+        ("name: a\ntunnels: gre\nsettings: {ip_version: 6, tunnel_mtu: [null, 1000]}", "at least 1280"),
+        (
+            "name: a\ntunnels: none\ntraffic: {kind: tcp, direction: both}",
+            "direction, item 1: should be 'upload', 'download' or 'simultaneous', not 'both'$",
+        ),
+        (
+            "name: a\ntunnels: {tunnel: openvpn, options: {cipher: [[none]]}}",
+            "cipher, item 1: should be one word or number[^\n]*$",
+        ),
+        (
+            f"name: a\ntunnels: [&a {{tunnel: openvpn, options: {{tun_mtu: {SIZES}, mssfix: {SIZES}}}}}, *a, *a]",
+            "tunnels: it has 10800 cases",
+        ),
         ("[" * 5000, "nested too deeply"),
     ],
 )
