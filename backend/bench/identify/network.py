@@ -65,7 +65,11 @@ def read_flow_offloading(sections: Sections) -> Literal["off", "software", "hard
         return None
     if not _is_on(sections.variable("uci", "flow_offloading")):
         return "off"
-    return "hardware" if _is_on(sections.variable("uci", "flow_offloading_hw")) else "software"
+    # Where the hardware cannot do it, fw4 falls back to software and leaves the setting on.
+    fell_back = "flowtable ft" in sections["flowtable"] and "flags offload" not in sections["flowtable"]
+    return (
+        "hardware" if _is_on(sections.variable("uci", "flow_offloading_hw")) and not fell_back else "software"
+    )
 
 
 def read_packet_steering(sections: Sections, firmware: Firmware) -> bool | None:

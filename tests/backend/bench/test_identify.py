@@ -191,6 +191,21 @@ def test_packet_steering_defaults_differ_by_release(version, steering):
     assert (facts.packet_steering, facts.flow_offloading) == (steering, "software")
 
 
+@pytest.mark.parametrize(
+    ("flowtable", "offloading"),
+    [
+        ("flowtable ft {\n\thook ingress priority filter\n\tflags offload\n}", "hardware"),
+        ("flowtable ft {\n\thook ingress priority filter\n}", "software"),
+        ("", "hardware"),
+    ],
+    ids=["fw4", "fw4 fell back", "fw3"],
+)
+def test_hardware_offloading_is_stated_unless_the_firewall_fell_back(flowtable, offloading):
+    facts = probed(uci="flow_offloading=1\nflow_offloading_hw=1", flowtable=flowtable)
+
+    assert facts.flow_offloading == offloading
+
+
 SECTIONS = [
     *SECTION_OF_FOLDER.values(),
     "links",

@@ -80,6 +80,7 @@ show forwarding /proc/sys/net/ipv4/ip_forward
 show ipv6_forwarding /proc/sys/net/ipv6/conf/all/forwarding
 
 section nft_tables; ! has nft || nft list tables
+section flowtable; ! has uci || ! has nft || nft list flowtable inet fw4 ft
 section iptables
 # Listing iptables where it is not in use would load its modules, and so slow the device.
 if grep -q filter /proc/net/ip_tables_names || { has nft && nft list tables | grep -q '^table ip filter'; }; then
