@@ -10,7 +10,7 @@ from backend.bench.paths import Path
 from backend.bench.plans import Case, Plan
 from backend.bench.plans.settings import Offload
 from backend.bench.reports import Conditions, DeviceConditions, Result
-from backend.bench.testbeds import Place, Testbed
+from backend.bench.testbeds import Place
 from backend.bench.tunnels import tunnels
 
 Offloads = dict[Place, dict[Offload, bool]]
@@ -57,13 +57,13 @@ def blank_result(result_id: UUID, plan: Plan, case: Case, router: Facts) -> Resu
     )
 
 
-def on_path(blank: Result, testbed: Testbed, path: Path, seen: Seen) -> Result:
+def on_path(blank: Result, path: Path, seen: Seen) -> Result:
     """With the conditions of the path that it is measured on."""
     router, is_loopback = path.facts["router"], path.is_loopback
     is_bypassed = path.settings.firewall is False and router.firewall != "none"
     found = dict(path.traits) | {
         "medium": None if is_loopback else "wifi" if path.is_over_wifi else "wire",
-        "link_speed_bps": link_speed_bps(testbed, path),
+        "link_speed_bps": path.speed_bps,
         "link_mtu": path.link.outer_mtu,
         "tunnel_mtu": seen.tunnel_mtu,
         "firewall": "bypassed" if is_bypassed else router.firewall,
@@ -78,12 +78,6 @@ def changed_conditions(earlier: Conditions, now: Conditions) -> list[str]:
     """The names of those that differ, apart from what only a trial's traffic shows."""
     then = dict(earlier)
     return [name for name, value in now if name not in ("nat", "payload") and then[name] != value]
-
-
-def link_speed_bps(testbed: Testbed, path: Path) -> int | None:
-    """A port that negotiated less than the testbed states is the real limit."""
-    speeds = [testbed.link_speed_bps, *(port.interface.speed_bps for port in path.wired_ports)]
-    return min(filter(None, speeds), default=None)
 
 
 def _flow_offloading(path: Path) -> Literal["off", "software", "hardware"] | None:

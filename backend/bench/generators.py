@@ -37,7 +37,7 @@ def cannot_send(traffic: Traffic, path: Path) -> str | None:
     if choose_generator(path) == IPERF2:
         if path.compresses and traffic.payload == "random":
             return "iperf 2 sends only compressible data, which this tunnel would shrink. Install iperf3."
-        if path.settings.nat and traffic.direction == "download":
+        if path.settings.nat and (traffic.direction == "download" or traffic.simultaneous):
             return "iperf 2 starts a download from the far side, which NAT does not touch. Install iperf3."
         return None
     for place in (path.source_place, path.destination_place):

@@ -1,5 +1,6 @@
 """What the devices' kernels saw of one burst of traffic, and the figures that follow from it."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -61,8 +62,9 @@ class Observation:
 
         def saw(place: Place, interface: str) -> bool:
             counters = self._carried(place, interface)
-            is_inbound = is_download != (place == "server")
-            return (counters.received_bytes if is_inbound else counters.sent_bytes) >= payload_bytes
+            if is_download != (place == "server"):
+                return _covers(counters.received_bytes, counters.received_packets, payload_bytes, path)
+            return _covers(counters.sent_bytes, counters.sent_packets, payload_bytes, path)
 
         # No compression makes a packet smaller than its headers.
         if path.compresses:
@@ -80,16 +82,23 @@ class Observation:
         return wire.segments_in(window, flow.port, sending=flow.is_download)
 
     def utilisation_percent(
-        self, flow: Flow, speed_bps: int | None, throughput_bps: float, payload_bytes: int | None
+        self, flow: Flow, throughput_bps: float, payload_bytes: int | None
     ) -> float | None:
-        if not speed_bps:
-            return None
-        path = self.path
-        added_bytes = header_bytes(flow.traffic.protocol, path.ip_version) + (path.traits.overhead_bytes or 0)
-        implied_from = None if path.compresses else payload_bytes
-        return wire.utilisation_percent(
-            speed_bps, self._arrived(flow), throughput_bps, implied_from, added_bytes
-        )
+        """Of the fullest link. Those beside the measured one carry the packets unwrapped and uncompressed."""
+        path, percents = self.path, []
+        headers = header_bytes(flow.traffic.protocol, path.ip_version)
+        if speed_bps := path.measured_speed_bps:
+            added_bytes = headers + (path.traits.overhead_bytes or 0)
+            implied_from = None if path.compresses else payload_bytes
+            percents.append(
+                wire.utilisation_percent(
+                    speed_bps, self._arrived(flow), throughput_bps, implied_from, added_bytes
+                )
+            )
+        if speed_bps := path.side_speed_bps:
+            at_most_bytes = payload_bytes or path.widest_packet_bytes - headers
+            percents.append(wire.utilisation_percent(speed_bps, None, throughput_bps, at_most_bytes, headers))
+        return max(percents, default=None)
 
     def overhead_bytes(self, flow: Flow) -> float | None:
         """None where the link's frames cannot be matched with the packets inside."""
@@ -120,6 +129,15 @@ class Observation:
     def _carried(self, place: Place, interface: str) -> Counters:
         between = counters_between(self.before[place]["counters"], self.after[place]["counters"])
         return between.get(interface, Counters())
+
+
+def _covers(counted_bytes: int, packets: int, payload_bytes: int, path: Path) -> bool:
+    """A 32-bit kernel loses count of every whole 4 GiB, which is believed if it counted the packets for them."""
+    if counted_bytes >= payload_bytes:
+        return True
+    lost_bytes = math.ceil((payload_bytes - counted_bytes) / 2**32) * 2**32
+    frame_bytes = max(path.link.outer_mtu, path.link.mtu or 0) + wire.LARGEST_FRAMING_BYTES
+    return counted_bytes < 2**32 and counted_bytes + lost_bytes <= packets * frame_bytes
 
 
 def _buffer_errors(snmp: str) -> int:

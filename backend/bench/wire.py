@@ -11,6 +11,8 @@ from backend.bench.testbeds import Place
 ETHERNET_HEADER_BYTES = 14
 # Preamble, checksum and gap, which take time on the wire and show in no counter.
 UNCOUNTED_FRAMING_BYTES = 24
+# With a VLAN tag and the checksum, which some drivers count.
+LARGEST_FRAMING_BYTES = ETHERNET_HEADER_BYTES + 8
 FEWEST_FRAMES = 50
 
 

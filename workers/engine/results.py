@@ -92,7 +92,7 @@ class Results:
             uuid5(self._run_id, str(case.number)), self._plan, case, self._rig.facts["router"]
         )
         if open_path:
-            blank = on_path(blank, open_path.rig.testbed, open_path.path, open_path.seen)
+            blank = on_path(blank, open_path.path, open_path.seen)
         speed = self.cipher_speeds.get(blank.conditions.cipher or "")
         if isinstance(speed, UserError):
             text = f"The cipher's own speed is not known. {redact(str(speed), self._rig.facts)}"

@@ -6,7 +6,6 @@ from typing import Any
 
 from backend.bench import generators, rate_search
 from backend.bench.bottlenecks import find_bottleneck
-from backend.bench.conditions import link_speed_bps
 from backend.bench.generators import Flow
 from backend.bench.observation import Observation
 from backend.bench.plans import Traffic
@@ -107,7 +106,7 @@ class _Trial:
         """The trial's figures are those of the fastest probe that lost too little to count."""
         outcomes: dict[rate_search.Probe, Outcome] = {}
         # A flood beyond the link's speed would only fill the sender's own queue.
-        rate_bps: float | None = link_speed_bps(self._open_path.rig.testbed, self._path)
+        rate_bps: float | None = self._path.speed_bps
         probes: list[rate_search.Probe] = []
         while not probes or (rate_bps := rate_search.next_rate_bps(probes)):
             (outcome,) = await self.send([replace(flow, rate_bps=round(rate_bps) if rate_bps else None)])
@@ -145,8 +144,7 @@ class _Trial:
         measured = await self._usable(reading)
         throughput_bps = measured.receiver_bps or 0
         payload_bytes = flow.datagram_bytes or self._segment_bytes(seen, flow)
-        speed_bps = link_speed_bps(self._open_path.rig.testbed, self._path)
-        utilisation = seen.utilisation_percent(flow, speed_bps, throughput_bps, payload_bytes)
+        utilisation = seen.utilisation_percent(flow, throughput_bps, payload_bytes)
         bottleneck = find_bottleneck(seen.load, utilisation)
         if not bottleneck and flow.receiver != "router" and _lost_by_receiver(seen, flow, measured):
             bottleneck = None if self._path.is_loopback else "test-host"

@@ -13,7 +13,7 @@ from backend.bench.paths.addresses import Address, Port, find_port, unique_local
 from backend.bench.paths.routing import Hop, Side, route_ipv4, route_ipv6
 from backend.bench.paths.rules import forwarded, rules_for
 from backend.bench.plans import Case, places_of
-from backend.bench.steps import Change, Step, command
+from backend.bench.steps import Change, Command, Step, command
 from backend.bench.testbeds import Place, Testbed
 from backend.bench.tunnels import BASELINE, tunnels
 from backend.bench.tunnels.contract import End, Link
@@ -46,10 +46,11 @@ class Path:
         self.places = places_of("endpoint" if self.is_loopback else case.topology)
         self.source_place, self.destination_place = self.places[0], self.places[-1]
         self.is_over_wifi = self.source_place == "client" and bool(testbed.client and testbed.client.wifi)
+        self._stated_speed_bps = testbed.link_speed_bps
         self._ports = self._find_ports(testbed)
         self.wan, self.server = self._ports["router", "server"], self._ports["server", "router"]
         self.name = f"tb{chance.getrandbits(32):08x}"
-        port = chance.choice(OWN_PORTS)
+        port = _choose_port(testbed, chance)
         self.traffic_ports = (port + 2, port + 3)
         self.link = Link(
             router=End("router", facts["router"], self.wan.address, block[1]),
@@ -76,8 +77,25 @@ class Path:
         return {"router": self.wan, "server": self.server}
 
     @property
-    def wired_ports(self) -> list[Port]:
-        return [port for pair, port in self._ports.items() if not (self.is_over_wifi and "client" in pair)]
+    def measured_speed_bps(self) -> int | None:
+        """A port that negotiated less than the testbed states is the real limit."""
+        speeds = [self._stated_speed_bps, *(port.interface.speed_bps for port in self.link_ports.values())]
+        return min(filter(None, speeds), default=None)
+
+    @property
+    def side_speed_bps(self) -> int | None:
+        """Of the slowest wired port beside the measured link."""
+        speeds = [
+            port.interface.speed_bps
+            for pair, port in self._ports.items()
+            if "target" in pair or ("client" in pair and not self.is_over_wifi)
+        ]
+        return min(filter(None, speeds), default=None)
+
+    @property
+    def speed_bps(self) -> int | None:
+        """Of the slowest link."""
+        return min(filter(None, [self.measured_speed_bps, self.side_speed_bps]), default=None)
 
     @property
     def widest_packet_bytes(self) -> int:
@@ -180,13 +198,23 @@ class Path:
             Change(
                 place,
                 command("ip link set dev {} mtu {}", port.interface.name, mtu),
-                undo=command("ip link set dev {} mtu {}", port.interface.name, port.interface.mtu),
+                undo=self._restore_mtu(place, port, mtu),
                 must_undo=True,
                 unsupported=f"The {place}'s port does not take an MTU of {mtu}.",
             )
             for place, port in self.link_ports.items()
             if mtu and port.interface.mtu and mtu != port.interface.mtu
         ]
+
+    def _restore_mtu(self, place: Place, port: Port, mtu: int) -> Command:
+        """The kernel lowers the MTU of the VLANs on a port along with the port's, and never raises it again."""
+        wider = [
+            word
+            for each in self.facts[place].interfaces
+            if each != port.interface and mtu < (each.mtu or 0) <= (port.interface.mtu or 0)
+            for word in (each.name, str(each.mtu))
+        ]
+        return (*command("restore_mtu {} {}", port.interface.name, port.interface.mtu), *wider)
 
     def _bridge(self) -> list[Step]:
         lan = self._ports["router", "client"].interface
@@ -225,3 +253,10 @@ class Path:
             side.interface for hop in self._hops for side in (hop.near, hop.far) if side.place == "router"
         ]
         return firewall.offload_steps(self.facts["router"].firewall, self.name, matches, interfaces)
+
+
+def _choose_port(testbed: Testbed, chance: random.Random) -> int:
+    """The first of a block without an SSH port, so that no firewall rule of the run can match SSH."""
+    logins = [login for each in testbed.places.values() for login in (each, each.jump) if login]
+    taken = {login.port - login.port % OWN_PORTS.step for login in logins}
+    return chance.choice([port for port in OWN_PORTS if port not in taken])

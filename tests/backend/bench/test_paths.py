@@ -6,6 +6,7 @@ import pytest
 
 from backend.bench.errors import UserError
 from backend.bench.facts import Facts
+from backend.bench.generators import cannot_send
 from backend.bench.paths import Path, free_blocks
 from backend.bench.paths.addresses import OWN_ADDRESSES
 from backend.bench.plans import Plan
@@ -63,3 +64,25 @@ def test_no_free_address_is_an_error():
 
     with pytest.raises(UserError, match="use all of"):
         next(free_blocks(full, random.Random(1)))
+
+
+def test_the_runs_ports_are_never_those_of_ssh():
+    class First(random.Random):
+        def choice(self, options):
+            return options[0]
+
+    testbed = TESTBED.model_copy(update={"router": TESTBED.router.model_copy(update={"port": 20002})})
+    case = Plan(name="test", tunnels="none").cases[0]
+
+    path = Path(testbed, FACTS, case, IPv4Network("198.19.0.0/29"), First())
+
+    assert (path.link.port, path.traffic_ports) == (20004, (20006, 20007))
+
+
+def test_iperf2_with_nat_is_refused_for_both_of_two_directions_at_once():
+    old = {place: each.model_copy(update={"tools": {"iperf2": "2.0.5"}}) for place, each in FACTS.items()}
+    traffic = {"kind": "tcp", "direction": ["upload", "simultaneous"]}
+    cases = Plan(name="test", tunnels="none", traffic=traffic, settings={"nat": True}).cases
+    path = Path(TESTBED, old, cases[0], IPv4Network("198.19.0.0/29"), random.Random(1))
+
+    assert [bool(cannot_send(case.traffic, path)) for case in cases] == [False, True, True]

@@ -54,6 +54,20 @@ async def test_mtus_and_offloads_apply_and_are_restored(hosts):
     assert ports(hosts) == before
 
 
+async def test_an_interface_on_top_of_the_port_gets_its_mtu_back(hosts):
+    """The kernel treats a VLAN in the same way."""
+    hosts.router.run("ip link add link eth1 name guest mtu 1480 type macvlan")
+    before = hosts.state()
+
+    result, seen = await in_mid_trial(
+        hosts, lambda: hosts.router.run("cat /sys/class/net/guest/mtu"), settings={"link_mtu": 1400}
+    )
+
+    assert (result.status, seen.strip()) == ("ok", "1400")
+    assert hosts.router.run("cat /sys/class/net/guest/mtu").strip() == "1480"
+    assert hosts.state() == before
+
+
 async def test_a_cancelled_job_restores_them_too(hosts):
     before, recorder = ports(hosts), Recorder()
     plan = short_plan(settings={"link_mtu": 1600, "link_gso": False, "firewall": False}, duration_s=5)

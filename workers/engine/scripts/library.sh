@@ -147,6 +147,18 @@ remove_namespace() {
     ip netns del "$1"
 }
 
+# restore_mtu PORT MTU [INTERFACE MTU]...
+# Of the other interfaces, only those that sit on the port and have not come back with it are touched.
+restore_mtu() {
+    ip link set dev "$1" mtu "$2" || return 1
+    lower=$1
+    while shift 2 && [ $# -gt 0 ]; do
+        [ -e "/sys/class/net/$1/lower_$lower" ] || continue
+        read -r upper_mtu <"/sys/class/net/$1/mtu"
+        [ "$upper_mtu" -ge "$2" ] || ip link set dev "$1" mtu "$2" || return 1
+    done
+}
+
 # Adds a command to those whose output the final check searches for markers.
 list_at_the_end() {
     grep -qsxF "$*" listings || echo "$*" >>listings

@@ -1,0 +1,45 @@
+import random
+from ipaddress import IPv4Network
+
+import pytest
+
+from backend.bench.generators import Flow
+from backend.bench.identify.sections import Sections
+from backend.bench.observation import Observation
+from backend.bench.paths import Path
+from backend.bench.plans import Plan
+from tests.backend.bench.test_paths import FACTS, TESTBED
+
+
+def flow_through(tunnel, **speeds_bps):
+    facts = dict(FACTS)
+    for place, speed_bps in speeds_bps.items():
+        ports = [each.model_copy(update={"speed_bps": speed_bps}) for each in facts[place].interfaces]
+        facts[place] = facts[place].model_copy(update={"interfaces": ports})
+    case = Plan(name="test", tunnels=tunnel).cases[0]
+    return Flow(
+        Path(TESTBED, facts, case, IPv4Network("198.19.0.0/29"), random.Random(1)), case.traffic, 10, 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("client_bps", "server_bps", "percent"), [(10**8, 10**9, 72.8), (10**9, 10**8, 97.4)]
+)
+def test_a_tunnels_overhead_fills_only_the_link_that_carries_it(client_bps, server_bps, percent):
+    flow = flow_through("wireguard", client=client_bps, server=server_bps)
+
+    # 88 bytes take 178 on the wire, and 238 in WireGuard.
+    assert Observation(flow.path, {}, {}).utilisation_percent(flow, 36e6, 88) == percent
+
+
+@pytest.mark.parametrize(("packets", "is_proven"), [(7_000_000, True), (3_500_000, False), (20, False)])
+def test_a_byte_counter_that_went_round_twice_still_proves_the_path(packets, is_proven):
+    path = flow_through("gre").path
+
+    def counted(count):
+        row = f"{count * 1500 % 2**32} {count}" + " 0" * 14
+        return {"server": Sections(counters=f"eth0: {row}\n{path.name}: {row}")}
+
+    seen = Observation(path, counted(0), counted(packets))
+
+    assert seen.took_the_path(7_000_000 * 1424, is_download=False) is is_proven
