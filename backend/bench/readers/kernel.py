@@ -72,7 +72,9 @@ def read_segments(ss_output: str, *, sending: bool) -> Segments | None:
         for each in ss_output.splitlines()
     ]
     carrying = [each for each in sockets if each[volume] >= _DATA_SOCKET_BYTES]
-    busiest = max(carrying, key=lambda each: each[volume], default=defaultdict(int))
+    if not carrying:
+        return None
+    busiest = max(carrying, key=lambda each: each[volume])
     full_bytes = busiest[size]
     if not sending and busiest["advmss"]:
         # rcvmss starts at 88 or more, and packets that an offload has merged never bring it down.
