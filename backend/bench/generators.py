@@ -145,7 +145,9 @@ class Flow:
 
     @property
     def _interval_s(self) -> int:
-        return math.ceil(self.total_s / MAX_INTERVALS)
+        # iperf3 lists each stream in each interval, and with TCP no figure comes from them.
+        streams = (self.traffic.streams or 1) if self.tool == "iperf3" else 1
+        return min(math.ceil(self.total_s * streams / MAX_INTERVALS), 60)
 
     def _iperf2_flags(self) -> list[str]:
         return ["-u"] * (self.traffic.protocol == "udp") + ["-V"] * (self.path.ip_version == 6)

@@ -19,6 +19,7 @@ from workers.engine.ssh import Connection, Output
 STEP_TIMEOUT_S = 60
 WAIT_S = 30
 RECONNECT_S = 60
+UNDO_PATIENCE_S = 5
 TMP_NEEDED_KIB = 512
 LOGGED_OUTPUT_CHARACTERS = 2000
 _NOT_HELD = "@@tunnelbench-not-held"
@@ -161,7 +162,15 @@ class Device:
         if undos:
             for undo in undos:
                 del self._undo_numbers[undo]
-            await self.require(f"unwind {mark}", shown="\n".join(map(shell.line, reversed(undos))))
+            shown = "\n".join(map(shell.line, reversed(undos)))
+            output = await self.run(
+                f"unwind {mark}; await {UNDO_PATIENCE_S} settle_debts {mark}", shown=shown
+            )
+            if output.status:
+                raise DeviceError(
+                    f"A change on {self.connection.name} could not be undone, and later cases would be measured "
+                    f"on top of it: {output.text[-300:]}"
+                )
 
     async def check_tmp(self) -> None:
         """A full /tmp shows as all kinds of other faults, so it is ruled out before any of those is believed."""

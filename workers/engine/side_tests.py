@@ -13,7 +13,7 @@ from workers.engine.rig import Rig
 from workers.engine.setup import OpenPath, set_offloads
 from workers.engine.trial import run_trial
 
-# Of the baseline or the link. A busy router explains a low figure, unless it is very low indeed.
+# Of the baseline or the link. A saturated CPU explains a low figure, unless it is very low indeed.
 COLLAPSE_SHARE = 0.2
 BUSY_COLLAPSE_SHARE = 0.02
 RECOVERY_FACTOR = 3
@@ -40,7 +40,7 @@ def has_collapsed(result: Result, baseline: Result | None) -> bool:
         or result.bottleneck == "link"
     ):
         return False
-    share = BUSY_COLLAPSE_SHARE if result.bottleneck in ("router-core", "router-cpu") else COLLAPSE_SHARE
+    share = BUSY_COLLAPSE_SHARE if result.bottleneck else COLLAPSE_SHARE
     return result.throughput_bps < share * reference_bps
 
 

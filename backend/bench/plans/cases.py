@@ -91,6 +91,8 @@ def settings_that_apply(settings: Settings, topology: Topology, tunnel: str) -> 
 def check_possible(topology: Topology, name: str, options: dict[str, Scalar], settings: Settings) -> None:
     tunnel = tunnels()[name]
     chosen, label = tunnel.options(**options), tunnel_label(name, options)
+    if settings.tunnel_mtu and options.get(tunnel.mtu_option or ""):
+        raise ValueError(f"{label} has its MTU twice. Give either {tunnel.mtu_option} or tunnel_mtu")
     if settings.ip_version == 6 and not tunnel.carries_ipv6(chosen):
         raise ValueError(f"{label} cannot carry IPv6. Leave it out, or use ip_version 4")
     if tunnel.is_bridged(chosen) and "client" not in places_of(topology):

@@ -100,6 +100,8 @@ class Tunnel(ABC, Generic[OptionsT]):
     """With the default options."""
     other_needs: ClassVar[tuple[Need, ...]] = ()
     """What only some options or one end need. The probe looks for these too."""
+    mtu_option: ClassVar[str | None] = None
+    """An option that sets what a plan's tunnel_mtu does."""
 
     def needs_on(self, place: Place, options: OptionsT) -> tuple[Need, ...]:
         return self.needs

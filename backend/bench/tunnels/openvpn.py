@@ -39,6 +39,7 @@ class OpenVpn(Tunnel[Options]):
     title = "OpenVPN"
     summary = "OpenVPN over TUN or TAP, in userspace or with its data channel in the kernel."
     options = Options
+    mtu_option = "tun_mtu"
     needs = (OPENVPN, TUN)
     other_needs = (DCO_FOR_2_6, DCO_FOR_2_7)
 

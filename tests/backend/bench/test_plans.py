@@ -98,6 +98,15 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(saved):
         ("name: a\ntunnels: {tunnel: openvpn, options: {cipher: 'x; reboot'}}", "cipher: should be"),
         ("name: a\ntunnels: none\ntraffic: {kind: ping, direction: upload}", "ping takes no direction"),
         ("name: a\ntunnels: none, gre", r"in brackets: \[none, gre\]"),
+        (
+            "name: a\ntunnels: {tunnel: openvpn, options: {tun_mtu: 9000}}\nsettings: {tunnel_mtu: 1400}",
+            "MTU twice",
+        ),
+        ("name: a\ntunnels: ipip\nsettings: {ip_version: 6}", "IPIP cannot carry IPv6"),
+        (
+            "name: a\ntopology: endpoint\ntunnels: {tunnel: openvpn, options: {device: tap-bridged}}",
+            "has no client",
+        ),
         ("name: a\ntunnels: none\ntraffic: udp", "udp needs a rate_bps"),
         ("name: a\ntunnels: none\ntraffic: {kind: tcp, payload_bytes: 64}", "no TCP segments under 76"),
         ("name: a\ntunnels: none\ntraffic: {kind: udp-search, direction: simultaneous}", "one direction"),

@@ -165,6 +165,16 @@ async def test_an_undo_that_must_succeed_and_fails_is_reported(hosts):
     assert "never-made" not in recorder.dirty["device"]
 
 
+async def test_a_run_does_not_go_on_over_a_change_that_stayed(hosts, monkeypatch):
+    monkeypatch.setattr("workers.engine.device.UNDO_PATIENCE_S", 0)
+    async with held_alone(hosts.testbed.router, ssh_key(), Recorder(), Holder()) as device:
+        mark = device.mark()
+        await device.apply(Change("router", ("true",), undo=("false", "stuck"), must_undo=True))
+
+        with pytest.raises(UserError, match=r"could not be undone.*false stuck"):
+            await device.unwind(mark)
+
+
 async def test_a_killed_daemon_fails_one_trial_and_the_next_gets_a_new_tunnel(hosts, monkeypatch):
     monkeypatch.setattr(traffic, "OVERRUN_S", 4)
     before = hosts.state()

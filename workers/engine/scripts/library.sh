@@ -186,6 +186,16 @@ unwind() {
     [ -z "$undone" ] || rm -f $undone
 }
 
+# Tries again those of the changes above $1 whose undo must succeed, and fails if one stays.
+settle_debts() {
+    for owed in owed.[0-9]*; do
+        [ -f "$owed" ] && [ "${owed#owed.}" -gt "$1" ] || continue
+        # shellcheck disable=SC1090
+        (. "./undo.${owed#owed.}") || { cat "undo.${owed#owed.}"; return 1; }
+        rm -f "$owed" "undo.${owed#owed.}"
+    done
+}
+
 list_leftovers() {
     for recorded in *.pid; do
         case $recorded in guard.pid | step.pid) continue ;; esac
