@@ -189,7 +189,7 @@ unwind() {
 # Tries again those of the changes above $1 whose undo must succeed, and fails if one stays.
 settle_debts() {
     for owed in owed.[0-9]*; do
-        [ -f "$owed" ] && [ "${owed#owed.}" -gt "$1" ] || continue
+        if [ ! -f "$owed" ] || [ "${owed#owed.}" -le "$1" ]; then continue; fi
         # shellcheck disable=SC1090
         (. "./undo.${owed#owed.}") || { cat "undo.${owed#owed.}"; return 1; }
         rm -f "$owed" "undo.${owed#owed.}"
