@@ -4,7 +4,7 @@ import click
 
 from backend.bench.errors import UserError
 from backend.config import paths
-from workers.launcher import checks, packages, roles
+from workers.launcher import checks, packages, roles, suite
 from workers.launcher.isolation import isolate
 from workers.launcher.terminal import say
 
@@ -36,6 +36,9 @@ def test(quick: bool, long: bool, pytest_arguments: tuple[str, ...]) -> None:
         say("== virtual lab image")
         _build_lab_image()
 
+    if not pytest_arguments:
+        suite.run(quick=quick, long=long)
+        return
     markers = "not slow and not lab and not long" if quick else "" if long else "not long"
     command = roles.python_module("pytest", "-m", markers, *pytest_arguments)
     say("== pytest")
