@@ -37,7 +37,7 @@ def cannot_send(traffic: Traffic, path: Path) -> str | None:
     if choose_generator(path) == IPERF2:
         if path.compresses and traffic.payload == "random":
             return "iperf 2 sends only compressible data, which this tunnel would shrink. Install iperf3."
-        if path.settings.nat and traffic.direction == "download":
+        if path.settings.nat and (traffic.direction == "download" or traffic.simultaneous):
             return "iperf 2 starts a download from the far side, which NAT does not touch. Install iperf3."
         return None
     for place in (path.source_place, path.destination_place):
@@ -145,7 +145,9 @@ class Flow:
 
     @property
     def _interval_s(self) -> int:
-        return math.ceil(self.total_s / MAX_INTERVALS)
+        # iperf3 lists each stream in each interval, and with TCP no figure comes from them.
+        streams = (self.traffic.streams or 1) if self.tool == "iperf3" else 1
+        return min(math.ceil(self.total_s * streams / MAX_INTERVALS), 60)
 
     def _iperf2_flags(self) -> list[str]:
         return ["-u"] * (self.traffic.protocol == "udp") + ["-V"] * (self.path.ip_version == 6)
