@@ -76,7 +76,7 @@ def traffic(result: Summary) -> str:
     name = str(words) if result.direction else str(words).replace(" None", "", 1)
     # With no word on the size, a figure for small packets would pass for one of full size.
     return (
-        f"{name}, size unknown"
+        f"{name}, {'full size' if conditions.get('full_packets') else 'size unknown'}"
         if result.payload_bytes is None and result.throughput_bps is not None
         else name
     )

@@ -23,7 +23,7 @@ _LISTEN = '[ -d /sys/module/fou ] || modprobe fou; ip fou add port "$1" ipproto 
 class Fou(Tunnel[DfOptions]):
     name = "fou"
     title = "IPIP over FoU"
-    summary = "IPIP inside UDP, which network cards and NAT understand. Not encrypted."
+    summary = "IPIP inside UDP, which network cards can spread over cores. Not encrypted."
     options = DfOptions
     needs = (IP_FULL, MODULE, IPIP_MODULE)
 

@@ -80,7 +80,11 @@ class Cell:
     def date(self) -> str:
         """Of the newest result. A study's day and month are seldom known."""
         newest = self.figure.newest
-        return f"{newest.measured_at:%Y}" if newest.origin == "published" else f"{newest.measured_at:%b %Y}"
+        return (
+            f"about {newest.measured_at:%Y}"
+            if newest.origin == "published"
+            else f"{newest.measured_at:%b %Y}"
+        )
 
     def board_url(self) -> str:
         return f"{reverse('leaderboard')}?{urlencode(parameters_of(self.figure.newest.board), safe='/')}"
