@@ -46,7 +46,7 @@ async def set_up(rig: Rig, path: Path) -> OpenPath:
             await rig.devices[step.place].apply(step)
         await wait_for_ping(rig, path)
     except StepFailed as error:
-        raise StepFailed(" ".join([str(error), *await _last_words(rig, steps)])) from None
+        raise StepFailed(" ".join([str(error), *_unopened(path), *await _last_words(rig, steps)])) from None
     await _question(rig, path)
     wanted: Wanted = {"link": path.settings.offloads("link"), "tunnel": path.settings.offloads("tunnel")}
     if any(wanted.values()):
@@ -80,15 +80,9 @@ async def wait_for_ping(rig: Rig, path: Path) -> None:
     output = await rig.devices[path.source_place].run(f"await {WAIT_S} {ping}", shown=ping)
     if output.status:
         through = f"through {path.tunnel.title}" if path.is_tunnelled else "without a tunnel"
-        unopened = [place for place in path.places if rig.facts[place].firewall == "other"]
-        cure = (
-            f"The {' and the '.join(unopened)} may be filtering it: only fw4 and iptables are opened for a test."
-            if unopened
-            else "Check the testbed to find the hop that fails."
-        )
         raise StepFailed(
             f"No ping got from the {path.source_place} to the {path.destination_place} {through} "
-            f"in {WAIT_S} s. {cure}"
+            f"in {WAIT_S} s. Check the testbed to find the hop that fails."
         )
 
 
@@ -149,6 +143,14 @@ def _check_settings(path: Path, seen: Seen, wanted: Wanted) -> None:
         for place, found in (seen.link_offloads if where == "link" else seen.tunnel_offloads).items():
             if any(found.get(name, False) != is_on for name, is_on in offloads.items()):
                 raise Unsupported(explain_refusal(place, where, offloads))
+
+
+def _unopened(path: Path) -> list[str]:
+    return [
+        f"The {place} may be filtering it: only fw4 and iptables are opened for a test."
+        for place in path.places
+        if path.facts[place].firewall == "other"
+    ]
 
 
 async def _last_words(rig: Rig, steps: list[Step]) -> list[str]:

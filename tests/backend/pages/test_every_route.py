@@ -15,8 +15,8 @@ from backend.inventory.models import VirtualLabStatus
 from backend.jobs import urls as jobs
 from backend.jobs.plans import save_plan
 from backend.public.comparing import urls as comparing
-from backend.public.studies import urls as studies
 from backend.public.ranking import urls as ranking
+from backend.public.studies import urls as studies
 from backend.results import urls as results
 from tests.support.pages import FEED, MANAGEMENT_ADDRESS, make_job, make_lab, probed_device, public_key
 from tests.support.records import make_testbed, make_user

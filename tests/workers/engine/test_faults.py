@@ -11,7 +11,7 @@ from backend.bench.errors import UserError
 from backend.bench.steps import Change, command
 from backend.config.paths import ROOT
 from tests.support.engine import Recorder, eventually, measure, short_plan, ssh_key
-from workers.engine import setup, traffic
+from workers.engine import traffic
 from workers.engine.lease import Holder, clean, held_alone
 
 pytestmark = pytest.mark.slow
@@ -190,7 +190,7 @@ async def test_a_killed_daemon_fails_one_trial_and_the_next_gets_a_new_tunnel(ho
 
 
 async def test_a_tunnel_that_stays_down_fails_alone(hosts, monkeypatch):
-    monkeypatch.setattr(setup, "WAIT_S", 2)
+    monkeypatch.setattr("workers.engine.device.WAIT_S", 2)
     hosts.server.run(
         "nft 'add table inet own; add chain inet own in { type filter hook input priority 0; };"
         " add rule inet own in meta l4proto udp drop'"
