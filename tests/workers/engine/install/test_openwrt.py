@@ -229,7 +229,7 @@ async def test_past_the_deadline_the_install_goes_on_and_the_device_stays_out_of
     hold_midway(router)
     with pytest.raises(UserError, match="It was not interrupted"):
         await router.install(OPENVPN)
-    with pytest.raises(UserError, match="still being installed.*do not reboot"):
+    with pytest.raises(UserError, match=r"still being installed.*do not reboot"):
         await clean(router.access, ssh_key(), Recorder(), Holder())
     router.host.run("touch /run/go")
     await eventually(lambda: job_has_ended(router))
