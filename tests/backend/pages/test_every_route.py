@@ -14,9 +14,10 @@ from backend.inventory import urls as inventory
 from backend.inventory.models import VirtualLabStatus
 from backend.jobs import urls as jobs
 from backend.jobs.plans import save_plan
+from backend.public import data as open_data
 from backend.public.comparing import urls as comparing
-from backend.public.studies import urls as studies
 from backend.public.ranking import urls as ranking
+from backend.public.studies import urls as studies
 from backend.results import urls as results
 from tests.support.pages import FEED, MANAGEMENT_ADDRESS, make_job, make_lab, probed_device, public_key
 from tests.support.records import make_testbed, make_user
@@ -31,11 +32,11 @@ OPERATORS = """members member_edit member_password model_edit device_add device_
 PUBLIC += ["compare", "tunnels", "tunnel"]
 MEMBERS += ["compare_jobs"]
 PUBLIC += ["studies", "study"]
-PUBLIC += ["leaderboard", "finder", "choose_model", "badge"]
+PUBLIC += ["leaderboard", "finder", "choose_model", "badge", "data", "dump"]
 EVERY = PUBLIC + MEMBERS + OPERATORS
 ROUTES = {
     each.name: each
-    for app in (accounts, inventory, results, jobs, ranking, comparing, studies)
+    for app in (accounts, inventory, results, jobs, ranking, comparing, studies, open_data)
     for each in app.urlpatterns
 }
 MARKUP = '<img src=x onerror="x()">'
