@@ -13,6 +13,7 @@ from backend.public.ranking.ranks import Board, Entry, Figure, figure_of, groupe
 Verdict = Literal["suffices", "one-way", "borderline", "link-limited", "short"]
 VERDICTS: tuple[Verdict, ...] = ("suffices", "one-way", "borderline", "link-limited", "short")
 DIRECTIONS = ("download", "upload")
+_ESP_TUNNELS = ("ipsec", "gre-ipsec")
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ class Candidate:
         if "suffices" in found and len(found) > 1:
             return "one-way"
         return max(found, key=VERDICTS.index)
+
+    @property
+    def needs_udp_for_nat(self) -> bool:
+        """IPsec crosses a NAT only inside UDP (RFC 3948), and this was not measured so."""
+        category = self.newest.board.category
+        return category.tunnel in _ESP_TUNNELS and category.outer_transport != "udp"
 
     @property
     def slowest_bps(self) -> float:

@@ -14,12 +14,13 @@ from backend.inventory.models import HardwareModel
 from backend.public.ranking.forms import FinderForm
 from backend.public.ranking.items import distinct
 from backend.public.ranking.queries import entries_of
-from backend.public.ranking.sufficiency import DIRECTIONS, VERDICTS, Candidate, Verdict, find
+from backend.public.ranking.sufficiency import DIRECTIONS, VERDICTS, Candidate, Needs, Verdict, find
 from backend.public.ranking.views.cells import Cell
 from backend.public.ranking.wording import TOPOLOGY_MEANINGS, board_words, value_words
 from backend.results.models import Result
 
 MOST_IN_A_GROUP = 100
+_NAT_WARNING = "Through NAT it needs ESP inside UDP, which was not measured and may be slower."
 _GROUPS: dict[Verdict, tuple[str, str]] = {
     "suffices": (
         "Measured to suffice",
@@ -65,7 +66,7 @@ def finder_page(request: HttpRequest) -> HttpResponse:
     candidates = find(entries_of(results.filter(virtual=False, traffic="tcp")), needs)
     models = HardwareModel.objects.in_bulk({each.newest.model_id for each in candidates})
     line = format_rate(needs.line_bps)
-    if request.GET.get("format") and (response := exported(request, _table(candidates, models, line))):
+    if request.GET.get("format") and (response := exported(request, _table(candidates, models, needs))):
         return response
     topologies = distinct(each.newest.board.category.topology for each in candidates)
     context = {
@@ -74,7 +75,7 @@ def finder_page(request: HttpRequest) -> HttpResponse:
         "line_bps": needs.line_bps,
         "tunnel": tunnel,
         "tunnel_title": tunnel and value_words("tunnel", tunnel),
-        "groups": [_group(verdict, candidates, models) for verdict in VERDICTS],
+        "groups": [_group(verdict, candidates, models, needs) for verdict in VERDICTS],
         "has_candidates": bool(candidates),
         "has_other_results": not candidates and results.exists(),
         "topologies": [(each, TOPOLOGY_MEANINGS[each]) for each in topologies],
@@ -83,7 +84,7 @@ def finder_page(request: HttpRequest) -> HttpResponse:
 
 
 def _group(
-    verdict: Verdict, candidates: Sequence[Candidate], models: Mapping[int, HardwareModel]
+    verdict: Verdict, candidates: Sequence[Candidate], models: Mapping[int, HardwareModel], needs: Needs
 ) -> dict[str, Any]:
     own = [each for each in candidates if each.verdict == verdict]
     title, meaning = _GROUPS[verdict]
@@ -92,6 +93,7 @@ def _group(
             "model": models[each.newest.model_id],
             "newest": each.newest,
             "set_up": _set_up_words(each),
+            "warnings": _warnings(each, needs),
             "ways": [
                 (way, Cell(each.figures[way]) if way in each.figures else None, each.verdicts.get(way))
                 for way in DIRECTIONS
@@ -100,6 +102,10 @@ def _group(
         for each in own[:MOST_IN_A_GROUP]
     ]
     return {"verdict": verdict, "title": title, "meaning": meaning, "count": len(own), "lines": lines}
+
+
+def _warnings(candidate: Candidate, needs: Needs) -> list[str]:
+    return [_NAT_WARNING] if needs.through_nat and candidate.needs_udp_for_nat else []
 
 
 def _set_up_words(candidate: Candidate) -> str:
@@ -119,7 +125,7 @@ def _set_up_words(candidate: Candidate) -> str:
     return ", ".join(part for part in parts if part)
 
 
-def _table(candidates: Sequence[Candidate], models: Mapping[int, HardwareModel], line: str) -> Table:
+def _table(candidates: Sequence[Candidate], models: Mapping[int, HardwareModel], needs: Needs) -> Table:
     rows: list[dict[str, Any]] = [
         {
             "verdict": each.verdict,
@@ -142,11 +148,12 @@ def _table(candidates: Sequence[Candidate], models: Mapping[int, HardwareModel],
             "tuned": each.newest.board.tuned,
             "category": figure.newest.board.category.key,
             "credits": Cell(figure).credits(),
-            "caveats": [caveat.text for caveat in figure.caveats],
+            "caveats": [*_warnings(each, needs), *(caveat.text for caveat in figure.caveats)],
         }
         for each in candidates
         for way, figure in each.figures.items()
     ]
     credit = "; ".join(distinct(each for row in rows for each in row["credits"]))
+    line = format_rate(needs.line_bps)
     note = f"For a line of {line}, by TCP in full-size packets." + (f" Credit: {credit}." if credit else "")
     return Table("finder", _COLUMNS, rows, note)

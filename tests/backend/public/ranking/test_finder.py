@@ -81,3 +81,21 @@ def test_the_page_names_direction_and_topology(client):
 def test_without_evidence_it_says_what_is_missing(client):
     assert "No WireGuard result yet" in client.get("/find/", {"line_mbps": 500, "tunnel": "wireguard"}).text
     assert "Enter a number" in client.get("/find/", {"line_mbps": "fast"}).text
+
+
+@pytest.mark.parametrize(
+    ("tunnel", "transport", "query", "is_warned"),
+    [
+        ("ipsec", "ip", {"through_nat": "on"}, True),
+        ("gre-ipsec", "ip", {"through_nat": "on"}, True),
+        ("ipsec", "udp", {"through_nat": "on"}, False),
+        ("ipsec", "ip", {}, False),
+        ("wireguard", "udp", {"through_nat": "on"}, False),
+    ],
+)
+def test_ipsec_through_nat_says_what_was_not_measured(client, tunnel, transport, query, is_warned):
+    store(measured("A", 600, tunnel=tunnel, conditions={"outer_transport": transport}))
+    for form in ("", "csv", "json", "markdown"):
+        text = client.get("/find/", {"line_mbps": 500, "format": form} | query).text
+        assert "600 Mbit/s" in text
+        assert ("needs ESP inside UDP" in text) == is_warned, form
