@@ -14,6 +14,7 @@ UNKNOWN = "unknown"
 _PAYLOAD_CLASSES = ((200, "small"), (1000, "medium"), (1500, "full"))
 # A plan that asks for one of these has asked for what OpenWrt does anyway.
 _STOCK_SETTINGS = {"firewall": True, "nat": True, "flow_offloading": False, "link_mtu": 1500}
+_OPENWRT_NAMES = ("openwrt", "lede")
 
 
 class Category(NamedTuple):
@@ -92,6 +93,11 @@ def series_order(series: str) -> tuple[int, ...]:
     """Newer sorts later. A series without a number, such as the main branch's snapshots, sorts before all."""
     number = re.search(r" (\d{1,4})(?:\.(\d{1,4}))?$", series)
     return (int(number[1]), int(number[2] or 0)) if number else (-1,)
+
+
+def series_newness(series: str) -> tuple[bool, tuple[int, ...], str]:
+    """Version numbers of different distributions do not compare, so OpenWrt's outrank any other's."""
+    return series.lower().startswith(_OPENWRT_NAMES), series_order(series), series
 
 
 def _direction(result: Summary) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import Count, Q
 
-from backend.bench.categories import series_order
+from backend.bench.categories import series_newness
 from backend.bench.plans import tunnel_label
 from backend.bench.tunnels import BASELINE
 from backend.inventory.models import HardwareModel
@@ -154,7 +154,7 @@ def compare_samples(question: Question, samples: list[Sample], comparison: Compa
     everything, by_subject = grouped(samples, subject), grouped(equal, subject)
     for key, label in _labels(question.vary, equal).items():
         # Only where models vary can a row's results be of several series.
-        series = max({each.result.firmware_series for each in by_subject[key]}, key=_newness)
+        series = max({each.result.firmware_series for each in by_subject[key]}, key=series_newness)
         own = [each for each in everything[key] if each.result.firmware_series == series]
         if figure := comparison.metric.figure(each for each in own if each.workload == comparison.workload):
             comparison.candidates.append(Row(key, label, own[0].setup, figure, own))
@@ -269,14 +269,10 @@ def _hold_setup(comparison: Comparison, question: Question, samples: list[Sample
     return next(each for setup, each in groups.items() if setup.key == choice.key)
 
 
-def _newness(series: str) -> tuple[tuple[int, ...], str]:
-    return series_order(series), series
-
-
 def _hold_series(comparison: Comparison, question: Question, samples: list[Sample]) -> list[Sample]:
     groups = grouped(samples, lambda each: each.result.firmware_series)
     options = {"": "Each model's newest firmware"} | {
-        each: each for each in sorted(groups, key=_newness, reverse=True)
+        each: each for each in sorted(groups, key=series_newness, reverse=True)
     }
     comparison.held.append(comparison.choose("series", "Firmware series", options, question.series, ""))
     return groups.get(comparison.held[-1].key, samples)

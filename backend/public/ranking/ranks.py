@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple, TypeVar
 from uuid import UUID
 
-from backend.bench.categories import Category, series_order
+from backend.bench.categories import Category, series_newness
 from backend.bench.schema import Scalar
 from backend.bench.standings import Standing, Vote, standing
 
@@ -19,7 +19,6 @@ METRICS: tuple[Metric, ...] = ("throughput", "packet_rate", "latency")
 AGREEMENT_SHARE = 0.2
 # Two routers that fill the same link differ by a few percent, which says nothing about either.
 LOWER_BOUND_MARGIN = 1.05
-_OPENWRT_NAMES = ("openwrt", "lede")
 
 
 class Board(NamedTuple):
@@ -157,12 +156,7 @@ def rank(entries: Iterable[Entry], board: Board, metric: Metric) -> list[Row]:
 
 
 def on_newest_series(entries: Sequence[Entry]) -> list[Entry]:
-    """Version numbers of different distributions do not compare, so OpenWrt's come before any other's."""
-
-    def age(series: str) -> tuple[bool, tuple[int, ...], str]:
-        return series.lower().startswith(_OPENWRT_NAMES), series_order(series), series
-
-    newest = max({each.firmware_series for each in entries}, key=age)
+    newest = max({each.firmware_series for each in entries}, key=series_newness)
     return [each for each in entries if each.firmware_series == newest]
 
 

@@ -188,3 +188,10 @@ def test_a_studys_idle_round_trip_is_never_shown_as_one_under_load(add, client):
     shown = charts(client.get("/compare/"))
     assert shown["Round trip when idle"]["groups"][0]["points"][0]["value"] == 1.3
     assert "Round trip under load" not in shown
+
+
+def test_a_models_newest_series_is_the_same_as_on_the_leaderboard(add, ask, client):
+    add(100), add(50, firmware={"distribution": "DD-WRT", "version": "v24"}), add(70, name="Other")
+    ranked = client.get("/api/v1/leaderboard").json()["items"]
+    assert {each["model"]: each["throughput_bps"] / 1e6 for each in ranked} == medians(ask(vary="model"))
+    assert medians(ask(vary="model")) == {"Acme Box": 100, "Acme Other": 70}
