@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from backend.bench import cost_model
+from backend.bench.bottlenecks import is_lower_bound
 from backend.bench.categories import Category
 from backend.bench.cost_model import CostModel, Link, Prediction, Sample
 from backend.bench.plans import tunnel_label
@@ -108,8 +109,12 @@ def sweeps_in(results: Iterable[Result], payload_bytes: int | None = None) -> li
     """`results` must be usable ones."""
     groups: dict[object, dict[int, list[Result]]] = {}
     for each in results:
-        is_routers_own = each.traffic in _TRANSPORT_HEADER_BYTES and each.bottleneck != "test-host"
-        if is_routers_own and each.payload_bytes and each.throughput_bps:
+        if (
+            each.traffic in _TRANSPORT_HEADER_BYTES
+            and not _has_unknown_cap(each)
+            and each.payload_bytes
+            and each.throughput_bps
+        ):
             groups.setdefault(_setup(each), {}).setdefault(each.payload_bytes, []).append(each)
     sweeps = [_sweep(by_size, payload_bytes) for by_size in groups.values() if _is_a_sweep(list(by_size))]
     return sorted(sweeps, key=lambda each: (str(each.example.model), each.model.per_packet_s))
@@ -160,6 +165,12 @@ def _row(sweep: Sweep, names: list[str]) -> dict[str, object]:
         keys = (f"{name}_{key}" for key in ("predicted_bps", "predicted_pps", "is_lower_bound"))
         row |= dict(zip(keys, forecast.prediction or (), strict=False))
     return row
+
+
+def _has_unknown_cap(result: Result) -> bool:
+    """The model can allow for a link of known speed. Any other limit would pass for the router's own cost."""
+    is_modelled = result.bottleneck == "link" and result.conditions.get("link_speed_bps")
+    return is_lower_bound(result.bottleneck) and not is_modelled
 
 
 def _setup(result: Result) -> object:

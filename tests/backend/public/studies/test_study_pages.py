@@ -107,3 +107,10 @@ def test_one_submitter_has_one_vote_in_a_sweep(db):
         model = store(*sweep(), submitter=make_user())[0].model
     store(*sweep(1e-6), *sweep(1e-6), *sweep(1e-6), submitter=make_user())
     assert [round(each.per_packet_us) for each in predictions_for(model)] == [100]
+
+
+def test_a_link_of_unknown_speed_does_not_pass_for_the_routers_cost(db):
+    model = store(*sweep(), make_result(payload_bytes=1400, throughput_bps=94e6, bottleneck="link"))[0].model
+    [found] = predictions_for(model)
+    assert (found.per_packet_us, found.per_byte_ns) == pytest.approx((100, 0), abs=1e-6)
+    assert found.forecast(1400).is_outside_the_sweep
