@@ -9,7 +9,7 @@ datasets has `value`, `low`, `high` and `text`.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
 
@@ -63,3 +63,11 @@ class Chart:
     @property
     def json(self) -> str:
         return json.dumps(asdict(self))
+
+
+def senders_remark(are_senders: Iterable[bool]) -> str:
+    """For the end of a chart's title, which its PNG carries away from the page's caveats."""
+    found = set(are_senders)
+    if True not in found:
+        return ""
+    return " (partly as the sender saw it)" if False in found else " (as the sender saw it)"

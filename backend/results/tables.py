@@ -54,12 +54,13 @@ def _result_row(row: Result) -> dict[str, Any]:
     result = to_summary(row)
     # A failed result may hold numbers, and a spreadsheet would take them for measurements.
     figures = {name: getattr(row, name) for name in _FIGURES} if naming.is_usable(result) else {}
+    is_senders = row.measured_by == "sender" and figures.get("throughput_bps") is not None
     return figures | {
         **{name: getattr(row, name) for name in _STORED},
         "setup": tunnel_label(row.tunnel, row.options, row.settings),
         "workload": naming.traffic(result),
         "topology": row.topology,
-        "figure": naming.figure(result) or row.status,
+        "figure": (naming.figure(result) or row.status) + " (sender's)" * is_senders,
         "interval": (figures and naming.interval(result)) or None,
         "model": f"{result.model}{' (virtual)' * row.virtual}",
         "firmware": str(result.firmware),

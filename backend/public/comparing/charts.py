@@ -1,11 +1,11 @@
 """A comparison's charts, each with a table of the same figures."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from backend.config.charts import Chart, Group, Point
+from backend.config.charts import Chart, Group, Point, senders_remark
 from backend.config.formatting import format_percent
 from backend.config.tables import Column, Table
 from backend.public.comparing.comparison import Comparison, Row
@@ -63,7 +63,9 @@ def bars(comparison: Comparison) -> Chart:
     groups = [
         Group(row.label, row.setup.tunnel, [point(row.figure, notes=_notes(row))]) for row in comparison.rows
     ]
-    title = f"{comparison.metric.title}: {comparison.description}"
+    title = (
+        f"{comparison.metric.title}: {comparison.description}{_remark(row.figure for row in comparison.rows)}"
+    )
     credit = "; ".join(comparison.credits)
     return Chart("bars", title, comparison.metric.axis, groups, whiskers=WHISKERS, credit=credit)
 
@@ -90,9 +92,8 @@ def firmware_line(comparison: Comparison) -> Chart:
     rows, metric = comparison.rows, comparison.metric
     points = [point(row.figure, x=place) for place, row in enumerate(rows)]
     line = Group(rows[0].setup.label, rows[0].setup.tunnel, points)
-    return _over_builds(
-        metric, comparison.description, [line], [row.label for row in rows], comparison.credits
-    )
+    about = comparison.description + _remark(row.figure for row in rows)
+    return _over_builds(metric, about, [line], [row.label for row in rows], comparison.credits)
 
 
 def history_lines(history: History, model: str) -> Chart:
@@ -106,6 +107,7 @@ def history_lines(history: History, model: str) -> Chart:
         for track in history.tracks
     ]
     about = f"{model}; {history.workload.label}"
+    about += _remark(step.figure for track in history.tracks for step in track.steps)
     return _over_builds(history.metric, about, lines, list(history.builds.values()), history.credits)
 
 
@@ -114,6 +116,10 @@ def _over_builds(
 ) -> Chart:
     title = f"{metric.title} by firmware: {about}"
     return Chart("lines", title, metric.axis, lines, "Firmware", builds, (), WHISKERS, "; ".join(names))
+
+
+def _remark(figures: Iterable[Figure]) -> str:
+    return senders_remark(each.is_senders for each in figures)
 
 
 def _notes(row: Row) -> list[str]:
@@ -145,7 +151,7 @@ def _by_size(rows: Sequence[Row], workload: Workload, metric: Metric, varying: s
     if not any(len(line.points) > 1 for line in lines):
         return None
     title, names = (
-        f"{metric.title} against packet size: {workload.describe()}",
+        f"{metric.title} against packet size: {workload.describe()}{_remark(each for _, each in figures)}",
         credits_of(each for _, each in figures),
     )
     others = confounders(figures, {*varying, "Payload size"})

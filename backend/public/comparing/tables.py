@@ -101,7 +101,7 @@ def jobs_table(pairs: Sequence[Pair], names: Sequence[str], others: Sequence[Con
         for side, figure in zip(sides, (pair.baseline, pair.figure), strict=True):
             if figure:
                 figures.append(figure)
-                row |= {side: figure.text, "unit": figure.metric.unit}
+                row |= {side: figure_values(figure)["figure"], "unit": figure.metric.unit}
                 row |= {
                     f"{side}_{each}": getattr(figure.standing, each) for each in ("median", "low", "high")
                 }

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from backend.bench.units import format_rate
-from backend.config.charts import Chart, Group, Point
+from backend.config.charts import Chart, Group, Point, senders_remark
 from backend.public.studies import grids
 from backend.public.studies.stored import Stored, factorial_sections
 
@@ -15,7 +15,7 @@ def against_size(stored: list[Stored]) -> list[Chart]:
     """A full-size run has no place on the axis, since its size was not published."""
     sized = [each for each in reversed(stored) if each.result.payload_bytes]
     groups = _groups(sized, lambda each: replace(_point(each), x=each.result.payload_bytes))
-    return [Chart("lines", "Throughput against segment size", _AXIS, groups[::-1])]
+    return [Chart("lines", f"Throughput against segment size{_remark(sized)}", _AXIS, groups[::-1])]
 
 
 def by_direction(stored: list[Stored]) -> list[Chart]:
@@ -26,7 +26,7 @@ def by_direction(stored: list[Stored]) -> list[Chart]:
             own,
             lambda each: replace(_point(each, each.result.direction or ""), direction=each.result.direction),
         )
-        charts.append(Chart("bars", f"Throughput with segments of {size}", _AXIS, groups))
+        charts.append(Chart("bars", f"Throughput with segments of {size}{_remark(own)}", _AXIS, groups))
     return charts
 
 
@@ -63,7 +63,11 @@ def by_set_up(stored: list[Stored]) -> list[Chart]:
     groups = _groups(
         stored, lambda each: _point(each, grids.mtu_and_offload(each.result).removeprefix("Link "))
     )
-    return [Chart("bars", "Throughput between two virtual machines", _AXIS, groups)]
+    return [Chart("bars", f"Throughput between two virtual machines{_remark(stored)}", _AXIS, groups)]
+
+
+def _remark(stored: list[Stored]) -> str:
+    return senders_remark(each.result.measured_by == "sender" for each in stored)
 
 
 def _point(stored: Stored, name: str = "") -> Point:

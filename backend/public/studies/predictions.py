@@ -58,6 +58,7 @@ class Sweep:
     header_bytes: int
     largest_payload_bytes: int
     has_caveats: bool
+    measured_by_sender: bool
     asked_bytes: int | None
 
     def forecast(self, payload_bytes: float) -> Forecast:
@@ -129,6 +130,7 @@ def predictions_table(predictions: list[Sweep]) -> Table:
     ]
     columns += [
         Column("virtual", "Virtual"),
+        Column("measured_by_sender", "From the sender's rates"),
         Column("per_packet_us", "Per packet", "{:.3g} µs".format),
         Column("per_byte_ns", "Per byte", "{:.3g} ns".format),
         Column("worst_error_percent", "Worst error", "{:.1f}%".format),
@@ -159,6 +161,7 @@ def _row(sweep: Sweep, names: list[str]) -> dict[str, object]:
         key: getattr(sweep, key)
         for key in ("per_packet_us", "per_byte_ns", "worst_error_percent", "median_error_percent")
     }
+    row["measured_by_sender"] = sweep.measured_by_sender
     for name in names:
         forecast: Forecast = getattr(sweep, name)
         row |= {f"{name}_payload_bytes": forecast.payload_bytes, f"{name}_predicted": forecast.text}
@@ -212,6 +215,9 @@ def _sweep(by_size: dict[int, list[Result]], asked_bytes: int | None) -> Sweep:
         header_bytes=header_bytes,
         largest_payload_bytes=max(fitting_bytes, samples[-1].payload_bytes),
         has_caveats=any(each.caveats for results in by_size.values() for each in results),
+        measured_by_sender=any(
+            each.measured_by == "sender" for results in by_size.values() for each in results
+        ),
         asked_bytes=asked_bytes,
     )
 

@@ -10,6 +10,7 @@ from django.urls import reverse
 from backend.bench.standings import Standing, standing
 from backend.public.ranking.items import NEWEST_RESULTS, ciphers_of, credits_of, distinct
 from backend.public.ranking.leaderboard import parameters_of
+from backend.public.ranking.queries import SENDER_SIDE
 from backend.public.ranking.ranks import Figure, Metric
 from backend.public.ranking.wording import ORIGIN_WORDS, TRUST_WORDS, figure_words, range_words
 
@@ -35,6 +36,10 @@ class Cell:
 
     def text(self) -> str:
         return figure_words(self.figure.standing, self.figure.metric)
+
+    def is_senders(self) -> bool:
+        is_rate = self.figure.metric != "latency"
+        return is_rate and any(SENDER_SIDE in each.caveats for each in self.figure.entries)
 
     def interval(self) -> str:
         return range_words(self.figure.standing.low, self.figure.standing.high, self.figure.metric)

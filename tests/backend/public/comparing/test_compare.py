@@ -195,3 +195,20 @@ def test_a_models_newest_series_is_the_same_as_on_the_leaderboard(add, ask, clie
     ranked = client.get("/api/v1/leaderboard").json()["items"]
     assert {each["model"]: each["throughput_bps"] / 1e6 for each in ranked} == medians(ask(vary="model"))
     assert medians(ask(vary="model")) == {"Acme Box": 100, "Acme Other": 70}
+
+
+@pytest.mark.parametrize("end", ["sender", "receiver"])
+def test_a_senders_figure_says_so_wherever_it_stands(add, client, end):
+    is_senders = end == "sender"
+    add(90, version="22.03.5", measured_by=end)
+    model = add(100, measured_by=end).model
+    for size in (100, 400, 800):
+        add(size / 10, payload_bytes=size, measured_by=end)
+    for url in ("/leaderboard/", "/find/?line_mbps=50"):
+        assert ("<small>as the sender saw it" in client.get(url).text) == is_senders, url
+    for url in ("/compare/", "/compare/?vary=firmware", f"/models/{model.pk}/"):
+        titles = [each["title"] for each in charts(client.get(url)).values()]
+        assert {each.endswith("(as the sender saw it)") for each in titles} == {is_senders}, url
+    page = client.get(f"/models/{model.pk}/").text
+    assert ("As the sender saw it." in page, "; from the sender" in page) == (is_senders, is_senders)
+    assert ("100 Mbit/s (sender's)" in client.get("/results/?format=markdown").text) == is_senders

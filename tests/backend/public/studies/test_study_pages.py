@@ -114,3 +114,12 @@ def test_a_link_of_unknown_speed_does_not_pass_for_the_routers_cost(db):
     [found] = predictions_for(model)
     assert (found.per_packet_us, found.per_byte_ns) == pytest.approx((100, 0), abs=1e-6)
     assert found.forecast(1400).is_outside_the_sweep
+
+
+@pytest.mark.slow
+def test_a_study_says_which_rates_are_the_senders(client, published):
+    url = "/studies/ovs-overlays/"
+    assert "two virtual machines (as the sender saw it)" in words(client.get(url))
+    assert {each["measured_by"] for each in client.get(url, {"format": "json"}).json()["items"]} == {"sender"}
+    assert "segment size (partly as the sender saw it)" in words(client.get(V9))
+    assert "sender saw it" not in words(client.get("/studies/wr841n-v8-forwarding/"))
