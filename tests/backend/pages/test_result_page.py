@@ -88,3 +88,8 @@ def test_an_ok_result_of_an_open_job_says_that_it_may_gain_a_caveat(client, stat
     pk = make_job(make_testbed(), results=[{}], state=state).job_results.get().result_id
     assert ("may still add a caveat" in client.get(f"/results/{pk}/").text) is is_open
     assert client.get(f"/api/v1/results/{pk}").json()["may_gain_caveats"] is is_open
+
+
+def test_a_packet_rate_that_the_link_limited_is_a_lower_bound(page_of):
+    page = page_of(make_result(packet_rate_pps=8130, bottleneck="link"))
+    assert facts(page)["Packet rate"] == "at least 8,130 packets/s"
