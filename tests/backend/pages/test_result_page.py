@@ -93,3 +93,8 @@ def test_an_ok_result_of_an_open_job_says_that_it_may_gain_a_caveat(client, stat
 def test_a_packet_rate_that_the_link_limited_is_a_lower_bound(page_of):
     page = page_of(make_result(packet_rate_pps=8130, bottleneck="link"))
     assert facts(page)["Packet rate"] == "at least 8,130 packets/s"
+
+
+def test_a_searchs_throughput_that_the_link_limited_is_a_lower_bound(page_of):
+    page = page_of(make_result(traffic="udp-search", packet_rate_pps=8130, bottleneck="link"))
+    assert facts(page)["Throughput"] == "at least 94.0 Mbit/s"
