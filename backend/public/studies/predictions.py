@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from backend.bench import cost_model
+from backend.bench.bottlenecks import is_lower_bound
 from backend.bench.categories import Category
 from backend.bench.cost_model import CostModel, Link, Prediction, Sample
 from backend.bench.plans import tunnel_label
@@ -57,6 +58,7 @@ class Sweep:
     header_bytes: int
     largest_payload_bytes: int
     has_caveats: bool
+    measured_by_sender: bool
     asked_bytes: int | None
 
     def forecast(self, payload_bytes: float) -> Forecast:
@@ -108,8 +110,12 @@ def sweeps_in(results: Iterable[Result], payload_bytes: int | None = None) -> li
     """`results` must be usable ones."""
     groups: dict[object, dict[int, list[Result]]] = {}
     for each in results:
-        is_routers_own = each.traffic in _TRANSPORT_HEADER_BYTES and each.bottleneck != "test-host"
-        if is_routers_own and each.payload_bytes and each.throughput_bps:
+        if (
+            each.traffic in _TRANSPORT_HEADER_BYTES
+            and not _has_unknown_cap(each)
+            and each.payload_bytes
+            and each.throughput_bps
+        ):
             groups.setdefault(_setup(each), {}).setdefault(each.payload_bytes, []).append(each)
     sweeps = [_sweep(by_size, payload_bytes) for by_size in groups.values() if _is_a_sweep(list(by_size))]
     return sorted(sweeps, key=lambda each: (str(each.example.model), each.model.per_packet_s))
@@ -124,6 +130,7 @@ def predictions_table(predictions: list[Sweep]) -> Table:
     ]
     columns += [
         Column("virtual", "Virtual"),
+        Column("measured_by_sender", "From the sender's rates"),
         Column("per_packet_us", "Per packet", "{:.3g} µs".format),
         Column("per_byte_ns", "Per byte", "{:.3g} ns".format),
         Column("worst_error_percent", "Worst error", "{:.1f}%".format),
@@ -154,12 +161,19 @@ def _row(sweep: Sweep, names: list[str]) -> dict[str, object]:
         key: getattr(sweep, key)
         for key in ("per_packet_us", "per_byte_ns", "worst_error_percent", "median_error_percent")
     }
+    row["measured_by_sender"] = sweep.measured_by_sender
     for name in names:
         forecast: Forecast = getattr(sweep, name)
         row |= {f"{name}_payload_bytes": forecast.payload_bytes, f"{name}_predicted": forecast.text}
         keys = (f"{name}_{key}" for key in ("predicted_bps", "predicted_pps", "is_lower_bound"))
         row |= dict(zip(keys, forecast.prediction or (), strict=False))
     return row
+
+
+def _has_unknown_cap(result: Result) -> bool:
+    """The model can allow for a link of known speed. Any other limit would pass for the router's own cost."""
+    is_modelled = result.bottleneck == "link" and result.conditions.get("link_speed_bps")
+    return is_lower_bound(result.bottleneck) and not is_modelled
 
 
 def _setup(result: Result) -> object:
@@ -201,6 +215,9 @@ def _sweep(by_size: dict[int, list[Result]], asked_bytes: int | None) -> Sweep:
         header_bytes=header_bytes,
         largest_payload_bytes=max(fitting_bytes, samples[-1].payload_bytes),
         has_caveats=any(each.caveats for results in by_size.values() for each in results),
+        measured_by_sender=any(
+            each.measured_by == "sender" for results in by_size.values() for each in results
+        ),
         asked_bytes=asked_bytes,
     )
 
