@@ -113,7 +113,7 @@ class Observation:
             payload_bytes = segments[-1].payload_bytes / segments[-1].packets
         else:
             return None
-        if path.traits.outer_transport != "tcp":
+        if path.traits.outer_transport != "tcp" and not path.tunnel.acknowledges:
             return wire.overhead_of_packets(arrived, path.link.outer_mtu, payload_bytes + headers)
         # Only the server counts frames and segments at the same two moments.
         at_server = wire.frames_at(path, self.windows, "server", is_download=flow.is_download)

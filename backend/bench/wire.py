@@ -77,7 +77,7 @@ def overhead_of_packets(arrived: Frames, link_mtu: int, inner_packet_bytes: floa
 def overhead_of_stream(
     frames: Frames, first: Segments, last: Segments, inner_header_bytes: int, link_mtu: int
 ) -> float | None:
-    """For a tunnel over TCP, whose frames do not line up with the packets inside."""
+    """For a tunnel such as one over TCP, whose frames do not line up with the packets inside."""
     packets = last.packets - first.packets
     # The two counts are taken a moment apart, which must be small beside the window.
     if packets < 1000 or not 0 < frames.total_bytes <= frames.packets * (

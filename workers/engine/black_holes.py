@@ -16,8 +16,9 @@ STALL_AFTER_S = 3
 STALLED_BYTES = 50_000
 STALLED_PACKETS = 100
 SMALL_PACKET_BYTES = 100
-SIZES_AT_ONCE = 12
-CONFIRMATIONS = 2
+# Starting a ping takes a slow router a good part of a second, so few go at once, the likeliest first.
+SIZES_AT_ONCE = 7
+LIKELY_SHORTFALLS_BYTES = (64, 128, 192)
 
 
 async def rule_out_stall(open_path: OpenPath, flows: list[Flow], counters_before: str) -> None:
@@ -38,19 +39,19 @@ async def rule_out_black_hole(open_path: OpenPath, flow: Flow) -> None:
     """Raises BlackHole if small pings pass and those of the flow's size do not. Each round takes a second."""
     payload_bytes = flow.datagram_bytes or flow.traffic.payload_bytes or open_path.mtu
     needed = min(payload_bytes + header_bytes(flow.traffic.protocol, flow.path.ip_version), open_path.mtu)
-    # Two pings first, so that a path that is only slow is hardly disturbed.
-    if await _sizes_that_pass(open_path, [needed, SMALL_PACKET_BYTES]) != {SMALL_PACKET_BYTES}:
-        return
-    working, vanishing = SMALL_PACKET_BYTES, needed
+    likely = [needed - each for each in LIKELY_SHORTFALLS_BYTES if needed - each > SMALL_PACKET_BYTES]
+    sizes = [needed, *likely, SMALL_PACKET_BYTES]
+    working, vanishing = 0, needed
     while vanishing - working > 1:
-        sizes = list(range(working + 1, vanishing, math.ceil((vanishing - working - 1) / SIZES_AT_ONCE)))
         working = max(await _sizes_that_pass(open_path, sizes), default=working)
-        vanishing = min([*(size for size in sizes if size > working), vanishing])
-    # A full queue also favours small packets, but only a black hole tells one byte from the next every time.
-    for _ in range(CONFIRMATIONS):
-        if await _sizes_that_pass(open_path, [vanishing, working]) != {working}:
+        if working == 0 or working >= needed:
             return
-    raise BlackHole(working, needed, is_tunnelled=flow.path.is_tunnelled)
+        vanishing = min([*(size for size in sizes if size > working), vanishing])
+        step = math.ceil((vanishing - working) / (SIZES_AT_ONCE + 1))
+        sizes = list(range(working + step, vanishing, step))
+    # A full queue also favours small packets, but only a black hole tells one byte from the next every time.
+    if await _sizes_that_pass(open_path, [vanishing, vanishing, working]) == {working}:
+        raise BlackHole(working, needed, is_tunnelled=flow.path.is_tunnelled)
 
 
 async def _sizes_that_pass(open_path: OpenPath, sizes: list[int]) -> set[int]:

@@ -102,6 +102,8 @@ class Tunnel(ABC, Generic[OptionsT]):
     """What only some options or one end need. The probe looks for these too."""
     tuning_options: ClassVar[tuple[str, ...]] = ()
     """Options that are there to change its speed. A result that sets one is not ranked with stock ones."""
+    acknowledges: ClassVar[bool] = False
+    """It sends small packets of its own among the data, so a mean frame says nothing about its overhead."""
     mtu_option: ClassVar[str | None] = None
     """An option that sets what a plan's tunnel_mtu does."""
 

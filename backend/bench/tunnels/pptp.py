@@ -54,6 +54,7 @@ class Options(Strict):
 
 class Pptp(Tunnel[Options]):
     name = "pptp"
+    acknowledges = True
     title = "PPTP"
     summary = "PPP over GRE, with or without MPPE. Insecure either way."
     options = Options
