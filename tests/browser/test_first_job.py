@@ -18,7 +18,8 @@ warmup_s: 0
 """
 BARS = """canvas => canvas.chart.data.datasets.flatMap((dataset, index) => dataset.data.map((point, row) => {
     const { x, y, base } = canvas.chart.getDatasetMeta(index).data[row];
-    const pixels = canvas.getContext("2d").getImageData((base + x) / 2 - 3, y - 5, 6, 3).data;
+    const area = [(base + x) / 2 - 3, y - 5, 6, 3].map((each) => each * canvas.chart.currentDevicePixelRatio);
+    const pixels = canvas.getContext("2d").getImageData(...area).data;
     const painted = pixels.some((value, at) => at % 4 === 3 && value > 0);
     return { painted, ...point };
 }))"""
