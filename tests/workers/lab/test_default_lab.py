@@ -103,7 +103,7 @@ async def test_the_server_is_debian_with_an_ordinary_user(devices):
     ("place", "destinations"),
     [
         ("router", ["10.0.2.0/24", "198.18.1.0/24", "198.18.2.0/24"]),
-        ("server", ["10.0.2.0/24", "198.18.2.0/24"]),
+        ("server", ["10.0.2.0/24", "198.18.2.0/24", "198.18.3.0/24"]),
     ],
 )
 async def test_a_guest_has_routes_to_its_own_links_only(devices, place, destinations):
