@@ -8,7 +8,7 @@ from typing import ClassVar, Generic, Literal, TypeVar
 from backend.bench.facts import Facts
 from backend.bench.needs import Need
 from backend.bench.schema import Strict
-from backend.bench.steps import Change, Command, Step, command
+from backend.bench.steps import Command, Step
 from backend.bench.testbeds import Place
 
 Datapath = Literal["kernel", "userspace", "ovs"]
@@ -54,12 +54,6 @@ class Link:
     def ends(self) -> tuple[tuple[End, End], ...]:
         """Each end with its peer, the server first: it listens."""
         return (self.server, self.router), (self.router, self.server)
-
-    def bring_up(self, end: End, mtu: int) -> list[Step]:
-        return [
-            Change(end.place, command("ip address add {}/30 dev {}", end.inner, self.interface)),
-            Change(end.place, command("ip link set dev {} mtu {} up", self.interface, self.mtu or mtu)),
-        ]
 
 
 @dataclass(frozen=True)
