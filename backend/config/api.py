@@ -12,8 +12,11 @@ from pydantic_core import to_json
 
 from backend.accounts.api import MEMBERS, TokenRefused
 from backend.bench.errors import UserError
+from backend.bookings.api import router as bookings
+from backend.health.api import router as health
 from backend.inventory.api import router as inventory
 from backend.jobs.api import router as jobs
+from backend.overview.api import router as overview
 from backend.public.comparing.api import router as comparing
 from backend.public.ranking.api import router as ranking
 from backend.regressions.telling.api import router as regressions
@@ -43,7 +46,18 @@ api = Api(
     # Swagger's badge would send the schema's address to an outside validator.
     docs=Swagger(settings={"validatorUrl": None}),
 )
-for router in (results, ranking, comparing, regressions, inventory, jobs, submissions):
+for router in (
+    results,
+    ranking,
+    comparing,
+    regressions,
+    inventory,
+    jobs,
+    bookings,
+    health,
+    overview,
+    submissions,
+):
     api.add_router("", router)
 
 

@@ -16,6 +16,8 @@ DELETE_EXPIRED = "tunnelbench.delete_expired"
 DELETE_EXPIRED_INTERVAL_S = 600
 TEND_SUBSCRIPTIONS = "tunnelbench.tend_subscriptions"
 TEND_SUBSCRIPTIONS_INTERVAL_S = 5
+TEND_LAB = "tunnelbench.tend_lab"
+TEND_LAB_INTERVAL_S = 3
 WATCH = "tunnelbench.watch"
 DELIVER = "tunnelbench.deliver"
 # Without a limit, a hung Redis would hang the page that queues a job.
@@ -30,10 +32,10 @@ app.conf.update(
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
     task_routes={
-        LOOK_FOR_WORK: {"queue": "jobs"},
         SWEEP: {"queue": "upkeep"},
         DELETE_EXPIRED: {"queue": "upkeep"},
         TEND_SUBSCRIPTIONS: {"queue": "upkeep"},
+        TEND_LAB: {"queue": "upkeep"},
         WATCH: {"queue": "upkeep"},
         DELIVER: {"queue": "upkeep"},
     },
@@ -46,19 +48,26 @@ app.conf.update(
     beat_schedule={
         "sweep": {"task": SWEEP, "schedule": SWEEP_INTERVAL_S},
         "delete-expired": {"task": DELETE_EXPIRED, "schedule": DELETE_EXPIRED_INTERVAL_S},
+        "tend-lab": {"task": TEND_LAB, "schedule": TEND_LAB_INTERVAL_S},
         "tend-subscriptions": {"task": TEND_SUBSCRIPTIONS, "schedule": TEND_SUBSCRIPTIONS_INTERVAL_S},
     },
 )
 
 
-def nudge_worker() -> None:
-    """Tell a worker to look for work, once the current transaction has committed."""
-    transaction.on_commit(_send_nudge)
+def jobs_queue(site: str) -> str:
+    return f"jobs.{site}"
 
 
-def _send_nudge() -> None:
+def nudge_worker(site: str) -> None:
+    """Tell one of the site's workers to look for work, once the current transaction has committed."""
+    transaction.on_commit(lambda: _send_nudge(site))
+
+
+def _send_nudge(site: str) -> None:
     try:
         with app.connection_for_write(transport_options=_IMPATIENT) as connection:
-            app.send_task(LOOK_FOR_WORK, connection=connection, retry=False, ignore_result=True)
+            app.send_task(
+                LOOK_FOR_WORK, queue=jobs_queue(site), connection=connection, retry=False, ignore_result=True
+            )
     except (OperationalError, RedisError, OSError) as error:
         logger.warning("No worker could be told of new work; the sweep will do so. %s", error)

@@ -20,6 +20,7 @@ class Lock(IntEnum):
     JUDGING = 10
     TENDING = 11
     DELIVERING = 12
+    TENDING_LAB = 13
 
 
 @contextmanager

@@ -31,6 +31,9 @@ CSRF_TRUSTED_ORIGINS = [SITE_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _site.scheme == "https"
 
 LAB_NAME = env.str("LAB_NAME", default="tunnelbench lab")
+LAB_SITE = env.str("LAB_SITE", default="main")
+QUOTA_WEEKLY_HOURS = env.int("QUOTA_WEEKLY_HOURS", default=60)
+QUOTA_QUEUED_JOBS = env.int("QUOTA_QUEUED_JOBS", default=200)
 LEASE_S = env.int("LEASE_S", default=30)
 UNDO_GRACE_S = env.int("UNDO_GRACE_S", default=90)
 SIGNUP_OPEN = env.bool("SIGNUP_OPEN", default=True)
@@ -50,7 +53,7 @@ _github = {key: env.str(f"GITHUB_CLIENT_{key}", default="") for key in ("ID", "S
 _github_server = env.str("GITHUB_URL", default="").rstrip("/")
 GITHUB_LOGIN = all(_github.values())
 
-OWN_APPS = ["accounts", "inventory", "results", "jobs", "submissions", "regressions"]
+OWN_APPS = ["accounts", "inventory", "bookings", "results", "jobs", "health", "submissions", "regressions"]
 INSTALLED_APPS = [
     *(f"backend.{app}" for app in OWN_APPS),
     "django.contrib.admin",

@@ -108,6 +108,7 @@ def merge(duplicate_pk: int, *, into_pk: int, by: User) -> HardwareModel:
     check_mergeable(duplicate, kept)
     results, devices = duplicate.results.update(model=kept), duplicate.devices.update(model=kept)
     duplicate.regressions.update(model=kept)
+    duplicate.wanted_by_jobs.update(wanted_model=kept)
     duplicate.delete()
     gained = {
         name: value for name, value in _details(duplicate.to_facts()).items() if not getattr(kept, name)

@@ -18,9 +18,9 @@ def start_errand(
     user: User | None = None,
     request: dict[str, Any] | None = None,
 ) -> Errand:
-    """Return a new errand, or the same one if it is open. CHECK takes a testbed, the rest a device."""
+    """Return a new errand, or the same one if it is open. CHECK and BASELINE take a testbed."""
     kind = Errand.Kind(kind)
-    subject = testbed if kind == Errand.Kind.CHECK else device
+    subject = testbed if kind in (Errand.Kind.CHECK, Errand.Kind.BASELINE) else device
     if subject is None or (device and testbed):
         raise ValueError(f"wrong subject for an errand of the kind {kind}")
     # The lock makes two clicks at once into one errand.
@@ -33,7 +33,7 @@ def start_errand(
     elif errand.not_before:
         errand.not_before = None
         errand.save(update_fields=["not_before"])
-    nudge_worker()
+    nudge_worker(subject.site)
     return errand
 
 

@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from backend.config.celery import nudge_worker
 from backend.config.locks import Lock, exclusively, hold_while_connected, is_held_elsewhere
-from backend.inventory.models import VirtualLabStatus
+from backend.inventory.models import MAIN_SITE, VirtualLabStatus
 
 State = VirtualLabStatus.State
 
@@ -18,7 +18,7 @@ def announce(state: State, message: str, percent: int) -> None:
             pk=1, defaults={"state": state, "message": message, "percent": percent}
         )
         if state == State.READY:
-            nudge_worker()
+            nudge_worker(MAIN_SITE)
 
 
 def unavailable_devices() -> dict[int, str]:

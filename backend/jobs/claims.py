@@ -14,9 +14,9 @@ from django.db.models.functions import Coalesce, Now
 from backend.config.celery import nudge_worker
 from backend.config.locks import Lock, exclusively
 from backend.inventory.errands import start_errand
-from backend.inventory.models import Device, Errand
+from backend.inventory.models import MAIN_SITE, Device, Errand
 from backend.jobs.models import Job, Lease
-from backend.jobs.waiting import Equipment, Work, explain, survey
+from backend.jobs.waiting import Equipment, Work, explain, site_of, survey
 
 WorkT = TypeVar("WorkT", Job, Errand)
 
@@ -49,16 +49,16 @@ class Claim(Generic[WorkT]):
             return isinstance(row, Job) and row.cancel_requested
 
 
-def claim_next() -> Claim[Job] | Claim[Errand] | None:
+def claim_next(site: str = MAIN_SITE, worker: str = "") -> Claim[Job] | Claim[Errand] | None:
     with exclusively(Lock.QUEUE):
         claim = None
         for waiting in survey():
             if waiting.reason:
                 explain(waiting.work, waiting.reason)
-            elif claim is None:
-                claim = _take(waiting.work, waiting.needs)
+            elif claim is None and site_of(waiting.work) == site:
+                claim = _take(waiting.work, waiting.needs, worker)
             else:
-                nudge_worker()
+                nudge_worker(site_of(waiting.work))
         return claim
 
 
@@ -73,10 +73,10 @@ def release(work: Work, dirty_ids: Collection[int]) -> None:
         if not (isinstance(work, Errand) and work.kind == Errand.Kind.CLEAN):
             start_errand(Errand.Kind.CLEAN, device=device)
     live_leases(work).update(released_at=Now())
-    nudge_worker()
+    nudge_worker(site_of(work))
 
 
-def _take(work: Work, needs: list[Equipment]) -> Claim[Job] | Claim[Errand] | None:
+def _take(work: Work, needs: list[Equipment], worker: str) -> Claim[Job] | Claim[Errand] | None:
     still_queued = type(work).objects.filter(pk=work.pk, state=work.State.QUEUED)
     if not still_queued.update(
         state=work.State.RUNNING,
@@ -92,6 +92,7 @@ def _take(work: Work, needs: list[Equipment]) -> Claim[Job] | Claim[Errand] | No
             resource=None if isinstance(each, Device) else each,
             job=work if isinstance(work, Job) else None,
             errand=None if isinstance(work, Job) else work,
+            worker=worker,
             expires_at=_expiry(),
         )
         for each in needs

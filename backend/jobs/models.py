@@ -7,7 +7,7 @@ from django.db.models import OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 
 from backend.bench import plans
-from backend.inventory.models import Device, Errand, Image, Resource, Testbed
+from backend.inventory.models import Device, Errand, HardwareModel, Image, Resource, Testbed
 from backend.results.models import Result
 
 
@@ -46,6 +46,11 @@ class Job(models.Model):
         FAILED = "failed"
         CANCELLED = "cancelled"
 
+    class Priority(models.TextChoices):
+        LOW = "low"
+        NORMAL = "normal"
+        HIGH = "high"
+
     class FlashFailure(models.TextChoices):
         REFUSED = "refused"
         COMPAT_VERSION = "compat-version"
@@ -57,6 +62,18 @@ class Job(models.Model):
         default=uuid.uuid4, unique=True, editable=False, help_text="Its results' ids derive from it."
     )
     testbed = models.ForeignKey(Testbed, models.PROTECT, related_name="jobs")
+    wanted_model = models.ForeignKey(
+        HardwareModel,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="wanted_by_jobs",
+        help_text="Any testbed with this router will do, so `testbed` may change until the job starts.",
+    )
+    priority = models.CharField(max_length=10, choices=Priority, default=Priority.NORMAL)
+    estimate_s = models.PositiveIntegerField(default=0, help_text="Of the whole plan.")
+    notify = models.BooleanField(default=False, help_text="Its owner gets a mail when it ends.")
+    notified_at = models.DateTimeField(null=True, blank=True)
     plan = models.JSONField(help_text="A copy, so that editing the plan changes no job.")
     image = models.ForeignKey(Image, models.PROTECT, null=True, blank=True, related_name="jobs")
     returns_to_pinned = models.BooleanField(default=False)
@@ -108,6 +125,17 @@ class Job(models.Model):
 
     def bench_plan(self) -> plans.Plan:
         return plans.Plan.model_validate(self.plan)
+
+
+class Quota(models.Model):
+    """One member's limits, where they differ from the lab's."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="quota")
+    weekly_hours = models.PositiveIntegerField(null=True, blank=True)
+    queued_jobs = models.PositiveIntegerField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return f"Quota of {self.user}"
 
 
 class JobResult(models.Model):
@@ -208,6 +236,7 @@ class Lease(models.Model):
     job = models.ForeignKey(Job, models.CASCADE, null=True, blank=True, related_name="leases")
     errand = models.ForeignKey(Errand, models.CASCADE, null=True, blank=True, related_name="leases")
     acquired_at = models.DateTimeField(auto_now_add=True)
+    worker = models.CharField(max_length=300, blank=True)
     expires_at = models.DateTimeField()
     released_at = models.DateTimeField(null=True, blank=True)
 

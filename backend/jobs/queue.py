@@ -33,10 +33,11 @@ def queue_job(
         plan=plan.model_dump(mode="json"),
         owner=user,
         case_count=len(plan.cases),
+        estimate_s=plan.estimate_s,
         image=image,
         returns_to_pinned=returns_to_pinned and image is not None,
     )
-    nudge_worker()
+    nudge_worker(testbed.site)
     return job
 
 
@@ -84,6 +85,6 @@ def cancel_job(job: Job) -> None:
     job.cancel_requested = True
     if job.state == Job.State.QUEUED:
         job.state, job.message, job.ended_at = Job.State.CANCELLED, "", timezone.now()
-        nudge_worker()  # later jobs may have been held back for this one
+        nudge_worker(job.testbed.site)  # later jobs may have been held back for this one
     job.save(update_fields=["cancel_requested", "state", "message", "ended_at"])
     pinning.note_end_of(job)

@@ -11,7 +11,7 @@ from backend.jobs import pinning
 from backend.jobs.claims import WorkT, live_leases
 from backend.jobs.endings import lose_errand, lose_job
 from backend.jobs.models import Flash, Job, Lease
-from backend.jobs.waiting import explain, survey
+from backend.jobs.waiting import explain, site_of, survey
 
 NO_FREE_WORKER = "Waiting for a free worker."
 NOT_FIRST = "Waiting for earlier jobs on this testbed."
@@ -69,5 +69,5 @@ def _explain_and_nudge() -> None:
     queued = Job.objects.filter(state=Job.State.QUEUED, testbed__in=[job.testbed_id for job in firsts])
     queued.exclude(pk__in=[job.pk for job in firsts]).exclude(message=NOT_FIRST).update(message=NOT_FIRST)
     # One is enough: a worker that sees more work than it takes nudges the next.
-    if any(waiting.reason is None for waiting in surveyed):
-        nudge_worker()
+    for site in {site_of(waiting.work) for waiting in surveyed if waiting.reason is None}:
+        nudge_worker(site)

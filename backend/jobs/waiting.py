@@ -20,7 +20,11 @@ Work = Job | Errand
 Equipment = Device | Resource
 
 _PLACES = [f"testbed__{place}" for place in PLACES]
-_LOADS_THE_DEVICE = (Errand.Kind.INSTALL, Errand.Kind.FLASH)
+_REPAIRS = {
+    Device.State.DIRTY.value: "Waiting for {} to be cleaned after an interrupted run. See its page.",
+    Device.State.QUARANTINED.value: "Waiting for {}, which is quarantined. See its page.",
+    Device.State.MAINTENANCE.value: "Waiting for {}, which is in maintenance. See its page.",
+}
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,10 @@ def survey() -> list[Waiting]:
     return surveyed
 
 
+def site_of(work: Work) -> str:
+    return (work.testbed if isinstance(work, Job) else work.subject).site
+
+
 def explain(work: Work, reason: str) -> None:
     if work.message != reason:
         type(work).objects.filter(pk=work.pk, state=work.State.QUEUED).update(message=reason)
@@ -84,7 +92,7 @@ def _needs(work: Work) -> list[Equipment]:
     subject = work.testbed if isinstance(work, Job) else work.subject
     if isinstance(subject, Testbed):
         return [*subject.places.values(), *subject.resources.all()]
-    if isinstance(work, Errand) and work.kind in _LOADS_THE_DEVICE:
+    if isinstance(work, Errand) and work.disturbs_neighbours:
         testbeds = Testbed.objects.with_device(subject)
         return [subject, *Resource.objects.filter(testbeds__in=testbeds).distinct()]
     return [subject]
@@ -93,15 +101,9 @@ def _needs(work: Work) -> list[Equipment]:
 def _repairs_awaited(work: Work, needs: list[Equipment], unavailable: dict[int, str]) -> Iterator[str]:
     devices = [each for each in needs if isinstance(each, Device)]
     yield from (unavailable[device.pk] for device in devices if device.pk in unavailable)
-    if isinstance(work, Job) or work.changes_devices:
-        for device in devices:
-            if device.state == Device.State.QUARANTINED:
-                yield f"Waiting for {device}, which is quarantined: it did not come back from a flash. See its page."
-    # The other errands are how an operator finds out why a device cannot be cleaned.
-    if isinstance(work, Job) or work.kind in _LOADS_THE_DEVICE:
-        for device in devices:
-            if device.state == Device.State.DIRTY:
-                yield f"Waiting for {device} to be cleaned after an interrupted run. See its page."
+    for device in devices:
+        if device.state in _REPAIRS and not (isinstance(work, Errand) and work.may_start_on(device.state)):
+            yield _REPAIRS[device.state].format(device)
 
 
 def _flashes_awaited(work: Work, needs: list[Equipment], flashing: set[int]) -> Iterator[str]:

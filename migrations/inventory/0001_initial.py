@@ -44,6 +44,33 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Worker",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=300, unique=True)),
+                ("site", models.SlugField()),
+                (
+                    "slots",
+                    models.PositiveIntegerField(help_text="How many jobs and errands it runs at once."),
+                ),
+                ("started_at", models.DateTimeField()),
+                ("seen_at", models.DateTimeField(help_text="When it last wrote to the database.")),
+                (
+                    "heard_at",
+                    models.DateTimeField(blank=True, help_text="When a message last reached it.", null=True),
+                ),
+                ("stopped_at", models.DateTimeField(blank=True, null=True)),
+            ],
+            options={
+                "ordering": ["site", "name"],
+            },
+        ),
+        migrations.CreateModel(
             name="Firmware",
             fields=[
                 (
@@ -225,6 +252,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("name", models.CharField(max_length=100, unique=True)),
+                (
+                    "site",
+                    models.SlugField(default="main", help_text="Only workers of this site log in to it."),
+                ),
                 ("address", models.CharField(max_length=253)),
                 ("port", models.PositiveIntegerField(default=22)),
                 ("user", models.CharField(default="root", max_length=64)),
@@ -245,11 +276,16 @@ class Migration(migrations.Migration):
                             ("ready", "Ready"),
                             ("dirty", "Waiting to be cleaned"),
                             ("quarantined", "Quarantined"),
+                            ("maintenance", "In maintenance"),
                             ("retired", "Retired"),
                         ],
                         default="new",
                         max_length=20,
                     ),
+                ),
+                (
+                    "state_reason",
+                    models.TextField(blank=True, help_text="Why it is quarantined or in maintenance."),
                 ),
                 (
                     "retired_dirty",
@@ -395,6 +431,11 @@ class Migration(migrations.Migration):
                             ("clean", "Clean"),
                             ("flash", "Flash an image"),
                             ("settle", "Await the end of a flash"),
+                            ("inspect", "Check its health"),
+                            ("baseline", "Measure the baseline"),
+                            ("reboot", "Reboot"),
+                            ("power-cycle", "Switch off and on"),
+                            ("rekey", "Change the lab's key"),
                         ],
                         max_length=20,
                     ),

@@ -71,6 +71,20 @@ class Migration(migrations.Migration):
                         unique=True,
                     ),
                 ),
+                (
+                    "priority",
+                    models.CharField(
+                        choices=[("low", "Low"), ("normal", "Normal"), ("high", "High")],
+                        default="normal",
+                        max_length=10,
+                    ),
+                ),
+                ("estimate_s", models.PositiveIntegerField(default=0, help_text="Of the whole plan.")),
+                (
+                    "notify",
+                    models.BooleanField(default=False, help_text="Its owner gets a mail when it ends."),
+                ),
+                ("notified_at", models.DateTimeField(blank=True, null=True)),
                 ("plan", models.JSONField(help_text="A copy, so that editing the plan changes no job.")),
                 ("returns_to_pinned", models.BooleanField(default=False)),
                 (
@@ -164,6 +178,17 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="jobs",
                         to="inventory.testbed",
+                    ),
+                ),
+                (
+                    "wanted_model",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="Any testbed with this router will do, so `testbed` may change until the job starts.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="wanted_by_jobs",
+                        to="inventory.hardwaremodel",
                     ),
                 ),
             ],
@@ -290,6 +315,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("acquired_at", models.DateTimeField(auto_now_add=True)),
+                ("worker", models.CharField(blank=True, max_length=300)),
                 ("expires_at", models.DateTimeField()),
                 ("released_at", models.DateTimeField(blank=True, null=True)),
                 (
@@ -386,6 +412,27 @@ class Migration(migrations.Migration):
             options={
                 "ordering": ["-preset", "name"],
             },
+        ),
+        migrations.CreateModel(
+            name="Quota",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("weekly_hours", models.PositiveIntegerField(blank=True, null=True)),
+                ("queued_jobs", models.PositiveIntegerField(blank=True, null=True)),
+                (
+                    "user",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="quota",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
         ),
         migrations.AddIndex(
             model_name="job",

@@ -42,9 +42,11 @@ def mail_notice() -> str | None:
 def command(role: str, *, bind: str) -> list[str]:
     commands = {
         "web": _web(bind),
-        "jobs": _worker("jobs", processes=4, log_level="INFO"),
+        "jobs": _worker(
+            f"jobs.{os.environ.get('TUNNELBENCH_LAB_SITE', 'main')}", processes=4, log_level="INFO"
+        ),
         # At INFO these two would log every sweep, which is megabytes a day.
-        "upkeep": _worker("upkeep", processes=4, log_level="WARNING"),
+        "upkeep": _worker("upkeep", processes=5, log_level="WARNING"),
         "beat": [*CELERY, "beat", "--loglevel=WARNING", f"--schedule={paths.home() / 'beat-schedule'}"],
     }
     return python_module(*commands[role])

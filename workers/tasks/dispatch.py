@@ -1,5 +1,7 @@
 import logging
 
+from django.conf import settings
+
 from backend.config.celery import nudge_worker
 from backend.jobs.claims import ClaimLost, claim_next
 from backend.jobs.models import Job
@@ -13,9 +15,9 @@ logger = logging.getLogger(__name__)
 def run_next() -> None:
     """Run one job or errand to its end, if any may start."""
     if shutdown.is_requested():
-        nudge_worker()  # pass the message on to a worker that stays
+        nudge_worker(settings.LAB_SITE)  # pass the message on to a worker that stays
         return
-    claim = claim_next()
+    claim = claim_next(settings.LAB_SITE)
     if claim is None:
         return
     logger.info("%s: attempt %d starts", claim.work, claim.work.attempt)

@@ -14,9 +14,11 @@ from backend.config.celery import (
     DELIVER,
     LOOK_FOR_WORK,
     SWEEP,
+    TEND_LAB,
     TEND_SUBSCRIPTIONS,
     WATCH,
     app,
+    jobs_queue,
 )
 from backend.config.locks import Lock, unless_held
 from workers.tasks import shutdown
@@ -46,7 +48,13 @@ def delete_expired() -> None:
     delete_expired()
 
 
-# These three may take long. One of each runs at a time, which leaves the upkeep worker a process for the sweep.
+# These four may take long. One of each runs at a time, which leaves the upkeep worker a process for the sweep.
+def tend_lab() -> None:
+    from workers.tasks.tending import tend_lab
+
+    tend_lab()
+
+
 def tend_subscriptions() -> None:
     from workers.tasks.subscriptions import tend
 
@@ -69,11 +77,16 @@ def deliver() -> None:
 
 def _import_before_forking(sender: Any, **_: Any) -> None:
     """The pool then shares these modules' memory, and no job waits a second for them."""
-    if "jobs" in app.amqp.queues.consume_from:
+    if jobs_queue(settings.LAB_SITE) in app.amqp.queues.consume_from:
         for module in ("workers.tasks.dispatch", "scipy.special"):
             import_module(module)
     if "upkeep" in app.amqp.queues.consume_from:
-        for module in ("backend.jobs.sweep", "workers.tasks.subscriptions", "workers.tasks.watch"):
+        for module in (
+            "backend.jobs.sweep",
+            "workers.tasks.tending",
+            "workers.tasks.subscriptions",
+            "workers.tasks.watch",
+        ):
             import_module(module)
 
 
@@ -89,6 +102,7 @@ app.task(name=LOOK_FOR_WORK)(look_for_work)
 app.task(name=SWEEP)(sweep)
 app.task(name=DELETE_EXPIRED)(delete_expired)
 app.task(name=TEND_SUBSCRIPTIONS)(tend_subscriptions)
+app.task(name=TEND_LAB)(tend_lab)
 app.task(name=WATCH)(watch)
 app.task(name=DELIVER)(deliver)
 signals.celeryd_after_setup.connect(_import_before_forking)

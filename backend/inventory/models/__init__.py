@@ -1,9 +1,19 @@
 from backend.inventory.models.catalogue import Firmware, HardwareModel
 from backend.inventory.models.errands import Errand
 from backend.inventory.models.images import Image
-from backend.inventory.models.lab import PLACES, Device, LabKey, Resource, Testbed, VirtualLabStatus
+from backend.inventory.models.lab import (
+    MAIN_SITE,
+    PLACES,
+    Device,
+    LabKey,
+    Resource,
+    Testbed,
+    VirtualLabStatus,
+)
+from backend.inventory.models.workers import Worker
 
 __all__ = [
+    "MAIN_SITE",
     "PLACES",
     "Device",
     "Errand",
@@ -14,4 +24,5 @@ __all__ = [
     "Resource",
     "Testbed",
     "VirtualLabStatus",
+    "Worker",
 ]

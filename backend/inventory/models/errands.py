@@ -17,6 +17,11 @@ class Errand(models.Model):
         CLEAN = "clean", "Clean"
         FLASH = "flash", "Flash an image"
         SETTLE = "settle", "Await the end of a flash"
+        INSPECT = "inspect", "Check its health"
+        BASELINE = "baseline", "Measure the baseline"
+        REBOOT = "reboot", "Reboot"
+        POWER_CYCLE = "power-cycle", "Switch off and on"
+        REKEY = "rekey", "Change the lab's key"
 
     class State(models.TextChoices):
         QUEUED = "queued"
@@ -59,6 +64,22 @@ class Errand(models.Model):
     @property
     def changes_devices(self) -> bool:
         return self.kind not in (self.Kind.SCAN, self.Kind.PROBE, self.Kind.SETTLE)
+
+    @property
+    def disturbs_neighbours(self) -> bool:
+        """Then it needs the resources of its device's testbeds too."""
+        return self.kind in (self.Kind.INSTALL, self.Kind.FLASH, self.Kind.REBOOT, self.Kind.POWER_CYCLE)
+
+    def may_start_on(self, state: str) -> bool:
+        """A device's state, apart from an unfinished flash, which only SETTLE may meet."""
+        if state == Device.State.QUARANTINED:
+            return not self.changes_devices
+        if state == Device.State.DIRTY:
+            # The others are how it is mended, or how an operator finds out why it cannot be.
+            return self.kind not in (self.Kind.INSTALL, self.Kind.FLASH, self.Kind.BASELINE, self.Kind.REKEY)
+        if state == Device.State.MAINTENANCE:
+            return self.requested_by_id is not None or self.kind == self.Kind.SETTLE
+        return True
 
     @property
     def is_open(self) -> bool:

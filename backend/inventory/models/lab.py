@@ -4,7 +4,8 @@ from itertools import combinations
 from typing import Self, get_args
 
 from django.db import models
-from django.db.models import F, Q
+from django.db.models import Case, Exists, F, OuterRef, Q, Value, When
+from django.db.models.functions import Now
 
 from backend.bench import testbeds
 from backend.bench.documents import validate
@@ -15,6 +16,7 @@ from backend.inventory.models.catalogue import Firmware, HardwareModel
 from backend.inventory.models.images import Image
 
 PLACES: tuple[testbeds.Place, ...] = ("router", "server", "client", "target")
+MAIN_SITE = "main"
 
 
 class LabKey(models.Model):
@@ -28,15 +30,35 @@ class LabKey(models.Model):
         return testbeds.fingerprint(self.public_key)
 
 
+class DeviceQuerySet(models.QuerySet["Device"]):
+    def with_status(self) -> Self:
+        """Adds `status`: the state, or what a device is doing. That is never stored, so no crash can leave it set."""
+
+        def has(**conditions: object) -> Exists:
+            return Exists(self.model.objects.filter(pk=OuterRef("pk"), **conditions))
+
+        return self.annotate(
+            status=Case(
+                When(has(flashes__state="writing"), then=Value("flashing")),
+                When(~Q(state__in=["ready", "dirty"]), then="state"),
+                When(has(leases__isnull=False, leases__released_at=None), state="ready", then=Value("busy")),
+                When(has(bookings__starts_at__lte=Now(), bookings__closed_at=None), then=Value("booked")),
+                default="state",
+            )
+        )
+
+
 class Device(models.Model):
     class State(models.TextChoices):
         NEW = "new", "Not yet confirmed"
         READY = "ready", "Ready"
         DIRTY = "dirty", "Waiting to be cleaned"
         QUARANTINED = "quarantined", "Quarantined"
+        MAINTENANCE = "maintenance", "In maintenance"
         RETIRED = "retired", "Retired"
 
     name = models.CharField(max_length=100, unique=True)
+    site = models.SlugField(default=MAIN_SITE, help_text="Only workers of this site log in to it.")
     address = models.CharField(max_length=253)
     port = models.PositiveIntegerField(default=22)
     user = models.CharField(max_length=64, default="root")
@@ -48,6 +70,7 @@ class Device(models.Model):
     jump_host_key = models.TextField(blank=True)
 
     state = models.CharField(max_length=20, choices=State, default=State.NEW)
+    state_reason = models.TextField(blank=True, help_text="Why it is quarantined or in maintenance.")
     retired_dirty = models.BooleanField(
         default=False, help_text="If it comes back, it must be cleaned first."
     )
@@ -61,6 +84,8 @@ class Device(models.Model):
     owes_return = models.BooleanField(default=False, help_text="It is due to go back to its pinned image.")
     notes = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
+
+    objects = DeviceQuerySet.as_manager()
 
     class Meta:
         ordering = ["name"]
@@ -191,6 +216,10 @@ class Testbed(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def site(self) -> str:
+        return self.router.site
 
     @property
     def places(self) -> dict[testbeds.Place, Device]:

@@ -1,0 +1,20 @@
+"""The lab's housekeeping. Each step is an idempotent function of the database."""
+
+import logging
+from collections.abc import Callable
+
+from backend.config.locks import Lock, unless_held
+
+STEPS: list[Callable[[], object]] = []
+
+logger = logging.getLogger(__name__)
+
+
+def tend_lab() -> None:
+    with unless_held(Lock.TENDING_LAB) as is_ours:
+        for step in STEPS if is_ours else []:
+            try:
+                step()
+            except Exception:
+                # One step's fault must not stop the others for good.
+                logger.exception("%s failed", step.__name__)
