@@ -1,6 +1,7 @@
 import django.contrib.postgres.fields
 import django.contrib.postgres.indexes
 import django.db.models.deletion
+import django.db.models.functions.datetime
 import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
@@ -29,6 +30,19 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Pulse",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=50, unique=True)),
+                ("at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Resource",
             fields=[
                 (
@@ -42,6 +56,20 @@ class Migration(migrations.Migration):
             options={
                 "ordering": ["name"],
             },
+        ),
+        migrations.CreateModel(
+            name="SiteOutage",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("site", models.SlugField(unique=True)),
+                ("since", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("is_told", models.BooleanField(default=False)),
+            ],
         ),
         migrations.CreateModel(
             name="Worker",
@@ -64,6 +92,7 @@ class Migration(migrations.Migration):
                     "heard_at",
                     models.DateTimeField(blank=True, help_text="When a message last reached it.", null=True),
                 ),
+                ("is_stopping", models.BooleanField(default=False)),
                 ("stopped_at", models.DateTimeField(blank=True, null=True)),
             ],
             options={
@@ -548,9 +577,9 @@ class Migration(migrations.Migration):
             model_name="device",
             constraint=models.UniqueConstraint(
                 condition=models.Q(("state", "retired"), _negated=True),
-                fields=("address", "port", "namespace", "jump_address", "jump_port"),
+                fields=("site", "address", "port", "namespace", "jump_address", "jump_port"),
                 name="one_row_for_each_device",
-                violation_error_message="Another device has this address, port, jump host and namespace.",
+                violation_error_message="Another device has this site, address, port, jump host and namespace.",
             ),
         ),
         migrations.AddConstraint(

@@ -10,7 +10,7 @@ from backend.inventory.models.lab import (
     Testbed,
     VirtualLabStatus,
 )
-from backend.inventory.models.workers import Worker
+from backend.inventory.models.workers import Pulse, SiteOutage, Worker
 
 __all__ = [
     "MAIN_SITE",
@@ -21,7 +21,9 @@ __all__ = [
     "HardwareModel",
     "Image",
     "LabKey",
+    "Pulse",
     "Resource",
+    "SiteOutage",
     "Testbed",
     "VirtualLabStatus",
     "Worker",

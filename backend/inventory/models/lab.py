@@ -92,10 +92,10 @@ class Device(models.Model):
         constraints = [
             # Two rows for one device would let two jobs lease it at once.
             models.UniqueConstraint(
-                fields=["address", "port", "namespace", "jump_address", "jump_port"],
+                fields=["site", "address", "port", "namespace", "jump_address", "jump_port"],
                 condition=~Q(state="retired"),
                 name="one_row_for_each_device",
-                violation_error_message="Another device has this address, port, jump host and namespace.",
+                violation_error_message="Another device has this site, address, port, jump host and namespace.",
             )
         ]
 
