@@ -1,11 +1,18 @@
-"""Who may open each page, and an address at which a test can try it."""
+"""Who may use each route, and an address at which a test can try it.
 
-from django.urls import URLResolver, get_resolver, reverse
+To declare a route, add its name to AUDIENCES, or an API operation's function to API_AUDIENCES. An address gets the
+id of the row that a word of the name stands for: `job_cancel` and `cancel_job` both get `lab.job`. Add a new kind
+of row to ROWS. If an address needs anything else, add it to ARGUMENTS.
+"""
+
+import re
+
+from django.urls import NoReverseMatch, URLResolver, get_resolver, reverse
 
 from backend.inventory.models import HardwareModel
 from backend.regressions.models.announcements import Webhook
 from backend.regressions.telling.announcing import announce
-from tests.support.records import make_user
+from tests.support.pages import make_lab
 from tests.support.regressions import make_regression, make_subscription
 from tests.support.submitting import draft_of, report_upload, sent_by
 
@@ -28,6 +35,48 @@ AUDIENCES = {
         device_flash device_release subscription_add subscription_edit subscription_run subscription_pause
         subscription_resume subscription_profile subscription_delete regression_accept regression_retry
         webhooks webhook_test webhook_secret webhook_delete""",
+}
+# `contributors` need a token's scope `submit`, and all above them the scope `lab`.
+API_AUDIENCES = {
+    "anyone": """list_results get_result get_leaderboard get_comparison list_regressions get_regression
+        list_models get_model openapi-json openapi-view api-root""",
+    # A stranger may too, but credentials that are sent must be good for `submit`.
+    "uploaders": "upload_submission get_submission get_submission_report answer_submission discard_submission",
+    "contributors": "list_submissions send_submission withdraw_submission",
+    "members": """list_devices get_device list_testbeds get_testbed list_plans create_plan get_plan list_images
+        list_jobs queue_job get_job cancel_job run_job_again get_job_log get_job_report""",
+    "operators": """
+        """,
+}
+# Made in this order, after the rows of `make_lab`. `lab.author` opens the pages, and should own what is private.
+ROWS = {
+    "model": lambda lab: lab.router.model,
+    "firmware": lambda lab: lab.router.firmware,
+    "device": lambda lab: lab.router,
+    "draft": lambda lab: draft_of(None, report_upload(model={"name": f"draft {lab.text}"})),
+    "submission": lambda lab: sent_by(lab.author, report_upload(model={"name": f"sent {lab.text}"})),
+    "twin": lambda lab: HardwareModel.objects.create(name="twin", virtual=lab.model.virtual),
+    "subscription": lambda lab: make_subscription(testbed=lab.testbed),
+    "regression": lambda lab: _announced(make_regression(lab.subscription)),
+    "image": lambda lab: lab.regression.first_after.image,
+    "webhook": lambda lab: Webhook.objects.create(name=lab.testbed.name, url=WEBHOOK, encrypted_secret=b"-"),
+}
+ARGUMENTS = {
+    "study": lambda lab: ["wr841n-v9-tunnels"],
+    "tunnel": lambda lab: ["none"],
+    "table_template": lambda lab: ["csv"],
+    "profile": lambda lab: [lab.member.username],
+    "release": lambda lab: [lab.regression.first_after.version],
+    "badge": lambda lab: [lab.model.pk],
+    "model_merge": lambda lab: [lab.twin.pk, lab.model.pk],
+    "moderation_review": lambda lab: [lab.submission.pk],
+    "submission": lambda lab: [lab.draft.pk],
+    "submission_claim": lambda lab: [lab.draft.pk],
+    "submission_discard": lambda lab: [lab.draft.pk],
+    "api:get_submission": lambda lab: [lab.draft.pk],
+    "api:get_submission_report": lambda lab: [lab.draft.pk],
+    "api:answer_submission": lambda lab: [lab.draft.pk],
+    "api:discard_submission": lambda lab: [lab.draft.pk],
 }
 WEBHOOK = "http://198.18.99.2/hook"
 ROLES = {
@@ -60,35 +109,27 @@ ROUTES = {
 }
 
 
-def add_submissions(lab, author, text="text"):
-    """`author` is whoever opens the pages, since a submission is private."""
-    lab.author = author or make_user()
-    lab.draft = draft_of(None, report_upload(model={"name": f"draft {text}"}))
-    lab.submission = sent_by(lab.author, report_upload(model={"name": f"sent {text}"}))
-    lab.twin = HardwareModel.objects.create(name=f"twin {lab.author.pk}", virtual=lab.router.model.virtual)
+def whole_site(text="text", author=None, **options):
+    """One of everything. Without an `author`, what is private is the operator's."""
+    lab = make_lab(text, **options)
+    lab.text, lab.author = text, author or lab.operator
+    for name, make in ROWS.items():
+        setattr(lab, name, make(lab))
+    return lab
 
 
-def add_regression(lab):
-    lab.subscription = make_subscription(testbed=lab.testbed)
-    lab.regression = make_regression(lab.subscription)
-    lab.image = lab.regression.first_after.image
-    announce(lab.regression, "confirmed")
-    lab.webhook = Webhook.objects.create(name=lab.testbed.name, url=WEBHOOK, encrypted_secret=b"never read")
+def _announced(regression):
+    announce(regression, "confirmed")
+    return regression
 
 
 def url_of(name, lab):
-    if name not in ROUTES or not ROUTES[name].pattern.converters:
+    """An API operation is named `api:FUNCTION`."""
+    if name in ARGUMENTS:
+        return reverse(name, args=ARGUMENTS[name](lab))
+    try:
         return reverse(name)
-    model = lab.router.model
-    arguments = {
-        "study": ["wr841n-v9-tunnels"],
-        "tunnel": ["none"],
-        "table_template": ["csv"],
-        "profile": [lab.member.username],
-        "release": [lab.regression.first_after.version],
-        "badge": [model.pk],
-        "model_merge": [lab.twin.pk, model.pk],
-        "moderation_review": [lab.submission.pk],
-    } | dict.fromkeys(["submission", "submission_claim", "submission_discard"], (lab.draft.pk,))
-    rows = vars(lab) | {"device": lab.router, "model": model, "firmware": lab.router.firmware}
-    return reverse(name, args=arguments.get(name) or [rows[name.split("_")[0]].pk])
+    except NoReverseMatch:
+        rows = [vars(lab)[word] for word in re.split("[:_]", name) if word in vars(lab)]
+        assert rows, f"Add the row that {name} needs to ROWS, or its arguments to ARGUMENTS."
+        return reverse(name, args=[rows[0].pk])

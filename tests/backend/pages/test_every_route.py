@@ -11,18 +11,9 @@ from django.urls import reverse
 from backend.accounts.tokens import issue_token
 from backend.inventory.models import VirtualLabStatus
 from backend.jobs.plans import save_plan
-from tests.support.pages import FEED, MANAGEMENT_ADDRESS, make_job, make_lab, probed_device, public_key
+from tests.support.pages import FEED, MANAGEMENT_ADDRESS, make_job, probed_device, public_key
 from tests.support.records import make_testbed, make_user
-from tests.support.routes import (
-    EVERY,
-    ROLES,
-    ROUTES,
-    WEBHOOK,
-    add_regression,
-    add_submissions,
-    open_to,
-    url_of,
-)
+from tests.support.routes import EVERY, ROLES, ROUTES, WEBHOOK, open_to, url_of, whole_site
 from tests.support.submitting import contributor, report_upload, sent_by
 
 MARKUP = '<img src=x onerror="x()">'
@@ -30,13 +21,6 @@ NONSENSE = [
     *("9" * 30, "\0", MARKUP),
     *(pytest.param(each, marks=pytest.mark.long) for each in ("", "-1", "9" * 5000, "nan", "1e999", "²")),
 ]
-
-
-def whole_site(text="text", **options):
-    lab = make_lab(text, **options)
-    add_submissions(lab, lab.operator, text)
-    add_regression(lab)
-    return lab
 
 
 @pytest.fixture
@@ -64,12 +48,12 @@ def test_every_route_has_an_audience():
 
 @pytest.mark.parametrize("role", ROLES)
 def test_each_role_reaches_its_routes_and_no_others(role, logged_in):
-    lab, allowed = make_lab(), open_to(role)
     users = {"contributor": contributor(), "moderator": contributor(is_moderator=True)}
-    user = (users | {"member": lab.member, "operator": lab.operator}).get(role)
+    user = (users | {"member": make_user(), "operator": make_user(is_operator=True)}).get(role)
+    lab, allowed = whole_site(author=user), open_to(role)
+    lab.job.owner = lab.plan.author = user
+    lab.job.save(), lab.plan.save()
     client = logged_in(user) if user else Client()
-    add_submissions(lab, user)
-    add_regression(lab)
     if user:
         lab.token = issue_token(user, "own")[0]
     for name in EVERY:
