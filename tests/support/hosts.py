@@ -26,6 +26,15 @@ from tests.support.lab import STATE_SCRIPT, read_state
 
 _management_subnets = itertools.cycle(range(100, 250))
 TMP_SIZE = "8m"
+# A host shares this machine's programs and kernel, so the real ones would act on the machine.
+_DISARM_REBOOT = """
+    for program in reboot halt poweroff shutdown; do
+        rm -f /usr/sbin/$program
+        printf '#!/bin/sh\\necho %s >>/run/reboots\\n[ ! -e /run/at-reboot ] || . /run/at-reboot\\n' $program >/usr/sbin/$program
+        chmod 755 /usr/sbin/$program
+    done
+    [ ! -e /proc/sysrq-trigger ] || mount --bind /dev/null /proc/sysrq-trigger
+"""
 
 
 class Host:
@@ -71,6 +80,12 @@ class Host:
             ip link set eth2 up
             until ip link show eth2 | grep -q 'state UP'; do sleep 0.02; done
         """)
+        overlay(self, "/usr/sbin", "8m")
+
+    @property
+    def reboots(self) -> int:
+        """How often it was told to reboot. That does nothing, except run /run/at-reboot if a test wrote it."""
+        return len(self.run("cat /run/reboots 2>/dev/null || true").split())
 
     def run(self, script: str) -> str:
         """As root on the host, without SSH."""
@@ -244,6 +259,9 @@ def overlay(host, folder: str, size: str):
         mkdir -p $layers && mount -t tmpfs -o size={size} tmpfs $layers && mkdir $layers/upper $layers/work
         mount -t overlay -o lowerdir={folder},upperdir=$layers/upper,workdir=$layers/work overlay {folder}
     """)
+    # A layer on /usr hides the one on /usr/sbin.
+    if folder in ("/usr", "/usr/sbin"):
+        host.run(_DISARM_REBOOT)
 
 
 def _local(script: str) -> str:
