@@ -1,6 +1,6 @@
 from django.urls import path
 
-from backend.inventory.views import devices, errands, images, testbeds
+from backend.inventory.views import devices, errands, images, keys, testbeds
 
 urlpatterns = [
     path("devices/", devices.device_list, name="devices"),
@@ -21,6 +21,11 @@ urlpatterns = [
     path("testbeds/<int:pk>/edit/", testbeds.edit_testbed, name="testbed_edit"),
     path("testbeds/<int:pk>/check/", testbeds.testbed_check, name="testbed_check"),
     path("testbeds/<int:pk>/delete/", testbeds.testbed_delete, name="testbed_delete"),
+    path("keys/", keys.key_page, name="keys"),
+    path("keys/begin/", keys.key_begin, name="key_begin"),
+    path("keys/abandon/", keys.key_abandon, name="key_abandon"),
+    path("keys/switch/", keys.key_switch, name="key_switch"),
+    path("keys/retry/", keys.key_retry, name="key_retry"),
     path("images/", images.image_list, name="images"),
     path("images/add/", images.image_add, name="image_add"),
     path("images/<int:pk>/delete/", images.image_delete, name="image_delete"),

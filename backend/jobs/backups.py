@@ -7,7 +7,7 @@ from django.db.models import Q
 
 from backend.bench.errors import UserError
 from backend.bench.facts import Facts
-from backend.inventory.keys import cipher
+from backend.inventory.keys import cipher, key_change
 from backend.inventory.models import Device, Image
 from backend.jobs.models import Backup
 
@@ -34,10 +34,13 @@ def latest(device: Device, image: Image) -> Backup | None:
 
 
 def archive_of(backup: Backup) -> bytes:
+    """With the lab's keys of today in it."""
     try:
-        return cipher().decrypt(bytes(backup.encrypted_archive))
+        archive = cipher().decrypt(bytes(backup.encrypted_archive))
     except InvalidToken:
         raise UserError(
             f"The backup of {backup.device} on {backup.revision} cannot be decrypted. Restore "
             "secrets/encryption-keys in TUNNELBENCH_HOME, or flash that build by hand."
         ) from None
+    change = key_change()
+    return change.of_backup(archive) if len(change.wanted + change.unwanted) > 1 else archive

@@ -16,20 +16,6 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="LabKey",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("public_key", models.TextField()),
-                ("encrypted_private_key", models.BinaryField()),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
-            ],
-        ),
-        migrations.CreateModel(
             name="Pulse",
             fields=[
                 (
@@ -330,6 +316,12 @@ class Migration(migrations.Migration):
                     "owes_return",
                     models.BooleanField(default=False, help_text="It is due to go back to its pinned image."),
                 ),
+                (
+                    "key_set",
+                    models.CharField(
+                        blank=True, help_text="Which lab keys it was last given.", max_length=50
+                    ),
+                ),
                 ("notes", models.TextField(blank=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 (
@@ -365,6 +357,39 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="LabKey",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[("next", "Next"), ("current", "Current"), ("former", "Former")],
+                        default="current",
+                        max_length=10,
+                    ),
+                ),
+                ("changed_at", models.DateTimeField(auto_now=True)),
+                ("public_key", models.TextField()),
+                ("encrypted_private_key", models.BinaryField()),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+            ],
+            options={
+                "ordering": ["id"],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("state", "former"), _negated=True),
+                        fields=("state",),
+                        name="one_key_in_each_role",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(

@@ -34,7 +34,8 @@ AUDIENCES = {
         image_add image_delete device_allow_flashing device_forbid_flashing device_pin device_unpin
         device_flash device_release subscription_add subscription_edit subscription_run subscription_pause
         subscription_resume subscription_profile subscription_delete regression_accept regression_retry
-        webhooks webhook_test webhook_secret webhook_delete""",
+        webhooks webhook_test webhook_secret webhook_delete
+        keys key_begin key_abandon key_switch key_retry""",
 }
 # `contributors` need a token's scope `submit`, and all above them the scope `lab`.
 API_AUDIENCES = {

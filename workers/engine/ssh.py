@@ -65,10 +65,13 @@ class _Shell:
 class Connection:
     """Connects on first use, and again after a drop."""
 
-    def __init__(self, access: Access, key: asyncssh.SSHKey, name: str | None = None) -> None:
+    def __init__(
+        self, access: Access, key: asyncssh.SSHKey, name: str | None = None, *, as_root: bool = True
+    ) -> None:
         self.access = access
         self.name = name or access.name or "the device"
         self._key = key
+        self._needs_sudo = as_root and access.user != "root"
         self._hops: list[asyncssh.SSHClientConnection] = []
         self._idle_shells: list[_Shell] = []
         self._connecting = asyncio.Lock()
@@ -153,7 +156,7 @@ class Connection:
             self._hops.pop().abort()
 
     def _shell_command(self, *arguments: str) -> str:
-        as_root = _AS_ROOT if self.access.user != "root" else ()
+        as_root = _AS_ROOT if self._needs_sudo else ()
         namespace = ("ip", "netns", "exec", self.access.namespace) if self.access.namespace else ()
         return shell.line((*as_root, *namespace, "sh", *arguments))
 

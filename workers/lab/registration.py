@@ -53,6 +53,7 @@ def _register_device(known: Device | None, access: testbeds.Access) -> Device:
         "user": access.user,
         "namespace": access.namespace or "",
         "host_key": access.host_key,
+        "key_set": "",  # a guest starts with the current key alone, even in the middle of a change
     }
     device, _ = Device.objects.update_or_create(name=known.name if known else access.name, defaults=login)
     # The lab made the host keys itself and has just logged in, so there is nothing to confirm.

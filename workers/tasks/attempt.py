@@ -1,7 +1,6 @@
 """Runs the engine under a claim: renews it, stores the log, and stops the engine when it must."""
 
 import asyncio
-import hashlib
 import logging
 import time
 from collections.abc import Callable, Coroutine, Mapping
@@ -17,7 +16,7 @@ from backend.bench.errors import UserError
 from backend.bench.facts import Facts
 from backend.bench.progress import LogEntry
 from backend.bench.testbeds import Place, PlaceOrDevice
-from backend.inventory.keys import lab_public_key
+from backend.inventory.keys import lab_identity
 from backend.inventory.models import Device
 from backend.jobs import recording
 from backend.jobs.claims import Claim, ClaimLost, WorkT
@@ -58,8 +57,7 @@ class Attempt(Observer, Generic[WorkT]):
         self._renewal_broke = False
 
     def holder(self) -> Holder:
-        owner = hashlib.sha256(lab_public_key().encode()).hexdigest()[:16]
-        return Holder(owner=owner, sequence=self.claim.sequence, grace_s=settings.UNDO_GRACE_S)
+        return Holder(owner=lab_identity(), sequence=self.claim.sequence, grace_s=settings.UNDO_GRACE_S)
 
     def log(self, entry: LogEntry) -> None:
         self._log.add(entry)

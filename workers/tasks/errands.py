@@ -25,6 +25,7 @@ from workers.engine.probe import probe_access
 from workers.tasks.attempt import Attempt, Outcome
 from workers.tasks.flashing import Flasher
 from workers.tasks.log_buffer import LogBuffer
+from workers.tasks.rekeying import rekey
 
 _STATES = {"done": Errand.State.FINISHED, "failed": Errand.State.FAILED}
 
@@ -61,6 +62,8 @@ class ErrandAttempt(Attempt[Errand]):
             await self._install(subject, key)
         elif errand.kind == Errand.Kind.FLASH:
             await self._flash(subject, key)
+        elif errand.kind == Errand.Kind.REKEY:
+            await rekey(self, subject)
         elif errand.kind == Errand.Kind.SETTLE:
             await Flasher(self, subject, subject.to_access(), key).settle()
         else:

@@ -4,8 +4,11 @@ import logging
 from collections.abc import Callable
 
 from backend.config.locks import Lock, unless_held
+from backend.inventory.rotation import advance_rotation
 
-STEPS: list[Callable[[], object]] = []
+STEPS: list[Callable[[], object]] = [
+    advance_rotation,
+]
 
 logger = logging.getLogger(__name__)
 

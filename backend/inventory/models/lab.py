@@ -20,11 +20,26 @@ MAIN_SITE = "main"
 
 
 class LabKey(models.Model):
-    """The SSH key with which workers log in to every device. The newest is the one in use."""
+    """An SSH key with which workers log in to every device."""
 
+    class State(models.TextChoices):
+        NEXT = "next"
+        CURRENT = "current"
+        FORMER = "former"
+
+    state = models.CharField(max_length=10, choices=State, default=State.CURRENT)
+    changed_at = models.DateTimeField(auto_now=True)
     public_key = models.TextField()
     encrypted_private_key = models.BinaryField()
     created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["state"], condition=~Q(state="former"), name="one_key_in_each_role"
+            )
+        ]
 
     def __str__(self) -> str:
         return testbeds.fingerprint(self.public_key)
@@ -82,6 +97,7 @@ class Device(models.Model):
     is_flashable = models.BooleanField(default=False)
     pinned_image = models.ForeignKey(Image, models.PROTECT, null=True, blank=True, related_name="pinned_on")
     owes_return = models.BooleanField(default=False, help_text="It is due to go back to its pinned image.")
+    key_set = models.CharField(max_length=50, blank=True, help_text="Which lab keys it was last given.")
     notes = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
 

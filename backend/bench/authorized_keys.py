@@ -1,0 +1,74 @@
+"""Changes which of the lab's keys an authorized_keys file holds, and nothing else in it."""
+
+import gzip
+import io
+import tarfile
+import zlib
+from dataclasses import dataclass
+from itertools import pairwise
+
+from backend.bench.errors import UserError
+
+MAX_UNPACKED_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class KeyChange:
+    """Each key is a line of the form `TYPE BASE64 COMMENT`."""
+
+    wanted: tuple[str, ...]
+    unwanted: tuple[str, ...]
+
+    def concerns(self, content: bytes) -> bool:
+        return any(map(self._key_on, content.splitlines()))
+
+    def of_file(self, content: bytes) -> bytes:
+        """A file with none of the keys stays as it is. An added key gets the restrictions of the one found."""
+        lines = content.splitlines(keepends=True)
+        keys = [self._key_on(line) for line in lines]
+        found = next(((line, key) for line, key in zip(lines, keys, strict=True) if key), None)
+        if found is None:
+            return content
+        line, key = found
+        restrictions = line[: line.rindex(_words(key)[0], 0, line.index(_words(key)[1]))]
+        added = b"".join(restrictions + each.encode() + b"\n" for each in self.wanted if each not in keys)
+        kept = b"".join(line for line, key in zip(lines, keys, strict=True) if key not in self.unwanted)
+        return kept + (b"\n" if added and kept and not kept.endswith(b"\n") else b"") + added
+
+    def of_backup(self, archive: bytes) -> bytes:
+        """A router that booted with the keys of an old backup would lock the lab out."""
+        try:
+            with gzip.GzipFile(fileobj=io.BytesIO(archive)) as file:
+                unpacked = file.read(MAX_UNPACKED_BYTES + 1)
+            with tarfile.open(fileobj=io.BytesIO(unpacked), mode="r:") as old:
+                if max(len(unpacked), sum(member.size for member in old)) > MAX_UNPACKED_BYTES:
+                    raise tarfile.ReadError("it is too large")
+                return self._repacked(old) or archive
+        except (tarfile.TarError, OSError, EOFError, zlib.error) as error:
+            raise UserError(
+                f"The lab's key cannot be put into the router's configuration backup: {error}. "
+                "Flash that build by hand."
+            ) from None
+
+    def _repacked(self, old: tarfile.TarFile) -> bytes | None:
+        packed, has_changed = io.BytesIO(), False
+        with tarfile.open(fileobj=packed, mode="w:gz", format=tarfile.GNU_FORMAT) as new:
+            for member in old:
+                file = old.extractfile(member) if member.isfile() else None
+                content = before = file.read() if file else b""
+                if member.name.endswith("/authorized_keys"):
+                    content = self.of_file(before)
+                has_changed |= content != before
+                member.size = len(content)
+                new.addfile(member, io.BytesIO(content))
+        return packed.getvalue() if has_changed else None
+
+    def _key_on(self, line: bytes) -> str | None:
+        words = [] if line.lstrip().startswith(b"#") else line.split()
+        pairs = list(pairwise(words))
+        return next((key for key in (*self.wanted, *self.unwanted) if _words(key) in pairs), None)
+
+
+def _words(key: str) -> tuple[bytes, bytes]:
+    kind, blob, *_ = key.encode().split()
+    return kind, blob

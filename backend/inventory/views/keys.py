@@ -1,0 +1,45 @@
+from collections.abc import Callable
+
+from django.db.models import Prefetch
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from backend.accounts.access import MemberRequest, View, operators_only
+from backend.accounts.models import User
+from backend.config.pages import refusal_as_message
+from backend.inventory import keys, rotation
+from backend.inventory.models import Device, Errand, LabKey
+
+
+@operators_only
+@require_safe
+def key_page(request: MemberRequest) -> HttpResponse:
+    current = keys.current_key()
+    latest = Errand.objects.filter(kind=Errand.Kind.REKEY).defer("log")[:1]
+    behind = rotation.behind().with_status().prefetch_related(Prefetch("errands", latest, to_attr="tries"))
+    context = {
+        "current": current,
+        "next": rotation.next_key(),
+        "behind": behind,
+        "has_former": LabKey.objects.filter(state=LabKey.State.FORMER).exists(),
+        "left_out": Device.objects.filter(state__in=[Device.State.NEW, Device.State.RETIRED]),
+    }
+    return render(request, "inventory/keys.html", context)
+
+
+def _action(act: Callable[[User], None]) -> View:
+    @operators_only
+    @require_POST
+    def view(request: MemberRequest) -> HttpResponse:
+        with refusal_as_message(request):
+            act(request.user)
+        return redirect("keys")
+
+    return view
+
+
+key_begin = _action(rotation.begin)
+key_abandon = _action(rotation.abandon)
+key_switch = _action(rotation.switch)
+key_retry = _action(rotation.retry)

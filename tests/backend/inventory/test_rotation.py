@@ -1,0 +1,113 @@
+import io
+import tarfile
+
+import pytest
+from cryptography.fernet import Fernet
+from django.core.management import call_command
+
+from backend.bench.errors import UserError
+from backend.inventory import keys, rotation
+from backend.inventory.models import Device, Errand, LabKey
+from backend.jobs import backups
+from backend.jobs.claims import claim_next
+from backend.jobs.endings import end_job
+from backend.jobs.models import Backup, Job
+from backend.jobs.queue import queue_job
+from tests.backend.bench.test_authorized_keys import packed
+from tests.support.records import make_device, make_plan, make_testbed, make_user
+
+
+@pytest.fixture
+def operator(db, monkeypatch):
+    monkeypatch.setattr(keys, "KEY_BITS", 1024)
+    keys.current_key()
+    return make_user(is_operator=True)
+
+
+@pytest.fixture
+def secrets(tmp_path, monkeypatch):
+    monkeypatch.setenv("TUNNELBENCH_HOME", str(tmp_path))
+    (tmp_path / "secrets").mkdir()
+    return tmp_path / "secrets"
+
+
+def pass_errands():
+    Device.objects.update(key_set=rotation.assignment().key_set)
+    Errand.objects.all().delete()
+
+
+def test_a_lab_that_never_changed_its_key_runs_no_errand(operator):
+    make_device()
+    rotation.advance_rotation()
+    assert not Errand.objects.exists()
+
+
+def test_the_next_key_waits_for_every_device_in_service(operator):
+    device, old, identity = make_device(), keys.lab_public_key(), keys.lab_identity()
+    make_device(state="retired")
+    rotation.begin(operator)
+    for _ in range(2):
+        rotation.advance_rotation()
+    assert (Errand.objects.get().device, keys.lab_public_key()) == (device, old)
+    pass_errands()
+    rotation.advance_rotation()
+    assert keys.key_change().unwanted == (old,)
+    assert keys.lab_identity() == identity
+    assert bytes(LabKey.objects.get(state="former").encrypted_private_key) == b""
+    assert list(rotation.behind()) == [device]
+
+
+def test_the_former_key_stays_while_older_work_runs(operator):
+    job = queue_job(make_testbed(), make_plan(), None)
+    claim_next()
+    rotation.begin(operator)
+    rotation.switch(operator)
+    rotation.advance_rotation()
+    assert not Errand.objects.exists()
+    with pytest.raises(UserError, match="still running"):
+        rotation.assignment()
+    end_job(job, Job.State.FINISHED, "")
+    rotation.advance_rotation()
+    assert Errand.objects.count() == Device.objects.count()
+
+
+def test_an_abandoned_key_is_removed_again(operator):
+    device, old = make_device(), keys.lab_public_key()
+    rotation.begin(operator)
+    abandoned = rotation.next_key().public_key
+    pass_errands()
+    rotation.abandon(operator)
+    change = keys.key_change()
+    assert (change.wanted, change.unwanted, list(rotation.behind())) == ((old,), (abandoned,), [device])
+
+
+def test_an_older_backup_does_not_lock_the_lab_out(operator):
+    archive = packed({"etc/dropbear/authorized_keys": keys.lab_public_key().encode()})
+    backup = Backup(device=make_device(), encrypted_archive=keys.cipher().encrypt(archive))
+    keys.replace_lab_key(even_if_readable=True)
+    with tarfile.open(fileobj=io.BytesIO(backups.archive_of(backup))) as tar:
+        assert tar.extractfile(tar.next()).read().decode() == keys.lab_public_key() + "\n"
+
+
+def test_a_new_encryption_key_opens_everything_and_the_old_one_is_set_aside(operator, secrets, settings):
+    backup = Backup.objects.create(device=make_device(), encrypted_archive=keys.cipher().encrypt(b"archive"))
+    private, older = keys.lab_private_key(), settings.ENCRYPTION_KEYS
+    for arguments in ([], ["--finish"]):
+        call_command("rotate_encryption_key", *arguments)
+        settings.ENCRYPTION_KEYS = (secrets / "encryption-keys").read_text().split()
+    backup.refresh_from_db()
+    assert len(settings.ENCRYPTION_KEYS) == 1
+    assert (secrets / "retired-encryption-keys").read_text().split() == older != settings.ENCRYPTION_KEYS
+    assert (keys.lab_private_key().public_data, backups.archive_of(backup)) == (
+        private.public_data,
+        b"archive",
+    )
+    assert {file.stat().st_mode & 0o777 for file in secrets.iterdir()} == {0o600}
+
+
+def test_a_value_that_no_key_opens_changes_nothing(operator, secrets, settings):
+    Backup.objects.create(device=make_device(), encrypted_archive=Fernet(Fernet.generate_key()).encrypt(b""))
+    before = bytes(keys.current_key().encrypted_private_key)
+    with pytest.raises(UserError, match="No key opens the backup"):
+        call_command("rotate_encryption_key", "--finish")
+    assert (bytes(keys.current_key().encrypted_private_key), list(secrets.iterdir())) == (before, [])
