@@ -1,0 +1,1 @@
+"""Periodic checks of devices and testbeds, and what their findings lead to."""
