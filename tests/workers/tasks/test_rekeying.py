@@ -55,7 +55,7 @@ def test_a_jump_host_gets_the_key_too(hosts, testbed):
         "jump_user": "plain",
         "jump_host_key": hosts.server.host_key,
     }
-    hosts.router.run("nft insert rule inet fw4 input tcp dport 22 accept comment jump")
+    hosts.router.run("nft insert rule inet fw4 input tcp dport 22 accept")
     Device.objects.filter(pk=testbed.router_id).update(address="198.18.2.1", **jump)
     Device.objects.exclude(pk=testbed.router_id).update(state="retired")
     rotation.begin(make_user(is_operator=True))
