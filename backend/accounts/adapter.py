@@ -9,9 +9,11 @@ from allauth.account.stages import EmailVerificationStage
 from allauth.socialaccount.models import SocialAccount
 from django.conf import settings
 from django.contrib import messages
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 
 from backend.accounts.addresses import client_address
+from backend.accounts.events import note_lockout
 from backend.accounts.mail import deliver
 from backend.accounts.models import User
 from backend.accounts.names import check_user_name
@@ -46,6 +48,17 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
             SocialAccount.objects.filter(user=user).delete()
         super().set_password(user, password)
 
+    def pre_authenticate(self, request: HttpRequest, **credentials: Any) -> None:
+        try:
+            super().pre_authenticate(request, **credentials)
+        except ValidationError:
+            note_lockout(request, "failed logins", _login(credentials))
+            raise
+
+    def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: Any) -> str:
+        """allauth's holds the Host header, where each new port number would give a new allowance."""
+        return _login(credentials)
+
     def get_login_stages(self) -> list[str]:
         return ["backend.accounts.adapter.VerificationStage"]
 
@@ -75,6 +88,11 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     ) -> None:
         if not (message_template or "").endswith(_UNSAID):
             super().add_message(request, level, message_template, *args, **kwargs)
+
+
+def _login(credentials: dict[str, Any]) -> str:
+    # Looking a name up ignores case by upper-casing, which also takes a dotless i for an i.
+    return str(credentials.get("email", credentials.get("username", ""))).upper()
 
 
 def _on_this_site(url: str) -> str:

@@ -6,12 +6,13 @@ from django.http import HttpRequest
 from ninja.errors import AuthenticationError, HttpError
 from ninja.security import HttpBearer, SessionAuth
 
+from backend.accounts import guesses
 from backend.accounts.models import ApiToken, User
 from backend.accounts.tokens import find_token, note_use
 
 
 class MemberRequest(HttpRequest):
-    """What a route behind MEMBERS or CONTRIBUTORS receives."""
+    """What a route behind OPERATORS, MEMBERS or CONTRIBUTORS receives."""
 
     auth: User
 
@@ -21,19 +22,21 @@ class TokenRefused(AuthenticationError):
 
 
 class Token(HttpBearer):
-    def __init__(self, scope: ApiToken.Scope) -> None:
+    def __init__(self, scope: ApiToken.Scope, *, operators_only: bool = False) -> None:
         super().__init__()
-        self.scope = scope
+        self.scope, self.operators_only = scope, operators_only
 
     def authenticate(self, request: HttpRequest, token: str) -> User:
+        guesses.refuse_if_too_many(request)
         found = find_token(token.strip())
         if found is None:
+            guesses.count(request, token)
             raise TokenRefused(message="This token is unknown or revoked. Make one at /accounts/tokens/.")
         if found.has_expired:
             raise TokenRefused(
                 message=f"This token expired on {found.expires_at:%Y-%m-%d}. Make one at /accounts/tokens/."
             )
-        _require_role(found.user, self.scope)
+        _require_role(found.user, self)
         if self.scope not in found.scopes:
             raise HttpError(403, f"This token lacks the scope '{self.scope}'. Make one at /accounts/tokens/.")
         note_use(found)
@@ -41,22 +44,25 @@ class Token(HttpBearer):
 
 
 class Session(SessionAuth):
-    def __init__(self, scope: ApiToken.Scope) -> None:
+    def __init__(self, scope: ApiToken.Scope, *, operators_only: bool = False) -> None:
         super().__init__()
-        self.scope = scope
+        self.scope, self.operators_only = scope, operators_only
 
     def __call__(self, request: HttpRequest) -> Any:
         # Checked ahead of CSRF, so that a script with no token is told just that.
         if not request.user.is_authenticated:
             return None
-        _require_role(request.user, self.scope)
+        _require_role(request.user, self)
         return super().__call__(request)
 
 
-def _require_role(user: User, scope: ApiToken.Scope) -> None:
-    if scope not in user.scopes:
+def _require_role(user: User, rule: Token | Session) -> None:
+    if rule.operators_only and not user.is_operator:
+        raise HttpError(403, "This is for the lab's operators.")
+    if rule.scope not in user.scopes:
         raise HttpError(403, "This is for lab members. Ask an operator to make you one.")
 
 
 MEMBERS = [Token(ApiToken.Scope.LAB), Session(ApiToken.Scope.LAB)]
+OPERATORS = [Token(ApiToken.Scope.LAB, operators_only=True), Session(ApiToken.Scope.LAB, operators_only=True)]
 CONTRIBUTORS = [Token(ApiToken.Scope.SUBMIT), Session(ApiToken.Scope.SUBMIT)]

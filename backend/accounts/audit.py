@@ -5,7 +5,7 @@ from django.db.models import Model, QuerySet
 from backend.accounts.models import AuditEntry, User
 
 
-def record(actor: User | None, action: str, subject: Model, detail: str = "") -> None:
+def record(actor: User | None, action: str, subject: Model | None, detail: str = "") -> None:
     """With no actor, the site or a command did it. Call it in the transaction that makes the change."""
     AuditEntry.objects.create(
         actor=actor, by_system=actor is None, action=action, subject=_name(subject), detail=detail
@@ -22,5 +22,5 @@ def ids_with(action: str, table: type[Model]) -> set[str]:
     return {subject.partition(":")[2] for subject in entries.values_list("subject", flat=True)}
 
 
-def _name(subject: Model) -> str:
-    return f"{subject._meta.model_name}:{subject.pk}"
+def _name(subject: Model | None) -> str:
+    return f"{subject._meta.model_name}:{subject.pk}" if subject else ""

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.contrib.auth.models import AbstractUser
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -11,6 +13,12 @@ class User(AbstractUser):
     needs_verified_email = models.BooleanField(
         default=False, help_text="Set by signing up. An operator vouches for the accounts that they make."
     )
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """A new password revokes the tokens, which whoever knew the old one could have made."""
+        if self._password is not None and self.pk:  # type: ignore[attr-defined]
+            self.tokens.all().delete()
+        super().save(*args, **kwargs)
 
     @property
     def may_use_lab(self) -> bool:

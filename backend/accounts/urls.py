@@ -13,6 +13,7 @@ from django.urls import include, path, re_path
 
 from backend.accounts import views
 from backend.accounts.access import View
+from backend.accounts.audit_log import audit_log
 
 
 def _if_github_is_on(view: View) -> View:
@@ -72,6 +73,7 @@ _GITHUB = [
 urlpatterns = [
     path("accounts/", include(_ACCOUNT)),
     path("accounts/github/", include(_GITHUB)),
+    path("audit/", audit_log, name="audit_log"),
     path("members/", views.members, name="members"),
     path("members/<int:pk>/", views.member_edit, name="member_edit"),
     path("members/<int:pk>/password/", views.member_password, name="member_password"),

@@ -10,8 +10,9 @@ from django.views.decorators.http import require_POST
 
 from backend.accounts import audit
 from backend.accounts.access import MemberRequest, contributors_only, operators_only
+from backend.accounts.events import LOGGED_IN
 from backend.accounts.forms import MemberForm, MemberSearch, NewMemberForm, TokenForm
-from backend.accounts.models import User
+from backend.accounts.models import ApiToken, User
 from backend.accounts.tokens import issue_token
 from backend.config.locks import Lock, exclusively
 from backend.config.pages import PAGE_SIZE, page_of, posted, refusal_on_form
@@ -40,7 +41,8 @@ def member_edit(request: MemberRequest, pk: int) -> HttpResponse:
                 audit.record(request.user, "account changed", member, form.describe_changes())
         messages.success(request, f"Saved {member.username}.")
         return redirect("members")
-    context = {"member": member, "form": form, "trail": audit.trail(member)[:PAGE_SIZE]}
+    changes = audit.trail(member).exclude(action=LOGGED_IN)
+    context = {"member": member, "form": form, "trail": changes[:PAGE_SIZE]}
     return render(request, "accounts/member_edit.html", context)
 
 
@@ -56,9 +58,10 @@ def member_password(request: MemberRequest, pk: int) -> HttpResponse:
 def tokens(request: MemberRequest) -> HttpResponse:
     form, secret = TokenForm(posted(request), user=request.user), None
     if form.is_valid():
-        with refusal_on_form(form):
+        with refusal_on_form(form), transaction.atomic():
             wanted = form.cleaned_data
-            _, secret = issue_token(request.user, wanted["name"], form.expires_at(), wanted["scopes"])
+            token, secret = issue_token(request.user, wanted["name"], form.expires_at(), wanted["scopes"])
+            audit.record(request.user, "token made", request.user, _describe(token))
             form = TokenForm(user=request.user)
     context = {"form": form, "secret": secret, "tokens": request.user.tokens.order_by("-id")}
     return render(request, "accounts/tokens.html", context)
@@ -68,9 +71,16 @@ def tokens(request: MemberRequest) -> HttpResponse:
 @require_POST
 def token_revoke(request: MemberRequest, pk: int) -> HttpResponse:
     token = get_object_or_404(request.user.tokens, pk=pk)
-    token.delete()
+    with transaction.atomic():
+        audit.record(request.user, "token revoked", request.user, _describe(token))
+        token.delete()
     messages.success(request, f"Revoked {token.name}.")
     return redirect("tokens")
+
+
+def _describe(token: ApiToken) -> str:
+    """Without its name, which is its owner's text and would outlast the account."""
+    return f"Token {token.pk}, for {' and '.join(token.scopes)}, until {token.expires_at:%Y-%m-%d}"
 
 
 def _member_to_change(request: MemberRequest, pk: int) -> User:

@@ -11,6 +11,8 @@ from ninja.renderers import JSONRenderer
 from pydantic_core import to_json
 
 from backend.accounts.api import MEMBERS, TokenRefused
+from backend.accounts.audit_log import router as audit
+from backend.accounts.guesses import FORGOTTEN_AFTER_S, TooManyGuesses
 from backend.bench.errors import UserError
 from backend.bookings.api import router as bookings
 from backend.health.api import router as health
@@ -57,6 +59,7 @@ for router in (
     health,
     overview,
     submissions,
+    audit,
 ):
     api.add_router("", router)
 
@@ -69,6 +72,13 @@ def _refuse(request: HttpRequest, error: UserError) -> HttpResponse:
 @api.exception_handler(OverLimit)
 def _refuse_too_much(request: HttpRequest, error: OverLimit) -> HttpResponse:
     return error.mark(api.create_response(request, {"detail": str(error)}, status=error.status))
+
+
+@api.exception_handler(TooManyGuesses)
+def _refuse_guesses(request: HttpRequest, error: TooManyGuesses) -> HttpResponse:
+    response = api.create_response(request, {"detail": str(error)}, status=429)
+    response["Retry-After"] = FORGOTTEN_AFTER_S
+    return response
 
 
 @api.exception_handler(ValidationError)

@@ -11,6 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 from backend.bench import limits
 from backend.config.paths import FRONTEND, home, mail_folder
 from backend.config.secrets import stored_secret
+from backend.config.sites import own_site
 
 django_stubs_ext.monkeypatch()
 env = environ.Env()
@@ -28,12 +29,24 @@ if _site.scheme not in ("http", "https") or not _site.hostname or _site.path:
 ALLOWED_HOSTS = [*env.list("ALLOWED_HOSTS", default=["127.0.0.1", "localhost"]), _site.hostname]
 # Behind a proxy that ends TLS, the request does not tell which origin the browser saw.
 CSRF_TRUSTED_ORIGINS = [SITE_URL]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _site.scheme == "https"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _site.scheme == "https"
+if SECURE_SSL_REDIRECT:
+    # The site speaks no TLS itself, so a proxy does. A client that forges this only spares itself the redirect.
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_HOST = _site.netloc
+    # Health checks do not pass the proxy.
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+# HSTS for subdomains, and its preloading, bind other hosts than this one. They are for the domain's owner to choose.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
 LAB_NAME = env.str("LAB_NAME", default="tunnelbench lab")
-LAB_SITE = env.str("LAB_SITE", default="main")
+LAB_SITE = own_site()
 QUOTA_WEEKLY_HOURS = env.int("QUOTA_WEEKLY_HOURS", default=60)
 QUOTA_QUEUED_JOBS = env.int("QUOTA_QUEUED_JOBS", default=200)
+BOOKING_LONGEST_HOURS = env.int("BOOKING_LONGEST_HOURS", default=8)
+BOOKING_AHEAD_DAYS = env.int("BOOKING_AHEAD_DAYS", default=28)
+BOOKING_WEEKLY_HOURS = env.int("BOOKING_WEEKLY_HOURS", default=20)
 LEASE_S = env.int("LEASE_S", default=30)
 UNDO_GRACE_S = env.int("UNDO_GRACE_S", default=90)
 SIGNUP_OPEN = env.bool("SIGNUP_OPEN", default=True)
@@ -56,7 +69,7 @@ GITHUB_LOGIN = all(_github.values())
 OWN_APPS = ["accounts", "inventory", "bookings", "results", "jobs", "health", "submissions", "regressions"]
 INSTALLED_APPS = [
     *(f"backend.{app}" for app in OWN_APPS),
-    "django.contrib.admin",
+    "backend.accounts.admin_site.SiteAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",

@@ -1,4 +1,3 @@
-from allauth.account.decorators import secure_admin_login
 from django.conf import settings
 from django.contrib import admin
 from django.urls import include, path
@@ -7,10 +6,6 @@ from django.views.generic import RedirectView
 from backend.config import views
 from backend.config.api import api, not_found
 from backend.config.health import healthz
-
-# The admin's own login form would be a way round the limits on attempts.
-admin.site.login = secure_admin_login(admin.site.login)  # type: ignore[method-assign]
-admin.site.site_header = admin.site.site_title = "tunnelbench admin"
 
 handler404 = not_found
 urlpatterns = [

@@ -14,6 +14,7 @@ from backend.results.models import Result
 class ResultAdmin(admin.ModelAdmin[Result]):
     """For looking, hiding and deleting: only the ingest writes a result's figures. Each change is audited."""
 
+    audits_itself = True
     list_display = ["measured_at", "model", "virtual", "tunnel", "traffic", "status", "origin", "visibility"]
     list_editable = ["visibility"]
     list_filter = ["visibility", "origin", "evidence", "virtual", "status", "tunnel"]

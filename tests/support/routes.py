@@ -23,12 +23,13 @@ AUDIENCES = {
         regressions regression regressions_feed releases release""",
     "contributors": """account account_export account_delete tokens token_revoke
         submissions submission_claim submission_withdraw submission_correct regressions_follow""",
-    "members": """devices device testbeds testbed jobs job_add job_estimate job job_live job_cancel job_again
+    "members": """lab lab_live
+        devices device testbeds testbed jobs job_add job_estimate job job_live job_cancel job_again
         job_report job_log compare_jobs plans plan_add plan_reference plan plan_copy plan_edit plan_delete
         plan_build plan_rebuild plan_preview images firmware_comparison_add subscriptions subscription""",
     "moderators": """moderation moderation_log moderation_review
         catalogue_review model_edit model_confirm model_merge_choice model_merge""",
-    "operators": """members member_edit member_password device_add device_edit device_confirm
+    "operators": """audit_log members member_edit member_password device_add device_edit device_confirm
         device_probe device_rescan device_clean device_install device_retire device_bring_back device_delete
         testbed_add testbed_edit testbed_check testbed_delete errand_progress errand_retry
         image_add image_delete device_allow_flashing device_forbid_flashing device_pin device_unpin
@@ -44,9 +45,10 @@ API_AUDIENCES = {
     # A stranger may too, but credentials that are sent must be good for `submit`.
     "uploaders": "upload_submission get_submission get_submission_report answer_submission discard_submission",
     "contributors": "list_submissions send_submission withdraw_submission",
-    "members": """list_devices get_device list_testbeds get_testbed list_plans create_plan get_plan list_images
+    "members": """get_lab
+        list_devices get_device list_testbeds get_testbed list_plans create_plan get_plan list_images
         list_jobs queue_job get_job cancel_job run_job_again get_job_log get_job_report""",
-    "operators": """
+    "operators": """list_audit_entries
         """,
 }
 # Made in this order, after the rows of `make_lab`. `lab.author` opens the pages, and should own what is private.

@@ -1,0 +1,8 @@
+from django.apps import AppConfig
+
+
+class AccountsConfig(AppConfig):
+    name = "backend.accounts"
+
+    def ready(self) -> None:
+        from backend.accounts import events  # noqa: F401
