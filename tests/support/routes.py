@@ -51,6 +51,15 @@ API_AUDIENCES = {
     "operators": """list_audit_entries
         """,
 }
+# allauth's pages, and routes with no name. All that is under /admin/ is for staff.
+FOREIGN_AUDIENCES = {
+    "anyone": """favicon.ico account_login account_logout account_signup account_inactive account_confirm_email
+        account_email_verification_sent account_reset_password account_reset_password_done
+        account_reset_password_from_key account_reset_password_from_key_done
+        github_login github_callback socialaccount_login_cancelled socialaccount_signup""",
+    "contributors": """account_email account_change_password account_set_password account_reauthenticate
+        account_request_reauthentication_code account_confirm_reauthentication_code socialaccount_connections""",
+}
 # Made in this order, after the rows of `make_lab`. `lab.author` opens the pages, and should own what is private.
 ROWS = {
     "model": lambda lab: lab.router.model,
@@ -65,6 +74,8 @@ ROWS = {
     "webhook": lambda lab: Webhook.objects.create(name=lab.testbed.name, url=WEBHOOK, encrypted_secret=b"-"),
 }
 ARGUMENTS = {
+    "account_confirm_email": lambda lab: ["key"],
+    "account_reset_password_from_key": lambda lab: ["1", "key"],
     "study": lambda lab: ["wr841n-v9-tunnels"],
     "tunnel": lambda lab: ["none"],
     "table_template": lambda lab: ["csv"],
