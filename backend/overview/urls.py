@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from backend.overview import views
+
+urlpatterns = [
+    path("lab/", views.lab, name="lab"),
+    path("lab/live/", views.lab_live, name="lab_live"),
+]
