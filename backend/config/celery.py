@@ -2,12 +2,16 @@
 
 import logging
 import os
+from functools import cache
+from typing import Any
 
-from celery import Celery
+from celery import Celery, signals
 from django.conf import settings
 from django.db import transaction
 from kombu.exceptions import OperationalError
-from redis import RedisError
+from redis import Redis, RedisError
+
+from backend.config.sites import jobs_queue
 
 LOOK_FOR_WORK = "tunnelbench.look_for_work"
 SWEEP = "tunnelbench.sweep"
@@ -20,6 +24,9 @@ TEND_LAB = "tunnelbench.tend_lab"
 TEND_LAB_INTERVAL_S = 3
 WATCH = "tunnelbench.watch"
 DELIVER = "tunnelbench.deliver"
+# Messages only say "look", so more of them than this tell a returning worker nothing new.
+LONGEST_QUEUE = 100
+CANARY_LIFE_S = 60
 # Without a limit, a hung Redis would hang the page that queues a job.
 _IMPATIENT = {"max_retries": 0, "socket_connect_timeout": 2, "socket_timeout": 2}
 
@@ -31,6 +38,8 @@ app.conf.update(
     broker_url=settings.REDIS_URL,
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
+    # A link between sites can die without a word, and a read on it would then never return.
+    broker_transport_options={"socket_connect_timeout": 10, "socket_timeout": 10},
     task_routes={
         SWEEP: {"queue": "upkeep"},
         DELETE_EXPIRED: {"queue": "upkeep"},
@@ -54,10 +63,6 @@ app.conf.update(
 )
 
 
-def jobs_queue(site: str) -> str:
-    return f"jobs.{site}"
-
-
 def nudge_worker(site: str) -> None:
     """Tell one of the site's workers to look for work, once the current transaction has committed."""
     transaction.on_commit(lambda: _send_nudge(site))
@@ -71,3 +76,32 @@ def _send_nudge(site: str) -> None:
             )
     except (OperationalError, RedisError, OSError) as error:
         logger.warning("No worker could be told of new work; the sweep will do so. %s", error)
+
+
+def send_canary(queue: str) -> bool:
+    """Return whether Redis took it. The queue holds one, and outlives its worker by a minute."""
+    try:
+        with app.connection_for_write(transport_options=_IMPATIENT) as connection:
+            connection.Producer().publish("", routing_key=queue, retry=False)
+        _redis().pipeline().ltrim(queue, 0, 0).expire(queue, CANARY_LIFE_S).execute()
+    except (OperationalError, RedisError, OSError) as error:
+        logger.warning("The canary could not be sent. %s", error)
+        return False
+    return True
+
+
+def _drop_oldest_messages(routing_key: str, **_: Any) -> None:
+    """Or a queue with no worker would grow until Redis runs out of memory."""
+    try:
+        _redis().ltrim(routing_key, 0, LONGEST_QUEUE - 1)
+    except RedisError as error:
+        logger.warning("The queue %s could not be trimmed. %s", routing_key, error)
+
+
+@cache
+def _redis() -> Redis:
+    url = settings.REDIS_URL.replace("redis+socket://", "unix://")
+    return Redis.from_url(url, socket_connect_timeout=2, socket_timeout=2)
+
+
+signals.after_task_publish.connect(_drop_oldest_messages)

@@ -4,13 +4,20 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from backend.config.paths import home
 
+ENCRYPTION_KEYS = "encryption-keys"
+
+
+def secret_path(name: str) -> Path:
+    return home() / "secrets" / name
+
 
 def stored_secret(name: str, generate: Callable[[], str]) -> str:
-    folder = home() / "secrets"
-    path = folder / name
+    path = secret_path(name)
+    folder = path.parent
     if not path.exists():
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile("w", dir=folder) as draft:

@@ -35,6 +35,7 @@ class ModelQuery(Paging):
 class DeviceOut(BaseModel):
     id: int
     name: str
+    site: str
     state: Literal["new", "ready", "dirty", "quarantined", "retired"]
     model: ModelOut | None
     firmware: Firmware | None
@@ -51,6 +52,7 @@ class Reference(BaseModel):
 class TestbedOut(BaseModel):
     id: int
     name: str
+    site: str
     client: Reference | None
     router: Reference
     server: Reference | None = Field(description="Null for a router that is measured alone")
@@ -121,6 +123,7 @@ def _device_out(device: Device, reader: User) -> DeviceOut:
     return DeviceOut(
         id=device.pk,
         name=device.name,
+        site=device.site,
         state=device.state,
         model=_model_out(device.model) if device.model else None,
         firmware=device.firmware.to_facts() if device.firmware else None,
@@ -134,6 +137,7 @@ def _testbed_out(testbed: Testbed) -> TestbedOut:
     return TestbedOut(
         id=testbed.pk,
         name=testbed.name,
+        site=testbed.site,
         client=reference(testbed.client) if testbed.client else None,
         router=reference(testbed.router),
         server=reference(testbed.server) if testbed.server else None,

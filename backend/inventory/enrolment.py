@@ -13,8 +13,8 @@ from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Testbed
 
 JUMP_FIELDS = {"jump_address", "jump_port", "jump_user"}
-ACCESS_FIELDS = {"address", "port", "user", "namespace", *JUMP_FIELDS}
-_TAKEN = "Another device has this name, or this address, port, jump host and namespace."
+ACCESS_FIELDS = {"site", "address", "port", "user", "namespace", *JUMP_FIELDS}
+_TAKEN = "Another device has this name, or this site, address, port, jump host and namespace."
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,13 @@ def keep_feed_files(image: Image, files: Mapping[str, bytes]) -> None:
         path.replace(_feeds_path_of(image))
 
 
+def drop_stale_feed_files() -> None:
+    """For a worker on another machine, whose own feed files no eviction reaches."""
+    kept = {_feeds_path_of(image) for image in Image.objects.filter(is_kept=True).only("sha256")}
+    for path in set((paths.home() / "images").glob("*.feeds.zip")) - kept:
+        path.unlink(missing_ok=True)
+
+
 def incoming_folder() -> Path:
     """For files on their way to `keep`, which can then move them in one step."""
     folder = paths.home() / "images" / "incoming"

@@ -1,5 +1,6 @@
 """Which sites have a worker, and whether the upkeep runs."""
 
+import socket
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -73,6 +74,18 @@ def upkeep() -> UpkeepStatus:
         "The sweep is not running, so crashed jobs are not resumed and no checks start. "
         "See that `beat`, `upkeep` and Redis are up.",
     )
+
+
+def note_alive(name: str, site: str, slots: int, *, has_heard: bool, is_stopping: bool) -> None:
+    """Also registers it, and does so again if it was silent for so long that it was forgotten."""
+    signs = {"seen_at": Now(), "is_stopping": is_stopping} | ({"heard_at": Now()} if has_heard else {})
+    if not Worker.objects.filter(name=name).update(**signs):
+        host = socket.gethostname()
+        Worker.objects.create(name=name, host=host, site=site, slots=slots, started_at=Now(), **signs)
+
+
+def note_stopped(name: str) -> None:
+    Worker.objects.filter(name=name).update(seen_at=Now(), stopped_at=Now())
 
 
 def note_sweep() -> None:

@@ -11,8 +11,13 @@ from workers.launcher import roles
 def serve(role: str, bind: str) -> None:
     """Run one of the site's processes, for Compose or systemd.
 
-    TUNNELBENCH_DATABASE_URL and TUNNELBENCH_REDIS_URL must be set.
+    TUNNELBENCH_DATABASE_URL and TUNNELBENCH_REDIS_URL must be set. `jobs` serves the site that
+    TUNNELBENCH_LAB_SITE names, and runs TUNNELBENCH_WORKER_SLOTS jobs at once.
     """
     roles.require_storage_urls()
     command = roles.command(role, bind=bind)
+    if role == "jobs":
+        from workers.launcher import management  # imports Django, which --help can do without
+
+        management.require_fit_worker()
     os.execve(command[0], command, os.environ | roles.environment())

@@ -14,6 +14,7 @@ from django.db import OperationalError, connection
 
 from backend.bench.errors import UserError
 from backend.config import paths
+from backend.config.secrets import ENCRYPTION_KEYS, secret_path
 from workers.launcher import packages, postgres, redis_server, roles
 from workers.launcher.installation import HomeInUse, Installation
 from workers.launcher.roles import DATABASE_URL, REDIS_URL
@@ -22,16 +23,14 @@ from workers.launcher.terminal import say
 
 def prepare() -> None:
     """Makes the database ready for the site. A first operator's password goes to stdout, and nowhere else."""
-    os.environ.update(roles.environment())
-    try:
-        django.setup()
-    except ImproperlyConfigured as error:
-        raise UserError(str(error)) from None
-    _require_servers()
+    _set_up()
     call_command("migrate", interactive=False, stdout=sys.stderr)
     call_command("class_results", stdout=sys.stderr)
-    from backend.public.studies.published import load_published  # models need django.setup()
+    # Models need django.setup().
+    from backend.inventory.keys import lab_public_key
+    from backend.public.studies.published import load_published
 
+    lab_public_key()  # made here, so that every worker can check its encryption keys against it
     load_published()
     if notice := roles.mail_notice():
         say(notice)
@@ -43,7 +42,28 @@ def prepare() -> None:
         print(f"  User name: {user_name}\n  Password:  {password}", flush=True)
 
 
-def _require_servers() -> None:
+def require_fit_worker() -> None:
+    """A worker that does not fit the database would fail every job that it took."""
+    # Before the settings load, since they would make keys of their own.
+    if not (keys := secret_path(ENCRYPTION_KEYS)).exists():
+        raise UserError(
+            f"The encryption keys are missing. Copy secrets/{ENCRYPTION_KEYS} from the machine that serves "
+            f"the pages to {keys}. If this is that machine, run `tunnelbench prepare` first."
+        )
+    _set_up()
+    from workers.tasks import fitness
+
+    if problem := fitness.problem():
+        raise UserError(problem)
+    connection.close()
+
+
+def _set_up() -> None:
+    os.environ.update(roles.environment())
+    try:
+        django.setup()
+    except ImproperlyConfigured as error:
+        raise UserError(str(error)) from None
     try:
         connection.ensure_connection()
     except OperationalError as error:

@@ -5,10 +5,14 @@ import sys
 
 from backend.bench.errors import UserError
 from backend.config import paths
+from backend.config.sites import jobs_queue, own_site
 
 DATABASE_URL = "TUNNELBENCH_DATABASE_URL"
 REDIS_URL = "TUNNELBENCH_REDIS_URL"
 EMAIL_URL = "TUNNELBENCH_EMAIL_URL"
+WORKER_SLOTS = "TUNNELBENCH_WORKER_SLOTS"
+DEFAULT_SLOTS = 4
+MOST_SLOTS = 200
 ROLES = ("web", "jobs", "upkeep", "beat")
 CELERY = ["celery", "--app", "workers.tasks.worker:app"]
 
@@ -42,14 +46,19 @@ def mail_notice() -> str | None:
 def command(role: str, *, bind: str) -> list[str]:
     commands = {
         "web": _web(bind),
-        "jobs": _worker(
-            f"jobs.{os.environ.get('TUNNELBENCH_LAB_SITE', 'main')}", processes=4, log_level="INFO"
-        ),
+        "jobs": _worker(jobs_queue(own_site()), processes=_slots(), log_level="INFO"),
         # At INFO these two would log every sweep, which is megabytes a day.
         "upkeep": _worker("upkeep", processes=5, log_level="WARNING"),
         "beat": [*CELERY, "beat", "--loglevel=WARNING", f"--schedule={paths.home() / 'beat-schedule'}"],
     }
     return python_module(*commands[role])
+
+
+def _slots() -> int:
+    text = os.environ.get(WORKER_SLOTS) or str(DEFAULT_SLOTS)
+    if not (text.isdecimal() and 1 <= int(text) <= MOST_SLOTS):
+        raise UserError(f"{WORKER_SLOTS} must be a whole number from 1 to {MOST_SLOTS}.")
+    return int(text)
 
 
 def _web(bind: str) -> list[str]:

@@ -84,6 +84,7 @@ class Attempt(Observer, Generic[WorkT]):
                 with self.claim.fenced() as row:
                     end(row, outcome)
 
+        connections.close_all()  # this thread's would lie idle for hours, and PostgreSQL allows few
         with self._database:
             try:
                 outcome = asyncio.run(self._supervise(work()))

@@ -5,7 +5,7 @@ from django.conf import settings
 from backend.config.celery import nudge_worker
 from backend.jobs.claims import ClaimLost, claim_next
 from backend.jobs.models import Job
-from workers.tasks import shutdown
+from workers.tasks import presence, shutdown
 from workers.tasks.errands import run_errand
 from workers.tasks.jobs import run_job
 
@@ -17,7 +17,7 @@ def run_next() -> None:
     if shutdown.is_requested():
         nudge_worker(settings.LAB_SITE)  # pass the message on to a worker that stays
         return
-    claim = claim_next(settings.LAB_SITE)
+    claim = claim_next(settings.LAB_SITE, presence.NAME)
     if claim is None:
         return
     logger.info("%s: attempt %d starts", claim.work, claim.work.attempt)

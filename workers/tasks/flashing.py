@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Collection
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,7 @@ from workers.engine import flash as engine
 from workers.engine.install import install_packages
 from workers.engine.probe import probe_access
 from workers.tasks.attempt import Attempt
+from workers.tasks.image_transfer import intact_file
 
 # However late it comes, whoever settles a flash gives a rebooting router this long.
 SHORTEST_WAIT_S = 60
@@ -85,13 +87,12 @@ class Flasher:
 
     async def _write(self, image: Image, facts: Facts, running: Image | None) -> Facts:
         file, restore = await self._store(partial(self._fetch, image, facts, running))
-        # Hashing on the database's thread would hold up the renewal of the lease.
-        if not await asyncio.to_thread(images.is_intact, image):
-            await self._store(partial(images.give_up, image))
-            raise NotFlashed(
-                f"The kept file of {image} is gone, or no longer has its SHA-256. Nothing was flashed. "
-                "An operator can upload it again."
-            )
+        async with intact_file(self._attempt, image) as path:
+            return await self._write_file(image, facts, replace(file, path=path), restore)
+
+    async def _write_file(
+        self, image: Image, facts: Facts, file: engine.ImageFile, restore: bytes | None
+    ) -> Facts:
         self._note(f"Flashing {image}" + (", with that build's own configuration." if restore else "."))
 
         async def before_writing(departure: engine.Departure) -> None:

@@ -4,10 +4,17 @@ import logging
 from collections.abc import Callable
 
 from backend.config.locks import Lock, unless_held
+from backend.health.checks.schedule import start_due_checks
+from backend.inventory.outages import forget_old_workers, tell_of_outages
 from backend.inventory.rotation import advance_rotation
+from workers.tasks.image_transfer import send_images
 
 STEPS: list[Callable[[], object]] = [
     advance_rotation,
+    start_due_checks,
+    tell_of_outages,
+    forget_old_workers,
+    send_images,
 ]
 
 logger = logging.getLogger(__name__)

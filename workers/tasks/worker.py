@@ -1,5 +1,6 @@
 """The Celery worker and its tasks. Run it as `celery --app workers.tasks.worker:app`."""
 
+import gc
 import os
 from importlib import import_module
 from typing import Any
@@ -18,9 +19,9 @@ from backend.config.celery import (
     TEND_SUBSCRIPTIONS,
     WATCH,
     app,
-    jobs_queue,
 )
 from backend.config.locks import Lock, unless_held
+from backend.config.sites import jobs_queue
 from workers.tasks import shutdown
 
 __all__ = ["app"]
@@ -37,9 +38,11 @@ def look_for_work() -> None:
 
 
 def sweep() -> None:
+    from backend.inventory.workers import note_sweep
     from backend.jobs.sweep import sweep
 
     sweep()
+    note_sweep()
 
 
 def delete_expired() -> None:
@@ -88,6 +91,17 @@ def _import_before_forking(sender: Any, **_: Any) -> None:
             "workers.tasks.watch",
         ):
             import_module(module)
+    # A collection writes to every object that it looks at, which would give each process its own copy.
+    gc.collect()
+    gc.freeze()
+
+
+def _add_presence(sender: Any, **_: Any) -> None:
+    if jobs_queue(settings.LAB_SITE) in app.amqp.queues.consume_from:
+        from workers.tasks.presence import Canary, Heartbeat
+
+        app.steps["worker"].add(Heartbeat)
+        app.steps["consumer"].add(Canary)
 
 
 def _limit_idle_transactions(connection: BaseDatabaseWrapper, **_: Any) -> None:
@@ -105,6 +119,7 @@ app.task(name=TEND_SUBSCRIPTIONS)(tend_subscriptions)
 app.task(name=TEND_LAB)(tend_lab)
 app.task(name=WATCH)(watch)
 app.task(name=DELIVER)(deliver)
+signals.worker_init.connect(_add_presence)
 signals.celeryd_after_setup.connect(_import_before_forking)
 signals.worker_shutting_down.connect(shutdown.request)
 connection_created.connect(_limit_idle_transactions)

@@ -5,13 +5,16 @@ from django import forms
 from backend.bench.facts import Facts
 from backend.bench.schema import check_name
 from backend.bench.testbeds import check_address, check_word
+from backend.config.sites import check_site
 from backend.inventory.equipment import COMMON, readiness
 from backend.inventory.forms.fields import CheckedField
 from backend.inventory.models import Device
+from backend.inventory.workers import sites
 
 
 class DeviceForm(forms.ModelForm[Device]):
     name = CheckedField(check_name, max_length=100, help_text="What the lab calls it.")
+    site = CheckedField(check_site, max_length=50, required=False)
     address = CheckedField(check_address, max_length=253, help_text="An IP address or a host name.")
     port = forms.IntegerField(initial=22, min_value=1, max_value=65535)
     user = CheckedField(
@@ -36,6 +39,7 @@ class DeviceForm(forms.ModelForm[Device]):
         model = Device
         fields = [
             "name",
+            "site",
             "address",
             "port",
             "user",
@@ -47,6 +51,16 @@ class DeviceForm(forms.ModelForm[Device]):
         ]
         widgets = {"notes": forms.Textarea({"rows": 2})}
         help_texts = {"notes": "Optional. Every member can read them."}
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        known = ", ".join(site.name for site in sites()) or self.instance.site
+        self.fields[
+            "site"
+        ].help_text = f"Only this site's workers log in to it. A new name, or one of: {known}."
+
+    def clean_site(self) -> str:
+        return str(self.cleaned_data["site"] or self.instance.site)
 
     def clean(self) -> dict[str, Any]:
         super().clean()

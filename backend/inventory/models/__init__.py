@@ -1,8 +1,8 @@
+from backend.config.sites import MAIN_SITE
 from backend.inventory.models.catalogue import Firmware, HardwareModel
 from backend.inventory.models.errands import Errand
 from backend.inventory.models.images import Image
 from backend.inventory.models.lab import (
-    MAIN_SITE,
     PLACES,
     Device,
     LabKey,
@@ -10,6 +10,7 @@ from backend.inventory.models.lab import (
     Testbed,
     VirtualLabStatus,
 )
+from backend.inventory.models.transfers import ImagePart, ImageTransfer
 from backend.inventory.models.workers import Pulse, SiteOutage, Worker
 
 __all__ = [
@@ -20,6 +21,8 @@ __all__ = [
     "Firmware",
     "HardwareModel",
     "Image",
+    "ImagePart",
+    "ImageTransfer",
     "LabKey",
     "Pulse",
     "Resource",

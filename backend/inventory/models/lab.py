@@ -12,11 +12,11 @@ from backend.bench.documents import validate
 from backend.bench.errors import UserError
 from backend.bench.facts import Facts
 from backend.bench.plans import Topology, places_of
+from backend.config.sites import MAIN_SITE
 from backend.inventory.models.catalogue import Firmware, HardwareModel
 from backend.inventory.models.images import Image
 
 PLACES: tuple[testbeds.Place, ...] = ("router", "server", "client", "target")
-MAIN_SITE = "main"
 
 
 class LabKey(models.Model):
@@ -261,6 +261,13 @@ class Testbed(models.Model):
 
     def to_bench(self) -> testbeds.Testbed:
         """Raises UserError if the wiring makes no sense."""
+        for device in self.places.values():
+            # Its address would be dialled at the wrong site, where it may be another machine's.
+            if device.site != self.site:
+                raise UserError(
+                    f"The devices of {self.name} must be at one site, but {self.router} is at {self.site} "
+                    f"and {device} is at {device.site}."
+                )
         addresses: dict[testbeds.Place, dict[str, object]] = {
             "router": {"wan_address": self.router_wan_address, "lan_address": self.router_lan_address},
             "server": {"test_address": self.server_address, "lan_address": self.server_lan_address},

@@ -31,6 +31,7 @@ class Worker(models.Model):
     """One run of a process that does a site's jobs and errands."""
 
     name = models.CharField(max_length=300, unique=True)
+    host = models.CharField(max_length=253, blank=True)
     site = models.SlugField()
     slots = models.PositiveIntegerField(help_text="How many jobs and errands it runs at once.")
     started_at = models.DateTimeField()

@@ -1,0 +1,56 @@
+"""Whether this machine's code and encryption keys fit the database."""
+
+from functools import cache
+
+from cryptography.fernet import InvalidToken
+from django.db import connection
+from django.db.migrations.loader import MigrationLoader
+from django.db.migrations.recorder import MigrationRecorder
+
+from backend.bench.errors import UserError
+from backend.config.secrets import ENCRYPTION_KEYS, secret_path
+from backend.inventory.keys import cipher
+from backend.inventory.models import LabKey
+
+UNPREPARED = "Run `tunnelbench prepare` on the machine that serves the pages"
+
+
+def problem() -> str | None:
+    return _migrations_problem() or _keys_problem()
+
+
+def _migrations_problem() -> str | None:
+    applied, known = set(MigrationRecorder(connection).applied_migrations()), _known_migrations()
+    if unknown := applied - known:
+        return (
+            f"The database is newer than this code: it has the migration {'.'.join(min(unknown))}. "
+            "Upgrade tunnelbench on this machine."
+        )
+    if lacking := known - applied:
+        return (
+            f"The database is older than this code: it lacks the migration {'.'.join(min(lacking))}. "
+            f"{UNPREPARED}, with the same version as here."
+        )
+    return None
+
+
+@cache
+def _known_migrations() -> set[tuple[str, str]]:
+    """Those of the running code, whatever has been checked out since."""
+    on_disk = MigrationLoader(None).disk_migrations
+    return {*on_disk, *(key for migration in on_disk.values() for key in migration.replaces)}
+
+
+def _keys_problem() -> str | None:
+    key = LabKey.objects.order_by("id").last()
+    if key is None:
+        # A worker would make one, and encrypt it with keys that nobody has checked.
+        return f"The lab has no SSH key yet. {UNPREPARED}."
+    try:
+        cipher().decrypt(bytes(key.encrypted_private_key))
+    except (InvalidToken, UserError):
+        return (
+            f"The keys in {secret_path(ENCRYPTION_KEYS)} do not decrypt the lab's SSH key. "
+            "Copy that file from the machine that serves the pages, or restore it from a backup."
+        )
+    return None
