@@ -1,3 +1,162 @@
-from ninja import Router
+"""The API's bookings."""
 
-router = Router()
+from datetime import datetime
+from typing import Annotated, TypeVar
+
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+from ninja import Query, Router, Status
+from ninja.errors import HttpError
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, StrictInt, StringConstraints
+
+from backend.accounts.api import MemberRequest
+from backend.accounts.models import User
+from backend.bench.errors import UserError
+from backend.bench.schema import Name, Strict, check_name
+from backend.bench.testbeds import Access
+from backend.bookings import closing, reserving
+from backend.bookings.handover import handover
+from backend.bookings.models import PURPOSE_LENGTH, Booking, State
+from backend.config.paging import Page, Paging, page
+from backend.inventory.api import Reference, reference
+from backend.inventory.models import Device, Testbed
+
+NamedT = TypeVar("NamedT", Device, Testbed)
+Line = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=PURPOSE_LENGTH),
+    AfterValidator(check_name),
+]
+
+router = Router(tags=["bookings"])
+
+
+class BookingIn(Strict):
+    devices: list[StrictInt | Name] = Field(
+        default=[], max_length=200, description="A number is an id, and a string is a name"
+    )
+    testbed: StrictInt | Name | None = Field(default=None, description="Adds all of its devices")
+    starts_at: AwareDatetime | None = Field(default=None, description="Null means now")
+    ends_at: AwareDatetime
+    purpose: Line
+
+
+class ExtensionIn(Strict):
+    ends_at: AwareDatetime
+
+
+class CancellationIn(Strict):
+    reason: Line | None = None
+
+
+class BookingOut(BaseModel):
+    id: int
+    url: str
+    state: State
+    owner: str | None
+    purpose: str
+    devices: list[Reference]
+    starts_at: datetime
+    ends_at: datetime
+    closed_at: datetime | None
+    closing_reason: str = Field(description="Why it was cancelled or ended early")
+
+
+class BookingDetail(BookingOut):
+    is_free: bool = Field(description="It runs, and the lab has left. Until then, never log in or cut power.")
+    obstacles: list[str] = Field(description="What the lab is still doing on a running booking's devices")
+    notes: list[str]
+    access: list[Access] = Field(description="Only for its owner, and only of the devices that are free")
+
+
+class BookingQuery(Paging):
+    mine: bool = False
+    device_id: int | None = None
+    past: bool = Field(default=False, description="Also those that have ended or were cancelled")
+
+
+@router.get("/bookings", response=Page[BookingOut])
+def list_bookings(request: MemberRequest, query: Query[BookingQuery]) -> Page[BookingOut]:
+    """Earliest first."""
+    bookings = Booking.objects.in_full()
+    if not query.past:
+        bookings = bookings.open().filter(ends_at__gt=timezone.now())
+    if query.mine:
+        bookings = bookings.filter(owner=request.auth)
+    if query.device_id is not None:
+        bookings = bookings.filter(devices__in=Device.objects.filter(pk=query.device_id))
+    return page(request, query, bookings, _out)
+
+
+@router.post("/bookings", response={201: BookingDetail})
+def create_booking(request: MemberRequest, body: BookingIn) -> Status[BookingDetail]:
+    booking = reserving.book(
+        request.auth,
+        [_find(Device, each) for each in body.devices],
+        testbed=None if body.testbed is None else _find(Testbed, body.testbed),
+        purpose=body.purpose,
+        starts_at=body.starts_at,
+        ends_at=body.ends_at,
+    )
+    return Status(201, _detail(booking, request.auth))
+
+
+@router.get("/bookings/{id}", response=BookingDetail)
+def get_booking(request: MemberRequest, id: int) -> BookingDetail:
+    return _detail(get_object_or_404(Booking, pk=id), request.auth)
+
+
+@router.post("/bookings/{id}/extend", response=BookingDetail)
+def extend_booking(request: MemberRequest, id: int, body: ExtensionIn) -> BookingDetail:
+    booking = _changeable(id, request.auth)
+    reserving.extend(booking, body.ends_at, request.auth)
+    return _detail(booking, request.auth)
+
+
+@router.post("/bookings/{id}/cancel", response=BookingDetail)
+def cancel_booking(request: MemberRequest, id: int, body: CancellationIn = CancellationIn()) -> BookingDetail:  # noqa: B008
+    """Ends it early if it has begun. One that is over is left as it is."""
+    booking = _changeable(id, request.auth)
+    closing.cancel(booking, request.auth, body.reason or "")
+    return _detail(booking, request.auth)
+
+
+def _changeable(id: int, user: User) -> Booking:
+    booking = get_object_or_404(Booking, pk=id)
+    if not reserving.may_change(booking, user):
+        raise HttpError(403, reserving.NOT_YOURS)
+    return booking
+
+
+def _find(model: type[NamedT], wanted: int | str) -> NamedT:
+    field = "id" if isinstance(wanted, int) else "name"
+    if row := model.objects.filter(**{field: wanted}).first():
+        return row
+    kind = model.__name__.lower()
+    raise UserError(f"There is no {kind} with the {field} {wanted!r}. /api/v1/{kind}s lists them.")
+
+
+def _out(booking: Booking) -> BookingOut:
+    return BookingOut(
+        id=booking.pk,
+        url=booking.url,
+        state=booking.state,
+        owner=booking.owner.username if booking.owner else None,
+        purpose=booking.purpose,
+        devices=[reference(device) for device in booking.devices.all()],
+        starts_at=booking.starts_at,
+        ends_at=booking.ends_at,
+        closed_at=booking.closed_at,
+        closing_reason=booking.closing_reason,
+    )
+
+
+def _detail(booking: Booking, reader: User) -> BookingDetail:
+    found = handover(booking, reader)
+    return BookingDetail(
+        **dict(_out(booking)),
+        is_free=found.is_free,
+        obstacles=found.obstacles,
+        notes=found.notes,
+        access=[login.device.to_access() for login in found.logins],
+    )

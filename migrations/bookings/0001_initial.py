@@ -23,7 +23,7 @@ class Migration(migrations.Migration):
                 ),
                 ("purpose", models.CharField(max_length=200)),
                 ("starts_at", models.DateTimeField()),
-                ("ends_at", models.DateTimeField()),
+                ("ends_at", models.DateTimeField(help_text="Ending a booking early brings this forward.")),
                 (
                     "closed_at",
                     models.DateTimeField(
@@ -32,6 +32,9 @@ class Migration(migrations.Migration):
                         null=True,
                     ),
                 ),
+                ("closing_reason", models.TextField(blank=True, help_text="Empty if it ran to its end.")),
+                ("start_reminded", models.BooleanField(default=False)),
+                ("end_reminded", models.BooleanField(default=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 ("devices", models.ManyToManyField(related_name="bookings", to="inventory.device")),
                 (

@@ -75,6 +75,7 @@ def _account(user: User) -> dict[str, Any]:
         "tokens": user.tokens.values("name", "scopes", "created_at", "expires_at", "last_used_at"),
         "plans": Plan.objects.filter(author=user).values("name", "source", "created_at"),
         "jobs": Job.objects.filter(owner=user).values("id", "state", "queued_at"),
+        "bookings": user.bookings.values("id", "purpose", "starts_at", "ends_at", "closed_at"),
         "actions": AuditEntry.objects.filter(actor=user).values("at", "action", "subject"),
         "changes": audit.trail(user).values("at", "action", "detail"),
     }

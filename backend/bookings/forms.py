@@ -1,0 +1,74 @@
+from datetime import date
+from typing import Any
+
+from django import forms
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db.models import QuerySet
+
+from backend.bench.schema import check_name
+from backend.bookings.calendar import FIELD_FORMAT
+from backend.bookings.models import PURPOSE_LENGTH
+from backend.inventory.models import PLACES, Device, Testbed
+
+
+def bookable_devices() -> QuerySet[Device]:
+    return Device.objects.exclude(state__in=[Device.State.NEW, Device.State.RETIRED]).defer("facts")
+
+
+class MomentField(forms.DateTimeField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(widget=forms.DateTimeInput({"type": "datetime-local"}, FIELD_FORMAT), **options)
+
+
+class LineField(forms.CharField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(max_length=PURPOSE_LENGTH, **options)
+
+    def validate(self, value: str) -> None:
+        super().validate(value)
+        try:
+            check_name(value)
+        except ValueError as error:
+            raise forms.ValidationError(f"This {error}.") from None
+
+
+class DevicesField(forms.ModelMultipleChoiceField[Device]):
+    def label_from_instance(self, device: Device) -> str:
+        is_out = device.state in (Device.State.QUARANTINED, Device.State.MAINTENANCE)
+        return f"{device} (now {device.get_state_display().lower()})" if is_out else device.name
+
+
+class BookingForm(forms.Form):
+    testbed = forms.ModelChoiceField(
+        Testbed.objects.in_service().select_related(*PLACES),
+        label="A whole testbed",
+        required=False,
+        empty_label="None",
+    )
+    devices = DevicesField(
+        bookable_devices(), label="Single devices", required=False, widget=forms.CheckboxSelectMultiple
+    )
+    starts_at = MomentField(label="From (UTC)", required=False, help_text="Leave it empty to start now.")
+    ends_at = MomentField(label="Until (UTC)")
+    purpose = LineField(help_text="The lab's other members see it.")
+
+
+class ExtensionForm(forms.Form):
+    ends_at = MomentField(label="New end (UTC)")
+
+
+class CancellationForm(forms.Form):
+    reason = LineField(required=False, help_text="It is mailed to the booking's owner.")
+
+
+class CalendarForm(forms.Form):
+    day = forms.DateField(
+        label="From",
+        required=False,
+        widget=forms.DateInput({"type": "date"}),
+        validators=[MinValueValidator(date(2000, 1, 1)), MaxValueValidator(date(2999, 12, 31))],
+    )
+    view = forms.ChoiceField(label="Show", required=False, choices=[("week", "A week"), ("day", "A day")])
+    testbed = forms.ModelChoiceField(
+        Testbed.objects.in_service().select_related(*PLACES), required=False, empty_label="All devices"
+    )
