@@ -46,6 +46,11 @@ def redis_url():
 
 
 @pytest.fixture(scope="session")
+def services():
+    return SERVICES
+
+
+@pytest.fixture(scope="session")
 def django_db_modify_db_settings():
     """pytest-django asks for this just before it makes the test database."""
     SERVICES.start_postgres()

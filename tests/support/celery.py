@@ -23,8 +23,14 @@ class Celery:
 
     def start(self, *names):
         for role in names:
-            command = ["setpriv", "--pdeathsig", "KILL", "--", *roles.command(role, bind="")]
-            self.processes[role] = subprocess.Popen(command, env=self._environment, cwd=paths.home())
+            self.start_as(role, role)
+
+    def start_as(self, name, role, *arguments, log=None):
+        """For several processes of one role."""
+        command = ["setpriv", "--pdeathsig", "KILL", "--", *roles.command(role, bind=""), *arguments]
+        self.processes[name] = subprocess.Popen(
+            command, env=self._environment, cwd=paths.home(), stdout=log, stderr=log
+        )
 
     def stop(self, role, number=signal.SIGTERM):
         """Signals the main process alone, and returns its exit status."""

@@ -30,7 +30,8 @@ TMP_SIZE = "8m"
 _DISARM_REBOOT = """
     for program in reboot halt poweroff shutdown; do
         rm -f /usr/sbin/$program
-        printf '#!/bin/sh\\necho %s >>/run/reboots\\n[ ! -e /run/at-reboot ] || . /run/at-reboot\\n' $program >/usr/sbin/$program
+        printf '%s\\n' '#!/bin/sh' "echo $program >>/run/reboots" \\
+            '[ ! -e /run/at-reboot ] || . /run/at-reboot' >/usr/sbin/$program
         chmod 755 /usr/sbin/$program
     done
     [ ! -e /proc/sysrq-trigger ] || mount --bind /dev/null /proc/sysrq-trigger
@@ -180,7 +181,8 @@ class Hosts:
                 burst = max(16_000, link_speed_bps // 400)
                 host.run(f"tc qdisc add dev {port} root tbf rate {link_speed_bps} burst {burst} latency 50ms")
 
-    def join(self, one: Host, port: str, address: str, other: Host, other_port: str, other_address: str):
+    @staticmethod
+    def join(one: Host, port: str, address: str, other: Host, other_port: str, other_address: str):
         _local(f"ip link add {port} netns {one.pid} type veth peer name {other_port} netns {other.pid}")
         one.run(f"ip address add {address}/24 dev {port}; ip link set {port} up")
         other.run(f"ip address add {other_address}/24 dev {other_port}; ip link set {other_port} up")
@@ -239,11 +241,15 @@ class Hosts:
         return {host.name: host.state() for host in self.all}
 
 
-@contextmanager
-def running_hosts(tmp_path: Path, public_key: str, link_speed_bps: int | None = None):
+def require_room_for_hosts():
     assert not _local("ip route show default"), "hosts may only run inside a network with no way out"
     if os.geteuid() != 0 or Path("/proc/self/uid_map").read_text().split()[2] == "1":
         pytest.skip("SSH servers in namespaces need real root")
+
+
+@contextmanager
+def running_hosts(tmp_path: Path, public_key: str, link_speed_bps: int | None = None):
+    require_room_for_hosts()
     with ExitStack() as cleanup:
         hosts = Hosts(tmp_path / f"hosts-{time.monotonic_ns()}", cleanup, link_speed_bps)
         for host in hosts.all:

@@ -25,9 +25,11 @@ class Services:
         self._stack = ExitStack()
         self.home = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="tunnelbench-test-")))
         self._sockets = self._stack.enter_context(socket_folder(self.home / "sockets"))
-        self._supervisor = self._stack.enter_context(
-            Supervisor(self.home, self.home / "processes.json", die_with_parent=True)
-        )
+        # One each, or waiting for one server would revive the other while a test wants it dead.
+        self._supervisors = {
+            name: self._stack.enter_context(Supervisor(self.home, self._ledger(name), die_with_parent=True))
+            for name in ("postgres", "redis")
+        }
         self.environment = {
             "TUNNELBENCH_HOME": str(self.home),
             "TUNNELBENCH_DATABASE_URL": postgres.url(self._sockets),
@@ -35,13 +37,20 @@ class Services:
         }
 
     def start_redis(self):
-        redis_server.start(self._supervisor, self._sockets)
+        redis_server.start(self._supervisors["redis"], self._sockets)
 
     def start_postgres(self):
-        postgres.start(self._supervisor, self.home / "postgres", self._sockets, durable=False)
+        postgres.start(self._supervisors["postgres"], self.home / "postgres", self._sockets, durable=False)
+
+    def server(self, name):
+        """The main process of "postgres" or "redis"."""
+        return next(entry.leader for entry in ledger.read(self._ledger(name)) if entry.name == name)
 
     def close(self):
         self._stack.close()
+
+    def _ledger(self, name):
+        return self.home / f"{name}-processes.json"
 
 
 def wait_for(condition, what, timeout_s=PATIENCE_S):
