@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Callable
 
+from backend.bookings.closing import close_due_bookings
+from backend.bookings.reminders import remind_of_bookings
 from backend.config.locks import Lock, unless_held
 from backend.health.checks.schedule import start_due_checks
 from backend.inventory.outages import forget_old_workers, tell_of_outages
@@ -10,6 +12,8 @@ from backend.inventory.rotation import advance_rotation
 from workers.tasks.image_transfer import send_images
 
 STEPS: list[Callable[[], object]] = [
+    close_due_bookings,
+    remind_of_bookings,
     advance_rotation,
     start_due_checks,
     tell_of_outages,
