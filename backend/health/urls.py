@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from backend.health.checks import views as checks
 
-urlpatterns: list[URLPattern] = []
+urlpatterns = [
+    *checks.urlpatterns,
+]

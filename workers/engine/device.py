@@ -7,6 +7,7 @@ from itertools import count
 
 from backend.bench.errors import Unsupported
 from backend.bench.facts import Facts
+from backend.bench.inspection.devices import TMP_NEEDED_KIB
 from backend.bench.needs import explain_missing, is_met
 from backend.bench.progress import LogEntry
 from backend.bench.steps import Change, Command, Daemon, File, Step, Wait, command
@@ -20,7 +21,6 @@ STEP_TIMEOUT_S = 60
 WAIT_S = 30
 RECONNECT_S = 60
 UNDO_PATIENCE_S = 5
-TMP_NEEDED_KIB = 512
 LOGGED_OUTPUT_CHARACTERS = 2000
 _NOT_HELD = "@@tunnelbench-not-held"
 

@@ -12,10 +12,12 @@ from typing import Any
 import asyncssh
 
 from backend.bench.errors import UserError
+from backend.bench.facts import Facts
+from backend.bench.inspection.devices import TMP_NEEDED_KIB
 from backend.bench.progress import LogEntry
 from backend.bench.testbeds import Access, PlaceOrDevice
 from workers.engine import shell
-from workers.engine.device import STEP_TIMEOUT_S, TMP_NEEDED_KIB, Device, LeaseLost, tmp_full
+from workers.engine.device import STEP_TIMEOUT_S, Device, LeaseLost, tmp_full
 from workers.engine.errors import DeviceError, FlashInProgress
 from workers.engine.observer import Observer
 from workers.engine.probe import probe
@@ -76,10 +78,10 @@ async def held_alone(
         yield device
 
 
-async def clean(access: Access, key: asyncssh.SSHKey, observer: Observer, holder: Holder) -> None:
-    """Undo what an earlier run left. Raises DeviceError if something stays."""
-    async with held_alone(access, key, observer, holder):
-        pass
+async def clean(access: Access, key: asyncssh.SSHKey, observer: Observer, holder: Holder) -> Facts:
+    """Undo what an earlier run left, and probe. Raises DeviceError if something stays."""
+    async with held_alone(access, key, observer, holder) as device:
+        return device.facts
 
 
 async def to_the_end(work: Coroutine[Any, Any, None]) -> None:

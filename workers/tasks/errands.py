@@ -6,7 +6,6 @@ from typing import Any
 from asyncssh import SSHKey
 
 from backend.bench.documents import validate
-from backend.bench.errors import UserError
 from backend.bench.schema import Strict
 from backend.bench.testbeds import Access
 from backend.inventory.errands import require_fit_for
@@ -19,11 +18,11 @@ from backend.jobs.flashing import Failure, NotFlashed
 from backend.jobs.models import Flash
 from workers.engine.check import check_testbed
 from workers.engine.install import install_packages
-from workers.engine.lease import clean
 from workers.engine.login import scan_host_key
 from workers.engine.probe import probe_access
 from workers.tasks.attempt import Attempt, Outcome
 from workers.tasks.flashing import Flasher
+from workers.tasks.health import Checker
 from workers.tasks.log_buffer import LogBuffer
 from workers.tasks.rekeying import rekey
 
@@ -42,6 +41,7 @@ class ErrandAttempt(Attempt[Errand]):
         devices = subject.places if isinstance(subject, Testbed) else {"device": subject}
         super().__init__(claim, devices, LogBuffer())
         self._answer: dict[str, Any] = {}
+        self._checker = Checker(self)
 
     async def perform(self) -> None:
         errand = self.claim.work
@@ -49,7 +49,9 @@ class ErrandAttempt(Attempt[Errand]):
         require_fit_for(errand.kind, subject)
         key = await self.store(lab_private_key)
         await self.store(self._forget_earlier_log)
-        if isinstance(subject, Testbed):
+        if isinstance(subject, Testbed) and errand.kind == Errand.Kind.BASELINE:
+            await self._checker.measure_baseline(subject, key)
+        elif isinstance(subject, Testbed):
             findings = await check_testbed(subject.to_bench(), key, self, await self.store(self.holder))
             self._answer = {"findings": [finding.model_dump(mode="json") for finding in findings]}
         elif errand.kind == Errand.Kind.SCAN:
@@ -57,7 +59,9 @@ class ErrandAttempt(Attempt[Errand]):
             hop, host_key = await scan(subject.to_access(), key)
             self._answer = {"hop": hop, "host_key": host_key}
         elif errand.kind == Errand.Kind.CLEAN:
-            await self._clean(subject, key)
+            await self._checker.clean(subject, key)
+        elif errand.kind == Errand.Kind.INSPECT:
+            await self._checker.inspect(subject, key)
         elif errand.kind == Errand.Kind.INSTALL:
             await self._install(subject, key)
         elif errand.kind == Errand.Kind.FLASH:
@@ -71,6 +75,7 @@ class ErrandAttempt(Attempt[Errand]):
 
     def end(self, errand: Errand, outcome: Outcome) -> None:
         errand.answer = self._answer
+        self._checker.end(errand, outcome)
         if outcome.kind == "done" and errand.kind == Errand.Kind.CLEAN:
             dirty = Device.objects.filter(pk=errand.subject.pk, state=Device.State.DIRTY)
             dirty.update(state=Device.State.READY)
@@ -89,11 +94,6 @@ class ErrandAttempt(Attempt[Errand]):
     async def _probe(self, device: Device, key: SSHKey) -> None:
         facts = await probe_access(device.to_access(), key, self)
         await self.store(partial(recording.save_facts, self.claim, device, facts))
-
-    async def _clean(self, device: Device, key: SSHKey) -> None:
-        await clean(device.to_access(), key, self, await self.store(self.holder))
-        if self.dirty:
-            raise UserError(self.dirty[device.pk])
 
     async def _flash(self, device: Device, key: SSHKey) -> None:
         wanted = Image.objects.filter(pk=self.claim.work.request.get("image", device.pinned_image_id))

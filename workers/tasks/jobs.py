@@ -1,5 +1,6 @@
 """Runs a claimed job."""
 
+from collections.abc import Mapping
 from functools import partial
 
 from backend.bench.errors import UserError
@@ -8,7 +9,8 @@ from backend.bench.openwrt.packages import packages_for
 from backend.bench.plans import Case
 from backend.bench.progress import Progress
 from backend.bench.reports import Result
-from backend.bench.testbeds import PlaceOrDevice
+from backend.bench.testbeds import Place, PlaceOrDevice
+from backend.health.checks.ports import require_usual_speeds
 from backend.inventory.keys import lab_private_key
 from backend.inventory.models import Device
 from backend.jobs import flashing, recording
@@ -39,6 +41,10 @@ class JobAttempt(Attempt[Job]):
         job = self.claim.work
         await self.store(partial(flashing.require_one_firmware, job, router))
         return await self.store(partial(flashing.with_image_hash, job.testbed.router, router))
+
+    async def identified(self, facts: Mapping[Place, Facts]) -> None:
+        await super().identified(facts)
+        await self.store(partial(require_usual_speeds, self.claim.work.testbed, facts))
 
     async def progressed(self, progress: Progress) -> None:
         await self.store(partial(recording.save_progress, self.claim, progress))

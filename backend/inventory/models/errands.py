@@ -63,12 +63,13 @@ class Errand(models.Model):
 
     @property
     def changes_devices(self) -> bool:
-        return self.kind not in (self.Kind.SCAN, self.Kind.PROBE, self.Kind.SETTLE)
+        return self.kind not in (self.Kind.SCAN, self.Kind.PROBE, self.Kind.SETTLE, self.Kind.INSPECT)
 
     @property
     def disturbs_neighbours(self) -> bool:
         """Then it needs the resources of its device's testbeds too."""
-        return self.kind in (self.Kind.INSTALL, self.Kind.FLASH, self.Kind.REBOOT, self.Kind.POWER_CYCLE)
+        kinds = self.Kind
+        return self.kind in (kinds.INSTALL, kinds.FLASH, kinds.REBOOT, kinds.POWER_CYCLE, kinds.INSPECT)
 
     def may_start_on(self, state: str) -> bool:
         """A device's state, apart from an unfinished flash, which only SETTLE may meet."""

@@ -1,0 +1,1 @@
+"""What a health check sees on a device, and what that means."""

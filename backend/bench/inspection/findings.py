@@ -1,0 +1,28 @@
+"""What a check found, and what that leads to."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from backend.bench.schema import Strict, Text
+
+Outcome = Literal["ok", "warning", "failed"]
+WORST_FIRST: tuple[Outcome, ...] = ("failed", "warning", "ok")
+
+
+class HealthFinding(Strict):
+    key: str
+    """Names what was looked at, from one check to the next."""
+    subject: Text
+    outcome: Outcome = "ok"
+    text: Text
+    """For members, so it holds no address and none of the device's own words."""
+    detail: Text = ""
+    """For operators."""
+    quarantines: bool = False
+    """No reboot would cure it. Any other failure makes the device dirty."""
+    is_excused: bool = False
+    """Something that is known already explains it, so nobody needs to be told."""
+
+
+def worst(findings: Iterable[HealthFinding]) -> Outcome:
+    return min((each.outcome for each in findings), key=WORST_FIRST.index, default="ok")
