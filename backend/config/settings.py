@@ -64,6 +64,13 @@ USIGN_KEYS = home() / env.str("USIGN_KEYS", default="usign-keys")
 WATCH_INTERVAL_S = env.int("WATCH_INTERVAL_S", default=3600)
 IMAGE_BUDGET_MB = env.int("IMAGE_BUDGET_MB", default=5000)
 FLASH_TIMEOUT_S = env.int("FLASH_TIMEOUT_S", default=900)
+FLASH_SETTLE_S = env.int("FLASH_SETTLE_S", default=600)
+
+RECOVERY_WAIT_S = env.int("RECOVERY_WAIT_S", default=180)
+RECOVERY_PATIENCE_S = env.int("RECOVERY_PATIENCE_S", default=7200)
+RECOVERY_DAILY_LIMIT = env.int("RECOVERY_DAILY_LIMIT", default=3)
+REBOOT_TIMEOUT_S = env.int("REBOOT_TIMEOUT_S", default=300)
+POWER_OFF_S = env.int("POWER_OFF_S", default=10)
 
 _github = {key: env.str(f"GITHUB_CLIENT_{key}", default="") for key in ("ID", "SECRET")}
 _github_server = env.str("GITHUB_URL", default="").rstrip("/")

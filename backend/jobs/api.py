@@ -1,31 +1,49 @@
-"""The API's plans and jobs."""
+"""The API's plans, jobs and quotas."""
 
 from typing import TypeVar
 
+from django.db import transaction
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Status
 from ninja.errors import HttpError
 
-from backend.accounts.api import MemberRequest
+from backend.accounts.api import OPERATORS, MemberRequest
+from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.bench.progress import LogEntry
 from backend.bench.reports import Report
 from backend.config.paging import Page, Paging, page
-from backend.inventory.models import Image, Testbed
-from backend.jobs import queue
+from backend.inventory.models import HardwareModel, Image, Testbed
+from backend.jobs import granting, queue
+from backend.jobs.choosing import on_testbed
 from backend.jobs.export import job_report
 from backend.jobs.models import Job, LogLine, Plan
+from backend.jobs.outlook import Outlook
 from backend.jobs.plans import save_plan
-from backend.jobs.schemas import ImageOut, JobIn, JobOut, JobState, PlanIn, PlanOut
+from backend.jobs.quotas import standing
+from backend.jobs.schemas import (
+    Cancelled,
+    ImageOut,
+    JobChange,
+    JobIn,
+    JobOut,
+    JobState,
+    PlanIn,
+    PlanOut,
+    QuotaIn,
+    QuotaOut,
+)
 
-NamedT = TypeVar("NamedT", Plan, Testbed, Image)
+NamedT = TypeVar("NamedT", Plan, Testbed, Image, HardwareModel)
 
 router = Router()
 
 
 class JobQuery(Paging):
     state: JobState | None = None
+    testbed_id: int | None = None
+    mine: bool = False
 
 
 @router.get("/plans", response=Page[PlanOut], tags=["plans"])
@@ -52,38 +70,64 @@ def list_images(request: MemberRequest, paging: Query[Paging]) -> Page[ImageOut]
 @router.get("/jobs", response=Page[JobOut], tags=["jobs"])
 def list_jobs(request: MemberRequest, query: Query[JobQuery]) -> Page[JobOut]:
     """Newest first."""
-    return page(request, query, _jobs().filter(state=query.state) if query.state else _jobs(), JobOut.of)
+    jobs, outlook = _jobs(), Outlook.now()
+    if query.state:
+        jobs = jobs.filter(state=query.state)
+    if query.testbed_id is not None:
+        jobs = jobs.filter(on_testbed(_find(Testbed, query.testbed_id)))
+    if query.mine:
+        jobs = jobs.filter(owner=request.auth)
+    return page(request, query, jobs, lambda job: JobOut.of(job, outlook.of(job)))
 
 
 @router.post("/jobs", response={201: JobOut}, tags=["jobs"])
 def queue_job(request: MemberRequest, body: JobIn) -> Status[JobOut]:
-    testbed, plan = _find(Testbed, body.testbed), _find(Plan, body.plan)
-    image = None if body.image is None else _find(Image, body.image)
     job = queue.queue_job(
-        testbed, plan.to_bench(), request.auth, image=image, returns_to_pinned=body.returns_to_pinned
+        _find(HardwareModel, body.model_id or 0) if body.testbed is None else _find(Testbed, body.testbed),
+        _find(Plan, body.plan).to_bench(),
+        request.auth,
+        image=None if body.image is None else _find(Image, body.image),
+        returns_to_pinned=body.returns_to_pinned,
+        priority=body.priority,
+        notify=body.notify,
     )
-    return Status(201, JobOut.of(job))
+    return Status(201, _job_out(job))
+
+
+@router.post("/jobs/cancel-waiting", response=Cancelled, tags=["jobs"])
+def cancel_waiting_jobs(request: MemberRequest) -> Cancelled:
+    """Cancels all of your own jobs that are queued. Running ones go on."""
+    return Cancelled(count=queue.cancel_waiting(request.auth))
 
 
 @router.get("/jobs/{id}", response=JobOut, tags=["jobs"])
 def get_job(request: MemberRequest, id: int) -> JobOut:
-    return JobOut.of(get_object_or_404(_jobs(), pk=id))
+    return _job_out(get_object_or_404(_jobs(), pk=id))
+
+
+@router.patch("/jobs/{id}", response=JobOut, tags=["jobs"])
+def change_job(request: MemberRequest, id: int, body: JobChange) -> JobOut:
+    job = _job_to_manage(request, id)
+    with transaction.atomic():
+        if body.priority is not None:
+            queue.change_priority(job, body.priority, request.auth)
+        if body.notify is not None:
+            queue.change_notify(job, body.notify, request.auth)
+    return _job_out(job)
 
 
 @router.post("/jobs/{id}/cancel", response=JobOut, tags=["jobs"])
 def cancel_job(request: MemberRequest, id: int) -> JobOut:
     """A running job stays `running` until its devices are clean. An ended one is left as it is."""
-    job = get_object_or_404(Job, pk=id)
-    if not queue.may_cancel(job, request.auth):
-        raise HttpError(403, "Only its owner or an operator may cancel a job.")
-    queue.cancel_job(job)
-    return JobOut.of(job)
+    job = _job_to_manage(request, id)
+    queue.cancel_job(job, request.auth)
+    return _job_out(job)
 
 
 @router.post("/jobs/{id}/run-again", response={201: JobOut}, tags=["jobs"])
 def run_job_again(request: MemberRequest, id: int) -> Status[JobOut]:
-    """Queues a new job with the same plan, testbed and image."""
-    return Status(201, JobOut.of(queue.run_again(get_object_or_404(Job, pk=id), request.auth)))
+    """Queues a new job with the same plan, testbed or model, image and priority."""
+    return Status(201, _job_out(queue.run_again(get_object_or_404(Job, pk=id), request.auth)))
 
 
 @router.get("/jobs/{id}/log", response=Page[LogEntry], tags=["jobs"])
@@ -98,15 +142,47 @@ def get_job_report(request: MemberRequest, id: int) -> Report:
     return job_report(get_object_or_404(Job, pk=id))
 
 
+@router.get("/quota", response=QuotaOut, tags=["quotas"])
+def get_own_quota(request: MemberRequest) -> QuotaOut:
+    return QuotaOut.of(request.auth, standing(request.auth))
+
+
+@router.get("/quotas", response=Page[QuotaOut], auth=OPERATORS, tags=["quotas"])
+def list_quotas(request: MemberRequest, paging: Query[Paging]) -> Page[QuotaOut]:
+    """Every member's use and limits, by user name."""
+    standings = granting.standings(list(granting.members()))
+    members = granting.members().filter(pk__in=standings)
+    return page(request, paging, members, lambda each: QuotaOut.of(each, standings[each.pk]))
+
+
+@router.put("/quotas/{id}", response=QuotaOut, auth=OPERATORS, tags=["quotas"])
+def set_member_quota(request: MemberRequest, id: int, body: QuotaIn) -> QuotaOut:
+    member = get_object_or_404(granting.members(), pk=id)
+    granting.set_quota(member, weekly_hours=body.weekly_hours, queued_jobs=body.queued_jobs, by=request.auth)
+    return QuotaOut.of(member, standing(User.objects.get(pk=member.pk)))
+
+
 def _jobs() -> QuerySet[Job]:
-    return Job.objects.select_related("testbed", "owner", "image").prefetch_related("job_results")
+    jobs = Job.objects.select_related("testbed", "wanted_model", "owner", "image")
+    return jobs.prefetch_related("job_results")
+
+
+def _job_out(job: Job) -> JobOut:
+    return JobOut.of(job, Outlook.now().of(job) if job.state == Job.State.QUEUED else None)
+
+
+def _job_to_manage(request: MemberRequest, id: int) -> Job:
+    job = get_object_or_404(Job, pk=id)
+    if not queue.may_manage(job, request.auth):
+        raise HttpError(403, "Only its owner or an operator may cancel or change a job.")
+    return job
 
 
 def _find(model: type[NamedT], wanted: int | str) -> NamedT:
     field = "id" if isinstance(wanted, int) else "name"
     if row := model.objects.filter(**{field: wanted}).first():
         return row
-    kind = model.__name__.lower()
+    kind = model.__name__.lower().removeprefix("hardware")
     raise UserError(f"There is no {kind} with the {field} {wanted!r}. /api/v1/{kind}s lists them.")
 
 

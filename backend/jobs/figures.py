@@ -73,7 +73,7 @@ def job_figures(job: Job, plan: Plan) -> dict[str, Any]:
         "charts": json.dumps(charts),
         "has_baseline": any(row.case.tunnel == BASELINE for row in rows),
         "has_results": any(row.result for row in rows),
-        "outcomes": _outcomes(rows),
+        "outcomes": outcomes(rows),
         "sections": job_effects(job, plan, rows),
         "earlier_job": _earlier_job(job, plan),
     }
@@ -122,7 +122,7 @@ def _awaits_trials(job: Job, row: Row) -> bool:
     return bool(job.is_open and row.result and row.result.status == "partial")
 
 
-def _outcomes(rows: list[Row]) -> str:
+def outcomes(rows: list[Row]) -> str:
     counts = Counter(row.result.status if row.result else "not run" for row in rows)
     listed = ", ".join(f"{count} {status}" for status, count in counts.items())
     return f"{len(rows)} case{pluralize(len(rows))}: {listed}"

@@ -1,14 +1,22 @@
-from typing import Any
+from typing import Any, cast
 
 from django import forms
+from django.conf import settings
+from django.http import QueryDict
 
+from backend.accounts.models import User
 from backend.bench.documents import MAX_DOCUMENT_BYTES, decode
 from backend.inventory.forms.images import ImageChoice
-from backend.inventory.models import Testbed
-from backend.jobs.models import Plan
+from backend.inventory.models import PLACES, Device, HardwareModel, Testbed
+from backend.jobs import notices
+from backend.jobs.choosing import Target, devices_in
+from backend.jobs.granting import MAX_LIMIT
+from backend.jobs.models import Job, Plan
+from backend.jobs.queue import priorities_of
 
 # A short one, so that a hasty click does not take the testbed for long.
 OPENING_PLAN = "quick"
+IN_SERVICE = Testbed.objects.in_service().select_related("router__model", *PLACES)
 
 
 class PlanForm(forms.Form):
@@ -43,12 +51,49 @@ class StartForm(forms.Form):
 class TestbedChoice(forms.ModelChoiceField[Testbed]):
     def label_from_instance(self, obj: Testbed) -> str:
         model = obj.router.model
-        return f"{obj.name} ({'virtual' if model.virtual else model})" if model else obj.name
+        name = f"{obj.name} ({'virtual' if model.virtual else model})" if model else obj.name
+        halted = devices_in(obj, Device.State.QUARANTINED) or devices_in(obj, Device.State.MAINTENANCE)
+        return f"{name}: {halted[0].get_state_display().lower()}" if halted else name
 
 
-class JobForm(forms.Form):
-    testbed = TestbedChoice(Testbed.objects.in_service().select_related("router__model"), empty_label=None)
+class TargetChoice(TestbedChoice):
+    """A testbed, or any with a given model."""
+
+    def offer_models(self) -> None:
+        testbeds = list(IN_SERVICE.all())
+        models = sorted({each.router.model for each in testbeds if each.router.model}, key=str)
+        self.targets: dict[str, Target] = {self.prepare_value(each): each for each in (*testbeds, *models)}
+        groups = {
+            "One testbed": [(self.prepare_value(each), self.label_from_instance(each)) for each in testbeds],
+            "Whichever is free first": [(self.prepare_value(each), f"Any {each}") for each in models],
+        }
+        self.choices = [(title, choices) for title, choices in groups.items() if choices]
+
+    def prepare_value(self, value: Any) -> Any:
+        if isinstance(value, HardwareModel):
+            return f"model-{value.pk}"
+        return str(value.pk) if isinstance(value, Testbed) else value
+
+    def to_python(self, value: Any) -> Any:
+        return self.targets.get(value) or super().to_python(value)
+
+
+class QueueingForm(forms.Form):
+    """Its subclasses add `testbed`."""
+
     plan = forms.ModelChoiceField(Plan.objects.all(), empty_label=None)
+    priority = forms.ChoiceField(
+        choices=Job.Priority.choices, required=False, help_text="Low gives way to other jobs."
+    )
+    notify = forms.BooleanField(label="Tell me by mail when it ends", required=False)
+
+    def __init__(self, data: QueryDict | None = None, *, user: User) -> None:
+        super().__init__(data, initial={"priority": Job.Priority.NORMAL, "notify": notices.last_choice(user)})
+        # The field takes any, so that a member who asks for too much is told why not.
+        self.fields["priority"].widget.choices = [(each, each.capitalize()) for each in priorities_of(user)]
+        if not notices.is_reachable(user):
+            self.fields["notify"].disabled = True
+            self.fields["notify"].help_text = f"{notices.NO_ADDRESS} Add one under Account."
 
     def choice(self, name: str, wanted: str | None) -> Any:
         """The row that `wanted` names, or else the one to open on."""
@@ -56,15 +101,26 @@ class JobForm(forms.Form):
         try:
             return field.clean(wanted)
         except forms.ValidationError:
-            usual = field.queryset.filter(name=OPENING_PLAN).first() if name == "plan" else None
+            if name == "plan":
+                usual = field.queryset.filter(name=OPENING_PLAN).first()
+            else:
+                usual = next(
+                    (bed for bed in field.queryset if not devices_in(bed, Device.State.QUARANTINED)), None
+                )
             return usual or field.queryset.first()
 
 
-class FirmwareComparisonForm(JobForm):
-    testbed = TestbedChoice(
-        Testbed.objects.in_service().filter(router__is_flashable=True).select_related("router__model"),
-        empty_label=None,
-    )
+class JobForm(QueueingForm):
+    testbed = TargetChoice(IN_SERVICE, empty_label=None)
+
+    def __init__(self, data: QueryDict | None = None, *, user: User) -> None:
+        super().__init__(data, user=user)
+        cast(TargetChoice, self.fields["testbed"]).offer_models()
+
+
+class FirmwareComparisonForm(QueueingForm):
+    testbed = TestbedChoice(IN_SERVICE.filter(router__is_flashable=True), empty_label=None)
+    notify = forms.BooleanField(label="Tell me by mail as each job ends", required=False)
     first = ImageChoice(label="Firmware A, the baseline", empty_label="Choose an image")
     second = ImageChoice(label="Firmware B", empty_label="Choose an image")
     rounds = forms.TypedChoiceField(
@@ -72,3 +128,24 @@ class FirmwareComparisonForm(JobForm):
         choices=[(1, "One: A, B"), (2, "Two: A, B, A, B")],
         help_text="A second round shows whether a difference comes back after other boots.",
     )
+
+
+class JobFilterForm(forms.Form):
+    state = forms.ChoiceField(choices=[("", "Any"), *Job.State.choices], required=False)
+    testbed = forms.ModelChoiceField(Testbed.objects.all(), required=False, empty_label="Any")
+    mine = forms.BooleanField(label="Only mine", required=False)
+
+
+class QuotaForm(forms.Form):
+    weekly_hours = forms.IntegerField(
+        label="Hours of testbed time in 7 days", min_value=0, max_value=MAX_LIMIT, required=False
+    )
+    queued_jobs = forms.IntegerField(
+        label="Jobs waiting at once", min_value=0, max_value=MAX_LIMIT, required=False
+    )
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        defaults = {"weekly_hours": settings.QUOTA_WEEKLY_HOURS, "queued_jobs": settings.QUOTA_QUEUED_JOBS}
+        for name, default in defaults.items():
+            self.fields[name].help_text = f"Leave it empty for the lab's default, {default}."

@@ -2,6 +2,7 @@
 
 from django.db import IntegrityError, transaction
 
+from backend.accounts import audit
 from backend.accounts.models import User
 from backend.bench import plans
 from backend.bench.documents import decode, read_document
@@ -30,12 +31,21 @@ def save_plan(source: str | bytes, user: User, plan: Plan | None = None) -> Plan
     try:
         with transaction.atomic():
             if plan is None:
-                return Plan.objects.create(author=user, **values)
+                plan = Plan.objects.create(author=user, **values)
+                audit.record(user, "created", plan, plan.name)
+                return plan
             Plan.objects.filter(pk=plan.pk).update(**values)
+            audit.record(user, "edited", plan, " to ".join(dict.fromkeys([plan.name, content.name])))
     except IntegrityError:
         raise UserError(f"There is a plan named {content.name!r} already. Choose another name.") from None
     plan.refresh_from_db()
     return plan
+
+
+@transaction.atomic
+def delete_plan(plan: Plan, user: User) -> None:
+    audit.record(user, "deleted", plan, plan.name)
+    plan.delete()
 
 
 @transaction.atomic

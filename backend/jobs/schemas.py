@@ -4,15 +4,21 @@ from datetime import datetime
 from typing import Literal, Self
 from uuid import UUID
 
-from pydantic import BaseModel, Field, StrictInt
+from pydantic import BaseModel, Field, StrictBool, StrictInt, model_validator
 
+from backend.accounts.models import User
 from backend.bench import plans
 from backend.bench.schema import Name, Strict
 from backend.inventory.api import Reference, reference
 from backend.inventory.models import Image
+from backend.jobs.choosing import open_model
+from backend.jobs.forecast import Expected
+from backend.jobs.granting import MAX_LIMIT
 from backend.jobs.models import Job, Plan
+from backend.jobs.quotas import Standing
 
 JobState = Literal["queued", "running", "finished", "failed", "cancelled"]
+Priority = Literal["low", "normal", "high"]
 FlashFailure = Literal["refused", "compat-version", "old-image", "never-returned", "packages"]
 
 
@@ -50,7 +56,12 @@ class PlanOut(BaseModel):
 
 
 class JobIn(Strict):
-    testbed: StrictInt | Name = Field(description="A number is an id, and a string is a name")
+    testbed: StrictInt | Name | None = Field(
+        default=None, description="A number is an id, and a string is a name"
+    )
+    model_id: StrictInt | None = Field(
+        default=None, description="In place of `testbed`: any testbed whose router is of this model"
+    )
     plan: StrictInt | Name = Field(description="A number is an id, and a string is a name")
     image: StrictInt | None = Field(
         default=None, description="The id of an image to flash first, unless the router runs it already"
@@ -58,6 +69,48 @@ class JobIn(Strict):
     returns_to_pinned: bool = Field(
         default=True, description="Whether the router goes back to its pinned image after a job with an image"
     )
+    priority: Priority = Field(default="normal", description="High is for operators")
+    notify: StrictBool = Field(default=False, description="Whether you get a mail when it ends")
+
+    @model_validator(mode="after")
+    def _has_one_target(self) -> Self:
+        if (self.testbed is None) == (self.model_id is None):
+            raise ValueError("Give either testbed or model_id")
+        return self
+
+
+class JobChange(Strict):
+    priority: Priority | None = Field(default=None, description="While it waits. Only operators raise it.")
+    notify: StrictBool | None = Field(default=None, description="For its owner, until it ends")
+
+
+class Cancelled(BaseModel):
+    count: int
+
+
+class QuotaIn(Strict):
+    weekly_hours: StrictInt | None = Field(ge=0, le=MAX_LIMIT, description="Null for the lab's default")
+    queued_jobs: StrictInt | None = Field(ge=0, le=MAX_LIMIT, description="Null for the lab's default")
+
+
+class QuotaOut(BaseModel):
+    id: int = Field(description="The member's")
+    username: str
+    used_s: int = Field(description="Testbed time in the last 7 days")
+    weekly_hours: int
+    queued: int = Field(description="Jobs that wait now")
+    queued_jobs: int = Field(description="How many may wait at once")
+
+    @classmethod
+    def of(cls, user: User, standing: Standing) -> Self:
+        return cls(
+            id=user.pk,
+            username=user.username,
+            used_s=round(standing.used_s),
+            weekly_hours=standing.weekly_s // 3600,
+            queued=standing.queued,
+            queued_jobs=standing.queued_limit,
+        )
 
 
 class ImageOut(BaseModel):
@@ -81,7 +134,14 @@ class JobOut(BaseModel):
     id: int
     state: JobState
     message: str | None = Field(description="Why it waits or failed, and the cure")
-    testbed: Reference
+    place: int | None = Field(description="While it waits: 1 if it is next on the equipment that it needs")
+    expected_start_at: datetime | None = Field(
+        description="While it waits, to the minute, if it can be known"
+    )
+    testbed: Reference | None = Field(description="Null until a job that wants a model has started")
+    wanted_model: Reference | None
+    priority: Priority
+    notify: bool
     plan: plans.Plan = Field(description="As it was when the job was queued")
     owner: str | None
     image: ImageOut | None
@@ -91,8 +151,8 @@ class JobOut(BaseModel):
     case_count: int
     current_case: int | None = Field(description="Cases take turns, so this shows no progress")
     current_trial: int | None
-    trials_done: int | None = Field(description="While it runs")
-    trials_left: int | None = Field(description="While it runs, as expected: cases may settle early")
+    trials_done: int | None = Field(description="While it runs, or waits to resume")
+    trials_left: int | None = Field(description="As expected: cases may settle early")
     queued_at: datetime
     started_at: datetime | None
     expected_end_at: datetime | None
@@ -100,12 +160,18 @@ class JobOut(BaseModel):
     result_ids: list[UUID] = Field(description="Of the cases measured so far, in the plan's order")
 
     @classmethod
-    def of(cls, job: Job) -> Self:
+    def of(cls, job: Job, expected: Expected | None) -> Self:
+        model = job.wanted_model
         return cls(
             id=job.pk,
             state=job.state,
-            message=job.message or None,
-            testbed=reference(job.testbed),
+            message=expected.reason if expected else job.message or None,
+            place=expected.place if expected else None,
+            expected_start_at=expected.starts_at if expected else None,
+            testbed=None if open_model(job) else reference(job.testbed),
+            wanted_model=Reference(id=model.pk, name=str(model)) if model else None,
+            priority=job.priority,
+            notify=job.notify,
             plan=job.bench_plan(),
             owner=job.owner.username if job.owner else None,
             image=ImageOut.of(job.image) if job.image else None,

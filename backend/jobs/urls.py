@@ -1,15 +1,20 @@
 from django.urls import path
 
-from backend.jobs.views import builder, flashing, jobs, plans, queueing
+from backend.jobs.views import builder, flashing, jobs, plans, queueing, quotas
 
 urlpatterns = [
     path("jobs/", jobs.job_list, name="jobs"),
     path("jobs/add/", queueing.job_add, name="job_add"),
     path("jobs/estimate/", queueing.job_estimate, name="job_estimate"),
     path("jobs/compare-firmware/", flashing.firmware_comparison_add, name="firmware_comparison_add"),
+    path("jobs/cancel-waiting/", jobs.jobs_cancel_waiting, name="jobs_cancel_waiting"),
+    path("jobs/quotas/", quotas.quota_list, name="quotas"),
+    path("jobs/quotas/<int:pk>/", quotas.member_quota, name="member_quota"),
     path("jobs/<int:pk>/", jobs.job_detail, name="job"),
     path("jobs/<int:pk>/live/", jobs.job_live, name="job_live"),
     path("jobs/<int:pk>/cancel/", jobs.job_cancel, name="job_cancel"),
+    path("jobs/<int:pk>/priority/", jobs.job_priority, name="job_priority"),
+    path("jobs/<int:pk>/notify/", jobs.job_notify, name="job_notify"),
     path("jobs/<int:pk>/again/", jobs.job_again, name="job_again"),
     path("jobs/<int:pk>/report.json", jobs.job_download, name="job_report"),
     path("jobs/<int:pk>/log.txt", jobs.job_log, name="job_log"),

@@ -12,6 +12,7 @@ from django.urls import NoReverseMatch, URLResolver, get_resolver, reverse
 from backend.inventory.models import HardwareModel
 from backend.regressions.models.announcements import Webhook
 from backend.regressions.telling.announcing import announce
+from tests.support.bookings import make_booking
 from tests.support.pages import make_lab
 from tests.support.regressions import make_regression, make_subscription
 from tests.support.submitting import draft_of, report_upload, sent_by
@@ -23,16 +24,22 @@ AUDIENCES = {
         regressions regression regressions_feed releases release""",
     "contributors": """account account_export account_delete tokens token_revoke
         submissions submission_claim submission_withdraw submission_correct regressions_follow""",
-    "members": """lab lab_live
+    "members": """bookings own_bookings booking_add booking booking_extend booking_cancel
+        lab lab_live
         devices device testbeds testbed jobs job_add job_estimate job job_live job_cancel job_again
+        job_priority job_notify jobs_cancel_waiting
         job_report job_log compare_jobs plans plan_add plan_reference plan plan_copy plan_edit plan_delete
         plan_build plan_rebuild plan_preview images firmware_comparison_add subscriptions subscription""",
     "moderators": """moderation moderation_log moderation_review
         catalogue_review model_edit model_confirm model_merge_choice model_merge""",
-    "operators": """audit_log members member_edit member_password device_add device_edit device_confirm
+    "operators": """audit_log members member_edit member_password
+        quotas member_quota device_add device_edit device_confirm
         device_probe device_rescan device_clean device_install device_retire device_bring_back device_delete
+        device_inspect device_accept_ports testbed_baseline testbed_accept_baseline
         testbed_add testbed_edit testbed_check testbed_delete errand_progress errand_retry
         image_add image_delete device_allow_flashing device_forbid_flashing device_pin device_unpin
+        device_quarantine device_start_maintenance device_end_maintenance device_reboot device_power_cycle
+        device_allow_restarts device_forbid_restarts device_plug device_remove_plug
         device_flash device_release subscription_add subscription_edit subscription_run subscription_pause
         subscription_resume subscription_profile subscription_delete regression_accept regression_retry
         webhooks webhook_test webhook_secret webhook_delete
@@ -45,10 +52,17 @@ API_AUDIENCES = {
     # A stranger may too, but credentials that are sent must be good for `submit`.
     "uploaders": "upload_submission get_submission get_submission_report answer_submission discard_submission",
     "contributors": "list_submissions send_submission withdraw_submission",
-    "members": """get_lab
+    "members": """list_bookings create_booking get_booking extend_booking cancel_booking
+        get_lab
+        list_device_recovery_steps
         list_devices get_device list_testbeds get_testbed list_plans create_plan get_plan list_images
-        list_jobs queue_job get_job cancel_job run_job_again get_job_log get_job_report""",
-    "operators": """list_audit_entries
+        list_problems list_device_checks list_testbed_baselines
+        list_jobs queue_job get_job cancel_job run_job_again get_job_log get_job_report
+        change_job cancel_waiting_jobs get_own_quota""",
+    "operators": """quarantine_device probe_device release_device start_device_maintenance
+        end_device_maintenance reboot_device power_cycle_device list_quotas set_member_quota
+        inspect_device accept_device_ports measure_testbed_baseline accept_testbed_baseline
+        list_audit_entries
         """,
 }
 # allauth's pages, and routes with no name. All that is under /admin/ is for staff.
@@ -65,6 +79,7 @@ ROWS = {
     "model": lambda lab: lab.router.model,
     "firmware": lambda lab: lab.router.firmware,
     "device": lambda lab: lab.router,
+    "booking": lambda lab: make_booking([lab.router], 48, 49, owner=lab.author, purpose=lab.text),
     "draft": lambda lab: draft_of(None, report_upload(model={"name": f"draft {lab.text}"})),
     "submission": lambda lab: sent_by(lab.author, report_upload(model={"name": f"sent {lab.text}"})),
     "twin": lambda lab: HardwareModel.objects.create(name="twin", virtual=lab.model.virtual),

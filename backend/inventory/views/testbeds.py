@@ -1,19 +1,24 @@
 from django.contrib import messages
+from django.db.models import Prefetch
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from backend.accounts import audit
 from backend.accounts.access import MemberRequest, members_only, operators_only
 from backend.bench.errors import UserError
 from backend.config.locks import Lock, exclusively
 from backend.config.pages import page_of, posted, refusal_as_message, refusal_on_form
 from backend.inventory.errands import start_errand
 from backend.inventory.forms.testbeds import TestbedForm
-from backend.inventory.models import PLACES, Errand, Testbed
+from backend.inventory.models import PLACES, Device, Errand, Testbed
+from backend.inventory.signals import vacating
 
 RECENT_JOBS = 10
 WORST_FIRST = ["failed", "warning", "ok"]
-WITH_DEVICES = Testbed.objects.select_related("router__model", "router__firmware", *PLACES)
+WITH_DEVICES = Testbed.objects.prefetch_related(
+    *(Prefetch(place, Device.objects.with_status().select_related("model", "firmware")) for place in PLACES)
+)
 
 
 @members_only
@@ -26,7 +31,7 @@ def testbed_list(request: MemberRequest) -> HttpResponse:
 @require_safe
 def testbed_detail(request: MemberRequest, pk: int) -> HttpResponse:
     testbed = get_object_or_404(WITH_DEVICES, pk=pk)
-    errand = testbed.errands.first() if request.user.is_operator else None
+    errand = testbed.errands.filter(kind=Errand.Kind.CHECK).first() if request.user.is_operator else None
     findings = errand.answer.get("findings", []) if errand else []
     context = {
         "testbed": testbed,
@@ -51,7 +56,11 @@ def edit_testbed(request: MemberRequest, pk: int | None = None) -> HttpResponse:
                     _require_idle(testbed)
                     testbed.require_no_paused_job()
                     testbed.errands.all().delete()  # a check of the old wiring says nothing of the new
-                return redirect("testbed", form.save().pk)
+                saved = form.save()
+                if form.has_changed():
+                    changes = ", ".join(form.changed_data) if testbed else saved.name
+                    audit.record(request.user, "edited" if testbed else "added", saved, changes)
+                return redirect("testbed", saved.pk)
     return render(request, "inventory/testbed_form.html", {"form": form, **context})
 
 
@@ -70,12 +79,14 @@ def testbed_delete(request: MemberRequest, pk: int) -> HttpResponse:
         return render(request, "parts/delete.html", {"name": testbed.name, "note": "Its devices stay."})
     with refusal_as_message(request), exclusively(Lock.QUEUE):
         _require_idle(testbed)
+        vacating.send(Testbed, testbed=testbed)
         if testbed.jobs.exists():
             raise UserError(
                 f"{testbed.name} has jobs, which need it as their record, so it cannot be deleted."
             )
         if testbed.subscriptions.exists():
             raise UserError(f"{testbed.name} has a subscription. Delete that first.")
+        audit.record(request.user, "deleted", testbed, testbed.name)
         testbed.delete()
         messages.success(request, f"Deleted {testbed.name}.")
         return redirect("testbeds")

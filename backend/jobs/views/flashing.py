@@ -13,12 +13,13 @@ from backend.inventory.forms.images import DeviceImageForm
 from backend.inventory.models import Device, Image, Testbed
 from backend.jobs import pinning
 from backend.jobs.forms import FirmwareComparisonForm
+from backend.jobs.models import Job
 from backend.jobs.queue import queue_comparison
 
 
 @members_only
 def firmware_comparison_add(request: MemberRequest) -> HttpResponse:
-    form = FirmwareComparisonForm(posted(request))
+    form = FirmwareComparisonForm(posted(request), user=request.user)
     if form.is_valid():
         with refusal_on_form(form):
             values = form.cleaned_data
@@ -29,10 +30,12 @@ def firmware_comparison_add(request: MemberRequest) -> HttpResponse:
                 values["first"],
                 values["second"],
                 rounds=values["rounds"],
+                priority=values["priority"] or Job.Priority.NORMAL,
+                notify=values["notify"],
             )
             messages.success(request, f"Queued the jobs {', '.join(str(job.pk) for job in jobs)}.")
             return redirect("job", jobs[0].pk)
-    form.initial = {name: form.choice(name, request.GET.get(name)) for name in ("testbed", "plan")}
+    form.initial |= {name: form.choice(name, request.GET.get(name)) for name in ("testbed", "plan")}
     context = {
         "form": form,
         "has_router": Testbed.objects.in_service().filter(router__is_flashable=True).exists(),

@@ -1,32 +1,58 @@
 from collections.abc import Iterator
 from typing import Any
 
+from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import Q
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.template.defaultfilters import pluralize
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts.access import MemberRequest, members_only
 from backend.config.pages import Fragment, page_of, refusal_as_message
 from backend.config.tables import exported
+from backend.jobs import queue
+from backend.jobs.choosing import on_testbed, open_model
 from backend.jobs.comparison import job_rows
 from backend.jobs.effects import effects_table, job_effects
 from backend.jobs.export import job_report
 from backend.jobs.figures import job_figures
+from backend.jobs.forms import JobFilterForm
 from backend.jobs.models import Job, LogLine
-from backend.jobs.queue import cancel_job, may_cancel, run_again
+from backend.jobs.outlook import Outlook
+from backend.jobs.quotas import standing
 from backend.jobs.tables import results_table
 
 LOG_LINES_AT_ONCE = 1000
+# A job that is not next in line changes slowly, and each look at it takes a forecast of the whole queue.
+FAR_BACK_POLL_S = 5
 JOBS = Job.objects.for_display()
 
 
 @members_only
 @require_safe
 def job_list(request: MemberRequest) -> HttpResponse:
-    return render(request, "jobs/job_list.html", {"page": page_of(request, JOBS.all())})
+    form = JobFilterForm(request.GET)
+    jobs = JOBS.all() if form.is_valid() else JOBS.none()
+    if state := form.cleaned_data.get("state"):
+        jobs = jobs.filter(state=state)
+    if testbed := form.cleaned_data.get("testbed"):
+        jobs = jobs.filter(on_testbed(testbed))
+    if form.cleaned_data.get("mine"):
+        jobs = jobs.filter(owner=request.user)
+    context = {"form": form, "page": page_of(request, jobs), "standing": standing(request.user)}
+    return render(request, "jobs/job_list.html", context)
+
+
+@members_only
+def jobs_cancel_waiting(request: MemberRequest) -> HttpResponse:
+    if request.method != "POST":
+        return render(request, "jobs/cancel_waiting.html", {"standing": standing(request.user)})
+    count = queue.cancel_waiting(request.user)
+    messages.success(request, f"Cancelled {count} waiting job{pluralize(count)}.")
+    return redirect("jobs")
 
 
 @members_only
@@ -70,11 +96,24 @@ def job_live(request: MemberRequest, pk: int) -> HttpResponse:
 @members_only
 @require_POST
 def job_cancel(request: MemberRequest, pk: int) -> HttpResponse:
-    job = get_object_or_404(Job, pk=pk)
-    if not may_cancel(job, request.user):
-        raise PermissionDenied("Only its owner or an operator may cancel a job.")
     with refusal_as_message(request):
-        cancel_job(job)
+        queue.cancel_job(_job_to_manage(request, pk), request.user)
+    return redirect("job", pk)
+
+
+@members_only
+@require_POST
+def job_priority(request: MemberRequest, pk: int) -> HttpResponse:
+    with refusal_as_message(request):
+        queue.change_priority(_job_to_manage(request, pk), request.POST.get("priority", ""), request.user)
+    return redirect("job", pk)
+
+
+@members_only
+@require_POST
+def job_notify(request: MemberRequest, pk: int) -> HttpResponse:
+    with refusal_as_message(request):
+        queue.change_notify(_job_to_manage(request, pk), request.POST.get("notify") == "on", request.user)
     return redirect("job", pk)
 
 
@@ -82,7 +121,7 @@ def job_cancel(request: MemberRequest, pk: int) -> HttpResponse:
 @require_POST
 def job_again(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
-        return redirect("job", run_again(get_object_or_404(Job, pk=pk), request.user).pk)
+        return redirect("job", queue.run_again(get_object_or_404(Job, pk=pk), request.user).pk)
     return redirect("job", pk)
 
 
@@ -104,6 +143,13 @@ def job_log(request: MemberRequest, pk: int) -> StreamingHttpResponse:
     return StreamingHttpResponse(_as_text(lines), content_type="text/plain; charset=utf-8")
 
 
+def _job_to_manage(request: MemberRequest, pk: int) -> Job:
+    job = get_object_or_404(Job, pk=pk)
+    if not queue.may_manage(job, request.user):
+        raise PermissionDenied("Only its owner or an operator may cancel or change a job.")
+    return job
+
+
 def _as_text(lines: Iterator[LogLine]) -> Iterator[str]:
     for line in lines:
         mark = {"command": "$ ", "error": "error: "}.get(line.kind, "")
@@ -114,8 +160,13 @@ def _as_text(lines: Iterator[LogLine]) -> Iterator[str]:
 def _job_context(request: MemberRequest, job: Job) -> dict[str, Any]:
     plan = job.bench_plan()
     figures = job_figures(job, plan)
+    expected = Outlook.now().of(job) if job.state == Job.State.QUEUED else None
+    buttons = (job.state, job.attempt, job.priority, job.notify, job.cancel_requested, figures["has_results"])
     context = {
         "job": job,
+        "expected": expected,
+        "poll_s": FAR_BACK_POLL_S if expected and expected.place > 1 else 1,
+        "open_model": open_model(job),
         "plan": plan,
         "figures": Fragment.render(request, "jobs/job_figures.html", figures),
         "chart_titles": figures["chart_titles"],
@@ -123,8 +174,10 @@ def _job_context(request: MemberRequest, job: Job) -> dict[str, Any]:
         "has_results": figures["has_results"],
         "outcomes": figures["outcomes"],
         # The buttons hold a CSRF token that differs each time, so their text cannot tell a change.
-        "actions_digest": f"{job.is_open:d}{job.cancel_requested:d}{figures['has_results']:d}",
-        "may_cancel": may_cancel(job, request.user),
+        "actions_digest": "-".join(map(str, buttons)),
+        "may_cancel": queue.may_manage(job, request.user),
+        "other_priorities": queue.other_priorities(job, request.user),
+        "may_ask_for_mail": job.is_open and job.owner_id == request.user.pk,
         "trial_total": (job.trials_done or 0) + (job.trials_left or 0),
     }
     if job.image_id:

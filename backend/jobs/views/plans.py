@@ -18,7 +18,7 @@ from backend.config.pages import page_of, posted, refusal_on_form
 from backend.jobs.builder import fields
 from backend.jobs.forms import PlanForm
 from backend.jobs.models import Plan
-from backend.jobs.plans import may_edit, save_plan
+from backend.jobs.plans import delete_plan, may_edit, save_plan
 
 EXAMPLE = """\
 name: my plan
@@ -81,7 +81,7 @@ def plan_delete(request: MemberRequest, pk: int) -> HttpResponse:
         return render(
             request, "parts/delete.html", {"name": plan.name, "note": "Jobs keep their own copy of it."}
         )
-    plan.delete()
+    delete_plan(plan, request.user)
     messages.success(request, f"Deleted {plan.name}.")
     return redirect("plans")
 

@@ -9,39 +9,60 @@ from django.views.decorators.http import require_safe
 from backend.accounts.access import MemberRequest, members_only
 from backend.bench.errors import UserError
 from backend.config.pages import posted, refusal_on_form
+from backend.inventory.models import Device, HardwareModel
+from backend.jobs.choosing import able_testbeds, choose_testbed, devices_in
 from backend.jobs.forms import JobForm
 from backend.jobs.models import Job
-from backend.jobs.queue import queue_job, require_runnable
+from backend.jobs.queue import queue_job
+from backend.jobs.quotas import standing
 
 
 @members_only
 def job_add(request: MemberRequest) -> HttpResponse:
     # Without JavaScript, a second button posts the form for its estimate alone.
-    form = JobForm(None if "estimate" in request.POST else posted(request))
+    is_estimate = "estimate" in request.POST
+    form = JobForm(None if is_estimate else posted(request), user=request.user)
     if form.is_valid():
         with refusal_on_form(form):
-            job = queue_job(form.cleaned_data["testbed"], form.cleaned_data["plan"].to_bench(), request.user)
+            values = form.cleaned_data
+            job = queue_job(
+                values["testbed"],
+                values["plan"].to_bench(),
+                request.user,
+                priority=values["priority"] or Job.Priority.NORMAL,
+                notify=values["notify"],
+            )
             return redirect("job", job.pk)
     context = _estimate(form, request.POST or request.GET)
-    form.initial = {"testbed": context["testbed"], "plan": context["plan"]}
-    return render(request, "jobs/job_form.html", {"form": form, **context})
+    form.initial |= {"testbed": context["target"], "plan": context["plan"]}
+    if is_estimate:
+        form.initial |= {name: request.POST.get(name) for name in ("priority", "notify")}
+    return render(
+        request, "jobs/job_form.html", {"form": form, "standing": standing(request.user), **context}
+    )
 
 
 @members_only
 @require_safe
 def job_estimate(request: MemberRequest) -> HttpResponse:
-    return render(request, "jobs/job_estimate.html", _estimate(JobForm(), request.GET))
+    return render(request, "jobs/job_estimate.html", _estimate(JobForm(user=request.user), request.GET))
 
 
 def _estimate(form: JobForm, wanted: QueryDict) -> dict[str, Any]:
-    testbed = form.choice("testbed", wanted.get("testbed"))
+    target = form.choice("testbed", wanted.get("testbed"))
     plan = form.choice("plan", wanted.get("plan"))
-    context = {"testbed": testbed, "plan": plan}
-    if testbed and plan:
-        context["content"] = plan.to_bench()
-        context["jobs_ahead"] = testbed.jobs.filter(state__in=[Job.State.QUEUED, Job.State.RUNNING]).count()
-        try:
-            require_runnable(testbed, context["content"])
-        except UserError as error:
-            context["obstacle"] = str(error)
-    return context
+    context = {"target": target, "plan": plan}
+    if not (target and plan):
+        return context
+    context["content"] = content = plan.to_bench()
+    try:
+        testbed = choose_testbed(target, content)
+    except UserError as error:
+        return context | {"obstacle": str(error)}
+    if isinstance(target, HardwareModel):
+        able = able_testbeds(target, content, None)
+        context["candidates"] = [each for each in able if not devices_in(each, Device.State.QUARANTINED)]
+    return context | {
+        "in_maintenance": devices_in(testbed, Device.State.MAINTENANCE),
+        "open_jobs": testbed.jobs.filter(state__in=[Job.State.QUEUED, Job.State.RUNNING]).count(),
+    }

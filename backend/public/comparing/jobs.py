@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from django import forms
 
 from backend.bench.errors import UserError
+from backend.jobs.choosing import where
 from backend.jobs.models import Job
 from backend.public.comparing.confounders import Confounder, confounders
 from backend.public.comparing.figures import Figure, grouped, metrics_of, samples_of
@@ -22,9 +23,9 @@ class JobsForm(forms.Form):
     def offer_newest(self) -> None:
         """Any job may be named in the address, but a list of them all would grow for ever."""
         self.is_valid()
-        newest = Job.objects.select_related("testbed")[:OFFERED_JOBS]
+        newest = Job.objects.select_related("testbed", "wanted_model")[:OFFERED_JOBS]
         jobs = dict.fromkeys([*newest, *filter(None, self.cleaned_data.values())])
-        labels = [(job.pk, f"{job}: {job.plan.get('name')} on {job.testbed}") for job in jobs]
+        labels = [(job.pk, f"{job}: {job.plan.get('name')} on {where(job)}") for job in jobs]
         for field in self.fields.values():
             field.widget.choices = [("", "Choose a job"), *labels]
 

@@ -23,7 +23,7 @@ from backend.regressions.telling.queries import public_regressions
 from backend.regressions.telling.wording import address_of
 from backend.regressions.watching.checks import call_operator
 from backend.regressions.watching.nights import open_night
-from backend.regressions.watching.runs import queue_run
+from backend.regressions.watching.runs import OutOfService, queue_run
 
 logger = logging.getLogger(__name__)
 
@@ -153,6 +153,8 @@ def _recheck(night: Night) -> None:
                 recheck.tries += 1
                 recheck.save()
                 return
+        except OutOfService:
+            return
         except UserError as refusal:
             logger.info("%s is given up: %s", recheck, refusal)
         recheck.delete()

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from django.db.models import Q
+
 from backend.bench.errors import UserError
 from backend.jobs.flashing import NotFlashed, require_may_go_to, why_not_flashable
 from backend.jobs.models import Job
@@ -40,7 +42,8 @@ def why_not(build: Build, *, after_job: int = 0) -> str | None:
     if not (build.image and build.image.is_kept):
         return f"the image of {build} is no longer kept"
     testbed = build.subscription.testbed
-    last = build.image.jobs.filter(testbed=testbed).exclude(state=Job.State.CANCELLED).first()
+    tried = build.image.jobs.filter(testbed=testbed).exclude(started_at=None, flash_failure="")
+    last = tried.exclude(state=Job.State.CANCELLED).first()
     if last and last.flash_failure in (_LASTING if last.pk > after_job else [Failure.NEVER_RETURNED]):
         return _FAILURES[last.flash_failure].format(build)
     try:
@@ -54,9 +57,8 @@ def why_not(build: Build, *, after_job: int = 0) -> str | None:
 def runs_of(regression: Regression, purpose: str) -> list[Run]:
     """Of its present try, less those that never started."""
     runs = regression.runs.filter(purpose=purpose, job__gt=regression.tries_after)
-    return list(
-        runs.exclude(job__state=Job.State.CANCELLED, job__started_at=None).select_related("job", "build")
-    )
+    never_started = Q(job__started_at=None, job__state__in=[Job.State.CANCELLED, Job.State.FAILED])
+    return list(runs.exclude(never_started).select_related("job", "build"))
 
 
 def in_vain(runs: Sequence[Run], found: Iterable[Reading]) -> list[Run]:

@@ -11,7 +11,14 @@ from backend.jobs.models import Job
 from backend.regressions.models import Build, Night, Run, Subscription
 from backend.regressions.watching.checks import call_operator
 from backend.regressions.watching.nights import open_night, start_due_night
-from backend.regressions.watching.runs import OPEN_STATES, cancel_late_runs, follow_rewiring, queue_run
+from backend.regressions.watching.runs import (
+    OPEN_STATES,
+    OutOfService,
+    cancel_late_runs,
+    follow_rewiring,
+    queue_run,
+    why_out_of_service,
+)
 
 MAX_FAILURES = 3
 _REFUSALS = (Job.FlashFailure.REFUSED, Job.FlashFailure.COMPAT_VERSION)
@@ -40,7 +47,8 @@ def _why_given_up(build: Build, night: Night) -> str | None:
     jobs = _nightly_jobs(build)
     if jobs.filter(state=Job.State.FINISHED).exists():
         return None
-    failures = list(jobs.filter(state=Job.State.FAILED).values_list("flash_failure", flat=True))
+    failed = jobs.filter(state=Job.State.FAILED).exclude(started_at=None, flash_failure="")
+    failures = list(failed.values_list("flash_failure", flat=True))
     if Job.FlashFailure.NEVER_RETURNED in failures:
         return f"{build} is given up, since the router did not come back from it."
     if night.date and (len(failures) >= MAX_FAILURES or set(failures) & set(_REFUSALS)):
@@ -61,6 +69,8 @@ def _tend(pk: int) -> None:
     night = open_night(subscription)
     if night and not _is_busy(subscription) and not _awaits_check(subscription, night):
         _queue_next(night)
+    elif night and not night.runs.exists() and (why := why_out_of_service(subscription.testbed)):
+        subscription.nights.filter(pk=night.pk).exclude(message=why).update(message=why)
 
 
 def _is_busy(subscription: Subscription) -> bool:
@@ -78,15 +88,18 @@ def _queue_next(night: Night) -> None:
     tried = set(night.runs.filter(purpose=Run.Purpose.NIGHTLY).values_list("build", flat=True))
     newest = _newest(night.subscription)
     obstacles = [why for build in newest if build and (why := _why_given_up(build, night))]
+    outage = []
     for build in newest:
         if (build.pk if build else None) in tried or (build and not _is_wanted(build, night)):
             continue
         try:
             queue_run(night, build, Run.Purpose.NIGHTLY)
             break
+        except OutOfService as error:
+            outage = [str(error)]
         except UserError as error:
             obstacles.append(str(error))
-    if (message := "\n".join(dict.fromkeys(obstacles))) != night.message:
+    if (message := "\n".join(dict.fromkeys(obstacles + outage))) != night.message:
         nights = night.subscription.nights
         if news := [each for each in obstacles if not nights.filter(message__contains=each).exists()]:
             call_operator(night.subscription, news)

@@ -9,7 +9,8 @@ from django.utils import timezone
 
 from backend.bench.errors import UserError
 from backend.bench.plans import Plan
-from backend.inventory.models import PLACES, Testbed
+from backend.inventory.models import PLACES, Device, Testbed
+from backend.jobs.choosing import devices_in
 from backend.jobs.models import Job
 from backend.jobs.queue import cancel_job, queue_job
 from backend.regressions.models import Build, Night, Regression, Run
@@ -29,6 +30,16 @@ _WIRING = (
 )
 
 
+class OutOfService(UserError):
+    """It passes, and the operators know of it already."""
+
+
+def why_out_of_service(testbed: Testbed) -> str | None:
+    for device in devices_in(testbed, Device.State.QUARANTINED, Device.State.MAINTENANCE):
+        return f"The night is skipped while {device} is {device.get_state_display().lower()}."
+    return None
+
+
 @transaction.atomic
 def queue_run(
     night: Night,
@@ -40,12 +51,14 @@ def queue_run(
 ) -> Run:
     """With no build, nothing is flashed. Raises UserError if the job may not be queued."""
     subscription = night.subscription
+    if why := why_out_of_service(subscription.testbed):
+        raise OutOfService(why)
     if build and not (build.image and build.image.is_kept):
         raise UserError(f"The lab has no image of {build}.")
     job = queue_job(
         subscription.testbed,
         plan or subscription.bench_plan(),
-        subscription.owner,
+        None,  # the lab's own, so it is charged to no member's quota or share
         image=build.image if build else None,
         returns_to_pinned=bool(build) and subscription.returns_to_pinned,
     )

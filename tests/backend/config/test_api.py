@@ -76,7 +76,8 @@ def test_a_job_is_queued_cancelled_and_run_again(member):
     assert member.post(f"{url}/cancel").json()["state"] == "cancelled"
     again = member.post(f"{url}/run-again").json()
     assert again["plan"] == plan["content"]
-    assert member.get("/api/v1/jobs?state=queued").json() == {"items": [again], "count": 1}
+    queued = member.get("/api/v1/jobs?state=queued").json()
+    assert ([each["id"] for each in queued["items"]], queued["count"]) == ([again["id"]], 1)
 
 
 def test_a_job_gives_its_report_and_log(member):

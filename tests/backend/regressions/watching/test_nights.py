@@ -183,7 +183,45 @@ def test_an_operator_hears_once_of_a_build_that_is_given_up_and_can_have_it_trie
     assert work_through("failed", flash_failure=flash_failure) == [build] * is_retried
 
 
-@pytest.mark.parametrize("state", ["ready", "dirty", "quarantined"])
+@pytest.mark.parametrize(
+    ("state", "words"), [("quarantined", "quarantined"), ("maintenance", "in maintenance")]
+)
+def test_a_night_is_skipped_with_the_reason_while_a_device_is_out_of_service(
+    clock, mailoutbox, django_capture_on_commit_callbacks, state, words
+):
+    subscription = subscribe("stable", owner=make_operator())
+    build, server = found(subscription, "stable", "24.10.1"), subscription.testbed.server
+    Device.objects.filter(pk=server.pk).update(state=state)
+    with django_capture_on_commit_callbacks(execute=True):
+        for day in (11, 12, 13):
+            clock.go_to(f"2026-01-{day} 01:00")
+            assert work_through() == []
+    assert [each.message for each in Night.objects.all()] == [
+        f"The night is skipped while {server} is {words}."
+    ] * 3
+    assert mailoutbox == []
+    Device.objects.update(state="ready")
+    assert work_through() == [build]
+    assert Night.objects.first().message == ""
+
+
+def test_a_subscription_has_no_quota(clock, settings):
+    settings.QUOTA_QUEUED_JOBS = 0
+    subscribe(owner=make_operator())
+    clock.go_to("2026-01-11 01:00")
+    assert work_through() == [None]
+    assert Job.objects.get().owner is None
+
+
+def test_jobs_that_failed_before_they_started_do_not_count_against_a_build(clock):
+    build = found(subscribe("stable"), "stable", "24.10.1")
+    for day in range(11, 12 + MAX_FAILURES):
+        clock.go_to(f"2026-01-{day} 01:00")
+        assert work_through("failed") == [build]
+        Job.objects.update(started_at=None)
+
+
+@pytest.mark.parametrize("state", ["ready", "dirty"])
 def test_jobs_do_not_pile_up_for_a_testbed_that_never_gets_to_them(clock, state):
     subscription = subscribe("stable", "old-stable")
     old = found(subscription, "old-stable", "23.05.6")

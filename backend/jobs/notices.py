@@ -1,0 +1,125 @@
+"""Mails a job's owner when it has ended."""
+
+import logging
+import smtplib
+from datetime import timedelta
+
+from django.conf import settings
+from django.core.cache import cache
+from django.core.mail import EmailMessage
+from django.urls import reverse
+from django.utils import timezone
+
+from backend.accounts import audit
+from backend.accounts.mail import message_to, verified_addresses
+from backend.accounts.models import User
+from backend.bench.comparison import Row
+from backend.bench.errors import UserError
+from backend.bench.units import format_duration
+from backend.config.naming import figure
+from backend.jobs.choosing import where
+from backend.jobs.comparison import job_rows
+from backend.jobs.figures import outcomes
+from backend.jobs.models import Job
+
+logger = logging.getLogger(__name__)
+
+NO_ADDRESS = "No mail can reach you, since your account has no verified address."
+GIVE_UP_AFTER = timedelta(days=1)
+RETRY_S = 60
+MAILS_AT_ONCE = 10
+MAX_FIGURES = 12
+_SERVER_IS_DOWN = "job-notices-paused"
+_OUTCOMES: dict[str, str] = {
+    Job.State.FINISHED: "finished",
+    Job.State.FAILED: "failed",
+    Job.State.CANCELLED: "was cancelled",
+}
+
+
+def is_reachable(user: User | None) -> bool:
+    return bool(verified_addresses(user))
+
+
+def require_reachable(user: User | None) -> None:
+    if not is_reachable(user):
+        raise UserError(f"{NO_ADDRESS} Add one under Account, or do without the mail.")
+
+
+def last_choice(user: User) -> bool:
+    return bool(Job.objects.filter(owner=user).values_list("notify", flat=True).first()) and is_reachable(
+        user
+    )
+
+
+def mail_ended_jobs() -> None:
+    """A job is marked before its mail goes, so that two workers send one."""
+    due = Job.objects.filter(notify=True, notified_at=None, ended_at__gt=timezone.now() - GIVE_UP_AFTER)
+    jobs = list(due.for_display().order_by("ended_at")[:MAILS_AT_ONCE])
+    if not jobs or cache.get(_SERVER_IS_DOWN):
+        return
+    for job in jobs:
+        if due.filter(pk=job.pk).update(notified_at=timezone.now()) and not _send(job):
+            Job.objects.filter(pk=job.pk).update(notified_at=None)
+            # Each try can take the mail's whole timeout, and the other housekeeping waits for it.
+            cache.set(_SERVER_IS_DOWN, True, RETRY_S)
+            return
+
+
+def _send(job: Job) -> bool:
+    """False if it is worth another try."""
+    try:
+        if message := _message(job):
+            message.send()
+    except (smtplib.SMTPRecipientsRefused, ValueError) as error:
+        logger.warning("The mail about %s was refused: %s", job, error)
+    except OSError as error:
+        logger.warning("The mail about %s will be tried again: %s", job, error)
+        return False
+    return True
+
+
+def _message(job: Job) -> EmailMessage | None:
+    if not (job.owner and job.owner.may_use_lab):
+        return None
+    rows, outcome = job_rows(job), _OUTCOMES[job.state]
+    took = ""
+    if job.started_at and job.ended_at:
+        took = f" after {format_duration((job.ended_at - job.started_at).total_seconds())}"
+    paragraphs = [
+        f"{job}, {job.plan['name']} on {where(job)}, {outcome}{took}. {_cause(job)}".strip(),
+        f"{outcomes(rows)}.",
+        _figures(rows),
+        settings.SITE_URL + reverse("job", args=[job.pk]),
+        "You get this mail because you asked to be told when the job ends.",
+    ]
+    return message_to(
+        job.owner, f"{job} {outcome}: {job.plan['name']}", "\n\n".join(filter(None, paragraphs))
+    )
+
+
+def _cause(job: Job) -> str:
+    if job.state == Job.State.CANCELLED:
+        entry = audit.trail(job).filter(action="cancelled").first()
+        return f"{entry.actor.username} cancelled it." if entry and entry.actor else ""
+    if job.state == Job.State.FAILED:
+        # Once a job has reached a device, its message can quote SSH, and so name the device's address.
+        return "Its page gives the cause." if job.started_at else job.message
+    return ""
+
+
+def _figures(rows: list[Row]) -> str:
+    measured = [(row, row.result) for row in rows if row.result and figure(row.result)]
+    names_topology = len({row.case.topology for row in rows}) > 1
+    lines = [
+        f"{row.case.label}, {f'{row.case.topology}, ' * names_topology}{row.case.traffic}: {figure(result)}"
+        + " (partial)" * (result.status == "partial")
+        for row, result in measured[:MAX_FIGURES]
+    ]
+    if len(measured) > MAX_FIGURES:
+        lines.append(f"And {len(measured) - MAX_FIGURES} more.")
+    if any(result.caveats for _, result in measured):
+        lines.append("Some have caveats, which their pages give.")
+    if any(result.virtual for _, result in measured):
+        lines.append("The router was virtual, so these figures say nothing about hardware.")
+    return "\n".join(lines)

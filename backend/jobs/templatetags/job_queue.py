@@ -1,0 +1,34 @@
+"""What every list of jobs says of those that wait."""
+
+from collections.abc import Iterable
+
+from django import template
+from django.db.models import prefetch_related_objects
+from django.utils import timezone
+from django.utils.html import format_html
+
+from backend.config.formatting import moment
+from backend.jobs import choosing
+from backend.jobs.forecast import Expected
+from backend.jobs.models import Job
+from backend.jobs.outlook import Outlook
+
+register = template.Library()
+register.filter(choosing.where)
+register.filter(choosing.open_model)
+
+
+@register.filter
+def with_outlook(jobs: Iterable[Job]) -> list[tuple[Job, Expected | None]]:
+    shown, outlook = list(jobs), Outlook.now()
+    prefetch_related_objects(shown, "wanted_model")
+    return [(job, outlook.of(job)) for job in shown]
+
+
+@register.filter
+def expected_start(expected: Expected) -> str:
+    if expected.starts_at is None:
+        return "not known yet"
+    if expected.starts_at <= timezone.now():
+        return "within a minute"
+    return format_html("about {}", moment(expected.starts_at))

@@ -1,0 +1,93 @@
+import socket
+from datetime import timedelta
+
+import pytest
+from allauth.account.models import EmailAddress
+from django.core.cache import cache
+from django.utils import timezone
+
+from backend.jobs.models import Job
+from backend.jobs.notices import mail_ended_jobs
+from backend.jobs.queue import cancel_job, queue_job
+from backend.jobs.stranded import fail_stranded_jobs
+from tests.support.pages import MANAGEMENT_ADDRESS, make_job
+from tests.support.records import make_plan, make_testbed, make_user
+from tests.support.threads import all_at_once
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def owner():
+    cache.clear()
+    user = make_user()
+    EmailAddress.objects.create(user=user, email="owner@lab.test", verified=True, primary=True)
+    return user
+
+
+def ended_job(owner, **fields):
+    now = timezone.now()
+    usual = {"state": "finished", "notify": True, "started_at": now - timedelta(minutes=5), "ended_at": now}
+    return make_job(make_testbed(), owner=owner, **usual | fields)
+
+
+def test_the_mail_has_the_outcome_the_figures_and_a_link(owner, mailoutbox, settings):
+    plan = make_plan(tunnels=["none", "wireguard"], traffic=[{"kind": "tcp", "direction": "upload"}])
+    results = [{"bottleneck": "link", "virtual": True}, {"status": "failed", "message": MANAGEMENT_ADDRESS}]
+    job = ended_job(owner, plan=plan, results=results)
+    ended_job(owner, notify=False)
+    ended_job(owner, state="running", ended_at=None)
+    for _ in range(2):
+        mail_ended_jobs()
+    [mail] = mailoutbox
+    assert (mail.to, mail.subject) == (["owner@lab.test"], f"[tunnelbench] {job} finished: trial-run")
+    for text in ("after 5 min", "1 ok, 1 failed", "at least 94.0 Mbit/s", "was virtual"):
+        assert text in mail.body
+    assert f"{settings.SITE_URL}/jobs/{job.pk}/" in mail.body
+    assert (mail.body.count("Mbit/s"), MANAGEMENT_ADDRESS in mail.body) == (1, False)
+
+
+def test_a_failure_is_told_without_what_ssh_said(owner, mailoutbox):
+    ended_job(owner, state="failed", message=f"Could not reach {MANAGEMENT_ADDRESS}.")
+    router = queue_job(make_testbed(), make_plan(), owner, notify=True).testbed.router
+    router.state = "retired"
+    router.save()
+    fail_stranded_jobs()
+    mail_ended_jobs()
+    unreachable, stranded = mailoutbox
+    assert "failed" in unreachable.subject
+    assert MANAGEMENT_ADDRESS not in unreachable.body
+    assert f"{router} was retired" in stranded.body
+
+
+def test_only_somebody_elses_cancelling_is_told(owner, mailoutbox):
+    for user in (owner, make_user(username="olga", is_operator=True)):
+        cancel_job(queue_job(make_testbed(), make_plan(), owner, notify=True), user)
+    mail_ended_jobs()
+    [mail] = mailoutbox
+    assert "olga cancelled it." in mail.body
+
+
+def test_a_mail_is_tried_again_for_a_day_while_the_server_is_down(owner, mailoutbox, settings):
+    recent, old = ended_job(owner), ended_job(owner)
+    working = settings.EMAIL_BACKEND
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+        settings.EMAIL_HOST, settings.EMAIL_PORT = deaf.getsockname()
+        mail_ended_jobs()
+    settings.EMAIL_BACKEND = working
+    mail_ended_jobs()
+    assert mailoutbox == []
+    Job.objects.filter(pk=old.pk).update(ended_at=timezone.now() - timedelta(hours=25))
+    cache.clear()  # the pause is over
+    mail_ended_jobs()
+    assert [str(recent) in each.subject for each in mailoutbox] == [True]
+
+
+@pytest.mark.slow
+@pytest.mark.django_db(transaction=True)
+def test_workers_at_once_send_one_mail(owner, mailoutbox):
+    ended_job(owner)
+    all_at_once(*[mail_ended_jobs] * 4)
+    assert len(mailoutbox) == 1
