@@ -36,7 +36,11 @@ class DeviceOut(BaseModel):
     id: int
     name: str
     site: str
-    state: Literal["new", "ready", "dirty", "quarantined", "retired"]
+    state: Literal["new", "ready", "dirty", "quarantined", "maintenance", "retired"]
+    status: Literal[
+        "new", "ready", "busy", "flashing", "booked", "dirty", "quarantined", "maintenance", "retired"
+    ] = Field(description="As the pages show it: the state, or what the device is doing")
+    state_reason: str | None = Field(description="Why it is quarantined or in maintenance")
     model: ModelOut | None
     firmware: Firmware | None
     probed_at: datetime | None
@@ -101,7 +105,7 @@ def reference(row: Device | Testbed) -> Reference:
 
 
 def _devices() -> QuerySet[Device]:
-    return Device.objects.select_related("model", "firmware")
+    return Device.objects.with_status().select_related("model", "firmware")
 
 
 def _testbeds() -> QuerySet[Testbed]:
@@ -125,6 +129,8 @@ def _device_out(device: Device, reader: User) -> DeviceOut:
         name=device.name,
         site=device.site,
         state=device.state,
+        status=device.status,
+        state_reason=device.state_reason or None,
         model=_model_out(device.model) if device.model else None,
         firmware=device.firmware.to_facts() if device.firmware else None,
         probed_at=device.probed_at,

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from django.db import IntegrityError, transaction
 from django.db.models import Q, QuerySet
+from django.utils import timezone
 
+from backend.accounts import audit
 from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.bench.testbeds import fingerprint
@@ -14,6 +16,7 @@ from backend.inventory.models import Device, Errand, Testbed
 
 JUMP_FIELDS = {"jump_address", "jump_port", "jump_user"}
 ACCESS_FIELDS = {"site", "address", "port", "user", "namespace", *JUMP_FIELDS}
+BROUGHT_BACK = "brought back"
 _TAKEN = "Another device has this name, or this site, address, port, jump host and namespace."
 
 
@@ -41,8 +44,10 @@ def testbeds_with(device: Device) -> QuerySet[Testbed]:
 
 
 def latest_errand(device: Device) -> Errand | None:
-    """Cleaning is left out: it retries by itself, beside whatever an operator does."""
-    return device.errands.exclude(kind=Errand.Kind.CLEAN).first()
+    """What the lab starts by itself, beside whatever an operator does, is shown elsewhere."""
+    kinds = Errand.Kind
+    own = [kinds.CLEAN, kinds.INSPECT, kinds.REKEY, kinds.REBOOT, kinds.POWER_CYCLE, kinds.POWER_ON]
+    return device.errands.exclude(kind__in=own).first()
 
 
 def offered_key(device: Device, errand: Errand | None) -> OfferedKey | None:
@@ -72,6 +77,7 @@ def start_next_step(device: Device, user: User) -> None:
 @transaction.atomic
 def add_device(device: Device, user: User) -> None:
     _save(device)
+    audit.record(user, "added", device, device.name)
     start_next_step(device, user)
 
 
@@ -84,14 +90,18 @@ def confirm_key(device: Device, seen_fingerprint: str, user: User) -> None:
     field = "jump_host_key" if offer.hop == "jump" else "host_key"
     setattr(device, field, offer.host_key)
     device.save(update_fields=[field])
+    audit.record(user, "pinned a host key", device, f"{offer.hop}: {offer.fingerprint}")
     if offer.hop == "jump" and device.host_key:
         start_errand(Errand.Kind.SCAN, device=device, user=user, request={"rescan": True})
     else:
         start_next_step(device, user)
 
 
+@transaction.atomic
 def change_device(device: Device, changed_fields: list[str], user: User) -> None:
     """Store the fields that were changed on `device`. Another way in may lead to another machine."""
+    if changed_fields:
+        audit.record(user, "edited", device, ", ".join(changed_fields))
     if not ACCESS_FIELDS.intersection(changed_fields):
         _save(device, changed_fields)
         return
@@ -105,6 +115,9 @@ def change_device(device: Device, changed_fields: list[str], user: User) -> None
             device.jump_host_key = ""
         if device.state == Device.State.READY:
             device.state = Device.State.NEW
+        # A probe of the old address is no ground for a release.
+        quarantined = Device.objects.filter(pk=device.pk, state=Device.State.QUARANTINED)
+        quarantined.update(quarantined_at=timezone.now())
         device.is_flashable = device.owes_return = False
         _save(device, [*changed_fields, "host_key", "jump_host_key", "state", "is_flashable", "owes_return"])
         # What these found, or would do, is about the old address.
@@ -115,36 +128,43 @@ def change_device(device: Device, changed_fields: list[str], user: User) -> None
             start_next_step(device, user)
 
 
-def retire(device: Device) -> None:
+def retire(device: Device, user: User | None = None) -> None:
     with exclusively(Lock.QUEUE):
         _require_idle(device)
         if testbeds_with(device).filter(jobs__state="queued").exists():
             raise UserError(f"Jobs are queued for {device.name}. Cancel them, or wait until they have run.")
         device.refresh_from_db(fields=["state", "retired_dirty"])
-        device.retired_dirty |= device.state in (Device.State.DIRTY, Device.State.QUARANTINED)
+        if device.state == Device.State.RETIRED:
+            return
+        device.retired_dirty |= device.state not in (Device.State.NEW, Device.State.READY)
         device.state, device.owes_return = Device.State.RETIRED, False
-        device.save(update_fields=["state", "retired_dirty", "owes_return"])
+        device.state_reason, device.quarantined_at = "", None
+        device.save(update_fields=["state", "retired_dirty", "owes_return", "state_reason", "quarantined_at"])
+        audit.record(user, "retired", device)
         device.errands.filter(state=Errand.State.QUEUED).delete()
 
 
 @transaction.atomic
 def bring_back(device: Device, user: User) -> None:
+    device.refresh_from_db(from_queryset=Device.objects.select_for_update(no_key=True))
     if device.state == Device.State.RETIRED:
         device.state = Device.State.DIRTY if device.retired_dirty else Device.State.NEW
         device.retired_dirty = False
         _save(device, ["state", "retired_dirty"])
+        audit.record(user, BROUGHT_BACK, device)
         if device.state == Device.State.DIRTY:
             start_errand(Errand.Kind.CLEAN, device=device, user=user)
         start_next_step(device, user)
 
 
-def delete_device(device: Device) -> None:
+def delete_device(device: Device, user: User) -> None:
     with exclusively(Lock.QUEUE):
         _require_idle(device)
         if testbed := testbeds_with(device).first():
             raise UserError(
                 f"{device.name} is part of the testbed {testbed.name}. Take it out, or retire it."
             )
+        audit.record(user, "deleted", device, device.name)
         device.delete()
 
 
@@ -156,6 +176,10 @@ def _require_idle(device: Device) -> None:
         or device.flashes.filter(state="writing").exists()
     ):
         raise UserError(f"{device.name} is in use. Try again when the work on it has ended.")
+    if Device.objects.filter(pk=device.pk, plug__off_since__isnull=False).exists():
+        raise UserError(
+            f"The plug of {device.name} may be off. Wait until it is on again, or remove the plug."
+        )
 
 
 def _save(device: Device, fields: list[str] | None = None) -> None:

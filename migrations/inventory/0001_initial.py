@@ -290,7 +290,7 @@ class Migration(migrations.Migration):
                         choices=[
                             ("new", "Not yet confirmed"),
                             ("ready", "Ready"),
-                            ("dirty", "Waiting to be cleaned"),
+                            ("dirty", "Dirty"),
                             ("quarantined", "Quarantined"),
                             ("maintenance", "In maintenance"),
                             ("retired", "Retired"),
@@ -535,6 +535,7 @@ class Migration(migrations.Migration):
                             ("baseline", "Measure the baseline"),
                             ("reboot", "Reboot"),
                             ("power-cycle", "Switch off and on"),
+                            ("power-on", "Switch back on"),
                             ("rekey", "Change the lab's key"),
                         ],
                         max_length=20,

@@ -107,7 +107,7 @@ ARGUMENTS = {
     "api:answer_submission": lambda lab: [lab.draft.pk],
     "api:discard_submission": lambda lab: [lab.draft.pk],
 }
-WEBHOOK = "http://198.18.99.2/hook"
+WEBHOOK = "http://127.0.0.1:9/private-hook"
 ROLES = {
     "stranger": ["anyone"],
     "contributor": ["anyone", "contributors"],

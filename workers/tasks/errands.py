@@ -20,6 +20,7 @@ from workers.engine.check import check_testbed
 from workers.engine.install import install_packages
 from workers.engine.login import scan_host_key
 from workers.engine.probe import probe_access
+from workers.tasks import recovery
 from workers.tasks.attempt import Attempt, Outcome
 from workers.tasks.flashing import Flasher
 from workers.tasks.health import Checker
@@ -111,7 +112,7 @@ class ErrandAttempt(Attempt[Errand]):
 
 
 def run_errand(claim: Claim[Errand]) -> None:
-    attempt = ErrandAttempt(claim)
+    attempt = recovery.RestartAttempt(claim) if claim.work.kind in recovery.KINDS else ErrandAttempt(claim)
     attempt.run(attempt.perform, attempt.end)
 
 

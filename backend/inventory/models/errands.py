@@ -21,6 +21,7 @@ class Errand(models.Model):
         BASELINE = "baseline", "Measure the baseline"
         REBOOT = "reboot", "Reboot"
         POWER_CYCLE = "power-cycle", "Switch off and on"
+        POWER_ON = "power-on", "Switch back on"
         REKEY = "rekey", "Change the lab's key"
 
     class State(models.TextChoices):
@@ -73,8 +74,11 @@ class Errand(models.Model):
 
     def may_start_on(self, state: str) -> bool:
         """A device's state, apart from an unfinished flash, which only SETTLE may meet."""
+        if self.kind == self.Kind.POWER_ON:
+            return True
         if state == Device.State.QUARANTINED:
-            return not self.changes_devices
+            is_restart = self.kind in (self.Kind.REBOOT, self.Kind.POWER_CYCLE)
+            return not self.changes_devices or (is_restart and self.requested_by_id is not None)
         if state == Device.State.DIRTY:
             # The others are how it is mended, or how an operator finds out why it cannot be.
             return self.kind not in (self.Kind.INSTALL, self.Kind.FLASH, self.Kind.BASELINE, self.Kind.REKEY)

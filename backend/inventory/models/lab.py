@@ -67,7 +67,7 @@ class Device(models.Model):
     class State(models.TextChoices):
         NEW = "new", "Not yet confirmed"
         READY = "ready", "Ready"
-        DIRTY = "dirty", "Waiting to be cleaned"
+        DIRTY = "dirty", "Dirty"
         QUARANTINED = "quarantined", "Quarantined"
         MAINTENANCE = "maintenance", "In maintenance"
         RETIRED = "retired", "Retired"
@@ -102,6 +102,7 @@ class Device(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
 
     objects = DeviceQuerySet.as_manager()
+    status: str  # from `with_status`
 
     class Meta:
         ordering = ["name"]

@@ -22,14 +22,14 @@ RECENT_FLASHES = 20
 @members_only
 @require_safe
 def device_list(request: MemberRequest) -> HttpResponse:
-    page = page_of(request, Device.objects.select_related("model", "firmware"))
+    page = page_of(request, Device.objects.with_status().select_related("model", "firmware"))
     return render(request, "inventory/device_list.html", {"page": page})
 
 
 @members_only
 @require_safe
 def device_detail(request: MemberRequest, pk: int) -> HttpResponse:
-    return _device_page(request, get_object_or_404(Device, pk=pk))
+    return _device_page(request, get_object_or_404(Device.objects.with_status(), pk=pk))
 
 
 @operators_only
@@ -108,7 +108,7 @@ def device_install(request: MemberRequest, pk: int) -> HttpResponse:
 @require_POST
 def device_retire(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
-        enrolment.retire(get_object_or_404(Device, pk=pk))
+        enrolment.retire(get_object_or_404(Device, pk=pk), request.user)
     return redirect("device", pk)
 
 
@@ -127,7 +127,7 @@ def device_delete(request: MemberRequest, pk: int) -> HttpResponse:
         note = "Its host key and notes go with it. Results stay, and the lab's key stays on the device."
         return render(request, "parts/delete.html", {"name": device.name, "note": note})
     with refusal_as_message(request):
-        enrolment.delete_device(device)
+        enrolment.delete_device(device, request.user)
         messages.success(request, f"Deleted {device.name}.")
         return redirect("devices")
     return redirect("device", pk)
@@ -138,6 +138,7 @@ def _device_page(request: MemberRequest, device: Device, **overrides: object) ->
     context: dict[str, Any] = {
         "device": device,
         "facts": facts,
+        "is_leased": device.leases.filter(released_at=None).exists(),
         "readiness": readiness(facts) if facts else [],
         "testbeds": enrolment.testbeds_with(device),
         "flashes": list(device.flashes.select_related("image", "errand__requested_by")[:RECENT_FLASHES]),
@@ -159,6 +160,7 @@ def _device_page(request: MemberRequest, device: Device, **overrides: object) ->
             "offer": offer,
             "twins": enrolment.twins(device, offer),
             "image_form": DeviceImageForm(),
+            "whole_reason": device.state == Device.State.QUARANTINED and quarantine.whole_reason(device),
             "may_release": quarantine.may_release(device),
             "lab_key": lab_public_key(),
             "fingerprint": device.host_key and fingerprint(device.host_key),

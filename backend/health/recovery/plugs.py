@@ -1,0 +1,63 @@
+"""Keeps each device's plug. Its URLs are encrypted with its password, as they often hold one."""
+
+from contextlib import suppress
+
+from cryptography.fernet import InvalidToken
+
+from backend.accounts import audit
+from backend.accounts.models import User
+from backend.bench.errors import UserError
+from backend.bench.outlets import Outlet
+from backend.config.locks import Lock, exclusively
+from backend.health.models import Plug
+from backend.inventory.keys import cipher
+from backend.inventory.models import Device, Errand
+
+
+def plug_of(device: Device) -> Plug | None:
+    return Plug.objects.filter(device=device).first()
+
+
+def outlet_of(plug: Plug) -> Outlet:
+    try:
+        return Outlet.model_validate_json(cipher().decrypt(bytes(plug.encrypted_outlet)))
+    except InvalidToken:
+        raise UserError("The plug's settings cannot be decrypted. Enter them again.") from None
+
+
+def set_plug(device: Device, outlet: Outlet, user: User) -> None:
+    if device.namespace:
+        raise UserError(f"{device} is a namespace, so its plug would be its host's.")
+    values = {
+        "site": device.site,
+        "kind": outlet.kind,
+        "encrypted_outlet": cipher().encrypt(outlet.model_dump_json().encode()),
+    }
+    with exclusively(Lock.QUEUE):
+        _require_not_switching(device)
+        Plug.objects.update_or_create(device=device, defaults=values)
+        audit.record(user, "set the plug", device, outlet.kind)
+
+
+def remove_plug(device: Device, user: User) -> None:
+    with exclusively(Lock.QUEUE):
+        _require_not_switching(device)
+        if Plug.objects.filter(device=device).delete()[0]:
+            device.errands.filter(kind=Errand.Kind.POWER_ON, state=Errand.State.QUEUED).delete()
+            audit.record(user, "removed the plug", device)
+
+
+def on_same_outlet(device: Device) -> list[Device]:
+    """Retired ones too, as they may still be plugged in."""
+    outlets = {}
+    for plug in Plug.objects.filter(site=device.site).select_related("device"):
+        with suppress(UserError):
+            outlets[plug.device] = outlet_of(plug)
+    own = outlets.pop(device, None)
+    return [other for other, outlet in outlets.items() if own and own.is_same_as(outlet)]
+
+
+def _require_not_switching(device: Device) -> None:
+    kinds = [Errand.Kind.POWER_CYCLE, Errand.Kind.POWER_ON]
+    if device.errands.filter(kind__in=kinds, state=Errand.State.RUNNING).exists():
+        raise UserError(f"The plug of {device} is being switched. Try again when that has ended.")

@@ -1,0 +1,17 @@
+from django.urls import path
+
+from backend.health.recovery import views
+
+urlpatterns = [
+    path("devices/<int:pk>/quarantine/", views.device_quarantine, name="device_quarantine"),
+    path(
+        "devices/<int:pk>/start-maintenance/", views.device_start_maintenance, name="device_start_maintenance"
+    ),
+    path("devices/<int:pk>/end-maintenance/", views.device_end_maintenance, name="device_end_maintenance"),
+    path("devices/<int:pk>/reboot/", views.device_reboot, name="device_reboot"),
+    path("devices/<int:pk>/power-cycle/", views.device_power_cycle, name="device_power_cycle"),
+    path("devices/<int:pk>/allow-restarts/", views.device_allow_restarts, name="device_allow_restarts"),
+    path("devices/<int:pk>/forbid-restarts/", views.device_forbid_restarts, name="device_forbid_restarts"),
+    path("devices/<int:pk>/plug/", views.device_plug, name="device_plug"),
+    path("devices/<int:pk>/plug/remove/", views.device_remove_plug, name="device_remove_plug"),
+]

@@ -1,0 +1,53 @@
+from collections.abc import Callable
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_POST
+
+from backend.accounts.access import MemberRequest, View, operators_only
+from backend.config.pages import posted, refusal_as_message, refusal_on_form
+from backend.health.recovery import operating, plugs
+from backend.health.recovery.forms import PlugForm
+from backend.inventory import maintenance, quarantine
+from backend.inventory.models import Device, Errand
+
+
+def _action(act: Callable[[Device, MemberRequest], object]) -> View:
+    @operators_only
+    @require_POST
+    def view(request: MemberRequest, pk: int) -> HttpResponse:
+        with refusal_as_message(request):
+            act(get_object_or_404(Device, pk=pk), request)
+        return redirect("device", pk)
+
+    return view
+
+
+def _reason(request: MemberRequest) -> str:
+    return request.POST.get("reason", "")
+
+
+device_quarantine = _action(lambda device, by: quarantine.impose_by_hand(device, _reason(by), by.user))
+device_start_maintenance = _action(lambda device, by: maintenance.start(device, _reason(by), by.user))
+device_end_maintenance = _action(lambda device, by: maintenance.end(device, by.user))
+device_reboot = _action(lambda device, by: operating.restart(device, Errand.Kind.REBOOT, by.user))
+device_power_cycle = _action(lambda device, by: operating.restart(device, Errand.Kind.POWER_CYCLE, by.user))
+device_allow_restarts = _action(lambda device, by: operating.allow_restarts(device, True, by.user))
+device_forbid_restarts = _action(lambda device, by: operating.allow_restarts(device, False, by.user))
+device_remove_plug = _action(lambda device, by: plugs.remove_plug(device, by.user))
+
+
+@sensitive_post_parameters()
+@operators_only
+def device_plug(request: MemberRequest, pk: int) -> HttpResponse:
+    device = get_object_or_404(Device, pk=pk)
+    plug = plugs.plug_of(device)
+    form = PlugForm(posted(request), initial={"kind": plug and plug.kind})
+    if form.is_valid():
+        with refusal_on_form(form):
+            plugs.set_plug(device, form.to_outlet(), request.user)
+            messages.success(request, "Saved the plug. Try a power cycle, to see that it feeds this device.")
+            return redirect("device", pk)
+    return render(request, "health/plug_form.html", {"device": device, "plug": plug, "form": form})

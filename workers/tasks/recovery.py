@@ -1,0 +1,122 @@
+"""Reboots a leased device, or cuts its power and gives it back."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from functools import partial
+
+from django.conf import settings
+
+from backend.bench.errors import UserError
+from backend.bench.outlets import Outlet
+from backend.bench.progress import LogEntry
+from backend.health.models import RecoveryStep
+from backend.health.recovery import plugs, rules, steps
+from backend.inventory.keys import lab_private_key
+from backend.inventory.models import Device, Errand
+from backend.jobs.claims import Claim
+from backend.jobs.endings import end_errand
+from workers.engine import plug, reboot
+from workers.engine.errors import DeviceError
+from workers.engine.lease import to_the_end
+from workers.tasks.attempt import Attempt, Outcome
+from workers.tasks.log_buffer import LogBuffer
+
+KINDS = (Errand.Kind.REBOOT, Errand.Kind.POWER_CYCLE, Errand.Kind.POWER_ON)
+
+
+class RestartAttempt(Attempt[Errand]):
+    def __init__(self, claim: Claim[Errand]) -> None:
+        assert claim.work.device, "only a device is restarted"
+        self._device: Device = claim.work.device
+        super().__init__(claim, {"device": self._device}, LogBuffer())
+        self._obstacle: rules.Obstacle | None = None
+        self._met_other_work = False
+
+    async def perform(self) -> None:
+        if self.claim.work.kind == Errand.Kind.POWER_ON:
+            await self._switch_back_on()
+            return
+        try:
+            await self._restart()
+        except rules.Obstacle as obstacle:
+            self._obstacle = obstacle
+            raise
+
+    def end(self, errand: Errand, outcome: Outcome) -> None:
+        step = steps.step_of(errand)
+        if outcome.kind == "interrupted" and not step.has_acted:
+            end_errand(errand, Errand.State.QUEUED, "")
+            return
+        if self._met_other_work:
+            RecoveryStep.objects.filter(pk=step.pk).update(met_other_work=True)
+        if outcome.kind == "done":
+            is_restart = errand.kind != Errand.Kind.POWER_ON
+            steps.finish(step, RecoveryStep.Outcome.DONE, "It came back with a new boot id." * is_restart)
+            end_errand(errand, Errand.State.FINISHED, "", self.dirty)
+            return
+        # Handed back, it would restart the device a second time.
+        message = outcome.message or "The worker stopped before the device was back."
+        result = RecoveryStep.Outcome.FAILED
+        if self._obstacle:
+            result = self._obstacle.outcome if step.recovery_id else RecoveryStep.Outcome.REFUSED
+        steps.finish(step, result, message)
+        end_errand(errand, Errand.State.FAILED, message, self.dirty)
+
+    async def _restart(self) -> None:
+        access, key = self._device.to_access(), await self.store(lab_private_key)
+        outlet = await self.store(partial(steps.clear_to_act, self.claim))
+        if outlet and outlet.kind != "cycle":
+            # A plug that cannot be switched on is never switched off.
+            await asyncio.to_thread(plug.switch, outlet, on=True)
+        facts, seen = self._device.probed, None
+        try:
+            seen = await reboot.look(access, key, await self.store(self.holder))
+        except reboot.Silent:
+            if outlet is None:
+                raise
+        except (reboot.AtWork, reboot.OutOfSight) as error:
+            self._met_other_work = isinstance(error, reboot.AtWork)
+            raise rules.NotNow(str(error)) from None
+        except DeviceError as error:
+            raise rules.NeedsPerson(str(error)) from None
+        old_id = seen.id if seen else facts.boot_id if facts else None
+        if reboot.is_own_boot(old_id):
+            raise rules.NeedsPerson(f"{self._device} is the machine that this worker runs on.")
+
+        permitted_until = time.monotonic() + steps.permit_s()
+        going_down = await self.store(partial(steps.commit_to_act, self.claim))
+        self.dirty |= dict.fromkeys(going_down, "It was restarted.")
+        if outlet:
+            await to_the_end(self._cycle(outlet, partial(_require_before, permitted_until)))
+        elif seen:
+            await reboot.reboot(access, key, seen, steps.permit_s())
+        self.log(LogEntry(kind="note", text=f"Waiting for {self._device} to boot."))
+        await reboot.await_new_boot(access, key, old_id, settings.REBOOT_TIMEOUT_S)
+
+    async def _cycle(self, outlet: Outlet, require_lease: Callable[[], None]) -> None:
+        off_s = settings.POWER_OFF_S
+        try:
+            await asyncio.to_thread(plug.switch, outlet, on=False, off_s=off_s, before_sending=require_lease)
+            await asyncio.sleep(off_s)
+        finally:
+            # Also after an error, as only the answer may have been lost.
+            if outlet.kind != "cycle":
+                await self._switch_on(outlet)
+
+    async def _switch_back_on(self) -> None:
+        if owing := await self.store(partial(plugs.plug_of, self._device)):
+            if owing.site != self._device.site:
+                raise UserError(f"Its plug is at the site {owing.site}.")
+            await self._switch_on(plugs.outlet_of(owing))
+
+    async def _switch_on(self, outlet: Outlet) -> None:
+        await asyncio.to_thread(plug.switch, outlet, on=True)
+        await self.store(partial(steps.note_power_on, self.claim))
+
+
+def _require_before(deadline: float) -> None:
+    if time.monotonic() >= deadline:
+        raise UserError(
+            "The worker was held up for so long that it may have lost the device. Nothing was cut."
+        )
