@@ -38,6 +38,7 @@ x-tunnelbench: &tunnelbench
     TUNNELBENCH_TRUSTED_PROXIES:
     TUNNELBENCH_USIGN_KEYS:
     TUNNELBENCH_WATCH_INTERVAL_S:
+    TUNNELBENCH_QUARANTINE_WAIT_DAYS:
     TUNNELBENCH_WORKER_SLOTS:
   volumes:
     - home:/var/lib/tunnelbench
