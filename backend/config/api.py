@@ -6,6 +6,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.views.defaults import page_not_found
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, ValidationError
+from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 from ninja.renderers import JSONRenderer
 from pydantic_core import to_json
@@ -15,6 +16,7 @@ from backend.accounts.audit_log import router as audit
 from backend.accounts.guesses import FORGOTTEN_AFTER_S, TooManyGuesses
 from backend.bench.errors import UserError
 from backend.bookings.api import router as bookings
+from backend.config.api_errors import declare_errors
 from backend.health.api import router as health
 from backend.inventory.api import router as inventory
 from backend.jobs.api import router as jobs
@@ -37,6 +39,11 @@ class Api(NinjaAPI):
     def get_openapi_operation_id(self, operation: Operation) -> str:
         """Generated clients use these names, so they must not change when a module moves."""
         return operation.view_func.__name__
+
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+        schema = super().get_openapi_schema(**options)
+        declare_errors(schema)
+        return schema
 
 
 api = Api(

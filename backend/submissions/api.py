@@ -33,6 +33,8 @@ def _stranger(request: HttpRequest) -> bool:
 
 
 ANYONE = [*CONTRIBUTORS, _stranger]
+# OpenAPI's way to say that credentials are optional.
+_NO_LOGIN: dict[str, Any] = {"security": [{}]}
 
 
 class Choice(BaseModel):
@@ -95,7 +97,7 @@ class Consent(Strict):
     # The size comes first, because a session's CSRF check reads the body.
     auth=[allowances.check_length, *ANYONE],
     response={200: WholeSubmission, 201: WholeSubmission},
-    openapi_extra={"requestBody": {"required": True, "content": _ANY_BYTES}},
+    openapi_extra=_NO_LOGIN | {"requestBody": {"required": True, "content": _ANY_BYTES}},
 )
 def upload_submission(request: HttpRequest, corrects: UUID | None = None) -> Status[WholeSubmission]:
     """The body is the upload itself. With no token, the draft is unclaimed, and expires."""
@@ -116,13 +118,13 @@ def list_submissions(request: MemberRequest, paging: Query[Paging]) -> Page[List
     return page(request, paging, rows, lambda row: ListedSubmission(**_listed(row)))
 
 
-@router.get("/submissions/{id}", auth=ANYONE, response=WholeSubmission)
+@router.get("/submissions/{id}", auth=ANYONE, openapi_extra=_NO_LOGIN, response=WholeSubmission)
 def get_submission(request: HttpRequest, id: UUID, response: HttpResponse) -> WholeSubmission:
     response["Cache-Control"] = "private, no-store"
     return _whole(_find(request, id))
 
 
-@router.get("/submissions/{id}/report", auth=ANYONE, response=Report)
+@router.get("/submissions/{id}/report", auth=ANYONE, openapi_extra=_NO_LOGIN, response=Report)
 def get_submission_report(request: HttpRequest, id: UUID, response: HttpResponse) -> Report:
     """All that would be public, with trials and raw output. Moderators may read what has been sent."""
     response["Cache-Control"] = "private, no-store"
@@ -136,7 +138,7 @@ def get_submission_report(request: HttpRequest, id: UUID, response: HttpResponse
     return submission.to_report()
 
 
-@router.patch("/submissions/{id}", auth=ANYONE, response=WholeSubmission)
+@router.patch("/submissions/{id}", auth=ANYONE, openapi_extra=_NO_LOGIN, response=WholeSubmission)
 def answer_submission(request: HttpRequest, id: UUID, body: Answering) -> WholeSubmission:
     draft = _find(request, id)
     allowances.count_answers(request, _user(request))
@@ -144,7 +146,7 @@ def answer_submission(request: HttpRequest, id: UUID, body: Answering) -> WholeS
     return _whole(draft)
 
 
-@router.delete("/submissions/{id}", auth=ANYONE, response={204: None})
+@router.delete("/submissions/{id}", auth=ANYONE, openapi_extra=_NO_LOGIN, response={204: None})
 def discard_submission(request: HttpRequest, id: UUID) -> Status[None]:
     """Only a draft."""
     drafts.discard(_find(request, id))

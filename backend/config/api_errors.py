@@ -1,0 +1,40 @@
+"""Declares the API's errors in its schema, so that no route has to."""
+
+from typing import Any
+
+_ERROR = {
+    "title": "Error",
+    "type": "object",
+    "properties": {"detail": {"type": "string", "description": "What went wrong, and what to do"}},
+    "required": ["detail"],
+}
+_MEANINGS = {
+    400: "The body is not JSON",
+    401: "No valid token or session",
+    403: "The role, the token's scope or the CSRF token is lacking, or it is someone else's",
+    404: "There is nothing with this id",
+    413: "The body is too large",
+    422: "A value is invalid, or the request is refused",
+    429: "Too many requests or unknown tokens. `Retry-After` gives the seconds to wait.",
+}
+
+
+def declare_errors(schema: dict[str, Any]) -> None:
+    schema["components"]["schemas"]["Error"] = _ERROR
+    content = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
+    for operations in schema["paths"].values():
+        for operation in operations.values():
+            for status in _statuses(operation):
+                operation["responses"].setdefault(
+                    status, {"description": _MEANINGS[status], "content": content}
+                )
+
+
+def _statuses(operation: dict[str, Any]) -> list[int]:
+    takes_body, takes_credentials = "requestBody" in operation, "security" in operation
+    return sorted(
+        [422]
+        + [400, 413] * takes_body
+        + [401, 403, 429] * takes_credentials
+        + [404] * (takes_body or any(each["in"] == "path" for each in operation["parameters"]))
+    )
