@@ -50,6 +50,7 @@ BOOKING_WEEKLY_HOURS = env.int("BOOKING_WEEKLY_HOURS", default=20)
 QUARANTINE_WAIT_DAYS = env.float("QUARANTINE_WAIT_DAYS", default=3)
 INSPECT_INTERVAL_S = env.int("INSPECT_INTERVAL_S", default=900)
 BASELINE_INTERVAL_S = env.int("BASELINE_INTERVAL_S", default=86400)
+SHORTEST_TURN_S = env.int("SHORTEST_TURN_S", default=900)
 LEASE_S = env.int("LEASE_S", default=30)
 UNDO_GRACE_S = env.int("UNDO_GRACE_S", default=90)
 SIGNUP_OPEN = env.bool("SIGNUP_OPEN", default=True)
@@ -98,7 +99,14 @@ MIGRATION_MODULES = {app: f"migrations.{app}" for app in OWN_APPS}
 
 # Without a URL, commands that need no database still load.
 DATABASES = {"default": env.db("DATABASE_URL", default="postgresql:///tunnelbench")}
-DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
+# A link between sites can die without a word, and the system's own limits are a quarter of an hour and more.
+_impatient = {
+    "connect_timeout": 10,
+    "keepalives_idle": 15,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 30_000,
+}
+DATABASES["default"]["OPTIONS"] = _impatient | DATABASES["default"].get("OPTIONS", {})
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 REDIS_URL = env.str("REDIS_URL", default="redis://127.0.0.1:6379/0")

@@ -46,6 +46,8 @@ def test_only_a_marked_router_is_flashed(testbed, image):
     assert flashing.may_go_to(router, image) is None
     assert "not marked" in flashing.may_go_to(make_device(), image)
     assert "namespace" in flashing.may_go_to(make_device(is_flashable=True, namespace="x"), image)
+    make_device(port=router.port, namespace="x", site="north")
+    assert flashing.why_never_flashable(router) is None
     guest = make_device(port=router.port, namespace="x")
     assert "holds the namespace" in flashing.may_go_to(router, image)
     guest.delete()

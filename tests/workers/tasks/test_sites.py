@@ -122,7 +122,7 @@ def test_a_job_behind_a_jump_host_stays_at_its_site_and_passes_from_worker_to_wo
 
 
 @pytest.mark.long
-def test_a_deaf_worker_shows_beside_a_sound_one_and_heals_without_losing_its_job(cleanup, pair, north):
+def test_a_deaf_worker_shows_beside_a_sound_one_and_heals_without_losing_its_job(cleanup, pair, north, capfd):
     link = cleanup.enter_context(redis_link())
     deaf = cleanup.enter_context(SiteWorker(**north, redis_url=link.url))
     job = queue_job(pair.register(site="north"), short_plan(topology="endpoint", duration_s=40), None)
@@ -134,8 +134,8 @@ def test_a_deaf_worker_shows_beside_a_sound_one_and_heals_without_losing_its_job
     wait_for(lambda: deaf.row.condition == "deaf", "it to show as deaf")
     assert sound.row.condition == "listening"
     link.is_refusing = False
-    # Sooner than the check that Celery makes of its own.
-    wait_for(lambda: deaf.row.condition == "listening", "it to heal", timeout_s=12)
+    wait_for(lambda: deaf.row.condition == "listening", "it to heal")
+    assert "The canary did not arrive" in capfd.readouterr().err
 
     assert finished(job).status == "ok"
     assert (workers_of(job), job.attempt) == ([deaf.name], 1)

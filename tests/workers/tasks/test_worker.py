@@ -147,7 +147,7 @@ def test_a_worker_whose_claim_was_taken_stops_and_writes_nothing(celery, testbed
 def test_a_queued_job_runs_after_redis_is_wiped(celery, testbed, redis_url):
     job = queue_job(testbed, short_plan(), None)
     with redis.from_url(redis_url.replace("redis+socket", "unix")) as broker:
-        assert broker.llen("jobs")
+        assert broker.llen("jobs.main")
         broker.flushall()
     celery.start("jobs", "upkeep", "beat")
     assert ended(job).state == "finished"
