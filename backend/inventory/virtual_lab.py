@@ -22,11 +22,21 @@ def announce(state: State, message: str, percent: int) -> None:
 
 
 def unavailable_devices() -> dict[int, str]:
-    """The ids of the virtual devices, each with a reason, unless they are ready. Needs the queue's lock."""
+    """As `absent_devices`, after `note_if_stopped`. Needs the queue's lock."""
+    note_if_stopped()
+    return absent_devices()
+
+
+def note_if_stopped() -> None:
+    """Needs the queue's lock."""
     if not is_held_elsewhere(Lock.VIRTUAL_LAB):
         VirtualLabStatus.objects.exclude(state__in=[State.STOPPED, State.FAILED]).update(
             state=State.STOPPED, message="Stopped", percent=0, updated_at=timezone.now()
         )
+
+
+def absent_devices() -> dict[int, str]:
+    """The ids of the virtual devices, each with a reason, unless they were last known to be ready."""
     status = VirtualLabStatus.objects.exclude(state=State.READY).first()
     if status is None or status.testbed is None:
         return {}

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import islice
 from typing import Generic, TypeVar
 
 from django.conf import settings
@@ -14,9 +15,14 @@ from django.db.models.functions import Coalesce, Now
 from backend.config.celery import nudge_worker
 from backend.config.locks import Lock, exclusively
 from backend.inventory.errands import start_errand
-from backend.inventory.models import MAIN_SITE, Device, Errand
+from backend.inventory.models import MAIN_SITE, PLACES, Device, Errand
+from backend.inventory.virtual_lab import note_if_stopped
+from backend.jobs.lines import QueuedJob
 from backend.jobs.models import Job, Lease
-from backend.jobs.waiting import Equipment, Work, explain, site_of, survey
+from backend.jobs.needs import Needs
+from backend.jobs.waiting import Survey, Waiting, Work, site_of, store_reasons
+
+EXPLAINED_BY_A_CLAIM = 5
 
 WorkT = TypeVar("WorkT", Job, Errand)
 
@@ -51,14 +57,16 @@ class Claim(Generic[WorkT]):
 
 def claim_next(site: str = MAIN_SITE, worker: str = "") -> Claim[Job] | Claim[Errand] | None:
     with exclusively(Lock.QUEUE):
-        claim = None
-        for waiting in survey():
-            if waiting.reason:
-                explain(waiting.work, waiting.reason)
-            elif claim is None and site_of(waiting.work) == site:
-                claim = _take(waiting.work, waiting.needs, worker)
-            else:
-                nudge_worker(site_of(waiting.work))
+        note_if_stopped()
+        survey = Survey(site)
+        chosen = survey.next_at(site)
+        _explain_a_few(Errand, survey.errands)
+        _explain_a_few(Job, survey.jobs)
+        claim = _take(chosen.work, chosen.needs, worker) if chosen and chosen.needs else None
+        others = [each for each in survey.startable() if claim is None or each is not chosen]
+        # One is enough: a worker that sees more work than it takes nudges the next.
+        for name in {each.needs.site for each in others if each.needs}:
+            nudge_worker(name)
         return claim
 
 
@@ -76,26 +84,32 @@ def release(work: Work, dirty_ids: Collection[int]) -> None:
     nudge_worker(site_of(work))
 
 
-def _take(work: Work, needs: list[Equipment], worker: str) -> Claim[Job] | Claim[Errand] | None:
-    still_queued = type(work).objects.filter(pk=work.pk, state=work.State.QUEUED)
-    if not still_queued.update(
-        state=work.State.RUNNING,
+def _explain_a_few(model: type[Work], surveyed: list[Waiting]) -> None:
+    """So that work in a quiet lab says at once why it waits. The sweep explains the rest."""
+    waiting = ((each.work.pk, each.reason) for each in surveyed if each.reason)
+    if reasons := dict(islice(waiting, EXPLAINED_BY_A_CLAIM)):
+        store_reasons(model, reasons, model.objects.filter(pk__in=reasons).values_list("pk", "message"))
+
+
+def _take(waiting: QueuedJob | Errand, needs: Needs, worker: str) -> Claim[Job] | Claim[Errand] | None:
+    model = Errand if isinstance(waiting, Errand) else Job
+    if not model.objects.filter(pk=waiting.pk, state=model.State.QUEUED).update(
+        state=model.State.RUNNING,
         attempt=F("attempt") + 1,
         message="",
         started_at=Coalesce("started_at", Now()),
+        testbed=needs.testbed_id,
     ):
         return None  # cancelled since the survey
-    work.refresh_from_db(fields=["state", "attempt", "message", "started_at"])
+    # The engine's event loop may not query, so all that it asks of the work is read here.
+    related = [f"testbed__{place}" for place in PLACES] + (["device"] if model is Errand else [])
+    work = model.objects.select_related(*related).get(pk=waiting.pk)
+    held = [{"device_id": device.pk} for device in needs.devices] + [
+        {"resource_id": pk} for pk in needs.resources
+    ]
+    holder = {"job" if isinstance(work, Job) else "errand": work}
     leases = Lease.objects.bulk_create(
-        Lease(
-            device=each if isinstance(each, Device) else None,
-            resource=None if isinstance(each, Device) else each,
-            job=work if isinstance(work, Job) else None,
-            errand=None if isinstance(work, Job) else work,
-            worker=worker,
-            expires_at=_expiry(),
-        )
-        for each in needs
+        Lease(**each, **holder, worker=worker, expires_at=_expiry()) for each in held
     )
     sequence = max(lease.pk for lease in leases)
     if isinstance(work, Job):

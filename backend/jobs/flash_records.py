@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from django.conf import settings
 from django.utils import timezone
 
 from backend.bench.facts import Facts
@@ -11,6 +12,7 @@ from backend.jobs import backups
 from backend.jobs.claims import Claim, WorkT
 from backend.jobs.endings import end_errand, end_job
 from backend.jobs.flashing import Failure, NotFlashed, running_image, why_not_flashable
+from backend.jobs.giving_way import stop_before_booking
 from backend.jobs.models import Flash, Job
 
 _STATES: dict[str, Flash.State] = {
@@ -33,6 +35,8 @@ def begin(
         # An upload takes minutes, in which an operator may have thought better of it.
         if reason := why_not_flashable(Device.objects.select_for_update(no_key=True).get(pk=device.pk)):
             raise NotFlashed(reason)
+        if not work.flashes.filter(state=Flash.State.WRITING).exists():
+            stop_before_booking(work, settings.FLASH_TIMEOUT_S)
         backups.store(device, leaving, running_image(device, leaving), archive, packages)
         # The write is repeated if the database's answer to it was lost.
         return work.flashes.get_or_create(

@@ -1,12 +1,35 @@
-"""When each waiting job is expected to start, and why it waits."""
+"""When each waiting job is expected to start, and why it waits.
 
+It plays the queue forward under the policy that claims use, as if no more work were to come.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
+from functools import lru_cache
+from math import inf
+from time import monotonic
 
+from django.conf import settings
+from django.db.models import Count, Max, Q
+
+from backend.jobs.booked import SHORT_ERRAND_S, useful_s
+from backend.jobs.fairness import Member, fair_order
+from backend.jobs.lines import QueuedJob
 from backend.jobs.models import Job
+from backend.jobs.needs import Needs, resource_key
+from backend.jobs.usage import Epoch
+from backend.jobs.waiting import NOT_FIRST, Survey
+
+# Each turn that is played singly orders all lines anew. After this many comparisons, lines go in rotation.
+EXACT_BUDGET = 15_000
+LONG_QUEUE = 1_000
+LONG_QUEUE_KEPT_S = 10
+BEYOND_QUOTA = "Waiting for its owner's earlier jobs, which will use up their quota."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Expected:
     place: int
     """1 if no other waiting job goes before it on the equipment that it needs."""
@@ -16,11 +39,183 @@ class Expected:
 
 
 def forecast() -> dict[int, Expected]:
-    """By the id of each queued job."""
-    found = {}
-    places: dict[int, int] = {}
-    queued = Job.objects.filter(state=Job.State.QUEUED).order_by("id")
-    for pk, testbed, message in queued.values_list("pk", "testbed", "message"):
-        places[testbed] = places.get(testbed, 0) + 1
-        found[pk] = Expected(places[testbed], message or "Waiting for a free worker.", None)
-    return found
+    """By the id of each queued job. That of a long queue is kept for a few seconds, unless jobs are added."""
+    queue = Job.objects.filter(state=Job.State.QUEUED).aggregate(count=Count("pk"), newest=Max("pk"))
+    if queue["count"] < LONG_QUEUE:
+        return _Play().to_the_end() if queue["count"] else {}
+    return _kept(queue["count"], queue["newest"], monotonic() // LONG_QUEUE_KEPT_S)
+
+
+@lru_cache(maxsize=1)
+def _kept(*_key: float) -> dict[int, Expected]:
+    return _Play().to_the_end()
+
+
+class _Play:
+    def __init__(self) -> None:
+        self._survey = survey = Survey()
+        self._obstacles = survey.obstacles
+        self._now = survey.now.timestamp()
+        self._reasons = {each.work.pk: survey.explain(each) for each in survey.jobs}
+        self._hindered = {
+            each.work.line: each.reason
+            for each in survey.jobs
+            if isinstance(each.work, QueuedJob) and each.needs is None
+        }
+        self._free_at: dict[str, float] = defaultdict(lambda: self._now)
+        self._slots = {name: [self._now] * site.slots for name, site in self._obstacles.sites.items()}
+        self._planned_s: dict[Member, float] = defaultdict(float)
+        self._places: Counter[str] = Counter()
+        self._line_free_at: dict[Hashable, float] = {}
+        self._half_done: dict[int, dict[int, QueuedJob]] = defaultdict(dict)
+        self._expected: dict[int, Expected] = {}
+        self._lines: dict[Hashable, deque[QueuedJob]] = defaultdict(deque)
+        self._running: set[int] = set()
+        self._add_running_work()
+        for job in (*survey.lines.half_done(), *survey.lines.unstarted()):
+            if job.pk not in self._running:
+                self._lines[job.line].append(job)
+                if job.has_started:
+                    self._half_done[job.options[0].router.pk][job.pk] = job
+        self._allowances = self._obstacles.hours.allowances({line[0].member for line in self._lines.values()})
+
+    def to_the_end(self) -> dict[int, Expected]:
+        budget = EXACT_BUDGET
+        unknowable: list[QueuedJob] = []
+        while self._lines:
+            order = fair_order([line[0] for line in self._lines.values()], self._survey.ledger)
+            budget -= len(order)
+            if budget > 0:
+                budget -= self._play_one_turn(order, unknowable)
+            else:
+                self._play_in_rotation(order, unknowable)
+        for job in unknowable:
+            self._note(job, job.options[0] if job.options else None, None)
+        return {pk: each for pk, each in self._expected.items() if pk not in self._running}
+
+    def _add_running_work(self) -> None:
+        survey = self._survey
+        running = Job.objects.filter(state=Job.State.RUNNING)
+        since = Epoch(Max("leases__acquired_at", filter=Q(leases__released_at=None)))
+        times = {
+            pk: rest for pk, *rest in running.values_list("pk", Epoch("expected_end_at")).annotate(at=since)
+        }
+        ends: dict[int, float] = {}
+        for job in survey.lines.started(running.filter(pk__in=times)):
+            end, began = times[job.pk]
+            began = began or self._now
+            end = max(end or began + job.left_s, self._now)
+            ends[job.pk] = until = min(end, max(began + settings.SHORTEST_TURN_S, self._now))
+            self._running.add(job.pk)
+            job.left_s = round(end - until)
+            self._occupy(job, job.options[0], self._now, until)
+            if job.left_s:
+                self._lines[job.line].append(job)
+        for device_id, resource_id, job_id, _, _ in survey.leases:
+            device = survey.equipment.devices.get(device_id)
+            key = device.key if device else resource_key(resource_id)
+            self._free_at[key] = ends.get(job_id, self._now + SHORT_ERRAND_S)
+
+    def _play_one_turn(self, order: list[QueuedJob], unknowable: list[QueuedJob]) -> int:
+        """Returns how many jobs it passed over. One that is put off keeps nothing, so others fill the gap."""
+        put_off = []
+        for passed, job in enumerate(order):
+            start, is_put_off, needs = self._earliest(job, minds_firmware=True)
+            if needs and not is_put_off:
+                self._run(job, needs, start, settings.SHORTEST_TURN_S)
+                return passed
+            if needs:
+                put_off.append((start, passed, job, needs))
+        if put_off:
+            start, _, job, needs = min(put_off)
+            self._run(job, needs, start, settings.SHORTEST_TURN_S)
+        else:
+            for job in order:
+                unknowable += self._lines.pop(job.line)
+        return len(order)
+
+    def _play_in_rotation(self, order: list[QueuedJob], unknowable: list[QueuedJob]) -> None:
+        for job in order:
+            start, is_put_off, needs = self._earliest(job, minds_firmware=False)
+            if needs:
+                self._run(job, needs, start, inf, keeps_equipment=not is_put_off)
+            else:
+                unknowable += self._lines.pop(job.line)
+
+    def _earliest(self, job: QueuedJob, *, minds_firmware: bool) -> tuple[float, bool, Needs | None]:
+        """When and where it could start, and whether a booking or a quota puts that off."""
+        best: tuple[float, bool, Needs | None] = inf, False, None
+        allowance = None if job.pk in self._obstacles.excused else self._allowances.get(job.member)
+        open_at = allowance.open_at(self._planned_s[job.member]) if allowance else 0
+        if open_at is None:
+            return best
+        open_at = max(open_at, self._line_free_at.get(job.line, 0))
+        for needs in job.options:
+            if self._obstacles.outages[needs] or (minds_firmware and self._awaits_firmware(job, needs)):
+                continue
+            free_at = max(map(self._free_at.__getitem__, (*needs.contested, needs.router.key)))
+            if slots := self._slots.get(needs.site):
+                free_at = max(free_at, min(slots))
+            start = max(free_at, open_at)
+            for block in self._obstacles.calendar.on(needs):
+                is_near = block.start < start + useful_s(job.left_s, job.image_id is not None)
+                if is_near and start < block.end and not block.admits(job.member, job.queued_at):
+                    start = block.end
+            if start < best[0]:
+                best = start, start > free_at, needs
+        return best
+
+    def _awaits_firmware(self, job: QueuedJob, needs: Needs) -> bool:
+        others = () if job.has_started else self._half_done[needs.router.pk].values()
+        return any(job.image_id or other.image_id for other in others)
+
+    def _run(
+        self, job: QueuedJob, needs: Needs, start: float, longest_s: float, *, keeps_equipment: bool = True
+    ) -> None:
+        self._note(job, needs, start)
+        turn_s = min(job.left_s, max(longest_s, 1))
+        for block in self._obstacles.calendar.on(needs) if longest_s < inf else ():
+            if start < block.start and not block.admits(job.member, job.queued_at):
+                turn_s = min(turn_s, block.start - start)
+        job.left_s -= round(turn_s)
+        if keeps_equipment:
+            self._occupy(job, needs, start, start + turn_s)
+        else:
+            self._planned_s[job.member] += turn_s
+            self._line_free_at[job.line] = start + turn_s
+        # One that wants a model stays where it started, and lets the next of its line go elsewhere.
+        if not job.left_s or len(job.options) > 1:
+            self._lines[job.line].popleft()
+            if not self._lines[job.line]:
+                del self._lines[job.line]
+        if job.left_s and len(job.options) > 1:
+            job.options, job.contested = [needs], needs.contested
+            job.line = needs.testbed_id, job.member, job.priority
+            self._lines[job.line].appendleft(job)
+
+    def _occupy(self, job: QueuedJob, needs: Needs, start: float, end: float) -> None:
+        for key in needs.names:
+            self._free_at[key] = end
+        if slots := self._slots.get(needs.site):
+            slots.remove(max((each for each in slots if each <= start), default=min(slots)))
+            slots.append(end)
+        self._planned_s[job.member] += end - start
+        self._survey.ledger.charge(job.member, job.priority, needs.contested, end - start, end)
+        job.has_started = True
+        if job.left_s:
+            self._half_done[needs.router.pk][job.pk] = job
+        else:
+            self._half_done[needs.router.pk].pop(job.pk, None)
+
+    def _note(self, job: QueuedJob, needs: Needs | None, start: float | None) -> None:
+        if job.pk in self._expected or job.pk in self._running:
+            return
+        keys = needs.contested if needs else (repr(job.line),)
+        place = 1 + max(map(self._places.__getitem__, keys))
+        for key in keys:
+            self._places[key] = place
+        reason = self._reasons.get(job.pk) or self._hindered.get(job.line)
+        if reason is None and start is None and (allowance := self._allowances.get(job.member)):
+            reason = BEYOND_QUOTA if allowance.open_at(self._planned_s[job.member]) is None else None
+        starts_at = None if start is None else datetime.fromtimestamp(start, UTC)
+        self._expected[job.pk] = Expected(place, reason or NOT_FIRST, starts_at)

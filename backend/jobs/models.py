@@ -72,6 +72,7 @@ class Job(models.Model):
     )
     priority = models.CharField(max_length=10, choices=Priority, default=Priority.NORMAL)
     estimate_s = models.PositiveIntegerField(default=0, help_text="Of the whole plan.")
+    left_s = models.PositiveIntegerField(null=True, blank=True, help_text="As expected when it last stopped.")
     notify = models.BooleanField(default=False, help_text="Its owner gets a mail when it ends.")
     notified_at = models.DateTimeField(null=True, blank=True)
     plan = models.JSONField(help_text="A copy, so that editing the plan changes no job.")
@@ -110,7 +111,21 @@ class Job(models.Model):
 
     class Meta:
         ordering = ["-id"]
-        indexes = [models.Index(fields=["testbed", "id"], condition=Q(state="queued"), name="jobs_waiting")]
+        indexes = [
+            # A claim reads the first job of each line from this index alone.
+            models.Index(
+                fields=["testbed", "owner", "priority", "id"],
+                include=["image", "queued_at", "estimate_s"],
+                condition=Q(state="queued", started_at=None, wanted_model=None),
+                name="jobs_waiting_for_a_testbed",
+            ),
+            models.Index(
+                fields=["wanted_model"],
+                condition=Q(state="queued", started_at=None),
+                name="jobs_waiting_for_a_model",
+            ),
+            models.Index(fields=["state"], condition=Q(started_at__isnull=False), name="jobs_started"),
+        ]
 
     def __str__(self) -> str:
         return f"Job {self.pk}"
@@ -241,6 +256,7 @@ class Lease(models.Model):
     released_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
+        indexes = [models.Index(fields=["released_at"], name="leases_by_end")]
         constraints = [
             models.UniqueConstraint(
                 fields=["device"],

@@ -1,18 +1,19 @@
-"""How much of the lab one member may use."""
+"""How much of the lab one member may use. Jobs with no owner have no quota."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime
+from itertools import accumulate
 
 from django.conf import settings
-from django.db.models import F, Q, Sum, Value
-from django.db.models.functions import Coalesce, Greatest
+from django.db import transaction
 from django.utils import timezone
 
 from backend.accounts.models import User
 from backend.bench.errors import UserError
-from backend.jobs.models import Job, Lease, Quota
-
-WEEK = timedelta(days=7)
+from backend.jobs import usage
+from backend.jobs.fairness import Member
+from backend.jobs.models import Job, Quota
 
 
 @dataclass(frozen=True)
@@ -24,24 +25,69 @@ class Standing:
     queued_limit: int
 
 
+class Allowance:
+    """One member's hours, as the turns of the last week stop counting."""
+
+    def __init__(self, weekly_s: int, turns: list[tuple[float, float]]) -> None:
+        self.weekly_s = weekly_s
+        self._ends = [end for end, _ in turns]
+        self._freed_s = list(accumulate(held_s for _, held_s in turns))
+        self._used_s = self._freed_s[-1] if turns else 0
+
+    def open_at(self, planned_s: float = 0) -> float | None:
+        """When the member is under quota, after `planned_s` more. None if no past turn's lapse is enough."""
+        excess_s = self._used_s + planned_s - self.weekly_s
+        if excess_s < 0:
+            return 0
+        index = bisect_right(self._freed_s, excess_s)
+        return self._ends[index] + usage.WEEK.total_seconds() if index < len(self._ends) else None
+
+    def why_closed(self) -> str:
+        if (open_at := self.open_at()) is None:
+            return "Waiting for an operator to raise its owner's quota, which is 0 hours."
+        when = datetime.fromtimestamp(open_at, UTC)
+        return (
+            f"Waiting until {when.day} {when:%b, %H:%M} UTC, as its owner has used their quota of "
+            f"{self.weekly_s // 3600} h in 7 days."
+        )
+
+
+class Hours:
+    """Every member's use and limit."""
+
+    def __init__(self, now: datetime) -> None:
+        self._now = now
+        self._used_s = usage.used_in_last_week(now)
+        self._limits = dict(Quota.objects.exclude(weekly_hours=None).values_list("user", "weekly_hours"))
+
+    def allowances(self, members: set[Member]) -> dict[Member, Allowance]:
+        turns = usage.turns_of_last_week([each for each in members if each is not None], self._now)
+        return {member: Allowance(self._weekly_s(member), turns[member]) for member in turns}
+
+    def used_up(self, members: set[Member]) -> dict[Member, str]:
+        """Why the jobs of those who are over quota wait."""
+        over: set[Member] = {
+            each for each in members if each is not None and self._used_s.get(each, 0) >= self._weekly_s(each)
+        }
+        return {member: each.why_closed() for member, each in self.allowances(over).items()}
+
+    def _weekly_s(self, member: int) -> int:
+        return _or_default(self._limits.get(member), settings.QUOTA_WEEKLY_HOURS) * 3600
+
+
 def standing(user: User) -> Standing:
     quota = Quota.objects.filter(user=user).first() or Quota()
-    hours = settings.QUOTA_WEEKLY_HOURS if quota.weekly_hours is None else quota.weekly_hours
-    now = timezone.now()
-    leases = Lease.objects.filter(
-        Q(released_at=None) | Q(released_at__gt=now - WEEK), job__owner=user, device=F("job__testbed__router")
-    )
-    held = Coalesce("released_at", Value(now)) - Greatest("acquired_at", Value(now - WEEK))
     return Standing(
-        used_s=leases.aggregate(held=Sum(held, default=timedelta()))["held"].total_seconds(),
-        weekly_s=hours * 3600,
+        used_s=usage.used_in_last_week(timezone.now(), job__owner=user).get(user.pk, 0),
+        weekly_s=_or_default(quota.weekly_hours, settings.QUOTA_WEEKLY_HOURS) * 3600,
         queued=Job.objects.filter(owner=user, state=Job.State.QUEUED).count(),
-        queued_limit=settings.QUOTA_QUEUED_JOBS if quota.queued_jobs is None else quota.queued_jobs,
+        queued_limit=_or_default(quota.queued_jobs, settings.QUOTA_QUEUED_JOBS),
     )
 
 
+@transaction.atomic
 def require_room(user: User | None, count: int = 1) -> None:
-    """Call it in the transaction that queues the jobs. The lab's own jobs, with no user, have no quota."""
+    """Call it in the transaction that queues the jobs."""
     if user is None:
         return
     # The lock keeps two requests at once from both taking the last place.
@@ -52,3 +98,7 @@ def require_room(user: User | None, count: int = 1) -> None:
             f"You may have {now.queued_limit} jobs queued. You have {now.queued}, and this would add {count}. "
             "Wait for some to start, cancel some, or ask an operator for a higher quota."
         )
+
+
+def _or_default(limit: int | None, default: int) -> int:
+    return default if limit is None else limit

@@ -7,14 +7,13 @@ from backend.config.celery import nudge_worker
 from backend.config.locks import Lock, exclusively
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
+from backend.inventory.virtual_lab import note_if_stopped
 from backend.jobs import pinning
 from backend.jobs.claims import WorkT, live_leases
 from backend.jobs.endings import lose_errand, lose_job
+from backend.jobs.lines import QueuedJob
 from backend.jobs.models import Flash, Job, Lease
-from backend.jobs.waiting import explain, site_of, survey
-
-NO_FREE_WORKER = "Waiting for a free worker."
-NOT_FIRST = "Waiting for earlier jobs on this testbed."
+from backend.jobs.waiting import NOT_FIRST, Survey, store_reasons
 
 
 def sweep() -> None:
@@ -23,6 +22,7 @@ def sweep() -> None:
             lose_job(job)
         for errand in _abandoned(Errand.objects.all()):
             lose_errand(errand)
+        note_if_stopped()
         _settle_abandoned_flashes()
         _clean_dirty_devices()
         _return_to_pinned()
@@ -42,10 +42,16 @@ def _settle_abandoned_flashes() -> None:
 
 def _return_to_pinned() -> None:
     """Not while a job with an image is next in line: a chain of them would be flashed back between each two."""
-    for device in _unleased().filter(owes_return=True, state=Device.State.READY):
-        in_line = (each.work for each in survey() if device in each.needs and not each.awaits_repair)
-        job = next((work for work in in_line if isinstance(work, Job)), None)
-        if not (job and job.image_id):
+    owing = list(_unleased().filter(owes_return=True, state=Device.State.READY))
+    if not owing:
+        return
+    survey = Survey()
+    for device in owing:
+        in_line = (each.work for each in survey.jobs if each.needs and each.needs.router.pk == device.pk)
+        job = next(in_line, None)
+        if not (isinstance(job, QueuedJob) and job.image_id) and not survey.obstacles.has_half_done_job(
+            device.pk
+        ):
             pinning.start_return(device)
 
 
@@ -62,12 +68,15 @@ def _clean_dirty_devices() -> None:
 
 
 def _explain_and_nudge() -> None:
-    surveyed = survey()
-    for waiting in surveyed:
-        explain(waiting.work, waiting.reason or NO_FREE_WORKER)
-    firsts = [waiting.work for waiting in surveyed if isinstance(waiting.work, Job)]
-    queued = Job.objects.filter(state=Job.State.QUEUED, testbed__in=[job.testbed_id for job in firsts])
-    queued.exclude(pk__in=[job.pk for job in firsts]).exclude(message=NOT_FIRST).update(message=NOT_FIRST)
-    # One is enough: a worker that sees more work than it takes nudges the next.
-    for site in {site_of(waiting.work) for waiting in surveyed if waiting.reason is None}:
+    survey = Survey()
+    for model, surveyed in ((Errand, survey.errands), (Job, survey.jobs)):
+        reasons = {each.work.pk: survey.explain(each) for each in surveyed}
+        messages = dict(model.objects.filter(state=model.State.QUEUED).values_list("pk", "message"))
+        # The rest of a line have one reason that never changes, so each is written once.
+        rest = dict.fromkeys(messages, NOT_FIRST) if model is Job else {}
+        store_reasons(model, rest | reasons, messages.items())
+    # A worker that is taken for deaf may hear after all.
+    sites = survey.obstacles.sites.values()
+    deaf = {site.name for site in sites if any(worker.condition == "deaf" for worker in site.workers)}
+    for site in {each.needs.site for each in survey.startable() if each.needs} | deaf:
         nudge_worker(site)

@@ -1,127 +1,182 @@
 """Decides which waiting work may start, and why the rest may not.
 
-Errands come before jobs, being short, and each kind goes oldest first. Work that waits only for other work
-keeps its devices and resources from all that comes after it, so it cannot be starved. Work that waits for
-a repair keeps nothing, so a dead router does not hold up the testbeds that share its server.
+Errands come first, being short, oldest first. Jobs follow in their fair order. Work that waits only for other
+work keeps its equipment from all that comes after it, so it cannot be starved. Work that meets an obstacle
+keeps nothing, so a dead router does not hold up the testbeds that share its server.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain
 
 from django.db.models import Q
 from django.db.models.functions import Now
+from django.utils import timezone
 
-from backend.inventory.models import PLACES, Device, Errand, Resource, Testbed
-from backend.inventory.virtual_lab import unavailable_devices
-from backend.jobs.models import Flash, Job, Lease
+from backend.inventory.models import Device, Errand
+from backend.jobs.fairness import fair_order, first_for_a_worker
+from backend.jobs.lines import Lines, QueuedJob
+from backend.jobs.models import Job, Lease
+from backend.jobs.needs import Equipment, Needs, resource_key
+from backend.jobs.obstacles import Obstacles
+from backend.jobs.usage import ledger_of_last_day
+
+NO_FREE_WORKER = "Waiting for a free worker."
+NOT_FIRST = "Waiting for its owner's earlier jobs."
 
 Work = Job | Errand
-Equipment = Device | Resource
-
-_PLACES = [f"testbed__{place}" for place in PLACES]
-_REPAIRS = {
-    Device.State.DIRTY.value: "Waiting for {} to be cleaned after an interrupted run. See its page.",
-    Device.State.QUARANTINED.value: "Waiting for {}, which is quarantined. See its page.",
-    Device.State.MAINTENANCE.value: "Waiting for {}, which is in maintenance. See its page.",
-}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Waiting:
-    work: Work
-    needs: list[Equipment]
+    work: QueuedJob | Errand
     reason: str | None
     """None if it may start now."""
-    awaits_repair: bool
+    needs: Needs | None = None
+    """What it takes or is promised. None if it keeps nothing."""
 
 
-def survey() -> list[Waiting]:
-    """The errands that are due and each testbed's oldest job, in order. Needs the queue's lock."""
-    # Leases are read before devices, because a holder marks a device dirty as it lets go of it.
-    taken = {
-        lease.device or lease.resource: f"in use by {_describe(lease.job or lease.errand)}"
-        for lease in Lease.objects.filter(released_at=None).select_related(
-            "device", "resource", "job", "errand"
+class Survey:
+    """The errands that are due and the first job of each line, in order. To act on it, hold the queue's lock."""
+
+    def __init__(self, own_site: str | None = None, *, without: int | None = None) -> None:
+        """A worker of `own_site` is asking. `without` is a running job, taken to have given way."""
+        self.now = timezone.now()
+        self._own_site = own_site
+        # Leases are read before devices, because a holder marks a device dirty as it lets go of it.
+        self.leases = list(
+            Lease.objects.filter(released_at=None).values_list(
+                "device", "resource", "job", "errand", "errand__kind"
+            )
         )
-    }
-    unavailable = unavailable_devices()
-    flashing = set(Flash.objects.filter(state=Flash.State.WRITING).values_list("device", flat=True))
-    surveyed = []
-    for work in _candidates():
-        needs = _needs(work)
-        repairs = chain(_flashes_awaited(work, needs, flashing), _repairs_awaited(work, needs, unavailable))
-        reason = next(repairs, None)
-        awaits_repair = reason is not None
-        if not awaits_repair:
-            reason = next(
-                (f"Waiting for {each}, which is {taken[each]}." for each in needs if each in taken), None
-            ) or _return_awaited(work)
-            for each in needs:
-                taken.setdefault(each, f"promised to {_describe(work)}")
-        surveyed.append(Waiting(work, needs, reason, awaits_repair))
-    return surveyed
+        self.equipment = Equipment()
+        self.lines = Lines(self.equipment)
+        jobs = self.lines.firsts(also_running=without)
+        self.obstacles = Obstacles(self.equipment, jobs, self.now, own_site)
+        self.ledger = ledger_of_last_day(self.equipment, self.now)
+        self._taken: dict[str, tuple[list[int], str]] = {}
+        self._reasons: dict[Needs, str] = {}
+        self._promised: set[Needs] = set()
+        self._awaited: dict[int, str] = {}
+        for device_id, resource_id, job_id, _, kind in self.leases:
+            if without is None or job_id != without:
+                device = self.equipment.devices.get(device_id)
+                holder = f"job {job_id}" if job_id else _describe(kind)
+                key = device.key if device else resource_key(resource_id)
+                self._taken.setdefault(key, ([], f"in use by {holder}"))[0].append(device_id)
+        self.errands = self._line_up_errands()
+        self.jobs = self._line_up_jobs(jobs)
+
+    def startable(self) -> list[Waiting]:
+        return [each for each in (*self.errands, *self.jobs) if each.reason is None]
+
+    def next_at(self, site: str) -> Waiting | None:
+        here = [each for each in self.startable() if each.needs and each.needs.site == site]
+        if errand := next((each for each in here if isinstance(each.work, Errand)), None):
+            return errand
+        job = first_for_a_worker(
+            [each.work for each in here if isinstance(each.work, QueuedJob)], self.ledger
+        )
+        return next((each for each in here if each.work is job), None)
+
+    def explain(self, waiting: Waiting) -> str:
+        site = self.obstacles.sites.get(waiting.needs.site) if waiting.needs else None
+        if waiting.reason is None and site and not site.is_served:
+            return f"{NO_FREE_WORKER} The site {site.name} has none."
+        return waiting.reason or NO_FREE_WORKER
+
+    def _line_up_errands(self) -> list[Waiting]:
+        due = Errand.objects.filter(Q(not_before=None) | Q(not_before__lte=Now()), state=Errand.State.QUEUED)
+        found = []
+        for errand in due.select_related("requested_by").defer("log", "answer").order_by("id"):
+            if (needs := self.equipment.for_errand(errand)) is None:
+                continue
+            if reason := self.obstacles.for_errand(errand, needs):
+                found.append(Waiting(errand, reason))
+            else:
+                found.append(Waiting(errand, self._why_taken(needs), needs))
+                self._promise(needs, _describe(errand.kind))
+        return found
+
+    def _line_up_jobs(self, jobs: list[QueuedJob]) -> list[Waiting]:
+        hindered, options = [], {}
+        for job in jobs:
+            open_to_it, reason = self.obstacles.for_job(job)
+            if reason:
+                hindered.append(Waiting(job, reason))
+            else:
+                options[job.pk] = open_to_it
+        order = fair_order([job for job in jobs if job.pk in options], self.ledger)
+        return hindered + [self._line_up(job, options) for job in order]
+
+    def _line_up(self, job: QueuedJob, options: dict[int, list[Needs]]) -> Waiting:
+        tried = []
+        for needs in options[job.pk]:
+            if reason := self._firmware_awaited(job, needs, options):
+                tried.append(Waiting(job, reason))
+            else:
+                tried.append(Waiting(job, self._why_taken(needs) or _return_awaited(job, needs), needs))
+        best = tried[0] if len(tried) == 1 else min(tried, key=self._remoteness)
+        if best.needs and best.needs not in self._promised:
+            self._promise(best.needs, f"job {job.pk}")
+        return best
+
+    def _remoteness(self, waiting: Waiting) -> tuple[bool, bool, bool]:
+        needs = waiting.needs
+        return waiting.reason is not None, needs is None, needs is None or needs.site != self._own_site
+
+    def _firmware_awaited(
+        self, job: QueuedJob, needs: Needs, unhindered: dict[int, list[Needs]]
+    ) -> str | None:
+        router = needs.router
+        if job.has_started or not self.obstacles.has_half_done_job(router.pk):
+            return None
+        if keeper := self.obstacles.keeper_of_firmware(job, router):
+            if keeper.pk in unhindered:
+                # If later jobs could start meanwhile, one of them might always be half done.
+                self._awaited.setdefault(
+                    router.pk, f"Waiting for {router.name}, which is promised to job {job.pk}."
+                )
+            return f"Waiting for job {keeper.pk}, which is half done, and needs the firmware that {router.name} has."
+        return self._awaited.get(router.pk)
+
+    def _why_taken(self, needs: Needs) -> str | None:
+        if needs not in self._reasons:
+            for key, name in needs.names.items():
+                if key in self._taken:
+                    device_ids, how = self._taken[key]
+                    own = [each.pk for each in needs.devices if each.key == key]
+                    which = "whose host" if own and own[0] not in device_ids else "which"
+                    self._reasons[needs] = f"Waiting for {name}, {which} is {how}."
+                    break
+        return self._reasons.get(needs)
+
+    def _promise(self, needs: Needs, to: str) -> None:
+        self._promised.add(needs)
+        for key in needs.names:
+            self._taken.setdefault(key, ([each.pk for each in needs.devices], f"promised to {to}"))
 
 
 def site_of(work: Work) -> str:
     return (work.testbed if isinstance(work, Job) else work.subject).site
 
 
-def explain(work: Work, reason: str) -> None:
-    if work.message != reason:
-        type(work).objects.filter(pk=work.pk, state=work.State.QUEUED).update(message=reason)
+def store_reasons(model: type[Work], reasons: dict[int, str], rows: Iterable[tuple[int, str]]) -> None:
+    """Writes to those of the `rows`, each an id and a message, whose reason has changed."""
+    changed = defaultdict(list)
+    for pk, message in rows:
+        if reasons.get(pk, message) != message:
+            changed[reasons[pk]].append(pk)
+    for reason, pks in changed.items():
+        model.objects.filter(pk__in=pks, state=model.State.QUEUED).update(message=reason)
 
 
-def _candidates() -> list[Work]:
-    errands = (
-        Errand.objects.filter(Q(not_before=None) | Q(not_before__lte=Now()), state=Errand.State.QUEUED)
-        .select_related("device", *_PLACES)
-        .order_by("id")
-    )
-    jobs = (
-        Job.objects.filter(state=Job.State.QUEUED)
-        .select_related(*_PLACES)
-        .prefetch_related("testbed__resources")
-        .order_by("testbed_id", "id")
-        .distinct("testbed_id")
-    )
-    return [*errands, *sorted(jobs, key=lambda job: job.pk)]
-
-
-def _needs(work: Work) -> list[Equipment]:
-    subject = work.testbed if isinstance(work, Job) else work.subject
-    if isinstance(subject, Testbed):
-        return [*subject.places.values(), *subject.resources.all()]
-    if isinstance(work, Errand) and work.disturbs_neighbours:
-        testbeds = Testbed.objects.with_device(subject)
-        return [subject, *Resource.objects.filter(testbeds__in=testbeds).distinct()]
-    return [subject]
-
-
-def _repairs_awaited(work: Work, needs: list[Equipment], unavailable: dict[int, str]) -> Iterator[str]:
-    devices = [each for each in needs if isinstance(each, Device)]
-    yield from (unavailable[device.pk] for device in devices if device.pk in unavailable)
-    for device in devices:
-        if device.state in _REPAIRS and not (isinstance(work, Errand) and work.may_start_on(device.state)):
-            yield _REPAIRS[device.state].format(device)
-
-
-def _flashes_awaited(work: Work, needs: list[Equipment], flashing: set[int]) -> Iterator[str]:
-    if isinstance(work, Job) or work.kind != Errand.Kind.SETTLE:
-        for each in needs:
-            if isinstance(each, Device) and each.pk in flashing:
-                yield f"Waiting for {each} to come back from a flash."
-
-
-def _return_awaited(work: Work) -> str | None:
-    if isinstance(work, Job) and not work.image_id:
-        router = work.testbed.router
-        if router.owes_return and router.state == Device.State.READY:
-            return f"Waiting for {router} to return to its pinned firmware."
+def _return_awaited(job: QueuedJob, needs: Needs) -> str | None:
+    router = needs.router
+    if router.owes_return and router.state == Device.State.READY and not (job.image_id or job.has_started):
+        return f"Waiting for {router.name} to return to its pinned firmware."
     return None
 
 
-def _describe(work: Work | None) -> str:
-    if isinstance(work, Errand):
-        return f"an errand ({work.get_kind_display().lower()})"
-    return str(work).lower()
+def _describe(kind: str) -> str:
+    return f"an errand ({Errand.Kind(kind).label.lower()})"

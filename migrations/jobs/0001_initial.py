@@ -81,6 +81,12 @@ class Migration(migrations.Migration):
                 ),
                 ("estimate_s", models.PositiveIntegerField(default=0, help_text="Of the whole plan.")),
                 (
+                    "left_s",
+                    models.PositiveIntegerField(
+                        blank=True, help_text="As expected when it last stopped.", null=True
+                    ),
+                ),
+                (
                     "notify",
                     models.BooleanField(default=False, help_text="Its owner gets a mail when it ends."),
                 ),
@@ -437,7 +443,24 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="job",
             index=models.Index(
-                condition=models.Q(("state", "queued")), fields=["testbed", "id"], name="jobs_waiting"
+                condition=models.Q(("started_at", None), ("state", "queued"), ("wanted_model", None)),
+                fields=["testbed", "owner", "priority", "id"],
+                include=("image", "queued_at", "estimate_s"),
+                name="jobs_waiting_for_a_testbed",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("started_at", None), ("state", "queued")),
+                fields=["wanted_model"],
+                name="jobs_waiting_for_a_model",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("started_at__isnull", False)), fields=["state"], name="jobs_started"
             ),
         ),
         migrations.AddConstraint(
@@ -447,6 +470,10 @@ class Migration(migrations.Migration):
                 fields=("device",),
                 name="one_unfinished_flash_for_each_device",
             ),
+        ),
+        migrations.AddIndex(
+            model_name="lease",
+            index=models.Index(fields=["released_at"], name="leases_by_end"),
         ),
         migrations.AddConstraint(
             model_name="lease",

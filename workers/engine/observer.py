@@ -22,6 +22,9 @@ class Observer:
     async def identified(self, facts: Mapping[Place, Facts]) -> None:
         """The devices were probed."""
 
+    async def between_cases(self) -> None:
+        """A set-up or a round of its cases is about to start. A run that ends here loses the least."""
+
     async def progressed(self, progress: Progress) -> None:
         """A trial is about to start."""
 

@@ -105,6 +105,7 @@ class _Run:
         if not (pending := list(filter(self._schedule.left, cases))):
             return
         await self._observer.progressed(self._schedule.progress(pending[0]))
+        await self._observer.between_cases()
         await self._time_cipher(path.traits.cipher)
         rig.note(f"Setting up: {pending[0].label}, {pending[0].topology}.")
         try:
@@ -137,6 +138,8 @@ class _Run:
                     return
             if self._schedule.should_move_on(case, monotonic() - started):
                 return
+            if any(self._schedule.left(each) for group in groups for each in group):
+                await self._observer.between_cases()
 
     async def _run_trial(self, open_path: OpenPath, group: Group) -> bool:
         """Returns whether the path is fit for another. After a failure, the next gets one that is freshly set up."""

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from functools import partial
+from time import monotonic
+
+from django.conf import settings
 
 from backend.bench.errors import UserError
 from backend.bench.facts import Facts
@@ -13,7 +16,7 @@ from backend.bench.testbeds import Place, PlaceOrDevice
 from backend.health.checks.ports import require_usual_speeds
 from backend.inventory.keys import lab_private_key
 from backend.inventory.models import Device
-from backend.jobs import flashing, recording
+from backend.jobs import flashing, giving_way, recording
 from backend.jobs.claims import Claim
 from backend.jobs.endings import end_job
 from backend.jobs.export import results_by_case
@@ -25,6 +28,7 @@ from workers.tasks.flashing import Flasher
 from workers.tasks.log_buffer import LogBuffer
 
 HANDED_BACK = "The worker stopped. The job resumes from its saved trials."
+OFFER_INTERVAL_S = 10
 MAX_CAUSES_SHOWN = 3
 _STATES = {
     "done": Job.State.FINISHED,
@@ -36,6 +40,9 @@ _STATES = {
 
 class JobAttempt(Attempt[Job]):
     _flash_failure = ""
+    _handed_back = HANDED_BACK
+    _has_run_a_trial = False
+    _next_offer_at = 0.0
 
     async def recognised(self, router: Facts) -> Facts:
         job = self.claim.work
@@ -46,15 +53,32 @@ class JobAttempt(Attempt[Job]):
         await super().identified(facts)
         await self.store(partial(require_usual_speeds, self.claim.work.testbed, facts))
 
+    async def between_cases(self) -> None:
+        # However short a turn is set to be, each must bring the job nearer to its end.
+        if self._has_run_a_trial and monotonic() >= self._next_offer_at:
+            self._next_offer_at = monotonic() + min(OFFER_INTERVAL_S, settings.SHORTEST_TURN_S)
+            await self.store(partial(giving_way.offer_turn, self.claim.work))
+
     async def progressed(self, progress: Progress) -> None:
+        job = self.claim.work
         await self.store(partial(recording.save_progress, self.claim, progress))
+        await self.store(partial(giving_way.stop_before_trial, job, self._plan.traffic_s(progress.case)))
 
     async def measured(self, case: Case, result: Result) -> None:
         await self.store(partial(recording.save_result, self.claim, case.number, result))
+        self._has_run_a_trial |= len(result.trials) > self._earlier_trials.get(case.number, 0)
 
     async def measure(self) -> None:
+        self._next_offer_at = monotonic() + settings.SHORTEST_TURN_S
+        try:
+            await self._measure()
+        except giving_way.GiveWay as why:
+            self._handed_back = f"{why} It resumes from its saved trials."
+            raise
+
+    async def _measure(self) -> None:
         job = self.claim.work
-        plan = job.bench_plan()
+        self._plan = plan = job.bench_plan()
         # The inventory may have changed while the job waited.
         require_runnable(job.testbed, plan)
         testbed, key = job.testbed.to_bench(), await self.store(lab_private_key)
@@ -65,6 +89,8 @@ class JobAttempt(Attempt[Job]):
             except flashing.NotFlashed as error:
                 self._flash_failure = error.failure
                 raise
+        earlier = await self.store(partial(results_by_case, job))
+        self._earlier_trials = {number: len(result.trials) for number, result in earlier.items()}
         report = await run_plan(
             plan,
             testbed,
@@ -72,12 +98,12 @@ class JobAttempt(Attempt[Job]):
             self,
             await self.store(self.holder),
             run_id=job.run_id,
-            earlier=await self.store(partial(results_by_case, job)),
+            earlier=earlier,
         )
         _require_a_figure(report.results)
 
     def end(self, job: Job, outcome: Outcome) -> None:
-        message = HANDED_BACK if outcome.kind == "interrupted" else outcome.message
+        message = self._handed_back if outcome.kind == "interrupted" else outcome.message
         job.flash_failure = self._flash_failure or job.flash_failure
         end_job(job, _STATES[outcome.kind], message, self.dirty)
 

@@ -1,0 +1,85 @@
+"""Whose turn it is. Claims, giving way and the forecast all ask this, and it reads no database or clock.
+
+Each job has a turn, which is a time, and the earliest goes first. Using equipment puts a member's next turn
+on it after that use, while the turn of one who waits stays put. So nobody starves, and nobody goes twice
+before a member who has not gone at all. Times are in seconds since 1970.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import inf
+from operator import attrgetter
+from typing import TypeVar
+
+Member = int | None
+"""A user's id. All jobs with no owner count as one member."""
+
+DELAY_S = {"high": 0, "normal": 1800, "low": 3600}
+COST = {"high": 0.5, "normal": 1.0, "low": 2.0}
+HEAD_START_S = max(DELAY_S.values())
+
+
+@dataclass(slots=True)
+class Ticket:
+    pk: int
+    member: Member
+    priority: str
+    queued_at: float
+    contested: tuple[str, ...]
+    """The equipment for which it competes."""
+
+
+TicketT = TypeVar("TicketT", bound=Ticket)
+
+
+class Ledger:
+    """What each member has used lately."""
+
+    def __init__(self) -> None:
+        self.used_s: dict[Member, float] = defaultdict(float)
+        self.started_at: dict[Member, float] = defaultdict(float)
+        self.left_at: dict[Member, dict[str, float]] = defaultdict(dict)
+        self.left_at_priority: dict[tuple[Member, str], dict[str, float]] = defaultdict(dict)
+
+    def charge(
+        self, member: Member, priority: str, equipment: Iterable[str], held_s: float, until: float
+    ) -> None:
+        self.used_s[member] += held_s
+        for left_at in (self.left_at[member], self.left_at_priority[member, priority]):
+            for each in equipment:
+                if left_at.get(each, -inf) < until:
+                    left_at[each] = until
+
+
+def fair_order(tickets: Iterable[TicketT], ledger: Ledger) -> list[TicketT]:
+    turns: dict[int, float] = {}
+    own_turns: dict[tuple[Member, str], dict[str, float]] = defaultdict(dict)
+    oldest_first = sorted(tickets, key=attrgetter("pk"))
+    for ticket in oldest_first:
+        member, priority = line = ticket.member, ticket.priority
+        left_at = _latest(ledger.left_at[member], ticket.contested, -inf)
+        if left_at < ticket.queued_at:
+            turn = ticket.queued_at + DELAY_S[priority] - HEAD_START_S
+        else:
+            # Each priority has its own clock, or a member's high jobs would starve their low ones.
+            since = _latest(ledger.left_at_priority[line], ticket.contested, ticket.queued_at)
+            turn = max(left_at, since + DELAY_S[priority] + COST[priority] * ledger.used_s[member])
+        earlier = own_turns[line]
+        turns[ticket.pk] = turn = _latest(earlier, ticket.contested, turn)
+        for each in ticket.contested:
+            earlier[each] = turn
+    return sorted(oldest_first, key=lambda ticket: turns[ticket.pk])
+
+
+def first_for_a_worker(startable: Iterable[TicketT], ledger: Ledger) -> TicketT | None:
+    """These need different equipment, and compete only for workers, which members get in rotation."""
+    return min(startable, key=lambda ticket: ledger.started_at[ticket.member], default=None)
+
+
+def _latest(times: dict[str, float], equipment: tuple[str, ...], latest: float) -> float:
+    # max() over a generator would take three times as long, and a claim comes here thousands of times.
+    for each in equipment:
+        if each in times and times[each] > latest:
+            latest = times[each]
+    return latest

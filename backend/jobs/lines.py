@@ -1,0 +1,113 @@
+"""Reads waiting jobs, each with the testbeds that it may go to.
+
+A line is one member's jobs of one priority for one testbed, or for one model. Only the first of a line may
+start, so a claim reads no others.
+"""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import QuerySet
+from django.db.models.functions import Coalesce
+
+from backend.bench.plans import places_of
+from backend.inventory.models import Device, Image
+from backend.jobs.fairness import Ticket
+from backend.jobs.flashing import may_go_to
+from backend.jobs.models import Job
+from backend.jobs.needs import Equipment, Needs
+from backend.jobs.usage import Epoch
+
+_UNUSABLE = (Device.State.NEW, Device.State.RETIRED)
+_LINE = ("testbed_id", "owner_id", "priority")
+_MODEL_LINE = ("wanted_model_id", "owner_id", "priority", "image_id", "plan__topology")
+
+
+@dataclass(slots=True)
+class QueuedJob(Ticket):
+    line: Hashable
+    options: list[Needs]
+    image_id: int | None
+    left_s: int
+    has_started: bool
+
+
+class Lines:
+    def __init__(self, equipment: Equipment) -> None:
+        self._testbeds = equipment.testbeds
+        self._options: dict[Hashable, tuple[list[Needs], tuple[str, ...]]] = {}
+        self._queued = Job.objects.filter(state=Job.State.QUEUED)
+        self._unstarted = self._queued.filter(started_at=None)
+
+    def firsts(self, *, also_running: int | None = None) -> list[QueuedJob]:
+        """A job that has started leads its line. `also_running` is read as if it had given way."""
+        started = self.half_done() + (
+            self.started(Job.objects.filter(pk=also_running)) if also_running else []
+        )
+        fixed = self._unstarted.filter(wanted_model=None).order_by(*_LINE, "id").distinct(*_LINE)
+        free = self._unstarted.exclude(wanted_model=None).order_by(*_MODEL_LINE, "id").distinct(*_MODEL_LINE)
+        led = {job.line for job in started}
+        return [*started, *(job for job in self._fixed(fixed) if job.line not in led), *self._free(free)]
+
+    def unstarted(self) -> list[QueuedJob]:
+        """All of them, in the order of each line."""
+        jobs = self._unstarted.order_by("id")
+        return [*self._fixed(jobs.filter(wanted_model=None)), *self._free(jobs.exclude(wanted_model=None))]
+
+    def half_done(self) -> list[QueuedJob]:
+        return self.started(self._queued.exclude(started_at=None))
+
+    def started(self, jobs: QuerySet[Job]) -> list[QueuedJob]:
+        return list(self._fixed(jobs.order_by("id"), has_started=True))
+
+    def _fixed(self, jobs: QuerySet[Job], *, has_started: bool = False) -> Iterator[QueuedJob]:
+        options = {pk: [needs] for pk, needs in self._testbeds.items()}
+        left = Coalesce("left_s", "estimate_s") if has_started else "estimate_s"
+        for pk, testbed_id, member, priority, image_id, queued_at, left_s in jobs.values_list(
+            "pk", *_LINE, "image_id", Epoch("queued_at"), left
+        ):
+            # A testbed that is newer than the reading of the equipment has to wait for the next.
+            if only := options.get(testbed_id):
+                line = testbed_id, member, priority
+                yield QueuedJob(
+                    pk,
+                    member,
+                    priority,
+                    queued_at,
+                    only[0].contested,
+                    line,
+                    only,
+                    image_id,
+                    left_s,
+                    has_started,
+                )
+
+    def _free(self, jobs: QuerySet[Job]) -> Iterator[QueuedJob]:
+        rows: Any = jobs.values_list("pk", *_MODEL_LINE, Epoch("queued_at"), "estimate_s")
+        for pk, model_id, member, priority, image_id, topologies, queued_at, left_s in rows:
+            wish = model_id, image_id, tuple(topologies)
+            if wish not in self._options:
+                fit = self._fit_for(*wish)
+                self._options[wish] = fit, tuple({key for needs in fit for key in needs.contested})
+            options, contested = self._options[wish]
+            line = wish, member, priority
+            yield QueuedJob(
+                pk, member, priority, queued_at, contested, line, options, image_id, left_s, False
+            )
+
+    def _fit_for(self, model_id: int, image_id: int | None, topologies: tuple[Any, ...]) -> list[Needs]:
+        places = {place for topology in topologies for place in places_of(topology)}
+        fit = [
+            needs
+            for needs in self._testbeds.values()
+            if needs.router.model_id == model_id
+            and needs.places >= places
+            and not any(device.state in _UNUSABLE for device in needs.devices)
+        ]
+        if image_id is None:
+            return fit
+        image = Image.objects.get(pk=image_id)
+        routers = Device.objects.filter(pk__in=[needs.router.pk for needs in fit], is_flashable=True)
+        flashable = {router.pk for router in routers if may_go_to(router, image) is None}
+        return [needs for needs in fit if needs.router.pk in flashable]

@@ -1,0 +1,97 @@
+"""What each piece of work keeps from all other work.
+
+Equipment goes by a key. A device's key is that of its physical host, so the namespaces of one host, and the
+host itself, exclude each other.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from backend.inventory.models import PLACES, Device, Errand, Testbed
+
+_HOST = ("site", "address", "port", "jump_address", "jump_port")
+_TAKE_THE_HOST_DOWN = (Errand.Kind.REBOOT, Errand.Kind.POWER_CYCLE)
+
+
+class DeviceRow(NamedTuple):
+    """A claim reads every device, and whole models would take much of its time."""
+
+    pk: int
+    name: str
+    state: str
+    model_id: int | None
+    is_flashable: bool
+    owes_return: bool
+    site: str
+    key: str
+
+
+@dataclass(eq=False)
+class Needs:
+    devices: list[DeviceRow]
+    """The router, or an errand's own device, is first."""
+    resources: dict[int, str]
+    testbed_id: int | None = None
+    places: frozenset[str] = frozenset()
+    contested: tuple[str, ...] = ()
+    """Enough of a testbed's keys to tell which other testbeds it excludes."""
+
+    def __post_init__(self) -> None:
+        self.router = self.devices[0]
+        self.site = self.router.site
+        self.names: dict[str, str] = {}
+        for device in self.devices:
+            self.names.setdefault(device.key, device.name)
+        self.names |= {resource_key(pk): name for pk, name in self.resources.items()}
+
+
+def resource_key(pk: int) -> str:
+    return f"resource {pk}"
+
+
+class Equipment:
+    """The whole lab, in three queries."""
+
+    def __init__(self) -> None:
+        # Testbeds are read first, so that each of their devices is found.
+        wiring = list(Testbed.objects.values_list("pk", *PLACES))
+        resources: dict[int, dict[int, str]] = defaultdict(dict)
+        for testbed_id, pk, name in Testbed.resources.through.objects.values_list(
+            "testbed", "resource", "resource__name"
+        ):
+            resources[testbed_id][pk] = name
+        rows = Device.objects.order_by().values_list(
+            "pk", "name", "state", "model", "is_flashable", "owes_return", *_HOST
+        )
+        self.devices = {row[0]: DeviceRow._make((*row[:7], repr(row[6:]))) for row in rows}
+        self.testbeds: dict[int, Needs] = {}
+        for pk, *device_ids in wiring:
+            places = {
+                place: self.devices[each] for place, each in zip(PLACES, device_ids, strict=True) if each
+            }
+            self.testbeds[pk] = Needs(list(places.values()), resources[pk], pk, frozenset(places))
+        users = Counter(key for needs in self.testbeds.values() for key in needs.names)
+        for needs in self.testbeds.values():
+            needs.contested = tuple(key for key in needs.names if users[key] > 1) or (needs.router.key,)
+
+    def for_errand(self, errand: Errand) -> Needs | None:
+        """None if its subject is newer than this reading."""
+        if errand.testbed_id:
+            return self.testbeds.get(errand.testbed_id)
+        if (device := self.devices.get(errand.device_id or 0)) is None:
+            return None
+        devices = [device]
+        if errand.kind in _TAKE_THE_HOST_DOWN:
+            devices += [
+                each
+                for each in self.devices.values()
+                if each.key == device.key and each != device and each.state != Device.State.RETIRED
+            ]
+        return Needs(devices, self.resources_around(devices) if errand.disturbs_neighbours else {})
+
+    def resources_around(self, devices: Iterable[DeviceRow]) -> dict[int, str]:
+        keys = {device.key for device in devices}
+        around = (needs for needs in self.testbeds.values() if not keys.isdisjoint(needs.names))
+        return {pk: name for needs in around for pk, name in needs.resources.items()}

@@ -1,0 +1,125 @@
+"""What keeps work from starting, apart from other work's leases and turns."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import chain
+
+from backend.bookings.holds import holds
+from backend.inventory.models import Device, Errand
+from backend.inventory.virtual_lab import absent_devices
+from backend.inventory.workers import sites
+from backend.jobs.booked import Calendar, errand_s, useful_s
+from backend.jobs.lines import QueuedJob
+from backend.jobs.models import Flash
+from backend.jobs.needs import DeviceRow, Equipment, Needs
+from backend.jobs.quotas import Hours
+
+NO_SUCH_TESTBED = "Waiting for a usable testbed that has this model, and suits its plan and any image."
+REPAIRS = {
+    Device.State.DIRTY.value: "Waiting for {} to be cleaned after an interrupted run. See its page.",
+    Device.State.QUARANTINED.value: "Waiting for {}, which is quarantined. See its page.",
+    Device.State.MAINTENANCE.value: "Waiting for {}, which is in maintenance. See its page.",
+}
+_CHANGE_CONDITIONS = (Errand.Kind.FLASH, Errand.Kind.INSTALL)
+
+
+class Obstacles:
+    def __init__(
+        self, equipment: Equipment, jobs: list[QueuedJob], now: datetime, own_site: str | None
+    ) -> None:
+        """A worker of `own_site` is asking, which shows that the site has one."""
+        self._now = now.timestamp()
+        self._unavailable = absent_devices()
+        self._flashing = set(Flash.objects.filter(state=Flash.State.WRITING).values_list("device", flat=True))
+        self.sites = {site.name: site for site in sites()}
+        # Before any worker has ever started, no site is worse off than another.
+        is_known = any(site.workers for site in self.sites.values())
+        self.unserved = {
+            name: f"Waiting for a worker at the site {name}. {site.problem}"
+            for name, site in self.sites.items()
+            if is_known and not site.is_served and name != own_site
+        }
+        self.calendar = Calendar(holds(), equipment)
+        self.hours = Hours(now)
+        self._used_up = self.hours.used_up({job.member for job in jobs})
+        self.outages = {
+            needs: next(self._outages(needs, None), None) for needs in equipment.testbeds.values()
+        }
+        self._half_done: dict[int, list[QueuedJob]] = defaultdict(list)
+        for job in jobs:
+            if job.has_started:
+                for device in job.options[0].devices:
+                    self._half_done[device.pk].append(job)
+        self.excused = self._in_the_way(jobs)
+        """Half-done jobs that no quota holds, since they would keep a router from other members for days."""
+        self._unhindered = {
+            needs for needs, outage in self.outages.items() if not outage and not self.calendar.on(needs)
+        }
+
+    def for_job(self, job: QueuedJob) -> tuple[list[Needs], str | None]:
+        """The testbeds that are open to it, or why none is."""
+        if self.is_over_quota(job):
+            return [], self._used_up[job.member]
+        if job.options and self._unhindered.issuperset(job.options):
+            return job.options, None
+        reasons = {needs: self.outages[needs] or self._booking(job, needs) for needs in job.options}
+        if options := [needs for needs, reason in reasons.items() if reason is None]:
+            return options, None
+        return [], next(iter(reasons.values()), NO_SUCH_TESTBED)
+
+    def is_over_quota(self, job: QueuedJob) -> bool:
+        return job.member in self._used_up and job.pk not in self.excused
+
+    def for_errand(self, errand: Errand, needs: Needs) -> str | None:
+        if reason := next(self._outages(needs, errand), None):
+            return reason
+        if block := self.calendar.against_errand(needs, errand, self._now + errand_s(errand)):
+            return block.reason(needs, self._now)
+        if errand.kind in _CHANGE_CONDITIONS and (jobs := self._half_done.get(needs.router.pk)):
+            return f"Waiting for job {jobs[0].pk}, which is half done, and cannot span two set-ups."
+        return None
+
+    def keeper_of_firmware(self, job: QueuedJob, router: DeviceRow) -> QueuedJob | None:
+        """A half-done job whose firmware this one would change, or would measure by mistake."""
+        if not job.has_started:
+            for other in self._half_done.get(router.pk, ()):
+                if job.image_id or other.image_id or router.owes_return:
+                    return other
+        return None
+
+    def has_half_done_job(self, device_id: int) -> bool:
+        return device_id in self._half_done
+
+    def _in_the_way(self, jobs: list[QueuedJob]) -> set[int]:
+        if not any(job.member in self._used_up for job in chain(*self._half_done.values())):
+            return set()
+        return {
+            keeper.pk
+            for job in jobs
+            for needs in job.options
+            if job.member not in self._used_up and (keeper := self.keeper_of_firmware(job, needs.router))
+        }
+
+    def _booking(self, job: QueuedJob, needs: Needs) -> str | None:
+        until = self._now + useful_s(job.left_s, job.image_id is not None)
+        block = self.calendar.against_job(needs, job.member, job.queued_at, until)
+        return block.reason(needs, self._now) if block else None
+
+    def _outages(self, needs: Needs, errand: Errand | None) -> Iterator[str]:
+        """Those whose end nobody can foresee."""
+        for device in needs.devices:
+            if device.pk in self._flashing and not (errand and errand.kind == Errand.Kind.SETTLE):
+                yield f"Waiting for {device.name} to come back from a flash."
+        yield from (self._unavailable[each.pk] for each in needs.devices if each.pk in self._unavailable)
+        for device in needs.devices:
+            if device.state in REPAIRS and not (errand and _may_meet(errand, device)):
+                yield REPAIRS[device.state].format(device.name)
+        if needs.site in self.unserved:
+            yield self.unserved[needs.site]
+
+
+def _may_meet(errand: Errand, device: DeviceRow) -> bool:
+    # A quarantined namespace must not keep its host from being mended.
+    is_guest = errand.device_id not in (None, device.pk)
+    return (is_guest and device.state == Device.State.QUARANTINED) or errand.may_start_on(device.state)
