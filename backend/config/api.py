@@ -1,7 +1,9 @@
 """The HTTP API. A route is for lab members unless it says otherwise. An error is `{"detail": TEXT}`."""
 
+import logging
 from typing import Any
 
+from django.db import DataError
 from django.http import Http404, HttpRequest, HttpResponse
 from django.views.defaults import page_not_found
 from ninja import NinjaAPI, Swagger
@@ -86,6 +88,14 @@ def _refuse_guesses(request: HttpRequest, error: TooManyGuesses) -> HttpResponse
     response = api.create_response(request, {"detail": str(error)}, status=429)
     response["Retry-After"] = FORGOTTEN_AFTER_S
     return response
+
+
+@api.exception_handler(DataError)
+def _refuse_what_cannot_be_stored(request: HttpRequest, error: DataError) -> HttpResponse:
+    """For the values that a route's own schema let through."""
+    logging.getLogger(__name__).warning("%s %s: %s", request.method, request.path, error)
+    detail = "A value holds a NUL character, or is too long or too large."
+    return api.create_response(request, {"detail": detail}, status=422)
 
 
 @api.exception_handler(ValidationError)
