@@ -84,7 +84,8 @@ def _slots(
     bookings: list[Booking], start: datetime, end: datetime, now: datetime, bookable_until: datetime
 ) -> Iterator[Slot]:
     def free(since: datetime, until: datetime) -> Iterator[Slot]:
-        since = max(since, now)
+        # The form has no seconds, and the start of this minute may still be booked.
+        since = max(since + (start - since) % timedelta(minutes=1), now)
         if until - since >= SHORTEST and since <= bookable_until:
             yield Slot(since, until)
 

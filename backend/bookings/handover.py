@@ -78,6 +78,6 @@ def _obstacles(booking: Booking) -> list[str]:
     flashing = list(held.filter(flashes__state="writing").distinct())
     return [
         *(f"{each} is being flashed. Cutting its power now can ruin it." for each in flashing),
-        *(f"The lab is still at work on {each}." for each in leased if each not in flashing),
-        *(f"The lab is still at work over {each}, which these devices share." for each in shared),
+        *(f"The lab is at work on {each}." for each in leased if each not in flashing),
+        *(f"The lab is at work over {each}, which these devices share." for each in shared),
     ]

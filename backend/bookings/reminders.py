@@ -15,8 +15,8 @@ BEFORE_THE_START = (
     "page says that they are free:"
 )
 BEFORE_THE_END = (
-    "Undo your changes, and let any flash of yours finish in time: afterwards the lab may reboot a device "
-    "that does not answer, or cut its power. If you need longer, extend the booking:"
+    "Undo your changes, and let any flash of yours finish in time: afterwards the lab logs in, and may "
+    "reboot a device that it cannot clean. If you need longer, extend the booking:"
 )
 
 

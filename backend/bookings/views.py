@@ -81,7 +81,7 @@ def booking_detail(request: MemberRequest, pk: int) -> HttpResponse:
     booking = get_object_or_404(Booking.objects.in_full(), pk=pk)
     if "HX-Request" in request.headers:
         is_stale = _standing(request, booking).digest != request.GET.get("seen")
-        return HttpResponse(status=204, headers={"HX-Refresh": "true"} if is_stale else {})
+        return HttpResponse(status=204, headers={"HX-Redirect": request.path} if is_stale else {})
     return _booking_page(request, booking)
 
 
