@@ -9,7 +9,6 @@ from ninja import Query, Router, Status
 from ninja.errors import HttpError
 
 from backend.accounts.api import OPERATORS, MemberRequest
-from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.bench.progress import LogEntry
 from backend.bench.reports import Report
@@ -70,7 +69,7 @@ def list_images(request: MemberRequest, paging: Query[Paging]) -> Page[ImageOut]
 @router.get("/jobs", response=Page[JobOut], tags=["jobs"])
 def list_jobs(request: MemberRequest, query: Query[JobQuery]) -> Page[JobOut]:
     """Newest first."""
-    jobs, outlook = _jobs(), Outlook.now()
+    jobs, outlook = _jobs(), Outlook()
     if query.state:
         jobs = jobs.filter(state=query.state)
     if query.testbed_id is not None:
@@ -159,7 +158,7 @@ def list_quotas(request: MemberRequest, paging: Query[Paging]) -> Page[QuotaOut]
 def set_member_quota(request: MemberRequest, id: int, body: QuotaIn) -> QuotaOut:
     member = get_object_or_404(granting.members(), pk=id)
     granting.set_quota(member, weekly_hours=body.weekly_hours, queued_jobs=body.queued_jobs, by=request.auth)
-    return QuotaOut.of(member, standing(User.objects.get(pk=member.pk)))
+    return QuotaOut.of(member, standing(member))
 
 
 def _jobs() -> QuerySet[Job]:
@@ -168,7 +167,7 @@ def _jobs() -> QuerySet[Job]:
 
 
 def _job_out(job: Job) -> JobOut:
-    return JobOut.of(job, Outlook.now().of(job) if job.state == Job.State.QUEUED else None)
+    return JobOut.of(job, Outlook().of(job))
 
 
 def _job_to_manage(request: MemberRequest, id: int) -> Job:

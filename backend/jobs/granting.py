@@ -1,12 +1,15 @@
 """What operators see and decide of members' quotas."""
 
+from django.conf import settings
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Q, QuerySet
+from django.utils import timezone
 
 from backend.accounts import audit
 from backend.accounts.models import User
-from backend.jobs.models import Quota
-from backend.jobs.quotas import Standing, standing
+from backend.jobs import usage
+from backend.jobs.models import Job, Quota
+from backend.jobs.quotas import Standing
 
 ACTION = "set the quota"
 MAX_LIMIT = 1_000_000
@@ -18,7 +21,17 @@ def members() -> QuerySet[User]:
 
 
 def standings(users: list[User]) -> dict[int, Standing]:
-    return {user.pk: standing(user) for user in users}
+    """As `quotas.standing`, in two queries for all of these rows of `members()`."""
+    used_s = usage.used_in_last_week(timezone.now(), job__owner__in=users)
+    waiting = Job.objects.filter(owner__in=users, state=Job.State.QUEUED)
+    queued = dict(waiting.values_list("owner").annotate(count=Count("pk")))
+    found = {}
+    for user in users:
+        own = getattr(user, "quota", Quota())
+        hours = settings.QUOTA_WEEKLY_HOURS if own.weekly_hours is None else own.weekly_hours
+        limit = settings.QUOTA_QUEUED_JOBS if own.queued_jobs is None else own.queued_jobs
+        found[user.pk] = Standing(used_s.get(user.pk, 0), hours * 3600, queued.get(user.pk, 0), limit)
+    return found
 
 
 @transaction.atomic

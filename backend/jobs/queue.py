@@ -12,7 +12,6 @@ from backend.inventory import images
 from backend.inventory.models import HardwareModel, Image, Testbed
 from backend.jobs import notices, pinning
 from backend.jobs.choosing import Target, choose_testbed, where
-from backend.jobs.choosing import require_runnable as require_runnable
 from backend.jobs.models import Job
 from backend.jobs.quotas import require_room
 

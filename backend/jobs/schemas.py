@@ -151,8 +151,8 @@ class JobOut(BaseModel):
     case_count: int
     current_case: int | None = Field(description="Cases take turns, so this shows no progress")
     current_trial: int | None
-    trials_done: int | None = Field(description="While it runs, or waits to resume")
-    trials_left: int | None = Field(description="As expected: cases may settle early")
+    trials_done: int | None = Field(description="While it runs")
+    trials_left: int | None = Field(description="While it runs, as expected: cases may settle early")
     queued_at: datetime
     started_at: datetime | None
     expected_end_at: datetime | None

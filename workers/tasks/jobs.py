@@ -17,11 +17,11 @@ from backend.health.checks.ports import require_usual_speeds
 from backend.inventory.keys import lab_private_key
 from backend.inventory.models import Device
 from backend.jobs import flashing, giving_way, recording
+from backend.jobs.choosing import require_runnable
 from backend.jobs.claims import Claim
 from backend.jobs.endings import end_job
 from backend.jobs.export import results_by_case
 from backend.jobs.models import Job
-from backend.jobs.queue import require_runnable
 from workers.engine.run import run_plan
 from workers.tasks.attempt import Attempt, Outcome
 from workers.tasks.flashing import Flasher

@@ -11,7 +11,7 @@ from backend.config.formatting import moment
 from backend.jobs import choosing
 from backend.jobs.forecast import Expected
 from backend.jobs.models import Job
-from backend.jobs.outlook import Outlook
+from backend.jobs.outlook import Outlook, Pause, pauses
 
 register = template.Library()
 register.filter(choosing.where)
@@ -19,10 +19,11 @@ register.filter(choosing.open_model)
 
 
 @register.filter
-def with_outlook(jobs: Iterable[Job]) -> list[tuple[Job, Expected | None]]:
-    shown, outlook = list(jobs), Outlook.now()
+def with_outlook(jobs: Iterable[Job]) -> list[tuple[Job, Expected | None, Pause | None]]:
+    shown, outlook = list(jobs), Outlook()
     prefetch_related_objects(shown, "wanted_model")
-    return [(job, outlook.of(job)) for job in shown]
+    paused = pauses(shown)
+    return [(job, outlook.of(job), paused.get(job.pk)) for job in shown]
 
 
 @register.filter

@@ -21,7 +21,7 @@ from backend.jobs.export import job_report
 from backend.jobs.figures import job_figures
 from backend.jobs.forms import JobFilterForm
 from backend.jobs.models import Job, LogLine
-from backend.jobs.outlook import Outlook
+from backend.jobs.outlook import Outlook, pauses
 from backend.jobs.quotas import standing
 from backend.jobs.tables import results_table
 
@@ -160,11 +160,12 @@ def _as_text(lines: Iterator[LogLine]) -> Iterator[str]:
 def _job_context(request: MemberRequest, job: Job) -> dict[str, Any]:
     plan = job.bench_plan()
     figures = job_figures(job, plan)
-    expected = Outlook.now().of(job) if job.state == Job.State.QUEUED else None
+    expected = Outlook().of(job)
     buttons = (job.state, job.attempt, job.priority, job.notify, job.cancel_requested, figures["has_results"])
     context = {
         "job": job,
         "expected": expected,
+        "pause": pauses([job]).get(job.pk),
         "poll_s": FAR_BACK_POLL_S if expected and expected.place > 1 else 1,
         "open_model": open_model(job),
         "plan": plan,
@@ -180,6 +181,8 @@ def _job_context(request: MemberRequest, job: Job) -> dict[str, Any]:
         "may_ask_for_mail": job.is_open and job.owner_id == request.user.pk,
         "trial_total": (job.trials_done or 0) + (job.trials_left or 0),
     }
+    if job.left_s:
+        context["done_s"] = max(job.estimate_s - job.left_s, 0)
     if job.image_id:
         context["flash"] = job.flashes.first()
         others = Job.objects.filter(Q(baseline=job) | Q(rivals=job)).select_related("image")

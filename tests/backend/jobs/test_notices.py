@@ -9,10 +9,10 @@ from django.utils import timezone
 from backend.jobs.models import Job
 from backend.jobs.notices import mail_ended_jobs
 from backend.jobs.queue import cancel_job, queue_job
-from backend.jobs.stranded import fail_stranded_jobs
 from tests.support.pages import MANAGEMENT_ADDRESS, make_job
 from tests.support.records import make_plan, make_testbed, make_user
 from tests.support.threads import all_at_once
+from workers.tasks.tending import tend_lab
 
 pytestmark = pytest.mark.django_db
 
@@ -52,8 +52,7 @@ def test_a_failure_is_told_without_what_ssh_said(owner, mailoutbox):
     router = queue_job(make_testbed(), make_plan(), owner, notify=True).testbed.router
     router.state = "retired"
     router.save()
-    fail_stranded_jobs()
-    mail_ended_jobs()
+    tend_lab()
     unreachable, stranded = mailoutbox
     assert "failed" in unreachable.subject
     assert MANAGEMENT_ADDRESS not in unreachable.body
@@ -89,5 +88,5 @@ def test_a_mail_is_tried_again_for_a_day_while_the_server_is_down(owner, mailout
 @pytest.mark.django_db(transaction=True)
 def test_workers_at_once_send_one_mail(owner, mailoutbox):
     ended_job(owner)
-    all_at_once(*[mail_ended_jobs] * 4)
+    all_at_once(mail_ended_jobs, 4)
     assert len(mailoutbox) == 1

@@ -170,6 +170,7 @@ def test_lists_take_a_fixed_number_of_queries(lab, operator):
         return counts
 
     pages_seen_by(operator, lab)  # a cookie then remembers the draft, which costs /submit/ a query
+    make_job(lab.testbed, owner=lab.member)  # the first waiting job brings the forecast's queries
     before = query_counts()
     for number in range(4):
         owner, router = make_user(), probed_device(text=f"other {number}")

@@ -7,6 +7,7 @@ from django.utils import timezone
 from backend.accounts import audit
 from backend.accounts.models import AuditEntry
 from backend.bench.errors import UserError
+from backend.jobs.endings import end_job
 from backend.jobs.models import Job, Quota
 from backend.jobs.queue import queue_job
 from tests.support.pages import make_job
@@ -123,10 +124,16 @@ def test_a_waiting_job_shows_its_place_its_reason_and_its_start(lab, member):
 
 
 def test_a_job_that_gave_way_keeps_its_progress(lab, member):
-    job = make_job(lab.testbed, started_at=timezone.now(), trials_done=7, trials_left=13)
+    results = [{"trials": (1, 2)}, {"trials": (1,)}]
+    job = make_job(lab.testbed, results=results, state="running", started_at=timezone.now(), estimate_s=200)
+    end_job(job, Job.State.QUEUED, "It gave way to job 9.")
+    Job.objects.update(message="Waiting.", left_s=60)
     page = member.get(f"/jobs/{job.pk}/").text
-    assert '<progress max="20" value="7"' in page
-    assert all("It gave way after 7 trials" in each for each in (page, member.get("/jobs/").text))
+    assert '<progress max="200" value="140"' in page
+    assert all(
+        "It gave way to job 9. 3 trials done, about 1 min" in each
+        for each in (page, member.get("/jobs/").text)
+    )
 
 
 def test_the_list_is_filtered(lab, member):
@@ -176,7 +183,7 @@ def test_requests_at_once_cannot_pass_the_quota(settings):
         except UserError:
             return False
 
-    all_at_once(*[attempt] * 6)
+    all_at_once(attempt, 6)
     assert Job.objects.count() == 2
 
 
