@@ -11,7 +11,7 @@ from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.bench.testbeds import fingerprint
 from backend.config.locks import Lock, exclusively
-from backend.inventory.errands import start_errand
+from backend.inventory.errands import ask_for, start_errand
 from backend.inventory.models import Device, Errand, Testbed
 
 JUMP_FIELDS = {"jump_address", "jump_port", "jump_user"}
@@ -71,7 +71,15 @@ def is_pinned(device: Device) -> bool:
 
 
 def start_next_step(device: Device, user: User) -> None:
-    start_errand(Errand.Kind.PROBE if is_pinned(device) else Errand.Kind.SCAN, device=device, user=user)
+    start_errand(_next_step(device), device=device, user=user)
+
+
+def probe(device: Device, user: User) -> None:
+    ask_for(_next_step(device), device, user)
+
+
+def _next_step(device: Device) -> str:
+    return Errand.Kind.PROBE if is_pinned(device) else Errand.Kind.SCAN
 
 
 @transaction.atomic

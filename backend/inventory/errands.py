@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db import transaction
 
+from backend.accounts import audit
 from backend.accounts.models import User
 from backend.config.celery import nudge_worker
 from backend.inventory.models import Device, Errand, Testbed
@@ -34,6 +35,17 @@ def start_errand(
         errand.not_before = None
         errand.save(update_fields=["not_before"])
     nudge_worker(subject.site)
+    return errand
+
+
+@transaction.atomic
+def ask_for(
+    kind: str, subject: Device | Testbed, user: User, request: dict[str, Any] | None = None
+) -> Errand:
+    """For an errand that is an operator's whole act, and so has its own entry in the audit log."""
+    device, testbed = (subject, None) if isinstance(subject, Device) else (None, subject)
+    errand = start_errand(kind, device=device, testbed=testbed, user=user, request=request)
+    audit.record(user, "asked for an errand", subject, errand.get_kind_display())
     return errand
 
 

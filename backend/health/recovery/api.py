@@ -50,7 +50,7 @@ def quarantine_device(request: MemberRequest, id: int, body: ReasonIn) -> Device
 @router.post("/devices/{id}/probe", auth=OPERATORS, response={202: DeviceOut})
 def probe_device(request: MemberRequest, id: int) -> Status[DeviceOut]:
     """It has worked once `probed_at` has changed."""
-    enrolment.start_next_step(_device(id), request.auth)
+    enrolment.probe(_device(id), request.auth)
     return Status(202, get_device(request, id))
 
 

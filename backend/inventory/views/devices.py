@@ -10,7 +10,7 @@ from backend.bench.testbeds import fingerprint
 from backend.config.pages import page_of, posted, refusal_as_message, refusal_on_form
 from backend.inventory import enrolment, quarantine
 from backend.inventory.equipment import readiness
-from backend.inventory.errands import start_errand
+from backend.inventory.errands import ask_for
 from backend.inventory.forms.devices import DeviceForm, InstallForm
 from backend.inventory.forms.images import DeviceImageForm
 from backend.inventory.keys import lab_public_key
@@ -68,7 +68,7 @@ def device_confirm(request: MemberRequest, pk: int) -> HttpResponse:
 @require_POST
 def device_probe(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
-        enrolment.start_next_step(get_object_or_404(Device, pk=pk), request.user)
+        enrolment.probe(get_object_or_404(Device, pk=pk), request.user)
     return redirect("device", pk)
 
 
@@ -77,7 +77,7 @@ def device_probe(request: MemberRequest, pk: int) -> HttpResponse:
 def device_rescan(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
         device = get_object_or_404(Device, pk=pk)
-        start_errand(Errand.Kind.SCAN, device=device, user=request.user, request={"rescan": True})
+        ask_for(Errand.Kind.SCAN, device, request.user, {"rescan": True})
     return redirect("device", pk)
 
 
@@ -85,7 +85,7 @@ def device_rescan(request: MemberRequest, pk: int) -> HttpResponse:
 @require_POST
 def device_clean(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
-        start_errand(Errand.Kind.CLEAN, device=get_object_or_404(Device, pk=pk), user=request.user)
+        ask_for(Errand.Kind.CLEAN, get_object_or_404(Device, pk=pk), request.user)
     return redirect("device", pk)
 
 
@@ -99,7 +99,7 @@ def device_install(request: MemberRequest, pk: int) -> HttpResponse:
     form = InstallForm(request.POST, facts)
     if form.is_valid():
         with refusal_on_form(form):
-            start_errand(Errand.Kind.INSTALL, device=device, user=request.user, request=form.to_request())
+            ask_for(Errand.Kind.INSTALL, device, request.user, form.to_request())
             return redirect("device", pk)
     return _device_page(request, device, install_form=form, may_install=True)
 

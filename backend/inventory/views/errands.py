@@ -4,7 +4,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts.access import MemberRequest, operators_only
 from backend.config.pages import refusal_as_message
-from backend.inventory.errands import start_errand
+from backend.inventory.errands import ask_for
 from backend.inventory.models import Errand
 
 
@@ -23,13 +23,7 @@ def errand_progress(request: MemberRequest, pk: int) -> HttpResponse:
 def errand_retry(request: MemberRequest, pk: int) -> HttpResponse:
     errand = get_object_or_404(Errand, pk=pk)
     with refusal_as_message(request):
-        start_errand(
-            errand.kind,
-            device=errand.device,
-            testbed=errand.testbed,
-            user=request.user,
-            request=errand.request,
-        )
+        ask_for(errand.kind, errand.subject, request.user, errand.request)
     return (
         redirect("device", errand.device_id) if errand.device_id else redirect("testbed", errand.testbed_id)
     )

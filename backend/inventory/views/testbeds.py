@@ -9,7 +9,7 @@ from backend.accounts.access import MemberRequest, members_only, operators_only
 from backend.bench.errors import UserError
 from backend.config.locks import Lock, exclusively
 from backend.config.pages import page_of, posted, refusal_as_message, refusal_on_form
-from backend.inventory.errands import start_errand
+from backend.inventory.errands import ask_for
 from backend.inventory.forms.testbeds import TestbedForm
 from backend.inventory.models import PLACES, Device, Errand, Testbed
 from backend.inventory.signals import vacating
@@ -68,7 +68,7 @@ def edit_testbed(request: MemberRequest, pk: int | None = None) -> HttpResponse:
 @require_POST
 def testbed_check(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
-        start_errand(Errand.Kind.CHECK, testbed=get_object_or_404(Testbed, pk=pk), user=request.user)
+        ask_for(Errand.Kind.CHECK, get_object_or_404(Testbed, pk=pk), request.user)
     return redirect("testbed", pk)
 
 

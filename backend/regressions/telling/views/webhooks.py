@@ -42,7 +42,7 @@ def webhooks(request: MemberRequest) -> HttpResponse:
     if form.is_valid():
         with refusal_on_form(form), transaction.atomic():
             secret = renew_secret(form.instance)
-            audit.record(request.user, "add-webhook", form.instance, form.instance.name)
+            audit.record(request.user, "added", form.instance, form.instance.name)
             return _page(request, WebhookForm(), form.instance, secret)
     return _page(request, form)
 
@@ -54,7 +54,7 @@ def webhook_secret(request: MemberRequest, pk: int) -> HttpResponse:
     webhook = get_object_or_404(Webhook, pk=pk)
     with refusal_as_message(request), transaction.atomic():
         secret = renew_secret(webhook)
-        audit.record(request.user, "renew-webhook-secret", webhook, webhook.name)
+        audit.record(request.user, "made a new secret", webhook, webhook.name)
         return _page(request, WebhookForm(), webhook, secret)
     return redirect("webhooks")
 
@@ -63,6 +63,7 @@ def webhook_secret(request: MemberRequest, pk: int) -> HttpResponse:
 @require_POST
 def webhook_test(request: MemberRequest, pk: int) -> HttpResponse:
     webhook = get_object_or_404(Webhook, pk=pk)
+    audit.record(request.user, "tested", webhook, webhook.name)
     delivery = send_test(webhook)
     if delivery.delivered_at:
         messages.success(request, f"{webhook} accepted the test.")
@@ -80,7 +81,7 @@ def webhook_delete(request: MemberRequest, pk: int) -> HttpResponse:
         note = "What has not reached it yet will not be sent."
         return render(request, "parts/delete.html", {"name": webhook, "note": note, "back": "../../"})
     with transaction.atomic():
-        audit.record(request.user, "delete-webhook", webhook, webhook.name)
+        audit.record(request.user, "deleted", webhook, webhook.name)
         webhook.delete()
     messages.success(request, f"Deleted {webhook}.")
     return redirect("webhooks")
