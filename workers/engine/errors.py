@@ -15,6 +15,10 @@ class Unreachable(DeviceError):
     """No connection, or it dropped. Trying again may help."""
 
 
+class Dropped(Unreachable):
+    """The connection broke while a script was under way, which may have run all the same."""
+
+
 class HostKeyChanged(DeviceError):
     """The server offers another key than the pinned one."""
 

@@ -18,7 +18,7 @@ from backend.bench.progress import LogEntry
 from backend.bench.testbeds import Access, PlaceOrDevice
 from workers.engine import shell
 from workers.engine.device import STEP_TIMEOUT_S, Device, LeaseLost, tmp_full
-from workers.engine.errors import DeviceError, FlashInProgress
+from workers.engine.errors import DeviceError, FlashInProgress, Unreachable
 from workers.engine.observer import Observer
 from workers.engine.probe import probe
 from workers.engine.ssh import Connection
@@ -120,9 +120,14 @@ async def _acquire(
         library=library,
     )
     name = connection.name
+    script = f'{values}eval "$library"\n{shell.script("acquire")}'
+    await connection.client()
     try:
-        output = await connection.run(f'{values}eval "$library"\n{shell.script("acquire")}', STEP_TIMEOUT_S)
-    except TimeoutError:
+        output = await connection.run_repeatable(script, STEP_TIMEOUT_S)
+    except (TimeoutError, Unreachable) as error:
+        observer.left_dirty(place, f"{name} did not answer when the run took it, and may hold its files.")
+        if isinstance(error, Unreachable):
+            raise
         raise DeviceError(f"{name} took the login but then hung. Check its load, or reboot it.") from None
     *before, last = output.stdout.strip().splitlines() or [""]
     outcome, _, detail = last.partition(" ")
@@ -166,7 +171,7 @@ async def _release(device: Device, observer: Observer) -> None:
     name = device.connection.name
     try:
         # Subshell and trap: the clean-up goes on if the connection drops.
-        script = "(trap '' HUP PIPE; release)"
+        script = "(trap '' HUP PIPE; give_back)"
         output = await device.send(script, STEP_TIMEOUT_S, reconnect_s=RELEASE_RECONNECT_S)
         reason = _explain_leftovers(name, output.text) if output.status else None
     except LeaseLost:

@@ -70,7 +70,12 @@ async def _offered_key(
 
 
 async def log_in(
-    login: Login, key: asyncssh.SSHKey, name: str, jump: asyncssh.SSHClientConnection | None
+    login: Login,
+    key: asyncssh.SSHKey,
+    name: str,
+    jump: asyncssh.SSHClientConnection | None,
+    *,
+    may_retry: bool = True,
 ) -> asyncssh.SSHClientConnection:
     if not login.host_key:
         offered = await _offered_key(login, name, jump)
@@ -100,10 +105,13 @@ async def log_in(
         raise DeviceError(_explain_refused_key(login, name, key)) from None
     except (asyncssh.Error, OSError) as error:
         # A server whose new key is of another type fails the key exchange, or just hangs up.
-        if isinstance(error, asyncssh.Error | ConnectionResetError):
+        if isinstance(error, asyncssh.Error | ConnectionResetError | BrokenPipeError):
             offered = await _current_key(login, name, jump, pinned)
             if offered != login.host_key:
                 raise HostKeyChanged(_explain_changed_key(name, login.host_key, offered)) from None
+            # It answers, and with the right key, so the login was only cut off.
+            if may_retry:
+                return await log_in(login, key, name, jump, may_retry=False)
         raise Unreachable(_explain_no_connection(login, name, error)) from None
 
 

@@ -30,7 +30,7 @@ async def probe(connection: Connection, *, with_needs: bool = True) -> Facts:
     ]
     script = shell.script("probe") + "\n".join(map(shell.line, calls if with_needs else []))
     try:
-        output = await connection.run(script, PROBE_TIMEOUT_S)
+        output = await connection.run_repeatable(script, PROBE_TIMEOUT_S)
     except TimeoutError:
         raise DeviceError(
             f"Probing {connection.name} took more than {PROBE_TIMEOUT_S} s. Check its load, or reboot it."

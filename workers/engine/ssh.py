@@ -11,11 +11,12 @@ import asyncssh
 
 from backend.bench.testbeds import Access
 from workers.engine import shell
-from workers.engine.errors import DeviceError, StepFailed, Unreachable
+from workers.engine.errors import DeviceError, Dropped, StepFailed
 from workers.engine.login import jump_name, log_in
 
 MAX_OUTPUT_BYTES = 2 * 2**20
 GOODBYE_S = 3
+REPEATS_AFTER_DROPS = 2
 _PREAMBLE = "exec 2>&1; PATH=$PATH:/usr/sbin:/sbin LC_ALL=C; export PATH LC_ALL\n"
 # Some routers call their root "admin", and have no sudo.
 _AS_ROOT = ("sh", "-c", '[ "$(id -u)" = 0 ] || set -- sudo -n "$@"; exec "$@"', "sh")
@@ -121,9 +122,17 @@ class Connection:
                     raise
             except (_ShellEnded, asyncssh.Error, OSError) as error:
                 client.abort()
-                raise Unreachable(f"The SSH connection to {self.name} dropped.") from error
+                raise Dropped(f"The SSH connection to {self.name} dropped.") from error
         self._idle_shells.append(own)
         return output
+
+    async def run_repeatable(self, script: str, timeout_s: float) -> Output:
+        """For a script that does no harm when it runs again. A device that takes no login is given up at once."""
+        for _ in range(REPEATS_AFTER_DROPS):
+            with suppress(Dropped):
+                return await self.run(script, timeout_s)
+            await asyncio.sleep(1)
+        return await self.run(script, timeout_s)
 
     async def pipe(self, script: str, timeout_s: float, given: Iterable[bytes], *, max_bytes: int) -> bytes:
         """Moves bytes as they are: a short script reads `given`, and the start of its stdout is returned.
@@ -148,7 +157,7 @@ class Connection:
                     return printed[:max_bytes]
             except (asyncssh.Error, OSError) as error:
                 client.abort()
-                raise Unreachable(f"The SSH connection to {self.name} dropped.") from error
+                raise Dropped(f"The SSH connection to {self.name} dropped.") from error
 
     def _abort(self) -> None:
         self._idle_shells.clear()

@@ -31,6 +31,9 @@ if [ -e "$folder" ] || [ -L "$folder" ]; then
             exit
         fi
     fi
+    # Without its token the earlier run starts nothing more, but it may be giving the device back just now.
+    rm -f token
+    has_ended_within giving-back 30 || stop giving-back
     release || { echo "dirty $folder"; exit; }
     # The run that was just put out may have started one meanwhile.
     leave_a_flash_alone

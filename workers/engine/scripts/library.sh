@@ -198,7 +198,7 @@ settle_debts() {
 
 list_leftovers() {
     for recorded in *.pid; do
-        case $recorded in guard.pid | step.pid) continue ;; esac
+        case $recorded in guard.pid | step.pid | giving-back.pid) continue ;; esac
         is_running "${recorded%.pid}" && echo "process $pid (${recorded%.pid})"
     done
     for owed in owed.[0-9]*; do
@@ -227,12 +227,30 @@ sweep() {
         echo "$leftovers"
         return 1
     fi
+    # If another sweep was quicker, the name may be a later run's by now. Every shell that we meet has -ef.
+    # shellcheck disable=SC3013
+    [ . -ef "$folder" ] || { cd /; return; }
     cd / && rm -rf "$folder"
 }
 
 release() {
     stop guard
     sweep
+}
+
+# A successor removes the token and then looks for the process, so one of the two always sees the other.
+# shellcheck disable=SC2154
+is_still_held() {
+    read -r held 2>/dev/null <token && [ "$held" = "$token" ]
+}
+
+give_back() {
+    read -r own_pid _ </proc/self/stat
+    # Not `record`: this must go on when /tmp is full.
+    read_start_time "$own_pid" && echo "$own_pid $start_time" 2>/dev/null >giving-back.pid
+    # The word is the one that Device.send looks for.
+    is_still_held || { echo @@tunnelbench-not-held; return; }
+    release
 }
 
 # The timer. It outlives the SSH connection, and cleans up when the worker stops renewing the deadline.
@@ -257,10 +275,11 @@ once() {
         stop step
         (
             trap '' HUP
+            read -r own_pid _ </proc/self/stat
+            record step "$own_pid" && is_still_held || exit
             (step)
             echo "$1 $?" >step.status
         ) </dev/null >step.out 2>&1 &
-        record step $! || return 1
         wait $!
     fi
     while is_running step; do sleep 1; done
