@@ -1,3 +1,5 @@
+from typing import cast
+
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -14,7 +16,7 @@ from backend.inventory.models import Device, Testbed
 @operators_only
 @require_POST
 def check_now(request: MemberRequest, pk: int, table: type[Device] | type[Testbed]) -> HttpResponse:
-    subject: Device | Testbed = get_object_or_404(table, pk=pk)
+    subject = cast("Device | Testbed", get_object_or_404(table, pk=pk))
     with refusal_as_message(request):
         acts.check_now(subject, request.user)
         return redirect(f"{address_of(subject)}#health")
@@ -24,7 +26,7 @@ def check_now(request: MemberRequest, pk: int, table: type[Device] | type[Testbe
 @operators_only
 @require_POST
 def accept(request: MemberRequest, pk: int, table: type[Device] | type[Testbed]) -> HttpResponse:
-    subject: Device | Testbed = get_object_or_404(table, pk=pk)
+    subject = cast("Device | Testbed", get_object_or_404(table, pk=pk))
     with refusal_as_message(request):
         acts.accept(subject, request.user)
         messages.success(request, "Accepted as normal. A quarantined device must still be released.")
