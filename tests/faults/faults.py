@@ -174,6 +174,7 @@ def _kill_and_restart(lab, worker, chance):
     yield from pause(chance.uniform(0, 1))
     lab.start(worker)
     yield from until(lambda: not any(process.is_running() for process in family))
+    yield from until(lambda: len(lab.family(worker)) > 1)
 
 
 def _has_come(moment, leases):

@@ -114,6 +114,7 @@ class Lab:
     def family(self, worker: str) -> list[Process]:
         """The main process, then its pool."""
         main = self.celery.processes[worker].pid
+        assert self.celery.processes[worker].poll() is None, f"{worker} has ended by itself"
         return [read_status(main).process, *(each.process for each in all_statuses() if each.parent == main)]
 
     def jobs_in_hand(self, worker: str) -> dict[Process, list[int]]:

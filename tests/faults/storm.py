@@ -13,13 +13,15 @@ TICK_S = 0.1
 TENDING_INTERVAL_S = 0.5
 MOST_AT_ONCE = 3
 LONGEST_GAP_S = 5
+# On a slow machine, faults would otherwise come faster than the lab can get any traffic flowing.
+HOLD_BACK_AFTER_S = 8
 
 
 @dataclass
 class _UnderWay:
     kind: str
     steps: Generator
-    deadline: float
+    begun_at: float
     has_hit: bool = False
 
 
@@ -40,7 +42,7 @@ class Storm:
         self._to_come = deal(seed, count)
         self._moments, self._plans = (random.Random(f"{seed} {use}") for use in ("moments", "plans"))
         self._under_way: list[_UnderWay] = []
-        self._started_at = self._next_at = self._tend_at = time.monotonic()
+        self._started_at = self._next_at = self._tend_at = self._noted_at = time.monotonic()
 
     @property
     def elapsed_s(self) -> float:
@@ -61,6 +63,7 @@ class Storm:
         self.note("the last fault is over")
 
     def note(self, text: str):
+        self._noted_at = time.monotonic()
         self.timeline.append(f"{time.strftime('%H:%M:%S')} {self.elapsed_s:6.1f} s  {text}")
 
     def _tend_lab(self):
@@ -72,15 +75,18 @@ class Storm:
     def _begin_next(self):
         if time.monotonic() < self._next_at or len(self._under_way) >= MOST_AT_ONCE:
             return
+        waits_s = [time.monotonic() - fault.begun_at for fault in self._under_way if not fault.has_hit]
+        if max(waits_s, default=0) > HOLD_BACK_AFTER_S:
+            return
         taken = {KINDS[fault.kind][1] for fault in self._under_way}
         if kind := next((each for each in self._to_come[:MOST_AT_ONCE] if KINDS[each][1] not in taken), None):
             self._to_come.remove(kind)
             steps = KINDS[kind][0](self._lab, random.Random(self._moments.random()))
-            self._under_way.append(_UnderWay(kind, steps, time.monotonic() + PATIENCE_S))
+            self._under_way.append(_UnderWay(kind, steps, time.monotonic()))
             self._next_at = time.monotonic() + self._moments.uniform(0, LONGEST_GAP_S)
 
     def _advance(self, fault: _UnderWay):
-        if time.monotonic() > fault.deadline:
+        if time.monotonic() > self._noted_at + PATIENCE_S:
             raise TimeoutError(f"`{fault.kind}` {'never ended' if fault.has_hit else 'found nothing to hit'}")
         try:
             description = next(fault.steps)

@@ -107,6 +107,7 @@ def test_sigterm_hands_the_job_back_for_the_next_worker(celery, testbed, hosts):
     assert_resumed(job, saved)
 
 
+@pytest.mark.long
 def test_a_killed_workers_job_is_swept_up_cleaned_and_resumed(celery, testbed, hosts):
     celery.start("jobs", "upkeep", "beat")
     job = job_in_mid_trial(testbed, hosts)
@@ -144,6 +145,7 @@ def test_a_worker_whose_claim_was_taken_stops_and_writes_nothing(celery, testbed
     assert (Job.objects.get().state, trials(job)) == ("running", saved)
 
 
+@pytest.mark.long
 def test_a_queued_job_runs_after_redis_is_wiped(celery, testbed, redis_url):
     job = queue_job(testbed, short_plan(), None)
     with redis.from_url(redis_url.replace("redis+socket", "unix")) as broker:
