@@ -60,13 +60,15 @@ class Calendar:
 
     def against_job(self, needs: Needs, member: Member, queued_at: float, until: float) -> Block | None:
         """The first booking that begins before `until`, and keeps this job out."""
-        blocks = (each for each in self.on(needs) if each.start < until)
-        return next((each for each in blocks if not each.admits(member, queued_at)), None)
+        for block in self.on(needs):
+            if block.start < until and not block.admits(member, queued_at):
+                return block
+        return None
 
     def against_errand(self, needs: Needs, errand: Errand, until: float) -> Block | None:
         user = errand.requested_by
         # Settling only watches. A flash would cut off the holder, so not even an operator's gets in.
-        if errand.kind == Errand.Kind.SETTLE or (
+        if errand.kind in (Errand.Kind.SETTLE, Errand.Kind.POWER_ON) or (
             user and user.is_operator and errand.kind != Errand.Kind.FLASH
         ):
             return None
