@@ -85,4 +85,4 @@ class Booking(models.Model):
 
     @property
     def url(self) -> str:
-        return settings.SITE_URL + reverse("booking", args=[self.pk])
+        return f"{settings.SITE_URL}{reverse('booking', args=[self.pk])}"
