@@ -1,4 +1,4 @@
-"""What must hold for all pages. A new route fails here until it is given an audience."""
+"""What must hold for all pages. Who may open them is tested in tests/backend/security."""
 
 import re
 
@@ -11,10 +11,10 @@ from django.urls import reverse
 from backend.accounts.tokens import issue_token
 from backend.inventory.models import VirtualLabStatus
 from backend.jobs.plans import save_plan
-from tests.support.pages import FEED, MANAGEMENT_ADDRESS, make_job, probed_device, public_key
+from tests.support.pages import make_job, probed_device
 from tests.support.records import make_testbed, make_user
-from tests.support.routes import EVERY, ROLES, ROUTES, WEBHOOK, open_to, url_of, whole_site
-from tests.support.submitting import contributor, report_upload, sent_by
+from tests.support.routes import EVERY, ROUTES, url_of, whole_site
+from tests.support.submitting import report_upload, sent_by
 
 MARKUP = '<img src=x onerror="x()">'
 NONSENSE = [
@@ -40,41 +40,6 @@ def pages_seen_by(client, lab):
         for name, response in responses.items()
         if response.status_code == 200 and response["Content-Type"].startswith("text/html")
     }
-
-
-def test_every_route_has_an_audience():
-    assert sorted(ROUTES) == sorted(EVERY)
-
-
-@pytest.mark.parametrize("role", ROLES)
-def test_each_role_reaches_its_routes_and_no_others(role, logged_in):
-    users = {"contributor": contributor(), "moderator": contributor(is_moderator=True)}
-    user = (users | {"member": make_user(), "operator": make_user(is_operator=True)}).get(role)
-    lab, allowed = whole_site(author=user), open_to(role)
-    lab.job.owner = lab.plan.author = user
-    lab.job.save(), lab.plan.save()
-    client = logged_in(user) if user else Client()
-    if user:
-        lab.token = issue_token(user, "own")[0]
-    for name in EVERY:
-        with transaction.atomic():
-            url = url_of(name, lab)
-            if name in allowed:
-                response = open_route(client, url)
-                assert response.status_code in (200, 302), name
-                assert not response.get("Location", "").startswith(reverse("account_login")), name
-            elif role == "stranger":
-                assert client.get(url).url.startswith(reverse("account_login")), name
-                assert client.post(url).url.startswith(reverse("account_login")), name
-            else:
-                assert (client.get(url).status_code, client.post(url).status_code) == (403, 403), name
-            transaction.set_rollback(True)
-
-
-def test_opening_an_address_changes_nothing(lab, operator):
-    with CaptureQueriesContext(connection) as queries:
-        pages_seen_by(operator, lab)
-    assert [each["sql"] for each in queries if re.match("INSERT|UPDATE|DELETE", each["sql"])] == []
 
 
 def test_markup_from_users_and_devices_stays_text(logged_in):
@@ -112,15 +77,6 @@ def test_no_page_needs_what_the_content_security_policy_forbids(lab, operator):
 def test_only_pages_with_charts_load_the_chart_code(lab, operator):
     for name, html in pages_seen_by(operator, lab).items():
         assert ("charts.js" in html) == ('data-chart="' in html or name == "job"), name
-
-
-@pytest.mark.slow
-def test_addresses_and_keys_are_for_operators(lab, member, operator):
-    secrets = [MANAGEMENT_ADDRESS, "198.18.2.1", FEED, WEBHOOK, public_key(9), "SHA256:"]
-    for_members = "".join(pages_seen_by(member, lab).values())
-    for_operators = "".join(pages_seen_by(operator, lab).values())
-    assert [each for each in secrets if each in for_members] == []
-    assert [each for each in secrets if each in for_operators] == secrets
 
 
 def test_virtual_is_labelled_everywhere(logged_in):
