@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date, datetime
+from typing import Annotated
 
 from django import forms
 from django.apps import apps
@@ -15,7 +16,7 @@ from django.urls import NoReverseMatch, reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 from ninja import Query, Router
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from backend.accounts.access import MemberRequest, operators_only
 from backend.accounts.api import OPERATORS
@@ -29,13 +30,17 @@ _ROUTES = {"user": "member_edit", "hardwaremodel": "model", "submission": "moder
 _LISTS = {"webhook": "webhooks", "image": "images"}
 
 
+# pydantic alone would take a number for a Unix time.
+Day = Annotated[date, BeforeValidator(lambda value: date.fromisoformat(str(value)))]
+
+
 class Filters(BaseModel):
     actor: str = Field(default="", description="A user name")
     action: str = ""
     subject: str = Field(default="", description="A kind, such as `device`, or one row, such as `device:7`")
     q: str = Field(default="", description="Text in the detail")
-    since: date | None = Field(default=None, description="The first day, in UTC")
-    until: date | None = Field(default=None, description="The last day, in UTC")
+    since: Day | None = Field(default=None, description="The first day, in UTC")
+    until: Day | None = Field(default=None, description="The last day, in UTC")
 
     def entries(self) -> QuerySet[AuditEntry]:
         lookups = {

@@ -24,7 +24,7 @@ from backend.inventory.models import Device, Testbed
 NamedT = TypeVar("NamedT", Device, Testbed)
 Line = Annotated[
     str,
-    StringConstraints(strip_whitespace=True, min_length=1, max_length=PURPOSE_LENGTH),
+    StringConstraints(strict=True, strip_whitespace=True, min_length=1, max_length=PURPOSE_LENGTH),
     AfterValidator(check_name),
 ]
 

@@ -1,14 +1,14 @@
 """The API's submissions. A stranger may upload, and then holds the draft by its id."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Status
 from ninja.errors import AuthenticationError
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, WithJsonSchema
 
 from backend.accounts.api import CONTRIBUTORS, MemberRequest
 from backend.accounts.models import User
@@ -82,7 +82,7 @@ class WholeSubmission(ListedSubmission):
 
 
 class Answering(Strict):
-    answers: dict[str, str] = Field(
+    answers: dict[str, Annotated[str, WithJsonSchema({"type": ["string", "number"]})]] = Field(
         description="By a question's key. Others stay; an empty one is taken back."
     )
 

@@ -8,7 +8,6 @@ from datetime import timedelta
 
 import asyncssh
 from django.core.files.uploadedfile import SimpleUploadedFile
-from django.db.models import F
 from django.utils import timezone
 
 from backend.bench.outlets import Outlet
@@ -16,8 +15,9 @@ from backend.bench.testbeds import fingerprint
 from backend.health.models import Check, Port, Problem
 from backend.health.recovery import operating, plugs
 from backend.inventory import rotation
+from backend.inventory.forms.devices import InstallForm
 from backend.inventory.keys import cipher
-from backend.inventory.models import Device, Errand, LabKey
+from backend.inventory.models import Errand, LabKey
 from tests.support.images import keep_bytes
 from tests.support.pages import public_key
 from tests.support.records import make_device, make_lone_router
@@ -87,6 +87,7 @@ def _probed_in_quarantine(lab):
 def _slow_port(lab):
     speeds = {"speed_bps": 10**7, "usual_speed_bps": 10**8}
     Port.objects.create(device=lab.router, address="198.18.2.1", interface="eth1", **speeds)
+    Problem.objects.create(device=lab.router, key="port 198.18.2.1", outcome="warning", text="It is slow.")
 
 
 def _dropped_baseline(lab):
@@ -127,6 +128,10 @@ def _comparison(lab):
     return _job(lab) | images | {"rounds": 1}
 
 
+def _install(lab):
+    return {"wanted": InstallForm(None, lab.router.probed).fields["wanted"].choices[0][0]}
+
+
 def _upload(lab):
     return {
         "file": SimpleUploadedFile("a.img", b"an image"),
@@ -155,7 +160,7 @@ CHANGES = {
     "device_add": _steps(name="new", address="127.0.0.1"),
     "device_edit": _steps(name="renamed"),
     "device_confirm": _offered_key,
-    "device_install": _steps(wanted="wireguard"),
+    "device_install": _install,
     **_each("device_retire device_delete", _spare_device),
     "device_bring_back": _state("retired"),
     **_each("device_allow_flashing device_pin device_flash", _flashable),
@@ -174,7 +179,7 @@ CHANGES = {
     "testbed_delete": lambda lab: setattr(lab, "testbed", make_lone_router()),
     "key_begin": _usable_key,
     **_each("key_abandon key_retry", _next_key),
-    "key_switch": _steps(_next_key, lambda lab: Device.objects.update(state="retired", port=F("pk"))),
+    "key_switch": _next_key,
     "image_add": _upload,
     "image_delete": lambda lab: setattr(lab, "image", keep_bytes(b"an image")),
     "model_confirm": lambda lab: _set(lab.model, proposed=True),

@@ -45,6 +45,8 @@ def is_refused_by_a_rule(check, response):
 def faults_in(recorder):
     for case_id, checks in recorder.checks.items():
         response, operation = recorder.interactions[case_id].response, recorder.cases[case_id].value.operation
+        if response and response.status_code == 414:  # the web server's answer, before the API is asked
+            continue
         for check in checks:
             if (info := check.failure_info) and not is_refused_by_a_rule(check, response):
                 story = f"{info.code_sample[:400]}\n{info.failure.message[:300]}\n{response.content[:200]}"

@@ -108,6 +108,11 @@ def test_the_page_and_the_api_filter_alike(operator, filters, actions):
     )
 
 
+@pytest.mark.parametrize("filters", [{"since": "0"}, {"until": "soon"}, {"q": "\0"}, {"who": "ada"}])
+def test_a_bad_filter_is_refused(operator, filters):
+    assert by_token(operator).get("/api/v1/audit", filters).status_code == 422
+
+
 def test_the_log_is_paged(operator):
     for number in range(51):
         audit.record(None, "did", None, str(number))
