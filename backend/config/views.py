@@ -50,7 +50,10 @@ def _activity(request: HttpRequest) -> dict[str, Any]:
         "results": with_figures.select_related("model", "firmware")[:RECENT_RESULTS],
     }
     if is_member(request):
-        context["jobs"] = [*open_jobs, *jobs.exclude(state__in=open_states)[:RECENT_JOBS]]
+        # In a long queue, the oldest jobs are seldom one's own.
+        own = jobs.filter(state__in=open_states, owner=request.user.pk).order_by("-state", "id")[:RECENT_JOBS]
+        ended = jobs.exclude(state__in=open_states)[:RECENT_JOBS]
+        context["jobs"] = list(dict.fromkeys([*open_jobs, *own, *ended]))
         context["has_testbed"] = Testbed.objects.exists()
     return {
         "activity": Fragment.render(request, "home/activity.html", context),

@@ -3,6 +3,7 @@ import re
 
 from backend.bench.reports import Report
 from backend.bench.units import format_duration
+from backend.inventory.models import Device
 from backend.jobs.models import Job
 from tests.support.pages import charts_of, make_job
 from tests.support.records import NOON, make_plan, make_testbed, make_user
@@ -64,8 +65,9 @@ def test_a_failed_case_gets_its_message_and_no_bar(lab, member):
 
 
 def test_a_job_says_why_it_waits_and_where_it_is(lab, member):
-    job = make_job(lab.testbed, PLAN, message="Waiting for job 1.")
-    assert "Waiting for job 1." in member.get(f"/jobs/{job.pk}/").text
+    job = make_job(lab.testbed, PLAN)
+    Device.objects.filter(pk=lab.router.pk).update(state="maintenance")
+    assert "which is in maintenance" in member.get(f"/jobs/{job.pk}/").text
     Job.objects.update(
         state="running", message="", current_case=3, trials_done=7, trials_left=13, current_trial=2
     )

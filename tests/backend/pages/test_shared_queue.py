@@ -1,15 +1,19 @@
 import re
+from datetime import UTC, datetime
 
 import pytest
 from allauth.account.models import EmailAddress
 from django.utils import timezone
+from django.utils.html import strip_tags
 
 from backend.accounts import audit
 from backend.accounts.models import AuditEntry
 from backend.bench.errors import UserError
 from backend.jobs.endings import end_job
+from backend.jobs.forecast import Expected
 from backend.jobs.models import Job, Quota
 from backend.jobs.queue import queue_job
+from backend.jobs.templatetags.job_queue import expected_start
 from tests.support.pages import make_job
 from tests.support.records import make_plan, make_testbed, make_user
 from tests.support.threads import all_at_once
@@ -121,6 +125,12 @@ def test_a_waiting_job_shows_its_place_its_reason_and_its_start(lab, member):
         page = member.get(url).text
         assert re.search("Place 2|Place in the queue</dt><dd>2", page), url
         assert answer["message"].partition("'")[0] in page
+
+
+def test_an_expected_start_is_given_to_the_minute():
+    later = datetime(2999, 1, 2, 3, 4, tzinfo=UTC)
+    words = [expected_start(Expected(1, "", each)) for each in (None, timezone.now(), later)]
+    assert list(map(strip_tags, words)) == ["not known yet", "within a minute", "about 2 Jan 2999, 03:04"]
 
 
 def test_a_job_that_gave_way_keeps_its_progress(lab, member):
