@@ -7,7 +7,8 @@ from operator import attrgetter
 from backend.bookings.models import Booking
 from backend.inventory.models import Device, Testbed
 
-_host_of = attrgetter("site", "address", "port", "jump_address", "jump_port")
+_HOST = ("site", "address", "port", "jump_address", "jump_port")
+_host_of = attrgetter(*_HOST)
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def holds_of(bookings: Sequence[Booking]) -> list[Hold]:
         return []
     booked = [list(booking.devices.all()) for booking in bookings]
     addresses = {device.address for devices in booked for device in devices}
-    neighbours = list(Device.objects.filter(address__in=addresses).defer("facts"))
+    neighbours = list(Device.objects.filter(address__in=addresses).values_list("pk", *_HOST))
     sharing = list(
         Testbed.resources.through.objects.values_list(
             "resource", "testbed__router", "testbed__server", "testbed__client", "testbed__target"
@@ -40,7 +41,7 @@ def holds_of(bookings: Sequence[Booking]) -> list[Hold]:
     found = []
     for booking, devices in zip(bookings, booked, strict=True):
         hosts = set(map(_host_of, devices))
-        device_ids = frozenset(device.pk for device in neighbours if _host_of(device) in hosts)
+        device_ids = frozenset(row[0] for row in neighbours if row[1:] in hosts)
         resource_ids = frozenset(resource for resource, *places in sharing if device_ids.intersection(places))
         found.append(Hold(booking, device_ids, resource_ids))
     return found

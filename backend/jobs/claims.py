@@ -15,7 +15,7 @@ from django.db.models.functions import Coalesce, Now
 from backend.config.celery import nudge_worker
 from backend.config.locks import Lock, exclusively
 from backend.inventory.errands import start_errand
-from backend.inventory.models import MAIN_SITE, PLACES, Device, Errand
+from backend.inventory.models import MAIN_SITE, Device, Errand
 from backend.inventory.virtual_lab import note_if_stopped
 from backend.jobs.lines import QueuedJob
 from backend.jobs.models import Job, Lease
@@ -101,9 +101,8 @@ def _take(waiting: QueuedJob | Errand, needs: Needs, worker: str) -> Claim[Job] 
         testbed=needs.testbed_id,
     ):
         return None  # cancelled since the survey
-    # The engine's event loop may not query, so all that it asks of the work is read here.
-    related = [f"testbed__{place}" for place in PLACES] + (["device"] if model is Errand else [])
-    work = model.objects.select_related(*related).get(pk=waiting.pk)
+    work = model.objects.get(pk=waiting.pk)
+    _read_equipment(work, needs)
     held = [{"device_id": device.pk} for device in needs.devices] + [
         {"resource_id": pk} for pk in needs.resources
     ]
@@ -115,6 +114,16 @@ def _take(waiting: QueuedJob | Errand, needs: Needs, worker: str) -> Claim[Job] 
     if isinstance(work, Job):
         return Claim[Job](work, sequence)
     return Claim[Errand](work, sequence)
+
+
+def _read_equipment(work: Work, needs: Needs) -> None:
+    """Now, as the engine's event loop may not query."""
+    devices = Device.objects.in_bulk([each.pk for each in needs.devices])
+    if testbed := work.testbed:
+        for place, device in zip(needs.places, needs.devices, strict=True):
+            setattr(testbed, place, devices[device.pk])
+    elif isinstance(work, Errand):
+        work.device = devices[needs.router.pk]
 
 
 def _expiry() -> Expression:

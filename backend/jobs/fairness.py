@@ -53,7 +53,7 @@ class Ledger:
 
 
 def fair_order(tickets: Iterable[TicketT], ledger: Ledger) -> list[TicketT]:
-    turns: dict[int, float] = {}
+    turns = []
     own_turns: dict[tuple[Member, str], dict[str, float]] = defaultdict(dict)
     oldest_first = sorted(tickets, key=attrgetter("pk"))
     for ticket in oldest_first:
@@ -66,10 +66,11 @@ def fair_order(tickets: Iterable[TicketT], ledger: Ledger) -> list[TicketT]:
             since = _latest(ledger.left_at_priority[line], ticket.contested, ticket.queued_at)
             turn = max(left_at, since + DELAY_S[priority] + COST[priority] * ledger.used_s[member])
         earlier = own_turns[line]
-        turns[ticket.pk] = turn = _latest(earlier, ticket.contested, turn)
+        turn = _latest(earlier, ticket.contested, turn)
+        turns.append(turn)
         for each in ticket.contested:
             earlier[each] = turn
-    return sorted(oldest_first, key=lambda ticket: turns[ticket.pk])
+    return [oldest_first[index] for index in sorted(range(len(turns)), key=turns.__getitem__)]
 
 
 def first_for_a_worker(startable: Iterable[TicketT], ledger: Ledger) -> TicketT | None:

@@ -48,7 +48,7 @@ class Lines:
         fixed = self._unstarted.filter(wanted_model=None).order_by(*_LINE, "id").distinct(*_LINE)
         free = self._unstarted.exclude(wanted_model=None).order_by(*_MODEL_LINE, "id").distinct(*_MODEL_LINE)
         led = {job.line for job in started}
-        return [*started, *(job for job in self._fixed(fixed) if job.line not in led), *self._free(free)]
+        return [*started, *[job for job in self._fixed(fixed) if job.line not in led], *self._free(free)]
 
     def unstarted(self) -> list[QueuedJob]:
         """All of them, in the order of each line."""
@@ -102,7 +102,7 @@ class Lines:
             needs
             for needs in self._testbeds.values()
             if needs.router.model_id == model_id
-            and needs.places >= places
+            and places.issubset(needs.places)
             and not any(device.state in _UNUSABLE for device in needs.devices)
         ]
         if image_id is None:

@@ -120,10 +120,11 @@ class Job(models.Model):
                 name="jobs_waiting_for_a_testbed",
             ),
             models.Index(
-                fields=["wanted_model"],
-                condition=Q(state="queued", started_at=None),
+                fields=["wanted_model", "owner", "priority"],
+                condition=Q(state="queued", started_at=None, wanted_model__isnull=False),
                 name="jobs_waiting_for_a_model",
             ),
+            models.Index(fields=["id"], include=["owner", "testbed", "priority"], name="jobs_to_charge"),
             models.Index(fields=["state"], condition=Q(started_at__isnull=False), name="jobs_started"),
         ]
 
@@ -256,7 +257,11 @@ class Lease(models.Model):
     released_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
-        indexes = [models.Index(fields=["released_at"], name="leases_by_end")]
+        indexes = [
+            models.Index(
+                fields=["device", "released_at"], include=["job", "acquired_at"], name="leases_to_charge"
+            )
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["device"],

@@ -34,7 +34,7 @@ class Needs:
     """The router, or an errand's own device, is first."""
     resources: dict[int, str]
     testbed_id: int | None = None
-    places: frozenset[str] = frozenset()
+    places: tuple[str, ...] = ()
     contested: tuple[str, ...] = ()
     """Enough of a testbed's keys to tell which other testbeds it excludes."""
 
@@ -71,7 +71,7 @@ class Equipment:
             places = {
                 place: self.devices[each] for place, each in zip(PLACES, device_ids, strict=True) if each
             }
-            self.testbeds[pk] = Needs(list(places.values()), resources[pk], pk, frozenset(places))
+            self.testbeds[pk] = Needs(list(places.values()), resources[pk], pk, tuple(places))
         users = Counter(key for needs in self.testbeds.values() for key in needs.names)
         for needs in self.testbeds.values():
             needs.contested = tuple(key for key in needs.names if users[key] > 1) or (needs.router.key,)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain
+from math import inf
 
 from backend.bookings.holds import holds
 from backend.inventory.models import Device, Errand
@@ -53,20 +54,27 @@ class Obstacles:
                     self._half_done[device.pk].append(job)
         self.excused = self._in_the_way(jobs)
         """Half-done jobs that no quota holds, since they would keep a router from other members for days."""
+        horizon = self._now + useful_s(inf, has_image=True)
         self._unhindered = {
-            needs for needs, outage in self.outages.items() if not outage and not self.calendar.on(needs)
+            needs
+            for needs, outage in self.outages.items()
+            if not outage and not self.calendar.against_job(needs, None, 0, horizon)
         }
+        self._booked: dict[tuple[Needs, int], str] = {}
 
     def for_job(self, job: QueuedJob) -> tuple[list[Needs], str | None]:
         """The testbeds that are open to it, or why none is."""
-        if self.is_over_quota(job):
+        if job.member in self._used_up and self.is_over_quota(job):
             return [], self._used_up[job.member]
         if job.options and self._unhindered.issuperset(job.options):
             return job.options, None
-        reasons = {needs: self.outages[needs] or self._booking(job, needs) for needs in job.options}
-        if options := [needs for needs, reason in reasons.items() if reason is None]:
-            return options, None
-        return [], next(iter(reasons.values()), NO_SUCH_TESTBED)
+        options, why = [], NO_SUCH_TESTBED
+        for needs in job.options:
+            if needs not in self._unhindered and (reason := self.outages[needs] or self._booking(job, needs)):
+                why = reason
+            else:
+                options.append(needs)
+        return options, None if options else why
 
     def is_over_quota(self, job: QueuedJob) -> bool:
         return job.member in self._used_up and job.pk not in self.excused
@@ -104,7 +112,11 @@ class Obstacles:
     def _booking(self, job: QueuedJob, needs: Needs) -> str | None:
         until = self._now + useful_s(job.left_s, job.image_id is not None)
         block = self.calendar.against_job(needs, job.member, job.queued_at, until)
-        return block.reason(needs, self._now) if block else None
+        if block is None:
+            return None
+        if (key := (needs, block.booking.pk)) not in self._booked:
+            self._booked[key] = block.reason(needs, self._now)
+        return self._booked[key]
 
     def _outages(self, needs: Needs, errand: Errand | None) -> Iterator[str]:
         """Those whose end nobody can foresee."""

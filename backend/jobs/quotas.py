@@ -69,7 +69,7 @@ class Hours:
         over: set[Member] = {
             each for each in members if each is not None and self._used_s.get(each, 0) >= self._weekly_s(each)
         }
-        return {member: each.why_closed() for member, each in self.allowances(over).items()}
+        return {member: each.why_closed() for member, each in self.allowances(over).items()} if over else {}
 
     def _weekly_s(self, member: int) -> int:
         return _or_default(self._limits.get(member), settings.QUOTA_WEEKLY_HOURS) * 3600

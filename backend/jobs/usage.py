@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db.models import F, FloatField, Func, Max, Q, QuerySet, Sum, Value
 from django.db.models.functions import Coalesce
 
+from backend.inventory.models import Testbed
 from backend.jobs.fairness import Ledger, Member
 from backend.jobs.models import Lease
 from backend.jobs.needs import Equipment
@@ -20,6 +22,10 @@ class Epoch(Func):
 
     template = "date_part('epoch', %(expressions)s)"
     output_field = FloatField()
+
+    def get_db_converters(self, connection: object) -> list[Any]:
+        """It comes as a float. Django would make it one again, row by row."""
+        return []
 
 
 def ledger_of_last_day(equipment: Equipment, now: datetime) -> Ledger:
@@ -53,7 +59,9 @@ def turns_of_last_week(members: Collection[int], now: datetime) -> dict[int, lis
 def _turns(now: datetime, period: timedelta) -> QuerySet[Lease]:
     """The router's lease stands for all that a job took with it."""
     is_recent = Q(released_at=None) | Q(released_at__gt=now - period)
-    return Lease.objects.filter(is_recent, device=F("job__testbed__router"))
+    # This says nothing new, but lets PostgreSQL drop most leases before it looks for their jobs.
+    of_routers = Lease.objects.filter(is_recent, device__in=Testbed.objects.values("router"))
+    return of_routers.filter(device=F("job__testbed__router"))
 
 
 def _end(now: datetime) -> Coalesce:

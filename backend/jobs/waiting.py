@@ -56,7 +56,7 @@ class Survey:
         self.ledger = ledger_of_last_day(self.equipment, self.now)
         self._taken: dict[str, tuple[list[int], str]] = {}
         self._reasons: dict[Needs, str] = {}
-        self._promised: set[Needs] = set()
+        self._spoken_for: set[Needs] = set()  # a short cut, for all but the first job of a testbed
         self._awaited: dict[int, str] = {}
         for device_id, resource_id, job_id, _, kind in self.leases:
             if without is None or job_id != without:
@@ -110,14 +110,17 @@ class Survey:
         return hindered + [self._line_up(job, options) for job in order]
 
     def _line_up(self, job: QueuedJob, options: dict[int, list[Needs]]) -> Waiting:
+        if self._spoken_for.issuperset(open_to_it := options[job.pk]):
+            needs = open_to_it[0]
+            return Waiting(job, self._reasons.get(needs) or self._why_taken(needs), needs)
         tried = []
-        for needs in options[job.pk]:
+        for needs in open_to_it:
             if reason := self._firmware_awaited(job, needs, options):
                 tried.append(Waiting(job, reason))
             else:
                 tried.append(Waiting(job, self._why_taken(needs) or _return_awaited(job, needs), needs))
         best = tried[0] if len(tried) == 1 else min(tried, key=self._remoteness)
-        if best.needs and best.needs not in self._promised:
+        if best.needs:
             self._promise(best.needs, f"job {job.pk}")
         return best
 
@@ -152,9 +155,10 @@ class Survey:
         return self._reasons.get(needs)
 
     def _promise(self, needs: Needs, to: str) -> None:
-        self._promised.add(needs)
-        for key in needs.names:
-            self._taken.setdefault(key, ([each.pk for each in needs.devices], f"promised to {to}"))
+        if not self.obstacles.has_half_done_job(needs.router.pk):
+            self._spoken_for.add(needs)
+        for key in needs.names.keys() - self._taken.keys():
+            self._taken[key] = [each.pk for each in needs.devices], f"promised to {to}"
 
 
 def site_of(work: Work) -> str:

@@ -452,9 +452,17 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="job",
             index=models.Index(
-                condition=models.Q(("started_at", None), ("state", "queued")),
-                fields=["wanted_model"],
+                condition=models.Q(
+                    ("started_at", None), ("state", "queued"), ("wanted_model__isnull", False)
+                ),
+                fields=["wanted_model", "owner", "priority"],
                 name="jobs_waiting_for_a_model",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                fields=["id"], include=("owner", "testbed", "priority"), name="jobs_to_charge"
             ),
         ),
         migrations.AddIndex(
@@ -473,7 +481,9 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="lease",
-            index=models.Index(fields=["released_at"], name="leases_by_end"),
+            index=models.Index(
+                fields=["device", "released_at"], include=("job", "acquired_at"), name="leases_to_charge"
+            ),
         ),
         migrations.AddConstraint(
             model_name="lease",

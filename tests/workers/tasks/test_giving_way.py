@@ -1,0 +1,52 @@
+import pytest
+
+from backend.inventory.models import Device
+from backend.jobs.export import job_report
+from backend.jobs.models import Job
+from backend.jobs.queue import queue_job
+from backend.jobs.sweep import sweep
+from tests.support.celery import Celery
+from tests.support.engine import short_plan
+from tests.support.queueing import book
+from tests.support.records import make_user
+from tests.support.services import wait_for
+
+pytestmark = pytest.mark.slow
+
+
+def trials(job):
+    return [trial for result in job_report(job).results for trial in result.trials]
+
+
+def wait_until(job, **conditions):
+    wait_for(Job.objects.filter(pk=job.pk, **conditions).exists, f"{job} to have {conditions}")
+    job.refresh_from_db()
+
+
+def test_a_job_gives_way_to_a_member_a_booking_and_maintenance_and_loses_no_trial(testbed):
+    with Celery(TUNNELBENCH_SHORTEST_TURN_S="0") as celery:
+        long = queue_job(testbed, short_plan(repeats=6), make_user())
+        short = queue_job(testbed, short_plan(), make_user())
+        celery.start("jobs")
+        wait_until(short, state="finished")
+        saved = trials(long)
+
+        wait_until(long, attempt=2)
+        booking = book(testbed.server, make_user(), 0, 60)
+        wait_until(long, state="queued")
+        booking.delete()
+        sweep()
+
+        wait_until(long, attempt=3)
+        Device.objects.filter(pk=testbed.client_id).update(state="maintenance")
+        wait_until(long, state="queued")
+        Device.objects.filter(pk=testbed.client_id).update(state="ready")
+        sweep()
+        wait_until(long, state="finished")
+
+    assert (long.attempt, long.lost_attempts) == (4, 0)
+    assert [(trial.number, trial.status) for trial in trials(long)] == [(n, "ok") for n in range(1, 7)]
+    assert trials(long)[: len(saved)] == saved != []
+    notes = " ".join(long.log.filter(kind="note").values_list("text", flat=True))
+    assert all(why in notes for why in (f"gave way to job {short.pk}", "a booking", "in maintenance"))
+    assert not Device.objects.exclude(state="ready").exists()
