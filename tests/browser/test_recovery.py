@@ -88,14 +88,15 @@ def test_a_router_is_brought_back_by_its_plug_and_later_quarantined_and_released
 
         notice = mail_to(site, "operator@example.org", "router is quarantined").body
         for shown in (notice, page.locator("#state").inner_text()):
-            assert "Reboot over SSH: failed" in shown and "Power cycle: failed" in shown
-        job = post(page, "jobs", {"testbed": 1, "plan": "after"})
+            assert all(f"{rung}: failed" in shown for rung in ("Reboot over SSH", "Power cycle"))
         if AXE.exists():
             assert problems_on(page, "/devices/1/plug/") + problems_on(page, "/devices/1/") == []
 
         router.reboot()
         press(page, "Probe")
         press(page, "Release")
+        expect(page.locator("#state")).to_have_count(0)
+        job = post(page, "jobs", {"testbed": 1, "plan": "after"})
         page.goto(f"/jobs/{job['id']}/")
         expect(page.locator("#job-state")).to_have_text("Finished")
     assert not [path for path in (site.home / "logs").glob("*.log") if "hunter2" in path.read_text()]

@@ -21,9 +21,8 @@ class PoweredRouter(FlashableRouter):
         super().__init__(hosts)
         self.is_broken, self._is_on = False, True
         found = self.host.run("for each in $(which -a reboot); do head -c 40 $each; echo; done; type reboot")
-        assert "/run/reboots" in found and "ELF" not in found and found.endswith("sbin/reboot\n"), (
-            f"`reboot` must be the stand-in, or it could act on this machine: {found!r}"
-        )
+        is_stand_in = "/run/reboots" in found and "ELF" not in found and found.endswith("sbin/reboot\n")
+        assert is_stand_in, f"`reboot` must be the stand-in, or it could act on this machine: {found!r}"
         self.write("/run/at-reboot", f"{_STOP}; restart")
 
     def die(self):
@@ -58,7 +57,7 @@ class _Handler(BaseHTTPRequestHandler):
                 plug.cuts += plug.is_on and not each
                 plug.feed(each)
                 plug.is_on = each
-            self._send(200, {"POWER": "ON" if is_on else "OFF", "ison": is_on, "was_on": was_on})
+            return self._send(200, {"POWER": "ON" if is_on else "OFF", "ison": is_on, "was_on": was_on})
 
     do_POST = do_GET
 

@@ -95,6 +95,7 @@ def _tend(device: Device) -> None:
         or device.recovery_steps.filter(outcome=Outcome.PENDING).exists()
         or not enrolment.is_pinned(device)
         or rules.is_booked(device)
+        or rules.awaits_its_host(device)
         or device.pk in unavailable_devices()
     ):
         return

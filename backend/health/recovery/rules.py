@@ -50,11 +50,14 @@ def require_restartable(device: Device, action: str, *, is_automatic: bool) -> l
         _require_plug(device)
     _require_unattended(device)
     others = dependants(device, action)
+    sharers = plugs.on_same_outlet(device) if action == Errand.Kind.POWER_CYCLE else []
     for other in others:
         try:
             _require_finished_flash(other)
             _require_unattended(other)
-            if other.state in (Device.State.MAINTENANCE, Device.State.QUARANTINED) and is_automatic:
+            # What depends on a dead host may be quarantined for that alone, and must not block its cure.
+            is_held = other.state == Device.State.QUARANTINED and other in sharers
+            if is_automatic and (is_held or other.state == Device.State.MAINTENANCE):
                 raise NotNow(f"{other} is {other.get_state_display().lower()}.")
         except Obstacle as obstacle:
             raise type(obstacle)(f"It would also cut off {other}. {obstacle}") from None
@@ -84,6 +87,12 @@ def has_permission(device: Device) -> bool:
 
 def machine_of(device: Device) -> str:
     return f"{device.site} {device.jump_address} {device.jump_port} {device.address} {device.port}"
+
+
+def awaits_its_host(device: Device) -> bool:
+    """A namespace may well come back with its host."""
+    hosts = Device.objects.filter(namespace="", state=Device.State.DIRTY) if device.namespace else []
+    return any(machine_of(host) == machine_of(device) for host in hosts)
 
 
 def is_booked(device: Device) -> bool:

@@ -244,6 +244,7 @@ def test_power_is_cut_only_once_another_device_of_the_site_has_answered(router):
     [
         (lambda other: None, "pending"),
         (book, "postponed"),
+        (lambda other: quarantine.impose(other, "Smells burnt."), "postponed"),
         (lambda other: add_flash(other, "writing"), "postponed"),
         (lambda other: add_flash(other, "never-returned", ago_s=0), "refused"),
         (lambda other: maintenance.start(other, "Soldering", make_user()), "postponed"),
@@ -271,6 +272,14 @@ def test_a_host_is_not_rebooted_under_a_device_that_depends_on_it(router, way):
     )
     fail_cleaning(router)
     assert history(router)[-1] == "reboot postponed"
+
+
+def test_a_dead_host_is_mended_before_and_despite_its_namespaces(router):
+    dirty = probed_device(port=router.port, namespace="client", state="dirty")
+    probed_device(port=router.port, namespace="server", state="quarantined")
+    fail_cleaning(dirty)
+    fail_cleaning(router)
+    assert (history(dirty), restarts(router)) == ([], ["reboot"])
 
 
 def test_a_plug_that_stays_off_is_tried_without_end_and_told_of_once(router, mail):

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from django.utils import timezone
@@ -204,9 +205,8 @@ def test_a_worker_that_ends_between_off_and_on_does_not_leave_the_router_off(rou
         wait_for(lambda: nudge_worker("main") or not plug.is_on, "the cut")
         pid = celery.processes["jobs"].pid
         if number == signal.SIGKILL:
-            with open(f"/proc/{pid}/task/{pid}/children") as children:
-                for child in children.read().split():
-                    os.kill(int(child), number)
+            for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+                os.kill(int(child), number)
         celery.stop("jobs", number)
     assert plug.is_on == (number == signal.SIGTERM)
     Lease.objects.update(expires_at=timezone.now())

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154,SC3067
+# shellcheck shell=sh disable=SC2154,SC2094,SC3067
 # Says whether a restart would cut into something. Comes after library.sh and the values owner and sequence.
 # It takes no lease and writes nothing, so it works on a device that cannot be cleaned.
 
