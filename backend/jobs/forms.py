@@ -62,7 +62,8 @@ class TargetChoice(TestbedChoice):
     def offer_models(self) -> None:
         testbeds = list(IN_SERVICE.all())
         models = sorted({each.router.model for each in testbeds if each.router.model}, key=str)
-        self.targets: dict[str, Target] = {self.prepare_value(each): each for each in (*testbeds, *models)}
+        targets: list[Target] = [*testbeds, *models]
+        self.targets = {self.prepare_value(each): each for each in targets}
         groups = {
             "One testbed": [(self.prepare_value(each), self.label_from_instance(each)) for each in testbeds],
             "Whichever is free first": [(self.prepare_value(each), f"Any {each}") for each in models],

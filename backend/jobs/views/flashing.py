@@ -35,7 +35,7 @@ def firmware_comparison_add(request: MemberRequest) -> HttpResponse:
             )
             messages.success(request, f"Queued the jobs {', '.join(str(job.pk) for job in jobs)}.")
             return redirect("job", jobs[0].pk)
-    form.initial |= {name: form.choice(name, request.GET.get(name)) for name in ("testbed", "plan")}
+    form.initial.update({name: form.choice(name, request.GET.get(name)) for name in ("testbed", "plan")})
     context = {
         "form": form,
         "has_router": Testbed.objects.in_service().filter(router__is_flashable=True).exists(),

@@ -34,9 +34,9 @@ def job_add(request: MemberRequest) -> HttpResponse:
             )
             return redirect("job", job.pk)
     context = _estimate(form, request.POST or request.GET)
-    form.initial |= {"testbed": context["target"], "plan": context["plan"]}
+    form.initial.update(testbed=context["target"], plan=context["plan"])
     if is_estimate:
-        form.initial |= {name: request.POST.get(name) for name in ("priority", "notify")}
+        form.initial.update(priority=request.POST.get("priority"), notify="notify" in request.POST)
     return render(
         request, "jobs/job_form.html", {"form": form, "standing": standing(request.user), **context}
     )
