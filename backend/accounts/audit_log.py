@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date, datetime
 from typing import Annotated
+from urllib.parse import urlencode
 
 from django import forms
 from django.apps import apps
@@ -26,7 +27,7 @@ from backend.config.paging import Page, Paging, page
 
 router = Router(tags=["audit"], auth=OPERATORS)
 # Any other kind's page is the route of the kind's own name, if there is one.
-_ROUTES = {"user": "member_edit", "hardwaremodel": "model", "submission": "moderation_review"}
+_ROUTES = {"hardwaremodel": "model", "submission": "moderation_review"}
 _LISTS = {"webhook": "webhooks", "image": "images"}
 
 
@@ -122,7 +123,7 @@ def _lines(entries: list[AuditEntry], site_url: str) -> list[AuditLine]:
             actor=entry.actor.username if entry.actor else None,
             subject_name=names.get(entry.subject),
             subject_url=site_url + path
-            if entry.subject in names and (path := _path(entry.subject))
+            if entry.subject in names and (path := _path(entry.subject, names[entry.subject]))
             else None,
         )
         for entry in entries
@@ -148,8 +149,10 @@ def _named(table: type[Model], pks: list[str]) -> QuerySet[Model, tuple[str, str
     return rows.values_list(Value(table._meta.model_name), Cast("pk", CharField()), Cast(name, CharField()))
 
 
-def _path(subject: str) -> str | None:
+def _path(subject: str, name: str) -> str | None:
     kind, _, pk = subject.partition(":")
+    if kind == "user":  # the page that changes an account refuses its owner
+        return f"{reverse('members')}?{urlencode({'q': name})}"
     try:
         return reverse(_LISTS[kind]) if kind in _LISTS else reverse(_ROUTES.get(kind, kind), args=[pk])
     except NoReverseMatch:

@@ -15,6 +15,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from backend.bench.outlets import Outlet
+from backend.bench.redaction import redact
 from backend.bench.testbeds import fingerprint
 from backend.bookings.models import Booking
 from backend.health.models import Plug, RecoveryStep
@@ -23,6 +24,7 @@ from backend.inventory.models import Device, VirtualLabStatus, Worker
 from backend.jobs.models import Job
 from backend.regressions.models import Delivery
 from backend.regressions.telling.announcing import announce
+from backend.results.models import Result, Trial
 from tests.support.pages import FEED, MANAGEMENT_ADDRESS, public_key
 from tests.support.records import NOON
 from tests.support.routes import WEBHOOK, whole_site
@@ -84,6 +86,11 @@ def marked_site(user):
         label, _, field = name.rpartition(".")
         marked = Concat(field, Value(f" {name}"), output_field=TextField())
         assert apps.get_model(label).objects.update(**{field: marked}), name
+    # As the engine stores what a device said.
+    said = f"sudo: unable to resolve host {JUMP['jump_address']} from {MANAGEMENT_ADDRESS} to 198.18.2.1"
+    public = redact(said, {"router": lab.router.probed})
+    Result.objects.filter(status="failed").update(message=public)
+    Trial.objects.update(raw_output=public)
     # It is worded once, so it must be made after the marks.
     lab.regression.announcements.all().delete()
     announce(lab.regression, "confirmed")
