@@ -8,7 +8,7 @@ from backend.health.models import Plug
 
 
 class PlugForm(forms.Form):
-    """Nothing that is stored comes back to the browser, so a change means entering all of it."""
+    """No stored URL or password comes back to the browser, so a change means entering them again."""
 
     kind = forms.ChoiceField(choices=Plug.Kind)
     url = forms.CharField(
@@ -35,7 +35,7 @@ class PlugForm(forms.Form):
         return _checked_url(self.cleaned_data["url"])
 
     def clean_on_url(self) -> str:
-        return self.cleaned_data["on_url"] and _checked_url(self.cleaned_data["on_url"])  # type: ignore[no-any-return]
+        return self.cleaned_data["on_url"] and _checked_url(self.cleaned_data["on_url"])
 
     def clean(self) -> dict[str, Any]:
         values = self.cleaned_data

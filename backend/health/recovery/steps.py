@@ -47,7 +47,7 @@ def commit_to_act(claim: Claim[Errand]) -> list[int]:
         outlet = clear_to_act(claim)
         if RecoveryStep.objects.filter(errand=errand, has_acted=False).update(has_acted=True):
             audit.record(errand.requested_by, "cut the power" if outlet else "rebooted", errand.subject)
-        if outlet and outlet.kind != Plug.Kind.CYCLE:
+        if outlet and outlet.kind != "cycle":
             Plug.objects.filter(device=errand.device).update(off_since=Now())
         return [lease.device_id for lease in live_leases(errand) if lease.device_id]
 
@@ -59,7 +59,7 @@ def note_power_on(claim: Claim[Errand]) -> None:
 
 def permit_s() -> int:
     """For how long after a check nobody else can have been given the device."""
-    return settings.LEASE_S - 1
+    return int(settings.LEASE_S) - 1
 
 
 def finish(step: RecoveryStep, outcome: str, detail: str) -> None:

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from contextlib import suppress
 
 from django.contrib import messages
 from django.http import HttpResponse
@@ -7,6 +8,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
 from backend.accounts.access import MemberRequest, View, operators_only
+from backend.bench.errors import UserError
 from backend.config.pages import posted, refusal_as_message, refusal_on_form
 from backend.health.recovery import operating, plugs
 from backend.health.recovery.forms import PlugForm
@@ -44,7 +46,11 @@ device_remove_plug = _action(lambda device, by: plugs.remove_plug(device, by.use
 def device_plug(request: MemberRequest, pk: int) -> HttpResponse:
     device = get_object_or_404(Device, pk=pk)
     plug = plugs.plug_of(device)
-    form = PlugForm(posted(request), initial={"kind": plug and plug.kind})
+    initial = {}
+    with suppress(UserError):
+        # Otherwise a new password would quietly move the device to the first outlet.
+        initial = plugs.outlet_of(plug).model_dump(include={"kind", "number", "method"}) if plug else {}
+    form = PlugForm(posted(request), initial=initial)
     if form.is_valid():
         with refusal_on_form(form):
             plugs.set_plug(device, form.to_outlet(), request.user)
