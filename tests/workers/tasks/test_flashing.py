@@ -105,7 +105,7 @@ def test_a_against_b_restores_each_builds_configuration_and_returns_to_pinned(
     pinning.pin(testbed.router, pinned, operator)
     router.at_boot('. /etc/openwrt_release; echo "# $DISTRIB_REVISION" >>/etc/config/system')
     first, second = queue_comparison(testbed, PLAN, operator, pinned, patched, rounds=1)
-    plain = queue_job(testbed, PLAN, None)
+    plain = queue_job(testbed, PLAN, operator)
     assert measured_on(first) == measured_on(plain) == ("r1-aaaa", pinned.sha256)
     assert measured_on(second) == ("r2-bbbb", patched.sha256)
     assert router.host.run("grep '^# r' /etc/config/system").split()[1::2] == ["r1-aaaa"] * 2
