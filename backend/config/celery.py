@@ -83,7 +83,8 @@ def send_canary(queue: str) -> bool:
     try:
         with app.connection_for_write(transport_options=_IMPATIENT) as connection:
             connection.Producer().publish("", routing_key=queue, retry=False)
-        _redis().pipeline().ltrim(queue, 0, 0).expire(queue, CANARY_LIFE_S).execute()
+        _redis().ltrim(queue, 0, 0)
+        _redis().expire(queue, CANARY_LIFE_S)
     except (OperationalError, RedisError, OSError) as error:
         logger.warning("The canary could not be sent. %s", error)
         return False

@@ -35,7 +35,7 @@ def forget_old_workers() -> None:
     successors = Worker.objects.filter(
         site=OuterRef("site"), host=OuterRef("host"), started_at__gte=OuterRef("seen_at")
     ).exclude(pk=OuterRef("pk"))
-    gone = Worker.objects.with_condition().filter(condition__in=["missing", "stopped"])
+    gone = Worker.objects.with_condition().filter(condition__in=["missing", "stopped"])  # type: ignore[misc]
     gone.filter(Exists(successors) | Q(seen_at__lt=Now() - FORGET_AFTER)).delete()
 
 

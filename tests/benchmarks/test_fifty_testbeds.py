@@ -2,7 +2,7 @@
 
 import os
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from django.conf import settings
@@ -15,8 +15,7 @@ from backend.jobs.models import Job, Lease
 from backend.jobs.queue import queue_job
 from tests.support.celery import Celery
 from tests.support.engine import short_plan
-from tests.support.sites import Pair, SiteWorker
-from workers.launcher.processes import Process, all_statuses, family, read_status
+from tests.support.sites import Pair, SiteWorker, with_pool
 
 TESTBEDS = int(os.environ.get("BENCHMARK_TESTBEDS", "50"))
 RATE_BPS = 1_000_000
@@ -29,11 +28,12 @@ MEMORY_AIM_BYTES = 2 * 10**9
 TOLERANCE_PERCENT = 5
 
 
-def pss_bytes(main_processes: set[Process]):
+def pss_bytes(main_processes):
     total = 0
-    for process in family(main_processes, all_statuses()):
-        lines = Path(f"/proc/{process.pid}/smaps_rollup").read_text().splitlines()
-        total += next(int(line.split()[1]) * 1024 for line in lines if line.startswith("Pss:"))
+    for pid in with_pool(*main_processes):
+        with suppress(FileNotFoundError, ProcessLookupError):  # it has ended since
+            lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+            total += sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("Pss:"))
     return total
 
 
@@ -72,8 +72,7 @@ def test_testbeds_at_once(transactional_db, tmp_path, show):
         jobs = [queue_job(testbed, plan, None) for testbed in testbeds]
         celery = cleanup.enter_context(Celery())
         celery.start("upkeep", "beat")
-        started = {read_status(each.pid).process for each in (worker.process, *celery.processes.values())}
-        loaded, memory, connections, leases = watch(pairs, started)
+        loaded, memory, connections, leases = watch(pairs, [worker.process, *celery.processes.values()])
 
     for job in jobs:
         job.refresh_from_db()

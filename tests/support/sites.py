@@ -19,6 +19,7 @@ from tests.support.hosts import Host
 from tests.support.records import child_environment, make_device, make_lone_router
 from tests.support.services import PATIENCE_S, wait_for
 from workers.launcher import roles
+from workers.launcher.processes import all_statuses
 
 SERVE_JOBS = ["setpriv", "--pdeathsig", "KILL", "--", *roles.python_module("workers.cli", "serve", "jobs")]
 
@@ -55,13 +56,15 @@ class SiteWorker:
     def row(self):
         return Worker.objects.with_condition().get(name=self.name)
 
-    def pids(self):
-        threads = Path(f"/proc/{self.process.pid}/task").glob("*/children")
-        return [self.process.pid, *(int(pid) for each in threads for pid in each.read_text().split())]
-
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)
         return self.process.wait(PATIENCE_S)
+
+
+def with_pool(*main_processes):
+    """Their pids, and those of their children."""
+    pids = {each.pid for each in main_processes}
+    return pids | {status.process.pid for status in all_statuses() if status.parent in pids}
 
 
 def light_host(name, folder, cleanup):

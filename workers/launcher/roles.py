@@ -13,6 +13,8 @@ EMAIL_URL = "TUNNELBENCH_EMAIL_URL"
 WORKER_SLOTS = "TUNNELBENCH_WORKER_SLOTS"
 DEFAULT_SLOTS = 4
 MOST_SLOTS = 200
+# A process keeps a job's crash from the others, but costs some 40 MB.
+MOST_PROCESSES = 16
 ROLES = ("web", "jobs", "upkeep", "beat")
 CELERY = ["celery", "--app", "workers.tasks.worker:app"]
 
@@ -46,9 +48,9 @@ def mail_notice() -> str | None:
 def command(role: str, *, bind: str) -> list[str]:
     commands = {
         "web": _web(bind),
-        "jobs": _worker(jobs_queue(own_site()), processes=_slots(), log_level="INFO"),
+        "jobs": _worker(jobs_queue(own_site()), slots=_slots(), log_level="INFO"),
         # At INFO these two would log every sweep, which is megabytes a day.
-        "upkeep": _worker("upkeep", processes=5, log_level="WARNING"),
+        "upkeep": _worker("upkeep", slots=5, log_level="WARNING"),
         "beat": [*CELERY, "beat", "--loglevel=WARNING", f"--schedule={paths.home() / 'beat-schedule'}"],
     }
     return python_module(*commands[role])
@@ -74,14 +76,14 @@ def _web(bind: str) -> list[str]:
     ]
 
 
-def _worker(queue: str, *, processes: int, log_level: str) -> list[str]:
+def _worker(queue: str, *, slots: int, log_level: str) -> list[str]:
     return [
         *CELERY,
         "worker",
         f"--queues={queue}",
         f"--hostname={queue}@%h",
-        f"--concurrency={processes}",
-        "--pool=prefork",
+        f"--concurrency={slots}",
+        f"--pool={'prefork' if slots <= MOST_PROCESSES else 'threads'}",
         f"--loglevel={log_level}",
         # Workers need nothing from each other, and this chatter can leave one deaf after Redis restarts.
         "--without-gossip",

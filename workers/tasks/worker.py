@@ -10,6 +10,7 @@ from django.conf import settings
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
+from backend.bench.tunnels import tunnels
 from backend.config.celery import (
     DELETE_EXPIRED,
     DELIVER,
@@ -83,6 +84,7 @@ def _import_before_forking(sender: Any, **_: Any) -> None:
     if jobs_queue(settings.LAB_SITE) in app.amqp.queues.consume_from:
         for module in ("workers.tasks.dispatch", "scipy.special"):
             import_module(module)
+        tunnels()
     if "upkeep" in app.amqp.queues.consume_from:
         for module in (
             "backend.jobs.sweep",

@@ -31,9 +31,11 @@ from tests.support.sites import (
     light_host,
     redis_link,
     remote_home,
+    with_pool,
     worker_environment,
 )
 from workers.launcher.processes import read_status
+from workers.launcher.roles import MOST_PROCESSES
 from workers.tasks import fitness
 
 pytestmark = pytest.mark.slow
@@ -87,8 +89,9 @@ def refusal(**variables):
     return done.stderr
 
 
+@pytest.mark.parametrize("slots", [1, pytest.param(MOST_PROCESSES + 1, marks=pytest.mark.long, id="threads")])
 def test_a_job_behind_a_jump_host_stays_at_its_site_and_passes_from_worker_to_worker(
-    cleanup, pair, north, tmp_path
+    cleanup, pair, north, tmp_path, slots
 ):
     jump = light_host("jump", tmp_path, cleanup)
     pair.hide_behind(jump)
@@ -97,7 +100,7 @@ def test_a_job_behind_a_jump_host_stays_at_its_site_and_passes_from_worker_to_wo
     testbed = pair.register(site="north", jump_address=jump.address, jump_host_key=jump.host_key)
 
     cleanup.enter_context(SiteWorker(lease_s=LEASE_S, worker_slots=1))
-    first, second = (cleanup.enter_context(SiteWorker(**north, worker_slots=1)) for _ in range(2))
+    first, second = (cleanup.enter_context(SiteWorker(**north, worker_slots=slots)) for _ in range(2))
     plan = short_plan(topology="endpoint", repeats=2, duration_s=2)
     with transaction.atomic():
         nudge_worker("main")  # so that it looks first
@@ -152,7 +155,7 @@ def test_a_full_worker_listens_and_a_killed_one_goes_missing_with_its_pool(clean
         time.sleep(1)
         assert worker.row.condition == "listening"
 
-    pids = worker.pids()
+    pids = with_pool(worker.process)
     assert len(pids) == 2
     worker.stop(signal.SIGKILL)
     wait_for(lambda: not any(map(read_status, pids)), "the pool to end", timeout_s=5)
