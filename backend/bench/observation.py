@@ -146,4 +146,4 @@ def _buffer_errors(snmp: str) -> int:
     counts = [row[1] for row in rows if len(row) == 2 and row[0] == "Udp6RcvbufErrors"]
     if len(rows) > 1:
         counts.append(dict(zip(rows[0], rows[1], strict=False)).get("RcvbufErrors", ""))
-    return sum(int(each) for each in counts if each.isdecimal())
+    return sum(int(each) for each in counts if re.fullmatch(r"[0-9]{1,20}", each))

@@ -8,7 +8,7 @@ from backend.bench.plans.sweeps import spell
 from backend.bench.steps import Change
 from backend.bench.testbeds import Place
 
-_FEATURE = re.compile(r"^\s*([a-z0-9-]{1,60}): (on|off)( \[fixed\])?", re.MULTILINE)
+_FEATURE = re.compile(r"^[ \t]*+([a-z0-9-]{1,60}): (on|off)( \[fixed\])?", re.MULTILINE)
 _SUMMARIES: dict[Offload, str] = {
     "tso": "tcp-segmentation-offload",
     "gso": "generic-segmentation-offload",

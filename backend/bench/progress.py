@@ -5,8 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
+from backend.bench.messages import Message
 from backend.bench.plans import Case
-from backend.bench.schema import Strict, Text
+from backend.bench.schema import Strict
 from backend.bench.testbeds import PlaceOrDevice
 
 
@@ -14,8 +15,8 @@ class LogEntry(Strict):
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     place: PlaceOrDevice | None = None
     kind: Literal["note", "command", "error"]
-    text: Text
-    output: Text = ""
+    text: Message
+    output: Message = ""
 
 
 class Progress(Strict):
@@ -33,6 +34,6 @@ class Progress(Strict):
 class Finding(Strict):
     """One step of checking a testbed. A warning names what only some plans need."""
 
-    subject: Text
+    subject: Message
     outcome: Literal["ok", "warning", "failed"]
-    detail: Text
+    detail: Message

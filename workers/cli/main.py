@@ -1,5 +1,6 @@
 """The `tunnelbench` command."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -43,7 +44,9 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except UserError as error:
-            raise click.ClickException(str(error)) from None
+            from backend.bench.messages import harmless  # slow to import
+
+            raise click.ClickException(harmless(str(error), sys.maxsize)) from None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

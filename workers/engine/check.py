@@ -93,7 +93,7 @@ async def _check_hops(rig: Rig) -> list[Finding]:
 async def _ping(rig: Rig, place: Place, source: IPv4Address, peer: Place, address: IPv4Address) -> str:
     device, interface = rig.devices[place], find_port(rig.facts[place], source, place).interface.name
     route = await device.run(shell.line(command("ip route get {} from {}", address, source)))
-    leaves_by = re.search(r"\bdev (\S+)", route.stdout)
+    leaves_by = re.search(r"\bdev (\S{1,15})", route.stdout)
     if not leaves_by or leaves_by[1] != interface:
         way = f"leaves by {leaves_by[1]}, not {interface}" if leaves_by else "does not exist"
         raise UserError(

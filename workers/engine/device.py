@@ -1,6 +1,7 @@
 """A device during a run: each step runs once, survives a dropped connection, and has its undo on file first."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Iterable
 from itertools import count
@@ -179,8 +180,8 @@ class Device:
     async def check_tmp(self) -> None:
         """A full /tmp shows as all kinds of other faults, so it is ruled out before any of those is believed."""
         output = await self.send("df -Pk . | awk 'NR == 2 { print $4 }'", STEP_TIMEOUT_S)
-        if output.stdout.strip().isdecimal() and int(output.stdout) < 16:
-            raise tmp_full(self.connection.name, int(output.stdout))
+        if re.fullmatch(r"[0-9]{1,2}", output.text) and int(output.text) < 16:
+            raise tmp_full(self.connection.name, int(output.text))
 
     def _if_held(self, script: str) -> str:
         return (

@@ -19,6 +19,10 @@ class Dropped(Unreachable):
     """The connection broke while a script was under way, which may have run all the same."""
 
 
+class Hung(DeviceError, TimeoutError):
+    """A script did not end in time, and may still be running. A caller that expects it catches TimeoutError."""
+
+
 class HostKeyChanged(DeviceError):
     """The server offers another key than the pinned one."""
 
@@ -29,6 +33,11 @@ class FlashInProgress(DeviceError):
 
 class PathRefuted(StepFailed):
     """The counters, or the running tunnel, contradict what the result would say."""
+
+
+class ImpossibleFigures(StepFailed):
+    def __init__(self) -> None:
+        super().__init__("The devices reported figures that cannot be true. Check their iperf and ping.")
 
 
 class BlackHole(StepFailed):

@@ -131,9 +131,9 @@ async def _acquire(
         raise DeviceError(f"{name} took the login but then hung. Check its load, or reboot it.") from None
     *before, last = output.stdout.strip().splitlines() or [""]
     outcome, _, detail = last.partition(" ")
-    if outcome == "acquired" and re.fullmatch(r"/tmp/tunnelbench-\d+", detail):
+    if outcome == "acquired" and re.fullmatch(r"/tmp/tunnelbench-[0-9]{1,10}", detail):
         return detail
-    if outcome == "full" and detail.isdecimal():
+    if outcome == "full" and re.fullmatch(r"[0-9]{1,15}", detail):
         raise tmp_full(name, int(detail))
     if outcome == "flashing":
         raise FlashInProgress(

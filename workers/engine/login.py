@@ -4,7 +4,7 @@ import asyncio
 import errno
 import socket
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, Literal
 
 import asyncssh
@@ -16,6 +16,7 @@ CONNECT_TIMEOUT_S = 20
 # Patient, because the connection may share a saturated link and a CPU at 99%.
 KEEPALIVE_S = 10
 KEEPALIVES_MISSED = 3
+MAX_HOST_KEY_BYTES = 4096
 # RSA last: a Dropbear that has no RSA key still offers rsa-sha2-256, and hangs up if that is chosen.
 _HOST_KEY_ALGORITHMS = (
     "ssh-ed25519",
@@ -62,11 +63,15 @@ async def _offered_key(
                 config=None,
                 options=options,
             )
-    except (asyncssh.Error, OSError) as error:
+    # asyncssh passes on whatever error a malformed packet causes in it.
+    except Exception as error:
         raise Unreachable(_explain_no_connection(login, name, error)) from None
     if offered is None:
         raise DeviceError(f"{name} offers no host key. Give its SSH server one.")
-    return check_public_key(offered.export_public_key().decode())
+    if len(offered.public_data) <= MAX_HOST_KEY_BYTES:
+        with suppress(ValueError):
+            return check_public_key(offered.export_public_key().decode())
+    raise DeviceError(f"{name} offers a host key of a kind or size that cannot be pinned. Give it another.")
 
 
 async def log_in(
@@ -97,13 +102,15 @@ async def log_in(
                 client_keys=[key],
                 preferred_auth="publickey",
                 known_hosts=([pinned], [], []),
+                # asyncssh unpacks a packet whole, so a small one could take hundreds of megabytes.
+                compression_algs=None,
                 keepalive_interval=KEEPALIVE_S,
                 keepalive_count_max=KEEPALIVES_MISSED,
                 **_OWN_SETTINGS_ONLY,
             )
     except asyncssh.PermissionDenied:
         raise DeviceError(_explain_refused_key(login, name, key)) from None
-    except (asyncssh.Error, OSError) as error:
+    except Exception as error:
         # A server whose new key is of another type fails the key exchange, or just hangs up.
         if isinstance(error, asyncssh.Error | ConnectionResetError | BrokenPipeError):
             offered = await _current_key(login, name, jump, pinned)

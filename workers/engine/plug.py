@@ -80,7 +80,9 @@ def _ask(
                 before_sending()
                 connection.request(method, _target(url), headers=headers)
                 with connection.getresponse() as response:
-                    body = response.read(MAX_ANSWER_BYTES)
+                    # `read` would ignore its limit after a chunk whose length is negative.
+                    body = bytearray(MAX_ANSWER_BYTES)
+                    del body[response.readinto(body) :]
             finally:
                 timer.cancel()
     except ssl.SSLError:
@@ -90,7 +92,7 @@ def _ask(
             raise PlugFailed("The plug cannot be reached, or its answer was not HTTP.") from None
     else:
         if not is_late.is_set():
-            return response.status, response.getheader("WWW-Authenticate", ""), body
+            return response.status, response.getheader("WWW-Authenticate", ""), bytes(body)
     raise PlugFailed(f"The plug did not answer within {DEADLINE_S} s.")
 
 

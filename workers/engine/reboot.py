@@ -63,7 +63,7 @@ async def look(access: Access, key: asyncssh.SSHKey, holder: Holder) -> Boot:
             if isinstance(error.__context__, socket.gaierror):
                 raise OutOfSight(str(error)) from None
             await _require_jump_host(access, key, name)
-            raise Silent(str(error) or f"{name} took the login but then hung.") from None
+            raise Silent(str(error)) from None
     found = re.fullmatch(r"([\w-]{1,64}) (\d{1,12}) (\w+)", output.text.rpartition("\n")[2], re.ASCII)
     if not found:
         raise Silent(f"{name} took the login, but cannot tell its boot id.")

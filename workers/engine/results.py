@@ -3,15 +3,18 @@
 from collections.abc import Mapping
 from uuid import UUID, uuid5
 
+from pydantic import ValidationError
+
 from backend.bench import caveats
 from backend.bench.conditions import blank_result, changed_conditions, on_path
 from backend.bench.errors import Unsupported, UserError
+from backend.bench.messages import harmless
 from backend.bench.plans import Case, Plan
 from backend.bench.redaction import redact
-from backend.bench.reports import Result, Trial
+from backend.bench.reports import Result, Summary, Trial
 from backend.bench.summary import summarise
 from backend.bench.tunnels import BASELINE
-from workers.engine.errors import PathRefuted, StepFailed
+from workers.engine.errors import ImpossibleFigures, PathRefuted, StepFailed
 from workers.engine.observer import Observer
 from workers.engine.rig import Rig
 from workers.engine.setup import OpenPath
@@ -56,7 +59,12 @@ class Results:
             update={name: value for name, value in found.items() if value is not None}
         )
         so_far = so_far.model_copy(update={"conditions": conditions})
-        result = summarise(so_far, [*so_far.trials, trial], self._plan.repeats_of(case))
+        try:
+            result = summarise(so_far, [*so_far.trials, trial], self._plan.repeats_of(case))
+            # A copy is not validated, and a figure out of range would break each page that reads it back.
+            Summary.model_validate(result.model_dump(exclude={"trials"}))
+        except ValidationError:
+            raise ImpossibleFigures from None
         await self._store(case, self._beside_baseline(case, result))
         if case.tunnel == BASELINE:
             for other in self._plan.cases:
@@ -67,7 +75,7 @@ class Results:
     async def give_up(self, case: Case, error: UserError, open_path: OpenPath | None) -> None:
         so_far = self._so_far(case, open_path)
         result = summarise(
-            so_far, so_far.trials, self._plan.repeats_of(case), redact(str(error), self._rig.facts)
+            so_far, so_far.trials, self._plan.repeats_of(case), harmless(redact(str(error), self._rig.facts))
         )
         if isinstance(error, Unsupported) and not result.trials:
             result = result.model_copy(update={"status": "unsupported"})

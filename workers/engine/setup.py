@@ -18,6 +18,7 @@ from backend.bench.testbeds import Place
 from workers.engine import shell
 from workers.engine.device import WAIT_S
 from workers.engine.errors import PathRefuted, StepFailed
+from workers.engine.patterns import is_found
 from workers.engine.rig import Rig, together
 
 Wanted = Mapping[Where, Mapping[Offload, bool]]
@@ -90,7 +91,7 @@ async def _question(rig: Rig, path: Path) -> None:
     for evidence in path.tunnel.evidence(path.link, path.options):
         device = rig.devices[evidence.place]
         answer = await device.run(shell.line(evidence.ask))
-        if not re.search(evidence.pattern, answer.stdout):
+        if not await is_found(evidence.pattern, answer.stdout):
             raise PathRefuted(f"On the {device.place}, the tunnel did not confirm that {evidence.claim}.")
 
 
@@ -123,7 +124,7 @@ async def _look(rig: Rig, path: Path) -> Seen:
     places = list(path.link_ports)
     answers = dict(zip(places, await together(_ask(rig, path, place) for place in places), strict=True))
     return Seen(
-        tunnel_mtu=number(answers["router"][""]) or None,
+        tunnel_mtu=number(answers["router"][""], 2**31) or None,
         link_offloads={
             place: read_offloads(answers[place][port.interface.name])
             for place, port in path.link_ports.items()

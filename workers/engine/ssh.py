@@ -1,17 +1,19 @@
 """One SSH connection to a device. Runs scripts as root, sent on stdin."""
 
 import asyncio
+import re
 import secrets
-from collections.abc import Iterable
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from typing import Self
 
 import asyncssh
 
+from backend.bench.errors import UserError
 from backend.bench.testbeds import Access
 from workers.engine import shell
-from workers.engine.errors import DeviceError, Dropped, StepFailed
+from workers.engine.errors import DeviceError, Dropped, Hung, StepFailed
 from workers.engine.login import jump_name, log_in
 
 MAX_OUTPUT_BYTES = 2 * 2**20
@@ -60,7 +62,7 @@ class _Shell:
                     f"A command printed more than {MAX_OUTPUT_BYTES // 2**20} MiB, and was cut off."
                 )
         printed, status, *_ = data.decode(errors="replace").split(end)
-        return Output(int(status) if status.strip().isdecimal() else 1, printed)
+        return Output(int(status) if re.fullmatch(r" [0-9]{1,3} ", status) else 1, printed)
 
 
 class Connection:
@@ -86,7 +88,7 @@ class Connection:
     async def close(self) -> None:
         """Gives the shells a moment to end, so that they are gone when the run is."""
         try:
-            with suppress(TimeoutError, asyncssh.Error, OSError):
+            with suppress(Exception):
                 async with asyncio.timeout(GOODBYE_S):
                     for idle in self._idle_shells:
                         idle.process.stdin.write_eof()
@@ -110,19 +112,15 @@ class Connection:
             return self._hops[-1]
 
     async def run(self, script: str, timeout_s: float) -> Output:
-        """Raises TimeoutError past the deadline. The script may then still be running."""
+        """Raises Hung past the deadline. The script may then still be running."""
         client = await self.client()
-        async with asyncio.timeout(timeout_s):
+        async with self._exchange(client, timeout_s):
+            own = self._idle_shells.pop() if self._idle_shells else await self._open_shell(client)
             try:
-                own = self._idle_shells.pop() if self._idle_shells else await self._open_shell(client)
-                try:
-                    output = await own.run(script)
-                except BaseException:
-                    own.process.close()
-                    raise
-            except (_ShellEnded, asyncssh.Error, OSError) as error:
-                client.abort()
-                raise Dropped(f"The SSH connection to {self.name} dropped.") from error
+                output = await own.run(script)
+            except BaseException:
+                own.process.close()
+                raise
         self._idle_shells.append(own)
         return output
 
@@ -140,24 +138,37 @@ class Connection:
         Stock routers have neither SFTP nor base64. Nothing here proves that all arrived, so compare hashes.
         """
         client = await self.client()
-        async with asyncio.timeout(timeout_s):
-            try:
-                process = await client.create_process(
-                    self._shell_command("-c", script), encoding=None, stderr=asyncssh.DEVNULL
-                )
-                with closing(process):
-                    with suppress(BrokenPipeError):
-                        for chunk in given:
-                            process.stdin.write(chunk)
-                            await process.stdin.drain()
-                        process.stdin.write_eof()
-                    printed = b""
-                    while len(printed) < max_bytes and (chunk := await process.stdout.read(2**20)):
-                        printed += chunk
-                    return printed[:max_bytes]
-            except (asyncssh.Error, OSError) as error:
-                client.abort()
-                raise Dropped(f"The SSH connection to {self.name} dropped.") from error
+        async with self._exchange(client, timeout_s):
+            process = await client.create_process(
+                self._shell_command("-c", script), encoding=None, stderr=asyncssh.DEVNULL
+            )
+            with closing(process):
+                with suppress(BrokenPipeError):
+                    for chunk in given:
+                        process.stdin.write(chunk)
+                        await process.stdin.drain()
+                    process.stdin.write_eof()
+                printed = bytearray()
+                while len(printed) < max_bytes and (chunk := await process.stdout.read(2**20)):
+                    printed += chunk
+                return bytes(printed[:max_bytes])
+
+    @asynccontextmanager
+    async def _exchange(self, client: asyncssh.SSHClientConnection, timeout_s: float) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(timeout_s):
+                try:
+                    yield
+                except UserError:
+                    raise
+                except Exception as error:
+                    # asyncssh closes the connection with whatever error a malformed packet causes in it.
+                    if not (isinstance(error, _ShellEnded | asyncssh.Error | OSError) or client.is_closed()):
+                        raise
+                    client.abort()
+                    raise Dropped(f"The SSH connection to {self.name} dropped.") from error
+        except TimeoutError:
+            raise Hung(f"{self.name} took the login but then hung. Check its load, or reboot it.") from None
 
     def _abort(self) -> None:
         self._idle_shells.clear()

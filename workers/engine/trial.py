@@ -4,9 +4,12 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from pydantic import ValidationError
+
 from backend.bench import generators, rate_search
 from backend.bench.bottlenecks import find_bottleneck
 from backend.bench.generators import Flow
+from backend.bench.messages import harmless
 from backend.bench.observation import Observation
 from backend.bench.plans import Traffic
 from backend.bench.readers import iperf2, iperf3
@@ -17,10 +20,14 @@ from backend.bench.reports import Trial
 from backend.bench.units import format_rate
 from workers.engine import traffic as sending
 from workers.engine.black_holes import STALLED_BYTES, rule_out_black_hole
-from workers.engine.errors import BlackHole, PathRefuted, StepFailed
+from workers.engine.errors import BlackHole, ImpossibleFigures, PathRefuted, StepFailed
 from workers.engine.rig import together
 from workers.engine.setup import OpenPath
 from workers.engine.traffic import PING, Burst, caller_of, listener_of
+
+# Several times what iperf and ping print: at the least, and for each second of each stream.
+LEAST_OUTPUT_CHARACTERS = 50_000
+CHARACTERS_A_SECOND = 4000
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ async def run_trial(
 
     A trial that goes wrong is returned as failed. Only a fault that ends the run is raised.
     """
-    trial = _Trial(open_path, duration_s, warmup_s)
+    trial = _Trial(open_path, duration_s, warmup_s, max(each.streams or 1 for each in traffic))
     try:
         if traffic[0].kind == "ping":
             return [await trial.ping(traffic[0])]
@@ -46,10 +53,12 @@ async def run_trial(
         return [await trial.search(flows[0])] if traffic[0].kind == "udp-search" else await trial.send(flows)
     except StepFailed as error:
         return [Outcome(trial.failed(error))] * len(traffic)
+    except (ValidationError, OverflowError):
+        return [Outcome(trial.failed(ImpossibleFigures()))] * len(traffic)
 
 
 class _Trial:
-    def __init__(self, open_path: OpenPath, duration_s: int, warmup_s: int) -> None:
+    def __init__(self, open_path: OpenPath, duration_s: int, warmup_s: int, streams: int) -> None:
         self._open_path = open_path
         self._path = open_path.path
         self._duration_s = duration_s
@@ -57,6 +66,9 @@ class _Trial:
         self._started_at = datetime.now(UTC)
         self._tool = PING
         self._raw_output = ""
+        self._most_characters = LEAST_OUTPUT_CHARACTERS + CHARACTERS_A_SECOND * (streams + 1) * (
+            warmup_s + duration_s + 1
+        )
 
     def flow(self, traffic: Traffic) -> Flow:
         datagram_bytes = None
@@ -71,7 +83,7 @@ class _Trial:
     def failed(self, error: StepFailed) -> Trial:
         return self._trial(
             status="failed",
-            message=redact(str(error), self._path.facts),
+            message=harmless(redact(str(error), self._path.facts)),
             path_verified=False if isinstance(error, PathRefuted) else None,
             working_mtu=error.working_mtu if isinstance(error, BlackHole) else None,
         )
@@ -143,6 +155,11 @@ class _Trial:
             await rule_out_black_hole(self._open_path, flow)
         measured = await self._usable(reading)
         throughput_bps = measured.receiver_bps or 0
+        # The server's counters vouch only for the bytes, so the rate must follow from those.
+        if throughput_bps * (measured.duration_s or self._duration_s) > 2 * 8 * (
+            measured.received_bytes or 0
+        ):
+            raise ImpossibleFigures
         payload_bytes = flow.datagram_bytes or self._segment_bytes(seen, flow)
         utilisation = seen.utilisation_percent(flow, throughput_bps, payload_bytes)
         bottleneck = find_bottleneck(seen.load, utilisation)
@@ -240,6 +257,8 @@ class _Trial:
         return reading.measurements[0]
 
     def _good(self, seen: Observation, **figures: Any) -> Trial:
+        if len(self._raw_output) > self._most_characters:
+            raise StepFailed(f"{self._tool} printed far more than such a trial does, so it is not believed.")
         return self._trial(
             status="ok",
             load=seen.load,
@@ -249,7 +268,7 @@ class _Trial:
         )
 
     def _trial(self, **fields: Any) -> Trial:
-        raw_output = redact(self._raw_output, self._path.facts)
+        raw_output = harmless(redact(self._raw_output, self._path.facts), self._most_characters)
         return Trial(number=1, started_at=self._started_at, tool=self._tool, raw_output=raw_output, **fields)
 
 

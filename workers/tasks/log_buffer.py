@@ -2,7 +2,6 @@ from backend.bench.progress import LogEntry
 
 MAX_LINES = 50_000
 MAX_CHARACTERS = 10_000_000
-MAX_FIELD_CHARACTERS = 20_000
 
 
 class LogBuffer:
@@ -17,7 +16,6 @@ class LogBuffer:
     def add(self, entry: LogEntry) -> None:
         if self._is_full():
             return
-        entry = entry.model_copy(update={"text": _shorten(entry.text), "output": _shorten(entry.output)})
         self._pending.append(entry)
         self._lines += 1
         self._characters += len(entry.text) + len(entry.output)
@@ -30,11 +28,3 @@ class LogBuffer:
 
     def _is_full(self) -> bool:
         return self._lines >= MAX_LINES or self._characters >= MAX_CHARACTERS
-
-
-def _shorten(text: str) -> str:
-    """Keep both ends: a command's error is usually at the last."""
-    if len(text) <= MAX_FIELD_CHARACTERS:
-        return text
-    half = MAX_FIELD_CHARACTERS // 2
-    return f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"

@@ -51,7 +51,7 @@ def read_compat_version(sections: Sections) -> str | None:
     """sysupgrade takes an unset option as 1.0."""
     if not is_openwrt(sections) or "compat_version=" not in sections["uci"]:
         return None
-    return sections.variable("uci", "compat_version") or "1.0"
+    return (sections.variable("uci", "compat_version") or "1.0")[:20]
 
 
 def _read_openwrt(sections: Sections, kernel: str | None) -> Firmware:

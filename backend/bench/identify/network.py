@@ -10,15 +10,19 @@ from backend.bench.facts import Firewall, Firmware, Interface
 from backend.bench.identify.sections import Sections, number
 
 MAX_INTERFACES = 500
+MAX_LISTED = 4000
+"""Of addresses, routes and routing tables."""
 _LINK = re.compile(r"^([!-~]{1,15}) 0x([0-9a-f]{1,8}) (\w+) (\d{1,9}) (-?\d{1,10})$", re.MULTILINE)
 _IP_ADDRESS = re.compile(r"^\d+: (\S+)\s+inet ([\d.]+)(?:/(\d+))?", re.MULTILINE)
-_IFCONFIG_ADDRESS = re.compile(r"^([^\s:]+).*\n\s+inet addr:([\d.]+).*Mask:([\d.]+)", re.MULTILINE)
+_IFCONFIG_ADDRESS = re.compile(r"^([^\s:]++).*+\n[ \t]++inet addr:([\d.]++).*Mask:([\d.]+)", re.MULTILINE)
 
 
 def read_interfaces(sections: Sections) -> list[Interface]:
     addresses = defaultdict(list)
     listing = sections["addresses"]
-    for name, address, mask in _IP_ADDRESS.findall(listing) or _IFCONFIG_ADDRESS.findall(listing):
+    for name, address, mask in (_IP_ADDRESS.findall(listing) or _IFCONFIG_ADDRESS.findall(listing))[
+        :MAX_LISTED
+    ]:
         with suppress(ValueError):
             addresses[name].append(IPv4Interface(f"{address}/{mask or 32}"))
     return [
@@ -30,7 +34,7 @@ def read_interfaces(sections: Sections) -> list[Interface]:
             speed_bps=int(speed_mbps) * 10**6
             if 0 < int(speed_mbps) < 10**6 and speed_mbps != "65535"
             else None,
-            addresses=addresses[name],
+            addresses=addresses.pop(name, []),
         )
         for name, flags, state, mtu, speed_mbps in _LINK.findall(sections["links"])[:MAX_INTERFACES]
     ]
@@ -40,7 +44,7 @@ def read_routed_networks(sections: Sections) -> list[IPv4Network]:
     networks = set()
     for text in re.findall(
         r"^(?:blackhole |unreachable |prohibit )?([\d.]+(?:/\d+)?) ", sections["routes"], re.M
-    ):
+    )[:MAX_LISTED]:
         with suppress(ValueError):
             networks.add(IPv4Network(text, strict=False))
     return sorted(networks)
@@ -49,7 +53,7 @@ def read_routed_networks(sections: Sections) -> list[IPv4Network]:
 def read_routing_tables(sections: Sections) -> list[int]:
     return sorted(
         {int(each) for each in re.findall(r"\b(?:table|lookup) ([0-9]{1,10})\b", sections["routes"])}
-    )
+    )[:MAX_LISTED]
 
 
 def read_firewall(sections: Sections) -> Firewall:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from backend.bench.schema import Strict, Text
+from backend.bench.messages import Message
+from backend.bench.schema import Strict
 
 Outcome = Literal["ok", "warning", "failed"]
 WORST_FIRST: tuple[Outcome, ...] = ("failed", "warning", "ok")
@@ -12,11 +13,11 @@ WORST_FIRST: tuple[Outcome, ...] = ("failed", "warning", "ok")
 class HealthFinding(Strict):
     key: str
     """Names what was looked at, from one check to the next."""
-    subject: Text
+    subject: Message
     outcome: Outcome = "ok"
-    text: Text
+    text: Message
     """For members, so it holds no address and none of the device's own words."""
-    detail: Text = ""
+    detail: Message = ""
     """For operators."""
     quarantines: bool = False
     """No reboot would cure it. Any other failure makes the device dirty."""

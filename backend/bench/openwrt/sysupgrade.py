@@ -14,6 +14,7 @@ from backend.bench.errors import UserError
 
 MAX_BACKUP_BYTES = 4 * 2**20
 MAX_UNPACKED_BYTES = 32 * 2**20
+MAX_UCI_BYTES = 256 * 2**10
 # The words of fwtool.sh for another major and another minor number.
 _COMPAT_REFUSAL = re.compile(r"incompatible (?:for sysupgrade based on the image version|to the new image)")
 _OPKG_LINE = r"^([\w.+-]{1,200}) - ([!-~]{1,200})(?: |$)"
@@ -54,15 +55,20 @@ def read_backup(backup: bytes) -> Files:
             raise UserError(f"it unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MiB")
         # OpenWrt's own tar.sh pads a member that fills its last block with a whole block of zeros.
         with tarfile.open(fileobj=io.BytesIO(unpacked), mode="r:", ignore_zeros=True) as archive:
-            return {
-                each.name.removeprefix("./").lstrip("/"): unpacked[
-                    each.offset_data : each.offset_data + each.size
-                ]
-                for each in archive
-                if each.isfile()
-            }
-    except (OSError, EOFError, zlib.error, tarfile.TarError):
+            files, end = {}, 0
+            for each in archive:
+                # False sizes would have the same bytes read again and again.
+                if each.size < 0 or each.offset_data < end:
+                    raise tarfile.ReadError
+                end = each.offset_data + (each.size if each.isfile() else 0)
+                if each.isfile():
+                    files[each.name[:1000].removeprefix("./").lstrip("/")] = unpacked[each.offset_data : end]
+    except (OSError, EOFError, ValueError, OverflowError, RecursionError, zlib.error, tarfile.TarError):
         raise UserError("it is not a whole .tar.gz file") from None
+    for name in ("dropbear", "network", "firewall"):
+        if len(files.get(f"etc/config/{name}", b"")) > MAX_UCI_BYTES:
+            raise UserError(f"its /etc/config/{name} is larger than {MAX_UCI_BYTES // 2**10} KiB")
+    return files
 
 
 def find_lockout(files: Files, current: Files, *, login_key: str, host_key: str) -> str | None:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from backend.bench.reports import CoreLoad, DeviceLoad
 
-_INTERFACE = re.compile(r"^\s*([^\s:]+):\s*((?:[0-9]{1,20} +){15}[0-9]{1,20})", re.MULTILINE)
+_INTERFACE = re.compile(r"^[ \t]*+([^\s:]++):[ \t]*+((?:[0-9]{1,20} +){15}[0-9]{1,20})", re.MULTILINE)
 _CORE = re.compile(r"^cpu([0-9]+)((?: [0-9]{1,20}){7,})", re.MULTILINE)
 _PROCESS = re.compile(r"^([0-9]+) \(.*\)(?: \S+){11} ([0-9]{1,20}) ([0-9]{1,20}) ", re.MULTILINE)
 _UPTIME = re.compile(r"^([0-9]{1,12}\.[0-9]{2}) [0-9.]+$", re.MULTILINE)
 SNAPSHOT_MARK = "@@snapshot\n"
 # USER_HZ, on every architecture that routers have.
 TICKS_PER_S = 100
+MAX_CORES = 1024
 # Until data has flowed, the kernel shows its first guess at a segment's size.
 _DATA_SOCKET_BYTES = 10_000
 
@@ -106,7 +107,9 @@ class Window:
     @property
     def load(self) -> DeviceLoad:
         before, after = (dict(_CORE.findall(each)) for each in (self.first, self.last))
-        cores = [_core_load(before[name], ticks) for name, ticks in after.items() if name in before]
+        cores = [_core_load(before[name], ticks) for name, ticks in after.items() if name in before][
+            :MAX_CORES
+        ]
         then, now = (
             {pid: int(user) + int(system) for pid, user, system in _PROCESS.findall(each)}
             for each in (self.first, self.last)

@@ -1,5 +1,6 @@
+from backend.bench.messages import MAX_CHARACTERS
 from backend.bench.progress import LogEntry
-from workers.tasks.log_buffer import MAX_FIELD_CHARACTERS, MAX_LINES, LogBuffer
+from workers.tasks.log_buffer import MAX_LINES, LogBuffer
 
 
 def test_a_full_log_says_so_once_and_takes_no_more():
@@ -15,4 +16,4 @@ def test_long_output_keeps_both_ends():
     [entry] = log.take()
     assert entry.output.startswith("start")
     assert entry.output.endswith("end")
-    assert len(entry.output) < MAX_FIELD_CHARACTERS + 100
+    assert len(entry.output) < MAX_CHARACTERS

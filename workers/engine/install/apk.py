@@ -52,8 +52,8 @@ class Apk(OpenWrtManager):
     async def _rehearse(self, asked: list[str]) -> dict[str, str]:
         output = await self._run("add", "--simulate", *asked)
         changes = _CHANGE.findall(output.text)
-        unknown = re.findall(rf"({NAME}) \(no such package\)", output.text)
-        if "kernel" in unknown or re.search(r"breaks: \S+\[kernel=|ing kernel \(", output.text):
+        unknown = re.findall(rf"(?<![\w.+:-])({NAME}) \(no such package\)", output.text)
+        if "kernel" in unknown or re.search(r"breaks: \S{1,400}\[kernel=|ing kernel \(", output.text):
             raise self.wrong_kernel()
         if unknown:
             raise self.unknown(unknown)

@@ -10,7 +10,7 @@ from workers.engine.install.jobs import Jobs
 from workers.engine.ssh import Output
 
 # Names come from the device and go back into its shell, so nothing looser is taken for one.
-NAME = r"[A-Za-z0-9][A-Za-z0-9_.+:-]*"
+NAME = r"[A-Za-z0-9][A-Za-z0-9_.+:-]{0,199}+"
 
 
 @dataclass(frozen=True)

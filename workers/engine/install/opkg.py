@@ -14,6 +14,7 @@ from workers.engine.ssh import Output
 GROWTH_ON_COMPRESSING_FLASH = 1.5
 GROWTH_ELSEWHERE = 4
 DEEPEST_DEPENDENCY = 20
+MAX_LOOKED_UP = 500
 _OURS_OR_UNSAFE = re.compile(r"lists_dir\s|option\s+(force_\w+|nodeps|cache|tmp_dir)\b")
 _PROXY = re.compile(r"option\s+\w*proxy")
 _FEED = re.compile(r"(src\S*\s+\S+)\s+(\S+)")
@@ -120,7 +121,14 @@ class Opkg(OpenWrtManager):
     async def _look_up(self, names: list[str]) -> list[dict[str, str]]:
         script = shell.script("install/opkg_index") + shell.line(("look_up", " ".join(names)))
         output = await self.jobs.run(script, shown=f"look up {', '.join(names)}", log_output=False)
-        return read_entries(output.stdout)
+        entries = read_entries(output.stdout)
+        # Each name is compared with each entry.
+        if max(len(names), len(entries)) > MAX_LOOKED_UP:
+            raise UserError(
+                f"The feeds of {self.jobs.name} list more than {MAX_LOOKED_UP} packages for this install, "
+                "so nothing was installed. Check its feeds."
+            )
+        return entries
 
     def _package(self, name: str, choices: list[dict[str, str]]) -> Package:
         """The largest, where feeds offer several."""
@@ -148,8 +156,8 @@ class Opkg(OpenWrtManager):
         )
         if re.search(r"\skernel \(= ?|^Upgrading kernel ", output.text, re.M):
             raise self.wrong_kernel()
-        if changes := re.findall(r"^((?:Upgrading|Downgrading|Removing) .*?)\.*$", output.text, re.M):
-            raise self.would_change(changes)
+        if changes := re.findall(r"^(?:Upgrading|Downgrading|Removing) .*", output.text, re.M):
+            raise self.would_change([each.rstrip(".") for each in changes])
         names = set(re.findall(rf"^Installing ({NAME}) \(", output.text, re.M))
         if output.status or not names:
             raise self._explain(output)
@@ -176,7 +184,7 @@ def temporary_configuration(own: str, lists_folder: str, relayed: dict[str, str]
 
 
 def _names_in(field: str) -> list[str]:
-    return re.findall(NAME, re.sub(r"\(.*?\)", "", field))
+    return re.findall(NAME, re.sub(r"\([^()]*+\)", "", field[:5000]))
 
 
 def _candidates(name: str, entries: list[dict[str, str]]) -> list[dict[str, str]]:
