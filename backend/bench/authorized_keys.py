@@ -14,7 +14,7 @@ MAX_UNPACKED_BYTES = 64 * 2**20
 
 @dataclass(frozen=True)
 class KeyChange:
-    """Each key is a line of the form `TYPE BASE64 COMMENT`."""
+    """Each key is a line of the form `TYPE BASE64 COMMENT`. The older keys come first."""
 
     wanted: tuple[str, ...]
     unwanted: tuple[str, ...]
@@ -23,15 +23,21 @@ class KeyChange:
         return any(map(self._key_on, content.splitlines()))
 
     def of_file(self, content: bytes) -> bytes:
-        """A file with none of the keys stays as it is. An added key gets the restrictions of the one found."""
+        """A file with none of the keys stays as it is. An added key gets the restrictions of the one in use."""
         lines = content.splitlines(keepends=True)
         keys = [self._key_on(line) for line in lines]
-        found = next(((line, key) for line, key in zip(lines, keys, strict=True) if key), None)
-        if found is None:
+        model = next((key for key in (*self.wanted, *reversed(self.unwanted)) if key in keys), None)
+        if model is None:
             return content
-        line, key = found
-        restrictions = line[: line.rindex(_words(key)[0], 0, line.index(_words(key)[1]))]
-        added = b"".join(restrictions + each.encode() + b"\n" for each in self.wanted if each not in keys)
+        kind, blob = _words(model)
+        # A key may stand on several lines, such as one for each site's address.
+        restrictions = dict.fromkeys(
+            line[: line.rfind(kind, 0, line.rindex(blob))]
+            for line, key in zip(lines, keys, strict=True)
+            if key == model
+        )
+        missing = [each.encode() for each in self.wanted if each not in keys]
+        added = b"".join(start + key + b"\n" for key in missing for start in restrictions)
         kept = b"".join(line for line, key in zip(lines, keys, strict=True) if key not in self.unwanted)
         return kept + (b"\n" if added and kept and not kept.endswith(b"\n") else b"") + added
 

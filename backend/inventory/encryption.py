@@ -64,3 +64,9 @@ def _write(name: str, keys: list[str]) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(_path(name))
+    # Or a power cut could take back a key that the database already depends on.
+    folder = os.open(draft.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

@@ -127,7 +127,9 @@ def change_device(device: Device, changed_fields: list[str], user: User) -> None
         quarantined = Device.objects.filter(pk=device.pk, state=Device.State.QUARANTINED)
         quarantined.update(quarantined_at=timezone.now())
         device.is_flashable = device.owes_return = False
-        _save(device, [*changed_fields, "host_key", "jump_host_key", "state", "is_flashable", "owes_return"])
+        device.key_set = ""  # another user or jump host has its own file of keys
+        forgotten = ["host_key", "jump_host_key", "state", "is_flashable", "owes_return", "key_set"]
+        _save(device, [*changed_fields, *forgotten])
         # What these found, or would do, is about the old address.
         device.errands.filter(Q(kind=Errand.Kind.SCAN) | Q(state=Errand.State.QUEUED)).exclude(
             kind=Errand.Kind.CLEAN

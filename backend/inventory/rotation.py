@@ -57,6 +57,7 @@ def switch(user: User | None) -> None:
     # Under the queue's lock, so that all work that is claimed later logs in with the new key.
     with exclusively(Lock.QUEUE), exclusively(Lock.LAB_KEY):
         if (key := next_key()) and (user or not behind().exists()):
+            keys.private_half(key)  # or the only key that can be read would be erased
             keys.discard(LabKey.objects.filter(state=State.CURRENT))
             key.state = State.CURRENT
             key.save()
@@ -67,9 +68,9 @@ def behind() -> DeviceQuerySet:
     """The devices in service whose keys are not yet as they should be."""
     if LabKey.objects.count() < 2:
         return Device.objects.none()
-    return Device.objects.exclude(state__in=[Device.State.NEW, Device.State.RETIRED]).exclude(
-        key_set=_key_set()
-    )
+    # An edit makes a device unconfirmed again, and a switch meanwhile would lock the lab out of it.
+    unconfirmed = Q(state=Device.State.NEW, probed_at=None) if next_key() else Q(state=Device.State.NEW)
+    return Device.objects.exclude(unconfirmed | Q(state=Device.State.RETIRED)).exclude(key_set=_key_set())
 
 
 def advance_rotation() -> None:
@@ -81,12 +82,12 @@ def advance_rotation() -> None:
         tried = Errand.objects.filter(
             Q(ended_at=None) | Q(state=Errand.State.FAILED, started_at__gt=since), kind=Errand.Kind.REKEY
         )
-        for device in behind().exclude(pk__in=tried.values("device")):
+        for device in behind().exclude(state=Device.State.NEW).exclude(pk__in=tried.values("device")):
             start_errand(Errand.Kind.REKEY, device=device)
 
 
 def retry(user: User) -> None:
-    for device in behind():
+    for device in behind().exclude(state=Device.State.NEW):
         errand = start_errand(Errand.Kind.REKEY, device=device, user=user)
         audit.record(user, "asked for a change of keys", errand.subject)
 

@@ -23,6 +23,8 @@ cp -p "$file" "$draft" && [ "$(sha256sum <"$draft")" = "{before}  -" ] &&
     cat >"$draft" && [ "$(sha256sum <"$draft")" = "{after}  -" ] &&
     sync && mv "$draft" "$file" && sync
 """
+# DD-WRT and its kin write it to /tmp from NVRAM at each boot. OpenWrt overlays /tmp/root when its flash is full.
+_IS_IN_RAM = """readlink -f "{file}" | grep -q ^/tmp/ || grep -q '^overlayfs:/tmp/root / ' /proc/mounts"""
 
 
 async def change_keys(
@@ -38,14 +40,12 @@ async def change_keys(
     hops = {name: access.model_copy(update={"namespace": None})}
     if access.jump:
         hops[jump_name(name)] = Access(**access.jump.model_dump())
-    try:
-        for hop_name, hop in hops.items():
-            async with Connection(hop, key, hop_name, as_root=False) as connection:
-                await _change_files(connection, observer, change)
-    except TimeoutError:
-        raise DeviceError(f"{name} took the login but then hung. Check its load, or reboot it.") from None
-    async with Connection(access, next_key or key) as connection:
-        await connection.client()
+    for hop_name, hop in hops.items():
+        async with Connection(hop, key, hop_name, as_root=False) as connection:
+            await _change_files(connection, observer, change)
+    # A key with a forced command would pass a bare login.
+    async with Connection(hops[name], next_key or key, as_root=False) as connection:
+        await connection.run(":", TIMEOUT_S)
 
 
 async def _change_files(connection: Connection, observer: Observer, change: KeyChange) -> None:
@@ -58,6 +58,12 @@ async def _change_files(connection: Connection, observer: Observer, change: KeyC
         after = change.of_file(before)
         if after == before:
             continue
+        if (await connection.run(_IS_IN_RAM.format(file=file), TIMEOUT_S)).status == 0:
+            raise DeviceError(
+                f"{connection.name} keeps {file} in RAM, so a reboot would undo the change. Where its keys "
+                "are set, such as on its web page, make these the lab's only ones:\n"
+                + "\n".join(change.wanted)
+            )
         script = _REPLACE.format(
             file=file, before=sha256(before).hexdigest(), after=sha256(after).hexdigest()
         )

@@ -11,7 +11,7 @@ from workers.tasks.attempt import Attempt
 
 async def rekey(attempt: Attempt[Errand], device: Device) -> None:
     todo = await attempt.store(rotation.assignment)
-    next_key = todo.next and keys.private_half(todo.next)
+    next_key = keys.private_half(todo.next) if todo.next else None
     await change_keys(device.to_access(), keys.private_half(todo.current), attempt, todo.change, next_key)
     await attempt.store(partial(_record, attempt.claim, device, todo.key_set))
 

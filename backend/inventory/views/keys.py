@@ -23,7 +23,9 @@ def key_page(request: MemberRequest) -> HttpResponse:
         "next": rotation.next_key(),
         "behind": behind,
         "has_former": LabKey.objects.filter(state=LabKey.State.FORMER).exists(),
-        "left_out": Device.objects.filter(state__in=[Device.State.NEW, Device.State.RETIRED]),
+        "left_out": Device.objects.filter(state__in=[Device.State.NEW, Device.State.RETIRED]).exclude(
+            pk__in=rotation.behind()
+        ),
     }
     return render(request, "inventory/keys.html", context)
 

@@ -34,6 +34,12 @@ def packed(files):
         (SWAP, b'from="a b",no-pty ssh-rsa OLD\n', b'from="a b",no-pty ssh-rsa NEW tunnelbench\n'),
         (SWAP, b"ssh-rsa NEW mine\nssh-rsa OLD\n", b"ssh-rsa NEW mine\n"),
         (SWAP, b"", b""),
+        (SWAP, b'from="a" ssh-rsa OLD\nfrom="b" ssh-rsa OLD\n', f'from="a" {NEW}\nfrom="b" {NEW}\n'.encode()),
+        (
+            KeyChange((OLD, NEW), ("ssh-rsa GONE",)),
+            b'command="false" ssh-rsa GONE\nssh-rsa OLD\n',
+            f"ssh-rsa OLD\n{NEW}\n".encode(),
+        ),
     ],
 )
 def test_only_the_labs_lines_change(change, before, after):

@@ -4,9 +4,11 @@ import tarfile
 import pytest
 from cryptography.fernet import Fernet
 from django.core.management import call_command
+from django.urls import reverse
+from django.utils import timezone
 
 from backend.bench.errors import UserError
-from backend.inventory import keys, rotation
+from backend.inventory import enrolment, keys, rotation
 from backend.inventory.models import Device, Errand, LabKey
 from backend.jobs import backups
 from backend.jobs.claims import claim_next
@@ -55,6 +57,29 @@ def test_the_next_key_waits_for_every_device_in_service(operator):
     assert keys.lab_identity() == identity
     assert bytes(LabKey.objects.get(state="former").encrypted_private_key) == b""
     assert list(rotation.behind()) == [device]
+
+
+def test_a_device_that_is_edited_meanwhile_gets_the_next_key_again(operator, client):
+    device, old = make_device(probed_at=timezone.now()), keys.lab_public_key()
+    rotation.begin(operator)
+    pass_errands()
+    device.jump_address = "127.0.0.2"
+    enrolment.change_device(device, ["jump_address"], operator)
+    rotation.advance_rotation()
+    client.force_login(operator)
+    assert "Confirm it on its page" in client.get(reverse("keys")).text
+    Device.objects.update(state="ready")
+    rotation.advance_rotation()
+    assert (keys.lab_public_key(), Errand.objects.get(kind="rekey").device) == (old, device)
+
+
+def test_a_next_key_that_cannot_be_read_never_takes_over(operator):
+    old = keys.lab_public_key()
+    rotation.begin(operator)
+    LabKey.objects.filter(state="next").update(encrypted_private_key=b"under another key")
+    with pytest.raises(UserError, match="cannot be decrypted"):
+        rotation.switch(operator)
+    assert keys.lab_public_key() == old
 
 
 def test_the_former_key_stays_while_older_work_runs(operator):

@@ -48,6 +48,22 @@ def test_every_host_ends_with_the_new_key_alone_and_a_full_disk_harms_nothing(ho
     assert not rotation.behind().exists()
 
 
+def test_a_key_that_a_reboot_would_take_back_does_not_count(hosts, testbed):
+    hosts.router.run(
+        f"mkdir -m 700 /tmp/root && mv {FILE} /tmp/root && ln -s /tmp/root/authorized_keys {FILE}"
+    )
+    Device.objects.exclude(pk=testbed.router_id).update(state="retired")
+    old = keys.lab_public_key()
+    rotation.begin(make_user(is_operator=True))
+    for _ in range(2):
+        run_errands()
+    hosts.router.run("rm -r /tmp/root")
+    message = Errand.objects.get().message
+    assert "in RAM" in message
+    assert rotation.next_key().public_key in message
+    assert keys.lab_public_key() == old
+
+
 def test_a_jump_host_gets_the_key_too(hosts, testbed):
     hosts.server.run("chown -R plain /run/home")
     jump = {
