@@ -57,6 +57,7 @@ MISBEHAVIOURS = {
     "huge number": ({"answer": saying(b"full " + DIGITS), "at": TAKING}, "clean", "Cannot work in /tmp"),
     "flood when probed": ({"answer": flood, "at": PROBE}, "install", "more than 2 MiB"),
 }
+IN_CI = ("binary version", "flood at login", "drip when taken", "markup when taken")
 
 
 @pytest.fixture(autouse=True)
@@ -112,7 +113,9 @@ def page(client, name, *arguments):
     return text
 
 
-@pytest.mark.parametrize("name", MISBEHAVIOURS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(each, marks=() if each in IN_CI else pytest.mark.long) for each in MISBEHAVIOURS]
+)
 def test_an_errand_ends_with_a_message(name, client, operator, monkeypatch):
     behaviour, kind, said = MISBEHAVIOURS[name]
     if behaviour.get("greeting") is drip:
