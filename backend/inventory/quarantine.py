@@ -56,9 +56,11 @@ def set_aside(device: Device, state: Device.State, reason: str) -> None:
     device.state, device.state_reason = state, reason
     device.quarantined_at = timezone.now() if state == Device.State.QUARANTINED else None
     device.save(update_fields=["state", "state_reason", "quarantined_at"])
-    # Its failures must not count against the device when it is back. A worker may hold the row, to end it.
-    retries = device.errands.filter(kind=Errand.Kind.CLEAN, state=Errand.State.QUEUED)
-    Errand.objects.filter(pk__in=[each.pk for each in retries.select_for_update(skip_locked=True)]).delete()
+    # Failed cleans must not count against it when it is back, nor a late restart meet a person at work on it.
+    kinds = [Errand.Kind.CLEAN, Errand.Kind.REBOOT, Errand.Kind.POWER_CYCLE]
+    waiting = device.errands.filter(kind__in=kinds, state=Errand.State.QUEUED)
+    # A worker may hold the row, to end it.
+    Errand.objects.filter(pk__in=[each.pk for each in waiting.select_for_update(skip_locked=True)]).delete()
 
 
 def whole_reason(device: Device) -> str:

@@ -286,6 +286,7 @@ class Migration(migrations.Migration):
                 ),
                 ("address", models.GenericIPAddressField(protocol="IPv4")),
                 ("interface", models.CharField(max_length=200)),
+                ("peer_ids", models.JSONField(default=list, help_text="The devices that it was wired to.")),
                 ("speed_bps", models.PositiveBigIntegerField(blank=True, null=True)),
                 ("duplex", models.CharField(blank=True, max_length=4)),
                 (

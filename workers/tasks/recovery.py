@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from asyncssh import SSHKey
 from django.conf import settings
 
 from backend.bench.errors import UserError
@@ -12,6 +13,7 @@ from backend.bench.outlets import Outlet
 from backend.bench.progress import LogEntry
 from backend.health.models import RecoveryStep
 from backend.health.recovery import plugs, rules, steps
+from backend.inventory.enrolment import is_pinned
 from backend.inventory.keys import lab_private_key
 from backend.inventory.models import Device, Errand
 from backend.jobs.claims import Claim
@@ -69,7 +71,10 @@ class RestartAttempt(Attempt[Errand]):
         if outlet and outlet.kind != "cycle":
             # A plug that cannot be switched on is never switched off.
             await asyncio.to_thread(plug.switch, outlet, on=True)
-        facts, seen = self._device.probed, None
+        if outlet:
+            for other in await self.store(partial(plugs.on_same_outlet, self._device)):
+                await self._look_at_neighbour(other, key)
+        seen = None
         try:
             seen = await reboot.look(access, key, await self.store(self.holder))
         except reboot.Silent:
@@ -80,7 +85,7 @@ class RestartAttempt(Attempt[Errand]):
             raise rules.NotNow(str(error)) from None
         except DeviceError as error:
             raise rules.NeedsPerson(str(error)) from None
-        old_id = seen.id if seen else facts.boot_id if facts else None
+        old_id = _boot_id(self._device, seen)
         if reboot.is_own_boot(old_id):
             raise rules.NeedsPerson(f"{self._device} is the machine that this worker runs on.")
 
@@ -93,6 +98,20 @@ class RestartAttempt(Attempt[Errand]):
             await reboot.reboot(access, key, seen, steps.permit_s())
         self.log(LogEntry(kind="note", text=f"Waiting for {self._device} to boot."))
         await reboot.await_new_boot(access, key, old_id, settings.REBOOT_TIMEOUT_S)
+
+    async def _look_at_neighbour(self, other: Device, key: SSHKey) -> None:
+        """It loses its power too. One that does not answer may be dead of the same cause."""
+        seen = None
+        try:
+            if other.state != Device.State.RETIRED and is_pinned(other):
+                seen = await reboot.look(other.to_access(), key, await self.store(self.holder))
+        except reboot.AtWork as error:
+            self._met_other_work = True
+            raise rules.NotNow(f"It would also cut off {other}. {error}") from None
+        except DeviceError:
+            pass
+        if reboot.is_own_boot(_boot_id(other, seen)):
+            raise rules.NeedsPerson(f"Its plug also feeds {other}, the machine that this worker runs on.")
 
     async def _cycle(self, outlet: Outlet, require_lease: Callable[[], None]) -> None:
         off_s = settings.POWER_OFF_S
@@ -113,6 +132,11 @@ class RestartAttempt(Attempt[Errand]):
     async def _switch_on(self, outlet: Outlet) -> None:
         await asyncio.to_thread(plug.switch, outlet, on=True)
         await self.store(partial(steps.note_power_on, self.claim))
+
+
+def _boot_id(device: Device, seen: reboot.Boot | None) -> str | None:
+    facts = device.probed
+    return seen.id if seen else facts.boot_id if facts else None
 
 
 def _require_before(deadline: float) -> None:

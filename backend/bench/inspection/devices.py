@@ -8,6 +8,7 @@ from backend.bench.inspection.findings import HealthFinding
 from backend.bench.inspection.sighting import Negotiated, Sighting
 from backend.bench.units import format_bytes, format_rate
 
+SSH = "ssh"
 BUSY_PERCENT = 50
 TMP_NEEDED_KIB = 512
 TMP_LOW_BYTES = 2 * 2**20
@@ -42,7 +43,7 @@ class Expectation:
 
 def unreachable(error: str) -> HealthFinding:
     text = "It cannot be reached, or does not answer."
-    return HealthFinding(key="ssh", subject="SSH", outcome="failed", text=text, detail=error)
+    return HealthFinding(key=SSH, subject="SSH", outcome="failed", text=text, detail=error)
 
 
 def not_cleaned(error: str) -> HealthFinding:
@@ -51,7 +52,7 @@ def not_cleaned(error: str) -> HealthFinding:
 
 
 def judge_device(seen: Sighting, expected: Expectation) -> list[HealthFinding]:
-    findings = [HealthFinding(key="ssh", subject="SSH", text="It answers.")]
+    findings = [HealthFinding(key=SSH, subject="SSH", text="It answers.")]
     findings += [_judge_port(seen, port) for port in expected.ports]
     if seen.holder and seen.holder != expected.owner:
         # Its links and its load are no leftovers, and a job cannot take the device from it.
@@ -75,7 +76,8 @@ def _judge_port(seen: Sighting, port: ExpectedPort) -> HealthFinding:
     if interface and not interface.up:
         text = "It has no link. Check the cable, and the other end."
         return finding(outcome="warning", text=text, detail=detail)
-    if not own and port.interface:
+    # One that has another address was given it, by a person or by DHCP.
+    if not own and port.interface and not (interface and interface.addresses):
         return finding(outcome="failed", text="It has lost its test address.", detail=detail)
     if not own:
         # No reboot would help, and the device may serve other testbeds well.

@@ -1,5 +1,10 @@
 """Acts on what an inspection of a device found."""
 
+from datetime import timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
 from backend.accounts import audit
 from backend.bench.inspection.devices import Expectation
 from backend.bench.inspection.findings import HealthFinding
@@ -10,6 +15,9 @@ from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Testbed
 
 IN_USE = (Device.State.READY, Device.State.DIRTY)
+MARKED_DIRTY = "marked dirty"
+RELAPSES_TOLD = 3
+JUST_HEARD = timedelta(minutes=1)
 
 
 def expectation(device: Device, owner: str) -> Expectation:
@@ -27,24 +35,63 @@ def record(errand: Errand, device: Device, findings: list[HealthFinding], seen: 
     if seen:
         ports.remember_ports(current, seen)
     failures = [each for each in findings if each.outcome == "failed"]
-    lasting = [history.describe(each) for each in failures if each.quarantines]
-    if lasting and current.state in IN_USE:
-        quarantine.impose(current, "\n".join(lasting))
-    elif failures and current.state == Device.State.READY:
-        current.state = Device.State.DIRTY
-        current.save(update_fields=["state"])
-        audit.record(None, "marked dirty", current, " ".join(map(history.describe, failures)))
-        start_errand(Errand.Kind.CLEAN, device=current)
-    elif not failures and current.state in IN_USE:
-        _question_peers(current, new)
-        if errand.kind == Errand.Kind.CLEAN:
-            _reopen_questions(current)
+    if current.state not in IN_USE:
+        return
+    if failures:
+        _take_out_of_use(current, failures)
+        return
+    _question_peers(current, new)
+    if errand.kind == Errand.Kind.CLEAN:
+        _reopen_questions(current)
+
+
+def _take_out_of_use(device: Device, failures: list[HealthFinding]) -> None:
+    """A peer that was shut down may keep its link up slowly. Until it has answered, the device is only dirty."""
+    ends, lasting = ports.ends_of(device), []
+    for failure in failures:
+        peers = [end.peer for end in ends if end.key == failure.key and end.peer.state == Device.State.READY]
+        if peers and not any(map(_was_just_heard, peers)):
+            for peer in peers:
+                start_errand(Errand.Kind.INSPECT, device=peer)
+        elif failure.quarantines:
+            lasting.append(history.describe(failure))
+    if lasting:
+        quarantine.impose(device, "\n".join(lasting))
+    elif device.state == Device.State.READY:
+        _mark_dirty(device, failures)
+
+
+def _was_just_heard(peer: Device) -> bool:
+    since = timezone.now() - JUST_HEARD
+    at_work = Q(leases__released_at=None, leases__job__isnull=False)
+    return (
+        Device.objects.filter(Q(probed_at__gt=since) | at_work, pk=peer.pk).exists()
+        or peer.checks.filter(checked_at__gt=since).exists()
+    )
+
+
+def _mark_dirty(device: Device, failures: list[HealthFinding]) -> None:
+    device.state = Device.State.DIRTY
+    device.save(update_fields=["state"])
+    audit.record(None, MARKED_DIRTY, device, " ".join(map(history.describe, failures)))
+    start_errand(Errand.Kind.CLEAN, device=device)
+    # Recovery never hears of one that each clean finds fit again.
+    if (
+        audit.trail(device).filter(action=MARKED_DIRTY, at__date=timezone.localdate()).count()
+        == RELAPSES_TOLD
+    ):
+        quarantine.tell_operators(
+            device,
+            f"{device} keeps failing its checks",
+            f"It has failed {RELAPSES_TOLD} times today, and was fit in between. This time:\n\n"
+            f"{history.describe_in_full(failures)}\n\nIts page has the history:",
+        )
 
 
 def _question_peers(device: Device, new_problems: set[str]) -> None:
     """A link that has just gone may be the first sign that its other end is dead."""
     for end in ports.ends_of(device):
-        if f"port {end.address}" in new_problems and end.peer.state == Device.State.READY:
+        if end.key in new_problems and end.peer.state == Device.State.READY:
             start_errand(Errand.Kind.INSPECT, device=end.peer)
 
 

@@ -33,6 +33,11 @@ class End:
     peer_address: str
     is_wifi: bool
 
+    @property
+    def key(self) -> str:
+        """Of the findings about it."""
+        return f"port {self.address}"
+
 
 def ends_of(device: Device) -> list[End]:
     found = []
@@ -51,7 +56,7 @@ def expected_ports(device: Device) -> list[ExpectedPort]:
     by_address = defaultdict(list)
     for end in ends_of(device):
         by_address[end.address].append(end)
-    known = {port.address: port for port in device.ports.all()}
+    known = _known_ports(device, [end for ends in by_address.values() for end in ends])
     peers = [end.peer.pk for ends in by_address.values() for end in ends]
     statuses = dict(Device.objects.with_status().filter(pk__in=peers).values_list("pk", "status"))  # type: ignore[misc]
     expected = []
@@ -75,16 +80,28 @@ def expected_ports(device: Device) -> list[ExpectedPort]:
 
 def remember_ports(device: Device, seen: Sighting) -> None:
     """What is usual only ever gets better by itself."""
-    addresses = {end.address for end in ends_of(device)}
-    for address in addresses:
+    ends = ends_of(device)
+    known = _known_ports(device, ends)
+    device.ports.exclude(address__in=known).delete()
+    for address in {end.address for end in ends}:
         if interface := seen.facts.interface_with(IPv4Address(address)):
-            port = device.ports.filter(address=address).first() or Port(device=device, address=address)
+            port = known.get(address) or Port(device=device, address=address)
+            port.peer_ids = sorted({end.peer.pk for end in ends if end.address == address})
             port.interface = interface.name
             if link := seen.negotiated.get(interface.name):
                 port.speed_bps, port.duplex = link.speed_bps, link.duplex
                 port.usual_speed_bps = max(link.speed_bps or 0, port.usual_speed_bps or 0) or None
                 port.usual_duplex = "full" if link.duplex == "full" else port.usual_duplex
             port.save()
+
+
+def _known_ports(device: Device, ends: list[End]) -> dict[str, Port]:
+    """By address. Nothing is usual yet for a port that an operator has wired to another device."""
+    return {
+        port.address: port
+        for port in device.ports.all()
+        if any(end.address == port.address and end.peer.pk in port.peer_ids for end in ends)
+    }
 
 
 def require_usual_speeds(testbed: Testbed, facts: Mapping[Place, Facts]) -> None:

@@ -63,6 +63,7 @@ class Port(models.Model):
     device = models.ForeignKey(Device, models.CASCADE, related_name="ports")
     address = models.GenericIPAddressField(protocol="IPv4")
     interface = models.CharField(max_length=200)
+    peer_ids = models.JSONField(default=list, help_text="The devices that it was wired to.")
     speed_bps = models.PositiveBigIntegerField(null=True, blank=True)
     duplex = models.CharField(max_length=4, blank=True)
     usual_speed_bps = models.PositiveBigIntegerField(

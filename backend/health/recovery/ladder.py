@@ -1,25 +1,29 @@
 """Decides the next rung for each device that cannot be cleaned. Running it twice, or twice at once, does no harm."""
 
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 from django.conf import settings
-from django.db.models import F, Max, Q
+from django.db.models import Max, Q
 from django.utils import timezone
 
-from backend.accounts import audit
+from backend.bench.inspection.devices import SSH
 from backend.config.locks import Lock, exclusively
 from backend.health.models import Plug, Recovery, RecoveryStep
 from backend.health.recovery import rules, steps
-from backend.inventory import enrolment, maintenance, quarantine
+from backend.inventory import enrolment, quarantine
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, VirtualLabStatus
 from backend.inventory.virtual_lab import unavailable_devices
+from backend.jobs.endings import LONGEST_RETRY_S
 
 Action, Outcome = RecoveryStep.Action, RecoveryStep.Outcome
 RUNGS = [Action.REBOOT, Action.POWER_CYCLE]
 OPEN = [Errand.State.QUEUED, Errand.State.RUNNING]
 # A failure that is older is tried again before anything is done about it.
 FRESH = timedelta(seconds=30)
+# Two tries of a clean that lie further apart had a booking or an outage between them.
+PAUSE = timedelta(seconds=2 * LONGEST_RETRY_S)
 SIGN_OF_LIFE = timedelta(minutes=5)
 MOST_WITNESSES = 3
 POWER_ON_RETRY = timedelta(seconds=30)
@@ -92,12 +96,15 @@ def _tend(device: Device) -> None:
             return
     if (
         device.state != Device.State.DIRTY
-        or device.recovery_steps.filter(outcome=Outcome.PENDING).exists()
         or not enrolment.is_pinned(device)
         or rules.is_booked(device)
         or rules.awaits_its_host(device)
         or device.pk in unavailable_devices()
     ):
+        return
+    if pending := device.recovery_steps.filter(outcome=Outcome.PENDING).first():
+        if recovery:
+            _tell_if_held_up(recovery, pending)
         return
     clean = cleans.filter(state=Errand.State.QUEUED, not_before__gt=timezone.now()).first()
     if clean and _keeps_failing(device, clean):
@@ -107,7 +114,7 @@ def _tend(device: Device) -> None:
 
 def _keeps_failing(device: Device, clean: Errand) -> bool:
     now = timezone.now()
-    due_at = (clean.started_at or now) + timedelta(seconds=settings.RECOVERY_WAIT_S)
+    due_at = (_failing_since(clean) or now) + timedelta(seconds=settings.RECOVERY_WAIT_S)
     failed_at = clean.leases.aggregate(last=Max("released_at"))["last"]
     if now < due_at or failed_at is None:
         return False
@@ -115,6 +122,11 @@ def _keeps_failing(device: Device, clean: Errand) -> bool:
         start_errand(Errand.Kind.CLEAN, device=device)
         return False
     return True
+
+
+def _failing_since(clean: Errand) -> datetime | None:
+    tries = clean.leases.order_by("-id").values_list("acquired_at", flat=True)
+    return next((later for later, earlier in pairwise(tries) if later - earlier > PAUSE), clean.started_at)
 
 
 def _climb(recovery: Recovery, fault: str) -> None:
@@ -147,11 +159,13 @@ def _try(recovery: Recovery, step: RecoveryStep) -> RecoveryStep | None:
     """None while it is being found out whether the rest of the site answers."""
     device = recovery.device
     try:
+        # Before the rules, or an outage of the site would quarantine all that they skip.
+        is_silent = device.problems.filter(key=SSH).exists()
+        if is_silent and not _site_answers(recovery):
+            return None
         rules.require_restartable(device, step.action, is_automatic=True)
-        if step.action == Action.POWER_CYCLE:
-            _require_no_work_by_others(recovery)
-            if not _site_answers(recovery):
-                return None
+        if step.action == Action.POWER_CYCLE and not (is_silent or _site_answers(recovery)):
+            return None
     except rules.Obstacle as obstacle:
         step.outcome, step.detail = obstacle.outcome, str(obstacle)
     else:
@@ -163,11 +177,15 @@ def _try(recovery: Recovery, step: RecoveryStep) -> RecoveryStep | None:
 
 
 def _has_waited_enough(recovery: Recovery, step: RecoveryStep) -> bool:
-    """Tells operators a quarter of the way."""
-    waited_s = (timezone.now() - step.started_at).total_seconds()
-    if waited_s >= settings.RECOVERY_PATIENCE_S:
+    if (timezone.now() - step.started_at).total_seconds() >= settings.RECOVERY_PATIENCE_S:
         _give_up(recovery, "It cannot be cleaned, and it never became safe to restart it.")
         return True
+    _tell_if_held_up(recovery, step)
+    return False
+
+
+def _tell_if_held_up(recovery: Recovery, step: RecoveryStep) -> None:
+    waited_s = (timezone.now() - step.started_at).total_seconds()
     if waited_s >= settings.RECOVERY_PATIENCE_S / 4 and not recovery.is_told:
         Recovery.objects.filter(pk=recovery.pk).update(is_told=True)
         quarantine.tell_operators(
@@ -175,31 +193,6 @@ def _has_waited_enough(recovery: Recovery, step: RecoveryStep) -> bool:
             f"The recovery of {recovery.device} is held up",
             f"{_story(recovery)}\n\nIts jobs wait, and the lab keeps trying. See its page:",
         )
-    return False
-
-
-def _require_no_work_by_others(recovery: Recovery) -> None:
-    """A flash that the lab has no record of looks just like a dead router."""
-    device = recovery.device
-    if recovery.steps.filter(met_other_work=True).exists():
-        raise rules.NeedsPerson(f"Other work was seen on {device}, and may have left it in mid-write.")
-    bookings = device.bookings.filter(closed_at__gt=F("starts_at"))
-    ends = [
-        bookings.aggregate(last=Max("closed_at"))["last"],
-        _last_audited(device, maintenance.ENDED, enrolment.BROUGHT_BACK),
-    ]
-    if handed_back_at := max(filter(None, ends), default=None):
-        cleaned = device.errands.filter(
-            kind=Errand.Kind.CLEAN, state=Errand.State.FINISHED, ended_at__gt=handed_back_at
-        )
-        has_answered = (device.probed_at and device.probed_at > handed_back_at) or cleaned.exists()
-        if (
-            not has_answered
-            and not recovery.steps.filter(action=Action.REBOOT, outcome=Outcome.DONE).exists()
-        ):
-            raise rules.NeedsPerson(
-                f"{device} has not answered since it was last in a person's hands, who may have flashed it."
-            )
 
 
 def _site_answers(recovery: Recovery) -> bool:
@@ -210,9 +203,14 @@ def _site_answers(recovery: Recovery) -> bool:
     witnesses = _witnesses(device)
     since = max(recovery.started_at, timezone.now() - SIGN_OF_LIFE)
     at_work = Q(leases__released_at=None, leases__job__isnull=False, leases__acquired_at__lt=since)
-    alive = Device.objects.filter(Q(probed_at__gt=since) | at_work, pk__in=[each.pk for each in witnesses])
-    if not witnesses or alive.exists():
+    known = Device.objects.filter(pk__in=[each.pk for each in witnesses])
+    tried_at = device.leases.filter(errand__kind=Errand.Kind.CLEAN).aggregate(last=Max("acquired_at"))["last"]
+    if not witnesses or known.filter(Q(probed_at__gt=since, probed_at__lt=tried_at) | at_work).exists():
         return True
+    if known.filter(probed_at__gt=since).exists():
+        # An outage may have just ended, so only a failure after that answer counts.
+        start_errand(Errand.Kind.CLEAN, device=device)
+        return False
     probes = Errand.objects.filter(kind=Errand.Kind.PROBE, device__in=witnesses)
     if not probes.filter(Q(state__in=OPEN) | Q(created_at__gt=since)).exists():
         for each in witnesses[:MOST_WITNESSES]:
@@ -244,15 +242,7 @@ def _recent_recoveries(device: Device) -> int:
 
 
 def _taken_back_at(device: Device) -> datetime:
-    """When an operator last said that it is mended."""
-    return (
-        _last_audited(device, quarantine.RELEASED, maintenance.ENDED, enrolment.BROUGHT_BACK)
-        or device.created_at
-    )
-
-
-def _last_audited(device: Device, *actions: str) -> datetime | None:
-    return audit.trail(device).filter(action__in=actions).values_list("at", flat=True).first()
+    return rules.taken_back_at(device) or device.created_at
 
 
 def _give_up(recovery: Recovery, reason: str) -> None:

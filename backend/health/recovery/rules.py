@@ -1,14 +1,16 @@
 """When a device may be restarted. The ladder and the buttons ask first, and the worker again at the last moment."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import F, Max, Q
 from django.utils import timezone
 
+from backend.accounts import audit
 from backend.bench.errors import UserError
 from backend.health.models import RebootPermission, RecoveryStep
 from backend.health.recovery import plugs
+from backend.inventory import enrolment, maintenance, quarantine
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.virtual_lab import unavailable_devices
 from backend.jobs.flashing import has_unfinished_flash
@@ -49,6 +51,8 @@ def require_restartable(device: Device, action: str, *, is_automatic: bool) -> l
     if action == Errand.Kind.POWER_CYCLE:
         _require_plug(device)
     _require_unattended(device)
+    if is_automatic and action == Errand.Kind.POWER_CYCLE:
+        _require_no_work_by_others(device, NeedsPerson)
     others = dependants(device, action)
     sharers = plugs.on_same_outlet(device) if action == Errand.Kind.POWER_CYCLE else []
     for other in others:
@@ -59,6 +63,8 @@ def require_restartable(device: Device, action: str, *, is_automatic: bool) -> l
             is_held = other.state == Device.State.QUARANTINED and other in sharers
             if is_automatic and (is_held or other.state == Device.State.MAINTENANCE):
                 raise NotNow(f"{other} is {other.get_state_display().lower()}.")
+            if is_automatic and other in sharers:
+                _require_no_work_by_others(other, NotNow)
         except Obstacle as obstacle:
             raise type(obstacle)(f"It would also cut off {other}. {obstacle}") from None
     return others
@@ -86,17 +92,39 @@ def has_permission(device: Device) -> bool:
 
 
 def machine_of(device: Device) -> str:
-    return f"{device.site} {device.jump_address} {device.jump_port} {device.address} {device.port}"
+    return " ".join(map(str, device.host.values()))
 
 
 def awaits_its_host(device: Device) -> bool:
     """A namespace may well come back with its host."""
-    hosts = Device.objects.filter(namespace="", state=Device.State.DIRTY) if device.namespace else []
-    return any(machine_of(host) == machine_of(device) for host in hosts)
+    hosts = Device.objects.filter(**device.host, namespace="", state=Device.State.DIRTY)
+    return bool(device.namespace) and hosts.exists()
 
 
 def is_booked(device: Device) -> bool:
     return device.bookings.filter(starts_at__lte=timezone.now(), closed_at=None).exists()
+
+
+def taken_back_at(device: Device) -> datetime | None:
+    """When an operator last said that it is mended."""
+    actions = [quarantine.RELEASED, maintenance.ENDED, enrolment.BROUGHT_BACK]
+    return audit.trail(device).filter(action__in=actions).values_list("at", flat=True).first()
+
+
+def _require_no_work_by_others(device: Device, obstacle: type[Obstacle]) -> None:
+    """A flash that the lab has no record of looks just like a dead router."""
+    if device.recoveries.filter(ended_at=None, steps__met_other_work=True).exists():
+        raise obstacle(f"Other work was seen on {device} or its outlet, and may have left it in mid-write.")
+    bookings = device.bookings.filter(closed_at__gt=F("starts_at"))
+    ends = [bookings.aggregate(last=Max("closed_at"))["last"], taken_back_at(device)]
+    handed_back_at = max(filter(None, ends), default=None)
+    if handed_back_at is None or (device.probed_at and device.probed_at > handed_back_at):
+        return
+    reboots = device.recovery_steps.filter(action=Errand.Kind.REBOOT, outcome=RecoveryStep.Outcome.DONE)
+    if not reboots.filter(started_at__gt=handed_back_at).exists():
+        raise obstacle(
+            f"{device} has not answered since it was last in a person's hands, who may have flashed it."
+        )
 
 
 def _require_finished_flash(device: Device) -> None:
@@ -109,9 +137,9 @@ def _require_finished_flash(device: Device) -> None:
     if flash.state == Flash.State.NEVER_RETURNED:
         facts = device.probed
         # A router that is still writing can answer a probe, from its old boot.
-        if (
-            not (facts and device.probed_at and device.probed_at > back_at)
-            or facts.boot_id == flash.old_boot_id
+        if not (facts and device.probed_at and device.probed_at > back_at) or facts.boot_id in (
+            None,
+            flash.old_boot_id,
         ):
             raise NeedsPerson(
                 f"{device} did not come back from its last flash, and no probe has seen it in a new boot. "

@@ -56,6 +56,7 @@ def verdicts(sections=None, *, up=True, addresses=("198.18.2.1/24",), tmp=10**7,
         ("", {"up": False, "addresses": [], "interface": "wan"}, "warning"),
         ("", {"addresses": [], "interface": "wan"}, "failed"),
         ("", {"addresses": []}, "warning"),
+        ("", {"addresses": ["198.18.2.77/24"], "interface": "wan"}, "warning"),
     ],
 )
 def test_a_port(hardware, port, verdict):

@@ -153,6 +153,40 @@ def test_a_slow_cable_quarantines_one_end_and_is_told_once(bed, told):
     assert [mail.subject.endswith("router is quarantined") for mail in told] == [True]
 
 
+@pytest.mark.parametrize(("peer", "verdict"), [("answers", "quarantined"), ("is off", "dirty")])
+def test_a_slow_link_is_blamed_on_the_cable_only_once_its_other_end_has_answered(bed, peer, verdict):
+    see(bed.router)
+    Device.objects.update(probed_at=timezone.now() - timedelta(hours=1))
+    for kind in ("inspect", "clean"):
+        see(bed.router, 10, kind=kind)
+        assert (state(bed.router), queued()) == ("dirty", [("clean", "router"), ("inspect", "server")])
+    if peer == "answers":
+        see(bed.server, 10)
+    else:
+        inspections.record(Errand(kind="inspect", device=bed.server), bed.server, [unreachable("")], None)
+    see(bed.router, 10, kind="clean")
+    assert state(bed.router) == verdict
+    assert bed.router.checks.first().outcome == ("failed" if peer == "answers" else "warning")
+
+
+def test_a_port_that_is_wired_to_another_device_starts_afresh(bed):
+    see(bed.router)
+    Testbed.objects.update(server=probed_device("198.18.2.2"))
+    see(bed.router, 100)
+    assert list(open_problems()) == []
+    see(bed.router, 10)
+    assert state(bed.router) == "quarantined"
+
+
+def test_a_device_that_swings_between_ready_and_dirty_is_told_of_once(bed, told):
+    counts = []
+    for _ in range(4):
+        see(bed.router, busy_percent=90)
+        Device.objects.update(state="ready")
+        counts.append(len(told))
+    assert (counts, "90% busy" in told[0].body) == ([0, 0, 1, 1], True)
+
+
 def test_accepting_a_slower_cable_holds_for_both_ends(bed, operator):
     see(bed.server)
     see(bed.router)

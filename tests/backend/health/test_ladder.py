@@ -4,14 +4,16 @@ from datetime import timedelta
 
 import pytest
 from allauth.account.models import EmailAddress
+from django.db.models import F
 from django.utils import timezone
 
 from backend.health.models import Plug, RecoveryStep
-from backend.health.recovery import operating, steps
+from backend.health.recovery import operating, rules, steps
 from backend.health.recovery.ladder import recover_devices
 from backend.inventory import maintenance, quarantine
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, VirtualLabStatus
+from backend.jobs.claims import claim_next
 from backend.jobs.models import Lease
 from tests.support.pages import MANAGEMENT_ADDRESS, probed_device
 from tests.support.records import make_testbed, make_user
@@ -197,17 +199,82 @@ def test_maintenance_does_not_wash_away_a_flash_that_never_returned(router, oper
     assert (restarts(router), router.state) == ([], "quarantined")
 
 
-@pytest.mark.parametrize("hands", ["maintenance", "booking", "another lab"])
+@pytest.mark.parametrize("hands", ["maintenance", "quarantine", "booking", "another lab"])
 def test_power_is_not_cut_after_what_may_have_been_someone_elses_flash(router, operator, hands):
     if hands == "maintenance":
         maintenance.start(router, "Reflashing", operator)
         maintenance.end(router, operator)
+    if hands == "quarantine":
+        quarantine.impose(router, "Reflashing")
+        Device.objects.update(probed_at=timezone.now())
+        quarantine.release(router, operator)
     if hands == "booking":
         book(router, closed_at=timezone.now())
     fail_cleaning(router)
     end_rung(router, "failed", met_other_work=hands == "another lab")
     fail_cleaning(router)
     assert history(router)[-2:] == ["power-cycle refused", "quarantine done"]
+
+
+def test_a_reboot_before_a_booking_says_nothing_of_what_was_done_in_it(router):
+    fail_cleaning(router)
+    end_rung(router, "done", has_acted=True)
+    book(router, closed_at=timezone.now())
+    fail_cleaning(router)
+    assert history(router)[-2:] == ["power-cycle refused", "quarantine done"]
+
+
+def test_a_power_cycle_that_waited_out_a_booking_is_refused_by_the_worker(router):
+    fail_cleaning(router)
+    end_rung(router, "failed")
+    fail_cleaning(router)
+    book(router, closed_at=timezone.now())
+    claim = claim_next()
+    assert claim.work.kind == "power-cycle"
+    with pytest.raises(rules.NeedsPerson, match="may have flashed it"):
+        steps.commit_to_act(claim)
+
+
+def test_maintenance_calls_off_a_restart_that_still_waits(router, operator):
+    operating.restart(router, "power-cycle", operator)
+    maintenance.start(router, "Reflashing", operator)
+    recover_devices()
+    assert (restarts(router), history(router)) == ([], ["power-cycle skipped"])
+
+
+def test_failures_before_a_long_pause_do_not_count(router):
+    fail_cleaning(router, for_s=0)
+    Lease.objects.update(acquired_at=F("acquired_at") - timedelta(days=1))
+    fail_cleaning(router, for_s=86400)
+    assert history(router) == []
+
+
+def test_a_rung_whose_errand_never_starts_is_told_of(router, mail):
+    fail_cleaning(router)
+    RecoveryStep.objects.update(started_at=timezone.now() - timedelta(minutes=31))
+    fail_cleaning(router)
+    assert [each.subject.rpartition(" is ")[2] for each in mail] == ["held up"]
+
+
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_an_outage_of_the_site_quarantines_nothing(router, comes_back):
+    neighbour = probed_device()
+    make_testbed(router=neighbour, server=router, client=None)
+    router.problems.create(key="ssh", outcome="failed")
+    fail_cleaning(router)
+    neighbour.errands.update(state="failed")
+    fail_cleaning(router)
+    assert history(router) == ["clean failed", "reboot postponed"]
+
+    Device.objects.filter(pk=neighbour.pk).update(probed_at=timezone.now())
+    recover_devices()
+    assert router.errands.get().not_before is None, "it gets a try of its own first"
+    if comes_back:
+        succeed_in_cleaning(router)
+        recover_devices()
+    else:
+        fail_cleaning(router)
+    assert router.recoveries.get().outcome == ("recovered" if comes_back else "quarantined")
 
 
 def test_a_recovery_that_is_held_up_is_told_once_and_then_given_up(router, mail):
@@ -244,6 +311,7 @@ def test_power_is_cut_only_once_another_device_of_the_site_has_answered(router):
     [
         (lambda other: None, "pending"),
         (book, "postponed"),
+        (lambda other: book(other, closed_at=timezone.now()), "postponed"),
         (lambda other: quarantine.impose(other, "Smells burnt."), "postponed"),
         (lambda other: add_flash(other, "writing"), "postponed"),
         (lambda other: add_flash(other, "never-returned", ago_s=0), "refused"),

@@ -185,6 +185,17 @@ def test_a_shared_outlet_waits_for_the_other_device_and_leaves_both_dirty(router
     assert (plug.cuts, set(Device.objects.values_list("state", flat=True))) == (1, {"dirty"})
 
 
+def test_no_cut_hits_the_workers_own_machine_or_a_flash_on_the_same_outlet(router, plug, device, hosts):
+    server = make_device(**hosts.server.login("bench"), port=22)
+    operating.allow_restarts(server, True, make_user())
+    add_plug(server, plug.url)
+    assert outcome_of(device, "power-cycle").endswith("feeds server, the machine that this worker runs on.")
+    router.host.run("mkdir /tmp/tunnelbench-flash")
+    assert outcome_of(server, "power-cycle").endswith("cut off router. router is being flashed.")
+    router.host.run("rmdir /tmp/tunnelbench-flash")
+    assert plug.cuts == 0
+
+
 def test_a_plug_that_failed_to_switch_on_is_switched_on_later_whatever_the_state(router, plug, device):
     plug.is_stuck = True
     assert outcome_of(device, "power-cycle") == "failed: The plug answered 500."
