@@ -6,7 +6,7 @@ from django.utils import timezone
 from backend.accounts import audit
 from backend.accounts.mail import notify
 from backend.accounts.models import User
-from backend.bookings.holds import holds_of
+from backend.bookings.holds import hold_of
 from backend.bookings.models import Booking
 from backend.config.locks import Lock, exclusively
 from backend.inventory.models import Device
@@ -89,7 +89,7 @@ def _cut_short(booking: Booking, user: User | None, reason: str) -> None:
 
 def _hand_back(booking: Booking) -> None:
     """The sweep then starts the cleaning, and any return to the pinned firmware."""
-    [hold] = holds_of([booking])
+    hold = hold_of(booking)
     _mark_dirty(Device.objects.filter(pk__in=hold.device_ids))
     # The return flashes nothing if the router still runs its pinned image.
     pinned = Device.objects.filter(bookings=booking, is_flashable=True).exclude(pinned_image=None)

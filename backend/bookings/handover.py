@@ -7,7 +7,7 @@ from django.db.models import Q
 
 from backend.accounts.models import User
 from backend.bench.testbeds import fingerprint
-from backend.bookings.holds import holds_of
+from backend.bookings.holds import hold_of
 from backend.bookings.models import Booking
 from backend.inventory.models import Device, Resource
 
@@ -70,7 +70,7 @@ def handover(booking: Booking, reader: User) -> Handover:
 
 
 def _obstacles(booking: Booking) -> list[str]:
-    [hold] = holds_of([booking])
+    hold = hold_of(booking)
     held = Device.objects.filter(pk__in=hold.device_ids)
     # Leases come first: a flash is begun only under one, so none can slip between the two readings.
     leased = list(held.filter(_LEASED))

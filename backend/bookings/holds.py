@@ -1,14 +1,12 @@
 """What bookings keep from the queue."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from operator import attrgetter
+
+from django.contrib.postgres.aggregates import ArrayAgg
 
 from backend.bookings.models import Booking
-from backend.inventory.models import Device, Testbed
-
-_HOST = ("site", "address", "port", "jump_address", "jump_port")
-_host_of = attrgetter(*_HOST)
+from backend.inventory.needs import Equipment, resource_key
 
 
 @dataclass(frozen=True)
@@ -20,28 +18,29 @@ class Hold:
     """With the other namespaces of their hosts, which share the holder's login and the processor."""
     resource_ids: frozenset[int]
     """Work by hand may load a shared switch, and spoil the figures of another testbed."""
+    keys: frozenset[str]
+    start: float
+    end: float
 
 
-def holds() -> list[Hold]:
+def holds(equipment: Equipment) -> list[Hold]:
     """Those that have begun and those to come, earliest first."""
-    return holds_of(list(Booking.objects.open().in_full()))
+    bookings = Booking.objects.open().annotate(device_ids=ArrayAgg("devices")).order_by("starts_at", "id")
+    return [_hold(booking, booking.device_ids, equipment) for booking in bookings]
 
 
-def holds_of(bookings: Sequence[Booking]) -> list[Hold]:
-    if not bookings:
-        return []
-    booked = [list(booking.devices.all()) for booking in bookings]
-    addresses = {device.address for devices in booked for device in devices}
-    neighbours = list(Device.objects.filter(address__in=addresses).values_list("pk", *_HOST))
-    sharing = list(
-        Testbed.resources.through.objects.values_list(
-            "resource", "testbed__router", "testbed__server", "testbed__client", "testbed__target"
-        )
+def hold_of(booking: Booking) -> Hold:
+    return _hold(booking, [device.pk for device in booking.devices.all()], Equipment())
+
+
+def _hold(booking: Booking, device_ids: Iterable[int], equipment: Equipment) -> Hold:
+    booked = [equipment.devices[pk] for pk in device_ids if pk in equipment.devices]
+    resource_ids = frozenset(equipment.resources_around(booked))
+    return Hold(
+        booking,
+        frozenset(each.pk for each in equipment.on_hosts_of(booked)),
+        resource_ids,
+        frozenset([*(each.key for each in booked), *map(resource_key, resource_ids)]),
+        booking.starts_at.timestamp(),
+        booking.ends_at.timestamp(),
     )
-    found = []
-    for booking, devices in zip(bookings, booked, strict=True):
-        hosts = set(map(_host_of, devices))
-        device_ids = frozenset(row[0] for row in neighbours if row[1:] in hosts)
-        resource_ids = frozenset(resource for resource, *places in sharing if device_ids.intersection(places))
-        found.append(Hold(booking, device_ids, resource_ids))
-    return found

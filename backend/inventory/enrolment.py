@@ -141,8 +141,6 @@ def change_device(device: Device, changed_fields: list[str], user: User) -> None
 def retire(device: Device, user: User | None = None) -> None:
     with exclusively(Lock.QUEUE):
         _require_idle(device)
-        if testbeds_with(device).filter(jobs__state="queued").exists():
-            raise UserError(f"Jobs are queued for {device.name}. Cancel them, or wait until they have run.")
         device.refresh_from_db(fields=["state", "retired_dirty"])
         if device.state == Device.State.RETIRED:
             return

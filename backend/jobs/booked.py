@@ -1,14 +1,10 @@
 """Keeps work out of bookings."""
 
-from dataclasses import dataclass
-
 from django.conf import settings
 
-from backend.bookings.holds import Hold
-from backend.bookings.models import Booking
+from backend.bookings.holds import Hold, holds
 from backend.inventory.models import Errand
-from backend.jobs.fairness import Member
-from backend.jobs.needs import Equipment, Needs, resource_key
+from backend.inventory.needs import Equipment, Needs
 
 CLEARING_S = 20
 """To undo a set-up and let go of the devices."""
@@ -18,62 +14,41 @@ SHORT_ERRAND_S = 60
 LONG_ERRAND_S = 300
 
 
-@dataclass(frozen=True)
-class Block:
-    booking: Booking
-    keys: frozenset[str]
-    start: float
-    end: float
-
-    def admits(self, member: Member, asked_at: float) -> bool:
-        """Jobs that its holder queued earlier would run into the work that they now do by hand."""
-        return member is not None and member == self.booking.owner_id and asked_at >= self.start
-
-    def reason(self, needs: Needs, now: float) -> str:
-        name = next(name for key, name in needs.names.items() if key in self.keys)
-        starts_at, ends_at = self.booking.starts_at, self.booking.ends_at
-        until = f"until {ends_at.day} {ends_at:%b, %H:%M} UTC"
-        if self.start <= now:
-            return f"Waiting for {name}, which is booked {until}."
-        return f"Waiting for {name}, which is booked from {starts_at:%H:%M} {until}. Too little time is left before."
-
-
 class Calendar:
-    def __init__(self, holds: list[Hold], equipment: Equipment) -> None:
-        self._blocks = [
-            Block(
-                hold.booking,
-                frozenset(equipment.devices[pk].key for pk in hold.device_ids & equipment.devices.keys())
-                | frozenset(map(resource_key, hold.resource_ids)),
-                hold.booking.starts_at.timestamp(),
-                hold.booking.ends_at.timestamp(),
-            )
-            for hold in holds
-        ]
-        self._by_needs: dict[Needs, list[Block]] = {}
+    def __init__(self, equipment: Equipment) -> None:
+        self._holds = holds(equipment)
+        self._by_needs: dict[Needs, list[Hold]] = {}
 
-    def on(self, needs: Needs) -> list[Block]:
+    def on(self, needs: Needs) -> list[Hold]:
         """Earliest first."""
         if needs not in self._by_needs:
-            self._by_needs[needs] = [each for each in self._blocks if not each.keys.isdisjoint(needs.names)]
+            self._by_needs[needs] = [each for each in self._holds if not each.keys.isdisjoint(needs.names)]
         return self._by_needs[needs]
 
-    def against_job(self, needs: Needs, member: Member, queued_at: float, until: float) -> Block | None:
-        """The first booking that begins before `until`, and keeps this job out."""
-        for block in self.on(needs):
-            if block.start < until and not block.admits(member, queued_at):
-                return block
-        return None
+    def against_job(self, needs: Needs, until: float) -> Hold | None:
+        """Not even the holder's job gets in: it would publish figures of a router that is being changed by hand."""
+        return next((each for each in self.on(needs) if each.start < until), None)
 
-    def against_errand(self, needs: Needs, errand: Errand, until: float) -> Block | None:
+    def against_errand(self, needs: Needs, errand: Errand, until: float) -> Hold | None:
         user = errand.requested_by
         # Settling only watches. A flash would cut off the holder, so not even an operator's gets in.
         if errand.kind in (Errand.Kind.SETTLE, Errand.Kind.POWER_ON) or (
             user and user.is_operator and errand.kind != Errand.Kind.FLASH
         ):
             return None
-        blocks = (each for each in self.on(needs) if each.start < until)
-        return next((each for each in blocks if user is None or each.booking.owner_id != user.pk), None)
+        due = (each for each in self.on(needs) if each.start < until)
+        return next((each for each in due if user is None or each.booking.owner_id != user.pk), None)
+
+
+def why_booked(hold: Hold, needs: Needs, now: float) -> str:
+    name = next(name for key, name in needs.names.items() if key in hold.keys)
+    starts_at, ends_at = hold.booking.starts_at, hold.booking.ends_at
+    until = f"until {ends_at.day} {ends_at:%b, %H:%M} UTC"
+    if hold.start <= now:
+        return f"Waiting for {name}, which is booked {until}."
+    return (
+        f"Waiting for {name}, which is booked from {starts_at:%H:%M} {until}. Too little time is left before."
+    )
 
 
 def useful_s(left_s: float, has_image: bool) -> float:

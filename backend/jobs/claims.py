@@ -1,6 +1,6 @@
 """Takes waiting work together with all of its leases, keeps it, and lets it go."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -16,10 +16,10 @@ from backend.config.celery import nudge_worker
 from backend.config.locks import Lock, exclusively
 from backend.inventory.errands import start_errand
 from backend.inventory.models import MAIN_SITE, Device, Errand
+from backend.inventory.needs import Needs
 from backend.inventory.virtual_lab import note_if_stopped
 from backend.jobs.lines import QueuedJob
 from backend.jobs.models import Job, Lease
-from backend.jobs.needs import Needs
 from backend.jobs.waiting import Survey, Waiting, Work, site_of, store_reasons
 
 EXPLAINED_BY_A_CLAIM = 5
@@ -61,7 +61,7 @@ def claim_next(site: str = MAIN_SITE, worker: str = "") -> Claim[Job] | Claim[Er
         survey = Survey(site)
         chosen = survey.next_at(site)
         _explain_a_few(Errand, survey.errands)
-        _explain_a_few(Job, survey.jobs)
+        _explain_a_few(Job, survey.jobs())
         claim = _take(chosen.work, chosen.needs, worker) if chosen and chosen.needs else None
         others = [each for each in survey.startable() if claim is None or each is not chosen]
         # One is enough: a worker that sees more work than it takes nudges the next.
@@ -84,7 +84,7 @@ def release(work: Work, dirty_ids: Collection[int]) -> None:
     nudge_worker(site_of(work))
 
 
-def _explain_a_few(model: type[Work], surveyed: list[Waiting]) -> None:
+def _explain_a_few(model: type[Work], surveyed: Iterable[Waiting]) -> None:
     """So that work in a quiet lab says at once why it waits. The sweep explains the rest."""
     waiting = ((each.work.pk, each.reason) for each in surveyed if each.reason)
     if reasons := dict(islice(waiting, EXPLAINED_BY_A_CLAIM)):
@@ -103,13 +103,15 @@ def _take(waiting: QueuedJob | Errand, needs: Needs, worker: str) -> Claim[Job] 
         return None  # cancelled since the survey
     work = model.objects.get(pk=waiting.pk)
     _read_equipment(work, needs)
-    held = [{"device_id": device.pk} for device in needs.devices] + [
-        {"resource_id": pk} for pk in needs.resources
-    ]
-    holder = {"job" if isinstance(work, Job) else "errand": work}
-    leases = Lease.objects.bulk_create(
-        Lease(**each, **holder, worker=worker, expires_at=_expiry()) for each in held
-    )
+    leases = [Lease(device_id=device.pk) for device in needs.devices]
+    leases += [Lease(resource_id=pk) for pk in needs.resources]
+    expiry = _expiry()
+    for lease in leases:
+        lease.worker, lease.expires_at = worker, expiry
+        setattr(lease, "job" if isinstance(work, Job) else "errand", work)
+    if isinstance(work, Job):
+        leases[0].charge_to(work)
+    Lease.objects.bulk_create(leases)
     sequence = max(lease.pk for lease in leases)
     if isinstance(work, Job):
         return Claim[Job](work, sequence)

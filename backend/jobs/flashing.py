@@ -81,9 +81,7 @@ def why_not_flashable(device: Device) -> str | None:
 def why_never_flashable(device: Device) -> str | None:
     if device.namespace:
         return f"{device} is a network namespace, so a flash would overwrite its host."
-    host_fields = ("site", "address", "port", "jump_address", "jump_port")
-    same_host = {name: getattr(device, name) for name in host_fields}
-    guests = Device.objects.filter(**same_host).exclude(namespace="").exclude(state=Device.State.RETIRED)
+    guests = Device.objects.filter(**device.host).exclude(namespace="").exclude(state=Device.State.RETIRED)
     if guest := guests.first():
         return f"{device} holds the namespace {guest}, which a flash would remove."
     if testbed := Testbed.objects.with_device(device).exclude(router=device).first():

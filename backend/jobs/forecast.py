@@ -14,11 +14,11 @@ from time import monotonic
 from django.conf import settings
 from django.db.models import Count, Max, Q
 
+from backend.inventory.needs import Needs, resource_key
 from backend.jobs.booked import SHORT_ERRAND_S, useful_s
 from backend.jobs.fairness import Member, fair_order
 from backend.jobs.lines import QueuedJob
 from backend.jobs.models import Job
-from backend.jobs.needs import Needs, resource_key
 from backend.jobs.usage import Epoch
 from backend.jobs.waiting import NOT_FIRST, Survey
 
@@ -56,10 +56,11 @@ class _Play:
         self._survey = survey = Survey()
         self._obstacles = survey.obstacles
         self._now = survey.now.timestamp()
-        self._reasons = {each.work.pk: survey.explain(each) for each in survey.jobs}
+        firsts = list(survey.jobs())
+        self._reasons = {each.work.pk: survey.explain(each) for each in firsts}
         self._hindered = {
             each.work.line: each.reason
-            for each in survey.jobs
+            for each in firsts
             if isinstance(each.work, QueuedJob) and each.needs is None
         }
         self._free_at: dict[str, float] = defaultdict(lambda: self._now)
@@ -157,10 +158,10 @@ class _Play:
             if slots := self._slots.get(needs.site):
                 free_at = max(free_at, min(slots))
             start = max(free_at, open_at)
-            for block in self._obstacles.calendar.on(needs):
-                is_near = block.start < start + useful_s(job.left_s, job.image_id is not None)
-                if is_near and start < block.end and not block.admits(job.member, job.queued_at):
-                    start = block.end
+            for hold in self._obstacles.calendar.on(needs):
+                is_near = hold.start < start + useful_s(job.left_s, job.image_id is not None)
+                if is_near and start < hold.end:
+                    start = hold.end
             if start < best[0]:
                 best = start, start > free_at, needs
         return best
@@ -174,9 +175,9 @@ class _Play:
     ) -> None:
         self._note(job, needs, start)
         turn_s = min(job.left_s, max(longest_s, 1))
-        for block in self._obstacles.calendar.on(needs) if longest_s < inf else ():
-            if start < block.start and not block.admits(job.member, job.queued_at):
-                turn_s = min(turn_s, block.start - start)
+        for hold in self._obstacles.calendar.on(needs) if longest_s < inf else ():
+            if start < hold.start:
+                turn_s = min(turn_s, hold.start - start)
         job.left_s -= round(turn_s)
         if keeps_equipment:
             self._occupy(job, needs, start, start + turn_s)
@@ -214,7 +215,8 @@ class _Play:
         place = 1 + max(map(self._places.__getitem__, keys))
         for key in keys:
             self._places[key] = place
-        reason = self._reasons.get(job.pk) or self._hindered.get(job.line)
+        # What holds up the first of a line, such as a gap that is too short, need not hold for the rest.
+        reason = self._reasons.get(job.pk) or (self._hindered.get(job.line) if start is None else None)
         if reason is None and start is None and (allowance := self._allowances.get(job.member)):
             reason = BEYOND_QUOTA if allowance.open_at(self._planned_s[job.member]) is None else None
         starts_at = None if start is None else datetime.fromtimestamp(start, UTC)

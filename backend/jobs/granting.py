@@ -22,7 +22,7 @@ def members() -> QuerySet[User]:
 
 def standings(users: list[User]) -> dict[int, Standing]:
     """As `quotas.standing`, in two queries for all of these rows of `members()`."""
-    used_s = usage.used_in_last_week(timezone.now(), job__owner__in=users)
+    used_s = usage.used_in_last_week(timezone.now(), member__in=users)
     waiting = Job.objects.filter(owner__in=users, state=Job.State.QUEUED)
     queued = dict(waiting.values_list("owner").annotate(count=Count("pk")))
     found = {}

@@ -13,10 +13,10 @@ from django.db.models.functions import Coalesce
 
 from backend.bench.plans import places_of
 from backend.inventory.models import Device, Image
+from backend.inventory.needs import Equipment, Needs
 from backend.jobs.fairness import Ticket
 from backend.jobs.flashing import may_go_to
 from backend.jobs.models import Job
-from backend.jobs.needs import Equipment, Needs
 from backend.jobs.usage import Epoch
 
 _UNUSABLE = (Device.State.NEW, Device.State.RETIRED)

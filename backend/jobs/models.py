@@ -124,7 +124,9 @@ class Job(models.Model):
                 condition=Q(state="queued", started_at=None, wanted_model__isnull=False),
                 name="jobs_waiting_for_a_model",
             ),
-            models.Index(fields=["id"], include=["owner", "testbed", "priority"], name="jobs_to_charge"),
+            models.Index(
+                fields=["ended_at"], condition=Q(notify=True, notified_at=None), name="jobs_to_tell_of"
+            ),
             models.Index(fields=["state"], condition=Q(started_at__isnull=False), name="jobs_started"),
         ]
 
@@ -256,10 +258,20 @@ class Lease(models.Model):
     expires_at = models.DateTimeField()
     released_at = models.DateTimeField(null=True, blank=True)
 
+    # One lease stands for each turn of a job, and copies these, so that a claim adds up a week with no join.
+    testbed = models.ForeignKey(Testbed, models.SET_NULL, null=True, blank=True, related_name="+")
+    member = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+"
+    )
+    priority = models.CharField(max_length=10, choices=Job.Priority, blank=True)
+
     class Meta:
         indexes = [
             models.Index(
-                fields=["device", "released_at"], include=["job", "acquired_at"], name="leases_to_charge"
+                fields=["released_at"],
+                include=["acquired_at", "testbed", "member", "priority"],
+                condition=Q(testbed__isnull=False),
+                name="leases_to_charge",
             )
         ]
         constraints = [
@@ -283,3 +295,6 @@ class Lease(models.Model):
 
     def __str__(self) -> str:
         return f"{self.device or self.resource}, held by {self.job or self.errand}"
+
+    def charge_to(self, job: Job) -> None:
+        self.testbed_id, self.member_id, self.priority = job.testbed_id, job.owner_id, job.priority

@@ -6,19 +6,18 @@ from datetime import datetime
 from itertools import chain
 from math import inf
 
-from backend.bookings.holds import holds
 from backend.inventory.models import Device, Errand
+from backend.inventory.needs import DeviceRow, Equipment, Needs
 from backend.inventory.virtual_lab import absent_devices
 from backend.inventory.workers import sites
-from backend.jobs.booked import Calendar, errand_s, useful_s
+from backend.jobs.booked import Calendar, errand_s, useful_s, why_booked
 from backend.jobs.lines import QueuedJob
 from backend.jobs.models import Flash
-from backend.jobs.needs import DeviceRow, Equipment, Needs
 from backend.jobs.quotas import Hours
 
 NO_SUCH_TESTBED = "Waiting for a usable testbed that has this model, and suits its plan and any image."
 REPAIRS = {
-    Device.State.DIRTY.value: "Waiting for {} to be cleaned after an interrupted run. See its page.",
+    Device.State.DIRTY.value: "Waiting for {} to be cleaned and checked. See its page.",
     Device.State.QUARANTINED.value: "Waiting for {}, which is quarantined. See its page.",
     Device.State.MAINTENANCE.value: "Waiting for {}, which is in maintenance. See its page.",
 }
@@ -41,7 +40,7 @@ class Obstacles:
             for name, site in self.sites.items()
             if is_known and not site.is_served and name != own_site
         }
-        self.calendar = Calendar(holds(), equipment)
+        self.calendar = Calendar(equipment)
         self.hours = Hours(now)
         self._used_up = self.hours.used_up({job.member for job in jobs})
         self.outages = {
@@ -55,12 +54,14 @@ class Obstacles:
         self.excused = self._in_the_way(jobs)
         """Half-done jobs that no quota holds, since they would keep a router from other members for days."""
         horizon = self._now + useful_s(inf, has_image=True)
+        self._closed = {
+            needs: outage or self._booking(needs, self._now) for needs, outage in self.outages.items()
+        }
         self._unhindered = {
             needs
-            for needs, outage in self.outages.items()
-            if not outage and not self.calendar.against_job(needs, None, 0, horizon)
+            for needs, why in self._closed.items()
+            if not why and not self.calendar.against_job(needs, horizon)
         }
-        self._booked: dict[tuple[Needs, int], str] = {}
 
     def for_job(self, job: QueuedJob) -> tuple[list[Needs], str | None]:
         """The testbeds that are open to it, or why none is."""
@@ -70,7 +71,9 @@ class Obstacles:
             return job.options, None
         options, why = [], NO_SUCH_TESTBED
         for needs in job.options:
-            if needs not in self._unhindered and (reason := self.outages[needs] or self._booking(job, needs)):
+            if needs not in self._unhindered and (
+                reason := self._closed[needs] or self._too_short(job, needs)
+            ):
                 why = reason
             else:
                 options.append(needs)
@@ -82,8 +85,8 @@ class Obstacles:
     def for_errand(self, errand: Errand, needs: Needs) -> str | None:
         if reason := next(self._outages(needs, errand), None):
             return reason
-        if block := self.calendar.against_errand(needs, errand, self._now + errand_s(errand)):
-            return block.reason(needs, self._now)
+        if hold := self.calendar.against_errand(needs, errand, self._now + errand_s(errand)):
+            return why_booked(hold, needs, self._now)
         if errand.kind in _CHANGE_CONDITIONS and (jobs := self._half_done.get(needs.router.pk)):
             return f"Waiting for job {jobs[0].pk}, which is half done, and cannot span two set-ups."
         return None
@@ -109,14 +112,12 @@ class Obstacles:
             if job.member not in self._used_up and (keeper := self.keeper_of_firmware(job, needs.router))
         }
 
-    def _booking(self, job: QueuedJob, needs: Needs) -> str | None:
-        until = self._now + useful_s(job.left_s, job.image_id is not None)
-        block = self.calendar.against_job(needs, job.member, job.queued_at, until)
-        if block is None:
-            return None
-        if (key := (needs, block.booking.pk)) not in self._booked:
-            self._booked[key] = block.reason(needs, self._now)
-        return self._booked[key]
+    def _too_short(self, job: QueuedJob, needs: Needs) -> str | None:
+        return self._booking(needs, self._now + useful_s(job.left_s, job.image_id is not None))
+
+    def _booking(self, needs: Needs, until: float) -> str | None:
+        hold = self.calendar.against_job(needs, until)
+        return why_booked(hold, needs, self._now) if hold else None
 
     def _outages(self, needs: Needs, errand: Errand | None) -> Iterator[str]:
         """Those whose end nobody can foresee."""

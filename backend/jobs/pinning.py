@@ -49,7 +49,8 @@ def flash_now(device: Device, image: Image, user: User) -> Errand:
 def note_end_of(job: Job) -> None:
     """Call it in the transaction that ends the job, so that no plain job gets in before the return."""
     if job.returns_to_pinned and not job.is_open:
-        Device.objects.filter(pk=job.testbed.router_id).exclude(pinned_image=None).update(owes_return=True)
+        pinned = Device.objects.filter(pk=job.testbed.router_id).exclude(pinned_image=None)
+        pinned.exclude(state=Device.State.RETIRED).update(owes_return=True)
 
 
 def start_return(device: Device) -> None:

@@ -78,7 +78,7 @@ class Hours:
 def standing(user: User) -> Standing:
     quota = Quota.objects.filter(user=user).first() or Quota()
     return Standing(
-        used_s=usage.used_in_last_week(timezone.now(), job__owner=user).get(user.pk, 0),
+        used_s=usage.used_in_last_week(timezone.now(), member=user).get(user.pk, 0),
         weekly_s=_or_default(quota.weekly_hours, settings.QUOTA_WEEKLY_HOURS) * 3600,
         queued=Job.objects.filter(owner=user, state=Job.State.QUEUED).count(),
         queued_limit=_or_default(quota.queued_jobs, settings.QUOTA_QUEUED_JOBS),

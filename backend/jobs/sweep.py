@@ -47,7 +47,7 @@ def _return_to_pinned() -> None:
         return
     survey = Survey()
     for device in owing:
-        in_line = (each.work for each in survey.jobs if each.needs and each.needs.router.pk == device.pk)
+        in_line = (each.work for each in survey.jobs() if each.needs and each.needs.router.pk == device.pk)
         job = next(in_line, None)
         if not (isinstance(job, QueuedJob) and job.image_id) and not survey.obstacles.has_half_done_job(
             device.pk
@@ -69,7 +69,7 @@ def _clean_dirty_devices() -> None:
 
 def _explain_and_nudge() -> None:
     survey = Survey()
-    for model, surveyed in ((Errand, survey.errands), (Job, survey.jobs)):
+    for model, surveyed in ((Errand, survey.errands), (Job, survey.jobs())):
         reasons = {each.work.pk: survey.explain(each) for each in surveyed}
         messages = dict(model.objects.filter(state=model.State.QUEUED).values_list("pk", "message"))
         # The rest of a line have one reason that never changes, so each is written once.

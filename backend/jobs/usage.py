@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import F, FloatField, Func, Max, Q, QuerySet, Sum, Value
+from django.db.models.expressions import Combinable
 from django.db.models.functions import Coalesce
 
-from backend.inventory.models import Testbed
+from backend.inventory.needs import Equipment
 from backend.jobs.fairness import Ledger, Member
 from backend.jobs.models import Lease
-from backend.jobs.needs import Equipment
 
 DAY = timedelta(days=1)
 WEEK = timedelta(days=7)
@@ -32,8 +32,8 @@ def ledger_of_last_day(equipment: Equipment, now: datetime) -> Ledger:
     ledger = Ledger()
     rows = (
         _turns(now, DAY)
-        .values_list("job__owner", "job__priority", "job__testbed")
-        .annotate(held_s=Sum(_held_s(now)), until=Epoch(Max(_end(now))), since=Epoch(Max("acquired_at")))
+        .values_list("member", "priority", "testbed")
+        .annotate(held_s=Epoch(Sum(_held(now))), until=Epoch(Max(_end(now))), since=Epoch(Max("acquired_at")))
     )
     for member, priority, testbed_id, held_s, until, since in rows:
         if needs := equipment.testbeds.get(testbed_id):
@@ -44,29 +44,26 @@ def ledger_of_last_day(equipment: Equipment, now: datetime) -> Ledger:
 
 def used_in_last_week(now: datetime, **conditions: object) -> dict[Member, float]:
     turns = _turns(now, WEEK).filter(**conditions)
-    return dict(turns.values_list("job__owner").annotate(held_s=Sum(_held_s(now))))
+    return dict(turns.values_list("member").annotate(held_s=Epoch(Sum(_held(now)))))
 
 
 def turns_of_last_week(members: Collection[int], now: datetime) -> dict[int, list[tuple[float, float]]]:
     """The end and the length of each, earliest first."""
     found = defaultdict(list)
-    turns = _turns(now, WEEK).filter(job__owner__in=members)
-    for member, end, held_s in turns.values_list("job__owner", Epoch(_end(now)), _held_s(now)):
+    turns = _turns(now, WEEK).filter(member__in=members)
+    for member, end, held_s in turns.values_list("member", Epoch(_end(now)), Epoch(_held(now))):
         found[member].append((end, held_s))
     return {member: sorted(found[member]) for member in members}
 
 
 def _turns(now: datetime, period: timedelta) -> QuerySet[Lease]:
-    """The router's lease stands for all that a job took with it."""
     is_recent = Q(released_at=None) | Q(released_at__gt=now - period)
-    # This says nothing new, but lets PostgreSQL drop most leases before it looks for their jobs.
-    of_routers = Lease.objects.filter(is_recent, device__in=Testbed.objects.values("router"))
-    return of_routers.filter(device=F("job__testbed__router"))
+    return Lease.objects.filter(is_recent, testbed__isnull=False)
 
 
 def _end(now: datetime) -> Coalesce:
     return Coalesce("released_at", Value(now))
 
 
-def _held_s(now: datetime) -> Epoch:
-    return Epoch(_end(now) - F("acquired_at"))
+def _held(now: datetime) -> Combinable:
+    return _end(now) - F("acquired_at")

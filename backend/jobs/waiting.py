@@ -6,7 +6,7 @@ keeps nothing, so a dead router does not hold up the testbeds that share its ser
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from django.db.models import Q
@@ -14,15 +14,17 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from backend.inventory.models import Device, Errand
+from backend.inventory.needs import DeviceRow, Equipment, Needs, resource_key
 from backend.jobs.fairness import fair_order, first_for_a_worker
 from backend.jobs.lines import Lines, QueuedJob
 from backend.jobs.models import Job, Lease
-from backend.jobs.needs import Equipment, Needs, resource_key
 from backend.jobs.obstacles import Obstacles
+from backend.jobs.pinning import RETURN
 from backend.jobs.usage import ledger_of_last_day
 
 NO_FREE_WORKER = "Waiting for a free worker."
 NOT_FIRST = "Waiting for its owner's earlier jobs."
+_RETURN_AWAITED = "Waiting for {} to return to its pinned firmware."
 
 Work = Job | Errand
 
@@ -34,6 +36,9 @@ class Waiting:
     """None if it may start now."""
     needs: Needs | None = None
     """What it takes or is promised. None if it keeps nothing."""
+
+    def may_start_at(self, site: str) -> bool:
+        return self.reason is None and self.needs is not None and self.needs.site == site
 
 
 class Survey:
@@ -64,20 +69,44 @@ class Survey:
                 holder = f"job {job_id}" if job_id else _describe(kind)
                 key = device.key if device else resource_key(resource_id)
                 self._taken.setdefault(key, ([], f"in use by {holder}"))[0].append(device_id)
+        self._returning: set[int] = set()
         self.errands = self._line_up_errands()
-        self.jobs = self._line_up_jobs(jobs)
+        self._hindered: list[tuple[QueuedJob, str]] = []
+        self._options: dict[int, list[Needs]] = {}
+        for job in jobs:
+            open_to_it, reason = self.obstacles.for_job(job)
+            if reason:
+                self._hindered.append((job, reason))
+            else:
+                self._options[job.pk] = open_to_it
+        self._order = fair_order([job for job in jobs if job.pk in self._options], self.ledger)
+        # In a long queue nearly all jobs find their testbeds spoken for, and so change nothing.
+        self._contenders = {
+            job.pk: self._line_up(job)
+            for job in self._order
+            if not self._spoken_for.issuperset(self._options[job.pk])
+        }
+
+    def jobs(self) -> Iterator[Waiting]:
+        """Those that meet an obstacle, and then the rest in their fair order."""
+        for job, reason in self._hindered:
+            yield Waiting(job, reason)
+        for job in self._order:
+            needs = self._options[job.pk][0]
+            yield self._contenders.get(job.pk) or Waiting(job, self._why_taken(needs), needs)
 
     def startable(self) -> list[Waiting]:
-        return [each for each in (*self.errands, *self.jobs) if each.reason is None]
+        return [each for each in (*self.errands, *self._contenders.values()) if each.reason is None]
 
     def next_at(self, site: str) -> Waiting | None:
-        here = [each for each in self.startable() if each.needs and each.needs.site == site]
-        if errand := next((each for each in here if isinstance(each.work, Errand)), None):
-            return errand
-        job = first_for_a_worker(
-            [each.work for each in here if isinstance(each.work, QueuedJob)], self.ledger
+        return next((each for each in self.errands if each.may_start_at(site)), None) or self.next_job_at(
+            site
         )
-        return next((each for each in here if each.work is job), None)
+
+    def next_job_at(self, site: str) -> Waiting | None:
+        here = (each.work for each in self._contenders.values() if each.may_start_at(site))
+        job = first_for_a_worker([each for each in here if isinstance(each, QueuedJob)], self.ledger)
+        return self._contenders[job.pk] if job else None
 
     def explain(self, waiting: Waiting) -> str:
         site = self.obstacles.sites.get(waiting.needs.site) if waiting.needs else None
@@ -88,37 +117,27 @@ class Survey:
     def _line_up_errands(self) -> list[Waiting]:
         due = Errand.objects.filter(Q(not_before=None) | Q(not_before__lte=Now()), state=Errand.State.QUEUED)
         found = []
-        for errand in due.select_related("requested_by").defer("log", "answer").order_by("id"):
+        for errand in due.prefetch_related("requested_by").defer("log", "answer").order_by("id"):
             if (needs := self.equipment.for_errand(errand)) is None:
                 continue
             if reason := self.obstacles.for_errand(errand, needs):
+                if errand.request == RETURN:
+                    self._returning.add(needs.router.pk)
                 found.append(Waiting(errand, reason))
             else:
                 found.append(Waiting(errand, self._why_taken(needs), needs))
                 self._promise(needs, _describe(errand.kind))
         return found
 
-    def _line_up_jobs(self, jobs: list[QueuedJob]) -> list[Waiting]:
-        hindered, options = [], {}
-        for job in jobs:
-            open_to_it, reason = self.obstacles.for_job(job)
-            if reason:
-                hindered.append(Waiting(job, reason))
-            else:
-                options[job.pk] = open_to_it
-        order = fair_order([job for job in jobs if job.pk in options], self.ledger)
-        return hindered + [self._line_up(job, options) for job in order]
-
-    def _line_up(self, job: QueuedJob, options: dict[int, list[Needs]]) -> Waiting:
-        if self._spoken_for.issuperset(open_to_it := options[job.pk]):
-            needs = open_to_it[0]
-            return Waiting(job, self._reasons.get(needs) or self._why_taken(needs), needs)
+    def _line_up(self, job: QueuedJob) -> Waiting:
         tried = []
-        for needs in open_to_it:
-            if reason := self._firmware_awaited(job, needs, options):
+        for needs in self._options[job.pk]:
+            if reason := self._firmware_awaited(job, needs):
                 tried.append(Waiting(job, reason))
             else:
-                tried.append(Waiting(job, self._why_taken(needs) or _return_awaited(job, needs), needs))
+                tried.append(
+                    Waiting(job, self._why_taken(needs) or _return_awaited(job, needs.router), needs)
+                )
         best = tried[0] if len(tried) == 1 else min(tried, key=self._remoteness)
         if best.needs:
             self._promise(best.needs, f"job {job.pk}")
@@ -128,14 +147,15 @@ class Survey:
         needs = waiting.needs
         return waiting.reason is not None, needs is None, needs is None or needs.site != self._own_site
 
-    def _firmware_awaited(
-        self, job: QueuedJob, needs: Needs, unhindered: dict[int, list[Needs]]
-    ) -> str | None:
+    def _firmware_awaited(self, job: QueuedJob, needs: Needs) -> str | None:
         router = needs.router
+        # A gap between bookings that is too short for the return may be long enough for the job.
+        if router.pk in self._returning and not (job.image_id or job.has_started):
+            return _RETURN_AWAITED.format(router.name)
         if job.has_started or not self.obstacles.has_half_done_job(router.pk):
             return None
         if keeper := self.obstacles.keeper_of_firmware(job, router):
-            if keeper.pk in unhindered:
+            if keeper.pk in self._options:
                 # If later jobs could start meanwhile, one of them might always be half done.
                 self._awaited.setdefault(
                     router.pk, f"Waiting for {router.name}, which is promised to job {job.pk}."
@@ -175,10 +195,9 @@ def store_reasons(model: type[Work], reasons: dict[int, str], rows: Iterable[tup
         model.objects.filter(pk__in=pks, state=model.State.QUEUED).update(message=reason)
 
 
-def _return_awaited(job: QueuedJob, needs: Needs) -> str | None:
-    router = needs.router
+def _return_awaited(job: QueuedJob, router: DeviceRow) -> str | None:
     if router.owes_return and router.state == Device.State.READY and not (job.image_id or job.has_started):
-        return f"Waiting for {router.name} to return to its pinned firmware."
+        return _RETURN_AWAITED.format(router.name)
     return None
 
 

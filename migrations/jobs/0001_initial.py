@@ -325,6 +325,14 @@ class Migration(migrations.Migration):
                 ("expires_at", models.DateTimeField()),
                 ("released_at", models.DateTimeField(blank=True, null=True)),
                 (
+                    "priority",
+                    models.CharField(
+                        blank=True,
+                        choices=[("low", "Low"), ("normal", "Normal"), ("high", "High")],
+                        max_length=10,
+                    ),
+                ),
+                (
                     "device",
                     models.ForeignKey(
                         blank=True,
@@ -355,6 +363,16 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "member",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
                     "resource",
                     models.ForeignKey(
                         blank=True,
@@ -362,6 +380,16 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="leases",
                         to="inventory.resource",
+                    ),
+                ),
+                (
+                    "testbed",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="inventory.testbed",
                     ),
                 ),
             ],
@@ -462,7 +490,9 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="job",
             index=models.Index(
-                fields=["id"], include=("owner", "testbed", "priority"), name="jobs_to_charge"
+                condition=models.Q(("notified_at", None), ("notify", True)),
+                fields=["ended_at"],
+                name="jobs_to_tell_of",
             ),
         ),
         migrations.AddIndex(
@@ -482,7 +512,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="lease",
             index=models.Index(
-                fields=["device", "released_at"], include=("job", "acquired_at"), name="leases_to_charge"
+                condition=models.Q(("testbed__isnull", False)),
+                fields=["released_at"],
+                include=("acquired_at", "testbed", "member", "priority"),
+                name="leases_to_charge",
             ),
         ),
         migrations.AddConstraint(

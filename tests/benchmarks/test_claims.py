@@ -55,7 +55,9 @@ def add_a_weeks_history(chance, testbeds, members):
     for job in random_jobs(chance, testbeds, members, PAST_JOBS, state="finished", started_at=in_minutes(-1)):
         end = in_minutes(-chance.uniform(0, 7 * 24 * 60))
         devices = job.testbed.places.values()
-        leases += [Lease(job=job, device=each, expires_at=end, released_at=end) for each in devices]
+        turn = [Lease(job=job, device=each, expires_at=end, released_at=end) for each in devices]
+        turn[0].charge_to(job)
+        leases += turn
     Lease.objects.bulk_create(leases, batch_size=2000)
     Lease.objects.update(acquired_at=F("released_at") - timedelta(minutes=11))
 

@@ -34,8 +34,9 @@ def add_job(*args, **fields):
 def add_past_turn(testbed, owner, hours, ended_hours_ago=0.0):
     end = in_minutes(-60 * ended_hours_ago)
     job = add_job(testbed, owner, state="finished", started_at=end)
-    for device in testbed.places.values():
-        Lease.objects.create(job=job, device=device, expires_at=end, released_at=end)
+    turn = [Lease(job=job, device=each, expires_at=end, released_at=end) for each in testbed.places.values()]
+    turn[0].charge_to(job)
+    Lease.objects.bulk_create(turn)
     job.leases.update(acquired_at=end - timedelta(hours=hours))
 
 

@@ -17,6 +17,8 @@ from backend.inventory.models.catalogue import Firmware, HardwareModel
 from backend.inventory.models.images import Image
 
 PLACES: tuple[testbeds.Place, ...] = ("router", "server", "client", "target")
+HOST_FIELDS = ("site", "address", "port", "jump_address", "jump_port")
+"""Devices that agree in these are one physical host and its namespaces."""
 
 
 class LabKey(models.Model):
@@ -118,6 +120,10 @@ class Device(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def host(self) -> dict[str, str | int]:
+        return {name: getattr(self, name) for name in HOST_FIELDS}
 
     @property
     def probed(self) -> Facts | None:

@@ -13,6 +13,7 @@ from backend.bookings.models import Booking
 from backend.bookings.reminders import remind_of_bookings
 from backend.bookings.reserving import book, extend
 from backend.inventory.models import Device, Errand
+from backend.inventory.needs import Equipment
 from backend.jobs.claims import claim_next
 from backend.jobs.sweep import sweep
 from backend.submissions.people.deletion import delete_account
@@ -54,7 +55,7 @@ def test_after_expiry_the_cleaning_comes_before_the_waiting_job():
     booking, job = make_booking([testbed.router], -2, -0.001), make_job(testbed)
     assert claim_next() is None
     close_due_bookings(), close_due_bookings()
-    assert (holds(), state_of(testbed.router), state_of(testbed.server)) == ([], "dirty", "ready")
+    assert (holds(Equipment()), state_of(testbed.router), state_of(testbed.server)) == ([], "dirty", "ready")
     assert [each.action for each in audit.trail(booking)] == ["expired"]
     assert claim_next() is None
     sweep()

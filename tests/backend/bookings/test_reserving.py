@@ -10,6 +10,7 @@ from backend.bookings.closing import cancel
 from backend.bookings.holds import holds
 from backend.bookings.models import Booking
 from backend.bookings.reserving import book, extend
+from backend.inventory.needs import Equipment
 from tests.support.bookings import in_hours, make_booking
 from tests.support.records import make_device, make_testbed, make_user
 from tests.support.threads import all_at_once
@@ -56,12 +57,12 @@ def test_namespaces_of_one_host_and_a_shared_switch_are_held_but_may_be_booked()
     elsewhere = make_device(port=22, namespace="one", jump_address="127.0.0.2")
     testbed = make_testbed(server=other, resources=["switch"])
     reserve(one, 10, 12)
-    [hold] = holds()
+    [hold] = holds(Equipment())
     assert hold.device_ids == {one.pk, other.pk}
     assert hold.resource_ids == {testbed.resources.get().pk}
     for device in (other, elsewhere, testbed.router):
         reserve(device, 10, 12)
-    assert len(holds()) == 4
+    assert len(holds(Equipment())) == 4
 
 
 @pytest.mark.parametrize(

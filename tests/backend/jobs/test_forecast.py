@@ -59,6 +59,15 @@ def test_jobs_are_planned_around_a_booking():
     assert minutes_until(long, short, too_late) == [60, 0, 72]
 
 
+def test_a_short_job_behind_its_owners_long_one_does_not_blame_the_gap():
+    testbed, member = make_testbed(), make_user()
+    book(testbed.router, member, 10, 60)
+    long, short = add_job(testbed, member, 12), add_job(testbed, member, 1)
+    assert minutes_until(long, short) == [60, 72]
+    assert "Too little time" in forecast()[long.pk].reason
+    assert "earlier jobs" in forecast()[short.pk].reason
+
+
 def test_a_quota_puts_a_job_off_and_makes_later_ones_unknowable():
     testbed, member = make_testbed(), make_user()
     Quota.objects.create(user=member, weekly_hours=1)

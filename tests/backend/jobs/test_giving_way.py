@@ -5,7 +5,7 @@ import pytest
 from backend.bench.facts import Facts
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
-from backend.jobs import flash_records
+from backend.jobs import flash_records, pinning
 from backend.jobs.claims import claim_next
 from backend.jobs.giving_way import GiveWay, offer_turn, stop_before_trial
 from backend.jobs.models import Flash, Job, Quota
@@ -59,6 +59,44 @@ def test_a_job_gives_up_the_only_worker(testbed):
     rival = add_job(make_testbed(), make_user())
     give_way(claim, "its worker")
     assert claim_next().work == rival
+
+
+def test_routine_checks_that_wait_for_the_only_worker_do_not_hide_another_members_job(testbed):
+    claim = running(testbed)
+    add_worker(slots=1)
+    start_errand("inspect", device=make_device())
+    offer_turn(claim.work)
+    rival = add_job(make_testbed(), make_user())
+    with pytest.raises(GiveWay, match=f"its worker to job {rival.pk}"):
+        offer_turn(claim.work)
+
+
+@pytest.mark.parametrize("kind", ["clean", "power-on", "settle"])
+def test_a_repair_elsewhere_gets_the_only_worker(testbed, kind):
+    claim = running(testbed)
+    add_worker(slots=1)
+    errand = start_errand(kind, device=make_device(state="dirty"))
+    give_way(claim, "its worker to an errand")
+    assert claim_next().work == errand
+
+
+def test_a_job_gives_way_to_a_routine_check_that_keeps_another_members_testbed_idle(testbed):
+    claim = running(testbed)
+    neighbour = make_testbed(server=testbed.server, resources=["switch"])
+    start_errand("inspect", device=neighbour.server)
+    offer_turn(claim.work)
+    add_job(make_testbed(resources=["switch"]), make_user())
+    give_way(claim, "way to an errand")
+
+
+def test_no_job_slips_in_while_a_booking_puts_off_the_return_to_the_pinned_firmware(testbed, image):
+    Device.objects.filter(pk=testbed.router_id).update(pinned_image=image, owes_return=True)
+    book(testbed.router, make_user(), 10, 60)
+    short = add_job(testbed, make_user(), 1)
+    sweep()
+    assert Errand.objects.get().request == pinning.RETURN
+    assert claim_next() is None
+    assert "pinned firmware" in message_of(short)
 
 
 def test_nothing_is_flashed_under_a_half_done_job_and_the_flash_is_not_starved(testbed, image):
@@ -115,7 +153,7 @@ def test_a_job_stops_when_a_device_is_taken_out(testbed, state):
 
 def test_a_job_that_stops_for_a_booking_is_not_claimed_again(testbed):
     claim = running(testbed)
-    book(testbed.client, make_user(), 2, 60)
+    book(testbed.client, claim.work.owner, 2, 60)
     stop_before_trial(claim.work, 10)
     with pytest.raises(GiveWay, match="booking"):
         stop_before_trial(claim.work, 120)

@@ -90,6 +90,14 @@ def test_a_job_over_quota_says_until_when_and_holds_nobody_back(testbed, ada, bo
     assert claim_next().work == held
 
 
+def test_time_used_still_counts_when_the_testbed_has_another_router(testbed, ada):
+    add_job(testbed, ada, 60)
+    run_in_turn(1)
+    testbed.router = make_device()
+    testbed.save()
+    assert standing(ada).used_s == pytest.approx(3600, abs=30)
+
+
 def test_a_quota_of_nothing_is_not_taken_for_the_default(testbed, ada, bob, settings):
     settings.QUOTA_QUEUED_JOBS = 2
     Quota.objects.create(user=ada, weekly_hours=0, queued_jobs=0)
@@ -102,23 +110,22 @@ def test_a_quota_of_nothing_is_not_taken_for_the_default(testbed, ada, bob, sett
             require_room(member, count)
 
 
-def test_a_booking_admits_only_what_its_holder_or_an_operator_asks_for(ada, bob):
+def test_a_booking_admits_no_job_and_only_errands_of_its_holder_or_an_operator(ada, bob):
     booked, neighbour = (make_testbed(resources=["switch"]) for _ in range(2))
     operator = make_user(is_operator=True)
     backlog = add_job(booked, ada, priority="low")
     pass_time(10)
-    book(booked.router, ada, -5, 60)
-    kept_out = [backlog, add_job(booked, operator), add_job(neighbour, bob)]
+    book(booked.router, ada, -5, 60).devices.add(booked.server)
+    kept_out = [backlog, add_job(booked, ada), add_job(booked, operator), add_job(neighbour, bob)]
     kept_out += [
         start_errand("inspect", device=booked.router),
         start_errand("scan", device=booked.router, user=bob),
     ]
     assert claim_next() is None
     assert all("booked until" in message_of(each) for each in kept_out)
-    own = add_job(booked, ada)
-    assert run_in_turn(1) == [own]
-    probe = start_errand("probe", device=booked.router, user=operator)
-    assert claim_next().work == probe
+    for device, user in [(booked.router, ada), (booked.server, operator)]:
+        probe = start_errand("probe", device=device, user=user)
+        assert claim_next().work == probe
 
 
 def test_a_short_job_fills_the_gap_before_a_booking(testbed, ada, bob):

@@ -5,10 +5,12 @@ from django.test import Client
 from django.utils import timezone
 
 from backend.bench.errors import UserError
+from backend.inventory.enrolment import retire
 from backend.inventory.models import Device, HardwareModel, Testbed
 from backend.jobs.models import Job
 from backend.jobs.queue import cancel_job, queue_job
 from backend.jobs.stranded import fail_stranded_jobs
+from tests.support.images import keep_bytes
 from tests.support.records import make_device, make_lone_router, make_plan, make_testbed, make_user
 
 pytestmark = pytest.mark.django_db
@@ -90,6 +92,18 @@ def test_a_job_for_a_model_is_spared_until_no_testbed_is_left(model, twins, stat
     put(twins[1].router, state, 4)
     assert tended(job, 9).state == "failed"
     assert "No other testbed with a Archer" in job.message
+
+
+def test_a_dead_device_is_retired_although_jobs_wait_for_it(model, twins):
+    free, fixed = (queue_job(target, make_plan(), None) for target in (model, twins[0]))
+    Job.objects.filter(pk=fixed.pk).update(returns_to_pinned=True)
+    router = twins[0].router
+    router.pinned_image = keep_bytes(b"image")
+    put(router, "quarantined")
+    retire(router)
+    assert (tended(free).state, free.testbed) == ("queued", twins[1])
+    assert (tended(fixed).state, "was retired" in fixed.message) == ("failed", True)
+    assert not Device.objects.filter(owes_return=True).exists()
 
 
 def test_a_job_that_has_started_stays_with_its_testbed(model, twins):

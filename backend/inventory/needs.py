@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from backend.inventory.models import PLACES, Device, Errand, Testbed
+from backend.inventory.models.lab import HOST_FIELDS
 
-_HOST = ("site", "address", "port", "jump_address", "jump_port")
 _TAKE_THE_HOST_DOWN = (Errand.Kind.REBOOT, Errand.Kind.POWER_CYCLE)
 
 
@@ -63,7 +63,7 @@ class Equipment:
         ):
             resources[testbed_id][pk] = name
         rows = Device.objects.order_by().values_list(
-            "pk", "name", "state", "model", "is_flashable", "owes_return", *_HOST
+            "pk", "name", "state", "model", "is_flashable", "owes_return", *HOST_FIELDS
         )
         self.devices = {row[0]: DeviceRow._make((*row[:7], repr(row[6:]))) for row in rows}
         self.testbeds: dict[int, Needs] = {}
@@ -84,12 +84,13 @@ class Equipment:
             return None
         devices = [device]
         if errand.kind in _TAKE_THE_HOST_DOWN:
-            devices += [
-                each
-                for each in self.devices.values()
-                if each.key == device.key and each != device and each.state != Device.State.RETIRED
-            ]
+            guests = self.on_hosts_of(devices)
+            devices += [each for each in guests if each != device and each.state != Device.State.RETIRED]
         return Needs(devices, self.resources_around(devices) if errand.disturbs_neighbours else {})
+
+    def on_hosts_of(self, devices: Iterable[DeviceRow]) -> list[DeviceRow]:
+        keys = {device.key for device in devices}
+        return [each for each in self.devices.values() if each.key in keys]
 
     def resources_around(self, devices: Iterable[DeviceRow]) -> dict[int, str]:
         keys = {device.key for device in devices}
