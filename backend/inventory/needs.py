@@ -9,10 +9,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from backend.config.queries import fixed_query
 from backend.inventory.models import PLACES, Device, Errand, Testbed
 from backend.inventory.models.lab import HOST_FIELDS
 
 _TAKE_THE_HOST_DOWN = (Errand.Kind.REBOOT, Errand.Kind.POWER_CYCLE)
+_wiring = fixed_query(lambda: Testbed.objects.values_list("pk", *PLACES))
+_resources = fixed_query(
+    lambda: Testbed.resources.through.objects.values_list("testbed", "resource", "resource__name")
+)
+_devices = fixed_query(
+    lambda: Device.objects.order_by().values_list("pk", "name", "state", "model", "owes_return", *HOST_FIELDS)
+)
 
 
 class DeviceRow(NamedTuple):
@@ -22,7 +30,6 @@ class DeviceRow(NamedTuple):
     name: str
     state: str
     model_id: int | None
-    is_flashable: bool
     owes_return: bool
     site: str
     key: str
@@ -56,16 +63,11 @@ class Equipment:
 
     def __init__(self) -> None:
         # Testbeds are read first, so that each of their devices is found.
-        wiring = list(Testbed.objects.values_list("pk", *PLACES))
+        wiring = _wiring()
         resources: dict[int, dict[int, str]] = defaultdict(dict)
-        for testbed_id, pk, name in Testbed.resources.through.objects.values_list(
-            "testbed", "resource", "resource__name"
-        ):
+        for testbed_id, pk, name in _resources():
             resources[testbed_id][pk] = name
-        rows = Device.objects.order_by().values_list(
-            "pk", "name", "state", "model", "is_flashable", "owes_return", *HOST_FIELDS
-        )
-        self.devices = {row[0]: DeviceRow._make((*row[:7], repr(row[6:]))) for row in rows}
+        self.devices = {row[0]: DeviceRow._make((*row[:6], repr(row[5:]))) for row in _devices()}
         self.testbeds: dict[int, Needs] = {}
         for pk, *device_ids in wiring:
             places = {

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from django.db.models.functions import Now
 
+from backend.config.queries import fixed_query
 from backend.inventory.models import MAIN_SITE, Device, Pulse, Worker
 from backend.inventory.models.workers import silent_since
 
@@ -17,6 +18,9 @@ _PROBLEMS = {
     "missing": "Its worker has not been seen lately. It has crashed, or cannot reach the database.",
     "stopped": "Its worker has been stopped.",
 }
+_sites_in_service = fixed_query(
+    lambda: Device.objects.exclude(state=Device.State.RETIRED).order_by().values_list("site").distinct()
+)
 
 
 @dataclass(frozen=True)
@@ -60,8 +64,7 @@ def sites() -> list[SiteStatus]:
 
 
 def sites_with_devices() -> set[str]:
-    in_service = Device.objects.exclude(state=Device.State.RETIRED)
-    return set(in_service.order_by().values_list("site", flat=True).distinct())
+    return {site for (site,) in _sites_in_service()}
 
 
 def upkeep() -> UpkeepStatus:

@@ -3,7 +3,6 @@
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Count, Q, QuerySet
-from django.utils import timezone
 
 from backend.accounts import audit
 from backend.accounts.models import User
@@ -22,7 +21,7 @@ def members() -> QuerySet[User]:
 
 def standings(users: list[User]) -> dict[int, Standing]:
     """As `quotas.standing`, in two queries for all of these rows of `members()`."""
-    used_s = usage.used_in_last_week(timezone.now(), member__in=users)
+    used_s = usage.used_in_last_week()
     waiting = Job.objects.filter(owner__in=users, state=Job.State.QUEUED)
     queued = dict(waiting.values_list("owner").annotate(count=Count("pk")))
     found = {}

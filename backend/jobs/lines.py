@@ -4,14 +4,15 @@ A line is one member's jobs of one priority for one testbed, or for one model. O
 start, so a claim reads no others.
 """
 
+import json
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from django.db.models import QuerySet
 from django.db.models.functions import Coalesce
 
 from backend.bench.plans import places_of
+from backend.config.queries import Rows, fixed_query, rows_of
 from backend.inventory.models import Device, Image
 from backend.inventory.needs import Equipment, Needs
 from backend.jobs.fairness import Ticket
@@ -22,6 +23,18 @@ from backend.jobs.usage import Epoch
 _UNUSABLE = (Device.State.NEW, Device.State.RETIRED)
 _LINE = ("testbed_id", "owner_id", "priority")
 _MODEL_LINE = ("wanted_model_id", "owner_id", "priority", "image_id", "plan__topology")
+_QUEUED = Job.objects.filter(state=Job.State.QUEUED).order_by("id")
+_FOR_A_TESTBED = _QUEUED.filter(started_at=None, wanted_model=None).values_list(
+    "pk", *_LINE, "image_id", Epoch("queued_at"), "estimate_s"
+)
+_FOR_A_MODEL = _QUEUED.filter(started_at=None, wanted_model__isnull=False).values_list(
+    "pk", *_MODEL_LINE, Epoch("queued_at"), "estimate_s"
+)
+_STARTED = ("pk", *_LINE, "image_id", Epoch("queued_at"), Coalesce("left_s", "estimate_s"))
+
+_first_for_testbeds = fixed_query(lambda: _FOR_A_TESTBED.order_by(*_LINE, "id").distinct(*_LINE))
+_first_for_models = fixed_query(lambda: _FOR_A_MODEL.order_by(*_MODEL_LINE, "id").distinct(*_MODEL_LINE))
+_half_done = fixed_query(lambda: _QUEUED.filter(started_at__isnull=False).values_list(*_STARTED))
 
 
 @dataclass(slots=True)
@@ -37,36 +50,29 @@ class Lines:
     def __init__(self, equipment: Equipment) -> None:
         self._testbeds = equipment.testbeds
         self._options: dict[Hashable, tuple[list[Needs], tuple[str, ...]]] = {}
-        self._queued = Job.objects.filter(state=Job.State.QUEUED)
-        self._unstarted = self._queued.filter(started_at=None)
 
     def firsts(self, *, also_running: int | None = None) -> list[QueuedJob]:
         """A job that has started leads its line. `also_running` is read as if it had given way."""
         started = self.half_done() + (
             self.started(Job.objects.filter(pk=also_running)) if also_running else []
         )
-        fixed = self._unstarted.filter(wanted_model=None).order_by(*_LINE, "id").distinct(*_LINE)
-        free = self._unstarted.exclude(wanted_model=None).order_by(*_MODEL_LINE, "id").distinct(*_MODEL_LINE)
         led = {job.line for job in started}
-        return [*started, *[job for job in self._fixed(fixed) if job.line not in led], *self._free(free)]
+        fixed = [job for job in self._fixed(_first_for_testbeds()) if job.line not in led]
+        return [*started, *fixed, *self._free(_first_for_models())]
 
     def unstarted(self) -> list[QueuedJob]:
         """All of them, in the order of each line."""
-        jobs = self._unstarted.order_by("id")
-        return [*self._fixed(jobs.filter(wanted_model=None)), *self._free(jobs.exclude(wanted_model=None))]
+        return [*self._fixed(rows_of(_FOR_A_TESTBED)), *self._free(rows_of(_FOR_A_MODEL))]
 
     def half_done(self) -> list[QueuedJob]:
-        return self.started(self._queued.exclude(started_at=None))
+        return list(self._fixed(_half_done(), has_started=True))
 
     def started(self, jobs: QuerySet[Job]) -> list[QueuedJob]:
-        return list(self._fixed(jobs.order_by("id"), has_started=True))
+        return list(self._fixed(list(jobs.order_by("id").values_list(*_STARTED)), has_started=True))
 
-    def _fixed(self, jobs: QuerySet[Job], *, has_started: bool = False) -> Iterator[QueuedJob]:
+    def _fixed(self, rows: Rows, *, has_started: bool = False) -> Iterator[QueuedJob]:
         options = {pk: [needs] for pk, needs in self._testbeds.items()}
-        left = Coalesce("left_s", "estimate_s") if has_started else "estimate_s"
-        for pk, testbed_id, member, priority, image_id, queued_at, left_s in jobs.values_list(
-            "pk", *_LINE, "image_id", Epoch("queued_at"), left
-        ):
+        for pk, testbed_id, member, priority, image_id, queued_at, left_s in rows:
             # A testbed that is newer than the reading of the equipment has to wait for the next.
             if only := options.get(testbed_id):
                 line = testbed_id, member, priority
@@ -83,10 +89,9 @@ class Lines:
                     has_started,
                 )
 
-    def _free(self, jobs: QuerySet[Job]) -> Iterator[QueuedJob]:
-        rows: Any = jobs.values_list("pk", *_MODEL_LINE, Epoch("queued_at"), "estimate_s")
+    def _free(self, rows: Rows) -> Iterator[QueuedJob]:
         for pk, model_id, member, priority, image_id, topologies, queued_at, left_s in rows:
-            wish = model_id, image_id, tuple(topologies)
+            wish = model_id, image_id, topologies
             if wish not in self._options:
                 fit = self._fit_for(*wish)
                 self._options[wish] = fit, tuple({key for needs in fit for key in needs.contested})
@@ -96,8 +101,8 @@ class Lines:
                 pk, member, priority, queued_at, contested, line, options, image_id, left_s, False
             )
 
-    def _fit_for(self, model_id: int, image_id: int | None, topologies: tuple[Any, ...]) -> list[Needs]:
-        places = {place for topology in topologies for place in places_of(topology)}
+    def _fit_for(self, model_id: int, image_id: int | None, topologies: str) -> list[Needs]:
+        places = {place for topology in json.loads(topologies) for place in places_of(topology)}
         fit = [
             needs
             for needs in self._testbeds.values()

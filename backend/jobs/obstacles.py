@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import chain
 from math import inf
 
+from backend.config.queries import fixed_query
 from backend.inventory.models import Device, Errand
 from backend.inventory.needs import DeviceRow, Equipment, Needs
 from backend.inventory.virtual_lab import absent_devices
@@ -22,6 +23,7 @@ REPAIRS = {
     Device.State.MAINTENANCE.value: "Waiting for {}, which is in maintenance. See its page.",
 }
 _CHANGE_CONDITIONS = (Errand.Kind.FLASH, Errand.Kind.INSTALL)
+_being_flashed = fixed_query(lambda: Flash.objects.filter(state=Flash.State.WRITING).values_list("device"))
 
 
 class Obstacles:
@@ -31,7 +33,7 @@ class Obstacles:
         """A worker of `own_site` is asking, which shows that the site has one."""
         self._now = now.timestamp()
         self._unavailable = absent_devices()
-        self._flashing = set(Flash.objects.filter(state=Flash.State.WRITING).values_list("device", flat=True))
+        self._flashing = {pk for (pk,) in _being_flashed()}
         self.sites = {site.name: site for site in sites()}
         # Before any worker has ever started, no site is worse off than another.
         is_known = any(site.workers for site in self.sites.values())
@@ -41,7 +43,7 @@ class Obstacles:
             if is_known and not site.is_served and name != own_site
         }
         self.calendar = Calendar(equipment)
-        self.hours = Hours(now)
+        self.hours = Hours()
         self._used_up = self.hours.used_up({job.member for job in jobs})
         self.outages = {
             needs: next(self._outages(needs, None), None) for needs in equipment.testbeds.values()

@@ -7,13 +7,15 @@ from itertools import accumulate
 
 from django.conf import settings
 from django.db import transaction
-from django.utils import timezone
 
 from backend.accounts.models import User
 from backend.bench.errors import UserError
+from backend.config.queries import fixed_query
 from backend.jobs import usage
 from backend.jobs.fairness import Member
 from backend.jobs.models import Job, Quota
+
+_weekly_hours = fixed_query(lambda: Quota.objects.values_list("user", "weekly_hours"))
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,12 @@ class Allowance:
 class Hours:
     """Every member's use and limit."""
 
-    def __init__(self, now: datetime) -> None:
-        self._now = now
-        self._used_s = usage.used_in_last_week(now)
-        self._limits = dict(Quota.objects.exclude(weekly_hours=None).values_list("user", "weekly_hours"))
+    def __init__(self) -> None:
+        self._used_s = usage.used_in_last_week()
+        self._limits: dict[int, int | None] = dict(_weekly_hours())
 
     def allowances(self, members: set[Member]) -> dict[Member, Allowance]:
-        turns = usage.turns_of_last_week([each for each in members if each is not None], self._now)
+        turns = usage.turns_of_last_week([each for each in members if each is not None])
         return {member: Allowance(self._weekly_s(member), turns[member]) for member in turns}
 
     def used_up(self, members: set[Member]) -> dict[Member, str]:
@@ -78,7 +79,7 @@ class Hours:
 def standing(user: User) -> Standing:
     quota = Quota.objects.filter(user=user).first() or Quota()
     return Standing(
-        used_s=usage.used_in_last_week(timezone.now(), member=user).get(user.pk, 0),
+        used_s=usage.used_in_last_week().get(user.pk, 0),
         weekly_s=_or_default(quota.weekly_hours, settings.QUOTA_WEEKLY_HOURS) * 3600,
         queued=Job.objects.filter(owner=user, state=Job.State.QUEUED).count(),
         queued_limit=_or_default(quota.queued_jobs, settings.QUOTA_QUEUED_JOBS),

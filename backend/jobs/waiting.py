@@ -13,6 +13,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from backend.config.queries import fixed_query
 from backend.inventory.models import Device, Errand
 from backend.inventory.needs import DeviceRow, Equipment, Needs, resource_key
 from backend.jobs.fairness import fair_order, first_for_a_worker
@@ -27,6 +28,12 @@ NOT_FIRST = "Waiting for its owner's earlier jobs."
 _RETURN_AWAITED = "Waiting for {} to return to its pinned firmware."
 
 Work = Job | Errand
+
+_live_leases = fixed_query(
+    lambda: Lease.objects.filter(released_at=None).values_list(
+        "device", "resource", "job", "errand", "errand__kind"
+    )
+)
 
 
 @dataclass(slots=True)
@@ -49,16 +56,12 @@ class Survey:
         self.now = timezone.now()
         self._own_site = own_site
         # Leases are read before devices, because a holder marks a device dirty as it lets go of it.
-        self.leases = list(
-            Lease.objects.filter(released_at=None).values_list(
-                "device", "resource", "job", "errand", "errand__kind"
-            )
-        )
+        self.leases = _live_leases()
         self.equipment = Equipment()
         self.lines = Lines(self.equipment)
         jobs = self.lines.firsts(also_running=without)
         self.obstacles = Obstacles(self.equipment, jobs, self.now, own_site)
-        self.ledger = ledger_of_last_day(self.equipment, self.now)
+        self.ledger = ledger_of_last_day(self.equipment)
         self._taken: dict[str, tuple[list[int], str]] = {}
         self._reasons: dict[Needs, str] = {}
         self._spoken_for: set[Needs] = set()  # a short cut, for all but the first job of a testbed

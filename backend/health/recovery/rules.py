@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import F, Max, Q
+from django.db.models import F, Max, Min, Q
 from django.utils import timezone
 
 from backend.accounts import audit
@@ -14,7 +14,7 @@ from backend.inventory import enrolment, maintenance, quarantine
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.virtual_lab import unavailable_devices
 from backend.jobs.flashing import has_unfinished_flash
-from backend.jobs.models import Flash
+from backend.jobs.models import Flash, Job
 
 
 class Obstacle(UserError):
@@ -145,7 +145,9 @@ def _require_finished_flash(device: Device) -> None:
                 f"{device} did not come back from its last flash, and no probe has seen it in a new boot. "
                 "It may still be writing: look at its lights or its console."
             )
-        back_at = device.probed_at
+        # Each clean probes anew, so the last probe alone would make it look freshly booted for ever.
+        jobs = device.leases.filter(acquired_at__gt=back_at, job__state=Job.State.FINISHED)
+        back_at = jobs.aggregate(first=Min("released_at"))["first"] or device.probed_at
     safe_at = back_at + timedelta(seconds=settings.FLASH_SETTLE_S)
     if timezone.now() < safe_at:
         raise NotNow(

@@ -1,0 +1,32 @@
+"""For hot paths, where Django takes longer to write a small query than PostgreSQL takes to answer it."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from django.db import connection
+from django.db.models import QuerySet
+
+Rows = list[tuple[Any, ...]]
+
+
+def rows_of(values: QuerySet[Any, Any]) -> Rows:
+    """Of a `values_list`, as the driver gives them. JSON stays text."""
+    return _fetch(*_sql(values))
+
+
+def fixed_query(build: Callable[[], QuerySet[Any, Any]]) -> Callable[[], Rows]:
+    """As `rows_of`, with SQL that is written once. So `build` must read no clock or setting."""
+    sql = cache(lambda: _sql(build()))
+    return lambda: _fetch(*sql())
+
+
+def _sql(values: QuerySet[Any, Any]) -> tuple[str, tuple[Any, ...]]:
+    # Writing it changes the query, which other threads may share.
+    return values.all().query.sql_with_params()
+
+
+def _fetch(sql: str, parameters: tuple[Any, ...]) -> Rows:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, parameters)
+        return list(cursor.fetchall())
