@@ -10,6 +10,7 @@ from backend.bench.inspection.devices import Expectation
 from backend.bench.inspection.findings import HealthFinding
 from backend.bench.inspection.sighting import Sighting
 from backend.health.checks import history, ports
+from backend.health.recovery.rules import is_booked
 from backend.inventory import quarantine
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Testbed
@@ -37,12 +38,12 @@ def record(errand: Errand, device: Device, findings: list[HealthFinding], seen: 
     failures = [each for each in findings if each.outcome == "failed"]
     if current.state not in IN_USE:
         return
-    if failures:
+    if not failures:
+        _question_peers(current, new)
+        if errand.kind == Errand.Kind.CLEAN:
+            _reopen_questions(current)
+    elif not is_booked(current):  # its holder may do as they like, and it is checked when they are done
         _take_out_of_use(current, failures)
-        return
-    _question_peers(current, new)
-    if errand.kind == Errand.Kind.CLEAN:
-        _reopen_questions(current)
 
 
 def _take_out_of_use(device: Device, failures: list[HealthFinding]) -> None:

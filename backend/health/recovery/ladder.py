@@ -262,3 +262,6 @@ def _note(recovery: Recovery, action: str, outcome: str, detail: str) -> None:
 def _end(recovery: Recovery, outcome: str) -> None:
     Recovery.objects.filter(pk=recovery.pk).update(outcome=outcome, ended_at=timezone.now())
     Errand.objects.filter(recovery_step__recovery=recovery, state=Errand.State.QUEUED).delete()
+    # Or each witness's page would go on showing the outage as a failure of its own.
+    probes = Errand.objects.filter(kind=Errand.Kind.PROBE, requested_by=None, state=Errand.State.FAILED)
+    probes.filter(device__site=recovery.device.site, created_at__gt=recovery.started_at).delete()

@@ -12,7 +12,6 @@ from backend.bench.errors import UserError
 from backend.bench.inspection.baselines import judge_baseline, not_measured
 from backend.bench.inspection.devices import judge_device, unreachable
 from backend.bench.inspection.sighting import Negotiated, Sighting
-from backend.bookings.models import Booking
 from backend.health.checks import acts, baselines, history, inspections
 from backend.health.checks.problems import open_problems
 from backend.health.checks.schedule import start_due_checks
@@ -23,6 +22,7 @@ from backend.jobs.claims import claim_next
 from backend.jobs.queue import queue_job
 from tests.support.pages import MANAGEMENT_ADDRESS, make_job, probed_device
 from tests.support.records import make_plan, make_testbed, make_user
+from tests.support.recovering import book
 
 pytestmark = pytest.mark.django_db
 
@@ -107,9 +107,7 @@ def test_an_interval_of_zero_turns_a_check_off(bed, settings):
 @pytest.mark.parametrize("status", ["new", "dirty", "quarantined", "maintenance", "retired", "booked"])
 def test_a_device_that_is_out_of_use_is_left_alone(bed, status):
     if status == "booked":
-        now = timezone.now()
-        booking = Booking.objects.create(starts_at=now - timedelta(hours=1), ends_at=now + timedelta(hours=1))
-        booking.devices.add(bed.router)
+        book(bed.router)
     else:
         Device.objects.filter(name="router").update(state=status)
     pass_time(days=9)
@@ -185,6 +183,21 @@ def test_a_device_that_swings_between_ready_and_dirty_is_told_of_once(bed, told)
         Device.objects.update(state="ready")
         counts.append(len(told))
     assert (counts, "90% busy" in told[0].body) == ([0, 0, 1, 1], True)
+
+
+def test_what_is_found_during_a_booking_is_only_shown(bed):
+    see(bed.router)
+    book(bed.router)
+    see(bed.router, 100, iperf_clients=["1 iperf3 -c x"])
+    assert (state(bed.router), bed.router.checks.first().outcome) == ("ready", "failed")
+
+
+def test_a_testbed_is_no_healthier_than_its_devices(bed, operator, client):
+    measure(bed, 900)
+    see(bed.server, leftovers=["folder"])
+    client.force_login(operator)
+    page = client.get(reverse("testbed", args=[bed.pk])).text
+    assert "Failed" in page.partition("<h2>Health")[2].partition("</h2>")[0]
 
 
 def test_accepting_a_slower_cable_holds_for_both_ends(bed, operator):

@@ -15,7 +15,7 @@ from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, VirtualLabStatus
 from backend.jobs.claims import claim_next
 from backend.jobs.models import Lease
-from tests.support.pages import MANAGEMENT_ADDRESS, probed_device
+from tests.support.pages import MANAGEMENT_ADDRESS, make_job, probed_device
 from tests.support.records import make_testbed, make_user
 from tests.support.recovering import add_flash, add_plug, book, history
 
@@ -190,6 +190,19 @@ def test_no_restart_follows_a_flash_that_may_be_unfinished(router, flash, probed
     assert restarts(router) == ["reboot"] * (outcome == "pending")
 
 
+@pytest.mark.parametrize(("job_state", "outcome"), [("finished", "pending"), ("failed", "postponed")])
+def test_a_router_that_has_since_finished_a_job_is_not_freshly_flashed(router, job_state, outcome):
+    add_flash(router, "never-returned")
+    job, ended_at = (
+        make_job(make_testbed(router=router), state=job_state),
+        timezone.now() - timedelta(minutes=20),
+    )
+    Lease.objects.create(device=router, job=job, expires_at=ended_at, released_at=ended_at)
+    Device.objects.update(facts=router.facts | {"boot_id": "new"}, probed_at=timezone.now())
+    fail_cleaning(router)
+    assert history(router)[1] == f"reboot {outcome}"
+
+
 def test_maintenance_does_not_wash_away_a_flash_that_never_returned(router, operator):
     add_flash(router, "never-returned", ago_s=0)
     quarantine.impose(router, "Gone.")
@@ -275,6 +288,7 @@ def test_an_outage_of_the_site_quarantines_nothing(router, comes_back):
     else:
         fail_cleaning(router)
     assert router.recoveries.get().outcome == ("recovered" if comes_back else "quarantined")
+    assert not neighbour.errands.exists()
 
 
 def test_a_recovery_that_is_held_up_is_told_once_and_then_given_up(router, mail):
