@@ -2,6 +2,7 @@
 
 import atexit
 import os
+from importlib import import_module
 
 import django
 import pytest
@@ -26,6 +27,9 @@ os.environ.update(SERVICES.environment, DJANGO_SETTINGS_MODULE="backend.config.s
 django.setup()
 # Otherwise each test client lists every static file before its first request.
 settings.WHITENOISE_AUTOREFRESH = True
+# The real hasher and key size take a third of a second each time. Sites that tests start still use them.
+settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+import_module("backend.inventory.keys").KEY_BITS = 2048
 
 hypothesis_settings.register_profile(
     "seeded",

@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import click
 
@@ -30,11 +31,15 @@ def test(quick: bool, long: bool, pytest_arguments: tuple[str, ...]) -> None:
         needed += packages.missing(packages.FOR_BUNDLE_CHECK)
     packages.install(needed)
 
-    if not pytest_arguments:
-        checks.run(checks.static_checks(bundle=not quick))
-    if not quick:
-        say("== virtual lab image")
-        _build_lab_image()
+    # Each of the two keeps one core busy, on a fresh machine for minutes.
+    with ThreadPoolExecutor() as background:
+        checked = None
+        if not pytest_arguments:
+            checked = background.submit(checks.run, checks.static_checks(bundle=not quick))
+        if not quick:
+            _build_lab_image()
+    if checked:
+        checked.result()
 
     if not pytest_arguments:
         suite.run(quick=quick, long=long)
@@ -56,6 +61,6 @@ def _build_lab_image() -> None:
     def say_once(step: str, _fraction: float) -> None:
         if step not in said:
             said.add(step)
-            say(step)
+            say(f"Virtual lab image: {step}")
 
     ensure_image(say_once)

@@ -20,8 +20,7 @@ from tests.support.records import make_device, make_plan, make_testbed, make_use
 
 
 @pytest.fixture
-def operator(db, monkeypatch):
-    monkeypatch.setattr(keys, "KEY_BITS", 1024)
+def operator(db):
     keys.current_key()
     return make_user(is_operator=True)
 

@@ -6,8 +6,7 @@ from tests.support.pages import make_lab
 
 
 @pytest.fixture(autouse=True)
-def _fresh_site(db, settings):
-    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+def _fresh_site(db):
     cache.clear()  # the counts of failed logins
 
 
