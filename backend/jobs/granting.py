@@ -1,6 +1,5 @@
 """What operators see and decide of members' quotas."""
 
-from django.conf import settings
 from django.db import transaction
 from django.db.models import Count, Q, QuerySet
 
@@ -24,13 +23,12 @@ def standings(users: list[User]) -> dict[int, Standing]:
     used_s = usage.used_in_last_week()
     waiting = Job.objects.filter(owner__in=users, state=Job.State.QUEUED)
     queued = dict(waiting.values_list("owner").annotate(count=Count("pk")))
-    found = {}
-    for user in users:
-        own = getattr(user, "quota", Quota())
-        hours = settings.QUOTA_WEEKLY_HOURS if own.weekly_hours is None else own.weekly_hours
-        limit = settings.QUOTA_QUEUED_JOBS if own.queued_jobs is None else own.queued_jobs
-        found[user.pk] = Standing(used_s.get(user.pk, 0), hours * 3600, queued.get(user.pk, 0), limit)
-    return found
+    return {
+        user.pk: Standing.under(
+            getattr(user, "quota", Quota()), used_s.get(user.pk, 0), queued.get(user.pk, 0)
+        )
+        for user in users
+    }
 
 
 @transaction.atomic

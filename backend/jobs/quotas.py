@@ -4,6 +4,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import accumulate
+from typing import Self
 
 from django.conf import settings
 from django.db import transaction
@@ -25,6 +26,11 @@ class Standing:
     weekly_s: int
     queued: int
     queued_limit: int
+
+    @classmethod
+    def under(cls, quota: Quota, used_s: float, queued: int) -> Self:
+        weekly_s = _or_default(quota.weekly_hours, settings.QUOTA_WEEKLY_HOURS) * 3600
+        return cls(used_s, weekly_s, queued, _or_default(quota.queued_jobs, settings.QUOTA_QUEUED_JOBS))
 
 
 class Allowance:
@@ -78,12 +84,8 @@ class Hours:
 
 def standing(user: User) -> Standing:
     quota = Quota.objects.filter(user=user).first() or Quota()
-    return Standing(
-        used_s=usage.used_in_last_week().get(user.pk, 0),
-        weekly_s=_or_default(quota.weekly_hours, settings.QUOTA_WEEKLY_HOURS) * 3600,
-        queued=Job.objects.filter(owner=user, state=Job.State.QUEUED).count(),
-        queued_limit=_or_default(quota.queued_jobs, settings.QUOTA_QUEUED_JOBS),
-    )
+    queued = Job.objects.filter(owner=user, state=Job.State.QUEUED).count()
+    return Standing.under(quota, usage.used_in_last_week().get(user.pk, 0), queued)
 
 
 @transaction.atomic
