@@ -25,7 +25,7 @@ class Hold:
 
 def holds(equipment: Equipment) -> list[Hold]:
     """Those that have begun and those to come, earliest first."""
-    bookings = Booking.objects.open().annotate(device_ids=ArrayAgg("devices")).order_by("starts_at", "id")
+    bookings = Booking.objects.open().order_by("starts_at", "id").annotate(device_ids=ArrayAgg("devices"))
     return [_hold(booking, booking.device_ids, equipment) for booking in bookings]
 
 

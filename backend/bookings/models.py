@@ -49,7 +49,6 @@ class Booking(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
 
     objects = BookingQuerySet.as_manager()
-    device_ids: list[int]  # from `holds`
 
     class Meta:
         ordering = ["starts_at", "id"]
