@@ -56,6 +56,7 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
+@pytest.mark.long
 def test_people_join_by_mail_or_github_come_back_to_their_page_and_can_leave(site, page):
     site.wait_for_output(f"Mail goes to files in {site.home / 'mail'}")
     page.goto("/models/")

@@ -14,6 +14,7 @@ def tab_to(page, locator):
     raise AssertionError(f"Tab never reaches {locator}")
 
 
+@pytest.mark.long
 def test_a_design_is_built_by_keyboard_with_its_yaml_and_size_in_view(site, page):
     log_in(page, site)
     page.goto("/plans/build/")

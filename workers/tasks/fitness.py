@@ -42,7 +42,7 @@ def _known_migrations() -> set[tuple[str, str]]:
 
 
 def _keys_problem() -> str | None:
-    key = LabKey.objects.order_by("id").last()
+    key = LabKey.objects.filter(state=LabKey.State.CURRENT).first()
     if key is None:
         # A worker would make one, and encrypt it with keys that nobody has checked.
         return f"The lab has no SSH key yet. {UNPREPARED}."

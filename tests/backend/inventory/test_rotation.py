@@ -17,6 +17,7 @@ from backend.jobs.models import Backup, Job
 from backend.jobs.queue import queue_job
 from tests.backend.bench.test_authorized_keys import packed
 from tests.support.records import make_device, make_plan, make_testbed, make_user
+from workers.tasks import fitness
 
 
 @pytest.fixture
@@ -103,6 +104,13 @@ def test_an_abandoned_key_is_removed_again(operator):
     rotation.abandon(operator)
     change = keys.key_change()
     assert (change.wanted, change.unwanted, list(rotation.behind())) == ((old,), (abandoned,), [device])
+
+
+@pytest.mark.parametrize("ending", [rotation.abandon, rotation.switch])
+def test_workers_stay_fit_throughout_a_change(operator, ending):
+    for step in (rotation.begin, ending):
+        step(operator)
+        assert fitness.problem() is None
 
 
 def test_an_older_backup_does_not_lock_the_lab_out(operator):

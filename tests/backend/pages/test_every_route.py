@@ -18,8 +18,11 @@ from tests.support.submitting import report_upload, sent_by
 
 MARKUP = '<img src=x onerror="x()">'
 NONSENSE = [
-    *("9" * 30, "\0", MARKUP),
-    *(pytest.param(each, marks=pytest.mark.long) for each in ("", "-1", "9" * 5000, "nan", "1e999", "²")),
+    *("9" * 30, "\0"),
+    *(
+        pytest.param(each, marks=pytest.mark.long)
+        for each in (MARKUP, "", "-1", "9" * 5000, "nan", "1e999", "²")
+    ),
 ]
 
 
@@ -29,8 +32,8 @@ def lab():
 
 
 def open_route(client, url, data=None):
-    response = client.get(url, data)
-    return client.post(url, data) if response.status_code == 405 else response
+    response = client.get(url, data, follow=True)
+    return client.post(url, data, follow=True) if response.status_code == 405 else response
 
 
 def pages_seen_by(client, lab):
@@ -66,16 +69,13 @@ def test_markup_from_users_and_devices_stays_text(logged_in):
         assert "&lt;img src=x" in pages[name], name
 
 
-def test_no_page_needs_what_the_content_security_policy_forbids(lab, operator):
+def test_pages_keep_to_the_content_security_policy_and_load_chart_code_only_for_charts(lab, operator):
     assert "default-src 'self'" in operator.get("/")["Content-Security-Policy"]
     forbidden = re.compile(
         r'<style| style=|<script(?![^>]* src=)| on\w+=|(src|<link[^>]* href)="(https?:)?//'
     )
-    assert [name for name, html in pages_seen_by(operator, lab).items() if forbidden.search(html)] == []
-
-
-def test_only_pages_with_charts_load_the_chart_code(lab, operator):
     for name, html in pages_seen_by(operator, lab).items():
+        assert not forbidden.search(html), name
         assert ("charts.js" in html) == ('data-chart="' in html or name == "job"), name
 
 
@@ -142,9 +142,8 @@ def test_lists_take_a_fixed_number_of_queries(lab, operator):
 
 def test_an_empty_site_has_no_broken_page(logged_in):
     operator = logged_in(make_user(is_operator=True))
-    leading_elsewhere = ("account_delete", "regressions_follow")
     for name in EVERY:
-        if not ROUTES[name].pattern.converters and name not in leading_elsewhere:
+        if not ROUTES[name].pattern.converters:
             assert open_route(operator, reverse(name)).status_code == 200, name
     assert "Add a device" in operator.get("/").text
 

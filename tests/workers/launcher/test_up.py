@@ -138,7 +138,9 @@ def test_a_killed_child_is_replaced(site, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "signal_number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda s: s.name
+    "signal_number",
+    [signal.SIGINT, signal.SIGTERM, pytest.param(signal.SIGHUP, marks=pytest.mark.long)],
+    ids=lambda s: s.name,
 )
 def test_a_signal_leaves_nothing_behind(tmp_path, signal_number):
     with running_site(tmp_path) as site:
@@ -174,7 +176,7 @@ def test_data_outlives_a_stop_and_the_password_is_shown_once(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("victims", ["launcher", "everything"])
+@pytest.mark.parametrize("victims", [pytest.param("launcher", marks=pytest.mark.long), "everything"])
 def test_a_start_after_kill_9_recovers(tmp_path, victims):
     with running_site(tmp_path) as first:
         wait_for_workers(first)

@@ -98,6 +98,7 @@ def in_mid_flash(testbed, router, image):
     return job
 
 
+@pytest.mark.long
 def test_a_against_b_restores_each_builds_configuration_and_returns_to_pinned(
     celery, testbed, router, operator
 ):

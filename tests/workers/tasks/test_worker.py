@@ -95,6 +95,7 @@ def test_a_cancelled_job_keeps_its_finished_trials(celery, testbed, hosts):
     assert not Device.objects.exclude(state="ready").exists()
 
 
+@pytest.mark.long
 def test_sigterm_hands_the_job_back_for_the_next_worker(celery, testbed, hosts):
     before = hosts.state()
     celery.start("jobs")
@@ -122,6 +123,7 @@ def test_a_killed_workers_job_is_swept_up_cleaned_and_resumed(celery, testbed, h
     assert list(Errand.objects.values_list("kind", "state")) == [("clean", "finished")] * 3
 
 
+@pytest.mark.long
 def test_a_job_outlasts_the_loss_of_its_database_connections(celery, testbed, hosts):
     celery.start("jobs")
     job = job_in_mid_trial(testbed, hosts)
@@ -135,6 +137,7 @@ def test_a_job_outlasts_the_loss_of_its_database_connections(celery, testbed, ho
     assert job.attempt == 1
 
 
+@pytest.mark.long
 def test_a_worker_whose_claim_was_taken_stops_and_writes_nothing(celery, testbed, hosts):
     celery.start("jobs")
     job = job_in_mid_trial(testbed, hosts)
