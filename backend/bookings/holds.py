@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from django.contrib.postgres.aggregates import ArrayAgg
 
 from backend.bookings.models import Booking
+from backend.config.queries import fixed_objects
 from backend.inventory.needs import Equipment, resource_key
+
+_open_bookings = fixed_objects(
+    lambda: Booking.objects.open().order_by("starts_at", "id").annotate(device_ids=ArrayAgg("devices"))
+)
 
 
 @dataclass(frozen=True)
@@ -25,8 +30,7 @@ class Hold:
 
 def holds(equipment: Equipment) -> list[Hold]:
     """Those that have begun and those to come, earliest first."""
-    bookings = Booking.objects.open().order_by("starts_at", "id").annotate(device_ids=ArrayAgg("devices"))
-    return [_hold(booking, booking.device_ids, equipment) for booking in bookings]  # type: ignore[attr-defined]
+    return [_hold(booking, booking.device_ids, equipment) for booking in _open_bookings()]  # type: ignore[attr-defined]
 
 
 def hold_of(booking: Booking) -> Hold:

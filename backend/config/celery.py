@@ -9,6 +9,7 @@ from celery import Celery, signals
 from django.conf import settings
 from django.db import transaction
 from kombu.exceptions import OperationalError
+from kombu.pools import producers
 from redis import Redis, RedisError
 
 from backend.config.sites import jobs_queue
@@ -70,9 +71,11 @@ def nudge_worker(site: str) -> None:
 
 def _send_nudge(site: str) -> None:
     try:
-        with app.connection_for_write(transport_options=_IMPATIENT) as connection:
+        with producers[app.connection_for_write(transport_options=_IMPATIENT)].acquire(
+            block=True
+        ) as producer:
             app.send_task(
-                LOOK_FOR_WORK, queue=jobs_queue(site), connection=connection, retry=False, ignore_result=True
+                LOOK_FOR_WORK, queue=jobs_queue(site), producer=producer, retry=False, ignore_result=True
             )
     except (OperationalError, RedisError, OSError) as error:
         logger.warning("No worker could be told of new work; the sweep will do so. %s", error)

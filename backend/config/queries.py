@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import connection
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 
 Rows = list[tuple[Any, ...]]
+RowT = TypeVar("RowT", bound=Model)
 
 
 def rows_of(values: QuerySet[Any, Any]) -> Rows:
@@ -19,6 +20,17 @@ def fixed_query(build: Callable[[], QuerySet[Any, Any]]) -> Callable[[], Rows]:
     """As `rows_of`, with SQL that is written once. So `build` must read no clock or setting."""
     sql = cache(lambda: _sql(build()))
     return lambda: _fetch(*sql())
+
+
+def fixed_objects(build: Callable[[], QuerySet[RowT]]) -> Callable[[], list[RowT]]:
+    """As `fixed_query`, for whole rows with their annotations."""
+    written = cache(lambda: (build().model, _sql(build())))
+
+    def fetch() -> list[RowT]:
+        model, (sql, parameters) = written()
+        return list(model._default_manager.raw(sql, parameters))
+
+    return fetch
 
 
 def _sql(values: QuerySet[Any, Any]) -> tuple[str, tuple[Any, ...]]:

@@ -4,9 +4,11 @@ from django.utils import timezone
 
 from backend.config.celery import nudge_worker
 from backend.config.locks import Lock, exclusively, hold_while_connected, is_held_elsewhere
+from backend.config.queries import fixed_objects
 from backend.inventory.models import MAIN_SITE, VirtualLabStatus
 
 State = VirtualLabStatus.State
+_statuses = fixed_objects(VirtualLabStatus.objects.all)
 
 
 def announce(state: State, message: str, percent: int) -> None:
@@ -29,15 +31,16 @@ def unavailable_devices() -> dict[int, str]:
 
 def note_if_stopped() -> None:
     """Needs the queue's lock."""
-    if not is_held_elsewhere(Lock.VIRTUAL_LAB):
-        VirtualLabStatus.objects.exclude(state__in=[State.STOPPED, State.FAILED]).update(
+    ended = [State.STOPPED, State.FAILED]
+    if any(each.state not in ended for each in _statuses()) and not is_held_elsewhere(Lock.VIRTUAL_LAB):
+        VirtualLabStatus.objects.exclude(state__in=ended).update(
             state=State.STOPPED, message="Stopped", percent=0, updated_at=timezone.now()
         )
 
 
 def absent_devices() -> dict[int, str]:
     """The ids of the virtual devices, each with a reason, unless they were last known to be ready."""
-    status = VirtualLabStatus.objects.exclude(state=State.READY).first()
+    status = next((each for each in _statuses() if each.state != State.READY), None)
     if status is None or status.testbed is None:
         return {}
     reason = {

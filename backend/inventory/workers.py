@@ -1,12 +1,15 @@
 """Which sites have a worker, and whether the upkeep runs."""
 
 import socket
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 
+from django.conf import settings
 from django.db.models.functions import Now
 
-from backend.config.queries import fixed_query
+from backend.config.queries import fixed_objects, fixed_query
 from backend.inventory.models import MAIN_SITE, Device, Pulse, Worker
 from backend.inventory.models.workers import silent_since
 
@@ -55,12 +58,18 @@ class UpkeepStatus:
 
 def sites() -> list[SiteStatus]:
     """Those with a device in service or a worker, the main site first. Two queries."""
-    workers = list(Worker.objects.with_condition())
+    workers = _workers(settings.LEASE_S)()
     names = sites_with_devices() | {each.site for each in workers}
     return [
         SiteStatus(name, [each for each in workers if each.site == name])
         for name in sorted(names, key=lambda name: (name != MAIN_SITE, name))
     ]
+
+
+@cache
+def _workers(lease_s: int) -> Callable[[], list[Worker]]:
+    """The query holds the lease's length."""
+    return fixed_objects(Worker.objects.with_condition)
 
 
 def sites_with_devices() -> set[str]:

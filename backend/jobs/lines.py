@@ -22,7 +22,7 @@ from backend.jobs.usage import Epoch
 
 _UNUSABLE = (Device.State.NEW, Device.State.RETIRED)
 _LINE = ("testbed_id", "owner_id", "priority")
-_MODEL_LINE = ("wanted_model_id", "owner_id", "priority", "image_id", "plan__topology")
+_MODEL_LINE = ("wanted_model_id", "owner_id", "priority", "image_id", "topologies")
 _QUEUED = Job.objects.filter(state=Job.State.QUEUED).order_by("id")
 _FOR_A_TESTBED = _QUEUED.filter(started_at=None, wanted_model=None).values_list(
     "pk", *_LINE, "image_id", Epoch("queued_at"), "estimate_s"

@@ -4,6 +4,7 @@ from typing import Self
 from django.conf import settings
 from django.db import models
 from django.db.models import OuterRef, Q, Subquery
+from django.db.models.fields.json import KT
 from django.db.models.functions import Coalesce
 
 from backend.bench import plans
@@ -76,6 +77,9 @@ class Job(models.Model):
     notify = models.BooleanField(default=False, help_text="Its owner gets a mail when it ends.")
     notified_at = models.DateTimeField(null=True, blank=True)
     plan = models.JSONField(help_text="A copy, so that editing the plan changes no job.")
+    topologies = models.GeneratedField(
+        expression=KT("plan__topology"), output_field=models.TextField(), db_persist=True
+    )
     image = models.ForeignKey(Image, models.PROTECT, null=True, blank=True, related_name="jobs")
     returns_to_pinned = models.BooleanField(default=False)
     baseline = models.ForeignKey(
@@ -112,7 +116,7 @@ class Job(models.Model):
     class Meta:
         ordering = ["-id"]
         indexes = [
-            # A claim reads the first job of each line from this index alone.
+            # A claim reads the first job of each line from these two indexes alone.
             models.Index(
                 fields=["testbed", "owner", "priority", "id"],
                 include=["image", "queued_at", "estimate_s"],
@@ -120,7 +124,8 @@ class Job(models.Model):
                 name="jobs_waiting_for_a_testbed",
             ),
             models.Index(
-                fields=["wanted_model", "owner", "priority"],
+                fields=["wanted_model", "owner", "priority", "image", "topologies", "id"],
+                include=["queued_at", "estimate_s"],
                 condition=Q(state="queued", started_at=None, wanted_model__isnull=False),
                 name="jobs_waiting_for_a_model",
             ),

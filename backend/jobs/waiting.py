@@ -9,11 +9,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from django.db.models import Q
+from django.db.models import Q, prefetch_related_objects
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from backend.config.queries import fixed_query
+from backend.config.queries import fixed_objects, fixed_query
 from backend.inventory.models import Device, Errand
 from backend.inventory.needs import DeviceRow, Equipment, Needs, resource_key
 from backend.jobs.fairness import fair_order, first_for_a_worker
@@ -32,6 +32,13 @@ Work = Job | Errand
 _live_leases = fixed_query(
     lambda: Lease.objects.filter(released_at=None).values_list(
         "device", "resource", "job", "errand", "errand__kind"
+    )
+)
+_due_errands = fixed_objects(
+    lambda: (
+        Errand.objects.filter(Q(not_before=None) | Q(not_before__lte=Now()), state=Errand.State.QUEUED)
+        .defer("log", "answer")
+        .order_by("id")
     )
 )
 
@@ -118,9 +125,9 @@ class Survey:
         return waiting.reason or NO_FREE_WORKER
 
     def _line_up_errands(self) -> list[Waiting]:
-        due = Errand.objects.filter(Q(not_before=None) | Q(not_before__lte=Now()), state=Errand.State.QUEUED)
-        found = []
-        for errand in due.prefetch_related("requested_by").defer("log", "answer").order_by("id"):
+        due, found = _due_errands(), []
+        prefetch_related_objects([errand for errand in due if errand.requested_by_id], "requested_by")
+        for errand in due:
             if (needs := self.equipment.for_errand(errand)) is None:
                 continue
             if reason := self.obstacles.for_errand(errand, needs):

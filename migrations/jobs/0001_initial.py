@@ -1,6 +1,7 @@
 import uuid
 
 import django.db.models.deletion
+import django.db.models.fields.json
 from django.conf import settings
 from django.db import migrations, models
 
@@ -92,6 +93,14 @@ class Migration(migrations.Migration):
                 ),
                 ("notified_at", models.DateTimeField(blank=True, null=True)),
                 ("plan", models.JSONField(help_text="A copy, so that editing the plan changes no job.")),
+                (
+                    "topologies",
+                    models.GeneratedField(
+                        db_persist=True,
+                        expression=django.db.models.fields.json.KeyTextTransform("topology", "plan"),
+                        output_field=models.TextField(),
+                    ),
+                ),
                 ("returns_to_pinned", models.BooleanField(default=False)),
                 (
                     "flash_failure",
@@ -483,7 +492,8 @@ class Migration(migrations.Migration):
                 condition=models.Q(
                     ("started_at", None), ("state", "queued"), ("wanted_model__isnull", False)
                 ),
-                fields=["wanted_model", "owner", "priority"],
+                fields=["wanted_model", "owner", "priority", "image", "topologies", "id"],
+                include=("queued_at", "estimate_s"),
                 name="jobs_waiting_for_a_model",
             ),
         ),

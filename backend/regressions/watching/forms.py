@@ -8,7 +8,7 @@ from django import forms
 from backend.bench.errors import UserError
 from backend.bench.openwrt.answers import SEGMENT_PATTERN
 from backend.inventory.models import Testbed
-from backend.jobs.forms import OPENING_PLAN, TestbedChoice
+from backend.jobs.forms import IN_SERVICE, OPENING_PLAN, TestbedChoice
 from backend.jobs.models import Plan
 from backend.regressions.models import Channel, Subscription
 from backend.regressions.watching.checks import require_servers, router_of
@@ -29,7 +29,7 @@ def _time_field(label: str, help_text: str = "") -> forms.TimeField:
 
 
 class SubscriptionForm(forms.ModelForm[Subscription]):
-    testbed = TestbedChoice(Testbed.objects.in_service().select_related("router__model"), empty_label=None)
+    testbed = TestbedChoice(IN_SERVICE, empty_label=None)
     saved_plan = forms.ModelChoiceField(
         Plan.objects.all(), label="Plan", help_text="It is copied, so later edits to it change nothing here."
     )
