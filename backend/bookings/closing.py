@@ -93,7 +93,7 @@ def _hand_back(booking: Booking) -> None:
     _mark_dirty(Device.objects.filter(pk__in=hold.device_ids))
     # The return flashes nothing if the router still runs its pinned image.
     pinned = Device.objects.filter(bookings=booking, is_flashable=True).exclude(pinned_image=None)
-    pinned.filter(state=Device.State.DIRTY).update(owes_return=True)
+    pinned.exclude(state=Device.State.RETIRED).update(owes_return=True)
 
 
 def _mark_dirty(devices: QuerySet[Device]) -> None:

@@ -22,6 +22,8 @@ def end_job(job: Job, state: Job.State, message: str, dirty_ids: Collection[int]
     if state == Job.State.QUEUED and (flash := _failed_flash(job)):
         state, message = Job.State.FAILED, flash.message
     job.state, job.message = state, message
+    if state == Job.State.QUEUED and not (job.image_id or job.job_results.exists()):
+        job.started_at = None  # as half done, it would go before its router's return to pinned firmware
     if job.expected_end_at:
         job.left_s = max(round((job.expected_end_at - timezone.now()).total_seconds()), 1)
     job.current_case = job.current_trial = job.trials_done = job.trials_left = job.expected_end_at = None

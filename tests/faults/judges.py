@@ -143,6 +143,7 @@ def wrong_figures(traffic: list[Traffic], stored: list[StoredTrial], link_bps: i
 
 def crashes(name: str, log: str) -> list[str]:
     """A task may fail for want of the database, or because its process was killed, and for nothing else."""
+    log = log.replace("InternalError('terminating connection due to idle-in", "OperationalError('")
     causes = set(re.findall(r"raised (?:unexpected|error): (\w+)", log)) - ERRORS_THAT_FAULTS_EXPLAIN
-    causes |= set(re.findall(r"unexpected error|the lease could not be renewed", log))
+    causes |= set(re.findall(r"unexpected error|the lease could not be renewed|The heartbeat failed", log))
     return [f"The log of {name} has: {cause}" for cause in sorted(causes)]

@@ -114,6 +114,11 @@ def test_a_figure_must_be_the_devices_own_and_fit_the_link(witnessed_bps, stored
     [
         ("Task tunnelbench.sweep[1] raised unexpected: OperationalError('it is away')", None),
         ("Task tunnelbench.sweep[1] raised unexpected: KeyError('job')", "KeyError"),
+        (
+            "Task x raised unexpected: InternalError('terminating connection due to idle-in-transaction')",
+            None,
+        ),
+        ("recover_devices raised unexpected: InternalError('it is damaged')", "InternalError"),
         ("ERROR workers.tasks.attempt: Job 1: unexpected error", "unexpected error"),
     ],
 )

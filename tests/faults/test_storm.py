@@ -1,11 +1,13 @@
 """The fault test. See docs/faults.md."""
 
 import os
+import re
 from collections import Counter
 from contextlib import ExitStack, suppress
 
 import pytest
 
+from backend.bench.summary import MAX_FAILED_TRIALS
 from backend.inventory.models import Device
 from backend.jobs.models import Job, JobResult
 from tests.faults import judges, witness
@@ -72,7 +74,6 @@ def weather(lab, count):
 
 
 def seen_jobs():
-    given_up = JobResult.objects.exclude(result__message=None).exclude(result__message="")
     return [
         judges.SeenJob(
             job.pk,
@@ -80,10 +81,21 @@ def seen_jobs():
             job.message,
             job.case_count,
             job.plan["repeats"],
-            frozenset(given_up.filter(job=job).values_list("case_number", flat=True)),
+            given_up_cases(job),
         )
         for job in Job.objects.order_by("pk")
     ]
+
+
+def given_up_cases(job):
+    """Those whose set-up failed, or too many of whose trials did."""
+    errors = job.log.filter(kind="error").values_list("text", flat=True)
+    logged = {int(match[1]) for text in errors if (match := re.match(r"Case (\d+) \(", text))}
+    return frozenset(logged) | {
+        link.case_number
+        for link in job.job_results.all()
+        if link.result.trials.filter(figures__status="failed").count() >= MAX_FAILED_TRIALS
+    }
 
 
 def stored_trials():

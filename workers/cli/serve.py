@@ -1,8 +1,11 @@
 import os
+import resource
 
 import click
 
 from workers.launcher import roles
+
+MOST_OPEN_FILES = 8192
 
 
 @click.command()
@@ -20,4 +23,7 @@ def serve(role: str, bind: str) -> None:
         from workers.launcher import management  # imports Django, which --help can do without
 
         management.require_fit_worker()
+        # Slots that are threads share one limit, and each opens about seven files.
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, MOST_OPEN_FILES), most_files))
     os.execve(command[0], command, os.environ | roles.environment())

@@ -10,7 +10,8 @@ from functools import partial
 from typing import Any, Generic, Literal, TypeVar
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connections, transaction
+from django.db import InterfaceError, InternalError, OperationalError, connections, transaction
+from psycopg.errors import IdleInTransactionSessionTimeout
 
 from backend.bench.errors import UserError
 from backend.bench.facts import Facts
@@ -151,7 +152,11 @@ class Attempt(Observer, Generic[WorkT]):
         while True:
             try:
                 return action()
-            except (OperationalError, InterfaceError) as error:
+            except (OperationalError, InterfaceError, InternalError) as error:
+                # That is how PostgreSQL hangs up on a worker that froze inside a transaction.
+                was_frozen = isinstance(error.__cause__, IdleInTransactionSessionTimeout)
+                if isinstance(error, InternalError) and not was_frozen:
+                    raise
                 logger.warning("%s: the database failed: %s", self.claim.work, error)
                 connections.close_all()
                 if time.monotonic() > self._held_until:

@@ -47,8 +47,15 @@ async def intact_file(attempt: Attempt[Any], image: Image) -> AsyncIterator[Path
             await _await_answer(attempt, transfer)
             await _receive(attempt, transfer, file)
         finally:
-            await attempt.store(ImageTransfer.objects.filter(pk=transfer.pk).delete)
+            await attempt.store(partial(_forget, transfer))
         yield Path(f"/proc/self/fd/{file.fileno()}")
+
+
+@transaction.atomic
+def _forget(transfer: ImageTransfer) -> None:
+    """The lock waits for the other end, whose parts would otherwise be missed and block the deletion."""
+    for row in ImageTransfer.objects.select_for_update().filter(pk=transfer.pk):
+        row.delete()
 
 
 def send_images() -> None:

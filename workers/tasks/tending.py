@@ -35,6 +35,6 @@ def tend_lab() -> None:
         for step in STEPS if is_ours else []:
             try:
                 step()
-            except Exception:
+            except Exception as error:
                 # One step's fault must not stop the others for good.
-                logger.exception("%s failed", step.__name__)
+                logger.exception("%s raised unexpected: %r", step.__name__, error)

@@ -114,8 +114,10 @@ def test_no_cleaning_disturbs_the_next_of_two_bookings_in_a_row():
 
 
 @pytest.mark.parametrize("is_flashable", [True, False])
-def test_a_pinned_router_owes_a_return_if_it_may_be_flashed(is_flashable):
-    router = make_device(pinned_image=make_build(make_subscription()).image, is_flashable=is_flashable)
+@pytest.mark.parametrize("state", ["ready", "quarantined"])
+def test_a_pinned_router_owes_a_return_if_it_may_be_flashed(is_flashable, state):
+    image = make_build(make_subscription()).image
+    router = make_device(pinned_image=image, is_flashable=is_flashable, state=state)
     plain = make_device(is_flashable=True)
     make_booking([router, plain], -2, -1)
     close_due_bookings()

@@ -227,3 +227,11 @@ def test_a_killed_virtual_lab_is_not_believed_to_be_ready():
     assert claim_next() is None
     assert "virtual lab, which is not running" in fresh(job).message
     assert fresh(status).state == "stopped"
+
+
+def test_a_job_handed_back_before_its_first_trial_waits_for_the_pinned_firmware():
+    job = queue()
+    end(claim_next(), Job.State.QUEUED)
+    Device.objects.filter(pk=job.testbed.router_id).update(owes_return=True)
+    assert claim_next() is None
+    assert "pinned firmware" in fresh(job).message

@@ -1,4 +1,7 @@
 import asyncio
+import time
+
+from django.db import connection, transaction
 
 from backend.bench.progress import LogEntry
 from backend.inventory.models import Device
@@ -44,3 +47,20 @@ def test_a_log_that_cannot_be_stored_fails_the_job_rather_than_repeat_it(transac
     attempt.run(logs_what_the_database_refuses, attempt.end)
     job.refresh_from_db()
     assert (job.state, job.message) == ("failed", UNEXPECTED)
+
+
+def test_a_worker_that_froze_inside_a_transaction_connects_anew(transactional_db):
+    job = queue_job(make_testbed(), make_plan(), None)
+    attempt, tries = JobAttempt(claim_next(), job.testbed.places, LogBuffer()), []
+
+    def freezes_once():
+        tries.append(1)
+        with transaction.atomic(), connection.cursor() as cursor:
+            if len(tries) == 1:
+                cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 100")
+                time.sleep(0.5)
+            cursor.execute("SELECT 1")
+
+    attempt.run(lambda: attempt.store(freezes_once), attempt.end)
+    job.refresh_from_db()
+    assert (job.state, len(tries)) == ("finished", 2)
