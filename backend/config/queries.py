@@ -33,6 +33,12 @@ def fixed_objects(build: Callable[[], QuerySet[RowT]]) -> Callable[[], list[RowT
     return fetch
 
 
+def by_ids(model: type[RowT], ids: list[int]) -> dict[int, RowT]:
+    """As `in_bulk`."""
+    rows = model._default_manager.raw(f'SELECT * FROM "{model._meta.db_table}" WHERE id = ANY(%s)', [ids])
+    return {row.pk: row for row in rows}
+
+
 def _sql(values: QuerySet[Any, Any]) -> tuple[str, tuple[Any, ...]]:
     # Writing it changes the query, which other threads may share.
     return values.all().query.sql_with_params()

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 from django.conf import settings
 from django.db import transaction
@@ -14,15 +14,16 @@ from django.db.models.functions import Coalesce, Now
 
 from backend.config.celery import nudge_worker
 from backend.config.locks import Lock, exclusively
+from backend.config.queries import by_ids
 from backend.inventory.errands import start_errand
-from backend.inventory.models import MAIN_SITE, Device, Errand
+from backend.inventory.models import MAIN_SITE, Device, Errand, Testbed
 from backend.inventory.needs import Needs
 from backend.inventory.virtual_lab import note_if_stopped
 from backend.jobs.lines import QueuedJob
 from backend.jobs.models import Job, Lease
 from backend.jobs.waiting import Survey, Waiting, Work, site_of, store_reasons
 
-EXPLAINED_BY_A_CLAIM = 5
+EXPLAINED_BY_A_CLAIM = 20
 
 WorkT = TypeVar("WorkT", Job, Errand)
 
@@ -60,8 +61,8 @@ def claim_next(site: str = MAIN_SITE, worker: str = "") -> Claim[Job] | Claim[Er
         note_if_stopped()
         survey = Survey(site)
         chosen = survey.next_at(site)
-        _explain_a_few(Errand, survey.errands)
-        _explain_a_few(Job, survey.jobs())
+        _explain_if_few(Errand, survey.errands)
+        _explain_if_few(Job, survey.jobs())
         claim = _take(chosen.work, chosen.needs, worker) if chosen and chosen.needs else None
         others = [each for each in survey.startable() if claim is None or each is not chosen]
         # One is enough: a worker that sees more work than it takes nudges the next.
@@ -84,10 +85,11 @@ def release(work: Work, dirty_ids: Collection[int]) -> None:
     nudge_worker(site_of(work))
 
 
-def _explain_a_few(model: type[Work], surveyed: Iterable[Waiting]) -> None:
-    """So that work in a quiet lab says at once why it waits. The sweep explains the rest."""
+def _explain_if_few(model: type[Work], surveyed: Iterable[Waiting]) -> None:
+    """So that work in a quiet lab says at once why it waits. In a busy one, the sweep explains it."""
     waiting = ((each.work.pk, each.reason) for each in surveyed if each.reason)
-    if reasons := dict(islice(waiting, EXPLAINED_BY_A_CLAIM)):
+    reasons = dict(islice(waiting, EXPLAINED_BY_A_CLAIM + 1))
+    if 0 < len(reasons) <= EXPLAINED_BY_A_CLAIM:
         store_reasons(model, reasons, model.objects.filter(pk__in=reasons).values_list("pk", "message"))
 
 
@@ -101,7 +103,7 @@ def _take(waiting: QueuedJob | Errand, needs: Needs, worker: str) -> Claim[Job] 
         testbed=needs.testbed_id,
     ):
         return None  # cancelled since the survey
-    work = model.objects.get(pk=waiting.pk)
+    work = cast(Work, by_ids(model, [waiting.pk])[waiting.pk])
     _read_equipment(work, needs)
     leases = [Lease(device_id=device.pk) for device in needs.devices]
     leases += [Lease(resource_id=pk) for pk in needs.resources]
@@ -120,8 +122,9 @@ def _take(waiting: QueuedJob | Errand, needs: Needs, worker: str) -> Claim[Job] 
 
 def _read_equipment(work: Work, needs: Needs) -> None:
     """Now, as the engine's event loop may not query."""
-    devices = Device.objects.in_bulk([each.pk for each in needs.devices])
-    if testbed := work.testbed:
+    devices = by_ids(Device, [each.pk for each in needs.devices])
+    if needs.testbed_id:
+        work.testbed = testbed = by_ids(Testbed, [needs.testbed_id])[needs.testbed_id]
         for place, device in zip(needs.places, needs.devices, strict=True):
             setattr(testbed, place, devices[device.pk])
     elif isinstance(work, Errand):

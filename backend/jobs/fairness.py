@@ -53,34 +53,36 @@ class Ledger:
 
 
 def fair_order(tickets: Iterable[TicketT], ledger: Ledger) -> list[TicketT]:
-    turns = []
+    """The loops stand for max(), which would take three times as long on the thousands of tickets of a claim."""
+    turns: list[float] = []
     own_turns: dict[tuple[Member, str], dict[str, float]] = defaultdict(dict)
     oldest_first = sorted(tickets, key=attrgetter("pk"))
     for ticket in oldest_first:
         member, priority = line = ticket.member, ticket.priority
-        left_at = _latest(ledger.left_at[member], ticket.contested, -inf)
-        if left_at < ticket.queued_at:
-            turn = ticket.queued_at + DELAY_S[priority] - HEAD_START_S
+        contested, since, left_at = ticket.contested, ticket.queued_at, -inf
+        times = ledger.left_at[member]
+        for each in contested:
+            if each in times and times[each] > left_at:
+                left_at = times[each]
+        if left_at < since:
+            turn = since + DELAY_S[priority] - HEAD_START_S
         else:
             # Each priority has its own clock, or a member's high jobs would starve their low ones.
-            since = _latest(ledger.left_at_priority[line], ticket.contested, ticket.queued_at)
+            times = ledger.left_at_priority[line]
+            for each in contested:
+                if each in times and times[each] > since:
+                    since = times[each]
             turn = max(left_at, since + DELAY_S[priority] + COST[priority] * ledger.used_s[member])
         earlier = own_turns[line]
-        turn = _latest(earlier, ticket.contested, turn)
-        turns.append(turn)
-        for each in ticket.contested:
+        for each in contested:
+            if each in earlier and earlier[each] > turn:
+                turn = earlier[each]
+        for each in contested:
             earlier[each] = turn
+        turns.append(turn)
     return [oldest_first[index] for index in sorted(range(len(turns)), key=turns.__getitem__)]
 
 
 def first_for_a_worker(startable: Iterable[TicketT], ledger: Ledger) -> TicketT | None:
     """These need different equipment, and compete only for workers, which members get in rotation."""
     return min(startable, key=lambda ticket: ledger.started_at[ticket.member], default=None)
-
-
-def _latest(times: dict[str, float], equipment: tuple[str, ...], latest: float) -> float:
-    # max() over a generator would take three times as long, and a claim comes here thousands of times.
-    for each in equipment:
-        if each in times and times[each] > latest:
-            latest = times[each]
-    return latest

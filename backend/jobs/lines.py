@@ -57,7 +57,7 @@ class Lines:
             self.started(Job.objects.filter(pk=also_running)) if also_running else []
         )
         led = {job.line for job in started}
-        fixed = [job for job in self._fixed(_first_for_testbeds()) if job.line not in led]
+        fixed = self._fixed([row for row in _first_for_testbeds() if not (led and row[1:4] in led)])
         return [*started, *fixed, *self._free(_first_for_models())]
 
     def unstarted(self) -> list[QueuedJob]:
@@ -65,29 +65,21 @@ class Lines:
         return [*self._fixed(rows_of(_FOR_A_TESTBED)), *self._free(rows_of(_FOR_A_MODEL))]
 
     def half_done(self) -> list[QueuedJob]:
-        return list(self._fixed(_half_done(), has_started=True))
+        return self._fixed(_half_done(), has_started=True)
 
     def started(self, jobs: QuerySet[Job]) -> list[QueuedJob]:
-        return list(self._fixed(list(jobs.order_by("id").values_list(*_STARTED)), has_started=True))
+        return self._fixed(list(jobs.order_by("id").values_list(*_STARTED)), has_started=True)
 
-    def _fixed(self, rows: Rows, *, has_started: bool = False) -> Iterator[QueuedJob]:
+    def _fixed(self, rows: Rows, *, has_started: bool = False) -> list[QueuedJob]:
         options = {pk: [needs] for pk, needs in self._testbeds.items()}
-        for pk, testbed_id, member, priority, image_id, queued_at, left_s in rows:
+        return [
+            QueuedJob(
+                pk, member, rank, at, only[0].contested, (bed, member, rank), only, image, left_s, has_started
+            )
+            for pk, bed, member, rank, image, at, left_s in rows
             # A testbed that is newer than the reading of the equipment has to wait for the next.
-            if only := options.get(testbed_id):
-                line = testbed_id, member, priority
-                yield QueuedJob(
-                    pk,
-                    member,
-                    priority,
-                    queued_at,
-                    only[0].contested,
-                    line,
-                    only,
-                    image_id,
-                    left_s,
-                    has_started,
-                )
+            if (only := options.get(bed))
+        ]
 
     def _free(self, rows: Rows) -> Iterator[QueuedJob]:
         for pk, model_id, member, priority, image_id, topologies, queued_at, left_s in rows:

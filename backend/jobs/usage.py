@@ -45,7 +45,8 @@ def ledger_of_last_day(equipment: Equipment) -> Ledger:
     for member, priority, testbed_id, held_s, until, since in _last_day():
         if needs := equipment.testbeds.get(testbed_id):
             ledger.charge(member, priority, needs.contested, held_s, until)
-        ledger.started_at[member] = max(ledger.started_at[member], since)
+        if since > ledger.started_at[member]:
+            ledger.started_at[member] = since
     return ledger
 
 

@@ -11,7 +11,8 @@ from backend.inventory.models import HardwareModel, Worker
 from backend.jobs.claims import claim_next
 from backend.jobs.endings import end_job
 from backend.jobs.models import Job, Lease
-from tests.support.records import make_plan
+from backend.jobs.recording import save_result
+from tests.support.records import make_plan, make_result
 
 PLAN = make_plan().model_dump(mode="json")
 
@@ -48,6 +49,9 @@ def pass_time(minutes):
 
 
 def finish(claim, state=Job.State.FINISHED):
+    """A job that is queued again has a trial, and so is half done."""
+    if state == Job.State.QUEUED and not claim.work.job_results.exists():
+        save_result(claim, 1, make_result())
     with claim.fenced() as job:
         end_job(job, state, "")
     return job
