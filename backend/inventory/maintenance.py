@@ -12,7 +12,7 @@ ENDED = "ended maintenance"
 
 @exclusively(Lock.QUEUE)
 def start(device: Device, reason: str, user: User) -> None:
-    """Work that is running goes on to its end."""
+    """A running job stops before its next trial."""
     reason = checked_reason(reason)
     lock_in_service(device)
     if (device.state, device.state_reason) != (Device.State.MAINTENANCE, reason):
