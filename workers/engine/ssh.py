@@ -151,6 +151,10 @@ class Connection:
                 printed = bytearray()
                 while len(printed) < max_bytes and (chunk := await process.stdout.read(2**20)):
                     printed += chunk
+                if process.stdout.at_eof():
+                    # Dropbear may hang up altogether if we close a channel while it does so itself.
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(process.wait_closed(), GOODBYE_S)
                 return bytes(printed[:max_bytes])
 
     @asynccontextmanager

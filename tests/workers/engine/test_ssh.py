@@ -98,3 +98,11 @@ async def test_words_reach_the_device_as_they_are(hosts):
 
     assert output.stdout == word
     assert hosts.router.run("ls /tmp") == ""
+
+
+async def test_dropbear_stays_connected_through_many_scripts_that_end_at_once(hosts):
+    async with Connection(hosts.testbed.router, ssh_key()) as connection:
+        client = await connection.client()
+        for _ in range(100):
+            assert await connection.pipe("cat /absent", 30, [], max_bytes=100) == b""
+        assert not client.is_closed()
