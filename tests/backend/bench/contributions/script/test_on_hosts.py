@@ -56,7 +56,7 @@ async def test_an_end_in_mid_trial_leaves_only_the_results_so_far(hosts, ending)
     router = hosts.router
     before = state(router)
 
-    async with on_router(hosts, "--tunnels openvpn --seconds 2 --repeats 1") as screen:
+    async with on_router(hosts, "--tunnels openvpn --seconds 5 --repeats 1") as screen:
         await screen.shows("none upload")
         await eventually(lambda: router.run("pgrep -c 'iperf3|openvpn' || true") == "4\n")
         if ending == "ctrl-c":
