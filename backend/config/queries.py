@@ -5,10 +5,12 @@ from functools import cache
 from typing import Any, TypeVar
 
 from django.db import connection
-from django.db.models import Model, QuerySet
+from django.db.models import BooleanField, Model, QuerySet
+from django.db.models.expressions import RawSQL
 
 Rows = list[tuple[Any, ...]]
 RowT = TypeVar("RowT", bound=Model)
+_IDS = object()
 
 
 def rows_of(values: QuerySet[Any, Any]) -> Rows:
@@ -16,10 +18,20 @@ def rows_of(values: QuerySet[Any, Any]) -> Rows:
     return _fetch(*_sql(values))
 
 
-def fixed_query(build: Callable[[], QuerySet[Any, Any]]) -> Callable[[], Rows]:
+def fixed_query(build: Callable[[], QuerySet[Any, Any]]) -> Callable[..., Rows]:
     """As `rows_of`, with SQL that is written once. So `build` must read no clock or setting."""
-    sql = cache(lambda: _sql(build()))
-    return lambda: _fetch(*sql())
+    written = cache(lambda: _sql(build()))
+
+    def fetch(ids: list[int] | None = None) -> Rows:
+        sql, parameters = written()
+        return _fetch(sql, tuple(ids if each is _IDS else each for each in parameters))
+
+    return fetch
+
+
+def one_of(column: str) -> RawSQL:
+    """A condition for `fixed_query`: the column holds one of the ids that each call passes."""
+    return RawSQL(f"{column} = ANY(%s)", [_IDS], output_field=BooleanField())
 
 
 def fixed_objects(build: Callable[[], QuerySet[RowT]]) -> Callable[[], list[RowT]]:

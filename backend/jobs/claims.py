@@ -19,7 +19,7 @@ from backend.inventory.errands import start_errand
 from backend.inventory.models import MAIN_SITE, Device, Errand, Testbed
 from backend.inventory.needs import Needs
 from backend.inventory.virtual_lab import note_if_stopped
-from backend.jobs.lines import QueuedJob
+from backend.jobs.lines import QueuedJob, is_queue_long
 from backend.jobs.models import Job, Lease
 from backend.jobs.waiting import Survey, Waiting, Work, site_of, store_reasons
 
@@ -59,10 +59,12 @@ class Claim(Generic[WorkT]):
 def claim_next(site: str = MAIN_SITE, worker: str = "") -> Claim[Job] | Claim[Errand] | None:
     with exclusively(Lock.QUEUE):
         note_if_stopped()
-        survey = Survey(site)
+        is_long = is_queue_long()
+        survey = Survey(site, only_to_start=is_long)
         chosen = survey.next_at(site)
         _explain_if_few(Errand, survey.errands)
-        _explain_if_few(Job, survey.jobs())
+        if not is_long:
+            _explain_if_few(Job, survey.jobs())
         claim = _take(chosen.work, chosen.needs, worker) if chosen and chosen.needs else None
         others = [each for each in survey.startable() if claim is None or each is not chosen]
         # One is enough: a worker that sees more work than it takes nudges the next.

@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Coalesce
 
 from backend.bench.plans import places_of
-from backend.config.queries import Rows, fixed_query, rows_of
+from backend.config.queries import Rows, fixed_query, one_of, rows_of
 from backend.inventory.models import Device, Image
 from backend.inventory.needs import Equipment, Needs
 from backend.jobs.fairness import Ticket
@@ -20,6 +20,7 @@ from backend.jobs.flashing import may_go_to
 from backend.jobs.models import Job
 from backend.jobs.usage import Epoch
 
+SHORT_QUEUE = 100
 _UNUSABLE = (Device.State.NEW, Device.State.RETIRED)
 _LINE = ("testbed_id", "owner_id", "priority")
 _MODEL_LINE = ("wanted_model_id", "owner_id", "priority", "image_id", "topologies")
@@ -32,7 +33,12 @@ _FOR_A_MODEL = _QUEUED.filter(started_at=None, wanted_model__isnull=False).value
 )
 _STARTED = ("pk", *_LINE, "image_id", Epoch("queued_at"), Coalesce("left_s", "estimate_s"))
 
-_first_for_testbeds = fixed_query(lambda: _FOR_A_TESTBED.order_by(*_LINE, "id").distinct(*_LINE))
+_FIRST_FOR_TESTBEDS = _FOR_A_TESTBED.order_by(*_LINE, "id").distinct(*_LINE)
+_first_for_testbeds = fixed_query(lambda: _FIRST_FOR_TESTBEDS)
+_first_for_some = fixed_query(lambda: _FIRST_FOR_TESTBEDS.filter(one_of("testbed_id")))
+_beyond_a_short_queue = fixed_query(
+    lambda: _FOR_A_TESTBED.order_by().values_list("pk")[SHORT_QUEUE : SHORT_QUEUE + 1]
+)
 _first_for_models = fixed_query(lambda: _FOR_A_MODEL.order_by(*_MODEL_LINE, "id").distinct(*_MODEL_LINE))
 _half_done = fixed_query(lambda: _QUEUED.filter(started_at__isnull=False).values_list(*_STARTED))
 
@@ -46,18 +52,28 @@ class QueuedJob(Ticket):
     has_started: bool
 
 
+def is_queue_long() -> bool:
+    return bool(_beyond_a_short_queue())
+
+
 class Lines:
     def __init__(self, equipment: Equipment) -> None:
         self._testbeds = equipment.testbeds
         self._options: dict[Hashable, tuple[list[Needs], tuple[str, ...]]] = {}
 
-    def firsts(self, *, also_running: int | None = None) -> list[QueuedJob]:
-        """A job that has started leads its line. `also_running` is read as if it had given way."""
+    def firsts(
+        self, *, also_running: int | None = None, testbeds: list[int] | None = None
+    ) -> list[QueuedJob]:
+        """A job that has started leads its line. `also_running` is read as if it had given way.
+
+        With `testbeds`, unstarted jobs for any other are left out.
+        """
+        rows = _first_for_testbeds() if testbeds is None else _first_for_some(testbeds)
         started = self.half_done() + (
             self.started(Job.objects.filter(pk=also_running)) if also_running else []
         )
         led = {job.line for job in started}
-        fixed = self._fixed([row for row in _first_for_testbeds() if not (led and row[1:4] in led)])
+        fixed = self._fixed([row for row in rows if not (led and row[1:4] in led)])
         return [*started, *fixed, *self._free(_first_for_models())]
 
     def unstarted(self) -> list[QueuedJob]:

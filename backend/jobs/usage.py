@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import timedelta
 
-from django.db.models import F, FloatField, Func, Max, Q, QuerySet, Sum
-from django.db.models.functions import Coalesce, Now
+from django.db.models import DurationField, F, FloatField, Func, Max, Q, QuerySet, Sum, Value
+from django.db.models.functions import Cast, Coalesce, Now
 
 from backend.config.queries import fixed_query
 from backend.inventory.needs import Equipment
@@ -26,7 +26,9 @@ class Epoch(Func):
 
 
 def _turns(period: timedelta) -> QuerySet[Lease]:
-    is_recent = Q(released_at=None) | Q(released_at__gt=Now() - period)
+    # Given days, PostgreSQL would consult the time zone for each row.
+    length = Cast(Value(f"{period.total_seconds()} seconds"), DurationField())
+    is_recent = Q(released_at=None) | Q(released_at__gt=Now() - length)
     return Lease.objects.filter(is_recent, testbed__isnull=False)
 
 

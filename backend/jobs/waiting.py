@@ -58,17 +58,18 @@ class Waiting:
 class Survey:
     """The errands that are due and the first job of each line, in order. To act on it, hold the queue's lock."""
 
-    def __init__(self, own_site: str | None = None, *, without: int | None = None) -> None:
-        """A worker of `own_site` is asking. `without` is a running job, taken to have given way."""
+    def __init__(
+        self, own_site: str | None = None, *, without: int | None = None, only_to_start: bool = False
+    ) -> None:
+        """A worker of `own_site` is asking. `without` is a running job, taken to have given way.
+
+        `only_to_start` leaves out the jobs that can neither start nor hold back one that could.
+        """
         self.now = timezone.now()
         self._own_site = own_site
         # Leases are read before devices, because a holder marks a device dirty as it lets go of it.
         self.leases = _live_leases()
         self.equipment = Equipment()
-        self.lines = Lines(self.equipment)
-        jobs = self.lines.firsts(also_running=without)
-        self.obstacles = Obstacles(self.equipment, jobs, self.now, own_site)
-        self.ledger = ledger_of_last_day(self.equipment)
         self._taken: dict[str, tuple[list[int], str]] = {}
         self._reasons: dict[Needs, str] = {}
         self._spoken_for: set[Needs] = set()  # a short cut, for all but the first job of a testbed
@@ -79,6 +80,14 @@ class Survey:
                 holder = f"job {job_id}" if job_id else _describe(kind)
                 key = device.key if device else resource_key(resource_id)
                 self._taken.setdefault(key, ([], f"in use by {holder}"))[0].append(device_id)
+        testbeds = self.equipment.near_free_testbeds(self._taken) if only_to_start else None
+        if testbeds is not None:
+            everywhere = self.equipment.testbeds
+            self._spoken_for.update(everywhere[pk] for pk in everywhere.keys() - testbeds)
+        self.lines = Lines(self.equipment)
+        jobs = self.lines.firsts(also_running=without, testbeds=testbeds)
+        self.obstacles = Obstacles(self.equipment, jobs, self.now, own_site)
+        self.ledger = ledger_of_last_day(self.equipment)
         self._returning: set[int] = set()
         self.errands = self._line_up_errands()
         self._hindered: list[tuple[QueuedJob, str]] = []
