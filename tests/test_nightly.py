@@ -72,6 +72,7 @@ def is_signed(call, key):
     return call.headers["webhook-signature"] == f"v1,{base64.b64encode(digest).decode()}"
 
 
+@pytest.mark.long
 def test_a_new_build_is_verified_flashed_once_and_measured(tmp_path):
     real_home, earlier_mail = tmp_path / "real", tmp_path / "cache/demo/mail/earlier.txt"
     earlier_mail.parent.mkdir(parents=True)

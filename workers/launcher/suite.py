@@ -12,10 +12,11 @@ from workers.launcher.terminal import say
 
 # These mostly wait, for traffic or for processes, so they run beside the backend's tests, which mostly compute.
 ENGINE_TESTS = ("tests/workers/engine", "tests/workers/tasks")
-BACKEND_TESTS = "tests/backend"
+# The installer's tests go with the backend's, so that the lanes end at about the same time.
+BACKEND_TESTS = ("tests/backend", "tests/workers/engine/install")
 _LANES = {
-    "the engine": ENGINE_TESTS,
-    "the browser and the commands": [f"--ignore={each}" for each in (BACKEND_TESTS, *ENGINE_TESTS)],
+    "the engine": [*ENGINE_TESTS, *(f"--ignore={each}" for each in BACKEND_TESTS)],
+    "the browser and the commands": [f"--ignore={each}" for each in (*BACKEND_TESTS, *ENGINE_TESTS)],
 }
 
 
@@ -40,7 +41,7 @@ def _run_side_by_side(markers: str) -> list[int]:
             process = subprocess.Popen(_pytest(markers, *arguments), cwd=paths.ROOT, stdout=output)
             lanes.append((name, stack.enter_context(process), output))
         say("== pytest: the backend")
-        statuses = [subprocess.call(_pytest(markers, BACKEND_TESTS), cwd=paths.ROOT)]
+        statuses = [subprocess.call(_pytest(markers, *BACKEND_TESTS), cwd=paths.ROOT)]
         for name, process, output in lanes:
             say(f"== pytest: {name}")
             statuses.append(process.wait())
