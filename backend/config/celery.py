@@ -23,6 +23,8 @@ TEND_SUBSCRIPTIONS = "tunnelbench.tend_subscriptions"
 TEND_SUBSCRIPTIONS_INTERVAL_S = 5
 TEND_LAB = "tunnelbench.tend_lab"
 TEND_LAB_INTERVAL_S = 3
+DERIVE = "tunnelbench.derive"
+DERIVE_INTERVAL_S = 1
 WATCH = "tunnelbench.watch"
 DELIVER = "tunnelbench.deliver"
 # Messages only say "look", so more of them than this tell a returning worker nothing new.
@@ -46,6 +48,7 @@ app.conf.update(
         DELETE_EXPIRED: {"queue": "upkeep"},
         TEND_SUBSCRIPTIONS: {"queue": "upkeep"},
         TEND_LAB: {"queue": "upkeep"},
+        DERIVE: {"queue": "upkeep"},
         WATCH: {"queue": "upkeep"},
         DELIVER: {"queue": "upkeep"},
     },
@@ -58,6 +61,7 @@ app.conf.update(
     beat_schedule={
         "sweep": {"task": SWEEP, "schedule": SWEEP_INTERVAL_S},
         "delete-expired": {"task": DELETE_EXPIRED, "schedule": DELETE_EXPIRED_INTERVAL_S},
+        "derive": {"task": DERIVE, "schedule": DERIVE_INTERVAL_S},
         "tend-lab": {"task": TEND_LAB, "schedule": TEND_LAB_INTERVAL_S},
         "tend-subscriptions": {"task": TEND_SUBSCRIPTIONS, "schedule": TEND_SUBSCRIPTIONS_INTERVAL_S},
     },

@@ -21,6 +21,8 @@ class Lock(IntEnum):
     TENDING = 11
     DELIVERING = 12
     TENDING_LAB = 13
+    DERIVING = 14
+    WORKING_OFF = 15
 
 
 @contextmanager

@@ -77,7 +77,10 @@ _github = {key: env.str(f"GITHUB_CLIENT_{key}", default="") for key in ("ID", "S
 _github_server = env.str("GITHUB_URL", default="").rstrip("/")
 GITHUB_LOGIN = all(_github.values())
 
-OWN_APPS = ["accounts", "inventory", "bookings", "results", "jobs", "health", "submissions", "regressions"]
+OWN_APPS = [
+    *("accounts", "inventory", "bookings", "results", "jobs"),
+    *("health", "submissions", "public", "regressions"),
+]
 INSTALLED_APPS = [
     *(f"backend.{app}" for app in OWN_APPS),
     "backend.accounts.admin_site.SiteAdminConfig",
@@ -94,6 +97,7 @@ INSTALLED_APPS = [
     "allauth.socialaccount.providers.github",
     "csp",
     "ninja",
+    "pgtrigger",
 ]
 MIGRATION_MODULES = {app: f"migrations.{app}" for app in OWN_APPS}
 

@@ -1,6 +1,7 @@
 import uuid
 from typing import Self
 
+import pgtrigger
 from django.conf import settings
 from django.db import models
 from django.db.models import OuterRef, Q, Subquery
@@ -10,6 +11,9 @@ from django.db.models.functions import Coalesce
 from backend.bench import plans
 from backend.inventory.models import Device, Errand, HardwareModel, Image, Resource, Testbed
 from backend.results.models import Result
+from backend.results.triggers import marking, marking_triggers
+
+_TO_RESULTS = "JOIN results_result ON results_result.id = result_id"
 
 
 class Plan(models.Model):
@@ -134,6 +138,19 @@ class Job(models.Model):
             ),
             models.Index(fields=["state"], condition=Q(started_at__isnull=False), name="jobs_started"),
         ]
+        triggers = [
+            # A result that is not ok is provisional for as long as its job is open.
+            pgtrigger.Trigger(
+                name="mark_on_ending",
+                when=pgtrigger.After,
+                operation=pgtrigger.UpdateOf("state"),
+                condition=pgtrigger.Condition(
+                    "((OLD.state IN ('queued', 'running')) != (NEW.state IN ('queued', 'running')))"
+                ),
+                func=marking(f"jobs_jobresult {_TO_RESULTS} WHERE job_id = NEW.id AND status != 'ok'")
+                + " RETURN NULL;",
+            )
+        ]
 
     def __str__(self) -> str:
         return f"Job {self.pk}"
@@ -170,6 +187,7 @@ class JobResult(models.Model):
 
     class Meta:
         ordering = ["case_number", "id"]
+        triggers = marking_triggers(_TO_RESULTS)
 
     def __str__(self) -> str:
         return f"Case {self.case_number}"

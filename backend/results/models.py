@@ -7,6 +7,7 @@ from django.db.models.functions import MD5
 
 from backend.accounts.models import User
 from backend.inventory.models import Firmware, HardwareModel
+from backend.results.triggers import marking_triggers
 
 WHITE_SPACE = r"[ \t\r\n]+"
 # Finds output that was sent before, however a forum or an editor has spaced it since.
@@ -119,7 +120,9 @@ class Result(models.Model):
         indexes = [
             models.Index(fields=["-measured_at", "id"], name="results_newest_first"),
             models.Index(fields=["category", "virtual", "tuned"], name="results_by_category"),
+            models.Index(fields=["model", "category", "firmware_series"], name="results_by_group"),
         ]
+        triggers = marking_triggers()
         constraints = [
             models.CheckConstraint(
                 condition=~models.Q(status="ok", path_verified=False),
@@ -151,3 +154,27 @@ class Trial(models.Model):
 
     def __str__(self) -> str:
         return f"Trial {self.number}"
+
+
+class StaleGroup(models.Model):
+    """Written by triggers: what was derived from these results is out of date. See derived.py."""
+
+    # No foreign key, as a merge marks the model that it deletes.
+    model_id = models.BigIntegerField()
+    category = models.TextField()
+    firmware_series = models.CharField(max_length=220)
+
+    class Meta:
+        indexes = [models.Index(fields=["model_id", "category", "firmware_series"], name="stale_by_group")]
+
+    def __str__(self) -> str:
+        return f"Model {self.model_id}, {self.category}, {self.firmware_series}"
+
+
+class DerivedVersion(models.Model):
+    """One row: the rules by which the derived tables were last filled."""
+
+    version = models.PositiveSmallIntegerField()
+
+    def __str__(self) -> str:
+        return f"Version {self.version}"

@@ -2,6 +2,8 @@ import uuid
 
 import django.db.models.deletion
 import django.db.models.fields.json
+import pgtrigger.compiler
+import pgtrigger.migrations
 from django.conf import settings
 from django.db import migrations, models
 
@@ -511,12 +513,75 @@ class Migration(migrations.Migration):
                 condition=models.Q(("started_at__isnull", False)), fields=["state"], name="jobs_started"
             ),
         ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="job",
+            trigger=pgtrigger.compiler.Trigger(
+                name="mark_on_ending",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    condition="WHEN ((OLD.state IN ('queued', 'running')) != (NEW.state IN ('queued', 'running')))",
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM jobs_jobresult JOIN results_result ON results_result.id = result_id WHERE job_id = NEW.id AND status != 'ok' ORDER BY category; RETURN NULL;",
+                    hash="b9aacc11309fd52f884029d3bcd7ef3d2c4a821f",
+                    operation='UPDATE OF "state"',
+                    pgid="pgtrigger_mark_on_ending_ce9c5",
+                    table="jobs_job",
+                    when="AFTER",
+                ),
+            ),
+        ),
         migrations.AddConstraint(
             model_name="flash",
             constraint=models.UniqueConstraint(
                 condition=models.Q(("state", "writing")),
                 fields=("device",),
                 name="one_unfinished_flash_for_each_device",
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="jobresult",
+            trigger=pgtrigger.compiler.Trigger(
+                name="mark_on_insert",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM new_rows JOIN results_result ON results_result.id = result_id ORDER BY category; RETURN NULL;",
+                    hash="428b4300f4b928cb78ecd7b3a134926722343118",
+                    level="STATEMENT",
+                    operation="INSERT",
+                    pgid="pgtrigger_mark_on_insert_cc945",
+                    referencing="REFERENCING NEW TABLE AS new_rows ",
+                    table="jobs_jobresult",
+                    when="AFTER",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="jobresult",
+            trigger=pgtrigger.compiler.Trigger(
+                name="mark_on_update",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM old_rows JOIN results_result ON results_result.id = result_id ORDER BY category; INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM new_rows JOIN results_result ON results_result.id = result_id ORDER BY category; RETURN NULL;",
+                    hash="9a09e2253aea8a4c080507ad5e2ced255d7bf80b",
+                    level="STATEMENT",
+                    operation="UPDATE",
+                    pgid="pgtrigger_mark_on_update_6c336",
+                    referencing="REFERENCING OLD TABLE AS old_rows  NEW TABLE AS new_rows ",
+                    table="jobs_jobresult",
+                    when="AFTER",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="jobresult",
+            trigger=pgtrigger.compiler.Trigger(
+                name="mark_on_delete",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM old_rows JOIN results_result ON results_result.id = result_id ORDER BY category; RETURN NULL;",
+                    hash="3fe5ddc692d5f6963636f94a7677cc50d18e1d85",
+                    level="STATEMENT",
+                    operation="DELETE",
+                    pgid="pgtrigger_mark_on_delete_fbeae",
+                    referencing="REFERENCING OLD TABLE AS old_rows ",
+                    table="jobs_jobresult",
+                    when="AFTER",
+                ),
             ),
         ),
         migrations.AddIndex(

@@ -1,5 +1,7 @@
 import django.db.models.deletion
 import django.db.models.functions.text
+import pgtrigger.compiler
+import pgtrigger.migrations
 from django.conf import settings
 from django.db import migrations, models
 
@@ -13,6 +15,18 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="DerivedVersion",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("version", models.PositiveSmallIntegerField()),
+            ],
+        ),
         migrations.CreateModel(
             name="Result",
             fields=[
@@ -119,6 +133,25 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="StaleGroup",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("model_id", models.BigIntegerField()),
+                ("category", models.TextField()),
+                ("firmware_series", models.CharField(max_length=220)),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["model_id", "category", "firmware_series"], name="stale_by_group")
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Trial",
             fields=[
                 (
@@ -154,12 +187,64 @@ class Migration(migrations.Migration):
             model_name="result",
             index=models.Index(fields=["category", "virtual", "tuned"], name="results_by_category"),
         ),
+        migrations.AddIndex(
+            model_name="result",
+            index=models.Index(fields=["model", "category", "firmware_series"], name="results_by_group"),
+        ),
         migrations.AddConstraint(
             model_name="result",
             constraint=models.CheckConstraint(
                 condition=models.Q(("path_verified", False), ("status", "ok"), _negated=True),
                 name="ok_needs_an_unrefuted_path",
                 violation_error_message="A result whose path failed verification cannot be ok.",
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="result",
+            trigger=pgtrigger.compiler.Trigger(
+                name="mark_on_insert",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM new_rows  ORDER BY category; RETURN NULL;",
+                    hash="3aeb9f290dd94e1e9c1ca8edf6363a6e487ec57f",
+                    level="STATEMENT",
+                    operation="INSERT",
+                    pgid="pgtrigger_mark_on_insert_b6e42",
+                    referencing="REFERENCING NEW TABLE AS new_rows ",
+                    table="results_result",
+                    when="AFTER",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="result",
+            trigger=pgtrigger.compiler.Trigger(
+                name="mark_on_update",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM old_rows  ORDER BY category; INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM new_rows  ORDER BY category; RETURN NULL;",
+                    hash="8d1bd4c8d93135f23a1fcfa23b7f0742ad5a6136",
+                    level="STATEMENT",
+                    operation="UPDATE",
+                    pgid="pgtrigger_mark_on_update_34188",
+                    referencing="REFERENCING OLD TABLE AS old_rows  NEW TABLE AS new_rows ",
+                    table="results_result",
+                    when="AFTER",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="result",
+            trigger=pgtrigger.compiler.Trigger(
+                name="mark_on_delete",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM old_rows  ORDER BY category; RETURN NULL;",
+                    hash="aff5fa40a76243883dafca0ee1035916a9a978b6",
+                    level="STATEMENT",
+                    operation="DELETE",
+                    pgid="pgtrigger_mark_on_delete_e6949",
+                    referencing="REFERENCING OLD TABLE AS old_rows ",
+                    table="results_result",
+                    when="AFTER",
+                ),
             ),
         ),
         migrations.AddIndex(

@@ -29,8 +29,10 @@ def prepare() -> None:
     # Models need django.setup().
     from backend.inventory.keys import lab_public_key
     from backend.public.studies.published import load_published
+    from backend.results.derived import adopt_current_rules
 
     lab_public_key()  # made here, so that every worker can check its encryption keys against it
+    adopt_current_rules()
     load_published()
     if notice := roles.mail_notice():
         say(notice)

@@ -50,7 +50,7 @@ def command(role: str, *, bind: str) -> list[str]:
         "web": _web(bind),
         "jobs": _worker(jobs_queue(own_site()), slots=_slots(), log_level="INFO"),
         # At INFO these two would log every sweep, which is megabytes a day.
-        "upkeep": _worker("upkeep", slots=5, log_level="WARNING"),
+        "upkeep": _worker("upkeep", slots=6, log_level="WARNING"),
         "beat": [*CELERY, "beat", "--loglevel=WARNING", f"--schedule={paths.home() / 'beat-schedule'}"],
     }
     return python_module(*commands[role])

@@ -14,6 +14,7 @@ from backend.bench.tunnels import tunnels
 from backend.config.celery import (
     DELETE_EXPIRED,
     DELIVER,
+    DERIVE,
     LOOK_FOR_WORK,
     SWEEP,
     TEND_LAB,
@@ -52,11 +53,17 @@ def delete_expired() -> None:
     delete_expired()
 
 
-# These four may take long. One of each runs at a time, which leaves the upkeep worker a process for the sweep.
+# These five may take long. One of each runs at a time, which leaves the upkeep worker a process for the sweep.
 def tend_lab() -> None:
     from workers.tasks.tending import tend_lab
 
     tend_lab()
+
+
+def derive() -> None:
+    from backend.results.derived import work_off
+
+    work_off()
 
 
 def tend_subscriptions() -> None:
@@ -119,6 +126,7 @@ app.task(name=SWEEP)(sweep)
 app.task(name=DELETE_EXPIRED)(delete_expired)
 app.task(name=TEND_SUBSCRIPTIONS)(tend_subscriptions)
 app.task(name=TEND_LAB)(tend_lab)
+app.task(name=DERIVE)(derive)
 app.task(name=WATCH)(watch)
 app.task(name=DELIVER)(deliver)
 signals.worker_init.connect(_add_presence)

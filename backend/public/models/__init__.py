@@ -1,0 +1,1 @@
+"""Figures worked out ahead of time. All of them can be made again from the results: see results/derived.py."""

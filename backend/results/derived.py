@@ -1,0 +1,95 @@
+"""Keeps the tables that pages read in place of the results themselves, which are too many.
+
+A group is one model's results in one category, on one firmware series. Triggers mark each group that changes.
+Every keeper then replaces what it holds of that group, reading the results afresh, so no error can add up.
+"""
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from django.db import connection
+from django.db.models import BooleanField
+from django.db.models.expressions import RawSQL
+
+from backend.config.locks import Lock, exclusively, unless_held
+from backend.config.queries import fixed_query
+from backend.results.models import DerivedVersion, Result, StaleGroup
+from backend.results.triggers import marking
+
+# Raise it when a keeper's rules change, and the next start derives everything again.
+DERIVED_VERSION = 1
+MARKS_AT_ONCE = 2000
+# As much as a page may stop to work off. The upkeep worker does the rest.
+MARKS_FOR_A_PAGE = 1000
+RESULTS_FOR_A_PAGE = 3000
+
+
+class Group(NamedTuple):
+    model_id: int
+    category: str
+    firmware_series: str
+
+
+Keeper = Callable[[Collection[Group]], None]
+_keepers: list[Keeper] = []
+_newest_marks = fixed_query(
+    lambda: StaleGroup.objects.order_by("-id").values_list(*Group._fields)[:MARKS_AT_ONCE]
+)
+
+
+def keep_with(keeper: Keeper) -> None:
+    """It is called in a transaction, by one process at a time. A group may have lost all of its results."""
+    _keepers.append(keeper)
+
+
+def in_groups(groups: Collection[Group], table: str = Result._meta.db_table) -> RawSQL:
+    """A filter for results, or for any table that has a group's three columns."""
+    columns = ", ".join(f'"{table}"."{name}"' for name in Group._fields)
+    return RawSQL(
+        f"({columns}) IN (SELECT * FROM unnest(%s::bigint[], %s::text[], %s::text[]))",
+        [[group[index] for group in groups] for index in range(len(Group._fields))],
+        output_field=BooleanField(),
+    )
+
+
+def catch_up() -> None:
+    """Call it before reading a derived table. A small change then shows at once, even with no worker."""
+    marks = _newest_marks()
+    if 0 < len(marks) <= MARKS_FOR_A_PAGE:
+        touched = Result.objects.filter(in_groups({Group(*each) for each in marks})).order_by()
+        if touched[: RESULTS_FOR_A_PAGE + 1].count() <= RESULTS_FOR_A_PAGE:
+            _derive_newest()
+
+
+def work_off() -> None:
+    """Until nothing is stale. The newest changes go first, so that a bulk import holds up no new result."""
+    with unless_held(Lock.WORKING_OFF) as is_ours:
+        while is_ours and _derive_newest():
+            pass
+
+
+def backlog() -> int:
+    return StaleGroup.objects.count()
+
+
+def mark_everything() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(marking(Result._meta.db_table))
+
+
+@exclusively(Lock.DERIVING)
+def adopt_current_rules() -> None:
+    if not DerivedVersion.objects.filter(version=DERIVED_VERSION).exists():
+        mark_everything()
+        DerivedVersion.objects.update_or_create(pk=1, defaults={"version": DERIVED_VERSION})
+
+
+@exclusively(Lock.DERIVING)
+def _derive_newest() -> bool:
+    groups = {Group(*each) for each in _newest_marks()}
+    if groups:
+        # Before the reading, so that a change which the keepers miss keeps its mark.
+        StaleGroup.objects.filter(in_groups(groups, StaleGroup._meta.db_table)).delete()
+        for keeper in _keepers:
+            keeper(groups)
+    return bool(groups)

@@ -1,0 +1,33 @@
+"""Triggers that note each group of results that changes, so that no way of writing can forget to."""
+
+import pgtrigger
+
+GROUP_COLUMNS = "model_id, category, firmware_series"
+
+
+def marking(rows: str) -> str:
+    """The SQL that marks the groups of `rows`, which is a table of results or a FROM clause that has one."""
+    return (
+        f"INSERT INTO results_stalegroup ({GROUP_COLUMNS}) "
+        f"SELECT DISTINCT {GROUP_COLUMNS} FROM {rows} ORDER BY category;"
+    )
+
+
+def marking_triggers(joined: str = "") -> list[pgtrigger.Trigger]:
+    """For the results' own table, or for one from which `joined` leads to them."""
+    tables = {
+        "insert": (pgtrigger.Insert, {"new": "new_rows"}),
+        "update": (pgtrigger.Update, {"old": "old_rows", "new": "new_rows"}),
+        "delete": (pgtrigger.Delete, {"old": "old_rows"}),
+    }
+    return [
+        pgtrigger.Trigger(
+            name=f"mark_on_{name}",
+            level=pgtrigger.Statement,
+            when=pgtrigger.After,
+            operation=operation,
+            referencing=pgtrigger.Referencing(**sides),
+            func=" ".join([*(marking(f"{each} {joined}") for each in sides.values()), "RETURN NULL;"]),
+        )
+        for name, (operation, sides) in tables.items()
+    ]

@@ -1,0 +1,89 @@
+"""Every way of changing results reaches the keepers."""
+
+import pytest
+
+from backend.jobs.models import Job, JobResult
+from backend.results import derived
+from backend.results.derived import Group
+from backend.results.models import Result
+from tests.support.queueing import unsaved_job
+from tests.support.records import make_result, make_testbed, make_user, store
+
+
+@pytest.fixture
+def told(db, monkeypatch):
+    """Works off the marks, and returns the groups that a keeper was given."""
+    seen = []
+    monkeypatch.setattr(derived, "_keepers", [seen.extend])
+
+    def told(action=derived.work_off):
+        seen.clear()
+        action()
+        return sorted(seen)
+
+    return told
+
+
+def group_of(row):
+    return Group(row.model_id, row.category, row.firmware_series)
+
+
+def test_new_results_are_told_once_for_each_group(told):
+    rows = store(make_result(), make_result(), make_result(tunnel="gre"))
+    assert told() == sorted({group_of(row) for row in rows})
+    assert told() == []
+
+
+def test_a_result_that_moves_is_told_in_both_groups(told):
+    [row] = store(make_result())
+    told()
+    Result.objects.update(firmware_series="OpenWrt 99")
+    assert told() == [group_of(row), group_of(row)._replace(firmware_series="OpenWrt 99")]
+
+
+def test_a_deleted_result_is_told(told):
+    [row] = store(make_result())
+    told()
+    Result.objects.all().delete()
+    assert told() == [group_of(row)]
+
+
+def test_a_partial_result_is_told_when_it_joins_a_job_and_when_that_ends(told):
+    [row] = store(make_result(status="partial"))
+    job = unsaved_job(make_testbed(), make_user(), 5)
+    job.save()
+    told()
+    JobResult.objects.create(job=job, case_number=1, result=row)
+    assert told() == [group_of(row)]
+    Job.objects.update(state="running")
+    assert told() == []
+    Job.objects.update(state="finished")
+    assert told() == [group_of(row)]
+
+
+def test_a_keeper_that_fails_loses_no_mark(told, monkeypatch):
+    store(make_result())
+    monkeypatch.setattr(derived, "_keepers", [lambda groups: 1 / 0])
+    with pytest.raises(ZeroDivisionError):
+        derived.work_off()
+    assert derived.backlog() == 1
+
+
+def test_a_page_works_off_a_small_change_and_leaves_a_large_one(told, monkeypatch):
+    monkeypatch.setattr(derived, "RESULTS_FOR_A_PAGE", 2)
+    [row, _] = store(make_result(), make_result())
+    assert told(derived.catch_up) == [group_of(row)]
+    store(make_result())
+    assert told(derived.catch_up) == []
+    assert told() == [group_of(row)]
+
+
+def test_new_rules_derive_everything_again_once(told, monkeypatch):
+    [row] = store(make_result())
+    derived.adopt_current_rules()
+    told()
+    derived.adopt_current_rules()
+    assert told() == []
+    monkeypatch.setattr(derived, "DERIVED_VERSION", derived.DERIVED_VERSION + 1)
+    derived.adopt_current_rules()
+    assert told() == [group_of(row)]
