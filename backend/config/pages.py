@@ -29,6 +29,7 @@ class FormRenderer(TemplatesSetting):
 
 
 def page_of(request: HttpRequest, rows: QuerySet[RowT]) -> Page[RowT]:
+    """It counts every row. Results are too many for that, and have `results.listing.page_of_results`."""
     return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
 
 

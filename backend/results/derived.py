@@ -52,13 +52,21 @@ def in_groups(groups: Collection[Group], table: str = Result._meta.db_table) -> 
     )
 
 
-def catch_up() -> None:
-    """Call it before reading a derived table. A small change then shows at once, even with no worker."""
-    marks = _newest_marks()
-    if 0 < len(marks) <= MARKS_FOR_A_PAGE:
-        touched = Result.objects.filter(in_groups({Group(*each) for each in marks})).order_by()
-        if touched[: RESULTS_FOR_A_PAGE + 1].count() <= RESULTS_FOR_A_PAGE:
-            _derive_newest()
+def catch_up() -> bool:
+    """Call it before reading a derived table. A small change then shows at once, even with no worker.
+
+    Returns whether the tables are up to date.
+    """
+    if not (marks := _newest_marks()):
+        return True
+    if len(marks) > MARKS_FOR_A_PAGE:
+        return False
+    groups = {Group(*each) for each in marks}
+    touched = Result.objects.filter(in_groups(groups)).order_by()
+    if touched[: RESULTS_FOR_A_PAGE + 1].count() > RESULTS_FOR_A_PAGE:
+        return False
+    _derive_newest()
+    return True
 
 
 def work_off() -> None:

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from django.apps import apps
 from django.db import models
 from django.db.models.functions import MD5
 
@@ -19,12 +20,18 @@ RAW_OUTPUT_DIGEST = MD5(
         output_field=models.TextField(),
     )
 )
+IS_USABLE = models.Q(status__in=["ok", "partial"]) & ~models.Q(path_verified=False)
+
+
+def _in_open_job() -> models.Q:
+    ties = apps.get_model("jobs", "JobResult").objects.filter(job__state__in=["queued", "running"])
+    return models.Q(pk__in=ties.values("result_id"))
 
 
 class ResultQuerySet(models.QuerySet["Result"]):
     def of_open_jobs(self) -> Self:
         """Even one that is ok may gain a caveat, as when its baseline is measured after it."""
-        return self.filter(job_result__job__state__in=["queued", "running"])
+        return self.filter(_in_open_job())
 
     def provisional(self) -> Self:
         """A job stores a case after each trial, and on resuming may try again any that is not yet ok."""
@@ -36,11 +43,11 @@ class ResultQuerySet(models.QuerySet["Result"]):
 
     def settled(self) -> Self:
         """Without hidden ones, and those whose figures may still change. Every public list starts from this."""
-        return self.visible().exclude(pk__in=Result.objects.provisional().values("pk"))
+        return self.visible().filter(models.Q(status="ok") | ~_in_open_job())
 
     def usable(self) -> Self:
         """Those that a ranking, a comparison or an answer may stand on."""
-        return self.settled().filter(status__in=["ok", "partial"]).exclude(path_verified=False)
+        return self.settled().filter(IS_USABLE)
 
 
 class Result(models.Model):
@@ -64,7 +71,7 @@ class Result(models.Model):
     evidence = models.CharField(max_length=20, choices=Evidence)
     credit = models.CharField(max_length=300)
     licence = models.CharField(max_length=100)
-    submitter = models.ForeignKey(User, models.SET_NULL, null=True, blank=True)
+    submitter = models.ForeignKey(User, models.SET_NULL, null=True, blank=True, db_index=False)
     stored_at = models.DateTimeField(auto_now_add=True)
     visibility = models.CharField(max_length=20, choices=Visibility, default=Visibility.PUBLIC)
     voter = models.CharField(max_length=320, help_text="Results with the same voter share one vote.")
@@ -77,8 +84,8 @@ class Result(models.Model):
 
     measured_at = models.DateTimeField()
     virtual = models.BooleanField()
-    model = models.ForeignKey(HardwareModel, models.PROTECT, related_name="results")
-    firmware = models.ForeignKey(Firmware, models.PROTECT, related_name="results")
+    model = models.ForeignKey(HardwareModel, models.PROTECT, related_name="results", db_index=False)
+    firmware = models.ForeignKey(Firmware, models.PROTECT, related_name="results", db_index=False)
     topology = models.CharField(max_length=20)
     tunnel = models.CharField(max_length=200)
     options = models.JSONField(default=dict, blank=True)
@@ -117,8 +124,24 @@ class Result(models.Model):
 
     class Meta:
         ordering = ["-measured_at", "id"]
+        # Each one slows a bulk import. They serve the foreign keys too.
         indexes = [
             models.Index(fields=["-measured_at", "id"], name="results_newest_first"),
+            models.Index(
+                fields=["model", "-measured_at", "id"],
+                condition=models.Q(visibility="public"),
+                name="results_by_model",
+            ),
+            models.Index(fields=["firmware", "-measured_at", "id"], name="results_by_firmware"),
+            models.Index(
+                fields=["submitter", "-measured_at", "id"],
+                condition=models.Q(submitter__isnull=False),
+                name="results_by_submitter",
+            ),
+            models.Index(
+                fields=["tunnel", "traffic", "direction", "virtual", "status", "origin"],
+                name="results_by_kind",
+            ),
             models.Index(fields=["category", "virtual", "tuned"], name="results_by_category"),
             models.Index(fields=["model", "category", "firmware_series"], name="results_by_group"),
         ]
@@ -142,7 +165,7 @@ class Result(models.Model):
 
 
 class Trial(models.Model):
-    result = models.ForeignKey(Result, models.CASCADE, related_name="trials")
+    result = models.ForeignKey(Result, models.CASCADE, related_name="trials", db_index=False)
     number = models.PositiveIntegerField()
     figures = models.JSONField(help_text="The report's trial, less its number and raw output.")
     raw_output = models.TextField(blank=True)
@@ -178,3 +201,73 @@ class DerivedVersion(models.Model):
 
     def __str__(self) -> str:
         return f"Version {self.version}"
+
+
+class GroupTally(models.Model):
+    """How many settled results of a group are alike in all that is tallied. See tallies.py."""
+
+    model_id = models.BigIntegerField()
+    category = models.TextField()
+    firmware_series = models.CharField(max_length=220)
+    firmware_id = models.BigIntegerField()
+    submitter_id = models.BigIntegerField(null=True)
+    tunnel = models.CharField(max_length=200)
+    traffic = models.CharField(max_length=20)
+    direction = models.CharField(max_length=20)
+    virtual = models.BooleanField()
+    status = models.CharField(max_length=20)
+    origin = models.CharField(max_length=20)
+    licence = models.CharField(max_length=100)
+    results = models.IntegerField()
+    usable = models.IntegerField()
+
+    class Meta:
+        indexes = [models.Index(fields=["model_id", "category", "firmware_series"], name="tallies_by_group")]
+
+    def __str__(self) -> str:
+        return f"{self.results} results of model {self.model_id}"
+
+
+class Tally(models.Model):
+    """A sum of group tallies. It stays, at zero, when its results have gone."""
+
+    results = models.IntegerField(help_text="Those that are settled.")
+    usable = models.IntegerField()
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return f"{self.results} results"
+
+
+class ModelTally(Tally):
+    model_id = models.BigIntegerField(primary_key=True)
+
+
+class FirmwareTally(Tally):
+    firmware_id = models.BigIntegerField(primary_key=True)
+
+
+class SubmitterTally(Tally):
+    submitter_id = models.BigIntegerField(primary_key=True)
+
+
+class KindTally(Tally):
+    KEY = ("tunnel", "traffic", "direction", "virtual", "status", "origin", "licence")
+
+    tunnel = models.CharField(max_length=200)
+    traffic = models.CharField(max_length=20)
+    direction = models.CharField(max_length=20, help_text="Empty for none.")
+    virtual = models.BooleanField()
+    status = models.CharField(max_length=20)
+    origin = models.CharField(max_length=20)
+    licence = models.CharField(max_length=100)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["tunnel", "traffic", "direction", "virtual", "status", "origin", "licence"],
+                name="one_tally_for_each_kind",
+            )
+        ]

@@ -139,6 +139,7 @@ class Migration(migrations.Migration):
                             choices=[
                                 ("submit", "submit: send, read and withdraw your submissions"),
                                 ("lab", "lab: see the lab and queue jobs"),
+                                ("metrics", "metrics: read /metrics, for Prometheus"),
                             ],
                             max_length=20,
                         ),

@@ -82,6 +82,14 @@ class Migration(migrations.Migration):
                         max_length=10,
                     ),
                 ),
+                (
+                    "shortlisted",
+                    models.BooleanField(
+                        blank=True,
+                        help_text="Near the front of a long queue. Null until a sweep has seen it there.",
+                        null=True,
+                    ),
+                ),
                 ("estimate_s", models.PositiveIntegerField(default=0, help_text="Of the whole plan.")),
                 (
                     "left_s",
@@ -159,6 +167,7 @@ class Migration(migrations.Migration):
                 ("queued_at", models.DateTimeField(auto_now_add=True)),
                 ("started_at", models.DateTimeField(blank=True, null=True)),
                 ("ended_at", models.DateTimeField(blank=True, null=True)),
+                ("log_removed_at", models.DateTimeField(blank=True, null=True)),
                 (
                     "baseline",
                     models.ForeignKey(
@@ -497,6 +506,14 @@ class Migration(migrations.Migration):
                 fields=["wanted_model", "owner", "priority", "image", "topologies", "id"],
                 include=("queued_at", "estimate_s"),
                 name="jobs_waiting_for_a_model",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("started_at", None), ("state", "queued")),
+                fields=["shortlisted"],
+                name="jobs_shortlisted",
             ),
         ),
         migrations.AddIndex(

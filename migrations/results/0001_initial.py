@@ -28,6 +28,97 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="FirmwareTally",
+            fields=[
+                ("results", models.IntegerField(help_text="Those that are settled.")),
+                ("usable", models.IntegerField()),
+                ("firmware_id", models.BigIntegerField(primary_key=True, serialize=False)),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="ModelTally",
+            fields=[
+                ("results", models.IntegerField(help_text="Those that are settled.")),
+                ("usable", models.IntegerField()),
+                ("model_id", models.BigIntegerField(primary_key=True, serialize=False)),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="SubmitterTally",
+            fields=[
+                ("results", models.IntegerField(help_text="Those that are settled.")),
+                ("usable", models.IntegerField()),
+                ("submitter_id", models.BigIntegerField(primary_key=True, serialize=False)),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="GroupTally",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("model_id", models.BigIntegerField()),
+                ("category", models.TextField()),
+                ("firmware_series", models.CharField(max_length=220)),
+                ("firmware_id", models.BigIntegerField()),
+                ("submitter_id", models.BigIntegerField(null=True)),
+                ("tunnel", models.CharField(max_length=200)),
+                ("traffic", models.CharField(max_length=20)),
+                ("direction", models.CharField(max_length=20)),
+                ("virtual", models.BooleanField()),
+                ("status", models.CharField(max_length=20)),
+                ("origin", models.CharField(max_length=20)),
+                ("licence", models.CharField(max_length=100)),
+                ("results", models.IntegerField()),
+                ("usable", models.IntegerField()),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["model_id", "category", "firmware_series"], name="tallies_by_group")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="KindTally",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("results", models.IntegerField(help_text="Those that are settled.")),
+                ("usable", models.IntegerField()),
+                ("tunnel", models.CharField(max_length=200)),
+                ("traffic", models.CharField(max_length=20)),
+                ("direction", models.CharField(help_text="Empty for none.", max_length=20)),
+                ("virtual", models.BooleanField()),
+                ("status", models.CharField(max_length=20)),
+                ("origin", models.CharField(max_length=20)),
+                ("licence", models.CharField(max_length=100)),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("tunnel", "traffic", "direction", "virtual", "status", "origin", "licence"),
+                        name="one_tally_for_each_kind",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Result",
             fields=[
                 ("id", models.UUIDField(primary_key=True, serialize=False)),
@@ -105,6 +196,7 @@ class Migration(migrations.Migration):
                 (
                     "firmware",
                     models.ForeignKey(
+                        db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="results",
                         to="inventory.firmware",
@@ -113,6 +205,7 @@ class Migration(migrations.Migration):
                 (
                     "model",
                     models.ForeignKey(
+                        db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="results",
                         to="inventory.hardwaremodel",
@@ -122,6 +215,7 @@ class Migration(migrations.Migration):
                     "submitter",
                     models.ForeignKey(
                         blank=True,
+                        db_index=False,
                         null=True,
                         on_delete=django.db.models.deletion.SET_NULL,
                         to=settings.AUTH_USER_MODEL,
@@ -169,6 +263,7 @@ class Migration(migrations.Migration):
                 (
                     "result",
                     models.ForeignKey(
+                        db_index=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="trials",
                         to="results.result",
@@ -182,6 +277,33 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="result",
             index=models.Index(fields=["-measured_at", "id"], name="results_newest_first"),
+        ),
+        migrations.AddIndex(
+            model_name="result",
+            index=models.Index(
+                condition=models.Q(("visibility", "public")),
+                fields=["model", "-measured_at", "id"],
+                name="results_by_model",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="result",
+            index=models.Index(fields=["firmware", "-measured_at", "id"], name="results_by_firmware"),
+        ),
+        migrations.AddIndex(
+            model_name="result",
+            index=models.Index(
+                condition=models.Q(("submitter__isnull", False)),
+                fields=["submitter", "-measured_at", "id"],
+                name="results_by_submitter",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="result",
+            index=models.Index(
+                fields=["tunnel", "traffic", "direction", "virtual", "status", "origin"],
+                name="results_by_kind",
+            ),
         ),
         migrations.AddIndex(
             model_name="result",
