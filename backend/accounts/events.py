@@ -14,6 +14,7 @@ from backend.accounts.addresses import client_address
 from backend.accounts.models import User
 
 LOGGED_IN = "logged in"
+LOCKED_OUT = "locked out"
 # Or whoever is locked out could fill the log.
 LOCKOUT_NOTED_S = 300
 _ACTIONS = {
@@ -42,4 +43,4 @@ def note_lockout(request: HttpRequest, what: str, login: str = "") -> None:
     if cache.add(
         f"lockout/{what}/{f'user {user.pk}' if user else address}".replace(" ", "-"), 1, LOCKOUT_NOTED_S
     ):
-        audit.record(None, "locked out", user, f"Too many {what}, the last from {address}")
+        audit.record(None, LOCKED_OUT, user, f"Too many {what}, the last from {address}")

@@ -31,7 +31,9 @@ class User(AbstractUser):
     @property
     def scopes(self) -> list[str]:
         """What the role allows. A token's scope counts only while it is among these."""
-        return ApiToken.Scope.values if self.may_use_lab else [ApiToken.Scope.SUBMIT.value]
+        scope = ApiToken.Scope
+        allowed = {scope.SUBMIT: True, scope.LAB: self.may_use_lab, scope.METRICS: self.is_operator}
+        return [each.value for each, is_allowed in allowed.items() if is_allowed]
 
     @property
     def roles(self) -> list[str]:
@@ -47,6 +49,7 @@ class ApiToken(models.Model):
     class Scope(models.TextChoices):
         SUBMIT = "submit", "submit: send, read and withdraw your submissions"
         LAB = "lab", "lab: see the lab and queue jobs"
+        METRICS = "metrics", "metrics: read /metrics, for Prometheus"
 
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100)

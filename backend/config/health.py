@@ -1,14 +1,32 @@
+"""For load balancers and Compose. Redis is left out of both: without it every page works, and work is only late."""
+
 from django.db import Error, connection
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.cache import never_cache
 
+from backend.config import migration_state
+
+NO_DATABASE = "The database does not answer."
+
 
 @never_cache
 def healthz(request: HttpRequest) -> HttpResponse:
-    """Redis is left out: without it, work is only late."""
     try:
         with connection.cursor() as cursor:
             cursor.execute("SELECT 1")
     except Error:
-        return HttpResponse("The database does not answer.\n", status=503, content_type="text/plain")
-    return HttpResponse("ok\n", content_type="text/plain")
+        return _answer(NO_DATABASE, 503)
+    return _answer("ok", 200)
+
+
+@never_cache
+def readyz(request: HttpRequest) -> HttpResponse:
+    try:
+        differs = any(migration_state.difference())
+    except Error:
+        return _answer(NO_DATABASE, 503)
+    return _answer("The database does not fit this version.", 503) if differs else _answer("ok", 200)
+
+
+def _answer(text: str, status: int) -> HttpResponse:
+    return HttpResponse(f"{text}\n", status=status, content_type="text/plain")

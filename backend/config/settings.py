@@ -6,26 +6,28 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 import environ
 from cryptography.fernet import Fernet
-from django.core.exceptions import ImproperlyConfigured
 
 from backend.bench import limits
+from backend.config import variables
 from backend.config.paths import FRONTEND, home, mail_folder
+from backend.config.restore_guard import keep_restores_out
 from backend.config.secrets import stored_secret
 from backend.config.sites import own_site
 
 django_stubs_ext.monkeypatch()
 env = environ.Env()
-env.prefix = "TUNNELBENCH_"
+env.prefix = variables.PREFIX
+# Each variable that is read here needs a rule there.
+env.ENVIRON = variables.chosen()
 
 DEBUG = False
 SECRET_KEY = stored_secret("django-secret-key", lambda: secrets.token_urlsafe(48))
 # Fernet keys, one on each line, newest first. They encrypt the lab's SSH key.
 ENCRYPTION_KEYS = stored_secret("encryption-keys", lambda: Fernet.generate_key().decode()).split()
+keep_restores_out(home())
 
 SITE_URL = env.str("SITE_URL", default="http://127.0.0.1:8000").rstrip("/")
 _site = urlsplit(SITE_URL)
-if _site.scheme not in ("http", "https") or not _site.hostname or _site.path:
-    raise ImproperlyConfigured("TUNNELBENCH_SITE_URL must look like https://bench.example.org, with no path.")
 ALLOWED_HOSTS = [*env.list("ALLOWED_HOSTS", default=["127.0.0.1", "localhost"]), _site.hostname]
 # Behind a proxy that ends TLS, the request does not tell which origin the browser saw.
 CSRF_TRUSTED_ORIGINS = [SITE_URL]
@@ -35,7 +37,7 @@ if SECURE_SSL_REDIRECT:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_HOST = _site.netloc
     # Health checks do not pass the proxy.
-    SECURE_REDIRECT_EXEMPT = [r"^healthz$"]
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^readyz$"]
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
 # HSTS for subdomains, and its preloading, bind other hosts than this one. They are for the domain's owner to choose.
 SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
@@ -72,6 +74,13 @@ RECOVERY_PATIENCE_S = env.int("RECOVERY_PATIENCE_S", default=7200)
 RECOVERY_DAILY_LIMIT = env.int("RECOVERY_DAILY_LIMIT", default=3)
 REBOOT_TIMEOUT_S = env.int("REBOOT_TIMEOUT_S", default=300)
 POWER_OFF_S = env.int("POWER_OFF_S", default=10)
+
+# 0 keeps them for ever.
+KEEP_JOB_LOGS_DAYS = env.int("KEEP_JOB_LOGS_DAYS", default=180)
+KEEP_ERRANDS_DAYS = env.int("KEEP_ERRANDS_DAYS", default=90)
+KEEP_LEASES_DAYS = env.int("KEEP_LEASES_DAYS", default=90)
+KEEP_LOGINS_DAYS = env.int("KEEP_LOGINS_DAYS", default=365)
+KEEP_MAIL_DAYS = env.int("KEEP_MAIL_DAYS", default=30)
 
 _github = {key: env.str(f"GITHUB_CLIENT_{key}", default="") for key in ("ID", "SECRET")}
 _github_server = env.str("GITHUB_URL", default="").rstrip("/")
@@ -123,6 +132,7 @@ CACHES = {
 }
 
 MIDDLEWARE = [
+    "backend.config.request_logs.request_context",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
@@ -232,9 +242,16 @@ USE_I18N = False
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"chosen": {"()": "backend.config.logs.formatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "chosen"}},
     "root": {"handlers": ["stderr"], "level": "INFO"},
-    # At INFO it logs every channel that it opens.
-    "loggers": {"asyncssh": {"level": "WARNING"}},
+    "loggers": {
+        # At INFO it logs every channel that it opens.
+        "asyncssh": {"level": "WARNING"},
+        # Its warnings repeat the request's own line.
+        "django.request": {"level": "ERROR"},
+        # Even where Celery's own lines are turned down.
+        "backend": {"level": "INFO"},
+        "workers": {"level": "INFO"},
+    },
 }

@@ -5,7 +5,8 @@ from django.views.generic import RedirectView
 
 from backend.config import views
 from backend.config.api import api, not_found
-from backend.config.health import healthz
+from backend.config.health import healthz, readyz
+from backend.monitoring.views import metrics
 
 handler404 = not_found
 urlpatterns = [
@@ -33,4 +34,6 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/v1/", api.urls),
     path("healthz", healthz, name="healthz"),
+    path("readyz", readyz, name="readyz"),
+    path("metrics", metrics, name="metrics"),
 ]

@@ -76,6 +76,11 @@ class Job(models.Model):
         help_text="Any testbed with this router will do, so `testbed` may change until the job starts.",
     )
     priority = models.CharField(max_length=10, choices=Priority, default=Priority.NORMAL)
+    shortlisted = models.BooleanField(
+        null=True,
+        blank=True,
+        help_text="Near the front of a long queue. Null until a sweep has seen it there.",
+    )
     estimate_s = models.PositiveIntegerField(default=0, help_text="Of the whole plan.")
     left_s = models.PositiveIntegerField(null=True, blank=True, help_text="As expected when it last stopped.")
     notify = models.BooleanField(default=False, help_text="Its owner gets a mail when it ends.")
@@ -114,13 +119,14 @@ class Job(models.Model):
     queued_at = models.DateTimeField(auto_now_add=True)
     started_at = models.DateTimeField(null=True, blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
+    log_removed_at = models.DateTimeField(null=True, blank=True)
 
     objects = JobQuerySet.as_manager()
 
     class Meta:
         ordering = ["-id"]
         indexes = [
-            # A claim reads the first job of each line from these two indexes alone.
+            # The first job of each line is read from these two indexes alone.
             models.Index(
                 fields=["testbed", "owner", "priority", "id"],
                 include=["image", "queued_at", "estimate_s"],
@@ -132,6 +138,9 @@ class Job(models.Model):
                 include=["queued_at", "estimate_s"],
                 condition=Q(state="queued", started_at=None, wanted_model__isnull=False),
                 name="jobs_waiting_for_a_model",
+            ),
+            models.Index(
+                fields=["shortlisted"], condition=Q(state="queued", started_at=None), name="jobs_shortlisted"
             ),
             models.Index(
                 fields=["ended_at"], condition=Q(notify=True, notified_at=None), name="jobs_to_tell_of"

@@ -157,6 +157,7 @@ class JobOut(BaseModel):
     started_at: datetime | None
     expected_end_at: datetime | None
     ended_at: datetime | None
+    log_removed_at: datetime | None = Field(description="When retention removed its log. Its results stay.")
     result_ids: list[UUID] = Field(description="Of the cases measured so far, in the plan's order")
 
     @classmethod
@@ -187,5 +188,6 @@ class JobOut(BaseModel):
             started_at=job.started_at,
             expected_end_at=job.expected_end_at,
             ended_at=job.ended_at,
+            log_removed_at=job.log_removed_at,
             result_ids=[link.result_id for link in job.job_results.all()],
         )

@@ -19,7 +19,7 @@ from tests.support.submitting import draft_of, report_upload, sent_by
 
 AUDIENCES = {
     "anyone": """home activity results result models model firmware_list firmware compare tunnels tunnel
-        studies study leaderboard finder choose_model badge data dump healthz
+        studies study leaderboard finder choose_model badge data dump healthz readyz
         submit table_template router_script submission submission_discard profile
         regressions regression regressions_feed releases release""",
     "contributors": """account account_export account_delete tokens token_revoke
@@ -32,7 +32,7 @@ AUDIENCES = {
         plan_build plan_rebuild plan_preview images firmware_comparison_add subscriptions subscription""",
     "moderators": """moderation moderation_log moderation_review
         catalogue_review model_edit model_confirm model_merge_choice model_merge""",
-    "operators": """audit_log members member_edit member_password
+    "operators": """audit_log metrics members member_edit member_password
         quotas member_quota device_add device_edit device_confirm
         device_probe device_rescan device_clean device_install device_retire device_bring_back device_delete
         device_inspect device_accept_ports testbed_baseline testbed_accept_baseline

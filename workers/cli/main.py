@@ -7,6 +7,8 @@ from typing import Any
 import click
 
 from backend.bench.errors import UserError
+from backend.config import variables
+from backend.config.version import VERSION
 
 # Each is the function of that name in the module of that name, imported only when it is wanted.
 COMMANDS = (
@@ -19,10 +21,15 @@ COMMANDS = (
     "effects",
     "detect",
     "manage",
+    "backup",
+    "restore",
     "test",
     "prepare",
     "serve",
+    "doctor",
 )
+# These read none of an installation's variables, or, as `doctor` does, report on them all.
+SPARED_THE_CHECK = ("demo", "measure", "testbed", "submit", "parse", "effects", "detect", "doctor")
 
 
 class Commands(click.Group):
@@ -36,7 +43,7 @@ class Commands(click.Group):
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names):
+        if not args or (args[0].startswith("-") and args[0] not in (*ctx.help_option_names, "--version")):
             args = ["up", *args]
         return super().parse_args(ctx, args)
 
@@ -50,5 +57,9 @@ class Commands(click.Group):
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
-def main() -> None:
+@click.version_option(VERSION, message="tunnelbench %(version)s")
+@click.pass_context
+def main(context: click.Context) -> None:
     """Benchmark tunnels and VPNs on routers. With no command, `up` is meant."""
+    if context.invoked_subcommand not in SPARED_THE_CHECK:
+        variables.chosen()

@@ -16,7 +16,8 @@ MOST_SLOTS = 200
 # A process keeps a job's crash from the others, but costs some 40 MB.
 MOST_PROCESSES = 16
 ROLES = ("web", "jobs", "upkeep", "beat")
-CELERY = ["celery", "--app", "workers.tasks.worker:app"]
+# Its banner is no log line.
+CELERY = ["celery", "--quiet", "--app", "workers.tasks.worker:app"]
 
 
 def python_module(*arguments: str) -> list[str]:
@@ -70,6 +71,7 @@ def _web(bind: str) -> list[str]:
         "--workers=2",
         "--threads=4",
         "--preload",
+        "--logger-class=backend.config.request_logs.GunicornLogger",
         "--graceful-timeout=5",
         "--no-control-socket",  # its default path is shared by all of a user's installations
         "backend.config.wsgi:application",

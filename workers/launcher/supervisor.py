@@ -13,7 +13,8 @@ from types import FrameType
 from typing import Self
 
 from backend.bench.errors import UserError
-from workers.launcher import ledger
+from backend.config.logs import readable
+from workers.launcher import ledger, log_files
 from workers.launcher.ledger import Entry, Tier
 from workers.launcher.processes import POLL_S, Process, kill_family, read_status
 from workers.launcher.terminal import say
@@ -21,7 +22,6 @@ from workers.launcher.terminal import say
 LONGEST_BACK_OFF_S = 300
 STEADY_AFTER_S = 600
 LEDGER_INTERVAL_S = 1
-LOG_LIMIT_BYTES = 10_000_000
 
 
 class StopRequested(Exception):
@@ -100,10 +100,8 @@ class Supervisor:
         return self._logs / f"{name}.log"
 
     def start(self, program: Program, *, back_off_s: float = 1) -> None:
-        log_path = self.log_of(program.name)
-        if log_path.exists() and log_path.stat().st_size > LOG_LIMIT_BYTES:
-            log_path.replace(log_path.with_suffix(".log.1"))
-        with log_path.open("ab") as log:
+        self._rotate_log(program.name)
+        with self.log_of(program.name).open("ab") as log:
             popen = subprocess.Popen(
                 [*self._prefix, *program.command],
                 cwd="/",
@@ -160,6 +158,12 @@ class Supervisor:
             if ledger.refresh(self._entries()):
                 with suppress(OSError):  # a full disk is no reason to stop the site
                     ledger.write(self._ledger_path, self._entries())
+            for name in self._children:
+                self._rotate_log(name)
+
+    def _rotate_log(self, name: str) -> None:
+        with suppress(OSError):
+            log_files.rotate_if_full(self.log_of(name))
 
     def _revive(self, child: Child) -> None:
         now = time.monotonic()
@@ -181,5 +185,6 @@ class Supervisor:
 
     def _failure(self, name: str, what_happened: str) -> UserError:
         log = self.log_of(name)
-        last_lines = log.read_text(errors="replace").splitlines()[-10:]
+        entries = map(readable, log.read_text(errors="replace").splitlines()[-10:])
+        last_lines = "\n".join(entries).splitlines()[-10:]
         return UserError("\n  ".join([f"{name} {what_happened}. The end of {log} says:", *last_lines]))

@@ -17,6 +17,7 @@ from backend.bench.errors import UserError
 from backend.bench.facts import Facts
 from backend.bench.progress import LogEntry
 from backend.bench.testbeds import Place, PlaceOrDevice
+from backend.config import logs
 from backend.inventory.keys import lab_identity
 from backend.inventory.models import Device
 from backend.jobs import recording
@@ -52,7 +53,9 @@ class Attempt(Observer, Generic[WorkT]):
         self._devices: Mapping[PlaceOrDevice, Device] = devices
         self._log = log
         # One thread keeps writes in order, and keeps the ORM away from the event loop.
-        self._database = ThreadPoolExecutor(max_workers=1)
+        self._database = ThreadPoolExecutor(
+            1, initializer=partial(logs.add_context, **logs.current_context())
+        )
         self._held_until = time.monotonic() + settings.LEASE_S
         self._cancel_requested = False
         self._renewal_broke = False
@@ -90,6 +93,7 @@ class Attempt(Observer, Generic[WorkT]):
             try:
                 outcome = asyncio.run(self._supervise(work()))
                 self._database.submit(self._persevere, partial(finish, outcome, self._log.take())).result()
+                logger.info("%s: attempt %d ends: %s", self.claim.work, self.claim.work.attempt, outcome.kind)
             finally:
                 self._database.submit(connections.close_all)
 

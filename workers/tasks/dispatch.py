@@ -1,9 +1,11 @@
 import logging
+from typing import Any
 
 from django.conf import settings
 
+from backend.config import logs
 from backend.config.celery import nudge_worker
-from backend.jobs.claims import ClaimLost, claim_next
+from backend.jobs.claims import Claim, ClaimLost, claim_next
 from backend.jobs.models import Job
 from workers.tasks import presence, shutdown
 from workers.tasks.errands import run_errand
@@ -20,6 +22,12 @@ def run_next() -> None:
     claim = claim_next(settings.LAB_SITE, presence.NAME)
     if claim is None:
         return
+    work = {"job_id" if isinstance(claim.work, Job) else "errand_id": claim.work.pk}
+    with logs.context(site=settings.LAB_SITE, worker=presence.NAME, **work, attempt=claim.work.attempt):
+        _run(claim)
+
+
+def _run(claim: Claim[Any]) -> None:
     logger.info("%s: attempt %d starts", claim.work, claim.work.attempt)
     try:
         if isinstance(claim.work, Job):

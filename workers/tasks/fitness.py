@@ -1,13 +1,9 @@
 """Whether this machine's code and encryption keys fit the database."""
 
-from functools import cache
-
 from cryptography.fernet import InvalidToken
-from django.db import connection
-from django.db.migrations.loader import MigrationLoader
-from django.db.migrations.recorder import MigrationRecorder
 
 from backend.bench.errors import UserError
+from backend.config import migration_state
 from backend.config.secrets import ENCRYPTION_KEYS, secret_path
 from backend.inventory.keys import cipher
 from backend.inventory.models import LabKey
@@ -20,25 +16,18 @@ def problem() -> str | None:
 
 
 def _migrations_problem() -> str | None:
-    applied, known = set(MigrationRecorder(connection).applied_migrations()), _known_migrations()
-    if unknown := applied - known:
+    unknown, lacking = migration_state.difference()
+    if unknown:
         return (
             f"The database is newer than this code: it has the migration {'.'.join(min(unknown))}. "
             "Upgrade tunnelbench on this machine."
         )
-    if lacking := known - applied:
+    if lacking:
         return (
             f"The database is older than this code: it lacks the migration {'.'.join(min(lacking))}. "
             f"{UNPREPARED}, with the same version as here."
         )
     return None
-
-
-@cache
-def _known_migrations() -> set[tuple[str, str]]:
-    """Those of the running code, whatever has been checked out since."""
-    on_disk = MigrationLoader(None).disk_migrations
-    return {*on_disk, *(key for migration in on_disk.values() for key in migration.replaces)}
 
 
 def _keys_problem() -> str | None:

@@ -1,6 +1,7 @@
 """The Celery worker and its tasks. Run it as `celery --app workers.tasks.worker:app`."""
 
 import gc
+import logging
 import os
 from importlib import import_module
 from typing import Any
@@ -11,6 +12,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
 from backend.bench.tunnels import tunnels
+from backend.config import logs
 from backend.config.celery import (
     DELETE_EXPIRED,
     DELIVER,
@@ -49,8 +51,10 @@ def sweep() -> None:
 
 def delete_expired() -> None:
     from backend.submissions.allowances import delete_expired
+    from workers.tasks.retention import remove_old_records
 
     delete_expired()
+    remove_old_records()
 
 
 # These five may take long. One of each runs at a time, which leaves the upkeep worker a process for the sweep.
@@ -113,6 +117,15 @@ def _add_presence(sender: Any, **_: Any) -> None:
         app.steps["consumer"].add(Canary)
 
 
+def _keep_our_log_format(loglevel: int, **_: Any) -> None:
+    """With a receiver, Celery adds no handler of its own."""
+    logging.getLogger("celery").setLevel(loglevel)
+
+
+def _name_task_in_logs(task: Any, **_: Any) -> None:
+    logs.add_context(task=task.name.removeprefix("tunnelbench."))
+
+
 def _limit_idle_transactions(connection: BaseDatabaseWrapper, **_: Any) -> None:
     """A worker that freezes inside a transaction would otherwise keep its locks, and stop the whole queue."""
     with connection.cursor() as cursor:
@@ -129,6 +142,8 @@ app.task(name=TEND_LAB)(tend_lab)
 app.task(name=DERIVE)(derive)
 app.task(name=WATCH)(watch)
 app.task(name=DELIVER)(deliver)
+signals.setup_logging.connect(_keep_our_log_format)
+signals.task_prerun.connect(_name_task_in_logs)
 signals.worker_init.connect(_add_presence)
 signals.celeryd_after_setup.connect(_import_before_forking)
 signals.worker_shutting_down.connect(shutdown.request)

@@ -139,8 +139,12 @@ def job_download(request: MemberRequest, pk: int) -> HttpResponse:
 @members_only
 @require_safe
 def job_log(request: MemberRequest, pk: int) -> StreamingHttpResponse:
-    lines = get_object_or_404(Job, pk=pk).log.iterator()
-    return StreamingHttpResponse(_as_text(lines), content_type="text/plain; charset=utf-8")
+    job = get_object_or_404(Job, pk=pk)
+    if job.log_removed_at:
+        text = iter([f"Retention removed this log on {job.log_removed_at:%Y-%m-%d}.\n"])
+    else:
+        text = _as_text(job.log.iterator())
+    return StreamingHttpResponse(text, content_type="text/plain; charset=utf-8")
 
 
 def _job_to_manage(request: MemberRequest, pk: int) -> Job:

@@ -47,6 +47,8 @@ def outcome(response):
 
 
 def expected(route, role, scope):
+    if scope and route.name == "metrics":
+        return "refused"  # it has a scope of its own
     if scope and not route.method:
         role = "stranger"  # only the API knows tokens
     if route.audience == "anyone" or (route.audience, role) == ("uploaders", "stranger"):

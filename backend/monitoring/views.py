@@ -1,0 +1,42 @@
+from django.db import OperationalError
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.cache import never_cache
+from ninja.errors import HttpError
+from prometheus_client import generate_latest
+
+from backend.accounts.access import is_operator
+from backend.accounts.api import Token, TokenRefused
+from backend.accounts.models import ApiToken
+from backend.config.health import NO_DATABASE
+from backend.monitoring.metrics import LabCollector
+
+# Every version of Prometheus reads this one.
+TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
+_scraper = Token(ApiToken.Scope.METRICS, operators_only=True)
+
+
+@never_cache
+def metrics(request: HttpRequest) -> HttpResponse:
+    try:
+        _require_operator(request)
+        return HttpResponse(generate_latest(LabCollector()), content_type=TEXT_FORMAT)
+    except HttpError as refusal:
+        return _refuse(refusal.message, refusal.status_code)
+    except OperationalError:
+        return _refuse(NO_DATABASE, 503)
+
+
+def _require_operator(request: HttpRequest) -> None:
+    """A scraper would follow a redirect to the login page, and report only that it cannot parse it."""
+    if _scraper(request) or is_operator(request):
+        return
+    if request.user.is_authenticated:
+        raise HttpError(403, "This is for the lab's operators.")
+    raise TokenRefused(
+        message="Send an operator's token with the scope 'metrics' as 'Authorization: Bearer TOKEN'."
+    )
+
+
+def _refuse(reason: str, status: int) -> HttpResponse:
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    return HttpResponse(f"{reason}\n", status=status, content_type="text/plain", headers=headers)

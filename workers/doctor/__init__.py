@@ -1,0 +1,1 @@
+"""`tunnelbench doctor`: looks at an installation, and changes nothing."""
