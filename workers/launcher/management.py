@@ -14,6 +14,7 @@ from django.db import OperationalError, connection
 
 from backend.bench.errors import UserError
 from backend.config import paths
+from backend.config.restore_guard import require_no_unfinished_restore
 from backend.config.secrets import ENCRYPTION_KEYS, secret_path
 from workers.launcher import packages, postgres, redis_server, roles
 from workers.launcher.installation import HomeInUse, Installation
@@ -76,29 +77,34 @@ def _set_up() -> None:
 
 def manage(arguments: Sequence[str]) -> None:
     os.environ.update(roles.environment())
-    with _storage(Installation(paths.home())):
+    installation = Installation(paths.home())
+    require_no_unfinished_restore(installation.home)
+    is_new = not os.environ.get(DATABASE_URL) and not installation.database.exists()
+    with storage(installation, "manage") as is_ours:
+        if is_new and is_ours:
+            django.setup()
+            call_command("migrate", interactive=False, verbosity=0)
         ManagementUtility(["tunnelbench manage", *arguments]).execute()
 
 
 @contextmanager
-def _storage(installation: Installation) -> Iterator[None]:
+def storage(installation: Installation, command: str) -> Iterator[bool]:
+    """Names both servers in the environment. Yields whether they were started for this command."""
     with ExitStack() as stack:
+        is_ours = False
         if not (os.environ.get(DATABASE_URL) and os.environ.get(REDIS_URL)):
             try:
-                # Django's command runs in this process and keeps its own ways with signals.
-                supervisor = stack.enter_context(installation.claim("manage", die_with_parent=True))
+                # The command runs in this process and keeps its own ways with signals.
+                supervisor = stack.enter_context(installation.claim(command, die_with_parent=True))
             except HomeInUse as error:
                 if error.command not in ("up", "demo"):
                     raise
                 _join_running_servers(installation)
             else:
                 packages.install(packages.missing_for_storage(os.environ))
-                is_new = not os.environ.get(DATABASE_URL) and not installation.database.exists()
                 os.environ.update(stack.enter_context(installation.storage(supervisor)))
-                if is_new:
-                    django.setup()
-                    call_command("migrate", interactive=False, verbosity=0)
-        yield
+                is_ours = True
+        yield is_ours
 
 
 def _join_running_servers(installation: Installation) -> None:

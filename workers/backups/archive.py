@@ -1,0 +1,194 @@
+"""The file that holds a backup: a zip archive, which can be written to a pipe, with its manifest last."""
+
+import hashlib
+import json
+import re
+import stat
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic import AwareDatetime, BaseModel, ValidationError
+
+from backend.bench.errors import UserError
+
+FORMAT = "tunnelbench-backup"
+FORMAT_VERSION = 1
+README, DATABASE, MANIFEST = "tunnelbench-backup.txt", "database.sql", "manifest.json"
+SECRETS, IMAGES, USIGN_KEYS = "secrets", "images", "usign-keys"
+# The folders of a backup, each with the names that its files may have.
+FOLDERS = {
+    SECRETS: re.compile(r"[\w-][\w.-]{0,99}", re.ASCII),
+    IMAGES: re.compile(r"[0-9a-f]{64}(\.feeds\.zip)?"),
+    USIGN_KEYS: re.compile(r"(?!\.\.?$)[^/\x00-\x1f\ud800-\udfff]{1,255}"),
+}
+CHUNK_BYTES = 1 << 20
+LONGEST_MANIFEST_BYTES = 1 << 24
+_FIRST_NAME_AT = 30  # in a zip file
+_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OSError)
+_README_TEXT = b"""A backup of a tunnelbench installation. To use it: tunnelbench restore FILE
+It holds the keys to the lab's devices, so keep it private.
+database.sql is pg_dump's output. manifest.json has the versions, and each file's SHA-256.
+"""
+
+
+class Checksum(BaseModel):
+    size_bytes: int
+    sha256: str
+
+
+class Manifest(BaseModel):
+    format: str = FORMAT
+    format_version: int = FORMAT_VERSION
+    tunnelbench_version: str
+    made_at: AwareDatetime
+    postgresql_version: str
+    database_schema: str
+    migrations: list[str]
+    files: dict[str, Checksum]
+
+
+class Writer:
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self.files: dict[str, Checksum] = {}
+
+    def add(self, name: str, source: IO[bytes]) -> None:
+        with self._archive.open(name, "w", force_zip64=True) as target:
+            self.files[name] = _copy(source, target)
+
+    def finish(self, manifest: Manifest) -> None:
+        with self._archive.open(MANIFEST, "w") as target:
+            target.write(manifest.model_dump_json(indent=1).encode())
+
+
+@contextmanager
+def writing(stream: IO[bytes]) -> Iterator[Writer]:
+    """Unless the writer is finished, the result has no manifest, and no restore takes it."""
+    # A higher level takes three times as long, and the dump's transaction stays open meanwhile.
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        with archive.open(README, "w") as target:
+            target.write(_README_TEXT)
+        yield Writer(archive)
+
+
+class Reader:
+    """Has checked the manifest and the list of files. `unpack` checks their contents."""
+
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        self._name = name
+        file.seek(_FIRST_NAME_AT)
+        if file.read(len(README)) == README.encode():
+            lacking = self._damaged("it is cut short")
+        else:
+            lacking = UserError(f"{name} is not a backup of tunnelbench.")
+        try:
+            self._archive = zipfile.ZipFile(file)
+        except _ZIP_FAULTS:
+            raise lacking from None
+        if not {README, MANIFEST} <= set(self._archive.namelist()):
+            raise lacking
+        self._check_kinds()
+        self.manifest = self._read_manifest()
+        self._check_names()
+
+    def unpacked_bytes(self) -> int:
+        return sum(each.size_bytes for name, each in self.manifest.files.items() if name != DATABASE)
+
+    def unpack(self, folder: Path) -> None:
+        """Checks every file, and writes all but the database into the folder."""
+        for name in FOLDERS:
+            (folder / name).mkdir(mode=0o700)
+        for name, expected in self.manifest.files.items():
+            if name == DATABASE:
+                found = _copy(self._checked(name), None)
+            else:
+                (folder / name).touch(mode=0o600, exist_ok=False)
+                with (folder / name).open("wb") as target:
+                    found = _copy(self._checked(name), target)
+            if found != expected:
+                raise self._damaged(f"{name} does not match its checksum")
+
+    def database(self) -> IO[bytes]:
+        return self._archive.open(DATABASE)
+
+    def _checked(self, name: str) -> "_Member":
+        return _Member(self._archive, name, self._damaged(f"{name} cannot be read"))
+
+    def _check_kinds(self) -> None:
+        for member in self._archive.infolist():
+            is_file = stat.S_IFMT(member.external_attr >> 16) in (0, stat.S_IFREG)
+            is_encrypted = member.flag_bits & 1
+            is_plain = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+            if is_encrypted or not (is_file and is_plain):
+                raise self._damaged(f"{member.filename[:100]!r} is not a plain file")
+
+    def _read_manifest(self) -> Manifest:
+        try:
+            document = json.loads(self._checked(MANIFEST).read(LONGEST_MANIFEST_BYTES))
+        except (ValueError, RecursionError):
+            document = None
+        if not isinstance(document, dict) or document.get("format") != FORMAT:
+            raise self._damaged("its manifest cannot be read")
+        self._check_version(document)
+        try:
+            return Manifest.model_validate(document)
+        except ValidationError:
+            raise self._damaged("its manifest is incomplete") from None
+
+    def _check_version(self, document: dict[str, Any]) -> None:
+        version = document.get("format_version")
+        if not isinstance(version, int) or version < 1:
+            raise self._damaged("its manifest names no format version")
+        if version > FORMAT_VERSION:
+            raise UserError(
+                f"{self._name} has the backup format {version}, and this tunnelbench reads up to "
+                f"{FORMAT_VERSION}. Upgrade tunnelbench first."
+            )
+
+    def _check_names(self) -> None:
+        for name in self.manifest.files:
+            folder, _, file = name.partition("/")
+            is_allowed = folder in FOLDERS and FOLDERS[folder].fullmatch(file) and len(file.encode()) < 256
+            if name != DATABASE and not is_allowed:
+                raise self._damaged(f"{name[:100]!r} has no place in a backup")
+        listed = sorted({README, MANIFEST, DATABASE, *self.manifest.files})
+        if DATABASE not in self.manifest.files or listed != sorted(self._archive.namelist()):
+            raise self._damaged("it does not hold the files that its manifest lists")
+        for name, expected in self.manifest.files.items():
+            # No more is ever read than the archive declares, so this bounds what is unpacked.
+            if self._archive.getinfo(name).file_size != expected.size_bytes:
+                raise self._damaged(f"{name} does not have the size that the manifest gives")
+
+    def _damaged(self, why: str) -> UserError:
+        return UserError(f"{self._name} is damaged: {why}. Nothing was changed. Use another copy.")
+
+
+class _Member:
+    """Tells a fault of the archive from one of the disk that it is unpacked to."""
+
+    def __init__(self, archive: zipfile.ZipFile, name: str, fault: UserError) -> None:
+        self._fault = fault
+        try:
+            self._file = archive.open(name)
+        except _ZIP_FAULTS:
+            raise fault from None
+
+    def read(self, size: int) -> bytes:
+        try:
+            return self._file.read(size)
+        except _ZIP_FAULTS:
+            raise self._fault from None
+
+
+def _copy(source: IO[bytes] | _Member, target: IO[bytes] | None) -> Checksum:
+    digest, size = hashlib.sha256(), 0
+    while chunk := source.read(CHUNK_BYTES):
+        digest.update(chunk)
+        size += len(chunk)
+        if target:
+            target.write(chunk)
+    return Checksum(size_bytes=size, sha256=digest.hexdigest())

@@ -1,0 +1,41 @@
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from backend.bench.errors import UserError
+from backend.config import paths
+from workers.launcher.terminal import say
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, readable=False))
+def backup(file: str) -> None:
+    """Write the database, the kept images and all keys to FILE, or with - to stdout.
+
+    It works whether or not the site is up. The file opens every device of the lab, so keep it private.
+    """
+    # Slow to import, and --help can do without them.
+    from workers.backups import files, taking
+    from workers.launcher.installation import Installation
+
+    installation = Installation(paths.home())
+    # So that a time limit leaves no half-written file.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        if file == "-":
+            if sys.stdout.isatty():
+                raise UserError("A backup is not for a terminal. Redirect it; with Docker Compose, add -T.")
+            with files.standard_output() as stream:
+                manifest = taking.back_up(installation, stream)
+        else:
+            path = Path(file).resolve()
+            if path.exists() and not path.is_file():
+                raise UserError(f"{file} is not a plain file. To write to a pipe, use -.")
+            with files.replacing(path) as written:
+                manifest = taking.back_up(installation, written)
+    except OSError as error:
+        raise UserError(f"The backup to {file} failed: {error}") from None
+    images = sum(name.startswith("images/") and "." not in name for name in manifest.files)
+    say(f"Backed up {installation.home}, with {images} image{'s' * (images != 1)}.")
