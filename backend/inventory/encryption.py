@@ -7,6 +7,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from django.apps import apps
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Model
 
 from backend.accounts import audit
 from backend.bench.errors import UserError
@@ -35,21 +36,25 @@ def retire_older_keys() -> int:
     return count
 
 
+def encrypted_fields() -> list[tuple[type[Model], str]]:
+    fields = [(table, field.name) for table in apps.get_models() for field in table._meta.fields]
+    return [(table, name) for table, name in fields if name.startswith("encrypted_")]
+
+
 @transaction.atomic
 def _encrypt_anew() -> int:
     count = 0
-    for table in apps.get_models():
+    for table, name in encrypted_fields():
         rows = table._default_manager
-        for name in (field.name for field in table._meta.fields if field.name.startswith("encrypted_")):
-            for pk, value in rows.select_for_update().values_list("pk", name).iterator(chunk_size=10):
-                try:
-                    if value:
-                        count += rows.filter(pk=pk).update(**{name: cipher().rotate(bytes(value))})
-                except InvalidToken:
-                    raise UserError(
-                        f"No key opens the {table._meta.verbose_name} with the id {pk}, so nothing was changed. "
-                        "Add its key to the end of secrets/encryption-keys, or delete it."
-                    ) from None
+        for pk, value in rows.select_for_update().values_list("pk", name).iterator(chunk_size=10):
+            try:
+                if value:
+                    count += rows.filter(pk=pk).update(**{name: cipher().rotate(bytes(value))})
+            except InvalidToken:
+                raise UserError(
+                    f"No key opens the {table._meta.verbose_name} with the id {pk}, so nothing was changed. "
+                    "Add its key to the end of secrets/encryption-keys, or delete it."
+                ) from None
     return count
 
 

@@ -29,7 +29,7 @@ def socket_folder(sockets: Path) -> Path:
 
 
 def start(supervisor: Supervisor, data: Path, sockets: Path, *, durable: bool = True) -> None:
-    programs = _programs_for(data)
+    programs = programs_for(data)
     if not (data / "PG_VERSION").exists():
         _create_cluster(supervisor, programs, data, durable)
     _remove_stale_pid_file(data)
@@ -59,7 +59,7 @@ def answers(database_url: str) -> bool:
     return True
 
 
-def _programs_for(data: Path) -> Path:
+def programs_for(data: Path) -> Path:
     installed = {_major_version(folder): folder for folder in postgres_folders()}
     if not installed:
         raise UserError(

@@ -12,10 +12,9 @@ REDIS_URL = "TUNNELBENCH_REDIS_URL"
 EMAIL_URL = "TUNNELBENCH_EMAIL_URL"
 WORKER_SLOTS = "TUNNELBENCH_WORKER_SLOTS"
 DEFAULT_SLOTS = 4
-MOST_SLOTS = 200
 # A process keeps a job's crash from the others, but costs some 40 MB.
 MOST_PROCESSES = 16
-ROLES = ("web", "jobs", "upkeep", "beat")
+ROLES = ("web", "jobs", "upkeep", "beat", "lab")
 # Its banner is no log line.
 CELERY = ["celery", "--quiet", "--app", "workers.tasks.worker:app"]
 
@@ -46,22 +45,20 @@ def mail_notice() -> str | None:
     return f"Mail goes to files in {paths.mail_folder()}. Set {EMAIL_URL} to send it."
 
 
-def command(role: str, *, bind: str) -> list[str]:
+def command(role: str, *, bind: str, lab_address: str = "127.0.0.1") -> list[str]:
     commands = {
         "web": _web(bind),
         "jobs": _worker(jobs_queue(own_site()), slots=_slots(), log_level="INFO"),
         # At INFO these two would log every sweep, which is megabytes a day.
         "upkeep": _worker("upkeep", slots=6, log_level="WARNING"),
         "beat": [*CELERY, "beat", "--loglevel=WARNING", f"--schedule={paths.home() / 'beat-schedule'}"],
+        "lab": ["workers.lab.service", f"--address={lab_address}"],
     }
     return python_module(*commands[role])
 
 
 def _slots() -> int:
-    text = os.environ.get(WORKER_SLOTS) or str(DEFAULT_SLOTS)
-    if not (text.isdecimal() and 1 <= int(text) <= MOST_SLOTS):
-        raise UserError(f"{WORKER_SLOTS} must be a whole number from 1 to {MOST_SLOTS}.")
-    return int(text)
+    return int(os.environ.get(WORKER_SLOTS) or DEFAULT_SLOTS)
 
 
 def _web(bind: str) -> list[str]:
