@@ -1,9 +1,9 @@
 """Every change to the catalogue of models. Each holds the catalogue's lock until its transaction ends."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from operator import or_
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -14,34 +14,47 @@ from backend.bench import facts, model_names
 from backend.bench.errors import UserError
 from backend.bench.openwrt_profiles import Product
 from backend.config.locks import Lock, exclusively
-from backend.inventory.matching import find_model
+from backend.inventory.matching import find_model, find_models, lookup_keys
 from backend.inventory.models import Device, Firmware, HardwareModel
 from backend.inventory.models.catalogue import identity_key
 
 
-@exclusively(Lock.CATALOGUE)
+class Mention(NamedTuple):
+    model: facts.Model
+    virtual: bool
+    contributor: str | None = None
+    """The voter who names it. None for the lab, a study or an operator."""
+    aliases: Sequence[str] = ()
+
+
 def record_model(model: facts.Model, *, virtual: bool) -> HardwareModel:
-    """Find or add what the lab, a study or an operator names. It fills in what is unknown.
-
-    What is stored stays, unless it is a contributor's word that no moderator has checked.
-    """
-    row = _stored(model, virtual=virtual)
-    if not row:
-        return _add(model, virtual=virtual, proposed=False)
-    _update(row, _vouched_for(row, model))
-    return row
+    """Find or add what the lab, a study or an operator names."""
+    return take_in([Mention(model, virtual)])[0]
 
 
 @exclusively(Lock.CATALOGUE)
-def propose_model(model: facts.Model, *, virtual: bool, voter: str) -> HardwareModel:
-    """Find or propose what a contributor names. They can change only a proposal that nobody shares."""
-    row = _stored(model, virtual=virtual)
-    if not row:
-        return _add(model, virtual=virtual, proposed=True)
-    others = row.results.exclude(voter=voter).exclude(visibility="withdrawn")
-    if row.proposed and row.community_only and not others.exists():
-        _update(row, _details(model) | {"board_names": _joined(row.board_names, [model.board_name])})
-    return row
+def take_in(mentions: Sequence[Mention]) -> list[HardwareModel]:
+    """Find or add each model, in turn. One that is known, and gains nothing, takes no query of its own."""
+    sought = [lookup_keys(each.model) for each in mentions]
+    near = HardwareModel.objects.filter(keys__overlap=list(set().union(*sought))).order_by()
+    in_use = set().union(*near.values_list("keys", flat=True))
+    found = find_models((each.model, each.virtual) for each in mentions)
+    rows: list[HardwareModel] = []
+    # What was found ahead is out of date where an earlier mention has had a hand in it.
+    touched: set[str] = set()
+    for mention, keys in zip(mentions, sought, strict=True):
+        row = found[mention.model, mention.virtual]
+        if keys & touched or (not row and keys & in_use):
+            row = _stored(mention.model, virtual=mention.virtual)
+        if row:
+            touched.update(row.keys)
+            _update(row, _gains(row, mention))
+        else:
+            row = _add(mention.model, virtual=mention.virtual, proposed=mention.contributor is not None)
+        _update(row, {"aliases": _joined(row.aliases, mention.aliases)})
+        touched.update(row.keys)
+        rows.append(row)
+    return rows
 
 
 @exclusively(Lock.CATALOGUE)
@@ -177,6 +190,8 @@ def _add(model: facts.Model, *, virtual: bool, proposed: bool) -> HardwareModel:
 
 def _update(row: HardwareModel, values: Mapping[str, Any]) -> None:
     news = {name: value for name, value in values.items() if value != getattr(row, name)}
+    if not news:
+        return
     if _twin(row, news):
         # The two are for a moderator to merge.
         news = {name: value for name, value in news.items() if name not in row.IDENTITY}
@@ -198,7 +213,20 @@ def _twin(row: HardwareModel, values: Mapping[str, Any]) -> HardwareModel | None
     return next((each for each in twins if identity_key(each.identity) == key), None)
 
 
+def _gains(row: HardwareModel, mention: Mention) -> dict[str, Any]:
+    """A contributor can change only a proposal that nobody shares."""
+    model = mention.model
+    if mention.contributor is None:
+        return _vouched_for(row, model)
+    news = _details(model) | {"board_names": _joined(row.board_names, [model.board_name])}
+    if not (row.proposed and row.community_only) or all(getattr(row, name) == news[name] for name in news):
+        return {}
+    others = row.results.exclude(voter=mention.contributor).exclude(visibility="withdrawn")
+    return {} if others.exists() else news
+
+
 def _vouched_for(row: HardwareModel, model: facts.Model) -> dict[str, Any]:
+    """What is stored stays, unless it is a contributor's word that no moderator has checked."""
     news = {name: value for name, value in _details(model).items() if row.proposed or not getattr(row, name)}
     return news | {"board_names": _joined(row.board_names, [model.board_name]), "community_only": False}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 from backend.bench import facts, model_names
 from backend.inventory.models.catalogue import HardwareModel, identity_key
@@ -18,7 +19,7 @@ def find_models(
     named: Iterable[tuple[facts.Model, bool]],
 ) -> dict[tuple[facts.Model, bool], HardwareModel | None]:
     """As `find_model`, for each model and whether it is virtual. One query."""
-    wanted = {(model, virtual): set().union(*_keys_of(model)) for model, virtual in set(named)}
+    wanted = {(model, virtual): lookup_keys(model) for model, virtual in set(named)}
     having: dict[str, list[HardwareModel]] = {key: [] for keys in wanted.values() for key in keys}
     for row in _shown(list(HardwareModel.objects.filter(keys__overlap=list(having)).order_by())):
         for key in having.keys() & row.keys:
@@ -30,6 +31,12 @@ def find_models(
     return found
 
 
+def lookup_keys(model: facts.Model) -> set[str]:
+    """A row that has none of these cannot be the model."""
+    return set().union(*_keys_of(model))
+
+
+@lru_cache(maxsize=2048)
 def _keys_of(model: facts.Model) -> list[set[str]]:
     """Of its board, of its exact identity, and then of ever looser readings of its name."""
     keys = model_names.name_keys(str(model)) - {""}

@@ -2,14 +2,16 @@
 
 import gzip
 import itertools
+import pickle
+import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import BufferedReader
 from typing import Literal, NamedTuple
 
 from django.conf import settings
-from django.db import transaction
+from django.db import DatabaseError
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from pydantic import AwareDatetime, ValidationError
@@ -18,14 +20,22 @@ from backend.bench import reports
 from backend.bench.documents import describe_problem
 from backend.bench.errors import UserError
 from backend.bench.schema import Label, Strict, Text
-from backend.results.export import to_result
-from backend.results.ingest import ingest
-from backend.results.models import Result
+from backend.config.paths import home
+from backend.results.arrivals import Arrival, Source, arrival_of
+from backend.results.export import every_result
+from backend.results.ingest import Intake
 
 MAX_LINE_BYTES = 64 * 2**20
-ROWS_AT_ONCE = 200
+PIECE_BYTES = 2**18
+BATCH_RESULTS = 1000
+BATCH_BYTES = 16 * 2**20
+_LONGEST_ENDING_BYTES = 200
+_GZIP_LEVEL = 3
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_WINDOW_BITS = 31
+
+# By line number.
+Batch = dict[int, Arrival]
 
 
 class Heading(Strict):
@@ -57,53 +67,79 @@ class Imported(NamedTuple):
     known: int
 
 
+class ImportStopped(UserError):
+    """The file is sound as far as can be told ahead, and a part of it is stored."""
+
+
 def dump_lines() -> Iterator[str]:
     heading = Heading(dump="tunnelbench", format=1, created_at=timezone.now(), site=settings.LAB_NAME)
     yield heading.model_dump_json() + "\n"
-    rows = Result.objects.settled().select_related("model", "firmware").prefetch_related("trials")
     count = 0
-    for row in rows.order_by("id").iterator(chunk_size=ROWS_AT_ONCE):
+    for row, model, result in every_result("origin", "evidence", "credit", "licence", "voter"):
         count += 1
-        entry = Entry(
-            origin=row.origin,
-            evidence=row.evidence,
-            credit=row.credit,
-            licence=row.licence,
-            voter=_pseudonym(row.voter),
-            model_aliases=row.model.aliases,
-            result=to_result(row),
-        )
+        entry = Entry(**row | {"voter": _pseudonym(row["voter"])}, model_aliases=model.aliases, result=result)
         yield entry.model_dump_json() + "\n"
     yield Ending(results=count).model_dump_json() + "\n"
 
 
 def compressed_dump() -> Iterator[bytes]:
-    compressor = zlib.compressobj(wbits=_GZIP_WINDOW_BITS)
-    yield from filter(None, (compressor.compress(line.encode()) for line in dump_lines()))
-    yield compressor.flush()
+    compressor, pending = zlib.compressobj(_GZIP_LEVEL, wbits=_GZIP_WINDOW_BITS), bytearray()
+    for line in dump_lines():
+        pending += compressor.compress(line.encode())
+        if len(pending) >= PIECE_BYTES:
+            yield bytes(pending)
+            pending.clear()
+    yield bytes(pending) + compressor.flush()
 
 
-@transaction.atomic
 def import_dump(file: BufferedReader, *, keep_origin: bool = False) -> Imported:
-    """Store all of it or none. A result that is here already stays as it is, hidden or not.
+    """Check the whole file, and only then store it, in batches between which other results get their turn.
 
+    A result that is here already stays as it is, hidden or not.
     Another site's lab is not ours, so its results count as the community's, unless `keep_origin` says otherwise.
     """
+    # Not in the system's folder for temporary files, which is often memory.
+    with tempfile.TemporaryFile(dir=home()) as checked:
+        batches = 0
+        for batch in _batches(file, keep_origin=keep_origin):
+            pickle.dump(batch, checked)
+            batches += 1
+        checked.seek(0)
+        return _store(pickle.load(checked) for _ in range(batches))
+
+
+def _batches(file: BufferedReader, *, keep_origin: bool) -> Iterator[Batch]:
     lines = _numbered_lines(file)
     _check_heading(next(lines, (1, b""))[1])
-    new = known = 0
+    batch: Batch = {}
+    count = batch_bytes = 0
     for number, line in lines:
-        with suppress(ValidationError):
-            if Ending.model_validate_json(line).results != new + known or next(lines, None):
+        if ending := _read_ending(line):
+            if ending.results != count or next(lines, None):
                 raise UserError(f"The dump's last line (line {number}) does not fit it. Download it again.")
-            return Imported(new, known)
-        entry = _read_entry(number, line)
-        if Result.objects.filter(pk=entry.result.id).exists():
-            known += 1
-        else:
-            _store(number, entry, keep_origin=keep_origin)
-            new += 1
-    raise UserError(f"The dump is cut off after {new + known} results. Download it again.")
+            yield batch
+            return
+        if len(batch) >= BATCH_RESULTS or batch_bytes >= BATCH_BYTES:
+            yield batch
+            batch, batch_bytes = {}, 0
+        batch[number] = _read_entry(number, line, keep_origin=keep_origin)
+        count, batch_bytes = count + 1, batch_bytes + len(line)
+    raise UserError(f"The dump is cut off after {count} results. Download it again.")
+
+
+def _store(batches: Iterable[Batch]) -> Imported:
+    intake, new, count = Intake(), 0, 0
+    for batch in filter(None, batches):
+        try:
+            new += intake.add_batch([*batch.values()])
+        except DatabaseError as error:
+            cause = str(error).partition("\n")[0]
+            raise ImportStopped(
+                f"Lines {min(batch)} to {max(batch)} of the dump could not be stored: {cause}. "
+                f"Results stored before them: {new}. Mend the cause, and import the file again for the rest."
+            ) from None
+        count += len(batch)
+    return Imported(new, count - new)
 
 
 def _pseudonym(voter: str) -> str:
@@ -137,27 +173,27 @@ def _check_heading(line: bytes) -> None:
         ) from None
 
 
-def _read_entry(number: int, line: bytes) -> Entry:
-    try:
-        return Entry.model_validate_json(line)
-    except ValidationError as error:
-        raise UserError(f"Line {number} of the dump: {describe_problem(error.errors()[0])}.") from None
+def _read_ending(line: bytes) -> Ending | None:
+    # Trying every line would read each twice.
+    if len(line) <= _LONGEST_ENDING_BYTES:
+        with suppress(ValidationError):
+            return Ending.model_validate_json(line)
+    return None
 
 
-def _store(number: int, entry: Entry, *, keep_origin: bool) -> None:
-    origin = Result.Origin.COMMUNITY if entry.origin == "lab" and not keep_origin else entry.origin
-    report = reports.Report(created_at=timezone.now(), results=[entry.result])
+def _read_entry(number: int, line: bytes, *, keep_origin: bool) -> Arrival:
     try:
-        (row,) = ingest(
-            report,
-            origin=origin,
+        entry = Entry.model_validate_json(line)
+        source = Source(
+            origin="community" if entry.origin == "lab" and not keep_origin else entry.origin,
             credit=entry.credit,
             licence=entry.licence,
+            submitter_id=None,
             voter=f"dump:{entry.voter}",
-            evidence={entry.result.id: entry.evidence or ("engine" if entry.origin == "lab" else "typed")},
+            evidence=entry.evidence or ("engine" if entry.origin == "lab" else "typed"),
         )
+        return arrival_of(entry.result, source, entry.model_aliases)
+    except ValidationError as error:
+        raise UserError(f"Line {number} of the dump: {describe_problem(error.errors()[0])}.") from None
     except UserError as error:
         raise UserError(f"Line {number} of the dump: {error}") from None
-    if aliases := [each for each in entry.model_aliases if each not in row.model.aliases]:
-        row.model.aliases += aliases
-        row.model.save(update_fields=["aliases"])

@@ -1,11 +1,21 @@
 """Stored results, back in the report's form."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
+from uuid import UUID
 
-from backend.bench import reports
+from django.db import connection, transaction
+
+from backend.bench import facts, reports
 from backend.bench.reproduction import Reproduction, reproduce
+from backend.inventory.models import Firmware, HardwareModel
 from backend.results.models import Result, Trial
+
+ROWS_AT_ONCE = 200
+_MOST_BUILDS_REMEMBERED = 5000
 
 
 def summary_fields(row: Result) -> dict[str, Any]:
@@ -25,6 +35,51 @@ def to_result(row: Result) -> reports.Result:
 
 def to_trial(row: Trial) -> reports.Trial:
     return reports.Trial(**row.figures, number=row.number, raw_output=row.raw_output)
+
+
+def every_result(*columns: str) -> Iterator[tuple[dict[str, Any], HardwareModel, reports.Result]]:
+    """Each settled one by id, with `columns` and its model.
+
+    Each batch is a query of its own: a cursor would have PostgreSQL copy them all, or hold a transaction open.
+    """
+    rest = settled = Result.objects.settled().order_by("id").values(*reports.Summary.model_fields, *columns)
+    models: dict[int, tuple[HardwareModel, facts.Model]] = {}
+    builds: dict[int, facts.Firmware] = {}
+    while True:
+        with _one_view():
+            if not (rows := list(rest[:ROWS_AT_ONCE])):
+                return
+            trials = _trials_by_result([row["id"] for row in rows])
+            if len(builds) > _MOST_BUILDS_REMEMBERED:
+                builds.clear()
+            for model in HardwareModel.objects.filter(pk__in={row["model"] for row in rows} - models.keys()):
+                models[model.pk] = model, model.to_facts()
+            for build in Firmware.objects.filter(pk__in={row["firmware"] for row in rows} - builds.keys()):
+                builds[build.pk] = build.to_facts()
+        for row in rows:
+            more, (model, model_facts) = {name: row.pop(name) for name in columns}, models[row["model"]]
+            row |= {"model": model_facts, "firmware": builds[row["firmware"]], "trials": trials[row["id"]]}
+            yield more, model, reports.Result.model_validate(row)
+        rest = settled.filter(pk__gt=rows[-1]["id"])
+
+
+def _trials_by_result(ids: list[UUID]) -> defaultdict[UUID, list[dict[str, Any]]]:
+    trials = defaultdict(list)
+    rows = Trial.objects.filter(result__in=ids).values_list("result", "number", "figures", "raw_output")
+    for result_id, number, figures, raw_output in rows:
+        trials[result_id].append(figures | {"number": number, "raw_output": raw_output})
+    return trials
+
+
+@contextmanager
+def _one_view() -> Iterator[None]:
+    """So that no merge or deletion falls between a result and its model or its trials."""
+    is_outermost = not connection.in_atomic_block
+    with transaction.atomic():
+        if is_outermost:
+            with connection.cursor() as cursor:
+                cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        yield
 
 
 def reproduction_of(result: reports.Result) -> Reproduction:

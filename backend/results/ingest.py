@@ -1,22 +1,25 @@
 """The one way in for results, whatever their origin."""
 
-from collections.abc import Mapping
-from functools import partial
-from typing import Any
+from collections.abc import Mapping, Sequence
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import BooleanField
+from django.db.models.expressions import RawSQL
 
 from backend.accounts.models import User
-from backend.bench import categories, reports
+from backend.bench import categories, facts, reports
 from backend.bench.errors import UserError
 from backend.config.locks import Lock, exclusively
-from backend.inventory.curation import propose_model, record_model
+from backend.inventory.curation import Mention, take_in
 from backend.inventory.models import Firmware, HardwareModel
+from backend.results.arrivals import Arrival, Naming, Source, arrival_of, derived_fields, insert
 from backend.results.export import to_summary, to_trial
 from backend.results.models import Result, Trial
 
 _ROWS_AT_ONCE = 1000
+# A build is remembered by its facts, which may hold a long list of packages.
+_MOST_REMEMBERED_BYTES = 50 * 2**20
 
 
 @exclusively(Lock.CATALOGUE)
@@ -35,36 +38,75 @@ def ingest(
     A known id is replaced by a version that has all of its trials, from the same origin and submitter.
     A result that `evidence` does not name counts as typed, unless it is the lab's.
     """
-    source = {
-        "origin": Result.Origin(origin),
-        "credit": _checked("credit", credit),
-        "licence": _checked("licence", licence),
-        "submitter_id": submitter.pk if submitter else None,
-        "voter": voter or (f"user:{submitter.pk}" if submitter else f"{origin}:{credit}"),
-    }
-    default: reports.Evidence = "engine" if origin == Result.Origin.LAB else "typed"
-    catalogue = _Catalogue(source)
-    rows = [
-        Result(
-            **source,
-            **result.model_dump(exclude={"model", "firmware", "trials"}),
-            **derived_fields(result),
-            model=catalogue.model_of(result),
-            firmware=catalogue.firmware_of(result),
-            evidence=(evidence or {}).get(result.id, default),
-        )
-        for result in report.results
+    source = Source(
+        origin=Result.Origin(origin).value,
+        credit=credit,
+        licence=licence,
+        submitter_id=submitter.pk if submitter else None,
+        voter=voter or (f"user:{submitter.pk}" if submitter else f"{origin}:{credit}"),
+        evidence="engine" if origin == Result.Origin.LAB else "typed",
+    )
+    arrivals = [
+        arrival_of(each, source._replace(evidence=(evidence or {}).get(each.id, source.evidence)))
+        for each in report.results
     ]
-    return _store(list(zip(report.results, rows, strict=True)))
+    intake = Intake()
+    intake.look_up(arrivals)
+    new = {id(each) for each in intake.add_new(arrivals)}
+    rows = Result.objects.select_related("model", "firmware").select_for_update(of=["self"], no_key=True)
+    stored = rows.in_bulk([each.id for each in report.results])
+    for result, arrival in zip(report.results, arrivals, strict=True):
+        if id(arrival) not in new:
+            row = _row(result, arrival.source, *intake.catalogue_ids(arrival))
+            stored[result.id] = _replace(stored[result.id], row, result.trials)
+    return [stored[each.id] for each in report.results]
 
 
-def derived_fields(result: reports.Summary) -> dict[str, Any]:
-    return {
-        "category": categories.category_of(result).key,
-        "category_version": categories.CATEGORY_VERSION,
-        "firmware_series": categories.firmware_series(result.firmware),
-        "tuned": categories.is_tuned(result),
-    }
+class Intake:
+    """Stores batch after batch, and looks each model and firmware up once, however many results name it."""
+
+    def __init__(self) -> None:
+        self._model_ids: dict[Naming, int] = {}
+        self._firmware_ids: dict[bytes, int] = {}
+
+    @exclusively(Lock.CATALOGUE)
+    def add_batch(self, arrivals: Sequence[Arrival]) -> int:
+        """In a transaction of its own. Counts those that were new."""
+        self._forget_what_may_have_gone(arrivals)
+        return len(self.add_new(arrivals))
+
+    def add_new(self, arrivals: Sequence[Arrival]) -> list[Arrival]:
+        """Returns those that it stored. No other ingest can add an id meanwhile: each holds the catalogue's lock."""
+        firsts: dict[str, Arrival] = {}
+        for each in arrivals:
+            firsts.setdefault(each.id, each)
+        for stored in Result.objects.filter(_id_among([*firsts])).order_by().values_list("pk", flat=True):
+            del firsts[str(stored)]
+        if new := [*firsts.values()]:
+            self.look_up(new)
+            insert(new, [self.catalogue_ids(each) for each in new])
+        return new
+
+    def look_up(self, arrivals: Sequence[Arrival]) -> None:
+        voters = {each.model: each.source.voter for each in arrivals if each.model not in self._model_ids}
+        if voters:
+            rows = take_in([_mention(naming, voter) for naming, voter in voters.items()])
+            self._model_ids |= {naming: row.pk for naming, row in zip(voters, rows, strict=True)}
+        named = dict.fromkeys(each.firmware_json for each in arrivals)
+        if texts := [each for each in named if each not in self._firmware_ids]:
+            builds = Firmware.ids_for([facts.Firmware.model_validate_json(each) for each in texts])
+            self._firmware_ids |= zip(texts, builds, strict=True)
+
+    def catalogue_ids(self, arrival: Arrival) -> tuple[int, int]:
+        return self._model_ids[arrival.model], self._firmware_ids[arrival.firmware_json]
+
+    def _forget_what_may_have_gone(self, arrivals: Sequence[Arrival]) -> None:
+        """A moderator may have merged a model since the last batch."""
+        ids = {self._model_ids[each.model] for each in arrivals if each.model in self._model_ids}
+        if HardwareModel.objects.filter(_id_among([*ids])).count() < len(ids):
+            self._model_ids.clear()
+        if sum(map(len, self._firmware_ids)) > _MOST_REMEMBERED_BYTES:
+            self._firmware_ids.clear()
 
 
 def class_again() -> int:
@@ -84,46 +126,24 @@ def class_again() -> int:
         rest = stale.filter(pk__gt=rows[-1].pk)
 
 
-def _checked(name: str, text: str) -> str:
-    limit = getattr(Result, name).field.max_length
-    if not (text.strip() and len(text) <= limit and text.isprintable()):
-        raise UserError(f"The results' {name} must be one line of 1 to {limit} characters.")
-    return text
+def _id_among(ids: list[str] | list[int]) -> RawSQL:
+    """As `pk__in`, which takes a while over each id."""
+    return RawSQL("id = ANY(%s)", [ids], output_field=BooleanField())
 
 
-class _Catalogue:
-    """Looks each model and firmware up once, however many results name it."""
-
-    def __init__(self, source: Mapping[str, Any]) -> None:
-        is_vouched_for = source["origin"] != Result.Origin.COMMUNITY
-        self._find_model = record_model if is_vouched_for else partial(propose_model, voter=source["voter"])
-        self._models: dict[tuple[str, bool], HardwareModel] = {}
-        self._firmware: dict[str, Firmware] = {}
-
-    def model_of(self, result: reports.Result) -> HardwareModel:
-        if (key := (result.model.model_dump_json(), result.virtual)) not in self._models:
-            self._models[key] = self._find_model(result.model, virtual=result.virtual)
-        return self._models[key]
-
-    def firmware_of(self, result: reports.Result) -> Firmware:
-        if (key := result.firmware.model_dump_json()) not in self._firmware:
-            self._firmware[key] = Firmware.from_facts(result.firmware)
-        return self._firmware[key]
+def _mention(naming: Naming, voter: str) -> Mention:
+    model = facts.Model.model_validate_json(naming.facts_json)
+    return Mention(model, naming.virtual, None if naming.is_vouched_for else voter, naming.aliases)
 
 
-def _store(arrivals: list[tuple[reports.Result, Result]]) -> list[Result]:
-    """No other ingest can add one of these ids meanwhile, since each holds the catalogue's lock."""
-    stored = Result.objects.select_for_update(no_key=True).in_bulk([row.id for _, row in arrivals])
-    new: list[tuple[reports.Result, Result]] = []
-    known: list[tuple[reports.Result, Result]] = []
-    for result, row in arrivals:
-        (new if stored.setdefault(row.id, row) is row else known).append((result, row))
-    Result.objects.bulk_create([row for _, row in new], batch_size=_ROWS_AT_ONCE)
-    trials = [_trial_row(row, trial) for result, row in new for trial in result.trials]
-    Trial.objects.bulk_create(trials, batch_size=_ROWS_AT_ONCE)
-    for result, row in known:
-        stored[row.id] = _replace(stored[row.id], row, result.trials)
-    return [stored[row.id] for _, row in arrivals]
+def _row(result: reports.Result, source: Source, model_id: int, firmware_id: int) -> Result:
+    return Result(
+        **source._asdict(),
+        **result.model_dump(exclude={"model", "firmware", "trials"}),
+        **derived_fields(result),
+        model_id=model_id,
+        firmware_id=firmware_id,
+    )
 
 
 def _replace(old: Result, new: Result, trials: list[reports.Trial]) -> Result:

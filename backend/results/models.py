@@ -1,23 +1,24 @@
 """Stored results. The fields are those of backend.bench.reports, and only the ingest writes them."""
 
-from typing import Self
+from functools import reduce
+from typing import Any, Self, cast
 
 from django.apps import apps
 from django.db import models
-from django.db.models.functions import MD5
+from django.db.models.functions import MD5, Replace
 
 from backend.accounts.models import User
 from backend.inventory.models import Firmware, HardwareModel
 from backend.results.triggers import marking_triggers
 
-WHITE_SPACE = r"[ \t\r\n]+"
+WHITE_SPACE = " \t\r\n"
 # Finds output that was sent before, however a forum or an editor has spaced it since.
+# On long output, a regular expression would take most of an import's time.
 RAW_OUTPUT_DIGEST = MD5(
-    models.Func(
-        "raw_output",
-        *map(models.Value, (WHITE_SPACE, "", "g")),
-        function="regexp_replace",
-        output_field=models.TextField(),
+    reduce(
+        lambda text, space: Replace(text, models.Value(space), output_field=models.TextField()),
+        WHITE_SPACE,
+        cast(Any, "raw_output"),
     )
 )
 IS_USABLE = models.Q(status__in=["ok", "partial"]) & ~models.Q(path_verified=False)

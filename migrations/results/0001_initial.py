@@ -373,12 +373,19 @@ class Migration(migrations.Migration):
             model_name="trial",
             index=models.Index(
                 django.db.models.functions.text.MD5(
-                    models.Func(
-                        "raw_output",
-                        models.Value("[ \\t\\r\\n]+"),
-                        models.Value(""),
-                        models.Value("g"),
-                        function="regexp_replace",
+                    django.db.models.functions.text.Replace(
+                        django.db.models.functions.text.Replace(
+                            django.db.models.functions.text.Replace(
+                                django.db.models.functions.text.Replace(
+                                    "raw_output", models.Value(" "), output_field=models.TextField()
+                                ),
+                                models.Value("\t"),
+                                output_field=models.TextField(),
+                            ),
+                            models.Value("\r"),
+                            output_field=models.TextField(),
+                        ),
+                        models.Value("\n"),
                         output_field=models.TextField(),
                     )
                 ),

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from django.contrib.postgres.fields import ArrayField
@@ -172,3 +172,16 @@ class Firmware(models.Model):
     def from_facts(cls, firmware: facts.Firmware) -> "Firmware":
         identity = {name: getattr(firmware, name) or "" for name in cls.IDENTITY}
         return cls.objects.get_or_create(**identity, defaults={"packages": firmware.packages})[0]
+
+    @classmethod
+    def ids_for(cls, builds: Sequence[facts.Firmware]) -> list[int]:
+        """As `from_facts`, in two queries. The caller holds the catalogue's lock."""
+        keys = [tuple(getattr(each, name) or "" for name in cls.IDENTITY) for each in builds]
+        near = {f"{name}__in": {key[place] for key in keys} for place, name in enumerate(cls.IDENTITY)}
+        ids = {row[1:]: row[0] for row in cls.objects.filter(**near).values_list("pk", *cls.IDENTITY)}
+        new: dict[tuple[str, ...], Firmware] = {}
+        for key, build in zip(keys, builds, strict=True):
+            if key not in ids and key not in new:
+                new[key] = cls(**dict(zip(cls.IDENTITY, key, strict=True)), packages=build.packages)
+        cls.objects.bulk_create(new.values())
+        return [new[key].pk if key in new else ids[key] for key in keys]

@@ -120,7 +120,7 @@ def _own_marks(result: reports.Result) -> list[Mark]:
 
 def _digests(result: reports.Result) -> list[str]:
     """As `RAW_OUTPUT_DIGEST` has them. Failures are left out, since everyone's read alike."""
-    texts = (re.sub(WHITE_SPACE, "", each.raw_output) for each in result.trials if each.status == "ok")
+    texts = (re.sub(f"[{WHITE_SPACE}]+", "", each.raw_output) for each in result.trials if each.status == "ok")
     return [hashlib.md5(text.encode(), usedforsecurity=False).hexdigest() for text in texts if text]
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from backend.bench.errors import UserError
-from backend.results.dump import import_dump
+from backend.results.dump import ImportStopped, import_dump
 
 
 class Command(BaseCommand):
@@ -24,7 +24,9 @@ class Command(BaseCommand):
             with file.open("rb") as opened:
                 new, known = import_dump(opened, keep_origin=keep_origin)
         except OSError as error:
-            raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
+            raise CommandError(f"Cannot import {file}: {error.strerror}.") from None
+        except ImportStopped as error:
+            raise CommandError(str(error)) from None
         except UserError as error:
             raise CommandError(f"{error} Nothing was stored.") from None
         self.stdout.write(f"Stored {new} results. {known} were here already.")
