@@ -11,11 +11,11 @@ from typing import IO
 
 import django
 import psycopg
-from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 from django.db.migrations.loader import MigrationLoader
 
 from backend.bench.errors import UserError
+from backend.config import variables
 from backend.config.locks import Lock, hold_while_connected
 from backend.config.restore_guard import keeping_sites_out, unfinished_mark
 from backend.config.version import VERSION
@@ -28,6 +28,7 @@ from workers.launcher.terminal import say
 
 
 def restore(installation: Installation, source: IO[bytes], name: str, *, replace: bool) -> None:
+    variables.chosen()
     home = installation.home
     with ExitStack() as stack:
         supervisor = stack.enter_context(installation.claim("restore", die_with_parent=True))
@@ -114,8 +115,6 @@ def _set_up_django(unpacked: Path) -> None:
     os.environ.update(environment, TUNNELBENCH_HOME=str(unpacked))
     try:
         django.setup()
-    except ImproperlyConfigured as error:
-        raise UserError(str(error)) from None
     finally:
         os.environ.update(environment)
 

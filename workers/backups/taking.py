@@ -12,6 +12,7 @@ import psycopg
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from backend.bench.errors import UserError
+from backend.config import variables
 from backend.config.restore_guard import require_no_unfinished_restore
 from backend.config.secrets import ENCRYPTION_KEYS
 from backend.config.version import VERSION
@@ -24,6 +25,7 @@ from workers.launcher.terminal import say
 
 
 def back_up(installation: Installation, stream: IO[bytes]) -> Manifest:
+    variables.chosen()
     require_no_unfinished_restore(installation.home)
     try:
         with _database_of(installation), database.connect() as connection:

@@ -101,6 +101,6 @@ def study_detail(request: HttpRequest, slug: str) -> HttpResponse:
         "size_form": size_form,
         "preset": read_document(Plan, preset_source, slug, name=slug),
         "preset_source": preset_source,
-        "command": f"./run measure {slug} --testbed testbed.yaml",
+        "command": f"tunnelbench measure {slug} --testbed testbed.yaml",
     }
     return render(request, "public/studies/detail.html", context)

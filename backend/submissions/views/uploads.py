@@ -23,9 +23,9 @@ from backend.submissions.models import Submission
 from backend.submissions.views.guards import private, refused, remembered, takes_uploads, user_of
 
 _LAPTOP_LINES = """\
-./run testbed --router root@ROUTER
-./run measure loopback --testbed testbed.yaml --json > report.json
-./run submit report.json --site {site}"""
+tunnelbench testbed --router root@ROUTER
+tunnelbench measure loopback --testbed testbed.yaml --json > report.json
+tunnelbench submit report.json --site {site}"""
 _TEMPLATE_TYPES: dict[Literal["csv", "xlsx", "md"], str] = {
     "csv": "text/csv; charset=utf-8",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from backend.public.studies.predictions import predictions_for
 from backend.public.studies.transcripts import studies
+from backend.results.derived import catch_up
 from backend.results.models import Result
 from tests.support.records import make_result, make_user, store
 
@@ -39,7 +40,7 @@ def test_each_page_has_its_results_conclusions_exports_and_preset(client, publis
             page = client.get(url)
         assert len(queries) == 1
         assert all(str(entry.result.id) in page.text for entry in study.entries)
-        for expected in [*CONCLUSIONS[slug], f"./run measure {slug} --testbed", "tunnels: - none"]:
+        for expected in [*CONCLUSIONS[slug], f"tunnelbench measure {slug} --testbed", "tunnels: - none"]:
             assert expected in words(page)
         assert len(client.get(url, {"format": "json"}).json()["items"]) == len(study.entries)
         for table in re.findall(r"format=csv&amp;table=([\w-]+)", page.text):
@@ -63,7 +64,7 @@ def test_a_page_is_drawn_from_the_database(client, published):
 
 def test_an_empty_site_says_how_to_load_them(client, db):
     for url in ["/studies/", *(f"/studies/{slug}/" for slug in studies())]:
-        assert "./run prepare" in words(client.get(url))
+        assert "tunnelbench prepare" in words(client.get(url))
     assert client.get("/studies/other/").status_code == 404
 
 
@@ -98,6 +99,7 @@ def test_a_sweep_never_mixes_set_ups(db, django_assert_num_queries):
     )[0].model
     store(*sweep(1e-6, traffic="udp"), *sweep(1e-6, bottleneck="test-host"), *sweep(1e-6, status="failed"))
     store(*sweep(1e-6, tunnel="gre")[:3])
+    catch_up()
     with django_assert_num_queries(1):
         assert [round(each.per_packet_us) for each in predictions_for(model)] == [100, 200, 300]
 
@@ -106,11 +108,13 @@ def test_one_submitter_has_one_vote_in_a_sweep(db):
     for _ in range(2):
         model = store(*sweep(), submitter=make_user())[0].model
     store(*sweep(1e-6), *sweep(1e-6), *sweep(1e-6), submitter=make_user())
+    catch_up()
     assert [round(each.per_packet_us) for each in predictions_for(model)] == [100]
 
 
 def test_a_link_of_unknown_speed_does_not_pass_for_the_routers_cost(db):
     model = store(*sweep(), make_result(payload_bytes=1400, throughput_bps=94e6, bottleneck="link"))[0].model
+    catch_up()
     [found] = predictions_for(model)
     assert (found.per_packet_us, found.per_byte_ns) == pytest.approx((100, 0), abs=1e-6)
     assert found.forecast(1400).is_outside_the_sweep
