@@ -5,12 +5,10 @@ from functools import cache
 from typing import Any, TypeVar
 
 from django.db import connection
-from django.db.models import BooleanField, Model, QuerySet
-from django.db.models.expressions import RawSQL
+from django.db.models import Model, QuerySet
 
 Rows = list[tuple[Any, ...]]
 RowT = TypeVar("RowT", bound=Model)
-_IDS = object()
 
 
 def rows_of(values: QuerySet[Any, Any]) -> Rows:
@@ -18,31 +16,17 @@ def rows_of(values: QuerySet[Any, Any]) -> Rows:
     return _fetch(*_sql(values))
 
 
-def fixed_query(build: Callable[[], QuerySet[Any, Any]]) -> Callable[..., Rows]:
+def fixed_query(build: Callable[[], QuerySet[Any, Any]]) -> Callable[[], Rows]:
     """As `rows_of`, with SQL that is written once. So `build` must read no clock or setting."""
     written = cache(lambda: _sql(build()))
-
-    def fetch(ids: list[int] | None = None) -> Rows:
-        sql, parameters = written()
-        return _fetch(sql, tuple(ids if each is _IDS else each for each in parameters))
-
-    return fetch
-
-
-def one_of(column: str) -> RawSQL:
-    """A condition for `fixed_query`: the column holds one of the ids that each call passes."""
-    return RawSQL(f"{column} = ANY(%s)", [_IDS], output_field=BooleanField())
+    return lambda: _fetch(*written())
 
 
 def fixed_objects(build: Callable[[], QuerySet[RowT]]) -> Callable[[], list[RowT]]:
     """As `fixed_query`, for whole rows with their annotations."""
-    written = cache(lambda: (build().model, _sql(build())))
-
-    def fetch() -> list[RowT]:
-        model, (sql, parameters) = written()
-        return list(model._default_manager.raw(sql, parameters))
-
-    return fetch
+    built = cache(build)
+    written = cache(lambda: _sql(built()))
+    return lambda: list(built().model._default_manager.raw(*written()))
 
 
 def by_ids(model: type[RowT], ids: list[int]) -> dict[int, RowT]:

@@ -78,14 +78,6 @@ class Equipment:
         for needs in self.testbeds.values():
             needs.contested = tuple(key for key in needs.names if users[key] > 1) or (needs.router.key,)
 
-    def near_free_testbeds(self, taken: Iterable[str]) -> list[int]:
-        """Those that need none of the `taken` keys, and those that share something with one of them."""
-        busy = set(taken)
-        free = {
-            key for needs in self.testbeds.values() if busy.isdisjoint(needs.names) for key in needs.names
-        }
-        return [pk for pk, needs in self.testbeds.items() if not free.isdisjoint(needs.names)]
-
     def for_errand(self, errand: Errand) -> Needs | None:
         """None if its subject is newer than this reading."""
         if errand.testbed_id:

@@ -19,8 +19,9 @@ from backend.inventory.errands import start_errand
 from backend.inventory.models import MAIN_SITE, Device, Errand, Testbed
 from backend.inventory.needs import Needs
 from backend.inventory.virtual_lab import note_if_stopped
-from backend.jobs.lines import QueuedJob, is_queue_long
+from backend.jobs.lines import QueuedJob
 from backend.jobs.models import Job, Lease
+from backend.jobs.shortlist import has_shortlist
 from backend.jobs.waiting import Survey, Waiting, Work, site_of, store_reasons
 
 EXPLAINED_BY_A_CLAIM = 20
@@ -59,12 +60,12 @@ class Claim(Generic[WorkT]):
 def claim_next(site: str = MAIN_SITE, worker: str = "") -> Claim[Job] | Claim[Errand] | None:
     with exclusively(Lock.QUEUE):
         note_if_stopped()
-        is_long = is_queue_long()
-        survey = Survey(site, only_to_start=is_long)
-        chosen = survey.next_at(site)
-        _explain_if_few(Errand, survey.errands)
-        if not is_long:
+        survey = Survey(site, only_shortlisted=True) if has_shortlist() else None
+        if not (survey and survey.next_at(site)):
+            survey = Survey(site)
             _explain_if_few(Job, survey.jobs())
+        _explain_if_few(Errand, survey.errands)
+        chosen = survey.next_at(site)
         claim = _take(chosen.work, chosen.needs, worker) if chosen and chosen.needs else None
         others = [each for each in survey.startable() if claim is None or each is not chosen]
         # One is enough: a worker that sees more work than it takes nudges the next.
@@ -97,7 +98,9 @@ def _explain_if_few(model: type[Work], surveyed: Iterable[Waiting]) -> None:
 
 def _take(waiting: QueuedJob | Errand, needs: Needs, worker: str) -> Claim[Job] | Claim[Errand] | None:
     model = Errand if isinstance(waiting, Errand) else Job
+    unlisted = {"shortlisted": None} if model is Job else {}
     if not model.objects.filter(pk=waiting.pk, state=model.State.QUEUED).update(
+        **unlisted,
         state=model.State.RUNNING,
         attempt=F("attempt") + 1,
         message="",

@@ -7,12 +7,14 @@ start, so a claim reads no others.
 import json
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Coalesce
+from django.db.models.lookups import IsNull
 
 from backend.bench.plans import places_of
-from backend.config.queries import Rows, fixed_query, one_of, rows_of
+from backend.config.queries import Rows, fixed_query, rows_of
 from backend.inventory.models import Device, Image
 from backend.inventory.needs import Equipment, Needs
 from backend.jobs.fairness import Ticket
@@ -20,7 +22,6 @@ from backend.jobs.flashing import may_go_to
 from backend.jobs.models import Job
 from backend.jobs.usage import Epoch
 
-SHORT_QUEUE = 100
 _UNUSABLE = (Device.State.NEW, Device.State.RETIRED)
 _LINE = ("testbed_id", "owner_id", "priority")
 _MODEL_LINE = ("wanted_model_id", "owner_id", "priority", "image_id", "topologies")
@@ -33,13 +34,10 @@ _FOR_A_MODEL = _QUEUED.filter(started_at=None, wanted_model__isnull=False).value
 )
 _STARTED = ("pk", *_LINE, "image_id", Epoch("queued_at"), Coalesce("left_s", "estimate_s"))
 
-_FIRST_FOR_TESTBEDS = _FOR_A_TESTBED.order_by(*_LINE, "id").distinct(*_LINE)
-_first_for_testbeds = fixed_query(lambda: _FIRST_FOR_TESTBEDS)
-_first_for_some = fixed_query(lambda: _FIRST_FOR_TESTBEDS.filter(one_of("testbed_id")))
-_beyond_a_short_queue = fixed_query(
-    lambda: _FOR_A_TESTBED.order_by().values_list("pk")[SHORT_QUEUE : SHORT_QUEUE + 1]
-)
+_first_for_testbeds = fixed_query(lambda: _FOR_A_TESTBED.order_by(*_LINE, "id").distinct(*_LINE))
 _first_for_models = fixed_query(lambda: _FOR_A_MODEL.order_by(*_MODEL_LINE, "id").distinct(*_MODEL_LINE))
+_shortlisted_for_testbeds = fixed_query(lambda: _shortlisted(_FOR_A_TESTBED, _LINE))
+_shortlisted_for_models = fixed_query(lambda: _shortlisted(_FOR_A_MODEL, _MODEL_LINE))
 _half_done = fixed_query(lambda: _QUEUED.filter(started_at__isnull=False).values_list(*_STARTED))
 
 
@@ -52,8 +50,15 @@ class QueuedJob(Ticket):
     has_started: bool
 
 
-def is_queue_long() -> bool:
-    return bool(_beyond_a_short_queue())
+def _shortlisted(jobs: QuerySet[Job, Any], line: tuple[str, ...]) -> QuerySet[Job, Any]:
+    """With each job that leads its line and that no sweep has seen, since it may be the very next."""
+    earlier = jobs.filter(pk__lt=OuterRef("pk"))
+    for name in line:
+        is_same = Q(**{name: OuterRef(name)})
+        if name in ("owner_id", "image_id"):
+            is_same |= Q(IsNull(OuterRef(name), True), **{name: None})
+        earlier = earlier.filter(is_same)
+    return jobs.filter(Q(shortlisted=True) | Q(~Exists(earlier), shortlisted=None)).order_by()
 
 
 class Lines:
@@ -61,20 +66,18 @@ class Lines:
         self._testbeds = equipment.testbeds
         self._options: dict[Hashable, tuple[list[Needs], tuple[str, ...]]] = {}
 
-    def firsts(
-        self, *, also_running: int | None = None, testbeds: list[int] | None = None
-    ) -> list[QueuedJob]:
-        """A job that has started leads its line. `also_running` is read as if it had given way.
-
-        With `testbeds`, unstarted jobs for any other are left out.
-        """
-        rows = _first_for_testbeds() if testbeds is None else _first_for_some(testbeds)
+    def firsts(self, *, also_running: int | None = None, only_shortlisted: bool = False) -> list[QueuedJob]:
+        """A job that has started leads its line. `also_running` is read as if it had given way."""
+        if only_shortlisted:
+            rows, for_models = _shortlisted_for_testbeds(), _shortlisted_for_models()
+        else:
+            rows, for_models = _first_for_testbeds(), _first_for_models()
         started = self.half_done() + (
             self.started(Job.objects.filter(pk=also_running)) if also_running else []
         )
         led = {job.line for job in started}
         fixed = self._fixed([row for row in rows if not (led and row[1:4] in led)])
-        return [*started, *fixed, *self._free(_first_for_models())]
+        return [*started, *fixed, *self._free(for_models)]
 
     def unstarted(self) -> list[QueuedJob]:
         """All of them, in the order of each line."""

@@ -131,8 +131,8 @@ def change_priority(job: Job, priority: str, user: User) -> None:
     if priority not in other_priorities(job, user):
         raise UserError("You can lower the priority of your own jobs. Only an operator can raise one.")
     audit.record(user, "changed the priority", job, f"from {job.priority} to {priority}")
-    job.priority = priority
-    job.save(update_fields=["priority"])
+    job.priority, job.shortlisted = priority, None
+    job.save(update_fields=["priority", "shortlisted"])
     nudge_worker(job.testbed.site)
 
 

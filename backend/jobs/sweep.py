@@ -13,6 +13,7 @@ from backend.jobs.claims import WorkT, live_leases
 from backend.jobs.endings import lose_errand, lose_job
 from backend.jobs.lines import QueuedJob
 from backend.jobs.models import Flash, Job, Lease
+from backend.jobs.shortlist import survey_and_shortlist
 from backend.jobs.waiting import NOT_FIRST, Survey, store_reasons
 
 
@@ -68,7 +69,7 @@ def _clean_dirty_devices() -> None:
 
 
 def _explain_and_nudge() -> None:
-    survey = Survey()
+    survey = survey_and_shortlist()
     for model, surveyed in ((Errand, survey.errands), (Job, survey.jobs())):
         reasons = {each.work.pk: survey.explain(each) for each in surveyed}
         messages = dict(model.objects.filter(state=model.State.QUEUED).values_list("pk", "message"))

@@ -59,12 +59,9 @@ class Survey:
     """The errands that are due and the first job of each line, in order. To act on it, hold the queue's lock."""
 
     def __init__(
-        self, own_site: str | None = None, *, without: int | None = None, only_to_start: bool = False
+        self, own_site: str | None = None, *, without: int | None = None, only_shortlisted: bool = False
     ) -> None:
-        """A worker of `own_site` is asking. `without` is a running job, taken to have given way.
-
-        `only_to_start` leaves out the jobs that can neither start nor hold back one that could.
-        """
+        """A worker of `own_site` is asking. `without` is a running job, taken to have given way."""
         self.now = timezone.now()
         self._own_site = own_site
         # Leases are read before devices, because a holder marks a device dirty as it lets go of it.
@@ -80,12 +77,8 @@ class Survey:
                 holder = f"job {job_id}" if job_id else _describe(kind)
                 key = device.key if device else resource_key(resource_id)
                 self._taken.setdefault(key, ([], f"in use by {holder}"))[0].append(device_id)
-        testbeds = self.equipment.near_free_testbeds(self._taken) if only_to_start else None
-        if testbeds is not None:
-            everywhere = self.equipment.testbeds
-            self._spoken_for.update(everywhere[pk] for pk in everywhere.keys() - testbeds)
         self.lines = Lines(self.equipment)
-        jobs = self.lines.firsts(also_running=without, testbeds=testbeds)
+        jobs = self.lines.firsts(also_running=without, only_shortlisted=only_shortlisted)
         self.obstacles = Obstacles(self.equipment, jobs, self.now, own_site)
         self.ledger = ledger_of_last_day(self.equipment)
         self._returning: set[int] = set()
@@ -113,6 +106,12 @@ class Survey:
         for job in self._order:
             needs = self._options[job.pk][0]
             yield self._contenders.get(job.pk) or Waiting(job, self._why_taken(needs), needs)
+
+    def in_order(self) -> Iterator[tuple[QueuedJob, list[Needs]]]:
+        """The jobs that meet no obstacle, each with the testbeds for which it competes now."""
+        for job in self._order:
+            is_aside = job.pk in self._contenders and self._contenders[job.pk].needs is None
+            yield job, [] if is_aside else self._options[job.pk]
 
     def startable(self) -> list[Waiting]:
         return [each for each in (*self.errands, *self._contenders.values()) if each.reason is None]
