@@ -126,6 +126,7 @@ RULES: dict[str, Rule] = {
     "LEASE_S": _whole(1, 86_400),
     "LOG_FILE_MB": _whole(),
     "LOG_FORMAT": _log_format,
+    "PAGE_CACHE_MB": _whole(most=100_000),
     "POWER_OFF_S": _whole(),
     "QUARANTINE_WAIT_DAYS": _days_with_fraction,
     "QUOTA_QUEUED_JOBS": _whole(),
@@ -154,12 +155,13 @@ RULES: dict[str, Rule] = {
     "UNDO_GRACE_S": _whole(1),
     "USIGN_KEYS": _anything,
     "WATCH_INTERVAL_S": _whole(),
+    "WEB_PROCESSES": _whole(1, 64),
     "WORKER_SLOTS": _whole(1, MOST_SLOTS),
 }
 # Read by the Compose file or by the tests.
 _OTHERS = {
-    *("BASE_IMAGE", "POSTGRES_IMAGE", "REDIS_IMAGE", "PORT"),
-    *("FAULT_COUNT", "FAULT_SEED", "ISOLATED_IN", "SAMPLES", "STUDIES"),
+    *("BASE_IMAGE", "CADDY_IMAGE", "POSTGRES_IMAGE", "REDIS_IMAGE", "PORT"),
+    *("FAULT_COUNT", "FAULT_SEED", "ISOLATED_IN", "SAMPLES", "SCALE_HOME", "STUDIES"),
 }
 
 

@@ -44,7 +44,7 @@ def absent_devices() -> dict[int, str]:
     if status is None or status.testbed is None:
         return {}
     reason = {
-        State.STOPPED.value: "is not running. Start tunnelbench without --no-lab.",
+        State.STOPPED.value: "is not running. Start tunnelbench without --no-lab, or Compose with --profile lab.",
         State.FAILED.value: f"has failed. {status.message}",
     }.get(status.state, f"is {status.state}.")
     return {

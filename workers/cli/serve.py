@@ -11,14 +11,20 @@ MOST_OPEN_FILES = 8192
 @click.command()
 @click.argument("role", type=click.Choice(roles.ROLES))
 @click.option("--bind", default="127.0.0.1:8000", show_default=True, help="Where `web` listens.")
-def serve(role: str, bind: str) -> None:
+@click.option(
+    "--address",
+    default="127.0.0.1",
+    show_default=True,
+    help="Where the guests of `lab` take SSH: an address or name of this machine that `jobs` can reach.",
+)
+def serve(role: str, bind: str, address: str) -> None:
     """Run one of the site's processes, for Compose or systemd.
 
     TUNNELBENCH_DATABASE_URL and TUNNELBENCH_REDIS_URL must be set. `jobs` serves the site that
-    TUNNELBENCH_LAB_SITE names, and runs TUNNELBENCH_WORKER_SLOTS jobs at once.
+    TUNNELBENCH_LAB_SITE names, and runs TUNNELBENCH_WORKER_SLOTS jobs at once. `lab` is the virtual lab.
     """
     roles.require_storage_urls()
-    command = roles.command(role, bind=bind)
+    command = roles.command(role, bind=bind, lab_address=address)
     if role == "jobs":
         from workers.launcher import management  # imports Django, which --help can do without
 

@@ -15,6 +15,8 @@ from backend.bench.errors import UserError
 from backend.config import paths
 from workers.lab.guests import VirtualLab
 from workers.lab.image import ensure_image
+from workers.lab.relay import own_ip, relayed
+from workers.lab.wiring import SSH_ADDRESS
 
 WATCH_INTERVAL_S = 0.5
 # Of the progress bar. Booting takes the rest.
@@ -26,7 +28,9 @@ logger = logging.getLogger(__name__)
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--link-speed-bps", type=int)
-    speed_bps = parser.parse_args().link_speed_bps
+    parser.add_argument("--address", default=SSH_ADDRESS)
+    options = parser.parse_args()
+    speed_bps, address = options.link_speed_bps, options.address
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _stop)
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "backend.config.settings")
@@ -38,11 +42,15 @@ def main() -> int:
 
     board = StatusBoard()
     try:
+        own_ip(address)  # a mistake should not wait for the build and the boot
         board.show(State.BUILDING, "Looking for the image", 0)
         image = ensure_image(lambda step, done: board.show(State.BUILDING, step, int(done * BUILD_PERCENT)))
         board.show(State.BOOTING, "Booting the guests", BUILD_PERCENT)
-        with VirtualLab(image, paths.home() / "lab", lab_public_key(), link_speed_bps=speed_bps) as lab:
-            job = register(lab.testbed)
+        with (
+            VirtualLab(image, paths.home() / "lab", lab_public_key(), link_speed_bps=speed_bps) as lab,
+            relayed(lab.testbed, address) as testbed,
+        ):
+            job = register(testbed)
             board.show(State.READY, f"Ready. {job} is queued, for a first look." if job else "Ready", 100)
             while lab.alive():
                 time.sleep(WATCH_INTERVAL_S)

@@ -12,6 +12,8 @@ REDIS_URL = "TUNNELBENCH_REDIS_URL"
 EMAIL_URL = "TUNNELBENCH_EMAIL_URL"
 WORKER_SLOTS = "TUNNELBENCH_WORKER_SLOTS"
 DEFAULT_SLOTS = 4
+WEB_PROCESSES = "TUNNELBENCH_WEB_PROCESSES"
+DEFAULT_WEB_PROCESSES = 2
 # A process keeps a job's crash from the others, but costs some 40 MB.
 MOST_PROCESSES = 16
 ROLES = ("web", "jobs", "upkeep", "beat", "lab")
@@ -65,7 +67,7 @@ def _web(bind: str) -> list[str]:
     return [
         "gunicorn",
         f"--bind={bind}",
-        "--workers=2",
+        f"--workers={os.environ.get(WEB_PROCESSES) or DEFAULT_WEB_PROCESSES}",
         "--threads=4",
         "--preload",
         "--logger-class=backend.config.request_logs.GunicornLogger",
