@@ -10,7 +10,7 @@ datasets has `value`, `low`, `high` and `text`.
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Literal
 
 
@@ -71,7 +71,7 @@ class Chart:
 
     @property
     def json(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(self, default=vars)
 
 
 def senders_remark(are_senders: Iterable[bool]) -> str:

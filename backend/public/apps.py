@@ -6,3 +6,9 @@ class PublicConfig(AppConfig):
 
     def ready(self) -> None:
         """Registers what fills this app's tables."""
+        from backend.public.caching.announcing import start_announcing
+        from backend.public.comparing.keeping.cases import keep_comparisons
+        from backend.results.derived import keep_with
+
+        keep_with(keep_comparisons)
+        start_announcing()

@@ -8,17 +8,26 @@ from pydantic import BaseModel, Field
 
 from backend.bench.differences import Bound, Verdict
 from backend.bench.errors import UserError
-from backend.public.comparing.comparison import Row, compare
-from backend.public.comparing.figures import MetricName, credits_of
+from backend.public.comparing.comparison import Row
+from backend.public.comparing.figures import MOST_NAMED, MetricName, credits_of
 from backend.public.comparing.query import Question, Varying
+from backend.public.comparing.rows import compare
+from backend.public.comparing.stored import steady_tables
+from backend.public.comparing.windows import ROWS_ON_A_PAGE, Window
 
 router = Router(tags=["comparisons"])
+
+
+class PagedQuestion(Question):
+    limit: int = Field(default=ROWS_ON_A_PAGE, ge=1, le=1000)
+    offset: int = Field(default=0, ge=0, lt=2**31)
 
 
 class HeldEqual(BaseModel):
     key: str
     label: str
     choices: dict[str, str] = Field(description="What this parameter could be: each key with its label")
+    has_more_choices: bool = Field(description="Whether it also takes keys that `choices` leaves out")
 
 
 class BaselineDifference(BaseModel):
@@ -39,8 +48,9 @@ class ComparedRow(BaseModel):
     is_lower_bound: bool
     measured_by_sender: bool
     submitters: int
-    result_ids: list[UUID]
-    credits: list[str]
+    results: int
+    result_ids: list[UUID] = Field(description=f"Up to {MOST_NAMED}, the nearest to the median first")
+    credits: list[str] = Field(description=f"Up to {MOST_NAMED}, and then a last one that counts the rest")
     caveats: list[str]
     difference: BaselineDifference | None = Field(description="Null for the baseline, or if that is zero")
 
@@ -53,20 +63,22 @@ class ComparisonAnswer(BaseModel):
     unit: str
     baseline: str | None
     items: list[ComparedRow]
+    count: int = Field(description="Of all pages together")
     also_differs: dict[str, dict[str, list[str]]] = Field(
-        description="Each condition that differs too, with each of its values and the rows that have it"
+        description="Each condition that differs too in these items and the baseline: its values, with their rows"
     )
     unrecorded: list[str] = Field(description="Weighty conditions that none of the results states")
 
 
 @router.get("/compare", auth=None, response=ComparisonAnswer)
-def get_comparison(request: HttpRequest, question: Query[Question]) -> ComparisonAnswer:
+def get_comparison(request: HttpRequest, question: Query[PagedQuestion]) -> ComparisonAnswer:
     """Figures that differ in one thing, each against a baseline. A choice that no result fits is refused."""
-    if unknown := sorted(request.GET.keys() - Question.model_fields.keys()):
+    if unknown := sorted(request.GET.keys() - PagedQuestion.model_fields.keys()):
         raise UserError(
-            f"There is no parameter {unknown[0][:40]!r}. Use: {', '.join(Question.model_fields)}."
+            f"There is no parameter {unknown[0][:40]!r}. Use: {', '.join(PagedQuestion.model_fields)}."
         )
-    comparison = compare(question)
+    with steady_tables():
+        comparison = compare(question, Window(question.offset, question.limit, is_page=False))
     if comparison.problems:
         raise UserError("\n".join(comparison.problems))
     held = {each.name: each for each in comparison.held}
@@ -76,14 +88,17 @@ def get_comparison(request: HttpRequest, question: Query[Question]) -> Compariso
     return ComparisonAnswer(
         vary=comparison.vary,
         held={
-            name: HeldEqual(key=each.key, label=each.label, choices=dict(each.options))
+            name: HeldEqual(
+                key=each.key, label=each.label, choices=dict(each.options), has_more_choices=each.has_more
+            )
             for name, each in held.items()
         },
         virtual=comparison.workload.virtual if comparison.workload else None,
         metric=comparison.metric.name,
         unit=comparison.metric.unit,
         baseline=comparison.baseline.key if comparison.baseline else None,
-        items=[_item(row) for row in comparison.rows],
+        items=[_item(row) for row in comparison.own_rows],
+        count=comparison.window.total,
         also_differs={each.name: each.values for each in comparison.confounders},
         unrecorded=comparison.unrecorded,
     )
@@ -94,14 +109,15 @@ def _item(row: Row) -> ComparedRow:
     return ComparedRow(
         key=row.key,
         label=row.label,
-        category=row.result.category,
+        category=row.category,
         median=found.median,
         low=found.low,
         high=found.high,
         is_lower_bound=found.is_lower_bound,
         measured_by_sender=row.figure.is_senders,
         submitters=found.voters,
-        result_ids=[each.pk for each in row.figure.results],
+        results=found.results,
+        result_ids=[*map(UUID, row.figure.sources.result_ids)],
         credits=credits_of([row.figure]),
         caveats=row.figure.caveats,
         difference=BaselineDifference(**gap._asdict(), verdict=gap.verdict) if gap else None,

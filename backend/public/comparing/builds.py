@@ -3,53 +3,84 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
 
 from backend.inventory.models import Firmware
+from backend.public.comparing.lookups import rows_by_id
 
 # OpenWrt began to count its revisions anew with this series.
 _FIRST_OF_TODAYS_REVISIONS = (17, 1)
 Series = tuple[float, ...]
 
 
-def oldest_first(builds: Iterable[Firmware]) -> list[Firmware]:
+class Build(NamedTuple):
+    """As much of a firmware as orders and names it."""
+
+    pk: int
+    distribution: str
+    version: str
+    revision: str
+    target: str
+    image_sha256: str
+    description: str
+
+
+BuildT = TypeVar("BuildT", Build, Firmware)
+
+
+def builds_by_id(ids: Iterable[int]) -> dict[int, Build]:
+    """A build may be deleted before the keeper has seen its results go."""
+    wanted = set(ids)
+    found = {row[0]: Build._make(row) for row in rows_by_id(Firmware, Build._fields[1:], wanted)}
+    return found | {pk: Build(pk, "Unknown", "", "", "", "", "") for pk in wanted - found.keys()}
+
+
+def oldest_first(builds: Iterable[BuildT]) -> list[BuildT]:
     """By version. A snapshot of the main branch follows the newest series that its revision is past."""
     distinct = set(builds)
-    numbered = {build: series for build in distinct if (series := _series(build))}
-    lacking_revisions = {series for build, series in numbered.items() if _revision(build) is None}
-    dated = {series for build, series in numbered.items() if _revision(build)}
+    revisions: dict[Series, list[int | None]] = {}
+    for build in distinct:
+        if series := _series(build.version):
+            revisions.setdefault(series, []).append(_revision(build.revision))
+    lacking_revisions = {series for series, own in revisions.items() if None in own}
+    starts = {
+        series: 0 if series < _FIRST_OF_TODAYS_REVISIONS else min(filter(None, own), default=0)
+        for series, own in revisions.items()
+    }
 
-    def place(build: Firmware) -> tuple[Series, float, Series, int, int]:
-        revision = _revision(build)
-        if series := numbered.get(build):
+    def place(build: BuildT) -> tuple[Series, float, Series, int, int]:
+        revision = _revision(build.revision)
+        if series := _series(build.version):
             by_revision = 0 if series in lacking_revisions else revision or 0
-            return series, by_revision, _within_series(build), revision or 0, build.pk
+            return series, by_revision, _within_series(build.version), revision or 0, build.pk
         if revision is None:
             return (math.inf,), 0, (), 0, build.pk
-        passed = [
-            series
-            for other, series in numbered.items()
-            if series < _FIRST_OF_TODAYS_REVISIONS
-            or series not in dated
-            or (_revision(other) or math.inf) <= revision
-        ]
+        passed = [series for series, start in starts.items() if start <= revision]
         return max(passed, default=()), math.inf, (), revision, build.pk
 
     return sorted(distinct, key=place)
 
 
-def build_labels(builds: Iterable[Firmware]) -> dict[Firmware, str]:
-    """Oldest first. Custom builds reuse versions, and those get as much more as it takes."""
-    labels = {build: build_name(build) for build in oldest_first(builds)}
-    full = {build: build_name(build, in_full=True) for build in labels}
-    revised = {build: f"{label} {build.revision}".strip() for build, label in labels.items()}
-    for longer in (revised, full, {build: f"{name} #{build.pk}" for build, name in full.items()}):
+def build_labels(builds: Iterable[Build]) -> dict[int, str]:
+    """By id, in the same order. Custom builds reuse versions, and those get as much more as it takes."""
+    labels = {build: build_name(build) for build in builds}
+    lengthenings: list[Callable[[Build], str]] = [
+        lambda build: f"{build_name(build)} {build.revision}".strip(),
+        lambda build: build_name(build, in_full=True),
+        lambda build: f"{build_name(build, in_full=True)} #{build.pk}",
+    ]
+    for longer in lengthenings:
         counts = Counter(labels.values())
-        labels = {build: label if counts[label] == 1 else longer[build] for build, label in labels.items()}
-    return labels
+        if len(counts) < len(labels):
+            labels = {
+                build: label if counts[label] == 1 else longer(build) for build, label in labels.items()
+            }
+    return {build.pk: label for build, label in labels.items()}
 
 
-def build_name(build: Firmware, *, in_full: bool = False) -> str:
+def build_name(build: Build | Firmware, *, in_full: bool = False) -> str:
     details = (
         [build.revision, build.target, build.image_sha256[:8], build.description and f"({build.description})"]
         if in_full
@@ -58,19 +89,22 @@ def build_name(build: Firmware, *, in_full: bool = False) -> str:
     return " ".join(filter(None, [build.distribution, build.version, *details]))
 
 
-def _series(build: Firmware) -> Series:
-    number = re.match(r"v?(\d{1,9})(?:\.(\d{1,9}))?", build.version)
+@lru_cache(maxsize=4096)
+def _series(version: str) -> Series:
+    number = re.match(r"v?(\d{1,9})(?:\.(\d{1,9}))?", version)
     return (int(number[1]), int(number[2] or 0)) if number else ()
 
 
-def _within_series(build: Firmware) -> Series:
-    if "snapshot" in build.version.lower():
+@lru_cache(maxsize=4096)
+def _within_series(version: str) -> Series:
+    if "snapshot" in version.lower():
         return (math.inf,)
-    patch = re.match(r"v?\d+\.\d+\.(\d{1,9})", build.version)
-    candidate = re.search(r"rc(\d{1,9})", build.version.lower())
+    patch = re.match(r"v?\d+\.\d+\.(\d{1,9})", version)
+    candidate = re.search(r"rc(\d{1,9})", version.lower())
     return int(patch[1]) if patch else 0, int(candidate[1]) if candidate else math.inf
 
 
-def _revision(build: Firmware) -> int | None:
-    number = re.match(r"r(\d{1,9})", build.revision)
+@lru_cache(maxsize=4096)
+def _revision(revision: str) -> int | None:
+    number = re.match(r"r(\d{1,9})", revision)
     return int(number[1]) if number else None

@@ -1,8 +1,9 @@
 """A comparison's charts, each with a table of the same figures."""
 
-import statistics
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from backend.config.charts import Chart, Group, Point, senders_remark
@@ -12,21 +13,21 @@ from backend.public.comparing.comparison import Comparison, Row
 from backend.public.comparing.confounders import PART_OF, Confounder, confounders
 from backend.public.comparing.figures import (
     LATENCY,
-    PACKET_RATE,
     STATED_IDLE_LATENCY,
-    THROUGHPUT,
     Figure,
     Metric,
     credits_of,
-    grouped,
 )
 from backend.public.comparing.history import History
 from backend.public.comparing.jobs import Pair
+from backend.public.comparing.rows import cases_of, with_builds
 from backend.public.comparing.setups import Workload
+from backend.public.comparing.stored import BY_SIZE, term_id
 from backend.public.comparing.tables import figure_columns, figure_values, note
 
 # One submitter's own interval is at 95%. One that spans a few submitters' votes has no exact level.
 WHISKERS = "interval"
+MOST_POINTS = 64
 _CPU_PARTS = ("usr", "sys", "softirq", "other")
 
 
@@ -70,26 +71,61 @@ def bars(comparison: Comparison) -> Chart:
     return Chart("bars", title, comparison.metric.axis, groups, whiskers=WHISKERS, credit=credit)
 
 
-def panels(comparison: Comparison) -> list[Panel]:
+def panels(comparison: Comparison, *, in_full: bool = False) -> list[Panel]:
     """Those for which there are figures."""
     if not (workload := comparison.workload):
         return []
-    rows, varying = comparison.rows, PART_OF[comparison.vary]
-    pings = {each.workload for row in rows for each in row.samples if _is_idle_twin(each.workload, workload)}
+    rows, varying, known = comparison.rows, PART_OF[comparison.vary], comparison.workloads
+    sizes = {pk for pk, each in known.items() if each.at_any_size == workload.at_any_size}
+    twins = {pk for pk, each in known.items() if _is_idle_twin(each, workload)}
+    cases = cases_of([row.of for row in rows], sizes | twins)
+    pings = {known[each.workload_id] for own in cases.values() for each in own if each.workload_id in twins}
     ping = min(pings, key=lambda each: (each.payload_bytes or 0, each.key), default=None)
+
+    def figures(metric: Metric, of: Workload) -> list[tuple[Row, Figure]]:
+        pk = term_id(of)
+        found = [
+            (row, each.figure(metric)) for row in rows for each in cases[row.key] if each.workload_id == pk
+        ]
+        return with_builds(comparison, [(row, figure) for row, figure in found if figure])
+
+    def by_size(metric: Metric) -> Panel | None:
+        lines = [
+            (
+                row,
+                sorted(
+                    (
+                        pair
+                        for each in cases[row.key]
+                        if each.workload_id in sizes
+                        for pair in each.by_size(metric)
+                    ),
+                    key=itemgetter(0),
+                ),
+            )
+            for row in rows
+        ]
+        return _by_size(comparison, [each for each in lines if each[1]], workload, metric, in_full)
+
     found = [
-        *(_by_size(rows, workload, metric, varying) for metric in (THROUGHPUT, PACKET_RATE)),
+        *map(by_size, BY_SIZE),
         _cpu(rows, workload),
         comparison.metric is not LATENCY
-        and _latency("loaded-latency", "under load", rows, workload, varying),
-        ping and ping != workload and _latency("idle-latency", "when idle", rows, ping, varying),
-        not ping and _latency("idle-latency", "when idle", rows, workload, varying, STATED_IDLE_LATENCY),
+        and _latency("loaded-latency", f"under load: {workload.label}", figures(LATENCY, workload), varying),
+        ping
+        and ping != workload
+        and _latency("idle-latency", f"when idle: {ping.label}", figures(LATENCY, ping), varying),
+        not ping
+        and _latency(
+            "idle-latency", f"when idle: {workload.topology}", figures(STATED_IDLE_LATENCY, workload), varying
+        ),
     ]
     return [each for each in found if isinstance(each, Panel)]
 
 
 def firmware_line(comparison: Comparison) -> Chart:
-    rows, metric = comparison.rows, comparison.metric
+    """Without a baseline from another page, which would pass for the neighbour of this page's builds."""
+    rows, metric = comparison.own_rows, comparison.metric
     points = [point(row.figure, x=place) for place, row in enumerate(rows)]
     line = Group(rows[0].setup.label, rows[0].setup.tunnel, points)
     about = comparison.description + _remark(row.figure for row in rows)
@@ -102,7 +138,7 @@ def history_lines(history: History, model: str) -> Chart:
         Group(
             track.label,
             track.setup.tunnel,
-            [point(step.figure, x=places[step.build]) for step in track.steps],
+            [point(step.figure, x=places[step.firmware_id]) for step in track.steps],
         )
         for track in history.tracks
     ]
@@ -131,30 +167,33 @@ def _is_idle_twin(other: Workload, workload: Workload) -> bool:
     return other.traffic == "ping" and (other.virtual, other.topology, other.medium) == path
 
 
-def _by_size(rows: Sequence[Row], workload: Workload, metric: Metric, varying: set[str]) -> Panel | None:
-    lines, cells, figures = [], [], []
-    for row in rows:
-        alike = [each for each in row.samples if each.workload.at_any_size == workload.at_any_size]
-        sized = grouped(
-            (each for each in alike if each.result.payload_bytes),
-            lambda each: (each.result.payload_bytes or 0, each.result.category),
-        )
-        found = [(key[0], figure) for key in sorted(sized) if (figure := metric.figure(sized[key]))]
-        if found:
-            lines.append(
-                Group(row.label, row.setup.tunnel, [point(figure, x=size) for size, figure in found])
-            )
-        cells += [
-            {"name": row.label, "payload_bytes": size} | figure_values(figure) for size, figure in found
-        ]
-        figures += [(row.label, figure) for _, figure in found]
-    if not any(len(line.points) > 1 for line in lines):
+def _by_size(
+    comparison: Comparison,
+    every: list[tuple[Row, list[tuple[int, Figure]]]],
+    workload: Workload,
+    metric: Metric,
+    in_full: bool,
+) -> Panel | None:
+    if not any(len(found) > 1 for _, found in every):
         return None
+    shown = every if in_full else _within_most_points(every)
+    lines = [
+        Group(row.label, row.setup.tunnel, [point(figure, x=size) for size, figure in found])
+        for row, found in shown
+    ]
+    cells = [
+        {"name": row.label, "payload_bytes": size} | figure_values(figure)
+        for row, found in shown
+        for size, figure in found
+    ]
+    named = with_builds(comparison, [(row, figure) for row, found in shown for _, figure in found])
+    figures = [(row.label, figure) for row, figure in named]
+    is_partial = len(cells) < sum(len(found) for _, found in every)
     title, names = (
         f"{metric.title} against packet size: {workload.describe()}{_remark(each for _, each in figures)}",
         credits_of(each for _, each in figures),
     )
-    others = confounders(figures, {*varying, "Payload size"})
+    others = confounders(figures, {*PART_OF[comparison.vary], "Payload size"})
     columns = [
         Column("name", "Of"),
         Column("payload_bytes", "Payload", "{} B".format),
@@ -163,22 +202,28 @@ def _by_size(rows: Sequence[Row], workload: Workload, metric: Metric, varying: s
     return Panel(
         Chart("lines", title, metric.axis, lines, whiskers=WHISKERS, credit="; ".join(names)),
         Table(f"{metric.name.replace('_', '-')}-by-size", columns, cells, note(title, names, others)),
-        confounders=others,
+        "To stay readable, it leaves out some rows or sizes. The exported table has all." * is_partial,
+        others,
     )
 
 
-def _latency(
-    name: str, when: str, rows: Sequence[Row], workload: Workload, varying: set[str], metric: Metric = LATENCY
-) -> Panel | None:
-    found = [
-        (row, figure)
-        for row in rows
-        if (figure := metric.figure(each for each in row.samples if each.workload == workload))
-    ]
+def _within_most_points(
+    lines: list[tuple[Row, list[tuple[int, Figure]]]],
+) -> list[tuple[Row, list[tuple[int, Figure]]]]:
+    """Whole lines, and those of several sizes before single points. A very long one is thinned out."""
+    room, kept = MOST_POINTS, {}
+    for row, found in sorted(lines, key=lambda line: len(line[1]) == 1):
+        thinned = found[:: math.ceil(len(found) / MOST_POINTS)]
+        if len(thinned) <= room:
+            room -= len(thinned)
+            kept[row.key] = thinned
+    return [(row, kept[row.key]) for row, _ in lines if row.key in kept]
+
+
+def _latency(name: str, when: str, found: list[tuple[Row, Figure]], varying: set[str]) -> Panel | None:
     if not found:
         return None
-    traffic = workload.label if metric is LATENCY else workload.topology
-    title, names = f"Round trip {when}: {traffic}", credits_of(figure for _, figure in found)
+    title, names = f"Round trip {when}", credits_of(figure for _, figure in found)
     others = confounders([(row.label, figure) for row, figure in found], varying)
     groups = [Group(row.label, row.setup.tunnel, [point(figure)]) for row, figure in found]
     cells = [{"name": row.label} | figure_values(figure) for row, figure in found]
@@ -193,15 +238,13 @@ def _latency(
 def _cpu(rows: Sequence[Row], workload: Workload) -> Panel | None:
     groups, cells = [], []
     for row in rows:
-        loads = (each.load.get("router", {}).get("cores") for each in row.figure.results)
-        if not (cores := next(filter(None, loads), None)):
+        if not (cpu := row.figure.sources.cpu_percent):
             continue
-        shares = {part: mean_share(cores, part) for part in (*_CPU_PARTS[:-1], "busy")}
-        busy = shares.pop("busy") or 0
+        shares, busy = {part: cpu[part] for part in _CPU_PARTS[:-1]}, cpu["busy"] or 0
         shares["other"] = max(busy - sum(filter(None, shares.values())), 0)
         parts = [share or 0 for share in shares.values()]
         groups.append(Group(row.label, row.setup.tunnel, [Point(busy, f"{busy:.0f}% busy", parts=parts)]))
-        totals = {"busy_percent": busy, "busiest_core_percent": max(core["busy_percent"] for core in cores)}
+        totals = {"busy_percent": busy, "busiest_core_percent": cpu["busiest_core"]}
         cells.append(
             {"name": row.label} | {f"{part}_percent": each for part, each in shares.items()} | totals
         )
@@ -217,11 +260,6 @@ def _cpu(rows: Sequence[Row], workload: Workload) -> Panel | None:
         Table("cpu", [Column("name", "Of"), *columns], cells, note(title, names)),
         "Of the result nearest to each median. One full core can be the limit while the others are idle.",
     )
-
-
-def mean_share(cores: list[dict[str, Any]], part: str) -> float | None:
-    shares = [core.get(f"{part}_percent") for core in cores]
-    return None if None in shares else statistics.fmean(share or 0 for share in shares)
 
 
 def job_bars(pairs: Sequence[Pair], baseline: str, job: str) -> list[Chart]:

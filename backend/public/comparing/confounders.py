@@ -1,6 +1,6 @@
 """The conditions that differ between figures, beside the thing that was meant to."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -8,8 +8,10 @@ from backend.bench.categories import UNKNOWN
 from backend.bench.testbeds import Place
 from backend.bench.units import format_rate
 from backend.config.formatting import setting
+from backend.inventory.models import HardwareModel
 from backend.public.comparing.builds import build_name
-from backend.public.comparing.figures import Figure
+from backend.public.comparing.figures import MOST_VALUES, Conditions, Figure, some_values
+from backend.public.comparing.setups import Circumstances
 from backend.results.models import Result
 
 _CONDITIONS: dict[str, tuple[str, Callable[[Any], str]]] = {
@@ -35,6 +37,7 @@ _OF_DEVICES = {
     "link_offloads": "link offloads",
     "tunnel_offloads": "tunnel offloads",
 }
+_TRAFFIC_ENDS = {"forwarding": ("client", "server"), "site-to-site": ("client", "target")}
 # Two figures that both leave these out may still differ in them.
 _WEIGHTY = ("Link speed", "Firewall", "NAT", "Flow offloading", "Measured by")
 # What changes with the thing that varies, and so is part of it.
@@ -53,55 +56,88 @@ class Confounder:
     """Each value, with the labels of the figures that have a result with it."""
 
     def __str__(self) -> str:
-        return f"{self.name} ({' / '.join(self.values)})"
+        return f"{self.name} ({' / '.join(some_values(self.values))})"
+
+    @property
+    def lines(self) -> list[tuple[str, str]]:
+        """For a page: the first values, each with the first of its figures."""
+        return [(value, some_labels(labels)) for value, labels in list(self.values.items())[:MOST_VALUES]]
+
+    @property
+    def has_more(self) -> bool:
+        return len(self.values) > MOST_VALUES
+
+
+def some_labels(labels: Sequence[str]) -> str:
+    more = len(labels) - MOST_VALUES
+    return "; ".join(labels if more < 2 else [*labels[:MOST_VALUES], f"and {more} more"])
 
 
 def confounders(figures: Sequence[tuple[str, Figure]], varying: Collection[str] = ()) -> list[Confounder]:
     """Unknown is a value of its own. A condition that is mixed within one figure counts too."""
-    known = [(label, conditions_of(result)) for label, figure in figures for result in figure.results]
+    known = [(label, figure.sources.conditions) for label, figure in figures]
     found = []
     for name in dict.fromkeys(name for _, conditions in known for name in conditions):
+        if name in varying:
+            continue
         values: dict[str, dict[str, None]] = {}
         for label, conditions in known:
-            values.setdefault(conditions.get(name, UNKNOWN), {})[label] = None
-        if len(values) > 1 and name not in varying:
+            for value in conditions.get(name, (UNKNOWN,)):
+                values.setdefault(value, {})[label] = None
+        if len(values) > 1:
             found.append(Confounder(name, {value: list(labels) for value, labels in values.items()}))
     return found
 
 
 def unrecorded(figures: Sequence[Figure]) -> list[str]:
-    recorded = {name for figure in figures for result in figure.results for name in conditions_of(result)}
-    return [name for name in _WEIGHTY if name not in recorded]
+    return [name for name in _WEIGHTY if not any(name in each.sources.conditions for each in figures)]
 
 
 def conditions_of(result: Result) -> dict[str, str]:
-    return {name: value for name, value in _described(result) if value}
+    found = {
+        **source_conditions(result.credit, result.origin, result.measured_by),
+        **own_conditions(result),
+        **device_conditions(result.conditions.get("devices", {}), result.traffic, result.topology),
+    }
+    named = {"Model": model_condition(result.model), "Firmware": build_name(result.firmware, in_full=True)}
+    return named | {name: value for name, (value,) in found.items()}
 
 
-def _described(result: Result) -> Iterator[tuple[str, str | None]]:
-    model, conditions = result.model, result.conditions
-    yield "Model", " ".join(filter(None, [model.vendor, model.name, model.revision, model.soc]))
-    yield "Firmware", build_name(result.firmware, in_full=True)
-    yield "Source", f"{result.credit} ({result.origin})"
-    yield "Measured by", result.measured_by
-    yield "Tuning", "tuned" if result.tuned else "stock"
+def model_condition(model: HardwareModel) -> str:
+    return " ".join(filter(None, [model.vendor, model.name, model.revision, model.soc]))
+
+
+def source_conditions(credit: str, origin: str, measured_by: str | None) -> Conditions:
+    return _stated([("Source", f"{credit} ({origin})"), ("Measured by", measured_by)])
+
+
+def own_conditions(result: Circumstances | Result) -> Conditions:
     changed = [f"{name} {setting(value)}" for name, value in sorted(result.settings.items())]
-    yield "Changed settings", ", ".join(changed) or "none"
-    yield "Payload size", f"{result.payload_bytes} B" if result.payload_bytes else None
+    found = [
+        ("Tuning", "tuned" if result.tuned else "stock"),
+        ("Changed settings", ", ".join(changed) or "none"),
+        ("Payload size", f"{result.payload_bytes} B" if result.payload_bytes else None),
+    ]
     for key, (name, word) in _CONDITIONS.items():
-        yield name, None if conditions.get(key) is None else word(conditions[key])
-    for place in get_args(Place):
-        device = conditions.get("devices", {}).get(place, {})
+        if (value := result.conditions.get(key)) is not None:
+            found.append((name, word(value)))
+    return _stated(found)
+
+
+def device_conditions(devices: Mapping[str, Any], traffic: str, topology: str) -> Conditions:
+    found = []
+    ends = () if traffic == "ping" else _TRAFFIC_ENDS.get(topology, ("router", "server"))
+    for place in filter(devices.get, get_args(Place)):
         for key, name in _OF_DEVICES.items():
-            value = device.get(key)
+            value = devices[place].get(key)
             if isinstance(value, dict):
                 value = ", ".join(f"{each.upper()} {setting(is_on)}" for each, is_on in sorted(value.items()))
-            yield f"{place.capitalize()}'s {name}", str(value) if value else None
-        if place in _traffic_ends(result):
-            tools = device.get("tools", {})
-            yield f"{place.capitalize()}'s iperf", tools.get("iperf3") or tools.get("iperf2")
+            found.append((f"{place.capitalize()}'s {name}", str(value) if value else None))
+        if place in ends:
+            tools = devices[place].get("tools", {})
+            found.append((f"{place.capitalize()}'s iperf", tools.get("iperf3") or tools.get("iperf2")))
+    return _stated(found)
 
 
-def _traffic_ends(result: Result) -> tuple[str, ...]:
-    ends = {"forwarding": ("client", "server"), "site-to-site": ("client", "target")}
-    return () if result.traffic == "ping" else ends.get(result.topology, ("router", "server"))
+def _stated(found: Iterable[tuple[str, str | None]]) -> Conditions:
+    return {name: (value,) for name, value in found if value}

@@ -1,46 +1,69 @@
 """What can be compared, and the one figure that equal results make."""
 
+import statistics
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from backend.bench.bottlenecks import is_lower_bound
+from pydantic_core import from_json
+
+from backend.bench.categories import UNKNOWN
 from backend.bench.standings import Standing, Vote, standing
 from backend.bench.units import format_rate
 from backend.config.formatting import format_packet_rate, format_time
 from backend.config.naming import span
-from backend.public.comparing.setups import Setup, Workload, setup_of, workload_of
-from backend.results.models import Result, ResultQuerySet
+from backend.public.comparing.setups import Circumstances, Setup, Workload
 
 MetricName = Literal["throughput", "packet_rate", "latency"]
+Conditions = Mapping[str, Sequence[str]]
 KeyT = TypeVar("KeyT", bound=Hashable)
-# UDP that arrives at the rate at which it was sent shows only that the router kept up.
-KEPT_UP_SHARE = 0.98
+ItemT = TypeVar("ItemT")
+# A figure may stand on thousands of results. It names this many of them, of their credits and of their caveats.
+MOST_NAMED = 20
+# And this many values of one condition. `OTHER_VALUES` stands for the rest.
+MOST_VALUES = 8
+OTHER_VALUES = "others"
+_OTHER_CAVEATS = "Further caveats are on the results' own pages."
+_UNKNOWN = (UNKNOWN,)
 
 
 class Sample(NamedTuple):
-    result: Result
+    """As much of a result as comparing it takes."""
+
+    id: str
+    model_id: int
+    firmware_id: int
+    firmware_series: str
+    measured_at: datetime
+    circumstances: Circumstances
     setup: Setup
     workload: Workload
+    votes: Mapping[str, Vote]
+    """By the key of each metric that it has."""
+    conditions: Conditions
+    credit: str
+    origin: str
+    caveats: Sequence[str]
+    is_senders: bool
+    bottleneck: str | None
+    router_cores: str | None
+    """As JSON."""
 
 
-def samples_of(results: ResultQuerySet) -> list[Sample]:
-    """Three queries. Prefetching reads each build's list of packages once, where a join would repeat it."""
-    rows = results.usable().prefetch_related("model", "firmware")
-    return [Sample(row, setup_of(row), workload_of(row)) for row in rows]
-
-
-def grouped(samples: Iterable[Sample], key: Callable[[Sample], KeyT]) -> dict[KeyT, list[Sample]]:
+def grouped(items: Iterable[ItemT], key: Callable[[ItemT], KeyT]) -> dict[KeyT, list[ItemT]]:
     groups = defaultdict(list)
-    for sample in samples:
-        groups[key(sample)].append(sample)
+    for item in items:
+        groups[key(item)].append(item)
     return dict(groups)
 
 
 @dataclass(frozen=True)
 class Metric:
     name: MetricName
+    key: str
+    """Names its votes."""
     title: str
     unit: str
     """As it ends the names of exported columns."""
@@ -50,70 +73,123 @@ class Metric:
     more: str
     less: str
 
-    def vote(self, result: Result) -> Vote | None:
-        if self.name == "latency":
-            rtt_ms = result.rtt_ms
-            return (
-                None if rtt_ms is None else Vote(result.voter, rtt_ms, result.rtt_low_ms, result.rtt_high_ms)
-            )
-        rate_bps, low, high = result.throughput_bps, result.throughput_low_bps, result.throughput_high_bps
-        is_bound = is_lower_bound(result.bottleneck) or _kept_up(result)
-        if self.name == "throughput":
-            return None if rate_bps is None else Vote(result.voter, rate_bps, low, high, is_bound)
-        if (rate_pps := result.packet_rate_pps) is None:
+    def weigh(self, samples: Iterable[Sample]) -> tuple[Standing, list[Sample]] | None:
+        """With the samples that have this metric, nearest to the median first."""
+        key = self.key
+        if not (voting := [each for each in samples if key in each.votes]):
             return None
-        # Only datagrams are all of one size, which makes the throughput's interval the packet rate's too.
-        if result.traffic == "tcp" or not rate_bps or low is None or high is None:
-            return Vote(result.voter, rate_pps, is_lower_bound=is_bound)
-        return Vote(result.voter, rate_pps, low * rate_pps / rate_bps, high * rate_pps / rate_bps, is_bound)
+        found = standing(each.votes[key] for each in voting)
+        voting.sort(key=lambda each: abs(each.votes[key].value - found.median))
+        return found, voting
 
     def figure(self, samples: Iterable[Sample]) -> "Figure | None":
         """The samples must agree in set-up and workload. None if none of them has this metric."""
-        votes = [(each.result, vote) for each in samples if (vote := self.vote(each.result))]
-        if not votes:
-            return None
-        found = standing(vote for _, vote in votes)
-        votes.sort(key=lambda pair: abs(pair[1].value - found.median))
-        return Figure(self, found, [result for result, _ in votes])
+        weighed = self.weigh(samples)
+        return weighed and Figure(self, weighed[0], sources_of(weighed[1]))
 
 
 THROUGHPUT = Metric(
-    "throughput", "Throughput", "bps", format_rate, "Throughput (Mbit/s)", 1e6, "faster", "slower"
+    "throughput",
+    "throughput",
+    "Throughput",
+    "bps",
+    format_rate,
+    "Throughput (Mbit/s)",
+    1e6,
+    "faster",
+    "slower",
 )
 PACKET_RATE = Metric(
-    "packet_rate", "Packet rate", "pps", format_packet_rate, "Packet rate (packets/s)", 1, "faster", "slower"
+    "packet_rate",
+    "packet_rate",
+    "Packet rate",
+    "pps",
+    format_packet_rate,
+    "Packet rate (packets/s)",
+    1,
+    "faster",
+    "slower",
 )
 LATENCY = Metric(
-    "latency", "Round trip", "ms", format_time, "Mean round trip (ms)", 1, "more delay", "less delay"
+    "latency",
+    "latency",
+    "Round trip",
+    "ms",
+    format_time,
+    "Mean round trip (ms)",
+    1,
+    "more delay",
+    "less delay",
 )
+# The round trip with no load, which a published study may give beside a throughput.
+STATED_IDLE_LATENCY = replace(LATENCY, key="stated_idle_latency")
+METRICS = (THROUGHPUT, PACKET_RATE, LATENCY)
 
 
-class _StatedIdleLatency(Metric):
-    """The round trip with no load, which a published study may give beside a throughput."""
-
-    def vote(self, result: Result) -> Vote | None:
-        rtt_ms = result.conditions.get("idle_rtt_ms")
-        return None if rtt_ms is None else Vote(result.voter, rtt_ms)
+def metrics_for(workload: Workload) -> Sequence[Metric]:
+    """Its main one first."""
+    return (PACKET_RATE, THROUGHPUT, LATENCY) if workload.traffic == "udp-search" else METRICS
 
 
-STATED_IDLE_LATENCY = _StatedIdleLatency(**vars(LATENCY))
-METRICS: dict[str, Metric] = {each.name: each for each in (THROUGHPUT, PACKET_RATE, LATENCY)}
+class Sources(NamedTuple):
+    """What the results of a figure say beside it. Each list starts with the result nearest to the median."""
+
+    result_ids: Sequence[str]
+    build_ids: Sequence[int]
+    conditions: Conditions
+    """Without the model and the firmware, whose names can be corrected."""
+    credits: Sequence[str]
+    credit_count: int
+    caveats: Sequence[str]
+    origins: Sequence[str]
+    has_senders: bool
+    cpu_percent: Mapping[str, float | None] | None
 
 
-def metrics_of(samples: Sequence[Sample]) -> list[Metric]:
-    """Those that any of them has, their main one first."""
-    found = [metric for metric in METRICS.values() if any(metric.vote(each.result) for each in samples)]
-    if PACKET_RATE in found and samples[0].workload.traffic == "udp-search":
-        found.sort(key=lambda metric: metric is not PACKET_RATE)
-    return found
+def sources_of(samples: Sequence[Sample]) -> Sources:
+    credits = list(dict.fromkeys(each.credit for each in samples))
+    caveats = list(dict.fromkeys(text for each in samples for text in each.caveats))
+    cores = next((each.router_cores for each in samples if each.router_cores), None)
+    return Sources(
+        [each.id for each in samples[:MOST_NAMED]],
+        list(dict.fromkeys(each.firmware_id for each in samples))[: MOST_VALUES + 1],
+        samples[0].conditions if len(samples) == 1 else _merged([each.conditions for each in samples]),
+        credits[:MOST_NAMED],
+        len(credits),
+        caveats[:MOST_NAMED] + [_OTHER_CAVEATS] * (len(caveats) > MOST_NAMED),
+        sorted({each.origin for each in samples}),
+        any(each.is_senders for each in samples),
+        _cpu_percent(from_json(cores)) if cores else None,
+    )
+
+
+def _merged(each_ones: Sequence[Conditions]) -> Conditions:
+    return {
+        name: some_values(each.get(name, _UNKNOWN)[0] for each in each_ones)
+        for name in dict.fromkeys(name for each in each_ones for name in each)
+    }
+
+
+def some_values(values: Iterable[str]) -> list[str]:
+    distinct = list(dict.fromkeys(values))
+    return distinct if len(distinct) <= MOST_VALUES else [*distinct[:MOST_VALUES], OTHER_VALUES]
+
+
+def _cpu_percent(cores: list[dict[str, Any]]) -> dict[str, float | None]:
+    shares = {part: mean_share(cores, part) for part in ("usr", "sys", "softirq", "busy")}
+    return shares | {"busiest_core": max(core["busy_percent"] for core in cores)}
+
+
+def mean_share(cores: list[dict[str, Any]], part: str) -> float | None:
+    shares = [core.get(f"{part}_percent") for core in cores]
+    return None if None in shares else statistics.fmean([share or 0 for share in shares])
 
 
 @dataclass(frozen=True)
 class Figure:
     metric: Metric
     standing: Standing
-    results: Sequence[Result]
-    """The one nearest to the median first."""
+    sources: Sources
 
     @property
     def text(self) -> str:
@@ -124,22 +200,27 @@ class Figure:
         return span(self.standing.low, self.standing.high, self.metric.word)
 
     @property
+    def result_id(self) -> str:
+        return self.sources.result_ids[0]
+
+    @property
     def caveats(self) -> list[str]:
-        return list(dict.fromkeys(caveat["text"] for each in self.results for caveat in each.caveats))
+        return list(self.sources.caveats)
 
     @property
     def is_senders(self) -> bool:
-        return self.metric.name != "latency" and any(each.measured_by == "sender" for each in self.results)
+        return self.metric.name != "latency" and self.sources.has_senders
 
-    @property
-    def origins(self) -> list[str]:
-        return sorted({each.origin for each in self.results})
+    def with_condition(self, name: str, values: Iterable[str]) -> "Figure":
+        conditions = {name: some_values(values), **self.sources.conditions}
+        return Figure(self.metric, self.standing, self.sources._replace(conditions=conditions))
 
 
 def credits_of(figures: Iterable[Figure]) -> list[str]:
-    return sorted({f"{each.credit} ({each.licence})" for figure in figures for each in figure.results})
-
-
-def _kept_up(result: Result) -> bool:
-    offered_bps = result.conditions.get("offered_bps") if result.traffic == "udp" else None
-    return bool(offered_bps and (result.throughput_bps or 0) >= KEPT_UP_SHARE * offered_bps)
+    sources = [each.sources for each in figures]
+    names = sorted({name for each in sources for name in each.credits})
+    most_of_one = max((each.credit_count for each in sources), default=0)
+    if (others := max(len(names), most_of_one) - MOST_NAMED) <= 0:
+        return names
+    is_exact = len(sources) == 1 or most_of_one <= MOST_NAMED
+    return [*names[:MOST_NAMED], f"and {'at least ' * (not is_exact)}{others:,} more"]

@@ -1,6 +1,7 @@
 """What a tunnel is fit for, as it was set up. None is unknown."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import ValidationError
@@ -36,6 +37,7 @@ class Fitness:
         return self.security == _SECURITY["obsolete"]
 
 
+@lru_cache(maxsize=1024)
 def fitness_of(setup: Setup) -> Fitness:
     """The security is the result's own, whatever this installation's defaults are."""
     tunnel, options = tunnels().get(setup.tunnel), setup.typed_options()

@@ -1,19 +1,43 @@
 """One model's figures from build to build."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from backend.inventory.models import Firmware
-from backend.public.comparing.builds import build_labels
+from django.db import connection
+from pydantic_core import from_json
+
+from backend.config.queries import rows_of
 from backend.public.comparing.comparison import Choice
 from backend.public.comparing.confounders import PART_OF, Confounder, confounders
-from backend.public.comparing.figures import LATENCY, Figure, Metric, Sample, credits_of, grouped, metrics_of
+from backend.public.comparing.figures import (
+    LATENCY,
+    METRICS,
+    Figure,
+    Metric,
+    credits_of,
+    grouped,
+    metrics_for,
+)
+from backend.public.comparing.holding import MOST_CASES, everyday_first
+from backend.public.comparing.lookups import among
 from backend.public.comparing.setups import Setup, Workload, setup_labels
+from backend.public.comparing.stored import setups_by_id, stored_cases, workloads_by_id
 from backend.public.comparing.wording import Change, change_of
+from backend.public.models.comparing import CaseFigures, CaseTrack
+
+# A page's tracks share its rows, and each gets at least its last step and the one before.
+MOST_ROWS = 36
+MOST_STEPS = 12
+_OVERVIEW = """
+    SELECT workload_id, place - 1, array_agg(DISTINCT last_build), bool_or(is_worse)
+    FROM public_casetrack, unnest(last_builds, got_worse) WITH ORDINALITY AS metric (last_build, is_worse, place)
+    WHERE model_id = %s AND builds > 1 AND last_build IS NOT NULL GROUP BY workload_id, place
+"""
 
 
 @dataclass(frozen=True)
 class Step:
-    build: Firmware
+    firmware_id: int
     label: str
     figure: Figure
     before: str | None = None
@@ -40,8 +64,12 @@ class History:
     traffic: Choice
     workload: Workload
     metric: Metric
-    builds: dict[Firmware, str]
+    builds: dict[int, str]
     tracks: list[Track]
+    last_steps: list[tuple[str, Step]]
+    """Of every track, shown or not, with its label."""
+    newest: Step
+    is_partial: bool
     worse_elsewhere: dict[str, str]
     """The other kinds of traffic in which the newest build is clearly worse, by key."""
     newer_builds: list[str]
@@ -50,11 +78,11 @@ class History:
     @property
     def summary(self) -> str:
         """What the newest build did, in a sentence or two."""
-        newest, label = list(self.builds.items())[-1]
+        newest, label = self.newest.firmware_id, self.newest.label
         last = [
-            (track.label.replace("No tunnel", "no tunnel"), track.steps[-1])
-            for track in self.tracks
-            if track.steps[-1].build == newest
+            (name.replace("No tunnel", "no tunnel"), step)
+            for name, step in self.last_steps
+            if step.firmware_id == newest
         ]
         tones: dict[str, list[str]] = {"worse": [], "better": [], "unclear": [], "unsure": []}
         for name, step in last:
@@ -78,32 +106,89 @@ class History:
         return credits_of(step.figure for track in self.tracks for step in track.steps)
 
 
-def history_of(samples: list[Sample], traffic: str = "") -> History | None:
-    """None unless some set-up was measured with the same traffic on two builds."""
-    builds = build_labels(each.result.firmware for each in samples)
-    groups = grouped(samples, lambda each: each.workload)
-    order = sorted(groups, key=lambda each: each.everyday_rank, reverse=True)
-    found = {each: tracks for each in order if (tracks := _tracks(groups[each], builds))}
-    if not found:
+@dataclass(frozen=True)
+class _Outline:
+    """Of one workload's tracks."""
+
+    workload_id: int
+    metric: Metric
+    newest_place: int
+    got_worse: bool
+
+
+def history_of(
+    model_id: int, builds: Mapping[int, str], traffic: str = "", *, in_full: bool = False
+) -> History | None:
+    """None unless some set-up was measured with the same traffic on two of `builds`, which are oldest first."""
+    places = {pk: place for place, pk in enumerate(builds)}
+    if not (found := _outlines(model_id, places)):
         return None
-    places = {build: place for place, build in enumerate(builds)}
-
-    def merit(workload: Workload) -> tuple[bool, bool, int]:
-        newest = max(places[track.steps[-1].build] for track in found[workload])
-        return workload.key == traffic, workload.traffic != "ping", newest
-
-    workload = max(found, key=merit)
-    tracks = sorted(found[workload], key=lambda track: not _got_worse(track))
-    used = {step.build for track in tracks for step in track.steps}
-    return History(
-        Choice("history", "Traffic", {each.key: each.label for each in found}, workload.key),
-        workload,
-        tracks[0].steps[0].figure.metric,
-        {build: label for build, label in builds.items() if build in used},
-        tracks,
-        {each.key: each.label for each in found if each != workload and any(map(_got_worse, found[each]))},
-        list(builds.values())[merit(workload)[-1] + 1 :],
+    workload = max(
+        found, key=lambda each: (each.key == traffic, each.traffic != "ping", found[each].newest_place)
     )
+    outline = found[workload]
+    tracks, is_partial = _tracks(model_id, outline, builds, places, in_full)
+    shown = tracks if in_full else tracks[: MOST_ROWS // 2]
+    used = {step.firmware_id for track in shown for step in track.steps}
+    choice = Choice("history", "Traffic", {each.key: each.label for each in found}, workload.key)
+    return History(
+        choice.shortened(MOST_CASES),
+        workload,
+        outline.metric,
+        {pk: label for pk, label in builds.items() if pk in used},
+        shown,
+        [(track.label, track.steps[-1]) for track in tracks],
+        max((track.steps[-1] for track in tracks), key=lambda step: places[step.firmware_id]),
+        is_partial,
+        {each.key: each.label for each in found if each != workload and found[each].got_worse},
+        list(builds.values())[outline.newest_place + 1 :],
+    )
+
+
+def _outlines(model_id: int, places: Mapping[int, int]) -> dict[Workload, _Outline]:
+    """Each with the first metric that has a track."""
+    with connection.cursor() as cursor:
+        cursor.execute(_OVERVIEW, [model_id])
+        rows = cursor.fetchall()
+    every = {
+        (pk, index): _Outline(pk, METRICS[index], max(places[each] for each in last_builds), got_worse)
+        for pk, index, last_builds, got_worse in rows
+    }
+    return {
+        workload: next(filter(None, (every.get((pk, METRICS.index(each))) for each in metrics_for(workload))))
+        for pk, workload in everyday_first(workloads_by_id(pk for pk, _ in every)).items()
+    }
+
+
+def _tracks(
+    model_id: int, outline: _Outline, builds: Mapping[int, str], places: Mapping[int, int], in_full: bool
+) -> tuple[list[Track], bool]:
+    """Those that got worse first, and whether a page leaves any step out."""
+    case, index = {"model_id": model_id, "workload_id": outline.workload_id}, METRICS.index(outline.metric)
+    rows = rows_of(CaseTrack.objects.filter(**case, builds__gt=1).values_list("setup_id", "recent_builds"))
+    recent = {pk: ids for pk, text in rows if (ids := from_json(text)[index])}
+    most = MOST_STEPS
+    while most > 2 and sum(min(len(ids), most) for ids in recent.values()) > MOST_ROWS:
+        most -= 1
+    cases = CaseFigures.objects.filter(**case, firmware_id__isnull=False)
+    if not in_full:
+        keys = [(pk, build) for pk, ids in recent.items() for build in ids[-most - 1 :]]
+        cases = cases.filter(among(["setup_id", "firmware_id"], keys))
+    stored = sorted(stored_cases(cases), key=lambda each: places[each.firmware_id or 0])
+    by_setup = grouped(stored, lambda each: each.setup_id)
+    ids = {setup: pk for pk, setup in setups_by_id(pk for pk, _ in rows).items()}
+    tracks = []
+    for setup, label in setup_labels(ids).items():
+        if ids[setup] in recent:
+            figures = [
+                (each.firmware_id or 0, figure)
+                for each in by_setup[ids[setup]]
+                if (figure := each.figure(outline.metric))
+            ]
+            steps = _steps(figures, builds)
+            tracks.append(Track(setup, label, steps if in_full else steps[-most:]))
+    is_partial = len(recent) > MOST_ROWS // 2 or any(len(each) > most for each in recent.values())
+    return sorted(tracks, key=lambda track: not _got_worse(track)), is_partial and not in_full
 
 
 def _got_worse(track: Track) -> bool:
@@ -111,32 +196,14 @@ def _got_worse(track: Track) -> bool:
     return change is not None and change.tone == "worse"
 
 
-def _tracks(samples: list[Sample], builds: dict[Firmware, str]) -> list[Track]:
-    groups = grouped(samples, lambda each: each.setup)
-    repeated = [setup for setup, own in groups.items() if len({each.result.firmware_id for each in own}) > 1]
-    for metric in metrics_of(samples):
-        tracks = [
-            Track(setup, label, steps)
-            for setup, label in setup_labels(repeated).items()
-            if len(steps := _steps(groups[setup], metric, builds)) > 1
-        ]
-        if tracks:
-            return tracks
-    return []
-
-
-def _steps(samples: list[Sample], metric: Metric, builds: dict[Firmware, str]) -> list[Step]:
-    by_build = grouped(samples, lambda each: each.result.firmware)
+def _steps(figures: Sequence[tuple[int, Figure]], builds: Mapping[int, str]) -> list[Step]:
     steps: list[Step] = []
-    for build, label in builds.items():
-        if not (figure := metric.figure(by_build.get(build, []))):
-            continue
+    for pk, figure in figures:
+        label = builds[pk]
         if not steps:
-            steps.append(Step(build, label, figure))
+            steps.append(Step(pk, label, figure))
             continue
         before = steps[-1]
         others = confounders([(before.label, before.figure), (label, figure)], PART_OF["firmware"])
-        steps.append(
-            Step(build, label, figure, before.label, change_of(figure, before.figure), tuple(others))
-        )
+        steps.append(Step(pk, label, figure, before.label, change_of(figure, before.figure), tuple(others)))
     return steps

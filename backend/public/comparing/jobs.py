@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from django import forms
 
 from backend.bench.errors import UserError
+from backend.inventory.models import HardwareModel
 from backend.jobs.choosing import where
 from backend.jobs.models import Job
-from backend.public.comparing.confounders import Confounder, confounders
-from backend.public.comparing.figures import Figure, grouped, metrics_of, samples_of
+from backend.public.comparing.builds import build_name, builds_by_id
+from backend.public.comparing.confounders import Confounder, confounders, model_condition
+from backend.public.comparing.figures import Figure, Metric, Sample, grouped, metrics_for
+from backend.public.comparing.samples import samples_of
 from backend.public.comparing.setups import Setup, Workload, setup_labels
 from backend.public.comparing.wording import Change, change_of
 from backend.results.models import Result
@@ -55,11 +58,24 @@ def pairs_of(baseline: Job, job: Job) -> list[Pair]:
     if len({workload.virtual for _, workload in cases}) > 1:
         raise UserError("One of these jobs ran on a virtual router, which says nothing about hardware.")
     labels = setup_labels(setup for setup, _ in cases)
+    samples = [each for side in (before, after) for own in side.values() for each in own]
+    models = HardwareModel.objects.in_bulk({each.model_id for each in samples})
+    builds = builds_by_id(each.firmware_id for each in samples)
+
+    def figure_of(metric: Metric, own: list[Sample]) -> Figure | None:
+        if not (figure := metric.figure(own)):
+            return None
+        names = (build_name(builds[pk], in_full=True) for pk in figure.sources.build_ids)
+        return figure.with_condition("Firmware", names).with_condition(
+            "Model", (model_condition(models[each.model_id]) for each in own if each.model_id in models)
+        )
+
     pairs = []
     for case in sorted(cases, key=lambda case: (list(labels).index(case[0]), case[1].label)):
         sides = before.get(case, []), after.get(case, [])
-        for metric in metrics_of([*sides[0], *sides[1]])[:1]:
-            pairs.append(Pair(case[0], labels[case[0]], case[1], *map(metric.figure, sides)))
+        measured = {key for side in sides for each in side for key in each.votes}
+        metric = next(each for each in metrics_for(case[1]) if each.key in measured)
+        pairs.append(Pair(case[0], labels[case[0]], case[1], *(figure_of(metric, each) for each in sides)))
     return sorted(pairs, key=lambda pair: not (pair.baseline and pair.figure))
 
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from backend.bench.schema import Text
 from backend.public.comparing.figures import MetricName
+from backend.results.forms import MAX_NAME_LENGTH
 
 Varying = Literal["tunnel", "firmware", "model"]
 Key = Annotated[Text, Field(max_length=300)]
@@ -17,6 +18,10 @@ class Question(BaseModel):
 
     vary: Varying = Field(default="tunnel", description="What differs from bar to bar")
     model: Key = Field(default="", description="A model's id; held unless models vary")
+    q: Annotated[Text, Field(max_length=MAX_NAME_LENGTH)] = Field(
+        default="",
+        description="Words of a model's name, alias or SoC; narrows the models to choose from, or the rows",
+    )
     firmware: Key = Field(default="", description="A build's id; held where tunnels vary")
     series: Key = Field(
         default="", description="Where models vary, such as `OpenWrt 23.05`; else their newest"

@@ -17,13 +17,28 @@ from backend.bench.plans import tunnel_label
 from backend.bench.schema import Scalar, Strict
 from backend.bench.tunnels import tunnels
 from backend.bench.units import format_rate
-from backend.results.models import Result
 
 Pairs = tuple[tuple[str, Scalar], ...]
 _TRAITS = ("cipher", "datapath", "outer_transport", "compression", "security")
 _TRAFFIC = {"tcp": "TCP", "udp": "UDP", "udp-search": "UDP at its highest rate,", "ping": "Ping"}
 _SIZES = {"full": "full-size packets", "jumbo": "jumbo packets"}
 _MEDIA = {"wifi": "over Wi-Fi", UNKNOWN: "medium unknown"}
+
+
+class Circumstances(NamedTuple):
+    """The fields of a result that say what was measured, and how."""
+
+    category: str
+    tunnel: str
+    tuned: bool
+    virtual: bool
+    topology: str
+    traffic: str
+    streams: int | None
+    payload_bytes: int | None
+    options: dict[str, Any]
+    settings: dict[str, Any]
+    conditions: dict[str, Any]
 
 
 class Setup(NamedTuple):
@@ -147,7 +162,7 @@ class Workload(NamedTuple):
         )
 
 
-def setup_of(result: Result) -> Setup:
+def setup_of(result: Circumstances) -> Setup:
     category, defaults = Category.from_key(result.category), _defaults(result.tunnel)
     return Setup(
         result.tunnel,
@@ -162,7 +177,7 @@ def setup_of(result: Result) -> Setup:
     )
 
 
-def workload_of(result: Result) -> Workload:
+def workload_of(result: Circumstances) -> Workload:
     category, conditions = Category.from_key(result.category), result.conditions
     size = conditions.get("asked_payload_bytes") or result.payload_bytes
     return Workload(
@@ -180,7 +195,7 @@ def workload_of(result: Result) -> Workload:
 
 def setup_labels(setups: Iterable[Setup]) -> dict[Setup, str]:
     """The baseline first. Two that would read alike are given what tells them apart."""
-    labels = {setup: setup.label for setup in set(setups)}
+    labels = {setup: _label(setup) for setup in set(setups)}
     counts = Counter(labels.values())
 
     def told_apart(setup: Setup) -> str:
@@ -194,6 +209,11 @@ def setup_labels(setups: Iterable[Setup]) -> dict[Setup, str]:
 
     order = sorted(labels, key=lambda each: (each.tunnel != "none", each.tunnel, each.changes, each.key))
     return {setup: told_apart(setup) for setup in order}
+
+
+@lru_cache(maxsize=1024)
+def _label(setup: Setup) -> str:
+    return setup.label
 
 
 @lru_cache(maxsize=64)

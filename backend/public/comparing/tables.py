@@ -60,7 +60,7 @@ def comparison_table(comparison: Comparison, name: str = "comparison") -> Table:
     fitness = FITNESS_COLUMNS if comparison.vary == "tunnel" else []
     columns = [Column("name", comparison.vary.capitalize()), Column("virtual")]
     rows = [
-        {"name": row.label, "virtual": row.result.virtual}
+        {"name": row.label, "virtual": comparison.workload and comparison.workload.virtual}
         | figure_values(row.figure)
         | ({"difference": "baseline"} if row.is_baseline else _change_values(row.change))
         | fitness_values(fitness_of(row.setup))

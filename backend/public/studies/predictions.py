@@ -1,35 +1,23 @@
 """What the cost model predicts from the size sweeps among stored results."""
 
-import json
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from backend.bench import cost_model
-from backend.bench.bottlenecks import is_lower_bound
-from backend.bench.categories import Category
 from backend.bench.cost_model import CostModel, Link, Prediction, Sample
 from backend.bench.plans import tunnel_label
-from backend.bench.standings import Vote, standing
 from backend.bench.tunnels import tunnels
 from backend.bench.units import format_rate
 from backend.config.tables import Column, Table
 from backend.inventory.models import HardwareModel
+from backend.public.comparing.figures import grouped
+from backend.public.comparing.samples import samples_of
+from backend.public.models.comparing import SizeSweep
+from backend.public.studies.sweeps import TRANSPORT_HEADER_BYTES, is_a_sweep, points_of
 from backend.results.models import Result
 
-# A set rate says nothing of what the router could do.
-_TRANSPORT_HEADER_BYTES = {"tcp": 32, "udp-search": 8}
 _ETHERNET_MTU = 1500
-_HELD_EQUAL = (
-    "link_speed_bps",
-    "link_mtu",
-    "ip_version",
-    "firewall",
-    "nat",
-    "flow_offloading",
-    "sqm",
-    "cipher",
-)
 
 
 @dataclass(frozen=True)
@@ -100,24 +88,43 @@ class Sweep:
         return statistics.median(self.errors_percent)
 
 
-def predictions_for(model: HardwareModel, payload_bytes: int | None = None) -> list[Sweep]:
-    """For public/studies/predictions.html, in one query. Empty if the model has no size sweep."""
-    rows = Result.objects.usable().filter(model=model, payload_bytes__isnull=False)
-    return sweeps_in(rows.select_related("model", "firmware"), payload_bytes)
+def predictions_for(
+    model: HardwareModel, payload_bytes: int | None = None, most: int | None = None
+) -> list[Sweep]:
+    """For public/studies/predictions.html, in one query: of the `most` sweeps that were measured last."""
+    rows = SizeSweep.objects.filter(model_id=model.pk).order_by("-measured_at", "id")
+    rows = rows.select_related("example__model", "example__firmware").defer("example__firmware__packages")
+    return _in_order(
+        _sweep(
+            row.example,
+            list(map(Sample, row.sizes_bytes, row.throughputs_bps)),
+            payload_bytes,
+            has_caveats=row.has_caveats,
+            by_sender=row.measured_by_sender,
+        )
+        for row in rows[:most]
+    )
 
 
 def sweeps_in(results: Iterable[Result], payload_bytes: int | None = None) -> list[Sweep]:
-    """`results` must be usable ones."""
-    groups: dict[object, dict[int, list[Result]]] = {}
-    for each in results:
-        if (
-            each.traffic in _TRANSPORT_HEADER_BYTES
-            and not _has_unknown_cap(each)
-            and each.payload_bytes
-            and each.throughput_bps
-        ):
-            groups.setdefault(_setup(each), {}).setdefault(each.payload_bytes, []).append(each)
-    sweeps = [_sweep(by_size, payload_bytes) for by_size in groups.values() if _is_a_sweep(list(by_size))]
+    """Among just these results."""
+    by_id = {str(each.pk): each for each in results}
+    points = points_of(samples_of(Result.objects.filter(pk__in=by_id))) if by_id else []
+    points.sort(key=lambda each: each.payload_bytes)
+    return _in_order(
+        _sweep(
+            by_id[own[0].newest_id],
+            [Sample(each.payload_bytes, each.throughput_bps) for each in own],
+            payload_bytes,
+            has_caveats=any(each.has_caveats for each in own),
+            by_sender=any(each.measured_by_sender for each in own),
+        )
+        for own in grouped(points, lambda each: each.sweep_id).values()
+        if is_a_sweep([each.payload_bytes for each in own])
+    )
+
+
+def _in_order(sweeps: Iterable[Sweep]) -> list[Sweep]:
     return sorted(sweeps, key=lambda each: (str(each.example.model), each.model.per_packet_s))
 
 
@@ -170,40 +177,11 @@ def _row(sweep: Sweep, names: list[str]) -> dict[str, object]:
     return row
 
 
-def _has_unknown_cap(result: Result) -> bool:
-    """The model can allow for a link of known speed. Any other limit would pass for the router's own cost."""
-    is_modelled = result.bottleneck == "link" and result.conditions.get("link_speed_bps")
-    return is_lower_bound(result.bottleneck) and not is_modelled
-
-
-def _setup(result: Result) -> object:
-    held = [result.options, result.settings, [result.conditions.get(name) for name in _HELD_EQUAL]]
-    category = Category.from_key(result.category)._replace(payload="")
-    return (
-        result.model_id,
-        result.firmware_id,
-        category,
-        result.streams,
-        result.tuned,
-        json.dumps(held, sort_keys=True),
-    )
-
-
-def _is_a_sweep(sizes: list[int]) -> bool:
-    """Full packets of slightly different sizes are none."""
-    return len(sizes) >= cost_model.FEWEST_SIZES and max(sizes) >= 2 * min(sizes)
-
-
-def _sweep(by_size: dict[int, list[Result]], asked_bytes: int | None) -> Sweep:
-    samples = [
-        Sample(size, standing(Vote(each.voter, each.throughput_bps or 0) for each in results).median)
-        for size, results in sorted(by_size.items())
-    ]
-    example = by_size[samples[0].payload_bytes][0]
+def _sweep(
+    example: Result, samples: list[Sample], asked_bytes: int | None, *, has_caveats: bool, by_sender: bool
+) -> Sweep:
     conditions = example.conditions
-    header_bytes = _TRANSPORT_HEADER_BYTES[example.traffic] + (
-        40 if conditions.get("ip_version") == 6 else 20
-    )
+    header_bytes = TRANSPORT_HEADER_BYTES[example.traffic] + (40 if conditions.get("ip_version") == 6 else 20)
     added_bytes = header_bytes + _overhead_bytes(example)
     link = Link(conditions["link_speed_bps"], added_bytes) if conditions.get("link_speed_bps") else None
     fitting_bytes = (conditions.get("link_mtu") or _ETHERNET_MTU) - added_bytes
@@ -214,10 +192,8 @@ def _sweep(by_size: dict[int, list[Result]], asked_bytes: int | None) -> Sweep:
         errors_percent=cost_model.leave_one_out_percent(samples, link),
         header_bytes=header_bytes,
         largest_payload_bytes=max(fitting_bytes, samples[-1].payload_bytes),
-        has_caveats=any(each.caveats for results in by_size.values() for each in results),
-        measured_by_sender=any(
-            each.measured_by == "sender" for results in by_size.values() for each in results
-        ),
+        has_caveats=has_caveats,
+        measured_by_sender=by_sender,
         asked_bytes=asked_bytes,
     )
 

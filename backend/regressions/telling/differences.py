@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from backend.config.formatting import format_percent
 from backend.inventory.models import Image
-from backend.public.comparing.charts import mean_share
 from backend.public.comparing.confounders import conditions_of
+from backend.public.comparing.figures import mean_share
 from backend.results.models import Result
 
 # These are named even where they did not change, since people will ask.

@@ -4,69 +4,92 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlencode
 
-from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
 from backend.accounts.access import is_moderator
 from backend.bench.tunnels import BASELINE, tunnels
-from backend.config.pages import page_of
+from backend.config.queries import rows_of
 from backend.config.tables import Column, Table, exported
 from backend.inventory.models import Firmware, HardwareModel
 from backend.public.comparing import charts
-from backend.public.comparing.builds import build_labels
-from backend.public.comparing.comparison import Comparison, Row, compare_samples, model_label
-from backend.public.comparing.figures import LATENCY, samples_of
+from backend.public.comparing.comparison import Comparison, Row
+from backend.public.comparing.figures import LATENCY, grouped
 from backend.public.comparing.fitness import fitness_of
 from backend.public.comparing.history import history_of
+from backend.public.comparing.holding import tunnels_on
+from backend.public.comparing.naming import labelled_builds, model_label
 from backend.public.comparing.query import Question, read_question
+from backend.public.comparing.rows import fill, read_rows
+from backend.public.comparing.stored import steady_tables
 from backend.public.comparing.tables import comparison_table, history_table
+from backend.public.comparing.windows import EVERYTHING, FIRST_PAGE, Window
+from backend.public.models.comparing import CaseFigures, ModelCoverage
 from backend.public.studies.predictions import predictions_for, predictions_table
 from backend.public.studies.views import SizeForm
-from backend.results.models import Result
+from backend.results.listing import Listing, page_of_results
+from backend.results.models import ModelTally
 from backend.results.tables import exported_results
+from backend.results.tallies import result_count
+
+MOST_PREDICTIONS = 10
+# Of builds or related models, where a page names them in passing.
+MOST_MENTIONED = 12
 
 
 @require_safe
 def model_detail(request: HttpRequest, pk: int) -> HttpResponse:
     models = HardwareModel.objects
     model = get_object_or_404(models if is_moderator(request) else models.shown(), pk=pk)
-    results = Result.objects.settled().filter(model=model)
-    if request.GET.get("table") == "results" and (response := exported_results(request, results)):
+    listing = Listing({"model_id": pk})
+    if request.GET.get("table") == "results" and (response := exported_results(request, listing.results())):
         return response
     asked, problems = read_question(request.GET)
-    samples = samples_of(Result.objects.filter(model=model))
     question = Question(firmware=asked.firmware, traffic=asked.traffic)
-    comparison = compare_samples(question, samples, Comparison("tunnel", subject=model_label(model)))
     wanted = request.GET.get("history", "")
-    history = history_of(samples, wanted or asked.traffic)
-    if wanted and not (history and history.traffic.key == wanted):
-        problems.append("No two builds were measured with the traffic that `history` names.")
-    tables = comparison_table(comparison, "tunnels"), history_table(history, model_label(model))
+    export = request.GET.get("format") and (request.GET.get("table") or "tunnels")
     size_form = SizeForm(request.GET)
     size_form.is_valid()
-    predictions = predictions_for(model, size_form.cleaned_data.get("payload_bytes"))
-    if response := exported(request, *tables, predictions_table(predictions)):
-        return response
-    measured = {each.setup.tunnel for each in samples}
+    comparison = Comparison("tunnel", subject=model_label(model))
+    with steady_tables():
+        coverage = ModelCoverage.objects.filter(pk=pk).first()
+        measured, builds = (coverage.tunnels, labelled_builds(coverage)) if coverage else ([], {})
+        if builds:
+            candidates = tunnels_on(comparison, question, pk, builds)
+            fill(comparison, question, candidates, EVERYTHING if export else FIRST_PAGE)
+        picks = _picks(comparison)
+        history = history_of(pk, builds, wanted or asked.traffic, in_full=export == "firmware")
+    if wanted and not (history and history.traffic.key == wanted):
+        problems.append("No two builds were measured with the traffic that `history` names.")
+    most = None if export == "predictions" else MOST_PREDICTIONS
+    predictions = predictions_for(model, size_form.cleaned_data.get("payload_bytes"), most)
+    if export:
+        tables = comparison_table(comparison, "tunnels"), history_table(history, model_label(model))
+        if response := exported(request, *tables, predictions_table(predictions)):
+            return response
+    relatives = _with_same_soc(model)
     context = {
         "model": model,
         "problems": [*problems, *comparison.problems],
         "comparison": comparison,
         "rows": [(row, fitness_of(row.setup)) for row in comparison.rows],
-        "picks": _picks(comparison),
+        "picks": picks,
         "bars": charts.bars(comparison),
         "compare_query": urlencode({"model": pk} | comparison.parameters),
-        "elsewhere": sorted(measured - {row.setup.tunnel for row in comparison.rows}),
+        "elsewhere": sorted({*measured} - {each.setup.tunnel for each in comparison.ranked}),
         "unmeasured": [name for name in tunnels() if name not in {BASELINE, *measured}],
         "history": history,
         "history_chart": history and charts.history_lines(history, model_label(model)),
-        "builds": build_labels(each.result.firmware for each in samples),
+        "newer_builds": history.newer_builds[-MOST_MENTIONED:] if history else [],
+        "builds": list(builds.items())[-MOST_MENTIONED:],
+        "older_builds": max(len(builds) - MOST_MENTIONED, 0),
         "predictions": predictions,
+        "has_only_newest_sweeps": len(predictions) == MOST_PREDICTIONS,
         "size_form": size_form,
-        "relatives": _with_same_soc(model),
-        "page": page_of(request, results.select_related("model", "firmware")),
+        "relatives": relatives[:MOST_MENTIONED],
+        "has_more_relatives": len(relatives) > MOST_MENTIONED,
+        "page": page_of_results(request, listing),
     }
     return render(request, "public/comparing/model.html", context)
 
@@ -75,15 +98,25 @@ def model_detail(request: HttpRequest, pk: int) -> HttpResponse:
 def firmware_detail(request: HttpRequest, pk: int) -> HttpResponse:
     builds = Firmware.objects
     firmware = get_object_or_404(builds if is_moderator(request) else builds.shown(), pk=pk)
-    results = Result.objects.settled().filter(firmware=firmware)
-    if request.GET.get("table") == "results" and (response := exported_results(request, results)):
+    listing = Listing({"firmware_id": pk})
+    if request.GET.get("table") == "results" and (response := exported_results(request, listing.results())):
         return response
-    models = _models_on(firmware)
+    window = EVERYTHING if request.GET.get("format") else Window.of_page(request.GET.get("models_page"))
+    with steady_tables():
+        measured = ModelCoverage.objects.filter(builds__contains=[pk])
+        by_name = [f"model__{each}" for each in ("vendor", "name", "revision", "id")]
+        counts = rows_of(measured.order_by(*by_name).values_list("model", "build_count"))
+        window = window.onto(len(counts))
+        models = _models_on(pk, dict(window.cut(counts)))
     columns = [Column("name", "Model"), Column("tunnels", "Tunnels"), Column("builds", "Builds measured")]
     if response := exported(request, Table("models", columns, models)):
         return response
-    page = page_of(request, results.select_related("model", "firmware"))
-    context = {"firmware": firmware, "models": models, "page": page}
+    context = {
+        "firmware": firmware,
+        "models": models,
+        "window": window,
+        "page": page_of_results(request, listing),
+    }
     return render(request, "public/comparing/firmware.html", context)
 
 
@@ -91,14 +124,11 @@ def _picks(comparison: Comparison) -> list[tuple[str, Row, list[Row]]]:
     """The fastest for each of two needs, with those that the figures cannot tell from it."""
     if comparison.metric is LATENCY:
         return []
-    fits = [
-        (row, fitness_of(row.setup))
-        for row in comparison.rows
-        if row.setup.tunnel != BASELINE and not row.setup.may_flatter
-    ]
+    every = read_rows(comparison, comparison.ranked) if comparison.window.is_partial else comparison.rows
+    fair = [row for row in every if row.setup.tunnel != BASELINE and not row.setup.may_flatter]
     needs = {
-        "Fastest with a modern cipher": [row for row, fitness in fits if fitness.is_modern],
-        "Fastest without encryption": [row for row, _ in fits if row.setup.security in ("none", "integrity")],
+        "Fastest with a modern cipher": [row for row in fair if fitness_of(row.setup).is_modern],
+        "Fastest without encryption": [row for row in fair if row.setup.security in ("none", "integrity")],
     }
     return [(need, rows[0], _rivals(rows)) for need, rows in needs.items() if rows]
 
@@ -118,26 +148,19 @@ def _with_same_soc(model: HardwareModel) -> list[Any]:
         .filter(soc__iexact=model.soc, virtual=model.virtual)
         .exclude(pk=model.pk)
     )
-    usable = Q(results__id__in=Result.objects.usable().values("pk"))
-    return list(
-        others.annotate(result_count=Count("results", filter=usable)).order_by("vendor", "name", "pk")
-    )
+    counted = others.annotate(result_count=result_count(ModelTally, "usable"))
+    return list(counted.order_by("vendor", "name", "pk")[: MOST_MENTIONED + 1])
 
 
-def _models_on(firmware: Firmware) -> list[dict[str, Any]]:
-    usable = Result.objects.usable().order_by()
-    names: dict[int, list[str]] = {}
-    for pk, name in usable.filter(firmware=firmware).values_list("model", "tunnel").distinct():
-        names.setdefault(pk, []).append(name)
-    builds = dict(
-        usable.filter(model__in=names).values_list("model").annotate(Count("firmware", distinct=True))
-    )
+def _models_on(firmware_id: int, build_counts: dict[int, int]) -> list[dict[str, Any]]:
+    cases = CaseFigures.objects.filter(firmware_id=firmware_id, model_id__in=build_counts)
+    names = grouped(rows_of(cases.values_list("model_id", "tunnel").distinct()), lambda row: row[0])
     return [
         {
             "model": each,
             "name": model_label(each),
-            "tunnels": sorted(names[each.pk]),
-            "builds": builds[each.pk],
+            "tunnels": sorted(name for _, name in names[each.pk]),
+            "builds": build_counts[each.pk],
         }
-        for each in HardwareModel.objects.filter(pk__in=names)
+        for each in HardwareModel.objects.filter(pk__in=build_counts)
     ]

@@ -6,10 +6,13 @@ from backend.accounts.access import MemberRequest, members_only
 from backend.config.pages import refusal_on_form
 from backend.config.tables import exported
 from backend.public.comparing import charts
-from backend.public.comparing.comparison import compare
+from backend.public.comparing.comparison import MOST_OPTIONS, Candidate, Comparison
 from backend.public.comparing.jobs import JobsForm, Pair, job_confounders, pairs_of
 from backend.public.comparing.query import read_question
+from backend.public.comparing.rows import compare
+from backend.public.comparing.stored import steady_tables
 from backend.public.comparing.tables import comparison_table, jobs_table
+from backend.public.comparing.windows import EVERYTHING, Window
 
 _TABS = {"tunnel": "Tunnels", "model": "Models", "firmware": "Firmware"}
 
@@ -17,21 +20,42 @@ _TABS = {"tunnel": "Tunnels", "model": "Models", "firmware": "Firmware"}
 @require_safe
 def compare_page(request: HttpRequest) -> HttpResponse:
     question, problems = read_question(request.GET)
-    comparison = compare(question)
-    panels = charts.panels(comparison)
-    if response := exported(request, comparison_table(comparison), *(each.table for each in panels)):
+    is_export = bool(request.GET.get("format"))
+    is_table_enough = is_export and request.GET.get("table", "") in ("", "comparison")
+    with steady_tables():
+        comparison = compare(question, EVERYTHING if is_export else Window.of_page(request.GET.get("page")))
+        panels = [] if is_table_enough else charts.panels(comparison, in_full=is_export)
+    if is_export and (
+        response := exported(request, comparison_table(comparison), *(each.table for each in panels))
+    ):
         return response
-    has_history = question.vary == "firmware" and len(comparison.rows) > 1
+    by_model = question.vary == "model"
+    has_more_models = (
+        comparison.window.is_partial if by_model else any(each.has_more for each in comparison.held[:1])
+    )
+    has_history = question.vary == "firmware" and len(comparison.own_rows) > 1
     context = {
         "comparison": comparison,
         "problems": [*problems, *comparison.problems],
         "tabs": _TABS,
         "only": question.only,
+        "ticks": _ticks(comparison, question.only),
+        "q": question.q,
+        "can_search": question.q or has_more_models,
+        "searched_within": list(comparison.parameters.items()) if by_model else [("vary", question.vary)],
         "bars": charts.bars(comparison),
         "history": charts.firmware_line(comparison) if has_history else None,
         "panels": panels,
     }
     return render(request, "public/comparing/compare.html", context)
+
+
+def _ticks(comparison: Comparison, only: list[str]) -> list[Candidate]:
+    """Among many, those on this page and those that are ticked already."""
+    if len(comparison.candidates) <= MOST_OPTIONS:
+        return comparison.candidates
+    keys = {*only, *(row.key for row in comparison.rows)}
+    return [each for each in comparison.candidates if each.key in keys]
 
 
 @members_only

@@ -1,7 +1,6 @@
 from typing import Any
 from urllib.parse import urlencode
 
-from django.db.models import Count, Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -9,22 +8,29 @@ from django.views.decorators.http import require_safe
 from backend.bench.plans import tunnel_label
 from backend.bench.tunnels import tunnels
 from backend.bench.tunnels.contract import Tunnel
+from backend.config.queries import rows_of
 from backend.config.tables import Column, Table, exported
 from backend.inventory.models import HardwareModel
 from backend.public.comparing import charts
-from backend.public.comparing.comparison import Comparison, compare
+from backend.public.comparing.comparison import Comparison
 from backend.public.comparing.fitness import Fitness, fitness_with, variants_of
+from backend.public.comparing.lookups import among
 from backend.public.comparing.query import Question
+from backend.public.comparing.rows import compare
+from backend.public.comparing.stored import steady_tables
 from backend.public.comparing.tables import FITNESS_COLUMNS, comparison_table, fitness_values
-from backend.results.models import Result
+from backend.public.comparing.windows import EVERYTHING, Window
+from backend.public.models.comparing import ModelCoverage, TunnelCoverage
+from backend.results.derived import catch_up
 
+MOST_OTHER_MODELS = 12
 _COLUMNS = [*FITNESS_COLUMNS, Column("overhead_bytes", "Overhead", "{} B".format)]
 
 
 @require_safe
 def tunnel_list(request: HttpRequest) -> HttpResponse:
-    hardware = Count("model", distinct=True, filter=Q(virtual=False))
-    counts = dict(Result.objects.usable().order_by("tunnel").values_list("tunnel").annotate(count=hardware))
+    catch_up()
+    counts = dict(TunnelCoverage.objects.order_by("tunnel").values_list("tunnel", "hardware_count"))
     rows = []
     for name in dict.fromkeys([*tunnels(), *filter(None, counts)]):
         tunnel = tunnels().get(name)
@@ -39,36 +45,41 @@ def tunnel_list(request: HttpRequest) -> HttpResponse:
 @require_safe
 def tunnel_detail(request: HttpRequest, name: str) -> HttpResponse:
     tunnel = tunnels().get(name)
-    has_results = "\0" not in name and Result.objects.usable().filter(tunnel=name).exists()
-    if not (tunnel or has_results):
-        raise Http404
-    comparison = compare(Question(vary="model", tunnel=name)) if has_results else Comparison("model")
+    is_export = bool(request.GET.get("format"))
+    window = EVERYTHING if is_export else Window.of_page(request.GET.get("page"))
+    with steady_tables():
+        coverage = None if "\0" in name else TunnelCoverage.objects.filter(tunnel=name).first()
+        if not (tunnel or coverage):
+            raise Http404
+        comparison = compare(Question(vary="model", tunnel=name), window) if coverage else Comparison("model")
+        other_count = coverage.model_count - len(comparison.ranked) if coverage else 0
+        elsewhere = _other_models(name, comparison) if other_count else []
     variants = [
         {"options": each} | _values(fitness) for each, fitness in (variants_of(tunnel) if tunnel else [])
     ]
-    tables = (
-        comparison_table(comparison, "models"),
-        Table("fitness", [Column("options", "Options"), *_COLUMNS], variants),
-    )
+    fitness = Table("fitness", [Column("options", "Options"), *_COLUMNS], variants)
+    if is_export and (response := exported(request, comparison_table(comparison, "models"), fitness)):
+        return response
     context = {
         "name": name,
         "title": tunnel_label(name, {}),
         "tunnel": tunnel,
         "variants": variants,
         "comparison": comparison,
-        "elsewhere": _other_models(name, comparison) if has_results else [],
+        "elsewhere": elsewhere,
+        "more_elsewhere": other_count - len(elsewhere),
         "bars": charts.bars(comparison),
         "compare_query": urlencode(comparison.parameters),
     }
     context |= _needs(tunnel) if tunnel else {}
-    return exported(request, *tables) or render(request, "public/comparing/tunnel.html", context)
+    return render(request, "public/comparing/tunnel.html", context)
 
 
 def _other_models(name: str, comparison: Comparison) -> list[HardwareModel]:
-    measured = HardwareModel.objects.filter(
-        pk__in=Result.objects.usable().filter(tunnel=name).values("model")
-    )
-    return list(measured.exclude(pk__in=[row.result.model_id for row in comparison.rows]))
+    measured = rows_of(ModelCoverage.objects.filter(tunnels__contains=[name]).values_list("model"))
+    others = {pk for (pk,) in measured} - {each.model_id for each in comparison.ranked}
+    first = HardwareModel.objects.filter(among(["id"], [(pk,) for pk in others]))
+    return list(first[:MOST_OTHER_MODELS])
 
 
 def _values(fitness: Fitness) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from backend.public.studies.conclusions import implied_packet_rate_pps
 from backend.public.studies.predictions import predictions_for
 from backend.public.studies.stored import factorial_sections, levels_of, stored_results
 from backend.public.studies.transcripts import studies
+from backend.results.derived import catch_up
 from workers.cli.main import main
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("published")]
@@ -66,6 +67,7 @@ def test_packet_rates_follow_from_throughput_and_payload():
 
 
 def test_the_costs_of_a_packet_and_the_links_cap():
+    catch_up()
     sweeps = {
         each.example.tunnel: each for model in HardwareModel.objects.all() for each in predictions_for(model)
     }

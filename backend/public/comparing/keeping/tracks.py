@@ -1,0 +1,83 @@
+"""Sums up each case of a model over its builds and series."""
+
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json, to_json
+
+from backend.bench.categories import series_newness
+from backend.bench.differences import difference
+from backend.bench.standings import Standing
+from backend.config.queries import rows_of
+from backend.public.comparing.figures import METRICS, Metric, grouped
+from backend.public.comparing.history import MOST_STEPS
+from backend.public.comparing.keeping.writing import copy_into, take_out
+from backend.public.comparing.lookups import among
+from backend.public.comparing.stored import MEDIANS
+from backend.public.comparing.wording import Change
+from backend.public.models.comparing import CaseFigures, CaseTrack
+
+TrackKey = tuple[int, int, int]
+_KEY = ("model_id", "setup_id", "workload_id")
+_COLUMNS = (*_KEY, "builds", *MEDIANS, "newest_series", "last_builds", "got_worse", "recent_builds")
+_newness = lru_cache(maxsize=1024)(series_newness)
+
+
+class _Figures(NamedTuple):
+    firmware_id: int
+    firmware_series: str
+    spans_series: bool
+    standings: dict[str, list[Any]]
+
+
+def keep_tracks(
+    keys: set[TrackKey], orders: Mapping[int, list[int]], reordered: Collection[int]
+) -> tuple[set[TrackKey], set[TrackKey]]:
+    """`orders` has each model's builds, oldest first. Returns the tracks that have ended, and those that are new."""
+    if reordered:
+        keys = keys | set(
+            rows_of(CaseTrack.objects.filter(model_id__in=reordered, builds__gt=1).values_list(*_KEY))
+        )
+    chosen = among(_KEY, keys)
+    old = set(take_out(CaseTrack, chosen, _KEY))
+    rows = rows_of(CaseFigures.objects.filter(chosen).values_list(*_KEY, *_Figures._fields))
+    places = {pk: {build: place for place, build in enumerate(order)} for pk, order in orders.items()}
+    tracks = grouped(rows, lambda row: row[:3])
+    summaries = (
+        (
+            *key,
+            *_summary([_Figures(row[3], row[4], row[5], from_json(row[6])) for row in own], places[key[0]]),
+        )
+        for key, own in tracks.items()
+    )
+    copy_into(CaseTrack, _COLUMNS, summaries)
+    return old - tracks.keys(), tracks.keys() - old
+
+
+def _summary(rows: list[_Figures], places: Mapping[int, int]) -> tuple[Any, ...]:
+    builds = sorted((each for each in rows if each.firmware_id), key=lambda each: places[each.firmware_id])
+    series = sorted(
+        (each for each in rows if each.spans_series), key=lambda each: _newness(each.firmware_series)
+    )
+    medians, names, last, worse, recent = zip(
+        *(_of_metric(each, builds, series) for each in METRICS), strict=True
+    )
+    return len(builds), *medians, list(names), list(last), list(worse), to_json(recent).decode()
+
+
+def _of_metric(
+    metric: Metric, builds: list[_Figures], series: list[_Figures]
+) -> tuple[float | None, str | None, int | None, bool, list[int]]:
+    key = metric.key
+    if not (steps := [each for each in builds if key in each.standings]):
+        return None, None, None, False, []
+    newest = next(each for each in reversed(series) if key in each.standings)
+    median = Standing(*newest.standings[key]).median
+    if len(steps) == 1:
+        return median, newest.firmware_series, None, False, []
+    gap = difference(Standing(*steps[-1].standings[key]), Standing(*steps[-2].standings[key]))
+    got_worse = gap is not None and Change(metric, gap).tone == "worse"
+    # The oldest step shown needs the build before it.
+    recent = [each.firmware_id for each in steps[-MOST_STEPS - 1 :]]
+    return median, newest.firmware_series, recent[-1], got_worse, recent

@@ -1,0 +1,34 @@
+"""Reads rows by many keys at once, which Django would write out one by one."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from django.db import connection
+from django.db.models import BooleanField, Model
+from django.db.models.expressions import RawSQL
+
+from backend.config.queries import Rows
+
+
+def rows_by_id(table: type[Model], columns: Sequence[str], ids: Iterable[int]) -> Rows:
+    """Each starts with its id."""
+    with connection.cursor() as cursor:
+        sql = f"SELECT id, {', '.join(columns)} FROM {table._meta.db_table} WHERE id = ANY(%s::bigint[])"
+        cursor.execute(sql, [_numbers(set(ids))])
+        return list(cursor.fetchall())
+
+
+def among(columns: Sequence[str], keys: Collection[Sequence[Any]]) -> RawSQL:
+    """A filter: the columns together hold one of the keys. Those that end in `id` are numbers, the rest text."""
+    arrays = ", ".join("%s::bigint[]" if name.endswith("id") else "%s::text[]" for name in columns)
+    values = {name: [key[index] for key in keys] for index, name in enumerate(columns)}
+    return RawSQL(
+        f"({', '.join(columns)}) IN (SELECT * FROM unnest({arrays}))",
+        [_numbers(own) if name.endswith("id") else own for name, own in values.items()],
+        output_field=BooleanField(),
+    )
+
+
+def _numbers(values: Iterable[int]) -> str:
+    """The driver takes ten times as long over a list."""
+    return f"{{{','.join(map(str, values))}}}"

@@ -1,0 +1,143 @@
+"""How figures, set-ups and workloads are written into the derived tables, and read from them."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+from django.db import connection, transaction
+from django.db.models import QuerySet
+from pydantic_core import from_json, to_json
+
+from backend.bench.standings import Standing
+from backend.config.queries import rows_of
+from backend.public.comparing.figures import (
+    METRICS,
+    PACKET_RATE,
+    STATED_IDLE_LATENCY,
+    THROUGHPUT,
+    Figure,
+    Metric,
+    Sample,
+    Sources,
+    sources_of,
+)
+from backend.public.comparing.lookups import rows_by_id
+from backend.public.comparing.setups import Setup, Workload
+from backend.public.models.comparing import CaseFigures, CaseTerm
+from backend.results.derived import catch_up
+
+# One for each of METRICS.
+MEDIANS = ("throughput_bps", "packet_rate_pps", "rtt_ms")
+BY_SIZE = (THROUGHPUT, PACKET_RATE)
+
+
+@contextmanager
+def steady_tables() -> Iterator[None]:
+    """A comparison is read in steps, and no step may see the keeper's next change before the others."""
+    catch_up()
+    if connection.in_atomic_block:
+        yield
+        return
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        yield
+
+
+def digest(value: object) -> int:
+    return int.from_bytes(hashlib.blake2b(to_json(value), digest_size=8).digest(), "big", signed=True)
+
+
+@lru_cache(maxsize=4096)
+def term_id(term: Setup | Workload) -> int:
+    """Equal terms have one id, even if one says 1500 where the other says 1500.0."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, tuple):
+            return [plain(each) for each in value]
+        return int(value) if isinstance(value, int | float) and value % 1 == 0 else value
+
+    return digest(plain(term))
+
+
+def setups_by_id(ids: Iterable[int]) -> dict[int, Setup]:
+    return {pk: _setup(fields) for pk, fields in rows_by_id(CaseTerm, ["fields"], ids)}
+
+
+def workloads_by_id(ids: Iterable[int]) -> dict[int, Workload]:
+    return {pk: Workload(*from_json(fields)) for pk, fields in rows_by_id(CaseTerm, ["fields"], ids)}
+
+
+def _setup(fields: str) -> Setup:
+    tunnel, options, settings, *rest = from_json(fields)
+    return Setup._make([tunnel, tuple(map(tuple, options)), tuple(map(tuple, settings)), *rest])
+
+
+def packed(samples: list[Sample], sizes: Sequence[list[Sample]]) -> tuple[dict[str, Standing], str]:
+    """The standings and the details of a case. `sizes` are the samples of each point that it has in a chart by size."""
+    places: dict[tuple[str, ...], int] = {}
+    sources: list[Sources] = []
+
+    def weigh(own: list[Sample], metrics: Iterable[Metric]) -> dict[str, tuple[Standing, int]]:
+        found = {}
+        for metric in metrics:
+            if weighed := metric.weigh(own):
+                place = places.setdefault(tuple([each.id for each in weighed[1]]), len(places))
+                if place == len(sources):
+                    sources.append(sources_of(weighed[1]))
+                found[metric.key] = weighed[0], place
+        return found
+
+    figures = weigh(samples, (*METRICS, STATED_IDLE_LATENCY))
+    details = {
+        "category": samples[0].circumstances.category,
+        "figures": figures,
+        "sizes": [
+            (own[0].circumstances.payload_bytes, None if own == samples else weigh(own, BY_SIZE))
+            for own in sizes
+        ],
+        "sources": sources,
+    }
+    return {key: found for key, (found, _) in figures.items()}, to_json(details).decode()
+
+
+@dataclass
+class StoredCase:
+    model_id: int
+    firmware_id: int | None
+    firmware_series: str
+    setup_id: int
+    workload_id: int
+    details: str
+
+    @cached_property
+    def _parsed(self) -> Any:
+        return from_json(self.details)
+
+    @property
+    def category(self) -> str:
+        return str(self._parsed["category"])
+
+    def figure(self, metric: Metric) -> Figure | None:
+        return self._unpacked(metric, self._parsed["figures"])
+
+    def by_size(self, metric: Metric) -> list[tuple[int, Figure]]:
+        """Each size is with one of the cases that differ only in size, and has the results of all of them."""
+        return [
+            (size, figure)
+            for size, own in self._parsed["sizes"]
+            if (figure := self._unpacked(metric, self._parsed["figures"] if own is None else own))
+        ]
+
+    def _unpacked(self, metric: Metric, figures: dict[str, Any]) -> Figure | None:
+        if metric.key not in figures:
+            return None
+        found, place = figures[metric.key]
+        return Figure(metric, Standing(*found), Sources(*self._parsed["sources"][place]))
+
+
+def stored_cases(rows: QuerySet[CaseFigures]) -> list[StoredCase]:
+    return [StoredCase(*row) for row in rows_of(rows.values_list(*StoredCase.__dataclass_fields__))]

@@ -1,0 +1,79 @@
+"""Which results are of one sweep of sizes."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+from backend.bench.bottlenecks import is_lower_bound
+from backend.bench.categories import Category
+from backend.bench.cost_model import FEWEST_SIZES
+from backend.bench.standings import standing
+from backend.public.comparing.figures import THROUGHPUT, Sample, grouped
+from backend.public.comparing.stored import digest
+
+# A set rate says nothing of what the router could do.
+TRANSPORT_HEADER_BYTES = {"tcp": 32, "udp-search": 8}
+# Full packets of slightly different sizes are no sweep.
+LEAST_SIZE_RATIO = 2
+_HELD_EQUAL = (
+    "link_speed_bps",
+    "link_mtu",
+    "ip_version",
+    "firewall",
+    "nat",
+    "flow_offloading",
+    "sqm",
+    "cipher",
+)
+
+
+class Point(NamedTuple):
+    sweep_id: int
+    model_id: int
+    payload_bytes: int
+    throughput_bps: float
+    has_caveats: bool
+    measured_by_sender: bool
+    newest_id: str
+    measured_at: datetime
+
+
+def points_of(samples: Iterable[Sample]) -> list[Point]:
+    sized = grouped(
+        filter(_counts, samples), lambda each: (_sweep_id(each), each.circumstances.payload_bytes or 0)
+    )
+    return [
+        Point(
+            sweep_id,
+            own[0].model_id,
+            size,
+            standing(each.votes[THROUGHPUT.key] for each in own).median,
+            any(each.caveats for each in own),
+            any(each.is_senders for each in own),
+            own[0].id,
+            own[0].measured_at,
+        )
+        for (sweep_id, size), own in sized.items()
+    ]
+
+
+def is_a_sweep(sizes: list[int]) -> bool:
+    return len(sizes) >= FEWEST_SIZES and max(sizes) >= LEAST_SIZE_RATIO * min(sizes)
+
+
+def _counts(sample: Sample) -> bool:
+    """The model can allow for a link of known speed. Any other limit would pass for the router's own cost."""
+    of, vote = sample.circumstances, sample.votes.get(THROUGHPUT.key)
+    is_modelled = sample.bottleneck == "link" and of.conditions.get("link_speed_bps")
+    has_unknown_cap = is_lower_bound(sample.bottleneck) and not is_modelled
+    return (
+        bool(of.traffic in TRANSPORT_HEADER_BYTES and of.payload_bytes and vote and vote.value)
+        and not has_unknown_cap
+    )
+
+
+def _sweep_id(sample: Sample) -> int:
+    of = sample.circumstances
+    held = [sorted(of.options.items()), sorted(of.settings.items()), [*map(of.conditions.get, _HELD_EQUAL)]]
+    category = Category.from_key(of.category)._replace(payload="")
+    return digest([sample.model_id, sample.firmware_id, category, of.streams, of.tuned, held])
