@@ -31,7 +31,7 @@ BEYOND_QUOTA = "Waiting for its owner's earlier jobs, which will use up their qu
 
 @dataclass(frozen=True, slots=True)
 class Expected:
-    place: int
+    position: int
     """1 if no other waiting job goes before it on the equipment that it needs."""
     reason: str
     starts_at: datetime | None
@@ -66,7 +66,7 @@ class _Play:
         self._free_at: dict[str, float] = defaultdict(lambda: self._now)
         self._slots = {name: [self._now] * site.slots for name, site in self._obstacles.sites.items()}
         self._planned_s: dict[Member, float] = defaultdict(float)
-        self._places: Counter[str] = Counter()
+        self._positions: Counter[str] = Counter()
         self._line_free_at: dict[Hashable, float] = {}
         self._half_done: dict[int, dict[int, QueuedJob]] = defaultdict(dict)
         self._expected: dict[int, Expected] = {}
@@ -212,12 +212,12 @@ class _Play:
         if job.pk in self._expected or job.pk in self._running:
             return
         keys = needs.contested if needs else (repr(job.line),)
-        place = 1 + max(map(self._places.__getitem__, keys))
+        position = 1 + max(map(self._positions.__getitem__, keys))
         for key in keys:
-            self._places[key] = place
+            self._positions[key] = position
         # What holds up the first of a line, such as a gap that is too short, need not hold for the rest.
         reason = self._reasons.get(job.pk) or (self._hindered.get(job.line) if start is None else None)
         if reason is None and start is None and (allowance := self._allowances.get(job.member)):
             reason = BEYOND_QUOTA if allowance.open_at(self._planned_s[job.member]) is None else None
         starts_at = None if start is None else datetime.fromtimestamp(start, UTC)
-        self._expected[job.pk] = Expected(place, reason or NOT_FIRST, starts_at)
+        self._expected[job.pk] = Expected(position, reason or NOT_FIRST, starts_at)

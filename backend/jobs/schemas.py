@@ -134,7 +134,7 @@ class JobOut(BaseModel):
     id: int
     state: JobState
     message: str | None = Field(description="Why it waits or failed, and the cure")
-    place: int | None = Field(description="While it waits: 1 if it is next on the equipment that it needs")
+    position: int | None = Field(description="While it waits: 1 if it is next on the equipment that it needs")
     expected_start_at: datetime | None = Field(
         description="While it waits, to the minute, if it can be known"
     )
@@ -167,7 +167,7 @@ class JobOut(BaseModel):
             id=job.pk,
             state=job.state,
             message=expected.reason if expected else job.message or None,
-            place=expected.place if expected else None,
+            position=expected.position if expected else None,
             expected_start_at=expected.starts_at if expected else None,
             testbed=None if open_model(job) else reference(job.testbed),
             wanted_model=Reference(id=model.pk, name=str(model)) if model else None,

@@ -26,7 +26,7 @@ class Waiting(BaseModel):
     wants: str = Field(description="A testbed, or any with a model")
     owner: str | None
     priority: str
-    place: int
+    position: int
     reason: str
     expected_start_at: datetime | None
 

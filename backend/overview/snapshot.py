@@ -65,7 +65,7 @@ def _queued() -> tuple[int, list[schemas.Waiting]]:
 
     def soonest(pk: int) -> tuple[float, int, int]:
         starts_at = expected[pk].starts_at
-        return starts_at.timestamp() if starts_at else float("inf"), expected[pk].place, pk
+        return starts_at.timestamp() if starts_at else float("inf"), expected[pk].position, pk
 
     shown = heapq.nsmallest(QUEUED_SHOWN, expected, key=soonest)
     jobs = Job.objects.select_related("testbed", "owner", "wanted_model").filter(pk__in=shown)
@@ -75,7 +75,7 @@ def _queued() -> tuple[int, list[schemas.Waiting]]:
             wants=f"any {job.wanted_model}" if job.wanted_model and not job.started_at else job.testbed.name,
             owner=_name(job.owner),
             priority=job.priority,
-            place=expected[job.pk].place,
+            position=expected[job.pk].position,
             reason=expected[job.pk].reason,
             expected_start_at=expected[job.pk].starts_at,
         )

@@ -170,7 +170,7 @@ def _job_context(request: MemberRequest, job: Job) -> dict[str, Any]:
         "job": job,
         "expected": expected,
         "pause": pauses([job]).get(job.pk),
-        "poll_s": FAR_BACK_POLL_S if expected and expected.place > 1 else 1,
+        "poll_s": FAR_BACK_POLL_S if expected and expected.position > 1 else 1,
         "open_model": open_model(job),
         "plan": plan,
         "figures": Fragment.render(request, "jobs/job_figures.html", figures),

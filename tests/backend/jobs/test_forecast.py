@@ -37,7 +37,7 @@ def test_it_foretells_the_order_of_real_claims():
         # Uneven lengths, since real claims would break a tie by the milliseconds that they take.
         add_job(testbeds[n % 2], members[n % 3], 3 + n**1.3 / 2.1, priority=priorities[n % 4])
     expected = forecast()
-    assert [expected[job.pk].place for job in run_in_turn(12)] == list(range(1, 13))
+    assert [expected[job.pk].position for job in run_in_turn(12)] == list(range(1, 13))
 
 
 def test_another_member_waits_only_for_the_rest_of_a_long_jobs_turn():
@@ -81,7 +81,7 @@ def test_a_repair_has_no_known_end():
     testbed = make_testbed(router=make_device(state="quarantined"))
     jobs = [add_job(testbed), add_job(testbed)]
     expected = forecast()
-    assert [(expected[job.pk].place, expected[job.pk].starts_at) for job in jobs] == [(1, None), (2, None)]
+    assert [(expected[job.pk].position, expected[job.pk].starts_at) for job in jobs] == [(1, None), (2, None)]
     assert "quarantined" in expected[jobs[1].pk].reason
 
 
@@ -104,5 +104,5 @@ def test_the_far_end_of_a_long_queue_is_estimated_in_as_few_queries_and_no_write
         assert all(each["sql"].startswith("SELECT") for each in queries)
         counts.append(len(queries))
     assert counts[0] == counts[1]
-    assert sorted(each.place for each in expected.values()) == list(range(1, 61))
+    assert sorted(each.position for each in expected.values()) == list(range(1, 61))
     assert max(minutes_until(*jobs)) == 590

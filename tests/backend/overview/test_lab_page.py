@@ -50,7 +50,7 @@ def test_it_shows_what_is_running_queued_booked_and_broken(member, client):
     lab = client.get("/api/v1/lab").json()
     assert [each["subject"]["kind"] for each in lab["running"]] == ["job", "device"]
     assert lab["running"][0]["subject"]["id"] == first.pk
-    assert [(each["job"]["id"], each["place"]) for each in lab["queued"]] == [(second.pk, 1)]
+    assert [(each["job"]["id"], each["position"]) for each in lab["queued"]] == [(second.pk, 1)]
     assert [(each["booking"]["id"], each["has_begun"]) for each in lab["booked"]] == [(booking.pk, True)]
     assert [(each["subject"]["name"], each["state"], each["reasons"]) for each in lab["broken"]] == [
         (broken.name, "quarantined", ["It does not answer."]),

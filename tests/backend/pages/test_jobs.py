@@ -115,7 +115,7 @@ def test_a_job_is_cancelled_by_its_owner_and_run_again_by_anyone(lab, member, lo
     colleague = make_user()
     assert logged_in(colleague).post(f"/jobs/{lab.job.pk}/cancel/").status_code == 403
     assert "Cancelling" in member.post(f"/jobs/{lab.job.pk}/cancel/", follow=True).text
-    logged_in(colleague).post(f"/jobs/{lab.job.pk}/again/")
+    logged_in(colleague).post(f"/jobs/{lab.job.pk}/run-again/")
     assert Job.objects.get(owner=colleague).plan == lab.job.plan
 
 

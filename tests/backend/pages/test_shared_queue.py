@@ -120,10 +120,10 @@ def test_a_waiting_job_shows_its_place_its_reason_and_its_start(lab, member):
     queued(lab)
     job = queued(lab)
     answer = member.get("/api/v1/jobs?mine=true&state=queued").json()["items"][0]
-    assert (answer["id"], answer["place"], "expected_start_at" in answer) == (job.pk, 2, True)
+    assert (answer["id"], answer["position"], "expected_start_at" in answer) == (job.pk, 2, True)
     for url in (f"/jobs/{job.pk}/", f"/jobs/{job.pk}/live/", "/jobs/", "/"):
         page = member.get(url).text
-        assert re.search("Place 2|Place in the queue</dt><dd>2", page), url
+        assert re.search("Position 2|Position in the queue</dt><dd>2", page), url
         assert answer["message"].partition("'")[0] in page
 
 
@@ -171,7 +171,7 @@ def test_an_operator_sets_a_quota_which_then_holds(lab, member, operator):
     assert "Own quota" in operator.post(url, {"queued_jobs": 1}, follow=True).text
     member.post("/jobs/add/", choice)
     assert "You may have 1" in member.post("/jobs/add/", choice).text
-    assert "You may have 1" in member.post(f"/jobs/{lab.job.pk}/again/", follow=True).text
+    assert "You may have 1" in member.post(f"/jobs/{lab.job.pk}/run-again/", follow=True).text
     own = member.get("/api/v1/quota").json()
     assert (own["queued"], own["queued_jobs"], own["weekly_hours"]) == (1, 1, 60)
     assert own in operator.get("/api/v1/quotas").json()["items"]
