@@ -27,6 +27,8 @@ os.environ.update(SERVICES.environment, DJANGO_SETTINGS_MODULE="backend.config.s
 django.setup()
 # Otherwise each test client lists every static file before its first request.
 settings.WHITENOISE_AUTOREFRESH = True
+# Its listener could not hear what a test never commits. Sites that tests start still have it.
+settings.PAGE_CACHE_MB = 0
 # The real hasher and key size take a third of a second each time. Sites that tests start still use them.
 settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 import_module("backend.inventory.keys").KEY_BITS = 2048

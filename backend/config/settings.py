@@ -130,11 +130,15 @@ CACHES = {
         "OPTIONS": {"socket_connect_timeout": 1, "socket_timeout": 1},
     }
 }
+# For each web process. 0 turns it off.
+PAGE_CACHE_MB = env.int("PAGE_CACHE_MB", default=64)
 
 MIDDLEWARE = [
     "backend.config.request_logs.request_context",
     "django.middleware.security.SecurityMiddleware",
-    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "backend.config.static_files.StaticFiles",
+    "backend.public.caching.middleware.PageCache",
+    "backend.config.compression.Compression",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -168,6 +172,10 @@ TEMPLATES = [
 FORM_RENDERER = "backend.config.pages.FormRenderer"
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [FRONTEND / "static"]
+STORAGES = {
+    "default": {"BACKEND": "django.core.files.storage.FileSystemStorage"},
+    "staticfiles": {"BACKEND": "backend.config.static_files.FingerprintingStorage"},
+}
 WHITENOISE_USE_FINDERS = True
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {

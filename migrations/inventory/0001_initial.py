@@ -3,6 +3,8 @@ import django.contrib.postgres.indexes
 import django.db.models.deletion
 import django.db.models.functions.datetime
 import django.utils.timezone
+import pgtrigger.compiler
+import pgtrigger.migrations
 from django.conf import settings
 from django.db import migrations, models
 
@@ -15,249 +17,6 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
-        migrations.CreateModel(
-            name="Pulse",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("name", models.CharField(max_length=50, unique=True)),
-                ("at", models.DateTimeField()),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Resource",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("name", models.CharField(max_length=100, unique=True)),
-            ],
-            options={
-                "ordering": ["name"],
-            },
-        ),
-        migrations.CreateModel(
-            name="SiteOutage",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("site", models.SlugField(unique=True)),
-                ("since", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
-                ("is_told", models.BooleanField(default=False)),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Worker",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("name", models.CharField(max_length=300, unique=True)),
-                ("host", models.CharField(blank=True, max_length=253)),
-                ("site", models.SlugField()),
-                (
-                    "slots",
-                    models.PositiveIntegerField(help_text="How many jobs and errands it runs at once."),
-                ),
-                ("started_at", models.DateTimeField()),
-                ("seen_at", models.DateTimeField(help_text="When it last wrote to the database.")),
-                (
-                    "heard_at",
-                    models.DateTimeField(blank=True, help_text="When a message last reached it.", null=True),
-                ),
-                ("is_stopping", models.BooleanField(default=False)),
-                ("stopped_at", models.DateTimeField(blank=True, null=True)),
-            ],
-            options={
-                "ordering": ["site", "name"],
-            },
-        ),
-        migrations.CreateModel(
-            name="Firmware",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("distribution", models.CharField(max_length=200)),
-                ("version", models.CharField(blank=True, max_length=200)),
-                ("revision", models.CharField(blank=True, max_length=200)),
-                ("kernel", models.CharField(blank=True, max_length=200)),
-                ("target", models.CharField(blank=True, max_length=200)),
-                ("description", models.CharField(blank=True, max_length=200)),
-                ("image_sha256", models.CharField(blank=True, max_length=64)),
-                ("packages", models.JSONField(blank=True, null=True)),
-            ],
-            options={
-                "verbose_name_plural": "firmware",
-                "ordering": ["distribution", "-id"],
-                "constraints": [
-                    models.UniqueConstraint(
-                        fields=(
-                            "distribution",
-                            "version",
-                            "revision",
-                            "kernel",
-                            "target",
-                            "description",
-                            "image_sha256",
-                        ),
-                        name="one_row_for_each_build",
-                        violation_error_message="This firmware exists already.",
-                    )
-                ],
-            },
-        ),
-        migrations.CreateModel(
-            name="HardwareModel",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("vendor", models.CharField(blank=True, max_length=200)),
-                ("name", models.CharField(max_length=200)),
-                ("revision", models.CharField(blank=True, max_length=200)),
-                ("soc", models.CharField(blank=True, max_length=200, verbose_name="SoC")),
-                ("virtual", models.BooleanField(default=False)),
-                ("cpu", models.CharField(blank=True, max_length=200, verbose_name="CPU")),
-                ("architecture", models.CharField(blank=True, max_length=200)),
-                ("cores", models.PositiveIntegerField(blank=True, null=True)),
-                ("clock_mhz", models.PositiveIntegerField(blank=True, null=True)),
-                ("ram_bytes", models.PositiveBigIntegerField(blank=True, null=True)),
-                ("port_speed_bps", models.PositiveBigIntegerField(blank=True, null=True)),
-                ("board_names", models.JSONField(blank=True, default=list)),
-                ("aliases", models.JSONField(blank=True, default=list)),
-                (
-                    "proposed",
-                    models.BooleanField(default=False, help_text="No moderator has looked at it yet."),
-                ),
-                (
-                    "community_only",
-                    models.BooleanField(default=False, help_text="Only community results have named it."),
-                ),
-                ("former_ids", models.JSONField(default=list, editable=False)),
-                ("former_identities", models.JSONField(default=list, editable=False)),
-                (
-                    "keys",
-                    django.contrib.postgres.fields.ArrayField(
-                        base_field=models.TextField(), default=list, editable=False, size=None
-                    ),
-                ),
-            ],
-            options={
-                "verbose_name": "model",
-                "ordering": ["vendor", "name", "revision", "id"],
-                "indexes": [
-                    django.contrib.postgres.indexes.GinIndex(
-                        fastupdate=False, fields=["keys"], name="models_by_key"
-                    )
-                ],
-                "constraints": [
-                    models.UniqueConstraint(
-                        fields=("vendor", "name", "revision", "soc", "cpu", "virtual"),
-                        name="one_row_for_each_model",
-                        violation_error_message="This model exists already.",
-                    )
-                ],
-            },
-        ),
-        migrations.CreateModel(
-            name="Image",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("sha256", models.CharField(max_length=64, unique=True, verbose_name="SHA-256")),
-                (
-                    "source",
-                    models.CharField(
-                        choices=[
-                            ("official", "Official image"),
-                            ("asu", "Attended Sysupgrade build"),
-                            ("upload", "Uploaded by an operator"),
-                        ],
-                        max_length=20,
-                    ),
-                ),
-                ("file_name", models.CharField(max_length=200)),
-                ("size_bytes", models.PositiveBigIntegerField()),
-                (
-                    "signed_by",
-                    models.CharField(blank=True, help_text="The id of the usign key.", max_length=16),
-                ),
-                ("version", models.CharField(max_length=200)),
-                (
-                    "revision",
-                    models.CharField(
-                        help_text="What the router must report once it has booted.", max_length=200
-                    ),
-                ),
-                ("target", models.CharField(max_length=200)),
-                ("profile", models.CharField(blank=True, max_length=200)),
-                (
-                    "board_names",
-                    models.JSONField(
-                        blank=True, default=list, help_text="Empty for generic images, as on x86."
-                    ),
-                ),
-                (
-                    "compat_version",
-                    models.CharField(blank=True, help_text="Empty if the file does not say.", max_length=20),
-                ),
-                (
-                    "packages",
-                    models.JSONField(blank=True, help_text="From name to version, where known.", null=True),
-                ),
-                (
-                    "note",
-                    models.CharField(
-                        blank=True, help_text="Such as the patch that it tests.", max_length=200
-                    ),
-                ),
-                ("stored_at", models.DateTimeField(auto_now_add=True)),
-                (
-                    "needed_at",
-                    models.DateTimeField(
-                        default=django.utils.timezone.now, help_text="The longest unneeded goes first."
-                    ),
-                ),
-                ("is_kept", models.BooleanField(default=True)),
-                (
-                    "uploaded_by",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-            ],
-            options={
-                "ordering": ["-id"],
-            },
-        ),
         migrations.CreateModel(
             name="Device",
             fields=[
@@ -325,39 +84,93 @@ class Migration(migrations.Migration):
                 ),
                 ("notes", models.TextField(blank=True)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                (
-                    "firmware",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="devices",
-                        to="inventory.firmware",
-                    ),
-                ),
-                (
-                    "model",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="devices",
-                        to="inventory.hardwaremodel",
-                    ),
-                ),
-                (
-                    "pinned_image",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="pinned_on",
-                        to="inventory.image",
-                    ),
-                ),
             ],
             options={
                 "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Image",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("sha256", models.CharField(max_length=64, unique=True, verbose_name="SHA-256")),
+                (
+                    "source",
+                    models.CharField(
+                        choices=[
+                            ("official", "Official image"),
+                            ("asu", "Attended Sysupgrade build"),
+                            ("upload", "Uploaded by an operator"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("file_name", models.CharField(max_length=200)),
+                ("size_bytes", models.PositiveBigIntegerField()),
+                (
+                    "signed_by",
+                    models.CharField(blank=True, help_text="The id of the usign key.", max_length=16),
+                ),
+                ("version", models.CharField(max_length=200)),
+                (
+                    "revision",
+                    models.CharField(
+                        help_text="What the router must report once it has booted.", max_length=200
+                    ),
+                ),
+                ("target", models.CharField(max_length=200)),
+                ("profile", models.CharField(blank=True, max_length=200)),
+                (
+                    "board_names",
+                    models.JSONField(
+                        blank=True, default=list, help_text="Empty for generic images, as on x86."
+                    ),
+                ),
+                (
+                    "compat_version",
+                    models.CharField(blank=True, help_text="Empty if the file does not say.", max_length=20),
+                ),
+                (
+                    "packages",
+                    models.JSONField(blank=True, help_text="From name to version, where known.", null=True),
+                ),
+                (
+                    "note",
+                    models.CharField(
+                        blank=True, help_text="Such as the patch that it tests.", max_length=200
+                    ),
+                ),
+                ("stored_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "needed_at",
+                    models.DateTimeField(
+                        default=django.utils.timezone.now, help_text="The longest unneeded goes first."
+                    ),
+                ),
+                ("is_kept", models.BooleanField(default=True)),
+            ],
+            options={
+                "ordering": ["-id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="ImagePart",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("content", models.BinaryField()),
+            ],
+            options={
+                "ordering": ["id"],
             },
         ),
         migrations.CreateModel(
@@ -374,36 +187,7 @@ class Migration(migrations.Migration):
                     "is_answered",
                     models.BooleanField(default=False, help_text="With no parts if the file is gone."),
                 ),
-                (
-                    "image",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="inventory.image"
-                    ),
-                ),
             ],
-        ),
-        migrations.CreateModel(
-            name="ImagePart",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("content", models.BinaryField()),
-                (
-                    "transfer",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="parts",
-                        to="inventory.imagetransfer",
-                    ),
-                ),
-            ],
-            options={
-                "ordering": ["id"],
-            },
         ),
         migrations.CreateModel(
             name="LabKey",
@@ -429,14 +213,49 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["id"],
-                "constraints": [
-                    models.UniqueConstraint(
-                        condition=models.Q(("state", "former"), _negated=True),
-                        fields=("state",),
-                        name="one_key_in_each_role",
-                    )
-                ],
             },
+        ),
+        migrations.CreateModel(
+            name="Pulse",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=50, unique=True)),
+                ("at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Resource",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=100, unique=True)),
+            ],
+            options={
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="SiteOutage",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("site", models.SlugField(unique=True)),
+                ("since", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("is_told", models.BooleanField(default=False)),
+            ],
         ),
         migrations.CreateModel(
             name="Testbed",
@@ -464,51 +283,66 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                (
-                    "client",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="testbeds_as_client",
-                        to="inventory.device",
-                    ),
-                ),
-                (
-                    "resources",
-                    models.ManyToManyField(blank=True, related_name="testbeds", to="inventory.resource"),
-                ),
-                (
-                    "router",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="testbeds_as_router",
-                        to="inventory.device",
-                    ),
-                ),
-                (
-                    "server",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="testbeds_as_server",
-                        to="inventory.device",
-                    ),
-                ),
-                (
-                    "target",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="testbeds_as_target",
-                        to="inventory.device",
-                    ),
-                ),
             ],
             options={
                 "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="VirtualLabStatus",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("building", "Building"),
+                            ("booting", "Booting"),
+                            ("ready", "Ready"),
+                            ("failed", "Failed"),
+                            ("stopped", "Stopped"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("message", models.TextField(blank=True)),
+                ("percent", models.PositiveSmallIntegerField(default=0)),
+                ("first_job_queued", models.BooleanField(default=False)),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Worker",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=300, unique=True)),
+                ("host", models.CharField(blank=True, max_length=253)),
+                ("site", models.SlugField()),
+                (
+                    "slots",
+                    models.PositiveIntegerField(help_text="How many jobs and errands it runs at once."),
+                ),
+                ("started_at", models.DateTimeField()),
+                ("seen_at", models.DateTimeField(help_text="When it last wrote to the database.")),
+                (
+                    "heard_at",
+                    models.DateTimeField(blank=True, help_text="When a message last reached it.", null=True),
+                ),
+                ("is_stopping", models.BooleanField(default=False)),
+                ("stopped_at", models.DateTimeField(blank=True, null=True)),
+            ],
+            options={
+                "ordering": ["site", "name"],
             },
         ),
         migrations.CreateModel(
@@ -592,23 +426,13 @@ class Migration(migrations.Migration):
                         to=settings.AUTH_USER_MODEL,
                     ),
                 ),
-                (
-                    "testbed",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="errands",
-                        to="inventory.testbed",
-                    ),
-                ),
             ],
             options={
                 "ordering": ["-id"],
             },
         ),
         migrations.CreateModel(
-            name="VirtualLabStatus",
+            name="Firmware",
             fields=[
                 (
                     "id",
@@ -616,34 +440,255 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
+                ("distribution", models.CharField(max_length=200)),
+                ("version", models.CharField(blank=True, max_length=200)),
+                ("revision", models.CharField(blank=True, max_length=200)),
+                ("kernel", models.CharField(blank=True, max_length=200)),
+                ("target", models.CharField(blank=True, max_length=200)),
+                ("description", models.CharField(blank=True, max_length=200)),
+                ("image_sha256", models.CharField(blank=True, max_length=64)),
+                ("packages", models.JSONField(blank=True, null=True)),
+            ],
+            options={
+                "verbose_name_plural": "firmware",
+                "ordering": ["distribution", "-id"],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=(
+                            "distribution",
+                            "version",
+                            "revision",
+                            "kernel",
+                            "target",
+                            "description",
+                            "image_sha256",
+                        ),
+                        name="one_row_for_each_build",
+                        violation_error_message="This firmware exists already.",
+                    )
+                ],
+            },
+        ),
+        migrations.AddField(
+            model_name="device",
+            name="firmware",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="devices",
+                to="inventory.firmware",
+            ),
+        ),
+        migrations.CreateModel(
+            name="HardwareModel",
+            fields=[
                 (
-                    "state",
-                    models.CharField(
-                        choices=[
-                            ("building", "Building"),
-                            ("booting", "Booting"),
-                            ("ready", "Ready"),
-                            ("failed", "Failed"),
-                            ("stopped", "Stopped"),
-                        ],
-                        max_length=20,
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("message", models.TextField(blank=True)),
-                ("percent", models.PositiveSmallIntegerField(default=0)),
-                ("first_job_queued", models.BooleanField(default=False)),
-                ("updated_at", models.DateTimeField(auto_now=True)),
+                ("vendor", models.CharField(blank=True, max_length=200)),
+                ("name", models.CharField(max_length=200)),
+                ("revision", models.CharField(blank=True, max_length=200)),
+                ("soc", models.CharField(blank=True, max_length=200, verbose_name="SoC")),
+                ("virtual", models.BooleanField(default=False)),
+                ("cpu", models.CharField(blank=True, max_length=200, verbose_name="CPU")),
+                ("architecture", models.CharField(blank=True, max_length=200)),
+                ("cores", models.PositiveIntegerField(blank=True, null=True)),
+                ("clock_mhz", models.PositiveIntegerField(blank=True, null=True)),
+                ("ram_bytes", models.PositiveBigIntegerField(blank=True, null=True)),
+                ("port_speed_bps", models.PositiveBigIntegerField(blank=True, null=True)),
+                ("board_names", models.JSONField(blank=True, default=list)),
+                ("aliases", models.JSONField(blank=True, default=list)),
                 (
-                    "testbed",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        related_name="+",
-                        to="inventory.testbed",
+                    "proposed",
+                    models.BooleanField(default=False, help_text="No moderator has looked at it yet."),
+                ),
+                (
+                    "community_only",
+                    models.BooleanField(default=False, help_text="Only community results have named it."),
+                ),
+                ("former_ids", models.JSONField(default=list, editable=False)),
+                ("former_identities", models.JSONField(default=list, editable=False)),
+                (
+                    "keys",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), default=list, editable=False, size=None
                     ),
                 ),
             ],
+            options={
+                "verbose_name": "model",
+                "ordering": ["vendor", "name", "revision", "id"],
+                "indexes": [
+                    django.contrib.postgres.indexes.GinIndex(
+                        fastupdate=False, fields=["keys"], name="models_by_key"
+                    )
+                ],
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("vendor", "name", "revision", "soc", "cpu", "virtual"),
+                        name="one_row_for_each_model",
+                        violation_error_message="This model exists already.",
+                    )
+                ],
+            },
+        ),
+        migrations.AddField(
+            model_name="device",
+            name="model",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="devices",
+                to="inventory.hardwaremodel",
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="hardwaremodel",
+            trigger=pgtrigger.compiler.Trigger(
+                name="announce_update",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    condition="WHEN (OLD.* IS DISTINCT FROM NEW.*)",
+                    func="NOTIFY changed_subjects, 'everything'; RETURN NULL;",
+                    hash="deb91fecf4814a535bce217bf92bb740c6d9da30",
+                    operation="UPDATE",
+                    pgid="pgtrigger_announce_update_8b412",
+                    table="inventory_hardwaremodel",
+                    when="AFTER",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="hardwaremodel",
+            trigger=pgtrigger.compiler.Trigger(
+                name="announce_delete",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="NOTIFY changed_subjects, 'everything'; RETURN NULL;",
+                    hash="d9b46a3feef87af609893da12284957c4a9c75b8",
+                    operation="DELETE",
+                    pgid="pgtrigger_announce_delete_ca31c",
+                    table="inventory_hardwaremodel",
+                    when="AFTER",
+                ),
+            ),
+        ),
+        migrations.AddField(
+            model_name="image",
+            name="uploaded_by",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                to=settings.AUTH_USER_MODEL,
+            ),
+        ),
+        migrations.AddField(
+            model_name="device",
+            name="pinned_image",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="pinned_on",
+                to="inventory.image",
+            ),
+        ),
+        migrations.AddField(
+            model_name="imagetransfer",
+            name="image",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="+", to="inventory.image"
+            ),
+        ),
+        migrations.AddField(
+            model_name="imagepart",
+            name="transfer",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="parts",
+                to="inventory.imagetransfer",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="labkey",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("state", "former"), _negated=True),
+                fields=("state",),
+                name="one_key_in_each_role",
+            ),
+        ),
+        migrations.AddField(
+            model_name="testbed",
+            name="client",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="testbeds_as_client",
+                to="inventory.device",
+            ),
+        ),
+        migrations.AddField(
+            model_name="testbed",
+            name="resources",
+            field=models.ManyToManyField(blank=True, related_name="testbeds", to="inventory.resource"),
+        ),
+        migrations.AddField(
+            model_name="testbed",
+            name="router",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="testbeds_as_router",
+                to="inventory.device",
+            ),
+        ),
+        migrations.AddField(
+            model_name="testbed",
+            name="server",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="testbeds_as_server",
+                to="inventory.device",
+            ),
+        ),
+        migrations.AddField(
+            model_name="testbed",
+            name="target",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="testbeds_as_target",
+                to="inventory.device",
+            ),
+        ),
+        migrations.AddField(
+            model_name="errand",
+            name="testbed",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="errands",
+                to="inventory.testbed",
+            ),
+        ),
+        migrations.AddField(
+            model_name="virtuallabstatus",
+            name="testbed",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="+",
+                to="inventory.testbed",
+            ),
         ),
         migrations.AddConstraint(
             model_name="device",

@@ -369,6 +369,35 @@ class Migration(migrations.Migration):
                 ),
             ),
         ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="result",
+            trigger=pgtrigger.compiler.Trigger(
+                name="announce_update",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    condition='WHEN (OLD."visibility" IS DISTINCT FROM (NEW."visibility"))',
+                    func="NOTIFY changed_subjects, 'everything'; RETURN NULL;",
+                    hash="4714629d9c0db36cbb2595e3a2bc1aa2b4fe5672",
+                    operation="UPDATE",
+                    pgid="pgtrigger_announce_update_b3ed6",
+                    table="results_result",
+                    when="AFTER",
+                ),
+            ),
+        ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="result",
+            trigger=pgtrigger.compiler.Trigger(
+                name="announce_delete",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    func="NOTIFY changed_subjects, 'everything'; RETURN NULL;",
+                    hash="da3331ea90e93f74ae9639366e9b81964e91f9ec",
+                    operation="DELETE",
+                    pgid="pgtrigger_announce_delete_5c6da",
+                    table="results_result",
+                    when="AFTER",
+                ),
+            ),
+        ),
         migrations.AddIndex(
             model_name="trial",
             index=models.Index(
