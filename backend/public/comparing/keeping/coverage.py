@@ -14,9 +14,9 @@ from backend.config.queries import rows_of
 from backend.public.comparing.builds import builds_by_id, oldest_first
 from backend.public.comparing.figures import grouped
 from backend.public.comparing.keeping.tracks import TrackKey
-from backend.public.comparing.keeping.writing import copy_into, take_out
 from backend.public.comparing.lookups import among
 from backend.public.models.comparing import CaseCoverage, CaseFigures, CaseTerm, ModelCoverage, TunnelCoverage
+from backend.public.writing import copy_into, take_out
 
 _MODEL_COLUMNS = ("model_id", "virtual", "tunnels", "builds")
 _COUNT_TUNNELS = """

@@ -7,9 +7,9 @@ from django.db.models.expressions import RawSQL
 
 from backend.bench.cost_model import FEWEST_SIZES
 from backend.public.comparing.figures import Sample
-from backend.public.comparing.keeping.writing import copy_into, take_out
 from backend.public.models.comparing import SizeSweep, SweepPoint
 from backend.public.studies.sweeps import LEAST_SIZE_RATIO, Point, points_of
+from backend.public.writing import copy_into, take_out
 
 _SUM_UP = """
     INSERT INTO public_sizesweep

@@ -12,11 +12,11 @@ from backend.bench.standings import Standing
 from backend.config.queries import rows_of
 from backend.public.comparing.figures import METRICS, Metric, grouped
 from backend.public.comparing.history import MOST_STEPS
-from backend.public.comparing.keeping.writing import copy_into, take_out
 from backend.public.comparing.lookups import among
 from backend.public.comparing.stored import MEDIANS
 from backend.public.comparing.wording import Change
 from backend.public.models.comparing import CaseFigures, CaseTrack
+from backend.public.writing import copy_into, take_out
 
 TrackKey = tuple[int, int, int]
 _KEY = ("model_id", "setup_id", "workload_id")
