@@ -157,7 +157,9 @@ def list_quotas(request: MemberRequest, paging: Query[Paging]) -> Page[QuotaOut]
 @router.put("/quotas/{id}", response=QuotaOut, auth=OPERATORS, tags=["quotas"])
 def set_member_quota(request: MemberRequest, id: int, body: QuotaIn) -> QuotaOut:
     member = get_object_or_404(granting.members(), pk=id)
-    granting.set_quota(member, weekly_hours=body.weekly_hours, queued_jobs=body.queued_jobs, by=request.auth)
+    granting.set_quota(
+        member, weekly_hours=body.weekly_hours, max_queued_jobs=body.max_queued_jobs, by=request.auth
+    )
     return QuotaOut.of(member, standing(member))
 
 

@@ -141,12 +141,15 @@ class QuotaForm(forms.Form):
     weekly_hours = forms.IntegerField(
         label="Hours of testbed time in 7 days", min_value=0, max_value=MAX_LIMIT, required=False
     )
-    queued_jobs = forms.IntegerField(
+    max_queued_jobs = forms.IntegerField(
         label="Jobs waiting at once", min_value=0, max_value=MAX_LIMIT, required=False
     )
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        defaults = {"weekly_hours": settings.QUOTA_WEEKLY_HOURS, "queued_jobs": settings.QUOTA_QUEUED_JOBS}
+        defaults = {
+            "weekly_hours": settings.QUOTA_WEEKLY_HOURS,
+            "max_queued_jobs": settings.QUOTA_QUEUED_JOBS,
+        }
         for name, default in defaults.items():
             self.fields[name].help_text = f"Leave it empty for the lab's default, {default}."

@@ -32,10 +32,10 @@ def standings(users: list[User]) -> dict[int, Standing]:
 
 
 @transaction.atomic
-def set_quota(member: User, *, weekly_hours: int | None, queued_jobs: int | None, by: User) -> None:
+def set_quota(member: User, *, weekly_hours: int | None, max_queued_jobs: int | None, by: User) -> None:
     """None stands for the lab's default. Jobs that are queued already stay."""
-    limits = {"weekly_hours": weekly_hours, "queued_jobs": queued_jobs}
-    if weekly_hours is None and queued_jobs is None:
+    limits = {"weekly_hours": weekly_hours, "max_queued_jobs": max_queued_jobs}
+    if weekly_hours is None and max_queued_jobs is None:
         Quota.objects.filter(user=member).delete()
     else:
         Quota.objects.update_or_create(user=member, defaults=limits)

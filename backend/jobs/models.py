@@ -181,7 +181,7 @@ class Quota(models.Model):
 
     user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="quota")
     weekly_hours = models.PositiveIntegerField(null=True, blank=True)
-    queued_jobs = models.PositiveIntegerField(null=True, blank=True)
+    max_queued_jobs = models.PositiveIntegerField(null=True, blank=True)
 
     def __str__(self) -> str:
         return f"Quota of {self.user}"

@@ -25,12 +25,12 @@ class Standing:
     """For how long the member's jobs held a testbed in the last 7 days."""
     weekly_s: int
     queued: int
-    queued_limit: int
+    max_queued_jobs: int
 
     @classmethod
     def under(cls, quota: Quota, used_s: float, queued: int) -> Self:
         weekly_s = _or_default(quota.weekly_hours, settings.QUOTA_WEEKLY_HOURS) * 3600
-        return cls(used_s, weekly_s, queued, _or_default(quota.queued_jobs, settings.QUOTA_QUEUED_JOBS))
+        return cls(used_s, weekly_s, queued, _or_default(quota.max_queued_jobs, settings.QUOTA_QUEUED_JOBS))
 
 
 class Allowance:
@@ -96,9 +96,9 @@ def require_room(user: User | None, count: int = 1) -> None:
     # The lock keeps two requests at once from both taking the last place.
     User.objects.select_for_update(no_key=True).get(pk=user.pk)
     now = standing(user)
-    if now.queued + count > now.queued_limit:
+    if now.queued + count > now.max_queued_jobs:
         raise UserError(
-            f"You may have {now.queued_limit} jobs queued. You have {now.queued}, and this would add {count}. "
+            f"You may have {now.max_queued_jobs} jobs queued. You have {now.queued}, and this would add {count}. "
             "Wait for some to start, cancel some, or ask an operator for a higher quota."
         )
 

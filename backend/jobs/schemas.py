@@ -90,7 +90,7 @@ class Cancelled(BaseModel):
 
 class QuotaIn(Strict):
     weekly_hours: StrictInt | None = Field(ge=0, le=MAX_LIMIT, description="Null for the lab's default")
-    queued_jobs: StrictInt | None = Field(ge=0, le=MAX_LIMIT, description="Null for the lab's default")
+    max_queued_jobs: StrictInt | None = Field(ge=0, le=MAX_LIMIT, description="Null for the lab's default")
 
 
 class QuotaOut(BaseModel):
@@ -98,8 +98,8 @@ class QuotaOut(BaseModel):
     username: str
     used_s: int = Field(description="Testbed time in the last 7 days")
     weekly_hours: int
-    queued: int = Field(description="Jobs that wait now")
-    queued_jobs: int = Field(description="How many may wait at once")
+    queued_count: int = Field(description="Jobs that wait now")
+    max_queued_jobs: int = Field(description="How many may wait at once")
 
     @classmethod
     def of(cls, user: User, standing: Standing) -> Self:
@@ -108,8 +108,8 @@ class QuotaOut(BaseModel):
             username=user.username,
             used_s=round(standing.used_s),
             weekly_hours=standing.weekly_s // 3600,
-            queued=standing.queued,
-            queued_jobs=standing.queued_limit,
+            queued_count=standing.queued,
+            max_queued_jobs=standing.max_queued_jobs,
         )
 
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, WithJsonSchema
 from backend.accounts.api import CONTRIBUTORS, MemberRequest
 from backend.accounts.models import User
 from backend.bench import limits
-from backend.bench.contributions.interpretation import ColumnReading
+from backend.bench.contributions.interpretation import ColumnReading, UploadKind
 from backend.bench.errors import UserError
 from backend.bench.reports import Caveat, Evidence, Report, Summary
 from backend.bench.schema import Strict
@@ -61,7 +61,7 @@ class ListedSubmission(BaseModel):
     id: UUID
     state: Submission.State
     url: str = Field(description="Its page. For an unclaimed draft, this link is the only key.")
-    way: str
+    upload_kind: UploadKind
     description: str
     result_count: int
     holds: list[Caveat] = Field(description="Why it needed review")

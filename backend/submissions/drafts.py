@@ -24,7 +24,7 @@ State = Submission.State
 ANSWER_LENGTH = 500
 _ABOUT_THE_ROUTER = ("model", "soc", "firmware", "virtual", "port_speed")
 _READ_FIELDS = (
-    *("answers", "way", "description", "questions", "notes", "columns"),
+    *("answers", "upload_kind", "description", "questions", "notes", "columns"),
     *("report", "evidence", "result_count", "stored_bytes"),
 )
 
@@ -136,7 +136,7 @@ def _take_turn(author: User) -> None:
 
 def _read(draft: Submission) -> None:
     found = interpret(Upload(bytes(draft.upload), draft.received_at, draft.pk), draft.answers)
-    draft.way, draft.description = found.way, _storable(found.description)[:200]
+    draft.upload_kind, draft.description = found.upload_kind, _storable(found.description)[:200]
     # A list, because PostgreSQL does not keep the order of an object's keys.
     draft.questions = _storable(
         [

@@ -51,7 +51,7 @@ class Submission(models.Model):
     answers = models.JSONField(default=dict, blank=True)
 
     # What the upload was last read as. Showing a page never reads it again.
-    way = models.CharField(max_length=20)
+    upload_kind = models.CharField(max_length=20)
     description = models.CharField(max_length=200)
     questions = models.JSONField(default=list, blank=True)
     notes = models.JSONField(default=list, blank=True)

@@ -477,7 +477,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("weekly_hours", models.PositiveIntegerField(blank=True, null=True)),
-                ("queued_jobs", models.PositiveIntegerField(blank=True, null=True)),
+                ("max_queued_jobs", models.PositiveIntegerField(blank=True, null=True)),
                 (
                     "user",
                     models.OneToOneField(

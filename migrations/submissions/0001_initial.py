@@ -63,7 +63,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("answers", models.JSONField(blank=True, default=dict)),
-                ("way", models.CharField(max_length=20)),
+                ("upload_kind", models.CharField(max_length=20)),
                 ("description", models.CharField(max_length=200)),
                 ("questions", models.JSONField(blank=True, default=list)),
                 ("notes", models.JSONField(blank=True, default=list)),

@@ -107,4 +107,4 @@ def test_from_a_paste_to_the_leaderboard_and_back(site, browser, page):
     too_large = {"name": "large.txt", "mimeType": "text/plain", "buffer": b"x" * (limits.UPLOAD_BYTES + 1)}
     page.get_by_label("Or choose a file").set_input_files(too_large)
     expect(page.locator("[name=file]:invalid")).to_be_visible()
-    assert post_in_chunks(site, [IPERF3[:500].encode(), IPERF3[500:].encode()])["way"] == "output"
+    assert post_in_chunks(site, [IPERF3[:500].encode(), IPERF3[500:].encode()])["upload_kind"] == "output"

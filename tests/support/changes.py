@@ -148,7 +148,7 @@ def _each(names, ready):
 CHANGES = {
     "members": _steps(username="newcomer"),
     "member_edit": _steps(is_moderator="on"),
-    **_each("member_quota api:set_member_quota", _steps(weekly_hours=1, queued_jobs=1)),
+    **_each("member_quota api:set_member_quota", _steps(weekly_hours=1, max_queued_jobs=1)),
     **_each("plan_add plan_copy plan_edit api:create_plan", _steps(**PLAN)),
     **_each("job_add api:queue_job", _job),
     **_each("jobs_cancel_waiting api:cancel_waiting_jobs", _steps(_waiting_job)),

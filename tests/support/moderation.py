@@ -18,7 +18,7 @@ def draft(*results, **fields):
     defaults = {
         "upload": upload,
         "upload_sha256": hashlib.sha256(upload).hexdigest(),
-        "way": "report",
+        "upload_kind": "report",
         "description": "A report",
         "report": report.model_dump(mode="json"),
         "evidence": {str(each.id): "raw-output" if each.trials else "typed" for each in results},

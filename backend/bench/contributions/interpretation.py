@@ -8,7 +8,7 @@ from uuid import UUID
 
 from backend.bench.reports import Evidence, Report
 
-Way = Literal["script", "report", "output", "table"]
+UploadKind = Literal["script", "report", "output", "table"]
 Answers = Mapping[str, str]
 """By the key of a question. An empty answer is none."""
 
@@ -46,7 +46,7 @@ class ColumnReading:
 
 @dataclass(frozen=True)
 class Interpretation:
-    way: Way
+    upload_kind: UploadKind
     description: str
     """Such as `iperf3 text, 2 runs`."""
     questions: list[Question] = field(default_factory=list)

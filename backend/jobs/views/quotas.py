@@ -28,7 +28,7 @@ def quota_list(request: MemberRequest) -> HttpResponse:
 @operators_only
 def member_quota(request: MemberRequest, pk: int) -> HttpResponse:
     member = get_object_or_404(granting.members(), pk=pk)
-    own = Quota.objects.filter(user=member).values("weekly_hours", "queued_jobs").first()
+    own = Quota.objects.filter(user=member).values("weekly_hours", "max_queued_jobs").first()
     form = QuotaForm(posted(request), initial=own)
     if form.is_valid():
         granting.set_quota(member, by=request.user, **form.cleaned_data)

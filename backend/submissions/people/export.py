@@ -18,7 +18,8 @@ from backend.results.export import to_result
 from backend.results.models import Result
 
 _SUBMISSION_FIELDS = (
-    *("id", "state", "corrects", "way", "description", "questions", "answers", "notes", "holds", "verdict"),
+    *("id", "state", "corrects", "upload_kind", "description"),
+    *("questions", "answers", "notes", "holds", "verdict"),
     *("created_at", "sent_at", "published_at", "report"),
 )
 # Leaves room for what a report has besides its results.

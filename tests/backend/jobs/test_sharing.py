@@ -100,7 +100,7 @@ def test_time_used_still_counts_when_the_testbed_has_another_router(testbed, ada
 
 def test_a_quota_of_nothing_is_not_taken_for_the_default(testbed, ada, bob, settings):
     settings.QUOTA_QUEUED_JOBS = 2
-    Quota.objects.create(user=ada, weekly_hours=0, queued_jobs=0)
+    Quota.objects.create(user=ada, weekly_hours=0, max_queued_jobs=0)
     job = add_job(testbed, ada)
     assert claim_next() is None
     assert "0 hours" in message_of(job)

@@ -167,16 +167,16 @@ def test_a_member_cancels_all_of_their_own_waiting_jobs(lab, member):
 
 def test_an_operator_sets_a_quota_which_then_holds(lab, member, operator):
     choice, url = {"testbed": lab.testbed.pk, "plan": lab.plan.pk}, f"/jobs/quotas/{lab.member.pk}/"
-    assert "greater than or equal to 0" in operator.post(url, {"queued_jobs": -1}).text
-    assert "Own quota" in operator.post(url, {"queued_jobs": 1}, follow=True).text
+    assert "greater than or equal to 0" in operator.post(url, {"max_queued_jobs": -1}).text
+    assert "Own quota" in operator.post(url, {"max_queued_jobs": 1}, follow=True).text
     member.post("/jobs/add/", choice)
     assert "You may have 1" in member.post("/jobs/add/", choice).text
     assert "You may have 1" in member.post(f"/jobs/{lab.job.pk}/run-again/", follow=True).text
     own = member.get("/api/v1/quota").json()
-    assert (own["queued"], own["queued_jobs"], own["weekly_hours"]) == (1, 1, 60)
+    assert (own["queued_count"], own["max_queued_jobs"], own["weekly_hours"]) == (1, 1, 60)
     assert own in operator.get("/api/v1/quotas").json()["items"]
-    defaults = {"weekly_hours": None, "queued_jobs": None}
-    assert operator.put(f"/api/v1/quotas/{lab.member.pk}", defaults, JSON).json()["queued_jobs"] == 200
+    defaults = {"weekly_hours": None, "max_queued_jobs": None}
+    assert operator.put(f"/api/v1/quotas/{lab.member.pk}", defaults, JSON).json()["max_queued_jobs"] == 200
     assert not Quota.objects.exists()
     assert acts(lab.member).count((lab.operator, "set the quota")) == 2
 

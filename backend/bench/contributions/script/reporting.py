@@ -59,7 +59,7 @@ def interpret_transcript(upload: Upload, answers: Answers) -> Interpretation:
     report = Report(created_at=measured_at, results=_beside_baseline(results))
     topology = "in loopback" if is_loopback else "against an iperf3 server"
     return Interpretation(
-        way="script",
+        upload_kind="script",
         description=f"The router script, {len(results)} result{'s' * (len(results) > 1)} {topology}",
         questions=interview.questions,
         report=report if interview.is_complete else None,

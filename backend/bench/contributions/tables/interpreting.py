@@ -123,7 +123,7 @@ def _interpret(upload: Upload, answers: Answers, interview: Interview, grids: li
         examples = reader.examples
     is_ready = interview.is_complete and results
     return Interpretation(
-        way="table",
+        upload_kind="table",
         description=f"{grid.format}, {_count(len(rows), 'row')}",
         questions=interview.questions,
         report=Report(created_at=upload.received_at, results=results) if is_ready else None,

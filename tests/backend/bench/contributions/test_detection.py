@@ -68,10 +68,10 @@ def understood_or_refused(data, **answers):
 
 
 @pytest.mark.parametrize(
-    ("text", "way"), [(tcp_run(90), "output"), (TABLE, "table"), (REPORT, "report")], ids=range(3)
+    ("text", "kind"), [(tcp_run(90), "output"), (TABLE, "table"), (REPORT, "report")], ids=range(3)
 )
-def test_the_way_is_told_by_the_content_packed_or_not(text, way):
-    assert read(text).way == way
+def test_the_kind_is_told_by_the_content_packed_or_not(text, kind):
+    assert read(text).upload_kind == kind
     assert read(gzip.compress(text.encode())) == read(text.encode("utf-16")) == read(text)
 
 
@@ -81,7 +81,7 @@ def test_a_workbook_goes_to_the_table_reader():
         workbook.active.append(line.split(","))
     workbook.save(file)
 
-    assert read(file.getvalue()).way == "table"
+    assert read(file.getvalue()).upload_kind == "table"
     with pytest.raises(UserError, match="xlsx"):
         read(b"PK\x03\x04 and no more")
 

@@ -392,7 +392,7 @@ def test_no_damage_crashes_the_reader(kind, start, length, noise):
     data = template(kind).replace(b"EXAMPLE ", b"").replace(b" (EXAMPLE)", b"")
     start %= len(data)
     with suppress(UserError):
-        assert read(data[:start] + noise + data[start + length :]).way == "table"
+        assert read(data[:start] + noise + data[start + length :]).upload_kind == "table"
 
 
 def cases(found, *names):

@@ -71,7 +71,7 @@ async def test_the_one_line_uploads_a_draft_and_leaves_the_router_clean_even_aft
     assert await state(*router_and_key) == before
     assert not any(private in screen.text for private in ("198.1", '"hostname"', "02:00:00"))
     draft = await asyncio.to_thread(fetch_json, f"{site}/api/v1/submissions/{link[1]}")
-    assert (draft["state"], draft["way"], draft["ready"]) == ("draft", "script", True)
+    assert (draft["state"], draft["upload_kind"], draft["ready"]) == ("draft", "script", True)
     assert [
         (each["tunnel"], each["topology"], each["status"], each["path_verified"], each["virtual"])
         for each in draft["results"]
