@@ -27,6 +27,7 @@ from backend.public.comparing.api import router as comparing
 from backend.public.ranking.api import router as ranking
 from backend.regressions.telling.api import router as regressions
 from backend.results.api import router as results
+from backend.results.patience import Busy
 from backend.submissions.allowances import OverLimit
 from backend.submissions.api import router as submissions
 
@@ -76,6 +77,11 @@ for router in (
 @api.exception_handler(UserError)
 def _refuse(request: HttpRequest, error: UserError) -> HttpResponse:
     return api.create_response(request, {"detail": str(error)}, status=422)
+
+
+@api.exception_handler(Busy)
+def _refuse_for_now(request: HttpRequest, error: Busy) -> HttpResponse:
+    return error.mark(_refuse(request, error))
 
 
 @api.exception_handler(OverLimit)

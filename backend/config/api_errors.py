@@ -16,18 +16,22 @@ _MEANINGS = {
     413: "The body is too large",
     422: "A value is invalid, or the request is refused",
     429: "Too many requests or unknown tokens. `Retry-After` gives the seconds to wait.",
+    503: "The site is busy with another long search. `Retry-After` gives the seconds to wait.",
 }
+
+
+def declared(status: int) -> dict[int, Any]:
+    """An entry of a route's responses."""
+    content = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
+    return {status: {"description": _MEANINGS[status], "content": content}}
 
 
 def declare_errors(schema: dict[str, Any]) -> None:
     schema["components"]["schemas"]["Error"] = _ERROR
-    content = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
     for operations in schema["paths"].values():
         for operation in operations.values():
             for status in _statuses(operation):
-                operation["responses"].setdefault(
-                    status, {"description": _MEANINGS[status], "content": content}
-                )
+                operation["responses"].setdefault(status, declared(status)[status])
 
 
 def _statuses(operation: dict[str, Any]) -> list[int]:

@@ -23,6 +23,9 @@ class Lock(IntEnum):
     TENDING_LAB = 13
     DERIVING = 14
     WORKING_OFF = 15
+    LONG_READ = 16
+    DUMP_PLACE = 17
+    DUMP_READER = 18
 
 
 @contextmanager
@@ -35,17 +38,21 @@ def exclusively(lock: Lock) -> Iterator[None]:
 
 
 @contextmanager
-def unless_held(lock: Lock) -> Iterator[bool]:
-    """Yields whether it got the lock, without waiting. It opens no transaction, so the block may take long."""
+def unless_held(lock: Lock, part: int = 0) -> Iterator[bool]:
+    """Yields whether it got the lock, without waiting. It opens no transaction, so the block may take long.
+
+    Each `part`, below 2**47, is a lock of its own.
+    """
+    key = lock.value + (part << 16)
     with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_try_advisory_lock(%s)", [lock.value])
+        cursor.execute("SELECT pg_try_advisory_lock(%s)", [key])
         is_ours = cursor.fetchone()[0]
     try:
         yield is_ours
     finally:
         if is_ours:
             with connection.cursor() as cursor:
-                cursor.execute("SELECT pg_advisory_unlock(%s)", [lock.value])
+                cursor.execute("SELECT pg_advisory_unlock(%s)", [key])
 
 
 def hold_while_connected(lock: Lock) -> None:

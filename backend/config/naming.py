@@ -130,7 +130,7 @@ def evidence(result: Result) -> str:
 
 @register.filter
 def with_reproducers(results: Iterable[Result]) -> list[tuple[Result, str]]:
-    """Each stored result, and who reproduced it in words, or nothing. One query."""
+    """Each stored result, and who reproduced it in words, or nothing."""
     rows = list(results)
     found = reproducers(rows)
     return [(row, REPRODUCED_WORDS[found[row.pk]] if row.pk in found else "") for row in rows]

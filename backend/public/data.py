@@ -1,21 +1,36 @@
 """The open data, and its terms."""
 
-from django.db.models import Count
-from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+import hashlib
+from collections.abc import Generator
+from contextlib import ExitStack
+
+from django.db.models import Sum
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import render
 from django.urls import path
 from django.views.decorators.http import require_safe
 
+from backend.accounts.addresses import client_address
+from backend.config.locks import Lock, unless_held
 from backend.config.tables import Column, Table, exported
+from backend.results.derived import catch_up
 from backend.results.dump import compressed_dump
-from backend.results.models import Result
+from backend.results.models import KindTally
+from backend.results.patience import Busy, plain_refusal
 
 DUMP_NAME = "tunnelbench.jsonl.gz"
+# Each keeps one of the web's threads for as long as it lasts.
+DUMPS_AT_ONCE = 2
+RETRY_AFTER_S = 120
+LONGEST_STALL_S = 60
 
 
 @require_safe
 def data(request: HttpRequest) -> HttpResponse:
-    terms = Result.objects.settled().values("origin", "licence").annotate(results=Count("pk"))
+    catch_up()
+    terms = (
+        KindTally.objects.filter(results__gt=0).values("origin", "licence").annotate(results=Sum("results"))
+    )
     rows = list(terms.order_by("origin", "licence"))
     columns = [Column(key, key.capitalize()) for key in ("origin", "licence", "results")]
     return exported(request, Table("licences", columns, rows)) or render(
@@ -24,9 +39,31 @@ def data(request: HttpRequest) -> HttpResponse:
 
 
 @require_safe
-def dump(request: HttpRequest) -> StreamingHttpResponse:
+def dump(request: HttpRequest) -> HttpResponseBase:
     headers = {"Content-Disposition": f'attachment; filename="{DUMP_NAME}"', "X-Robots-Tag": "noindex"}
-    return StreamingHttpResponse(compressed_dump(), content_type="application/gzip", headers=headers)
+    if request.method == "HEAD":
+        return StreamingHttpResponse([], content_type="application/gzip", headers=headers)
+    pieces = _in_its_turn(client_address(request))
+    try:
+        next(pieces)
+    except Busy as error:
+        return plain_refusal(error)
+    # Or a reader who stops reading would keep their place for good.
+    if client := request.META.get("gunicorn.socket"):
+        client.settimeout(LONGEST_STALL_S)
+    return StreamingHttpResponse(pieces, content_type="application/gzip", headers=headers)
+
+
+def _in_its_turn(address: str) -> Generator[bytes, None, None]:
+    """The first piece is empty, and says that it has a place. Closing the response gives that up."""
+    reader = int.from_bytes(hashlib.sha256(address.encode()).digest()[:5])
+    with ExitStack() as held:
+        if not held.enter_context(unless_held(Lock.DUMP_READER, reader)):
+            raise Busy("Your address is downloading the dump already.", wait_s=RETRY_AFTER_S, status=429)
+        if not any(held.enter_context(unless_held(Lock.DUMP_PLACE, each)) for each in range(DUMPS_AT_ONCE)):
+            raise Busy("As many people are downloading the dump as the site allows.", wait_s=RETRY_AFTER_S)
+        yield b""
+        yield from compressed_dump()
 
 
 urlpatterns = [path("data/", data, name="data"), path(f"data/{DUMP_NAME}", dump, name="dump")]

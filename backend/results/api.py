@@ -1,22 +1,28 @@
 """The API's results. They are public."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
+from django.db.models import Q
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router
 from pydantic import Field
 
 from backend.bench.categories import Category
+from backend.bench.errors import UserError
 from backend.bench.reports import Trial
-from backend.config.paging import Page, Paging, page
+from backend.config.api_errors import declared
+from backend.config.paging import Page, Paging, refuse_unknown_filters
 from backend.results.evidence import Reproducer, reproducers
 from backend.results.export import summary_fields, to_trial
 from backend.results.filters import FILTERS, StoredSummary, matching
+from backend.results.listing import MOST_SKIPPED
 from backend.results.models import Result, ResultQuerySet
 
 router = Router(tags=["results"])
+_EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _FILTER_PARAMETERS = [
     {"in": "query", "name": name, "required": False, "schema": each.values.json_schema()}
     for name, each in FILTERS.items()
@@ -32,13 +38,43 @@ class StoredResult(StoredSummary):
     may_gain_caveats: bool = Field(description="Its job is open, and may yet add a caveat or take one away")
 
 
+class ResultPaging(Paging):
+    offset: int = Field(default=0, ge=0, description=f"Up to {MOST_SKIPPED:,}. `cursor` reaches any depth.")
+    cursor: str | None = Field(default=None, description="The `next_cursor` of the page before")
+
+
+class ResultPage(Page[StoredSummary]):
+    count_is_exact: bool = Field(description="If false, counting stopped at `count`")
+    next_cursor: str | None = Field(description="Null on the last page")
+
+
 @router.get(
-    "/results", auth=None, response=Page[StoredSummary], openapi_extra={"parameters": _FILTER_PARAMETERS}
+    "/results",
+    auth=None,
+    response=ResultPage,
+    openapi_extra={"parameters": _FILTER_PARAMETERS, "responses": declared(503)},
 )
-def list_results(request: HttpRequest, paging: Query[Paging]) -> Page[StoredSummary]:
+def list_results(request: HttpRequest, paging: Query[ResultPaging]) -> ResultPage:
     """Newest first. A result must equal every filter that is given. Provisional ones are left out."""
-    rows = _results().settled().filter(matching({name: request.GET.get(name, "") for name in request.GET}))
-    return page(request, paging, rows, lambda row: StoredSummary(**_fields(row)), FILTERS)
+    listing = matching({name: request.GET.get(name, "") for name in request.GET})
+    refuse_unknown_filters(request, [*ResultPaging.model_fields, *FILTERS])
+    if paging.offset > MOST_SKIPPED:
+        raise UserError(
+            f"offset: goes up to {MOST_SKIPPED:,}. Pass each page's next_cursor as cursor instead."
+        )
+    if paging.cursor is None:
+        rows, count = listing.window(paging.offset, paging.limit)
+        has_more = not count.is_exact or count.number > paging.offset + len(rows)
+    else:
+        rows = listing.rows(paging.offset, paging.offset + paging.limit + 1, _after(paging.cursor))
+        has_more, rows = len(rows) > paging.limit, rows[: paging.limit]
+        count = listing.count(seen=max(0, len(rows) - 1))
+    return ResultPage(
+        items=[StoredSummary(**_fields(row)) for row in rows],
+        count=count.number,
+        count_is_exact=count.is_exact,
+        next_cursor=_cursor_at(rows[-1]) if rows and has_more else None,
+    )
 
 
 @router.get("/results/{id}", auth=None, response=StoredResult)
@@ -53,6 +89,20 @@ def get_result(request: HttpRequest, id: UUID) -> StoredResult:
         provisional=row.is_provisional(),
         may_gain_caveats=row.may_gain_caveats(),
     )
+
+
+def _cursor_at(row: Result) -> str:
+    """It holds the row's place in the order, and so still works when the row has gone."""
+    return f"{(row.measured_at - _EPOCH) // _TICK}_{row.id.hex}"
+
+
+def _after(cursor: str) -> Q:
+    ticks, _, id = cursor.partition("_")
+    try:
+        moment, last = _EPOCH + int(ticks) * _TICK, UUID(id)
+    except (ValueError, OverflowError):
+        raise UserError("cursor: must be the next_cursor of an earlier answer.") from None
+    return Q(measured_at__lte=moment) & (Q(measured_at__lt=moment) | Q(id__gt=last))
 
 
 def _results() -> ResultQuerySet:

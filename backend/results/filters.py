@@ -20,6 +20,7 @@ from backend.bench.plans import Settings
 from backend.bench.reports import Evidence, Summary
 from backend.bench.schema import Label, Text
 from backend.bench.tunnels import tunnels
+from backend.results.listing import Listing
 
 # The catalogue keeps a list of board names, and a package list is not one value.
 _NOT_STORED_AS_SCALARS = {"model.board_name", "firmware.packages"}
@@ -61,7 +62,11 @@ class Filter:
     name: str
     values: TypeAdapter[Any]
 
-    def matching(self, text: str) -> Q:
+    @property
+    def is_column(self) -> bool:
+        return "." not in self.name
+
+    def value_of(self, text: str) -> Any:
         if "\0" in text:
             raise UserError(f"{self.name}: must not hold a NUL byte.")
         try:
@@ -72,9 +77,9 @@ class Filter:
             raise UserError(f"{self.name}: {describe_problem(error.errors()[0])}.") from None
         except OverflowError:
             raise UserError(f"{self.name}: is out of range.") from None
-        return self._equal_to(value)
+        return value
 
-    def _equal_to(self, value: Any) -> Q:
+    def equal_to(self, value: Any) -> Q:
         return Q(**{self.name.replace(".", "__"): value})
 
     def _parse(self, text: str) -> Any:
@@ -90,7 +95,7 @@ class Filter:
 class OptionFilter(Filter):
     """Tunnels share option names but not their types, so `1500` stands for the number and for the text."""
 
-    def _equal_to(self, value: Any) -> Q:
+    def equal_to(self, value: Any) -> Q:
         name, meanings = self.name.removeprefix("options."), [value]
         if _JSON_SCALAR.fullmatch(value):
             meanings.append(json.loads(value))
@@ -98,12 +103,12 @@ class OptionFilter(Filter):
 
 
 class CaveatFilter(Filter):
-    def _equal_to(self, value: Any) -> Q:
+    def equal_to(self, value: Any) -> Q:
         return Q(caveats__contains=[{"code": value}])
 
 
 class CategoryFilter(Filter):
-    def _equal_to(self, value: Any) -> Q:
+    def equal_to(self, value: Any) -> Q:
         name = self.name.removeprefix("category.")
         return Q(category=value) if name == "key" else in_category(name, value)
 
@@ -117,9 +122,15 @@ def in_category(name: str, value: str) -> Q:
     return Q(Exact(category_field(name), value))
 
 
-def matching(query: Mapping[str, str]) -> Q:
+def matching(query: Mapping[str, str]) -> Listing:
     """Results that equal every value in `query` whose name is a filter's."""
-    return Q(*(FILTERS[name].matching(text) for name, text in query.items() if name in FILTERS))
+    values = [
+        (FILTERS[name], FILTERS[name].value_of(text)) for name, text in query.items() if name in FILTERS
+    ]
+    return Listing(
+        {each.name: value for each, value in values if each.is_column},
+        Q(*(each.equal_to(value) for each, value in values if not each.is_column)),
+    )
 
 
 def _filters(schema: type[BaseModel], prefix: str = "") -> Iterator[Filter]:

@@ -1,46 +1,71 @@
 import re
+from html import escape
 from typing import Any, cast, get_args
 
 from django import forms
 from django.db.models import Func, QuerySet, TextField, Value
 from django.db.models.functions import Cast, Concat
+from django.forms.utils import flatatt
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
 
 from backend.bench.plans import Direction, TrafficKind, tunnel_label
 from backend.bench.reports import Status
 from backend.bench.tunnels import tunnels
-from backend.config.pages import ScaledField
+from backend.config.pages import RowT, ScaledField
 from backend.inventory.models import Firmware, HardwareModel
-from backend.results.models import Result
+from backend.results.listing import Listing
+from backend.results.models import FirmwareTally, KindTally, ModelTally, Result, Tally
 
 ANY = {"": "Any"}
 MAX_NAME_LENGTH = 200
+MENU_LENGTH = 100
 _PUNCTUATION = "-_.,/() "
 _TRAFFIC_NAMES = {"ping": "Ping", "udp-search": "UDP, highest rate"}
 
 
-def _tunnel_choices() -> dict[str, str]:
+def _tunnel_choices(asked: str) -> dict[str, str]:
     """Stored results may be of tunnels that this installation cannot run."""
-    stored = Result.objects.visible().order_by("tunnel").values_list("tunnel", flat=True).distinct()
-    return ANY | {name: tunnel_label(name, {}) for name in [*tunnels(), *stored]}
+    stored = KindTally.objects.filter(results__gt=0).order_by("tunnel").values_list("tunnel", flat=True)
+    names = [*tunnels(), *stored.distinct()]
+    # The tallies may be a moment behind.
+    if (
+        asked
+        and asked not in names
+        and "\0" not in asked
+        and Result.objects.visible().filter(tunnel=asked).exists()
+    ):
+        names.append(asked)
+    return ANY | {name: tunnel_label(name, {}) for name in names}
 
 
-class ModelChoice(forms.ModelChoiceField[HardwareModel]):
-    def label_from_instance(self, obj: HardwareModel) -> str:
-        return f"{obj} (virtual)" if obj.virtual else str(obj)
+class Menu(forms.Select):
+    """Django renders a template for each option, which would be most of the page's time."""
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        options = "".join(
+            f'<option value="{escape(key)}"{" selected" * (key == (value or ""))}>{escape(label)}</option>'
+            for key, label in (map(str, each) for each in self.choices)
+        )
+        return format_html('<select name="{}"{}>{}</select>', name, flatatt(attrs or {}), SafeString(options))
 
 
-class FirmwareChoice(forms.ModelChoiceField[Firmware]):
-    def label_from_instance(self, obj: Firmware) -> str:
-        """One version has a build for each target."""
-        return ", ".join(filter(None, [str(obj), obj.revision, obj.target]))
+def _model_label(model: HardwareModel) -> str:
+    return f"{model} (virtual)" if model.virtual else str(model)
+
+
+def _firmware_label(build: Firmware) -> str:
+    """One version has a build for each target."""
+    name = " ".join(filter(None, [build.distribution, build.version]))
+    return ", ".join(filter(None, [name, build.revision, build.target]))
 
 
 class ResultFilter(forms.Form):
     """Each field has the name of the result's field that it filters."""
 
-    tunnel = forms.ChoiceField(required=False, choices=lambda: _tunnel_choices().items())
-    model = ModelChoice(HardwareModel.objects.listed(), required=False, empty_label="Any")
-    firmware = FirmwareChoice(Firmware.objects.shown(), required=False, empty_label="Any")
+    tunnel = forms.ChoiceField(required=False, widget=Menu)
+    model = forms.TypedChoiceField(required=False, coerce=int, widget=Menu)
+    firmware = forms.TypedChoiceField(required=False, coerce=int, widget=Menu)
     traffic = forms.ChoiceField(
         required=False,
         choices=ANY | {kind: _TRAFFIC_NAMES.get(kind, kind.upper()) for kind in get_args(TrafficKind)},
@@ -61,17 +86,29 @@ class ResultFilter(forms.Form):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        # A link may name a model that has no results, which the menu leaves out.
-        if re.fullmatch(r"[0-9]{1,9}", asked := self.data.get("model", "")):
-            field = cast(ModelChoice, self.fields["model"])
-            field.queryset = HardwareModel.objects.listed() | HardwareModel.objects.shown().filter(pk=asked)
+        models = HardwareModel.objects.shown().only(*HardwareModel.IDENTITY, "virtual")
+        builds = Firmware.objects.shown().only("distribution", "version", "revision", "target")
+        menus = {
+            "tunnel": _tunnel_choices(self.data.get("tunnel", "")),
+            "model": ANY | {row.pk: _model_label(row) for row in self._offered("model", models, ModelTally)},
+            "firmware": ANY
+            | {row.pk: _firmware_label(row) for row in self._offered("firmware", builds, FirmwareTally)},
+        }
+        for name, menu in menus.items():
+            cast(forms.ChoiceField, self.fields[name]).choices = list(menu.items())
+        self.has_short_menus = max(len(menus["model"]), len(menus["firmware"])) > MENU_LENGTH
 
-    def narrow(self, results: QuerySet[Result]) -> QuerySet[Result]:
-        if not self.is_valid():
-            return results.none()
-        return results.filter(
-            **{name: value for name, value in self.cleaned_data.items() if value not in ("", None)}
-        )
+    def listing(self) -> Listing:
+        chosen = {name: value for name, value in self.cleaned_data.items() if value not in ("", None)}
+        return Listing({Result._meta.get_field(name).attname: value for name, value in chosen.items()})
+
+    def _offered(self, name: str, rows: QuerySet[RowT], tally: type[Tally]) -> QuerySet[RowT]:
+        """The most measured, and any other that a link names."""
+        counted = tally._default_manager.filter(results__gt=0).order_by("-results", "pk")
+        ids = list(counted.values_list("pk", flat=True)[:MENU_LENGTH])
+        if re.fullmatch(r"[0-9]{1,9}", asked := self.data.get(name, "")):
+            ids.append(int(asked))
+        return rows.filter(pk__in=ids)
 
 
 class ModelSearch(forms.Form):

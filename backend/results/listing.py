@@ -1,18 +1,17 @@
 """Lists of results, at a cost that does not grow with their number."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from django.core.paginator import Page, Paginator
-from django.db import OperationalError, connection, transaction
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
-from psycopg.errors import QueryCanceled
 
-from backend.bench.errors import UserError
 from backend.config.pages import PAGE_SIZE
+from backend.results import patience
 from backend.results.derived import catch_up
 from backend.results.models import Result
 from backend.results.tallies import tallied
@@ -21,11 +20,7 @@ from backend.results.tallies import tallied
 MOST_COUNTED = 1000
 # Skipping a row costs as much as reading it.
 MOST_SKIPPED = 10_000
-LONGEST_SEARCH_MS = 3000
-
-
-class TooSlow(UserError):
-    pass
+_INDEXED_IN_ORDER: list[set[str]] = [set(), {"model_id"}, {"firmware_id"}, {"submitter_id"}]
 
 
 @dataclass(frozen=True)
@@ -40,30 +35,55 @@ class Count:
 
 @dataclass(frozen=True)
 class Listing:
-    """Settled results, newest first."""
+    """Settled results, newest first. Unless one model, firmware or submitter chooses them, see `in_good_time`."""
 
     equal_to: Mapping[str, Any]
     """By column, as in `{"model_id": 7}`. A tally may know how many these are."""
-    condition: Q | None = None
+    condition: Q = field(default_factory=Q)
 
     def results(self) -> QuerySet[Result]:
-        return Result.objects.settled().filter(self.condition or Q(), **self.equal_to)
+        return Result.objects.settled().filter(self.condition, **self.equal_to)
 
-    def count(self, up_to: int = 0) -> Count:
-        """Exact at least up to `up_to`."""
-        number = tallied(self.equal_to) if not self.condition and catch_up() else None
-        if number is not None:
-            return Count(number, is_exact=True)
-        most = max(up_to, MOST_COUNTED)
-        found = self.results().order_by().values("visibility")[: most + 1].count()
-        return Count(min(found, most), is_exact=found <= most)
+    def rows(self, start: int, stop: int, after: Q | None = None) -> list[Result]:
+        """With their models and firmware, which are not joined to the rows that are skipped on the way."""
+        if self._tally == 0:
+            return []
+        chosen = self.results().filter(after or Q())[start:stop].values("pk")
+        rows = Result.objects.filter(pk__in=chosen).select_related("model", "firmware")
+        return list(rows) if self._is_indexed else patience.in_good_time(lambda: list(rows.all()))
+
+    def count(self, seen: int) -> Count:
+        """`seen` is a number that the list is known to reach."""
+        if self._tally is not None and (self._tally > seen or not self._tally):
+            return Count(self._tally, is_exact=True)
+        most = max(seen, MOST_COUNTED)
+        with suppress(patience.TooSlow), patience.time_limit(patience.SHORT_READ_MS):
+            found = self.results().order_by().values("visibility")[: most + 1].count()
+            return Count(min(found, most), is_exact=found <= most)
+        return Count(seen, is_exact=False)
+
+    def window(self, start: int, size: int) -> tuple[list[Result], Count]:
+        rows = self.rows(start, start + size + 1)
+        if len(rows) > size:
+            return rows[:size], self.count(seen=start + size)
+        if rows or not start:
+            return rows, Count(start + len(rows), is_exact=True)
+        return [], Count(patience.in_good_time(self.results().count), is_exact=True)
+
+    @property
+    def _is_indexed(self) -> bool:
+        return not self.condition and set(self.equal_to) in _INDEXED_IN_ORDER
+
+    @cached_property
+    def _tally(self) -> int | None:
+        return tallied(self.equal_to) if not self.condition and catch_up() else None
 
 
 class ResultPaginator(Paginator[Result]):
-    """Its `count` is of the rows that the pages reach. `total` is the one to show."""
+    """Its `count` is of the rows that the pages are known to reach. `total` is the one to show."""
 
-    def __init__(self, results: QuerySet[Result], total: Count) -> None:
-        super().__init__(results, PAGE_SIZE)
+    def __init__(self, total: Count) -> None:
+        super().__init__([], PAGE_SIZE)
         self.total = total
         known = total.number + (not total.is_exact)
         self.is_cut_short = known > MOST_SKIPPED
@@ -71,32 +91,11 @@ class ResultPaginator(Paginator[Result]):
 
 
 def page_of_results(request: HttpRequest, listing: Listing) -> Page[Result]:
-    """With each result's model and firmware."""
+    """A page beyond the last gives the last."""
     asked = request.GET.get("page", "")
-    number = int(asked) if asked.isdecimal() and len(asked) < 10 else 1
-    results = listing.results()
-    paginator = ResultPaginator(results, listing.count(min(number * PAGE_SIZE, MOST_SKIPPED)))
-    page = paginator.get_page(number)
-    page.object_list = in_full(results[page.start_index() - 1 : page.end_index()]) if paginator.count else []
-    return page
-
-
-def in_full(chosen: QuerySet[Result]) -> list[Result]:
-    """Joins only the rows that were chosen, and not those that were skipped or sorted on the way."""
-    return list(Result.objects.filter(pk__in=chosen.values("pk")).select_related("model", "firmware"))
-
-
-@contextmanager
-def in_good_time() -> Iterator[None]:
-    """For searches that anyone can ask for, and that may have no index."""
-    try:
-        with transaction.atomic():
-            with connection.cursor() as cursor:
-                cursor.execute("SELECT set_config('statement_timeout', %s, true)", [str(LONGEST_SEARCH_MS)])
-            yield
-    except OperationalError as error:
-        if not isinstance(error.__cause__, QueryCanceled):
-            raise
-        raise TooSlow(
-            "This search takes too long. Add a model, a firmware or a tunnel to it, or take the open-data dump."
-        ) from None
+    number = max(1, min(int(asked[:9]), MOST_SKIPPED // PAGE_SIZE)) if asked.isdecimal() else 1
+    rows, total = listing.window((number - 1) * PAGE_SIZE, PAGE_SIZE)
+    if number > (last := ResultPaginator(total).num_pages):
+        number = last
+        rows, total = listing.window((number - 1) * PAGE_SIZE, PAGE_SIZE)
+    return Page(rows, number, ResultPaginator(total))

@@ -4,6 +4,7 @@ from functools import reduce
 from typing import Any, Self, cast
 
 from django.apps import apps
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import MD5, Replace
 
@@ -22,6 +23,8 @@ RAW_OUTPUT_DIGEST = MD5(
     )
 )
 IS_USABLE = models.Q(status__in=["ok", "partial"]) & ~models.Q(path_verified=False)
+# Behind an index's order, they let it pass over the rows that a list's filters refuse, without reading them.
+_FILTERED_BY = ("tunnel", "traffic", "direction", "virtual", "status")
 
 
 def _in_open_job() -> models.Q:
@@ -127,13 +130,16 @@ class Result(models.Model):
         ordering = ["-measured_at", "id"]
         # Each one slows a bulk import. They serve the foreign keys too.
         indexes = [
-            models.Index(fields=["-measured_at", "id"], name="results_newest_first"),
+            models.Index(fields=["-measured_at", "id", *_FILTERED_BY], name="results_newest_first"),
             models.Index(
-                fields=["model", "-measured_at", "id"],
+                fields=["model", "-measured_at", "id", "firmware", *_FILTERED_BY],
                 condition=models.Q(visibility="public"),
                 name="results_by_model",
             ),
-            models.Index(fields=["firmware", "-measured_at", "id"], name="results_by_firmware"),
+            models.Index(
+                fields=["firmware", "-measured_at", "id", "model", "visibility", *_FILTERED_BY],
+                name="results_by_firmware",
+            ),
             models.Index(
                 fields=["submitter", "-measured_at", "id"],
                 condition=models.Q(submitter__isnull=False),
@@ -272,3 +278,24 @@ class KindTally(Tally):
                 name="one_tally_for_each_kind",
             )
         ]
+
+
+class Agreement(models.Model):
+    """Several voters agree on what the leaderboard would make one row of. See evidence.py."""
+
+    model_id = models.BigIntegerField()
+    category = models.TextField()
+    firmware_series = models.CharField(max_length=220)
+    virtual = models.BooleanField()
+    tuned = models.BooleanField()
+    offered_bps = models.FloatField(null=True)
+    median = models.FloatField()
+    labs = ArrayField(models.TextField(), help_text="The voters that agree and are labs.")
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["model_id", "category", "firmware_series"], name="agreements_by_group")
+        ]
+
+    def __str__(self) -> str:
+        return f"Model {self.model_id}, {self.category}, {self.firmware_series}"

@@ -1,12 +1,14 @@
 """The lists of results, models and firmware, for taking away. An export has every page of its list."""
 
+from contextlib import nullcontext
 from typing import Any
 
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
+from django.http import HttpRequest, HttpResponse
 
 from backend.bench import reports
 from backend.bench.bottlenecks import is_lower_bound
+from backend.bench.errors import UserError
 from backend.bench.plans import tunnel_label
 from backend.bench.units import format_bytes, format_rate
 from backend.config import naming
@@ -15,8 +17,10 @@ from backend.config.tables import Column, Table, exported
 from backend.results.evidence import reproducers
 from backend.results.export import to_summary
 from backend.results.models import Result
+from backend.results.patience import in_good_time, long_read, plain_refusal
 
 MAX_EXPORTED_RESULTS = 10_000
+_QUICKLY_EXPORTED_RESULTS = 500
 _FIGURES = (
     *("throughput_bps", "throughput_low_bps", "throughput_high_bps", "packet_rate_pps"),
     *("rtt_ms", "rtt_low_ms", "rtt_high_ms", "jitter_ms", "loss_percent"),
@@ -40,18 +44,27 @@ _WORDED = {
 def exported_results(request: HttpRequest, results: QuerySet[Result]) -> HttpResponse | None:
     if not request.GET.get("format"):
         return None
-    if results.count() > MAX_EXPORTED_RESULTS:
-        refusal = (
-            f"A table holds up to {MAX_EXPORTED_RESULTS:,} results. Filter them, or take the open-data dump."
-        )
-        return HttpResponseBadRequest(refusal, content_type="text/plain; charset=utf-8")
-    stored = list(results.prefetch_related("model", "firmware"))
+    few = results.order_by().values("visibility")[: MAX_EXPORTED_RESULTS + 1]
+    try:
+        count = in_good_time(few.count)
+        if count > MAX_EXPORTED_RESULTS:
+            raise UserError(
+                f"A table holds up to {MAX_EXPORTED_RESULTS:,} results. Filter them, or take the open-data dump."
+            )
+        with long_read() if count > _QUICKLY_EXPORTED_RESULTS else nullcontext():
+            chosen = results.prefetch_related("model", "firmware")[:MAX_EXPORTED_RESULTS]
+            return exported(request, _results_table(in_good_time(lambda: list(chosen.all()))))
+    except UserError as error:
+        return plain_refusal(error)
+
+
+def _results_table(stored: list[Result]) -> Table:
     reproduced = reproducers(stored)
     rows = [_result_row(row) | {"reproduced_by": reproduced.get(row.pk)} for row in stored]
     columns = [Column(key, title) for key, title in _WORDED.items()]
     columns += map(Column, [*_FIGURES, "is_lower_bound", *_STORED, "reproduced_by", "caveats"])
     names = "; ".join(sorted({f"{row['credit']} ({row['licence']})" for row in rows}))
-    return exported(request, Table("results", columns, rows, names and f"Results: {names}."))
+    return Table("results", columns, rows, names and f"Results: {names}.")
 
 
 def _result_row(row: Result) -> dict[str, Any]:

@@ -9,7 +9,7 @@ def marking(rows: str) -> str:
     """The SQL that marks the groups of `rows`, which is a table of results or a FROM clause that has one."""
     return (
         f"INSERT INTO results_stalegroup ({GROUP_COLUMNS}) "
-        f"SELECT DISTINCT {GROUP_COLUMNS} FROM {rows} ORDER BY category;"
+        f"SELECT DISTINCT {GROUP_COLUMNS} FROM {rows} ORDER BY category, model_id;"
     )
 
 

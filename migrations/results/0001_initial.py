@@ -1,3 +1,4 @@
+import django.contrib.postgres.fields
 import django.db.models.deletion
 import django.db.models.functions.text
 import pgtrigger.compiler
@@ -58,6 +59,39 @@ class Migration(migrations.Migration):
             ],
             options={
                 "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Agreement",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("model_id", models.BigIntegerField()),
+                ("category", models.TextField()),
+                ("firmware_series", models.CharField(max_length=220)),
+                ("virtual", models.BooleanField()),
+                ("tuned", models.BooleanField()),
+                ("offered_bps", models.FloatField(null=True)),
+                ("median", models.FloatField()),
+                (
+                    "labs",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(),
+                        help_text="The voters that agree and are labs.",
+                        size=None,
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        fields=["model_id", "category", "firmware_series"], name="agreements_by_group"
+                    )
+                ],
             },
         ),
         migrations.CreateModel(
@@ -276,19 +310,46 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="result",
-            index=models.Index(fields=["-measured_at", "id"], name="results_newest_first"),
+            index=models.Index(
+                fields=["-measured_at", "id", "tunnel", "traffic", "direction", "virtual", "status"],
+                name="results_newest_first",
+            ),
         ),
         migrations.AddIndex(
             model_name="result",
             index=models.Index(
                 condition=models.Q(("visibility", "public")),
-                fields=["model", "-measured_at", "id"],
+                fields=[
+                    "model",
+                    "-measured_at",
+                    "id",
+                    "firmware",
+                    "tunnel",
+                    "traffic",
+                    "direction",
+                    "virtual",
+                    "status",
+                ],
                 name="results_by_model",
             ),
         ),
         migrations.AddIndex(
             model_name="result",
-            index=models.Index(fields=["firmware", "-measured_at", "id"], name="results_by_firmware"),
+            index=models.Index(
+                fields=[
+                    "firmware",
+                    "-measured_at",
+                    "id",
+                    "model",
+                    "visibility",
+                    "tunnel",
+                    "traffic",
+                    "direction",
+                    "virtual",
+                    "status",
+                ],
+                name="results_by_firmware",
+            ),
         ),
         migrations.AddIndex(
             model_name="result",
@@ -326,8 +387,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="mark_on_insert",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM new_rows  ORDER BY category; RETURN NULL;",
-                    hash="3aeb9f290dd94e1e9c1ca8edf6363a6e487ec57f",
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM new_rows  ORDER BY category, model_id; RETURN NULL;",
+                    hash="b5504daae28855d6253296fbe10cd0e51d295eda",
                     level="STATEMENT",
                     operation="INSERT",
                     pgid="pgtrigger_mark_on_insert_b6e42",
@@ -342,8 +403,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="mark_on_update",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM old_rows  ORDER BY category; INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM new_rows  ORDER BY category; RETURN NULL;",
-                    hash="8d1bd4c8d93135f23a1fcfa23b7f0742ad5a6136",
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM old_rows  ORDER BY category, model_id; INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM new_rows  ORDER BY category, model_id; RETURN NULL;",
+                    hash="c833dcc7a31b49cbd257c37f1772c6d75726e2e6",
                     level="STATEMENT",
                     operation="UPDATE",
                     pgid="pgtrigger_mark_on_update_34188",
@@ -358,8 +419,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="mark_on_delete",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM old_rows  ORDER BY category; RETURN NULL;",
-                    hash="aff5fa40a76243883dafca0ee1035916a9a978b6",
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM old_rows  ORDER BY category, model_id; RETURN NULL;",
+                    hash="49bc9c125a07455ae0acd2b1057db1216e957ea2",
                     level="STATEMENT",
                     operation="DELETE",
                     pgid="pgtrigger_mark_on_delete_e6949",

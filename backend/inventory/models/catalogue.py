@@ -24,6 +24,9 @@ def _has(table: type[models.Model], related: models.Q) -> models.Exists:
 
 
 class HardwareModelQuerySet(models.QuerySet["HardwareModel"]):
+    def measured(self) -> Self:
+        return self.filter(_has(HardwareModel, _PUBLIC_RESULT))
+
     def listed(self) -> Self:
         """Those with a public result or a device in the lab. An imported catalogue has thousands of others."""
         return self.filter(_has(HardwareModel, _PUBLIC_RESULT) | _has(HardwareModel, _DEVICE))

@@ -1,6 +1,6 @@
 """The lists of models and firmware."""
 
-from django.db.models import Count, F, Q, Value
+from django.db.models import F, Value
 from django.db.models.functions import Concat, Lower, Trim
 from django.db.models.lookups import Exact
 from django.http import HttpRequest, HttpResponse
@@ -9,16 +9,21 @@ from django.views.decorators.http import require_safe
 
 from backend.config.pages import page_of
 from backend.inventory.models import Firmware, HardwareModel
+from backend.results.derived import catch_up
 from backend.results.forms import ModelSearch
-from backend.results.models import Result
+from backend.results.models import FirmwareTally, ModelTally
 from backend.results.tables import FIRMWARE_COLUMNS, MODEL_COLUMNS, exported_catalogue
+from backend.results.tallies import result_count
 
 
 @require_safe
 def model_list(request: HttpRequest) -> HttpResponse:
+    catch_up()
     form = ModelSearch(request.GET)
     listed, shown = HardwareModel.objects.listed(), HardwareModel.objects.shown()
-    models = form.narrow(shown if form.has_changed() else listed).annotate(result_count=_result_count())
+    models = form.narrow(shown if form.has_changed() else listed).annotate(
+        result_count=result_count(ModelTally)
+    )
     as_shown = Lower(Trim(Concat("vendor", Value(" "), "name")))
     models = models.order_by(Exact(F("result_count"), 0), "virtual", as_shown, "revision", "id")
     return exported_catalogue(request, "models", MODEL_COLUMNS, models) or render(
@@ -34,11 +39,12 @@ def model_list(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def firmware_list(request: HttpRequest) -> HttpResponse:
-    builds = Firmware.objects.shown().annotate(result_count=_result_count()).order_by("distribution", "-id")
+    catch_up()
+    builds = (
+        Firmware.objects.shown()
+        .annotate(result_count=result_count(FirmwareTally))
+        .order_by("distribution", "-id")
+    )
     return exported_catalogue(request, "firmware", FIRMWARE_COLUMNS, builds) or render(
         request, "results/firmware_list.html", {"page": page_of(request, builds)}
     )
-
-
-def _result_count() -> Count:
-    return Count("results", filter=Q(results__id__in=Result.objects.settled().values("pk")))

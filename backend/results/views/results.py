@@ -6,25 +6,35 @@ from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
 from backend.accounts.access import is_member, is_moderator
+from backend.bench.errors import UserError
 from backend.bench.tunnels import BASELINE
-from backend.config.pages import page_of
 from backend.config.tables import exported
+from backend.results.derived import catch_up
 from backend.results.evidence import REPRODUCED_WORDS, reproducers
 from backend.results.export import reproduction_of, to_result
 from backend.results.forms import ResultFilter
+from backend.results.listing import page_of_results
 from backend.results.models import Result
+from backend.results.patience import Busy
 from backend.results.tables import exported_results, result_tables
 from backend.results.totals import result_totals
 
 
 @require_safe
 def result_list(request: HttpRequest) -> HttpResponse:
+    catch_up()
     form = ResultFilter(request.GET)
-    results = form.narrow(Result.objects.settled())
-    if form.is_valid() and (response := exported_results(request, results)):
-        return response
-    page = page_of(request, results.select_related("model", "firmware"))
-    return render(request, "results/result_list.html", {"form": form, "page": page})
+    if not form.is_valid():
+        return render(request, "results/result_list.html", {"form": form})
+    listing = form.listing()
+    try:
+        return exported_results(request, listing.results()) or render(
+            request, "results/result_list.html", {"form": form, "page": page_of_results(request, listing)}
+        )
+    except UserError as error:
+        context = {"form": form, "refusal": str(error)}
+        response = render(request, "results/result_list.html", context, status=400)
+        return error.mark(response) if isinstance(error, Busy) else response
 
 
 @require_safe

@@ -36,16 +36,13 @@ def _about_figures(submission: Submission, claims: Sequence[Claim]) -> dict[str,
     others = other_results(submission)
     usable, voter = [each for each in claims if is_usable(each.result)], f"user:{submission.author_id}"
     peers, today = Peers(usable, others), timezone.now().date()
-    series = others.usable().exclude(voter=voter).order_by().values_list("firmware_series", flat=True)
-    known = set(series.distinct())
     return {
         "above-port-speed": _joined((each, plausibility.above_port_speed(each)) for each in usable),
         "contradicts-itself": _joined((each, " ".join(contradictions(each.result)[:1])) for each in usable),
         "far-from-soc": _joined((each, plausibility.far_from_its_soc(each, peers)) for each in usable),
         "tops-board": _joined((each, plausibility.tops_its_board(each, peers)) for each in usable),
         "doubtful-firmware": _joined(
-            (each, plausibility.doubtful_firmware(each, peers, voter=voter, known=known, today=today))
-            for each in usable
+            (each, plausibility.doubtful_firmware(each, peers, voter=voter, today=today)) for each in usable
         ),
     }
 

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
-from backend.bench import categories, reports
+from django.contrib.postgres.aggregates import ArrayAgg
+
+from backend.bench import categories, facts, reports
 from backend.bench.plans import tunnel_label
 from backend.bench.socs import soc_key
 from backend.inventory.matching import find_models
-from backend.inventory.models import HardwareModel
+from backend.inventory.models import Firmware, HardwareModel
 from backend.results.models import Result, ResultQuerySet
 from backend.submissions.models import Submission
 
@@ -55,3 +57,9 @@ def other_results(submission: Submission) -> ResultQuerySet:
     """Without its own, and without those that it would replace."""
     own = Submission.results.through.objects.filter(submission__in=[submission.pk, submission.corrects_id])
     return Result.objects.exclude(pk__in=own.values("result"))
+
+
+def builds_by_name() -> dict[facts.Firmware, list[int]]:
+    """The ids of all builds, by distribution and version alone."""
+    rows = Firmware.objects.order_by().values_list("distribution", "version").annotate(ArrayAgg("pk"))
+    return {facts.Firmware(distribution=name, version=version or None): ids for name, version, ids in rows}

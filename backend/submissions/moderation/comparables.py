@@ -3,10 +3,9 @@
 from typing import Any, NamedTuple
 
 from backend.config.naming import is_usable
-from backend.results.models import Result
 from backend.submissions.models import Submission
 from backend.submissions.moderation.claims import Claim, claims_of, other_results
-from backend.submissions.moderation.peers import Peers, middle, votes_of
+from backend.submissions.moderation.peers import Peers, middle
 
 SHOWN = 20
 
@@ -34,7 +33,7 @@ def comparables(submission: Submission) -> dict[str, Any]:
     rated = [each for each in claims if is_usable(each.result) and each.result.throughput_bps]
     peers = Peers(rated, other_results(submission))
     lines = sorted((_line(each, peers) for each in rated), key=lambda each: -each.oddness)[:SHOWN]
-    alike = Result.objects.filter(pk__in={peer.id for each in lines for peer in peers.of_soc(each.claim)})
+    alike = peers.results_like(each.claim for each in lines)
     return {
         "lines": lines,
         "lines_left_out": len(rated) - len(lines),
@@ -45,5 +44,5 @@ def comparables(submission: Submission) -> dict[str, Any]:
 
 def _line(claim: Claim, peers: Peers) -> Line:
     alike = peers.of_soc(claim)
-    best_bps = max((each.rate_bps for each in peers.on_board(claim)), default=None)
-    return Line(claim, len(alike), middle(votes_of(alike)) if alike else None, best_bps)
+    median_bps = middle([each.rate_bps for each in alike]) if alike else None
+    return Line(claim, sum(each.results for each in alike), median_bps, peers.on_board(claim).best_bps)

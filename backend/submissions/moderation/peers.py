@@ -1,59 +1,128 @@
-"""The published figures that a submission's can be set against."""
+"""The published figures that a submission's can be set against. PostgreSQL sums them up, as they may be very many."""
 
 import statistics
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
-from uuid import UUID
+from functools import cache, cached_property
+from typing import Any, NamedTuple, get_args
+
+from django.db.models import Aggregate, Count, FloatField, Max, Q, QuerySet
 
 from backend.bench.bottlenecks import is_lower_bound
+from backend.bench.categories import firmware_series
+from backend.bench.reports import Bottleneck
 from backend.bench.socs import soc_key
-from backend.results.models import ResultQuerySet
-from backend.submissions.moderation.claims import BoardKey, Claim
+from backend.inventory.models import HardwareModel
+from backend.results.models import Result, ResultQuerySet
+from backend.submissions.moderation.claims import BoardKey, Claim, builds_by_name
+
+_IS_EXACT = ~Q(bottleneck__in=[each for each in get_args(Bottleneck) if is_lower_bound(each)])
 
 
-class Peer(NamedTuple):
-    id: UUID
-    model_id: int
+class Vote(NamedTuple):
+    """One for each model and submitter, so that nobody moves the middle by sending more."""
+
     voter: str
-    series: str
+    results: int
     rate_bps: float
-    is_lower_bound: bool
+    exact_bps: float | None
+    """Without lower bounds."""
+
+
+class Board(NamedTuple):
+    models: int
+    best_bps: float | None
+
+
+class _Middle(Aggregate):
+    """The lower of the two middle values, or in descending order the higher."""
+
+    function = "percentile_disc"
+    template = "%(function)s(0.5) WITHIN GROUP (ORDER BY %(expressions)s %(order)s)"
+    output_field = FloatField()
 
 
 class Peers:
-    """Usable results with a throughput, on the boards of `claims`. One query."""
+    """Usable results with a throughput, on the boards of `claims`. Each query is made once, if it is needed."""
 
     def __init__(self, claims: Sequence[Claim], results: ResultQuerySet) -> None:
-        self._groups: dict[tuple[BoardKey, str | int | None], list[Peer]] = {}
-        alike = results.usable().filter(
+        self._claims, self._usable = claims, results.usable().order_by()
+        self._alike = self._usable.filter(
             category__in={each.board.category for each in claims}, throughput_bps__gt=0
         )
-        own = ("id", "model_id", "voter", "firmware_series", "throughput_bps")
-        for row in alike.values(*own, *BoardKey._fields, "bottleneck", "model__soc"):
-            peer = Peer._make([*(row[name] for name in own), is_lower_bound(row["bottleneck"])])
-            board = BoardKey._make(row[name] for name in BoardKey._fields)
-            for key in {None, peer.model_id, soc_key(row["model__soc"])}:
-                self._groups.setdefault((board, key), []).append(peer)
+        self.has_series = cache(self._has_series)
 
-    def on_board(self, claim: Claim) -> list[Peer]:
-        return self._groups.get((claim.board, None), [])
+    def on_board(self, claim: Claim) -> Board:
+        return self._boards.get(claim.board, Board(0, None))
 
-    def of_model(self, claim: Claim) -> list[Peer]:
-        return self._groups.get((claim.board, claim.model_id), []) if claim.model_id else []
+    def of_model(self, claim: Claim) -> dict[str, list[Vote]]:
+        """By firmware series."""
+        return self._by_model.get((claim.board, claim.model_id), {})
 
-    def of_soc(self, claim: Claim) -> list[Peer]:
+    def of_soc(self, claim: Claim) -> list[Vote]:
         """Or of its model, where the SoC is unknown."""
-        return self._groups.get((claim.board, claim.soc), []) if claim.soc else self.of_model(claim)
+        return self._by_soc.get((claim.board, claim.soc or claim.model_id), [])
 
+    def results_like(self, claims: Iterable[Claim]) -> QuerySet[Result]:
+        """Those behind `of_soc`, newest first."""
+        condition = Q(pk__in=[])
+        for board, kin in {(each.board, each.soc or each.model_id) for each in claims}:
+            models = [pk for pk, key in self._kin.items() if kin in (key, pk)]
+            condition |= Q(**board._asdict(), model__in=models)
+        return self._alike.filter(condition).order_by(*Result._meta.ordering or ())
 
-def votes_of(peers: Iterable[Peer]) -> list[float]:
-    """One for each model and submitter, so that nobody moves the middle by sending more."""
-    rates: dict[tuple[int, str], list[float]] = {}
-    for each in peers:
-        rates.setdefault((each.model_id, each.voter), []).append(each.rate_bps)
-    return [*map(middle, rates.values())]
+    def _has_series(self, series: str, not_by: str) -> bool:
+        """Whether any voter but that one has a usable result on it, on whatever board."""
+        builds = [
+            pk for build, ids in builds_by_name().items() if firmware_series(build) == series for pk in ids
+        ]
+        return self._usable.filter(firmware__in=builds).exclude(voter=not_by).exists()
+
+    @cached_property
+    def _kin(self) -> dict[int, str | None]:
+        """The SoC of each model that is a claim's own, or has the SoC of one."""
+        socs, own = {each.soc for each in self._claims if each.soc}, {each.model_id for each in self._claims}
+        key_of = cache(soc_key)
+        rows = HardwareModel.objects.order_by().values_list("pk", "soc")
+        return {pk: key_of(soc) for pk, soc in rows if pk in own or key_of(soc) in socs}
+
+    @cached_property
+    def _by_soc(self) -> dict[tuple[BoardKey, str | int | None], list[Vote]]:
+        found: dict[tuple[BoardKey, str | int | None], list[Vote]] = {}
+        for board, row, vote in _votes(self._alike.filter(model__in=self._kin)):
+            for key in {row["model"], self._kin[row["model"]]} - {None}:
+                found.setdefault((board, key), []).append(vote)
+        return found
+
+    @cached_property
+    def _by_model(self) -> dict[tuple[BoardKey, int | None], dict[str, list[Vote]]]:
+        found: dict[tuple[BoardKey, int | None], dict[str, list[Vote]]] = {}
+        own = self._alike.filter(model__in={each.model_id for each in self._claims if each.model_id})
+        for board, row, vote in _votes(own, "firmware_series"):
+            found.setdefault((board, row["model"]), {}).setdefault(row["firmware_series"], []).append(vote)
+        return found
+
+    @cached_property
+    def _boards(self) -> dict[BoardKey, Board]:
+        rows = self._alike.values_list(*BoardKey._fields).annotate(
+            Count("model", distinct=True), Max("throughput_bps")
+        )
+        return {BoardKey(*row[:-2]): Board(*row[-2:]) for row in rows}
 
 
 def middle(rates: Sequence[float]) -> float:
     """The median on a log scale."""
     return statistics.geometric_mean([statistics.median_low(rates), statistics.median_high(rates)])
+
+
+def _votes(results: ResultQuerySet, *also_by: str) -> Iterable[tuple[BoardKey, dict[str, Any], Vote]]:
+    rows = results.values(*BoardKey._fields, "model", "voter", *also_by).annotate(
+        results=Count("*"),
+        low=_Middle("throughput_bps", order="ASC"),
+        high=_Middle("throughput_bps", order="DESC"),
+        exact_low=_Middle("throughput_bps", order="ASC", filter=_IS_EXACT),
+        exact_high=_Middle("throughput_bps", order="DESC", filter=_IS_EXACT),
+    )
+    for row in rows:
+        exact_bps = row["exact_low"] and middle([row["exact_low"], row["exact_high"]])
+        vote = Vote(row["voter"], row["results"], middle([row["low"], row["high"]]), exact_bps)
+        yield BoardKey._make(row[name] for name in BoardKey._fields), row, vote

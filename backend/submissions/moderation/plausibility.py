@@ -6,7 +6,7 @@ from backend.bench.bottlenecks import is_lower_bound
 from backend.bench.categories import series_newness, series_order
 from backend.bench.units import format_rate, three_digits
 from backend.submissions.moderation.claims import Claim
-from backend.submissions.moderation.peers import Peers, middle, votes_of
+from backend.submissions.moderation.peers import Peers, middle
 
 OUTLIER_RATIO = 4
 TAKEOVER_RATIO = 2
@@ -36,16 +36,17 @@ def above_port_speed(claim: Claim) -> str | None:
 def far_from_its_soc(claim: Claim, peers: Peers) -> str | None:
     if not (rate_bps := _comparable_rate(claim)) or not (alike := peers.of_soc(claim)):
         return None
-    usual_bps = middle(votes_of(alike))
+    usual_bps = middle([each.rate_bps for each in alike])
     # A figure that a link limited shows only that the SoC can do at least that.
-    exact = votes_of(each for each in alike if not each.is_lower_bound)
+    exact = [each.exact_bps for each in alike if each.exact_bps]
     if exact and rate_bps > OUTLIER_RATIO * max(usual_bps, middle(exact)):
         how = f"{three_digits(rate_bps / usual_bps)} times"
     elif OUTLIER_RATIO * rate_bps < usual_bps and not _is_limited(claim):
         how = f"{three_digits(usual_bps / rate_bps)} times less than"
     else:
         return None
-    others = "the one other result" if len(alike) == 1 else f"the median of {len(alike)} other results"
+    count = sum(each.results for each in alike)
+    others = "the one other result" if count == 1 else f"the median of {count} other results"
     return (
         f"{format_rate(rate_bps)} is {how} {format_rate(usual_bps)}, {others} "
         f"of its {'SoC' if claim.soc else 'model'} in this category. Check the unit."
@@ -54,13 +55,10 @@ def far_from_its_soc(claim: Claim, peers: Peers) -> str | None:
 
 def tops_its_board(claim: Claim, peers: Peers) -> str | None:
     """For what `far_from_its_soc` has nothing to measure against."""
-    if not (rate_bps := _comparable_rate(claim)) or not all(
-        each.is_lower_bound for each in peers.of_soc(claim)
-    ):
+    if not (rate_bps := _comparable_rate(claim)) or any(each.exact_bps for each in peers.of_soc(claim)):
         return None
-    board = peers.on_board(claim)
-    if len({each.model_id for each in board}) >= SMALLEST_GUARDED_BOARD:
-        best_bps = max(each.rate_bps for each in board)
+    models, best_bps = peers.on_board(claim)
+    if best_bps and models >= SMALLEST_GUARDED_BOARD:
         what = f"the best on its board, {format_rate(best_bps)}"
     else:
         best_bps, what = HIGHEST_CREDIBLE_BPS, format_rate(HIGHEST_CREDIBLE_BPS)
@@ -69,22 +67,22 @@ def tops_its_board(claim: Claim, peers: Peers) -> str | None:
     return f"{format_rate(rate_bps)} is more than {what}, and no other result of its SoC bears it out."
 
 
-def doubtful_firmware(claim: Claim, peers: Peers, *, voter: str, known: set[str], today: date) -> str | None:
-    """The leaderboard ranks a model on its newest series alone. `known` has the series of others' results."""
+def doubtful_firmware(claim: Claim, peers: Peers, *, voter: str, today: date) -> str | None:
+    """The leaderboard ranks a model on its newest series alone."""
     newness = series_newness(claim.series)
     is_openwrt = newness[0]
     # OpenWrt names a series after the year and month of its branch.
     if is_openwrt and series_order(claim.series) > (today.year - 2000, today.month):
         return f"{claim.series} would be a release from the future. Check the firmware's version."
     stored = peers.of_model(claim)
-    shown = max((each.series for each in stored), key=series_newness, default=claim.series)
-    replaced = [each for each in stored if each.series == shown and each.voter != voter]
+    shown = max(stored, key=series_newness, default=claim.series)
+    replaced = [each for each in stored.get(shown, []) if each.voter != voter]
     if not replaced or newness <= series_newness(shown):
         return None
     effect = f"It would replace other people's results on {shown} in its model's row"
-    if claim.series not in known:
+    if not peers.has_series(claim.series, voter):
         return f"{effect}, and nobody else has a result on {claim.series}."
-    rate_bps, row_bps = _comparable_rate(claim), middle(votes_of(replaced))
+    rate_bps, row_bps = _comparable_rate(claim), middle([each.rate_bps for each in replaced])
     if rate_bps and not row_bps / TAKEOVER_RATIO <= rate_bps <= row_bps * TAKEOVER_RATIO:
         return f"{effect}, and change it from {format_rate(row_bps)} to {format_rate(rate_bps)}."
     return None

@@ -5,19 +5,28 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import Func, Q, QuerySet, TextField, Value
+from django.db.models.functions import Coalesce, NullIf, Trim
 
 from backend.bench import categories, reports
 from backend.results.export import to_summary
 from backend.results.models import RAW_OUTPUT_DIGEST, WHITE_SPACE, Result, Trial
 from backend.submissions.models import Submission
-from backend.submissions.moderation.claims import Claim, other_results
+from backend.submissions.moderation.claims import Claim, builds_by_name, other_results
 
 Fate = Literal["published", "waiting", "removed"]
 
 _REMOVED = Q(refused=True)
 _WAITING = Q(state=Submission.State.HELD)
 _FIGURE = "figure, model, firmware and case"
+_THREE_DIGITS = Trim(
+    Func(
+        Coalesce(NullIf("throughput_bps", 0.0), "rtt_ms"),
+        Value("9.99EEEE"),
+        function="to_char",
+        output_field=TextField(),
+    )
+)
 
 
 class Mark(NamedTuple):
@@ -105,13 +114,25 @@ def _stored_marks(submission: Submission, claims: Sequence[Claim]) -> Iterator[t
     trials = Trial.objects.annotate(digest=RAW_OUTPUT_DIGEST).filter(digest__in=digests, result__in=others)
     for digest, visibility in trials.order_by().values_list("digest", "result__visibility"):
         yield Mark("raw output", digest), fate(visibility)
-    alike = others.filter(
-        model__in={each.model_id for each in claims if each.model_id},
-        category__in={each.board.category for each in claims},
-    )
-    for row in alike.select_related("model", "firmware"):
+    for row in _alike(others, claims).select_related("model", "firmware"):
         is_typed = row.evidence == Result.Evidence.TYPED
         yield _figure_mark(to_summary(row), row.model_id, is_typed=is_typed), fate(row.visibility)
+
+
+def _alike(others: QuerySet[Result], claims: Sequence[Claim]) -> QuerySet[Result]:
+    """All that may have the figure's mark of a claim, and few others."""
+    known = [each for each in claims if each.model_id]
+    if not known:
+        return others.none()
+    names = {str(each.result.firmware).casefold() for each in known}
+    builds = [pk for build, ids in builds_by_name().items() if str(build).casefold() in names for pk in ids]
+    figures = (each.result.throughput_bps or each.result.rtt_ms for each in known)
+    return others.alias(digits=_THREE_DIGITS).filter(
+        model__in={each.model_id for each in known},
+        category__in={each.board.category for each in known},
+        firmware__in=builds,
+        digits__in={f"{each:.2e}" for each in figures if each},
+    )
 
 
 def _own_marks(result: reports.Result) -> list[Mark]:
@@ -120,7 +141,9 @@ def _own_marks(result: reports.Result) -> list[Mark]:
 
 def _digests(result: reports.Result) -> list[str]:
     """As `RAW_OUTPUT_DIGEST` has them. Failures are left out, since everyone's read alike."""
-    texts = (re.sub(f"[{WHITE_SPACE}]+", "", each.raw_output) for each in result.trials if each.status == "ok")
+    texts = (
+        re.sub(f"[{WHITE_SPACE}]+", "", each.raw_output) for each in result.trials if each.status == "ok"
+    )
     return [hashlib.md5(text.encode(), usedforsecurity=False).hexdigest() for text in texts if text]
 
 

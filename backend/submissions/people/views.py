@@ -9,8 +9,8 @@ from django.views.decorators.http import require_safe
 
 from backend.accounts.access import MemberRequest, contributors_only
 from backend.accounts.models import User
-from backend.config.pages import page_of, posted, refusal_as_message
-from backend.results.models import Result
+from backend.config.pages import posted, refusal_as_message
+from backend.results.listing import Listing, page_of_results
 from backend.submissions.models import Submission
 from backend.submissions.people.deletion import NAMELESS_CREDIT, delete_account, refuse_last_operator
 from backend.submissions.people.export import zipped_data
@@ -33,8 +33,8 @@ def profile(request: HttpRequest, username: str) -> HttpResponse:
     if not username.isprintable():
         raise Http404
     person = get_object_or_404(User, username=username)
-    results = Result.objects.settled().filter(submitter=person).select_related("model", "firmware")
-    return render(request, "people/profile.html", {"person": person, "page": page_of(request, results)})
+    page = page_of_results(request, Listing({"submitter_id": person.pk}))
+    return render(request, "people/profile.html", {"person": person, "page": page})
 
 
 @contributors_only

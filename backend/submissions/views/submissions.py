@@ -19,7 +19,6 @@ from backend.bench.errors import UserError
 from backend.config.pages import page_of, refusal_as_message
 from backend.inventory.matching import similar_models
 from backend.inventory.models import HardwareModel
-from backend.results.models import Result
 from backend.submissions import allowances, drafts, publishing, sending
 from backend.submissions.allowances import OverLimit
 from backend.submissions.forms import MODEL_SUGGESTIONS, QuestionsForm
@@ -153,9 +152,7 @@ def _questions(draft: Submission, typed: dict[str, str]) -> dict[str, Any]:
     if question := next((each for each in draft.questions if each["key"] == "model"), None):
         text = draft.answers.get("model") or question["suggestion"]
         similar = [str(model) for model in similar_models(text, SIMILAR_MODELS)] if text else []
-        measured = HardwareModel.objects.filter(
-            pk__in=Result.objects.visible().values("model"), virtual=False
-        )
+        measured = HardwareModel.objects.measured().filter(virtual=False)
         context |= {
             "suggestions_id": MODEL_SUGGESTIONS,
             "similar_models": [] if text in similar else similar,
