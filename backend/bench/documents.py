@@ -79,6 +79,11 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        """JSON escapes a character beyond U+FFFF as two halves, which YAML leaves apart."""
+        halves = self.construct_scalar(node).encode("utf-16", "surrogatepass")
+        return halves.decode("utf-16", "surrogatepass")
+
     def construct_number(self, node: yaml.ScalarNode) -> int | float | str:
         """Decimal only: YAML 1.1 reads 010 as 8, and 1:30 as 90."""
         text = str(node.value)
@@ -99,6 +104,7 @@ class _Loader(yaml.SafeLoader):
 
 # YAML 1.1 takes 1e9 for text, though JSON and people take it for a number.
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", _DECIMAL, list("-+0123456789"))
+_Loader.add_constructor("tag:yaml.org,2002:str", _Loader.construct_text)
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
 _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
 _Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_switch)
@@ -178,7 +184,7 @@ def _load(text: str, what: str) -> object:
     try:
         data = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        raise UserError(f"{what} is not valid YAML: {_describe_syntax(error)}.") from None
+        raise UserError(f"{what} is not valid YAML: {_describe_syntax(error, text)}.") from None
     except (yaml.YAMLError, ValueError, LookupError, TypeError):
         raise UserError(f"{what} is not readable as YAML text. Save it as plain text in UTF-8.") from None
     except RecursionError:
@@ -187,7 +193,10 @@ def _load(text: str, what: str) -> object:
     return data
 
 
-def _describe_syntax(error: yaml.MarkedYAMLError) -> str:
+def _describe_syntax(error: yaml.MarkedYAMLError, text: str) -> str:
+    for number, line in enumerate(text.split("\n"), start=1):
+        if line.lstrip().startswith("//"):
+            return f"line {number}: a comment starts with '#', not with '//'"
     problem, context = str(error.problem), str(error.context)
     cause = next((cure for sign, cure in _SYNTAX_CURES.items() if sign in problem), None)
     mark = error.problem_mark

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from backend.bench import testbeds
@@ -18,6 +20,15 @@ def read_testbed(source):
 @pytest.mark.parametrize("name", ["24.10", "007", "1e3", "1_000", "1:30.5", "no", "Off", ".inf"])
 def test_a_name_that_looks_like_a_number_or_a_switch_keeps_its_spelling(name):
     assert read_document(Plan, f"name: {name}\ntunnels: none", "The plan").name == name
+
+
+@pytest.mark.parametrize(
+    ("written", "read"), [("Büro 🔧", "Büro 🔧"), ("half \ud83d", "half ?")], ids=range(2)
+)
+def test_text_that_json_has_escaped_reads_as_it_was_written(written, read):
+    source = json.dumps({"name": "Lab 🔧", "description": written, "tunnels": "none"})
+    plan = read_document(Plan, source, "The plan")
+    assert (plan.name, plan.description) == ("Lab 🔧", read)
 
 
 def test_a_namespace_keeps_its_leading_zeros():
@@ -50,6 +61,7 @@ def test_a_number_loses_its_spelling_where_a_number_is_wanted():
         ("client:\n    port: 1\n  user: a", "line 5: this does not fit the lines above"),
         ("---\nname: b", "line 3: a second document"),
         ('key_file: "C:\\keys"', "Use single quotes"),
+        ("// by the window\nname: desk", "line 3: a comment starts with '#'"),
     ],
 )
 def test_a_slip_is_placed_and_given_its_cure(lines, message):
