@@ -13,7 +13,13 @@ LINK_NEARLY_FULL_PERCENT = 90
 # Well above 100, the stated speed is wrong and tells nothing.
 LINK_IMPOSSIBLE_PERCENT = 135
 
-_WORDS: dict[str, str] = {
+_NAMES = {
+    "link": "the link",
+    "router-core": "one router core",
+    "router-cpu": "the router's CPU",
+    "test-host": "a test host",
+}
+_SENTENCES = {
     "link": "The link was the limit. On a faster one this router may do more.",
     "router-core": "One of the router's cores was the limit, while others had time to spare.",
     "router-cpu": "The router's CPU was the limit: all of its cores were busy.",
@@ -48,8 +54,12 @@ def is_lower_bound(bottleneck: str | None) -> bool:
     return bottleneck in ("link", "test-host")
 
 
+def name_bottleneck(bottleneck: str | None) -> str | None:
+    return _NAMES.get(bottleneck or "")
+
+
 def describe_bottleneck(bottleneck: str | None) -> str | None:
-    return _WORDS.get(bottleneck or "")
+    return _SENTENCES.get(bottleneck or "")
 
 
 def _has_a_saturated_core(load: DeviceLoad) -> bool:

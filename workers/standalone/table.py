@@ -3,18 +3,11 @@
 from rich.console import Console
 from rich.table import Table
 
-from backend.bench.bottlenecks import is_lower_bound
+from backend.bench.bottlenecks import is_lower_bound, name_bottleneck
 from backend.bench.comparison import Row
 from backend.bench.reports import Summary
 from backend.bench.units import format_rate, three_digits
 from workers.standalone.display import plain
-
-_LIMITS = {
-    "link": "link",
-    "router-core": "one router core",
-    "router-cpu": "router CPU",
-    "test-host": "test host",
-}
 
 
 def print_table(rows: list[Row]) -> None:
@@ -36,7 +29,7 @@ def print_table(rows: list[Row]) -> None:
             "\n".join([figure + marks, *_details(result)]),
             interval,
             _against(row),
-            _LIMITS.get(result.bottleneck or "", ""),
+            name_bottleneck(result.bottleneck) or "",
         ]
         table.add_row(*map(plain, cells))
     console = Console()

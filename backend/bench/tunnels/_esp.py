@@ -7,7 +7,7 @@ import re
 import secrets
 import shlex
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -15,7 +15,7 @@ from backend.bench.needs import Module
 from backend.bench.schema import Strict
 from backend.bench.steps import Change, File, Step
 from backend.bench.tunnels._common import first_unseen, lines, number_of, script, security_of
-from backend.bench.tunnels.contract import End, Evidence, Link, Traits
+from backend.bench.tunnels.contract import End, Evidence, Link, Traits, Tunnel
 
 ESP_PROTOCOL = 50
 XFRM = Module("xfrm_user", "kmod-ipsec")
@@ -92,17 +92,6 @@ class EspOptions(Strict):
         return encrypted_bytes - encrypted_bytes % _CIPHERS[self.cipher].block_bytes - _TRAILER_BYTES
 
 
-def esp_traits(options: EspOptions, other_header_bytes: int) -> Traits:
-    return Traits(
-        datapath="kernel",
-        outer_transport="ip",
-        security=security_of(options.cipher, options.hmac) if options.hmac else "modern",
-        cipher=options.cipher,
-        compression="none",
-        overhead_bytes=other_header_bytes + options.esp_bytes,
-    )
-
-
 class Associations:
     """One for each direction, with new keys."""
 
@@ -155,16 +144,37 @@ def _algorithms(options: EspOptions) -> str:
     return f"auth-trunc {hmac} enc {cipher.kernel_name} {key}"
 
 
-def esp_evidence(link: Link, options: EspOptions) -> list[Evidence]:
-    """Both directions must have the algorithms, and must have carried packets."""
-    ask = script(
-        "ip -s xfrm state list reqid \"$1\" | sed 's/ 0x[0-9a-f]*//g' | "
-        "grep -E '^[[:space:]]*(aead|auth-trunc|enc|[0-9]+.bytes)'",
-        number_of(link),
-    )
-    cipher = _CIPHERS[options.cipher]
-    state = rf"hmac\({options.hmac}\).*\n\s*enc " if options.hmac else "aead "
-    key = rf" \({cipher.key_bytes * 8} bits\)" if cipher.key_bytes else ""
-    state += rf"{re.escape(cipher.kernel_name)}{key}.*\n\s*[1-9]\d*\(bytes\).*"
-    claim = f"ESP with {' and '.join(filter(None, [options.cipher, options.hmac]))} carries both directions"
-    return [Evidence(end.place, ask, rf"{state}\n.*{state}", claim) for end, _ in link.ends]
+class EspTunnel(Tunnel[EspOptions]):
+    options = EspOptions
+    other_header_bytes: ClassVar[int]
+    """What a packet gains besides ESP."""
+
+    def crosses_nat(self, options: EspOptions) -> bool:
+        """With IKE and ESP inside UDP (RFC 3948), which adds 8 bytes to what is measured here."""
+        return True
+
+    def traits(self, options: EspOptions) -> Traits:
+        return Traits(
+            datapath="kernel",
+            outer_transport="ip",
+            security=security_of(options.cipher, options.hmac) if options.hmac else "modern",
+            cipher=options.cipher,
+            compression="none",
+            overhead_bytes=self.other_header_bytes + options.esp_bytes,
+        )
+
+    def evidence(self, link: Link, options: EspOptions) -> list[Evidence]:
+        """Both directions must have the algorithms, and must have carried packets."""
+        ask = script(
+            "ip -s xfrm state list reqid \"$1\" | sed 's/ 0x[0-9a-f]*//g' | "
+            "grep -E '^[[:space:]]*(aead|auth-trunc|enc|[0-9]+.bytes)'",
+            number_of(link),
+        )
+        cipher = _CIPHERS[options.cipher]
+        state = rf"hmac\({options.hmac}\).*\n\s*enc " if options.hmac else "aead "
+        key = rf" \({cipher.key_bytes * 8} bits\)" if cipher.key_bytes else ""
+        state += rf"{re.escape(cipher.kernel_name)}{key}.*\n\s*[1-9]\d*\(bytes\).*"
+        claim = (
+            f"ESP with {' and '.join(filter(None, [options.cipher, options.hmac]))} carries both directions"
+        )
+        return [Evidence(end.place, ask, rf"{state}\n.*{state}", claim) for end, _ in link.ends]

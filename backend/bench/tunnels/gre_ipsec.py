@@ -16,32 +16,24 @@ from backend.bench.tunnels._esp import (
     XFRM,
     Associations,
     EspOptions,
-    esp_evidence,
-    esp_traits,
+    EspTunnel,
 )
-from backend.bench.tunnels.contract import Evidence, Link, Opening, Traits, Tunnel
+from backend.bench.tunnels.contract import Link, Opening
 from backend.bench.tunnels.gre import GRE_MODULE, GRE_PROTOCOL
 
 KEYED_GRE_BYTES = 8
 
 
-class GreIpsec(Tunnel[EspOptions]):
+class GreIpsec(EspTunnel):
     name = "gre-ipsec"
     title = "GRE over IPsec"
     summary = "GRE protected by the kernel's ESP in transport mode, with keys set by hand."
-    options = EspOptions
+    other_header_bytes = IP_BYTES + KEYED_GRE_BYTES
     needs = (IP_FULL, XFRM, ESP, GCM, GRE_MODULE)
     other_needs = (CHACHA, SHA256)
 
     def needs_on(self, place: Place, options: EspOptions) -> tuple[Need, ...]:
         return IP_FULL, *options.modules, GRE_MODULE
-
-    def crosses_nat(self, options: EspOptions) -> bool:
-        """With IKE and ESP inside UDP (RFC 3948), which adds 8 bytes to what is measured here."""
-        return True
-
-    def traits(self, options: EspOptions) -> Traits:
-        return esp_traits(options, IP_BYTES + KEYED_GRE_BYTES)
 
     def openings(self, link: Link, options: EspOptions) -> list[Opening]:
         # A packet passes the firewall again once it is decrypted.
@@ -64,9 +56,6 @@ class GreIpsec(Tunnel[EspOptions]):
                 ),
             ]
         return steps
-
-    def evidence(self, link: Link, options: EspOptions) -> list[Evidence]:
-        return esp_evidence(link, options)
 
 
 TUNNEL = GreIpsec()

@@ -17,32 +17,24 @@ from backend.bench.tunnels._esp import (
     XFRM,
     Associations,
     EspOptions,
-    esp_evidence,
-    esp_traits,
+    EspTunnel,
 )
-from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Traits, Tunnel
+from backend.bench.tunnels.contract import End, Link, Opening
 
 XFRM_INTERFACE = Module("xfrm_interface", "kmod-xfrm-interface")
 VTI = Module("ip_vti", "kmod-ip-vti")
 
 
-class Ipsec(Tunnel[EspOptions]):
+class Ipsec(EspTunnel):
     name = "ipsec"
     title = "IPsec"
     summary = "The kernel's ESP in tunnel mode, behind an interface, with keys set by hand."
-    options = EspOptions
+    other_header_bytes = IP_BYTES
     needs = (IP_FULL, XFRM, ESP, GCM, XFRM_INTERFACE)
     other_needs = (CHACHA, SHA256, VTI)
 
     def needs_on(self, place: Place, options: EspOptions) -> tuple[Need, ...]:
         return IP_FULL, *options.modules, XFRM_INTERFACE
-
-    def crosses_nat(self, options: EspOptions) -> bool:
-        """With IKE and ESP inside UDP (RFC 3948), which adds 8 bytes to what is measured here."""
-        return True
-
-    def traits(self, options: EspOptions) -> Traits:
-        return esp_traits(options, IP_BYTES)
 
     def implementation(self, end: End, options: EspOptions) -> str:
         return f"{super().implementation(end, options)}, {'VTI' if uses_vti(end) else 'xfrm interface'}"
@@ -58,9 +50,6 @@ class Ipsec(Tunnel[EspOptions]):
             make = _behind_vti if uses_vti(end) else _behind_xfrm_interface
             steps += make(link, end, peer, associations, mtu)
         return steps
-
-    def evidence(self, link: Link, options: EspOptions) -> list[Evidence]:
-        return esp_evidence(link, options)
 
 
 def uses_vti(end: End) -> bool:

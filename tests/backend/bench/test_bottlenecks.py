@@ -1,7 +1,9 @@
+from typing import get_args
+
 import pytest
 
-from backend.bench.bottlenecks import find_bottleneck
-from backend.bench.reports import DeviceLoad
+from backend.bench.bottlenecks import describe_bottleneck, find_bottleneck, name_bottleneck
+from backend.bench.reports import Bottleneck, DeviceLoad
 from backend.bench.wire import Frames, overhead_of_packets, utilisation_percent
 
 
@@ -51,3 +53,8 @@ def test_a_full_link_reads_full_though_the_counters_missed_the_traffic(rate_mbps
 )
 def test_overhead_is_what_the_link_carried_beyond_the_inner_packet(frames, overhead_bytes):
     assert overhead_of_packets(frames, 1500, inner_packet_bytes=1400) == overhead_bytes
+
+
+@pytest.mark.parametrize("words", [name_bottleneck, describe_bottleneck])
+def test_each_bottleneck_has_words_of_its_own(words):
+    assert len({words(each) for each in (None, *get_args(Bottleneck))}) == len(get_args(Bottleneck)) + 1
