@@ -7,7 +7,7 @@ from pathlib import Path
 
 import asyncssh
 
-from backend.bench.testbeds import Access, Login
+from backend.bench.testbeds import Access, Login, Testbed
 from workers.lab.guests import VirtualLab
 from workers.lab.image import Image, ensure_image
 
@@ -43,6 +43,13 @@ def running_lab(tmp_dir: Path, **options) -> Iterator[tuple[VirtualLab, asyncssh
     key = asyncssh.generate_private_key("ssh-rsa")
     with VirtualLab(lab_image(), tmp_dir, key.export_public_key().decode(), **options) as lab:
         yield lab, key
+
+
+def over_test_link(testbed: Testbed) -> Testbed:
+    """The same devices, with the router's SSH going through the server and over the measured link."""
+    jump = Login(**testbed.server.model_dump(include=set(Login.model_fields)))
+    login = {"address": str(testbed.router.wan_address), "port": 22, "jump": jump}
+    return testbed.model_copy(update={"router": testbed.router.model_copy(update=login)})
 
 
 @asynccontextmanager

@@ -33,7 +33,6 @@ class VirtualLab:
         public_key: str,
         *,
         link_speed_bps: int | None = None,
-        ssh_over_test_link: bool = False,
         firewall: Firewall = "fw4",
     ) -> None:
         if link_speed_bps is not None and int(link_speed_bps) not in _LINK_SPEEDS_BPS:
@@ -45,7 +44,6 @@ class VirtualLab:
         self._image = image
         self._state_dir = state_dir.absolute()
         self._link_speed_bps = link_speed_bps
-        self._ssh_over_test_link = ssh_over_test_link
         self._firewall: Firewall = firewall
         self._ssh_servers: dict[Role, SshServer] = {}
         self._processes: dict[Role, subprocess.Popen[bytes]] = {}
@@ -53,12 +51,11 @@ class VirtualLab:
 
     @property
     def testbed(self) -> Testbed:
-        return self._make_testbed(ssh_over_test_link=self._ssh_over_test_link)
-
-    @property
-    def testbed_over_test_link(self) -> Testbed:
-        """The same devices, with the router's SSH going through the server and over the measured link."""
-        return self._make_testbed(ssh_over_test_link=True)
+        if not self._ssh_servers:
+            raise RuntimeError("the lab has no testbed until it is entered")
+        return wiring.make_testbed(
+            self._ssh_servers["router"], self._ssh_servers["server"], self._link_speed_bps
+        )
 
     def alive(self) -> bool:
         return bool(self._processes) and all(each.poll() is None for each in self._processes.values())
@@ -78,14 +75,6 @@ class VirtualLab:
 
     def __exit__(self, *exception: object) -> None:
         self._cleanup.close()
-
-    def _make_testbed(self, *, ssh_over_test_link: bool) -> Testbed:
-        if not self._ssh_servers:
-            raise RuntimeError("the lab has no testbed until it is entered")
-        router, server = self._ssh_servers["router"], self._ssh_servers["server"]
-        return wiring.make_testbed(
-            router, server, self._link_speed_bps, ssh_over_test_link=ssh_over_test_link
-        )
 
     def _lock_state_dir(self, cleanup: ExitStack) -> None:
         self._state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -111,7 +100,7 @@ class VirtualLab:
             for guest in guests:
                 self._processes[guest.role] = qemu.start(self._image, guest, kvm=kvm)
                 cleanup.callback(qemu.stop, self._processes[guest.role])
-        places = self._make_testbed(ssh_over_test_link=False).places
+        places = self.testbed.places
         booting = [
             BootingGuest(self._processes[each.role], each.console, places[each.role]) for each in guests
         ]

@@ -35,18 +35,15 @@ class SshServer:
     host_key: str
 
 
-def make_testbed(
-    router: SshServer, server: SshServer, link_speed_bps: int | None, *, ssh_over_test_link: bool
-) -> Testbed:
+def make_testbed(router: SshServer, server: SshServer, link_speed_bps: int | None) -> Testbed:
     to_server = Login(address=SSH_ADDRESS, port=server.port, user=SERVER_USER, host_key=server.host_key)
     return Testbed(
         name="virtual-lab",
         link_speed_bps=link_speed_bps,
         router=Router(
             name="virtual-router",
-            address=str(ROUTER_WAN.ip) if ssh_over_test_link else SSH_ADDRESS,
-            port=22 if ssh_over_test_link else router.port,
-            jump=to_server if ssh_over_test_link else None,
+            address=SSH_ADDRESS,
+            port=router.port,
             host_key=router.host_key,
             wan_address=ROUTER_WAN.ip,
             lan_address=ROUTER_LAN.ip,

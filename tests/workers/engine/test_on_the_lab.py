@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.engine import Recorder, measure, short_plan
-from tests.support.lab import lab_state, output, run, running_lab
+from tests.support.lab import lab_state, output, over_test_link, run, running_lab
 
 pytestmark = pytest.mark.lab
 LINK_SPEED_BPS = 10_000_000
@@ -55,7 +55,7 @@ class TestFw4:
         lab, key = lab_and_key
         recorder = Recorder()
         plan = short_plan(tunnels="gre", topology="endpoint", traffic="tcp", duration_s=8)
-        running = asyncio.create_task(measure(plan, lab.testbed_over_test_link, recorder, key=key))
+        running = asyncio.create_task(measure(plan, over_test_link(lab.testbed), recorder, key=key))
         await recorder.traffic_flows()
 
         await run(lab.testbed.router, key, DROP_SSH)

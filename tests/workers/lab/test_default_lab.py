@@ -7,7 +7,7 @@ import asyncssh
 import pytest
 
 from backend.bench.errors import UserError
-from tests.support.lab import connect, output, running_lab
+from tests.support.lab import connect, output, over_test_link, running_lab
 from tests.workers.lab.devices import Devices
 from tests.workers.lab.firewall_checks import FirewallChecks
 
@@ -112,7 +112,7 @@ async def test_a_guest_has_routes_to_its_own_links_only(devices, place, destinat
 
 
 async def test_ssh_can_reach_the_router_over_the_test_link(devices):
-    router = devices.lab.testbed_over_test_link.router
+    router = over_test_link(devices.lab.testbed).router
     source, _, destination, _ = (await output(router, devices.key, "echo $SSH_CONNECTION")).split()
     assert (source, destination) == ("198.18.2.2", "198.18.2.1")
 

@@ -11,8 +11,8 @@ pytestmark = [pytest.mark.lab, pytest.mark.long]
 
 @pytest.fixture(scope="module")
 def devices(tmp_path_factory):
-    with running_lab(tmp_path_factory.mktemp("lab"), firewall="fw3", ssh_over_test_link=True) as (lab, key):
-        yield Devices(lab, key)
+    with running_lab(tmp_path_factory.mktemp("lab"), firewall="fw3") as (lab, key):
+        yield Devices(lab, key, ssh_over_test_link=True)
 
 
 class TestFw3(FirewallChecks):
@@ -26,5 +26,5 @@ async def test_the_router_has_legacy_iptables_and_no_nft(devices):
 
 
 def test_the_testbed_jumps_through_the_server(devices):
-    testbed = devices.lab.testbed
+    testbed = devices.testbed
     assert (testbed.router.address, testbed.router.jump.port) == ("198.18.2.1", testbed.server.port)

@@ -17,7 +17,7 @@ HOST_KEY = asyncssh.generate_private_key("ssh-ed25519").export_public_key().deco
 
 def wiring(router_port=2201, server_port=2202):
     servers = SshServer(router_port, HOST_KEY), SshServer(server_port, HOST_KEY)
-    return make_testbed(*servers, None, ssh_over_test_link=False)
+    return make_testbed(*servers, None)
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ def guests():
 @pytest.fixture
 def wired(guests):
     router, server = (wiring.SshServer(each.getsockname()[1], HOST_KEY) for each in guests.values())
-    return wiring.make_testbed(router, server, None, ssh_over_test_link=False)
+    return wiring.make_testbed(router, server, None)
 
 
 def connect(access):
