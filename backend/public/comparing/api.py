@@ -82,7 +82,7 @@ def get_comparison(request: HttpRequest, question: Query[PagedQuestion]) -> Comp
     if comparison.problems:
         raise UserError("\n".join(comparison.problems))
     held = {each.name: each for each in comparison.held}
-    idle = [name for name in ("model", "firmware", "series", "tunnel") if name not in held]
+    idle = [name for name in ("model", "firmware", "firmware_series", "tunnel") if name not in held]
     if held and (ignored := [name for name in idle if getattr(question, name)]):
         raise UserError(f"With vary={question.vary}, {ignored[0]} is not held equal. Use: {', '.join(held)}.")
     return ComparisonAnswer(

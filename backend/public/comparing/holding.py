@@ -171,7 +171,7 @@ def _hold_series(comparison: Comparison, question: Question, setup_id: int) -> t
     options = {"": "Each model's newest firmware"} | {
         each: each for each in sorted(filter(None, counts), key=series_newness, reverse=True)
     }
-    choice = comparison.choose("series", "Firmware series", options, question.series, "")
+    choice = comparison.choose("firmware_series", "Firmware series", options, question.firmware_series, "")
     comparison.held.append(choice.shortened())
     return choice.key, {pk: Offer(count, count) for _, pk, count in counts[choice.key]}
 

@@ -14,7 +14,7 @@ def rows_by_id(table: type[Model], columns: Sequence[str], ids: Iterable[int]) -
     """Each starts with its id."""
     with connection.cursor() as cursor:
         sql = f"SELECT id, {', '.join(columns)} FROM {table._meta.db_table} WHERE id = ANY(%s::bigint[])"
-        cursor.execute(sql, [_numbers(set(ids))])
+        cursor.execute(sql, [numbers(set(ids))])
         return list(cursor.fetchall())
 
 
@@ -24,11 +24,11 @@ def among(columns: Sequence[str], keys: Collection[Sequence[Any]]) -> RawSQL:
     values = {name: [key[index] for key in keys] for index, name in enumerate(columns)}
     return RawSQL(
         f"({', '.join(columns)}) IN (SELECT * FROM unnest({arrays}))",
-        [_numbers(own) if name.endswith("id") else own for name, own in values.items()],
+        [numbers(own) if name.endswith("id") else own for name, own in values.items()],
         output_field=BooleanField(),
     )
 
 
-def _numbers(values: Iterable[int]) -> str:
+def numbers(values: Iterable[int]) -> str:
     """The driver takes ten times as long over a list."""
     return f"{{{','.join(map(str, values))}}}"

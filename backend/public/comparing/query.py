@@ -23,7 +23,7 @@ class Question(BaseModel):
         description="Words of a model's name, alias or SoC; narrows the models to choose from, or the rows",
     )
     firmware: Key = Field(default="", description="A build's id; held where tunnels vary")
-    series: Key = Field(
+    firmware_series: Key = Field(
         default="", description="Where models vary, such as `OpenWrt 23.05`; else their newest"
     )
     tunnel: Key = Field(default="", description="A tunnel's name, or the key of one set-up of it")

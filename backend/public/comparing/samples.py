@@ -1,12 +1,13 @@
 """Reads results for comparing. Many share their conditions, which are therefore parsed and worded once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 from django.db.models import TextField
 from django.db.models.expressions import RawSQL
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from backend.bench.bottlenecks import is_lower_bound
 from backend.bench.standings import Vote
@@ -21,7 +22,7 @@ from backend.public.comparing.figures import (
     Sample,
 )
 from backend.public.comparing.setups import Circumstances, Setup, Workload, setup_of, workload_of
-from backend.results.models import ResultQuerySet
+from backend.results.models import Result, ResultQuerySet
 
 # UDP that arrives at the rate at which it was sent shows only that the router kept up.
 KEPT_UP_SHARE = 0.98
@@ -39,21 +40,36 @@ _FIGURES = (
     *("rtt_ms", "rtt_low_ms", "rtt_high_ms"),
 )
 _CIRCUMSTANCES = (*Circumstances._fields[:-1], "other_conditions")
+_COLUMNS = (*_OWN, *_SOURCE, *_FIGURES, *_CIRCUMSTANCES)
 
 
 def samples_of(results: ResultQuerySet) -> list[Sample]:
     """Of those that are usable and have a figure, newest first. One query."""
     parts = {name: RawSQL(sql, [], output_field=TextField()) for name, sql in _PARTS.items()}
-    rows = rows_of(
-        results.usable().annotate(**parts).order_by().values_list(*_OWN, *_SOURCE, *_FIGURES, *_CIRCUMSTANCES)
-    )
-    # Here, since PostgreSQL would sort such wide rows on disk.
-    rows.sort(key=lambda row: row[0])
-    rows.sort(key=lambda row: row[4], reverse=True)
+    rows = rows_of(results.usable().annotate(**parts).order_by().values_list(*_COLUMNS))
     return list(_samples(rows))
 
 
+def samples_from(results: Iterable[Result]) -> list[Sample]:
+    """As `samples_of`, for usable results that were read already."""
+
+    def row_of(result: Result) -> tuple[Any, ...]:
+        values = vars(result) | {
+            "id_text": str(result.pk),
+            "devices": result.conditions.get("devices"),
+            "cores": result.load.get("router", {}).get("cores") or None,
+            "other_conditions": result.conditions,
+        }
+        found = [values[name] for name in _COLUMNS]
+        return tuple(to_json(each).decode() if isinstance(each, dict | list) else each for each in found)
+
+    return list(_samples([row_of(each) for each in results]))
+
+
 def _samples(rows: list[tuple[Any, ...]]) -> Iterator[Sample]:
+    # Here, since PostgreSQL would sort such wide rows on disk.
+    rows.sort(key=itemgetter(_COLUMNS.index("id_text")))
+    rows.sort(key=itemgetter(_COLUMNS.index("measured_at")), reverse=True)
     figures_at = len(_OWN) + len(_SOURCE)
     circumstances_at = figures_at + len(_FIGURES)
     for row in rows:

@@ -31,7 +31,7 @@ def note(about: str, credits: Sequence[str], others: Iterable[Confounder] = ()) 
 
 def figure_columns(metric: Metric) -> list[Column]:
     numbers = [f"{name}_{metric.unit}" for name in ("median", "low", "high")]
-    rest = ["is_lower_bound", "measured_by_sender", "results", "submitters", "credit", "caveats"]
+    rest = ["is_lower_bound", "measured_by_sender", "results", "submitters", "credits", "caveats"]
     return [Column("figure", metric.title), Column("interval", "Interval"), *map(Column, [*numbers, *rest])]
 
 
@@ -47,7 +47,7 @@ def figure_values(figure: Figure) -> dict[str, Any]:
         "measured_by_sender": figure.is_senders,
         "results": found.results,
         "submitters": found.voters,
-        "credit": credits_of([figure]),
+        "credits": credits_of([figure]),
         "caveats": figure.caveats,
     }
 

@@ -12,7 +12,7 @@ from backend.bench.units import format_rate
 from backend.config.tables import Column, Table
 from backend.inventory.models import HardwareModel
 from backend.public.comparing.figures import grouped
-from backend.public.comparing.samples import samples_of
+from backend.public.comparing.samples import samples_from
 from backend.public.models.comparing import SizeSweep
 from backend.public.studies.sweeps import TRANSPORT_HEADER_BYTES, is_a_sweep, points_of
 from backend.results.models import Result
@@ -107,9 +107,9 @@ def predictions_for(
 
 
 def sweeps_in(results: Iterable[Result], payload_bytes: int | None = None) -> list[Sweep]:
-    """Among just these results."""
+    """Among just these results, which must be usable ones."""
     by_id = {str(each.pk): each for each in results}
-    points = points_of(samples_of(Result.objects.filter(pk__in=by_id))) if by_id else []
+    points = points_of(samples_from(by_id.values()))
     points.sort(key=lambda each: each.payload_bytes)
     return _in_order(
         _sweep(

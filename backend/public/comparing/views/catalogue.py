@@ -28,12 +28,13 @@ from backend.public.comparing.windows import EVERYTHING, FIRST_PAGE, Window
 from backend.public.models.comparing import CaseFigures, ModelCoverage
 from backend.public.studies.predictions import predictions_for, predictions_table
 from backend.public.studies.views import SizeForm
-from backend.results.listing import Listing, page_of_results
+from backend.results.listing import Listing
 from backend.results.models import ModelTally
 from backend.results.tables import exported_results
 from backend.results.tallies import result_count
 
 MOST_PREDICTIONS = 10
+NEWEST_RESULTS = 10
 # Of builds or related models, where a page names them in passing.
 MOST_MENTIONED = 12
 
@@ -89,7 +90,7 @@ def model_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "size_form": size_form,
         "relatives": relatives[:MOST_MENTIONED],
         "has_more_relatives": len(relatives) > MOST_MENTIONED,
-        "page": page_of_results(request, listing),
+        **_newest_results(listing),
     }
     return render(request, "public/comparing/model.html", context)
 
@@ -115,9 +116,14 @@ def firmware_detail(request: HttpRequest, pk: int) -> HttpResponse:
         "firmware": firmware,
         "models": models,
         "window": window,
-        "page": page_of_results(request, listing),
+        **_newest_results(listing),
     }
     return render(request, "public/comparing/firmware.html", context)
+
+
+def _newest_results(listing: Listing) -> dict[str, Any]:
+    results, count = listing.window(0, NEWEST_RESULTS)
+    return {"results": results, "result_count": count}
 
 
 def _picks(comparison: Comparison) -> list[tuple[str, Row, list[Row]]]:

@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from backend.public.comparing.query import Question
+from backend.results.derived import catch_up
 from backend.results.models import Result
 from tests.support.pages import make_job
 from tests.support.records import make_plan, make_testbed, make_user
@@ -59,7 +60,7 @@ def test_models_are_compared_on_their_newest_series_and_apart_from_virtual_ones(
         "OpenWrt 22.03.5": ["Acme Big"],
         "OpenWrt 23.05.3": ["Acme Box"],
     }
-    assert medians(ask(vary="model", series="OpenWrt 22.03")) == {"Acme Big": 300, "Acme Box": 150}
+    assert medians(ask(vary="model", firmware_series="OpenWrt 22.03")) == {"Acme Big": 300, "Acme Box": 150}
 
 
 def test_a_submitter_has_one_vote(add, ask):
@@ -139,10 +140,12 @@ def test_no_query_is_a_server_error(add, client):
 
 def test_pages_take_a_fixed_number_of_queries(add, client):
     row = add(100)
+    add(90, version="21.02.7")
     urls = [f"/compare/?vary={each}" for each in ("tunnel", "model", "firmware")]
     urls += [f"/models/{row.model_id}/", f"/firmware/{row.firmware_id}/", "/tunnels/", "/tunnels/wireguard/"]
 
     def counts():
+        catch_up()
         for url in [*urls, "/results/?format=csv", "/models/?format=csv"]:
             with CaptureQueriesContext(connection) as queries:
                 assert client.get(url).status_code == 200
