@@ -75,7 +75,7 @@ def test_a_high_priority_is_for_operators(lab, member, operator):
     assert 'value="high"' not in member.get("/jobs/add/").text
     assert "is for operators" in member.post("/jobs/add/", choice).text
     url = operator.post("/jobs/add/", choice).url
-    member.post(f"{url}again/")
+    member.post(f"{url}run-again/")
     assert [each.priority for each in Job.objects.all()[:2]] == ["normal", "high"]
 
 
