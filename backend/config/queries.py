@@ -1,6 +1,6 @@
 """For hot paths, where Django takes longer to write a small query than PostgreSQL takes to answer it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -11,15 +11,21 @@ Rows = list[tuple[Any, ...]]
 RowT = TypeVar("RowT", bound=Model)
 
 
+def fetch(sql: str, parameters: Sequence[Any] | Mapping[str, Any]) -> Rows:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, parameters)
+        return list(cursor.fetchall())
+
+
 def rows_of(values: QuerySet[Any, Any]) -> Rows:
     """Of a `values_list`, as the driver gives them. JSON stays text."""
-    return _fetch(*_sql(values))
+    return fetch(*_sql(values))
 
 
 def fixed_query(build: Callable[[], QuerySet[Any, Any]]) -> Callable[[], Rows]:
     """As `rows_of`, with SQL that is written once. So `build` must read no clock or setting."""
     written = cache(lambda: _sql(build()))
-    return lambda: _fetch(*written())
+    return lambda: fetch(*written())
 
 
 def fixed_objects(build: Callable[[], QuerySet[RowT]]) -> Callable[[], list[RowT]]:
@@ -38,9 +44,3 @@ def by_ids(model: type[RowT], ids: list[int]) -> dict[int, RowT]:
 def _sql(values: QuerySet[Any, Any]) -> tuple[str, tuple[Any, ...]]:
     # Writing it changes the query, which other threads may share.
     return values.all().query.sql_with_params()
-
-
-def _fetch(sql: str, parameters: tuple[Any, ...]) -> Rows:
-    with connection.cursor() as cursor:
-        cursor.execute(sql, parameters)
-        return list(cursor.fetchall())

@@ -13,10 +13,58 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="BoardStock",
+            fields=[
+                ("board_id", models.BigIntegerField()),
+                ("facet_id", models.BigIntegerField(help_text="0 for no filter.")),
+                ("votes", models.IntegerField()),
+                ("results", models.IntegerField()),
+                ("with_throughput", models.IntegerField()),
+                ("with_packet_rate", models.IntegerField()),
+                ("with_latency", models.IntegerField()),
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "facet_id", "board_id", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("model_count", models.IntegerField()),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
             name="CaseTerm",
             fields=[
                 ("id", models.BigIntegerField(primary_key=True, serialize=False)),
                 ("fields", models.TextField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="FigureBasis",
+            fields=[
+                ("id", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("firmware_series", models.TextField()),
+                ("fields", models.TextField(help_text="JSON, into which no query looks.")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="KnownBoard",
+            fields=[
+                ("id", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("category", models.TextField()),
+                ("virtual", models.BooleanField()),
+                ("tuned", models.BooleanField()),
+                ("offered_bps", models.FloatField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="KnownFacet",
+            fields=[
+                ("id", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("name", models.TextField()),
+                ("value", models.TextField()),
             ],
         ),
         migrations.CreateModel(
@@ -75,6 +123,54 @@ class Migration(migrations.Migration):
                 ("hardware_count", models.PositiveIntegerField()),
                 ("model_count", models.PositiveIntegerField(help_text="With virtual ones.")),
             ],
+        ),
+        migrations.CreateModel(
+            name="BoardFigure",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("group_id", models.BigIntegerField(db_index=True, help_text="The digest of its group.")),
+                ("board_id", models.BigIntegerField()),
+                ("model_id", models.BigIntegerField()),
+                ("metric", models.SmallIntegerField(help_text="Its place among the metrics.")),
+                (
+                    "newness",
+                    models.TextField(
+                        db_collation="C", help_text="The firmware series, written so that it sorts."
+                    ),
+                ),
+                (
+                    "facets",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.BigIntegerField(),
+                        help_text="Those that the whole set has.",
+                        size=None,
+                    ),
+                ),
+                ("is_unfiltered", models.BooleanField()),
+                ("results", models.IntegerField()),
+                ("votes", models.IntegerField()),
+                ("median", models.FloatField()),
+                ("low", models.FloatField()),
+                ("high", models.FloatField()),
+                ("is_lower_bound", models.BooleanField()),
+                ("basis_id", models.BigIntegerField()),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["board_id", "model_id", "metric"], name="board_figures_by_model"),
+                    models.Index(
+                        condition=models.Q(("is_unfiltered", True)),
+                        fields=["board_id", "metric", "model_id", "-newness"],
+                        include=("median", "low", "high", "is_lower_bound", "basis_id"),
+                        name="board_figures_unfiltered",
+                    ),
+                ],
+            },
         ),
         migrations.CreateModel(
             name="CaseCoverage",
@@ -183,6 +279,47 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(fields=["model_id", "workload_id", "setup_id"], name="tracks_by_model"),
                     models.Index(fields=["setup_id", "workload_id"], name="tracks_by_case"),
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="ModelStock",
+            fields=[
+                ("board_id", models.BigIntegerField()),
+                ("facet_id", models.BigIntegerField(help_text="0 for no filter.")),
+                ("votes", models.IntegerField()),
+                ("results", models.IntegerField()),
+                ("with_throughput", models.IntegerField()),
+                ("with_packet_rate", models.IntegerField()),
+                ("with_latency", models.IntegerField()),
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "board_id",
+                        "model_id",
+                        "facet_id",
+                        blank=True,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("model_id", models.BigIntegerField()),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        fields=["facet_id", "model_id"],
+                        include=(
+                            "board_id",
+                            "votes",
+                            "results",
+                            "with_throughput",
+                            "with_packet_rate",
+                            "with_latency",
+                        ),
+                        name="stocks_by_model",
+                    )
                 ],
             },
         ),

@@ -1,5 +1,8 @@
 """Results for tests of the rankings. Every figure is made up."""
 
+from backend.bench.categories import series_newness
+from backend.public.ranking.figures import basis_of, grouped
+from backend.public.ranking.ranks import Mark, Ranking
 from tests.support.records import make_result
 
 WIREGUARD = {
@@ -26,3 +29,17 @@ def measured(name, mbps, *, within=None, version="23.05.3", conditions=(), soc=N
         "conditions": WIREGUARD | dict(conditions),
     }
     return make_result(trials=(), **defaults | fields)
+
+
+def rank_directly(entries, metric):
+    """One board's entries, without the derived tables: each model's id, places and basis, best first."""
+    bases, marks = {}, []
+    for model, own in grouped(
+        (each for each in entries if metric in each.votes), lambda each: each.model_id
+    ).items():
+        newest = max((each.firmware_series for each in own), key=series_newness)
+        bases[model] = basis_of(each for each in own if each.firmware_series == newest)
+        figure = bases[model].standings[metric]
+        marks.append(Mark(model, figure.median, *figure.bounds, figure.is_lower_bound, basis_id=0))
+    ranking = Ranking(marks, metric)
+    return [(each.model_id, ranking.places(each), bases[each.model_id]) for each in ranking.marks]

@@ -9,10 +9,11 @@ from pydantic import BaseModel, Field
 
 from backend.bench.errors import UserError
 from backend.config.paging import Page, Paging, refuse_unknown_filters
+from backend.public.comparing.stored import steady_tables
+from backend.public.ranking.figures import Metric
 from backend.public.ranking.forms import BoardFilter
 from backend.public.ranking.items import RankedModel, item_of
-from backend.public.ranking.leaderboard import leaderboard, parameters_of
-from backend.public.ranking.ranks import Metric
+from backend.public.ranking.leaderboard import MOST_OTHER_BOARDS, leaderboard, parameters_of
 from backend.public.ranking.wording import differences
 from backend.results.filters import CategoryFields
 
@@ -32,7 +33,10 @@ class LeaderboardPage(Page[RankedModel]):
     offered_bps: float | None = Field(description="Of UDP at a set rate")
     sort: Metric | None
     notice: str | None = Field(description="Why there is no ranking, where more data would not help")
-    other_boards: list[OtherBoard] = Field(description="That the filters also leave, the most alike first")
+    other_boards: list[OtherBoard] = Field(
+        description=f"That the filters also leave, the most alike first. Up to {MOST_OTHER_BOARDS}."
+    )
+    other_board_count: int
 
 
 def _parameter(name: str, field: forms.Field) -> dict[str, Any]:
@@ -55,11 +59,12 @@ def get_leaderboard(request: HttpRequest, paging: Query[Paging]) -> LeaderboardP
     form = BoardFilter(request.GET)
     if not form.is_valid():
         raise UserError("\n".join(form.problems()))
-    found = leaderboard(form)
-    board, rows = found.board, found.rows[paging.offset : paging.offset + paging.limit]
+    with steady_tables():
+        found = leaderboard(form)
+        board, rows = found.board, found.rows(found.marks[paging.offset : paging.offset + paging.limit])
     return LeaderboardPage(
-        items=[item_of(row, found.models[row.figure.newest.model_id]) for row in rows],
-        count=len(found.rows),
+        items=[item_of(row) for row in rows],
+        count=len(found.marks),
         category=CategoryFields(key=board.category.key, **board.category._asdict()) if board else None,
         virtual=found.virtual,
         tuned=board.tuned if board else None,
@@ -74,4 +79,5 @@ def get_leaderboard(request: HttpRequest, paging: Query[Paging]) -> LeaderboardP
             )
             for each in found.others
         ],
+        other_board_count=found.other_count,
     )

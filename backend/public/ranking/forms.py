@@ -4,30 +4,17 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django import forms
-from django.db.models import Q
 
 from backend.bench.categories import UNKNOWN, Category
 from backend.bench.tunnels import tunnels
 from backend.inventory.models import HardwareModel
-from backend.public.ranking.ranks import METRICS
+from backend.public.ranking.facets import FILTERS
+from backend.public.ranking.figures import METRICS
+from backend.public.ranking.stored import facet_id
 from backend.public.ranking.sufficiency import Needs
 from backend.public.ranking.wording import FIELD_LABELS, ORIGIN_WORDS, VALUE_WORDS, metric_title, value_words
-from backend.results.filters import in_category
 
 _ANY = ("", "Any")
-# Filters that leave results out without choosing among categories, and what each compares.
-LOOKUPS = {
-    "firmware_series": "firmware_series",
-    "soc": "model__soc",
-    "architecture": "model__architecture",
-    "origin": "origin",
-    "cipher": "conditions__cipher",
-    "payload_bytes": "payload_bytes",
-    "ip_version": "conditions__ip_version",
-    "firewall": "conditions__firewall",
-    "nat": "conditions__nat",
-    "flow_offloading": "conditions__flow_offloading",
-}
 _MAIN_FIELDS = ("q", "tunnel", "security", "topology", "direction", "payload")
 
 
@@ -89,13 +76,12 @@ class BoardFilter(forms.Form):
             raise forms.ValidationError("This is not the key of a category.")
         return key
 
-    def matching(self) -> Q:
-        """All but the search, and but those that choose a board among the matching ones."""
-        given = {name: value for name, value in self.cleaned_data.items() if value is not None}
-        return Q(
-            *(in_category(name, given[name]) for name in Category._fields if name in given),
-            **{lookup: given[name] for name, lookup in LOOKUPS.items() if name in given},
-        )
+    def category_fields(self) -> dict[str, str]:
+        return {name: value for name in Category._fields if (value := self.cleaned_data[name]) is not None}
+
+    def facets(self) -> list[int]:
+        """Of the filters that leave results out, without choosing among boards or models."""
+        return [facet_id(name, value) for name in FILTERS if (value := self.cleaned_data[name]) is not None]
 
     def offer(self, name: str, values: Iterable[str | None]) -> None:
         _offer(self, name, values, "Newest" if name == "firmware_series" else "Any")

@@ -1,15 +1,12 @@
 """A ranked row as plain values: the API's item, and a line of an exported table."""
 
-from collections.abc import Iterable
 from datetime import datetime
 from uuid import UUID
 
 from pydantic import BaseModel, Field
 
-from backend.inventory.models import HardwareModel
-from backend.public.ranking.ranks import Figure, Metric, Row, Trust
-
-NEWEST_RESULTS = 5
+from backend.public.ranking.figures import NEWEST_CREDITS, NEWEST_RESULTS, Figure, Metric, Trust, distinct
+from backend.public.ranking.leaderboard import Row
 
 
 class RankedCaveat(BaseModel):
@@ -48,7 +45,9 @@ class RankedModel(BaseModel):
     rtt_high_ms: float | None
     rtt_min_ms: float | None
     rtt_max_ms: float | None
-    at_least: bool = Field(description="The link or a test host limited the rates, so the router may do more")
+    is_lower_bound: bool = Field(
+        description="The link or a test host limited the rates, so the router may do more"
+    )
     results: int
     submitters: int
     origins: list[str]
@@ -57,7 +56,8 @@ class RankedModel(BaseModel):
     ciphers: list[str]
     payload_sizes_bytes: list[int]
     caveats: list[RankedCaveat]
-    credits: list[str] = Field(description="Each with its licence")
+    credits: list[str] = Field(description=f"Each with its licence. The newest {NEWEST_CREDITS}.")
+    credit_count: int
     measured_at: datetime = Field(description="Of the newest result")
     newest_result_ids: list[UUID] = Field(description=f"Up to {NEWEST_RESULTS}")
 
@@ -69,9 +69,8 @@ _NAMES: dict[Metric, tuple[str, str]] = {
 }
 
 
-def item_of(row: Row, model: HardwareModel) -> RankedModel:
-    figure, newest, entries = row.figure, row.figure.newest, row.figure.entries
-    rates = [each for metric, each in figure.standings.items() if metric != "latency"]
+def item_of(row: Row) -> RankedModel:
+    figure, basis, board, model = row.figure, row.figure.basis, row.figure.board, row.model
     return RankedModel(
         rank=row.rank,
         last_rank=row.last_rank,
@@ -79,44 +78,33 @@ def item_of(row: Row, model: HardwareModel) -> RankedModel:
         model=str(model),
         soc=model.soc or None,
         architecture=model.architecture or None,
-        virtual=newest.board.virtual,
-        tuned=newest.board.tuned,
-        category=newest.board.category.key,
-        tunnel=newest.board.category.tunnel,
-        firmware_series=newest.firmware_series,
-        firmware=distinct(each.firmware for each in entries),
+        virtual=board.virtual,
+        tuned=board.tuned,
+        category=board.category.key,
+        tunnel=board.category.tunnel,
+        firmware_series=figure.firmware_series,
+        firmware=list(basis.firmware),
         **_figures(figure),
-        at_least=any(each.is_lower_bound for each in rates),
+        is_lower_bound=any(each.is_lower_bound for each in basis.standings.values()),
         results=figure.standing.results,
         submitters=figure.standing.voters,
-        origins=distinct(each.origin for each in entries),
-        evidence=distinct(each.evidence for each in entries),
+        origins=basis.origins,
+        evidence=distinct(kind for _, kind in basis.sources),
         trust=figure.trust,
-        ciphers=ciphers_of(figure),
-        payload_sizes_bytes=sorted({each.payload_bytes for each in entries if each.payload_bytes}),
-        caveats=[RankedCaveat(**each._asdict()) for each in figure.caveats],
-        credits=credits_of(figure),
-        measured_at=newest.measured_at,
-        newest_result_ids=[each.id for each in entries[:NEWEST_RESULTS]],
+        ciphers=list(basis.ciphers),
+        payload_sizes_bytes=list(basis.payload_sizes_bytes),
+        caveats=[RankedCaveat(**each._asdict()) for each in basis.caveats],
+        credits=list(basis.credits),
+        credit_count=basis.credit_count,
+        measured_at=basis.measured_at,
+        newest_result_ids=[UUID(pk) for pk, _ in basis.newest],
     )
-
-
-def ciphers_of(figure: Figure) -> list[str]:
-    return distinct(each.cipher for each in figure.entries if each.cipher != "none")
-
-
-def credits_of(figure: Figure) -> list[str]:
-    return distinct(f"{each.credit} ({each.licence})" for each in figure.entries)
-
-
-def distinct(texts: Iterable[str | None]) -> list[str]:
-    return [each for each in dict.fromkeys(texts) if each]
 
 
 def _figures(figure: Figure) -> dict[str, float | None]:
     parts = {"": "median", "_low": "low", "_high": "high", "_min": "lowest", "_max": "highest"}
     return {
-        f"{name}{suffix}_{unit}": getattr(figure.standings.get(metric), part, None)
+        f"{name}{suffix}_{unit}": getattr(figure.basis.standings.get(metric), part, None)
         for metric, (name, unit) in _NAMES.items()
         for suffix, part in parts.items()
     }

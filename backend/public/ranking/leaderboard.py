@@ -1,20 +1,36 @@
 """Picks the one board that a set of filters leads to, and ranks it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from heapq import nsmallest
+from operator import ne
+from typing import Any, NamedTuple
 
+from django.db.models import QuerySet
+
+from backend.config.queries import by_ids, rows_of
 from backend.inventory.models import HardwareModel
+from backend.public.ranking.figures import Board, Figure, Metric
 from backend.public.ranking.forms import BoardFilter
-from backend.public.ranking.queries import Stock, entries_of, models_named, on_board, stocks_of
-from backend.public.ranking.ranks import Board, Metric, Row, rank
-from backend.public.ranking.wording import differences
-from backend.results.models import Result
+from backend.public.ranking.queries import marks_on, models_named
+from backend.public.ranking.ranks import Mark, Ranking
+from backend.public.ranking.stocks import Stock, stocks_of
+from backend.public.ranking.stored import figures_at
 
+MOST_OTHER_BOARDS = 60
 NO_RATE_RANKING = (
     "UDP at a set rate and ping have no ranking by throughput or packet rate: they carry what they were told to. "
     "Sort by latency, or choose UDP at its highest rate."
 )
+
+
+class Row(NamedTuple):
+    rank: int
+    """One more than the number of rows that are clearly better."""
+    last_rank: int
+    """The lowest place that the intervals allow. Above `rank`, the row is in a tie."""
+    model: HardwareModel
+    figure: Figure
 
 
 @dataclass(frozen=True)
@@ -23,45 +39,64 @@ class Leaderboard:
     board: Board | None = None
     metric: Metric = "throughput"
     metrics: Sequence[Metric] = ()
-    rows: Sequence[Row] = ()
-    models: Mapping[int, HardwareModel] = field(default_factory=dict)
+    ranking: Ranking | None = None
+    marks: Sequence[Mark] = ()
+    """Those of the ranking that the search leaves, best first."""
     others: Sequence[Stock] = ()
-    """The other boards that the filters leave, the most alike first."""
+    """Some of the other boards that the filters leave, the most alike first."""
+    other_count: int = 0
     boards_opposite: int = 0
     """How many virtual boards the filters leave beside hardware ones, or the other way round."""
     notice: str | None = None
 
+    def rows(self, marks: Sequence[Mark]) -> list[Row]:
+        """Reads what is shown of some of its marks."""
+        if not (self.board and self.ranking):
+            return []
+        figures = figures_at(((self.board, each) for each in marks), self.metric)
+        models = by_ids(HardwareModel, [each.model_id for each in marks])
+        # A model that was just merged into another keeps its figures until the keeper comes by.
+        return [
+            Row(*self.ranking.places(each), models[each.model_id], figures[each.basis_id])
+            for each in marks
+            if each.model_id in models
+        ]
+
 
 def leaderboard(form: BoardFilter) -> Leaderboard:
-    """`form` must be valid."""
-    asked = form.cleaned_data
-    results = Result.objects.usable().filter(form.matching())
-    named = models_named(asked["q"])
-    stocks = stocks_of(results.filter(model__in=named) if asked["q"] else results)
+    """`form` must be valid. Call it, and read its rows, within `steady_tables`."""
+    asked, facets = form.cleaned_data, form.facets()
+    kind = {name: asked[name] for name in ("soc", "architecture") if asked[name]}
+    ranked = _ids(HardwareModel.objects.filter(**kind)) if kind else None
+    # A search finds a model's place in the ranking. It does not make a ranking of its own.
+    named = _ids(models_named(asked["q"]).filter(**kind)) if asked["q"] else ranked
+    stocks = stocks_of(form.category_fields(), facets, named)
     virtual = asked["virtual"]
     if virtual is None:
         is_unfiltered = not any(each not in (None, "") for each in asked.values())
         virtual = is_unfiltered and bool(stocks) and all(each.board.virtual for each in stocks)
-    own = sorted((each for each in stocks if each.board.virtual == virtual), key=_most_data_first)
+    own = [each for each in stocks if each.board.virtual == virtual]
     opposite = len(stocks) - len(own)
     if asked["tuned"] is not None and not asked["category"]:
         own = [each for each in own if each.board.tuned == asked["tuned"]]
+    own.sort(key=_most_data_first)
     chosen = next((each for each in own if _is_asked_for(each, asked)), None)
     if not chosen:
         has_set_rate = asked["traffic"] in ("udp", "ping") or any(
             each.board.category.key == asked["category"] and len(each.board.metrics) == 1 for each in own
         )
         notice = NO_RATE_RANKING if has_set_rate and asked["sort"] != "latency" else None
-        return Leaderboard(virtual, others=own, boards_opposite=opposite, notice=notice)
+        others = own[:MOST_OTHER_BOARDS]
+        return Leaderboard(
+            virtual, others=others, other_count=len(own), boards_opposite=opposite, notice=notice
+        )
 
     board, metric = chosen.board, asked["sort"] or chosen.metrics[0]
-    # A search finds a model's place in the ranking. It does not make a ranking of its own.
-    rows = rank(entries_of(on_board(results, board)), board, metric)
-    models = named.in_bulk([row.figure.newest.model_id for row in rows])
-    rows = [row for row in rows if row.figure.newest.model_id in models]
+    ranking = Ranking(marks_on(board, metric, facets, ranked), metric)
+    marks = ranking.marks if named is None else [each for each in ranking.marks if each.model_id in named]
     own.remove(chosen)
-    own.sort(key=lambda each: len(differences(board, each.board)))
-    return Leaderboard(virtual, board, metric, chosen.metrics, rows, models, own, opposite)
+    others = nsmallest(MOST_OTHER_BOARDS, own, key=lambda each: _distance(board, each.board))
+    return Leaderboard(virtual, board, metric, chosen.metrics, ranking, marks, others, len(own), opposite)
 
 
 def parameters_of(board: Board) -> dict[str, str]:
@@ -71,6 +106,16 @@ def parameters_of(board: Board) -> dict[str, str]:
     )
     switches = {"virtual": str(board.virtual).lower(), "tuned": str(board.tuned).lower()}
     return {"category": board.category.key} | switches | rate
+
+
+def _ids(models: QuerySet[HardwareModel]) -> set[int]:
+    return {pk for (pk,) in rows_of(models.order_by().values_list("pk"))}
+
+
+def _distance(board: Board, other: Board) -> int:
+    """In how many words they differ. The offered rate is a part of the traffic's."""
+    only_in_rate = board.category.traffic == other.category.traffic and board.offered_bps != other.offered_bps
+    return sum(map(ne, board.category, other.category)) + (board.tuned != other.tuned) + only_in_rate
 
 
 def _is_asked_for(stock: Stock, asked: Mapping[str, Any]) -> bool:

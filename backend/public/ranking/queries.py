@@ -1,80 +1,55 @@
-"""Stored results, in the form that ranking takes."""
+"""Reads the boards' figures, and what the filters can choose from."""
 
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
 
-from django.contrib.postgres.aggregates import ArrayAgg
-from django.db.models import Case, Count, F, FloatField, Q, QuerySet, TextField, When
-from django.db.models.fields.json import KT
-from django.db.models.functions import Cast, Concat
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from backend.bench.bottlenecks import is_lower_bound
 from backend.bench.categories import Category
-from backend.bench.standings import Vote
+from backend.config.queries import fetch, fixed_query
 from backend.inventory.models import HardwareModel
-from backend.public.ranking.ranks import Board, Entry, Metric
-from backend.results.filters import category_field
-from backend.results.models import Result
+from backend.public.comparing.lookups import numbers
+from backend.public.models.ranking import BoardStock, KnownBoard, KnownFacet
+from backend.public.ranking.figures import METRICS, Board, Metric
+from backend.public.ranking.ranks import Mark
+from backend.public.ranking.stored import NO_FACET, board_id
+from backend.results.models import ModelTally
 
-SENDER_SIDE = "sender-side"
-FIGURE_FIELDS: dict[Metric, str] = {
-    "throughput": "throughput_bps",
-    "packet_rate": "packet_rate_pps",
-    "latency": "rtt_ms",
-}
-_OFFERED_BPS = Case(When(traffic="udp", then=Cast(KT("conditions__offered_bps"), FloatField())))
-_BOARD_FIELDS = ("category", "virtual", "tuned", "offered_bps")
-_COPIED_FIELDS = (
-    *("id", "model_id", "firmware_series", "measured_at", "origin", "credit", "licence"),
-    *("path_verified", "payload_bytes", "options", "cipher", "evidence"),
-)
-_OTHER_FIELDS = (
-    *("voter", "bottleneck", "caveats", "measured_by", "firmware__distribution", "firmware__version"),
-    *("throughput_low_bps", "throughput_high_bps", "rtt_low_ms", "rtt_high_ms"),
-)
+_MARK = ", ".join(Mark._fields)
+_MODEL_CHOICES = ("soc", "architecture")
 
 
-class Stock(NamedTuple):
-    """How much data a board has."""
-
-    board: Board
-    models: int
-    votes: int
-    results: int
-    metrics: tuple[Metric, ...]
-    """Those that it can be ranked by."""
-
-
-def stocks_of(results: QuerySet[Result]) -> list[Stock]:
-    """Of each board that has something to rank. One query."""
-    rows = (
-        results.annotate(offered_bps=_OFFERED_BPS)
-        .order_by()
-        .values(*_BOARD_FIELDS)
-        .annotate(
-            models=Count("model", distinct=True),
-            votes=Count(Concat("model", F("voter"), output_field=TextField()), distinct=True),
-            results=Count("pk"),
-            **{metric: Count(name) for metric, name in FIGURE_FIELDS.items()},
-        )
+def marks_on(
+    board: Board, metric: Metric, facets: Sequence[int] = (), model_ids: Collection[int] | None = None
+) -> list[Mark]:
+    """Each model's, on the newest series that has this metric and these facets."""
+    where, order = _narrowed(facets)
+    if model_ids is not None:
+        where += " AND model_id = ANY(%(models)s::bigint[])"
+    rows = fetch(
+        f"""
+        SELECT DISTINCT ON (model_id) {_MARK} FROM public_boardfigure
+        WHERE board_id = %(board)s AND metric = {METRICS.index(metric)} AND {where} ORDER BY model_id, {order}
+        """,
+        {"board": board_id(board), "facets": numbers(facets), "models": numbers(model_ids or ())},
     )
-    stocks = []
-    for row in rows:
-        board = _board(row)
-        if metrics := tuple(metric for metric in board.metrics if row[metric]):
-            stocks.append(Stock(board, row["models"], row["votes"], row["results"], metrics))
-    return stocks
+    return list(map(Mark._make, rows))
 
 
-def on_board(results: QuerySet[Result], board: Board) -> QuerySet[Result]:
-    same = results.filter(category=board.category.key, virtual=board.virtual, tuned=board.tuned)
-    return same.filter(conditions__offered_bps=board.offered_bps) if board.offered_bps else same
-
-
-def entries_of(results: QuerySet[Result]) -> list[Entry]:
-    """One query."""
-    rows = results.annotate(offered_bps=_OFFERED_BPS, cipher=F("conditions__cipher")).order_by()
-    names = (*_BOARD_FIELDS, *_COPIED_FIELDS, *_OTHER_FIELDS, *FIGURE_FIELDS.values())
-    return [_entry(row) for row in rows.values(*names)]
+def throughputs_on(boards: Collection[Board], facets: Sequence[int]) -> list[tuple[Board, str, Mark]]:
+    """As `marks_on` for several boards, with the newness of each mark's series."""
+    by_id = {board_id(each): each for each in boards}
+    where, order = _narrowed(facets)
+    rows = fetch(
+        f"""
+        SELECT own.* FROM unnest(%(boards)s::bigint[]) AS board, LATERAL (
+            SELECT DISTINCT ON (model_id) board_id, newness, {_MARK} FROM public_boardfigure
+            WHERE board_id = board AND metric = {METRICS.index("throughput")} AND {where}
+            ORDER BY model_id, {order}
+        ) AS own
+        """,
+        {"boards": numbers(by_id), "facets": numbers(facets)},
+    )
+    return [(by_id[row[0]], row[1], Mark._make(row[2:])) for row in rows]
 
 
 def models_named(text: str) -> QuerySet[HardwareModel]:
@@ -86,50 +61,41 @@ def models_named(text: str) -> QuerySet[HardwareModel]:
     return HardwareModel.objects.filter(*each_word)
 
 
-def filter_choices() -> dict[str, list[str | None]]:
-    """The values that usable results have, by the name of the leaderboard's filter. One query."""
-    sources = {
-        "tunnel": F("tunnel"),
-        "firmware_series": F("firmware_series"),
-        "soc": F("model__soc"),
-        "architecture": F("model__architecture"),
-        "cipher": KT("conditions__cipher"),
-        "firewall": KT("conditions__firewall"),
-        "compression": category_field("compression"),
+def usable_models() -> QuerySet[HardwareModel]:
+    return HardwareModel.objects.filter(pk__in=ModelTally.objects.filter(usable__gt=0).values("pk"))
+
+
+def filter_choices() -> dict[str, set[str]]:
+    """The values that ranked results have, by the name of the leaderboard's filter."""
+    categories = [Category.from_key(key) for (key,) in _categories()]
+    kinds, facets = _kinds_of_model(), _facets()
+    return {
+        **{name: {getattr(each, name) for each in categories} for name in ("tunnel", "compression")},
+        **{name: {row[index] for row in kinds} for index, name in enumerate(_MODEL_CHOICES)},
+        **{
+            wanted: {value for name, value in facets if name == wanted}
+            for wanted in ("firmware_series", "cipher", "firewall")
+        },
     }
-    found = Result.objects.usable().aggregate(
-        **{f"every_{name}": ArrayAgg(source, distinct=True) for name, source in sources.items()}
+
+
+def _narrowed(facets: Sequence[int]) -> tuple[str, str]:
+    """A condition, and the order that puts the right figure of a model first."""
+    if facets:
+        return "facets @> %(facets)s::bigint[]", "newness DESC, results DESC"
+    return "is_unfiltered", "newness DESC"
+
+
+_categories = fixed_query(
+    lambda: (
+        KnownBoard.objects.filter(pk__in=BoardStock.objects.filter(facet_id=NO_FACET).values("board_id"))
+        .values_list("category")
+        .distinct()
     )
-    return {name: found[f"every_{name}"] or [] for name in sources}
-
-
-def _board(row: dict[str, Any]) -> Board:
-    return Board(Category.from_key(row["category"]), row["virtual"], row["tuned"], row["offered_bps"])
-
-
-def _entry(row: dict[str, Any]) -> Entry:
-    caveats = {each["code"]: each["text"] for each in row["caveats"]}
-    if row["measured_by"] == "sender":
-        caveats.setdefault(SENDER_SIDE, "The rate is the sender's. Less may have arrived.")
-    return Entry(
-        **{name: row[name] for name in _COPIED_FIELDS},
-        board=_board(row),
-        firmware=f"{row['firmware__distribution']} {row['firmware__version']}".strip(),
-        votes=_votes(row),
-        caveats=caveats,
+)
+_facets = fixed_query(
+    lambda: KnownFacet.objects.filter(Exists(BoardStock.objects.filter(facet_id=OuterRef("pk")))).values_list(
+        "name", "value"
     )
-
-
-def _votes(row: dict[str, Any]) -> dict[Metric, Vote]:
-    voter, at_least = row["voter"], is_lower_bound(row["bottleneck"])
-    rate_bps, rate_pps = row["throughput_bps"], row["packet_rate_pps"]
-    ends_bps = row["throughput_low_bps"], row["throughput_high_bps"]
-    votes: dict[Metric, Vote] = {}
-    if rate_bps is not None:
-        votes["throughput"] = Vote(voter, rate_bps, *ends_bps, at_least)
-    if rate_pps is not None:
-        low, high = (end * rate_pps / rate_bps if rate_bps and end is not None else None for end in ends_bps)
-        votes["packet_rate"] = Vote(voter, rate_pps, low, high, at_least)
-    if row["rtt_ms"] is not None:
-        votes["latency"] = Vote(voter, row["rtt_ms"], row["rtt_low_ms"], row["rtt_high_ms"])
-    return votes
+)
+_kinds_of_model = fixed_query(lambda: usable_models().order_by().values_list(*_MODEL_CHOICES).distinct())

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
-
-from pydantic import ValidationError
+from functools import cache
+from typing import Literal, NamedTuple
 
 from backend.bench.categories import UNKNOWN, Category
-from backend.bench.tunnels import tunnels
-from backend.public.ranking.ranks import Board, Entry, Figure, figure_of, grouped, on_newest_series
+from backend.public.ranking.figures import Board
+from backend.public.ranking.ranks import Mark
 
 Verdict = Literal["suffices", "one-way", "borderline", "link-limited", "short"]
 VERDICTS: tuple[Verdict, ...] = ("suffices", "one-way", "borderline", "link-limited", "short")
@@ -25,49 +24,39 @@ class Needs:
     layer_2: bool = False
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Way(NamedTuple):
+    board: Board
+    mark: Mark
+    verdict: Verdict
+
+
+class Candidate(NamedTuple):
     """One model with one tunnel, set up one way, on one firmware series."""
 
-    figures: Mapping[str, Figure]
-    verdicts: Mapping[str, Verdict]
-    """Both by direction. One that was not measured is missing."""
-
-    @property
-    def newest(self) -> Entry:
-        return next(iter(self.figures.values())).newest
-
-    @property
-    def verdict(self) -> Verdict:
-        found = set(self.verdicts.values())
-        if "suffices" in found and len(found) > 1:
-            return "one-way"
-        return max(found, key=VERDICTS.index)
-
-    @property
-    def needs_udp_for_nat(self) -> bool:
-        """IPsec crosses a NAT only inside UDP (RFC 3948), and this was not measured so."""
-        category = self.newest.board.category
-        return category.tunnel in _ESP_TUNNELS and category.outer_transport != "udp"
-
-    @property
-    def slowest_bps(self) -> float:
-        return min(each.standing.median for each in self.figures.values())
+    verdict: Verdict
+    slowest_bps: float
+    ways: Mapping[str, Way]
+    """By direction. One that was not measured is missing."""
 
 
-def find(entries: Iterable[Entry], needs: Needs) -> list[Candidate]:
-    """Those that suffice come first, and the fastest first among equals."""
-    evidence = (each for each in entries if is_evidence(each) and _meets(each, needs))
-    candidates = []
-    for group in grouped(evidence, _set_up).values():
-        by_direction = grouped(on_newest_series(group), lambda each: _way(each.board.category))
-        figures = {
-            way: figure_of(by_direction[way], "throughput") for way in DIRECTIONS if way in by_direction
-        }
-        candidates.append(Candidate(figures, {way: _judge(each, needs) for way, each in figures.items()}))
-    return sorted(
-        candidates, key=lambda each: (VERDICTS.index(each.verdict), -each.slowest_bps, each.newest.id)
-    )
+def find(evidence: Iterable[tuple[Board, str, Mark]], line_bps: float) -> dict[Verdict, list[Candidate]]:
+    """The fastest first. `evidence` has each model's newest mark on each board, with its series' newness."""
+    set_up_of = cache(_set_up)
+    newest: dict[tuple[int, Board], tuple[str, dict[str, Way]]] = {}
+    for board, newness, mark in evidence:
+        set_up, way = set_up_of(board)
+        known = newest.get(key := (mark.model_id, set_up))
+        if known is None or known[0] < newness:
+            known = newest[key] = newness, {}
+        if known[0] == newness:
+            known[1][way] = Way(board, mark, _judge(board, mark, line_bps))
+    found: dict[Verdict, list[Candidate]] = {verdict: [] for verdict in VERDICTS}
+    for _, ways in newest.values():
+        verdict = _overall({each.verdict for each in ways.values()})
+        found[verdict].append(Candidate(verdict, min([each.mark.median for each in ways.values()]), ways))
+    for own in found.values():
+        own.sort(key=lambda each: -each.slowest_bps)
+    return found
 
 
 def is_bulk_transfer(category: Category) -> bool:
@@ -76,55 +65,44 @@ def is_bulk_transfer(category: Category) -> bool:
     return category.traffic == "tcp" and category.payload == "full" and is_uncompressed
 
 
-def is_evidence(entry: Entry) -> bool:
+def is_evidence(board: Board, needs: Needs) -> bool:
     """A loopback run crosses no port, and a virtual router is as fast as its host."""
-    category = entry.board.category
+    category = board.category
     return (
-        not entry.board.virtual
+        not board.virtual
         and category.topology != "loopback"
         and category.tunnel != "none"
         and is_bulk_transfer(category)
         and _way(category) in DIRECTIONS
-        and "throughput" in entry.votes
+        and (category.security == "modern" or not needs.encrypted)
     )
 
 
-def _meets(entry: Entry, needs: Needs) -> bool:
-    """What is not known to meet a need does not meet it."""
-    if needs.encrypted and entry.board.category.security != "modern":
-        return False
-    if not (needs.through_nat or needs.ipv6 or needs.layer_2):
-        return True
-    if not (tunnel := tunnels().get(entry.board.category.tunnel)):
-        return False
-    known = {name: value for name, value in entry.options.items() if name in tunnel.options.model_fields}
-    try:
-        options = tunnel.options.model_validate(known)
-    except ValidationError:
-        return False
-    return (
-        (not needs.through_nat or tunnel.crosses_nat(options))
-        and (not needs.ipv6 or tunnel.carries_ipv6(options))
-        and (not needs.layer_2 or tunnel.is_layer_2(options))
-    )
+def needs_udp_for_nat(category: Category) -> bool:
+    """IPsec crosses a NAT only inside UDP (RFC 3948), and this was not measured so."""
+    return category.tunnel in _ESP_TUNNELS and category.outer_transport != "udp"
 
 
-def _judge(figure: Figure, needs: Needs) -> Verdict:
-    low, high = figure.standing.bounds
-    if low >= needs.line_bps:
+def _judge(board: Board, mark: Mark, line_bps: float) -> Verdict:
+    if mark.low >= line_bps:
         return "suffices"
-    is_held_back = figure.standing.is_lower_bound or figure.newest.board.category.medium == "wifi"
-    if is_held_back and figure.standing.median < needs.line_bps:
+    if (mark.is_lower_bound or board.category.medium == "wifi") and mark.median < line_bps:
         return "link-limited"
-    return "borderline" if high >= needs.line_bps else "short"
+    return "borderline" if mark.high >= line_bps else "short"
+
+
+def _overall(verdicts: set[Verdict]) -> Verdict:
+    if len(verdicts) == 1:
+        return verdicts.pop()
+    return "one-way" if "suffices" in verdicts else max(verdicts, key=VERDICTS.index)
 
 
 def _way(category: Category) -> str:
     return category.direction.removesuffix("-simultaneous")
 
 
-def _set_up(entry: Entry) -> tuple[int, Board]:
-    """The board less its direction. Runs in both directions at once stay apart from the others."""
-    category = entry.board.category
-    wayless = category._replace(direction=category.direction.removeprefix(_way(category)))
-    return entry.model_id, entry.board._replace(category=wayless)
+def _set_up(board: Board) -> tuple[Board, str]:
+    """The board less its direction, and the direction. Runs in both at once stay apart from the others."""
+    way = _way(board.category)
+    wayless = board.category._replace(direction=board.category.direction.removeprefix(way))
+    return board._replace(category=wayless), way

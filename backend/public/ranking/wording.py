@@ -1,13 +1,14 @@
 """Boards and figures in plain words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
 
 from backend.bench.categories import UNKNOWN, Category
-from backend.bench.standings import Standing
 from backend.bench.tunnels import tunnels
 from backend.bench.units import format_rate
 from backend.config.formatting import format_packet_rate, format_time
-from backend.public.ranking.ranks import Board, Metric, Trust
+from backend.public.ranking.figures import Board, Metric, Trust, distinct
 
 FIELD_LABELS = {
     "tunnel": "Tunnel",
@@ -88,7 +89,8 @@ def category_words(category: Category) -> dict[str, str]:
     return {field: value_words(field, getattr(category, field)) for field in FIELD_LABELS}
 
 
-def board_words(board: Board) -> dict[str, str]:
+@lru_cache(maxsize=4096)
+def board_words(board: Board) -> Mapping[str, str]:
     words = category_words(board.category) | {"tuned": "tuned" if board.tuned else "stock"}
     if board.offered_bps:
         words["traffic"] = f"UDP at {format_rate(board.offered_bps)}"
@@ -101,14 +103,22 @@ def differences(board: Board, other: Board) -> list[str]:
     return [words for field, words in board_words(other).items() if words != own[field]]
 
 
+def credit_note(rows: Sequence[Mapping[str, Any]]) -> str:
+    """For the end of the note under an exported table."""
+    credit = "; ".join(distinct(each for row in rows for each in row["credits"]))
+    if any(row["credit_count"] > len(row["credits"]) for row in rows):
+        credit += "; and others, whom the results name"
+    return f" Credit: {credit}." if credit else ""
+
+
 def metric_title(metric: Metric, board: Board | None) -> str:
     if metric == "latency":
         return "Idle round trip" if board and board.category.traffic == "ping" else "Latency under load"
     return "Throughput" if metric == "throughput" else "Packet rate"
 
 
-def figure_words(figure: Standing, metric: Metric) -> str:
-    return ("at least " if figure.is_lower_bound else "") + FORMATS[metric](figure.median)
+def figure_words(metric: Metric, value: float, is_lower_bound: bool) -> str:
+    return ("at least " if is_lower_bound else "") + FORMATS[metric](value)
 
 
 def range_words(low: float | None, high: float | None, metric: Metric) -> str:

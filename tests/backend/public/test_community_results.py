@@ -12,8 +12,8 @@ import pytest
 from django.urls import reverse
 
 from backend.bench.reports import LARGEST_AMOUNT
+from backend.public.ranking.entries import entries_of
 from backend.public.ranking.leaderboard import parameters_of
-from backend.public.ranking.queries import stocks_of
 from backend.results.models import Result
 from tests.support.ranking import measured
 from tests.support.records import NOON, make_user, store
@@ -45,9 +45,9 @@ def visit(client):
     for row in {(row.model_id, row.firmware_id, row.category): row for row in rows}.values():
         known += [f"/results/{row.pk}/", f"/api/v1/results/{row.pk}", f"/firmware/{row.firmware_id}/"]
         known += [f"/models/{row.model_id}/", f"/models/{row.model_id}/badge.svg"]
-    for stock in stocks_of(Result.objects.usable()):
+    for board in dict.fromkeys(each.board for each in entries_of(Result.objects.usable())):
         known += [
-            f"{at}?{urlencode(parameters_of(stock.board))}" for at in ("/leaderboard/", "/api/v1/leaderboard")
+            f"{at}?{urlencode(parameters_of(board))}" for at in ("/leaderboard/", "/api/v1/leaderboard")
         ]
     waiting, kinds, texts = list(dict.fromkeys(known)), {}, {}
     for url in waiting:

@@ -10,11 +10,14 @@ from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_safe
 
 from backend.inventory.models import HardwareModel
-from backend.public.ranking.queries import SENDER_SIDE, entries_of, on_board, stocks_of
-from backend.public.ranking.ranks import Board, Figure, rank
+from backend.public.comparing.stored import steady_tables
+from backend.public.ranking.figures import Board, Figure
+from backend.public.ranking.queries import marks_on
+from backend.public.ranking.stocks import stocks_of
+from backend.public.ranking.stored import figures_at
 from backend.public.ranking.sufficiency import is_bulk_transfer
-from backend.public.ranking.wording import board_words, figure_words
-from backend.results.models import Result
+from backend.public.ranking.views.cells import Cell
+from backend.public.ranking.wording import board_words
 
 _PADDING_PX = 7
 _LONGEST_NAME = 40
@@ -40,20 +43,21 @@ def badge(request: HttpRequest, pk: int) -> HttpResponse:
     return render(None, "public/ranking/badge.svg", context, content_type="image/svg+xml; charset=utf-8")
 
 
+@steady_tables()
 def _headline(model: HardwareModel, tunnel: str | None) -> Figure | None:
-    results = Result.objects.usable().filter(model=model, virtual=model.virtual)
     boards = [
         each.board
-        for each in stocks_of(results)
+        for each in stocks_of({}, model_ids=[model.pk])
         if "throughput" in each.metrics
+        and each.board.virtual == model.virtual
         and is_bulk_transfer(each.board.category)
         and tunnel in (None, "", each.board.category.tunnel)
     ]
     if not boards:
         return None
     board = min(boards, key=_most_telling_first)
-    rows = rank(entries_of(on_board(results, board)), board, "throughput")
-    return rows[0].figure if rows else None
+    [mark] = marks_on(board, "throughput", model_ids=[model.pk])
+    return figures_at([(board, mark)], "throughput")[mark.basis_id]
 
 
 def _most_telling_first(board: Board) -> tuple[Any, ...]:
@@ -76,7 +80,7 @@ def _most_telling_first(board: Board) -> tuple[Any, ...]:
 
 
 def _figure_words(figure: Figure) -> str:
-    board = figure.newest.board
+    board = figure.board
     category, words = board.category, board_words(board)
     conditions = [
         words["topology"],
@@ -86,11 +90,11 @@ def _figure_words(figure: Figure) -> str:
         category.medium == "wifi" and words["medium"],
         category.compression.endswith("-random") and words["compression"],
         board.tuned and "tuned",
-        any(SENDER_SIDE in each.caveats for each in figure.entries) and "sender's rate",
+        figure.is_senders and "sender's rate",
     ]
     tunnel = Truncator(words["tunnel"]).chars(_LONGEST_NAME)
     how = ", ".join(each for each in conditions if each)
-    return f"{tunnel}: {figure_words(figure.standing, 'throughput')} ({how})"
+    return f"{tunnel}: {Cell(figure).text()} ({how})"
 
 
 def _printable(text: str) -> str:

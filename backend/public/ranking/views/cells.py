@@ -3,15 +3,12 @@
 from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlencode
-from uuid import UUID
 
 from django.urls import reverse
 
-from backend.bench.standings import Standing, standing
-from backend.public.ranking.items import NEWEST_RESULTS, ciphers_of, credits_of, distinct
+from backend.bench.standings import Standing
+from backend.public.ranking.figures import Figure, Metric, distinct
 from backend.public.ranking.leaderboard import parameters_of
-from backend.public.ranking.queries import SENDER_SIDE
-from backend.public.ranking.ranks import Figure, Metric
 from backend.public.ranking.wording import ORIGIN_WORDS, TRUST_WORDS, figure_words, range_words
 from backend.results.evidence import REPRODUCED_WORDS, evidence_words
 
@@ -36,11 +33,9 @@ class Cell:
     figure: Figure
 
     def text(self) -> str:
-        return figure_words(self.figure.standing, self.figure.metric)
-
-    def is_senders(self) -> bool:
-        is_rate = self.figure.metric != "latency"
-        return is_rate and any(SENDER_SIDE in each.caveats for each in self.figure.entries)
+        return figure_words(
+            self.figure.metric, self.figure.standing.median, self.figure.standing.is_lower_bound
+        )
 
     def interval(self) -> str:
         return range_words(self.figure.standing.low, self.figure.standing.high, self.figure.metric)
@@ -52,55 +47,47 @@ class Cell:
         return "" if lowest == highest or words == self.interval() else words
 
     def other_figures(self) -> list[tuple[Metric, str]]:
-        others = (each for each in self.figure.standings.items() if each[0] != self.figure.metric)
-        return [(metric, figure_words(each, metric)) for metric, each in others]
+        return [
+            (metric, figure_words(metric, each.median, each.is_lower_bound))
+            for metric, each in self.figure.basis.standings.items()
+            if metric != self.figure.metric
+        ]
 
     def firmware(self) -> str:
-        builds = distinct(each.firmware for each in self.figure.entries)
-        return (
-            builds[0] if len(builds) == 1 else f"{self.figure.newest.firmware_series}, {len(builds)} versions"
-        )
+        builds = self.figure.basis.firmware
+        return builds[0] if len(builds) == 1 else f"{self.figure.firmware_series}, {len(builds)} versions"
 
     def ciphers(self) -> str:
-        return ", ".join(ciphers_of(self.figure))
+        return ", ".join(self.figure.basis.ciphers)
 
     def payload(self) -> str:
-        sizes = sorted({each.payload_bytes for each in self.figure.entries if each.payload_bytes})
-        return f"{' to '.join(distinct(map(str, sizes[:1] + sizes[-1:])))} B" if sizes else ""
+        sizes = self.figure.basis.payload_sizes_bytes
+        return f"{' to '.join(distinct(map(str, (sizes[0], sizes[-1]))))} B" if sizes else ""
 
     def origins(self) -> str:
-        found = {each.origin for each in self.figure.entries}
+        found = self.figure.basis.origins
         return " and ".join(words for origin, words in ORIGIN_WORDS.items() if origin in found).capitalize()
 
     def trust(self) -> str:
         if self.figure.trust != "reproduced":
             return TRUST_WORDS[self.figure.trust]
-        return REPRODUCED_WORDS[
-            "lab" if any(each.origin == "lab" for each in self.figure.entries) else "others"
-        ]
+        return REPRODUCED_WORDS["lab" if "lab" in self.figure.basis.origins else "others"]
 
     def evidence(self) -> str:
-        kinds = sorted({evidence_words(each.evidence, each.origin) for each in self.figure.entries})
+        kinds = sorted({evidence_words(kind, origin) for origin, kind in self.figure.basis.sources})
         return "; ".join(kinds).capitalize()
 
-    def credits(self) -> list[str]:
-        return credits_of(self.figure)
-
-    def newest_results(self) -> list[tuple[UUID, str]]:
+    def newest_results(self) -> list[tuple[str, str]]:
         metric = self.figure.metric
-        newest = self.figure.entries[:NEWEST_RESULTS]
-        return [(each.id, figure_words(standing([each.votes[metric]]), metric)) for each in newest]
+        return [(pk, figure_words(metric, *figures[metric])) for pk, figures in self.figure.basis.newest]
 
     def date(self) -> str:
         """Of the newest result. A study's day and month are seldom known."""
-        newest = self.figure.newest
-        if "undated" in newest.caveats:
+        basis = self.figure.basis
+        if basis.is_undated:
             return "an unknown date"
-        return (
-            f"about {newest.measured_at:%Y}"
-            if newest.origin == "published"
-            else f"{newest.measured_at:%b %Y}"
-        )
+        is_a_studys = basis.origins[0] == "published"
+        return f"about {basis.measured_at:%Y}" if is_a_studys else f"{basis.measured_at:%b %Y}"
 
     def board_url(self) -> str:
-        return f"{reverse('leaderboard')}?{urlencode(parameters_of(self.figure.newest.board), safe='/')}"
+        return f"{reverse('leaderboard')}?{urlencode(parameters_of(self.figure.board), safe='/')}"

@@ -1,7 +1,7 @@
 """The finder's page."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.shortcuts import render
@@ -9,17 +9,32 @@ from django.views.decorators.http import require_safe
 
 from backend.bench.categories import UNKNOWN
 from backend.bench.units import format_rate
+from backend.config.queries import by_ids
 from backend.config.tables import Column, Table, exported
 from backend.inventory.models import HardwareModel
+from backend.public.comparing.stored import steady_tables
+from backend.public.ranking.facets import ABILITIES
+from backend.public.ranking.figures import Figure, distinct
 from backend.public.ranking.forms import FinderForm
-from backend.public.ranking.items import distinct
-from backend.public.ranking.queries import entries_of
-from backend.public.ranking.sufficiency import DIRECTIONS, VERDICTS, Candidate, Needs, Verdict, find
+from backend.public.ranking.queries import throughputs_on
+from backend.public.ranking.stocks import stocks_of
+from backend.public.ranking.stored import facet_id, figures_at
+from backend.public.ranking.sufficiency import (
+    DIRECTIONS,
+    Candidate,
+    Needs,
+    Verdict,
+    find,
+    is_evidence,
+    needs_udp_for_nat,
+)
 from backend.public.ranking.views.cells import Cell
-from backend.public.ranking.wording import TOPOLOGY_MEANINGS, board_words, value_words
-from backend.results.models import Result
+from backend.public.ranking.wording import TOPOLOGY_MEANINGS, board_words, credit_note, value_words
+from backend.results.models import KindTally
 
-MOST_IN_A_GROUP = 100
+# Of each verdict.
+MOST_SHOWN = 25
+MOST_EXPORTED = 500
 _NAT_WARNING = "Through NAT it needs ESP inside UDP, which was not measured and may be slower."
 _GROUPS: dict[Verdict, tuple[str, str]] = {
     "suffices": (
@@ -46,13 +61,53 @@ _COLUMNS = [
     Column("direction", "Direction"),
     Column("direction_verdict"),
     Column("figure", "Throughput"),
-    *map(Column, ("throughput_bps", "throughput_low_bps", "throughput_high_bps", "at_least", "results")),
-    *map(Column, ("submitters", "trust", "tuned", "category", "credits")),
+    *map(
+        Column, ("throughput_bps", "throughput_low_bps", "throughput_high_bps", "is_lower_bound", "results")
+    ),
+    *map(Column, ("submitters", "trust", "tuned", "category", "credits", "credit_count")),
     Column("caveats", "Caveats"),
 ]
 
 
+class Line(NamedTuple):
+    """A candidate, with what is shown of it."""
+
+    candidate: Candidate
+    model: HardwareModel
+    figures: dict[str, Figure]
+    warnings: list[str]
+
+    @property
+    def first(self) -> Figure:
+        return next(iter(self.figures.values()))
+
+    def ways(self) -> list[tuple[str, Cell | None, Verdict | None]]:
+        return [
+            (way, Cell(self.figures[way]), self.candidate.ways[way].verdict)
+            if way in self.figures
+            else (way, None, None)
+            for way in DIRECTIONS
+        ]
+
+    def set_up(self) -> str:
+        """What tells it from other set-ups of its tunnel. What nearly all share is left unsaid."""
+        board = self.first.board
+        category, words = board.category, board_words(board)
+        ciphers = distinct(Cell(each).ciphers() for each in self.figures.values())
+        parts = [
+            words["security"] + (f" ({' / '.join(ciphers)})" if ciphers else ""),
+            *(words[name] for name in ("outer_transport", "datapath") if getattr(category, name) != UNKNOWN),
+            category.compression != "none" and words["compression"],
+            category.streams != "one" and words["streams"],
+            category.medium == "wifi" and words["medium"],
+            category.direction.endswith("-simultaneous") and "both directions at once",
+            board.tuned and "tuned",
+        ]
+        return ", ".join(part for part in parts if part)
+
+
 @require_safe
+@steady_tables()
 def finder_page(request: HttpRequest) -> HttpResponse:
     is_asked = any(name in request.GET for name in (*FinderForm.base_fields, "format"))
     form = FinderForm(request.GET if is_asked else None)
@@ -62,98 +117,79 @@ def finder_page(request: HttpRequest) -> HttpResponse:
         return render(request, "public/ranking/finder.html", {"form": form})
 
     needs, tunnel = form.needs(), form.cleaned_data["tunnel"]
-    results = Result.objects.usable().filter(**{"tunnel": tunnel} if tunnel else {})
-    candidates = find(entries_of(results.filter(virtual=False, traffic="tcp")), needs)
-    models = HardwareModel.objects.in_bulk({each.newest.model_id for each in candidates})
-    line = format_rate(needs.line_bps)
-    if request.GET.get("format") and (response := exported(request, _table(candidates, models, needs))):
+    of_tunnel = {"tunnel": tunnel} if tunnel else {}
+    boards = sorted(each.board for each in stocks_of(of_tunnel) if is_evidence(each.board, needs))
+    abilities = [facet_id(name, True) for name in ABILITIES if getattr(needs, name)]
+    found = find(throughputs_on(boards, abilities), needs.line_bps)
+    if request.GET.get("format") and (response := exported(request, _table(found.values(), needs))):
         return response
-    topologies = distinct(each.newest.board.category.topology for each in candidates)
+    lines = _lines([each for own in found.values() for each in own[:MOST_SHOWN]], needs)
+    topologies = distinct(each.first.board.category.topology for each in lines)
     context = {
         "form": form,
-        "line": line,
+        "line": format_rate(needs.line_bps),
         "line_bps": needs.line_bps,
         "tunnel": tunnel,
         "tunnel_title": tunnel and value_words("tunnel", tunnel),
-        "groups": [_group(verdict, candidates, models, needs) for verdict in VERDICTS],
-        "has_candidates": bool(candidates),
-        "has_other_results": not candidates and results.exists(),
+        "groups": [_group(verdict, len(own), lines) for verdict, own in found.items()],
+        "has_candidates": bool(lines),
+        "has_other_results": not lines and KindTally.objects.filter(usable__gt=0, **of_tunnel).exists(),
         "topologies": [(each, TOPOLOGY_MEANINGS[each]) for each in topologies],
+        "most_exported": MOST_EXPORTED,
     }
     return render(request, "public/ranking/finder.html", context)
 
 
-def _group(
-    verdict: Verdict, candidates: Sequence[Candidate], models: Mapping[int, HardwareModel], needs: Needs
-) -> dict[str, Any]:
-    own = [each for each in candidates if each.verdict == verdict]
+def _group(verdict: Verdict, count: int, lines: Sequence[Line]) -> dict[str, Any]:
     title, meaning = _GROUPS[verdict]
-    lines = [
-        {
-            "model": models[each.newest.model_id],
-            "newest": each.newest,
-            "set_up": _set_up_words(each),
-            "warnings": _warnings(each, needs),
-            "ways": [
-                (way, Cell(each.figures[way]) if way in each.figures else None, each.verdicts.get(way))
-                for way in DIRECTIONS
-            ],
-        }
-        for each in own[:MOST_IN_A_GROUP]
-    ]
-    return {"verdict": verdict, "title": title, "meaning": meaning, "count": len(own), "lines": lines}
+    own = [each for each in lines if each.candidate.verdict == verdict]
+    return {"verdict": verdict, "title": title, "meaning": meaning, "count": count, "lines": own}
 
 
-def _warnings(candidate: Candidate, needs: Needs) -> list[str]:
-    return [_NAT_WARNING] if needs.through_nat and candidate.needs_udp_for_nat else []
+def _lines(candidates: Sequence[Candidate], needs: Needs) -> list[Line]:
+    marks = [(way.board, way.mark) for each in candidates for way in each.ways.values()]
+    figures = figures_at(marks, "throughput")
+    models = by_ids(HardwareModel, list({mark.model_id for _, mark in marks}))
+    lines = []
+    for each in candidates:
+        own = {way: figures[each.ways[way].mark.basis_id] for way in DIRECTIONS if way in each.ways}
+        first = next(iter(own.values()))
+        warnings = [_NAT_WARNING] if needs.through_nat and needs_udp_for_nat(first.board.category) else []
+        if first.model_id in models:
+            lines.append(Line(each, models[first.model_id], own, warnings))
+    return lines
 
 
-def _set_up_words(candidate: Candidate) -> str:
-    """What tells it from other set-ups of its tunnel. What nearly all share is left unsaid."""
-    board = candidate.newest.board
-    category, words = board.category, board_words(board)
-    ciphers = distinct(Cell(each).ciphers() for each in candidate.figures.values())
-    parts = [
-        words["security"] + (f" ({' / '.join(ciphers)})" if ciphers else ""),
-        *(words[name] for name in ("outer_transport", "datapath") if getattr(category, name) != UNKNOWN),
-        category.compression != "none" and words["compression"],
-        category.streams != "one" and words["streams"],
-        category.medium == "wifi" and words["medium"],
-        category.direction.endswith("-simultaneous") and "both directions at once",
-        board.tuned and "tuned",
-    ]
-    return ", ".join(part for part in parts if part)
-
-
-def _table(candidates: Sequence[Candidate], models: Mapping[int, HardwareModel], needs: Needs) -> Table:
+def _table(by_verdict: Collection[Sequence[Candidate]], needs: Needs) -> Table:
     rows: list[dict[str, Any]] = [
         {
-            "verdict": each.verdict,
-            "model_id": each.newest.model_id,
-            "model": str(models[each.newest.model_id]),
-            "tunnel": each.newest.board.category.tunnel,
-            "topology": each.newest.board.category.topology,
-            "set_up": _set_up_words(each),
-            "firmware_series": each.newest.firmware_series,
+            "verdict": line.candidate.verdict,
+            "model_id": figure.model_id,
+            "model": str(line.model),
+            "tunnel": figure.board.category.tunnel,
+            "topology": figure.board.category.topology,
+            "set_up": line.set_up(),
+            "firmware_series": figure.firmware_series,
             "direction": way,
-            "direction_verdict": each.verdicts[way],
+            "direction_verdict": line.candidate.ways[way].verdict,
             "figure": Cell(figure).text(),
             "throughput_bps": figure.standing.median,
             "throughput_low_bps": figure.standing.low,
             "throughput_high_bps": figure.standing.high,
-            "at_least": figure.standing.is_lower_bound,
+            "is_lower_bound": figure.standing.is_lower_bound,
             "results": figure.standing.results,
             "submitters": figure.standing.voters,
             "trust": figure.trust,
-            "tuned": each.newest.board.tuned,
-            "category": figure.newest.board.category.key,
-            "credits": Cell(figure).credits(),
-            "caveats": [*_warnings(each, needs), *(caveat.text for caveat in figure.caveats)],
+            "tuned": figure.board.tuned,
+            "category": figure.board.category.key,
+            "credits": list(figure.basis.credits),
+            "credit_count": figure.basis.credit_count,
+            "caveats": [*line.warnings, *(caveat.text for caveat in figure.basis.caveats)],
         }
-        for each in candidates
-        for way, figure in each.figures.items()
+        for line in _lines([each for own in by_verdict for each in own[:MOST_EXPORTED]], needs)
+        for way, figure in line.figures.items()
     ]
-    credit = "; ".join(distinct(each for row in rows for each in row["credits"]))
-    line = format_rate(needs.line_bps)
-    note = f"For a line of {line}, by TCP in full-size packets." + (f" Credit: {credit}." if credit else "")
-    return Table("finder", _COLUMNS, rows, note)
+    note = f"For a line of {format_rate(needs.line_bps)}, by TCP in full-size packets."
+    if any(len(own) > MOST_EXPORTED for own in by_verdict):
+        note += f" The fastest {MOST_EXPORTED} set-ups of each verdict."
+    return Table("finder", _COLUMNS, rows, note + credit_note(rows))

@@ -11,21 +11,23 @@ from django.views.decorators.http import require_safe
 
 from backend.config.pages import PAGE_SIZE
 from backend.config.tables import Column, Table, exported
+from backend.public.comparing.stored import steady_tables
 from backend.public.ranking import wording
+from backend.public.ranking.figures import distinct
 from backend.public.ranking.forms import BoardFilter
-from backend.public.ranking.items import RankedModel, distinct, item_of
+from backend.public.ranking.items import RankedModel, item_of
 from backend.public.ranking.leaderboard import Leaderboard, leaderboard, parameters_of
 from backend.public.ranking.queries import filter_choices
-from backend.public.ranking.ranks import Row
+from backend.public.ranking.ranks import Mark
 from backend.public.ranking.views.cells import Bar, Cell
 
 NEAREST_BOARDS = 9
-MOST_BOARDS = 200
 _BOARD_PARAMETERS = ("category", "tuned", "offered_bps")
 _HEADLINE_FIELDS = ("topology", "direction", "traffic", "payload")
 
 
 @require_safe
+@steady_tables()
 def leaderboard_page(request: HttpRequest) -> HttpResponse:
     form = BoardFilter(request.GET)
     if not form.is_valid() and request.GET.get("format"):
@@ -35,7 +37,7 @@ def leaderboard_page(request: HttpRequest) -> HttpResponse:
         return response
     for name, values in filter_choices().items():
         form.offer(name, values)
-    page = Paginator(found.rows, PAGE_SIZE).get_page(request.GET.get("page"))
+    page = Paginator(found.marks, PAGE_SIZE).get_page(request.GET.get("page"))
     asked = {name: request.GET[name] for name in form.fields if request.GET.get(name)}
     unpinned = _unpinned(asked)
     others = _other_boards(found, unpinned)
@@ -48,17 +50,17 @@ def leaderboard_page(request: HttpRequest) -> HttpResponse:
         "virtual_url": _url(unpinned | {"virtual": "true"}),
         "nearest": others[:NEAREST_BOARDS],
         "further": others[NEAREST_BOARDS:],
-        "boards_left_out": len(found.others) - len(others),
+        "boards_left_out": found.other_count - len(others),
     }
     return render(request, "public/ranking/leaderboard.html", context)
 
 
-def board_context(found: Leaderboard, rows: Sequence[Row]) -> dict[str, Any]:
+def board_context(found: Leaderboard, marks: Sequence[Mark]) -> dict[str, Any]:
     """For public/ranking/board_table.html."""
     if not found.board:
         return {"found": found}
     words = wording.board_words(found.board)
-    longest = max((row.figure.standing.bounds[1] for row in found.rows), default=0)
+    longest = max((each.high for each in found.marks), default=0)
     return {
         "found": found,
         "words": words,
@@ -67,13 +69,8 @@ def board_context(found: Leaderboard, rows: Sequence[Row]) -> dict[str, Any]:
         "topology_meaning": wording.TOPOLOGY_MEANINGS.get(found.board.category.topology),
         "metric_title": wording.metric_title(found.metric, found.board),
         "lines": [
-            (
-                row,
-                found.models[row.figure.newest.model_id],
-                Cell(row.figure),
-                Bar.of(row.figure.standing, longest),
-            )
-            for row in rows
+            (row, row.model, Cell(row.figure), Bar.of(row.figure.standing, longest))
+            for row in found.rows(marks)
         ],
     }
 
@@ -103,7 +100,7 @@ def _sorts(found: Leaderboard, asked: dict[str, str]) -> list[tuple[str, str, bo
 
 def _other_boards(found: Leaderboard, asked: dict[str, str]) -> list[dict[str, Any]]:
     links = []
-    for stock in found.others[:MOST_BOARDS]:
+    for stock in found.others:
         parameters = asked | parameters_of(stock.board)
         if parameters.get("sort") not in stock.metrics:
             parameters.pop("sort", None)
@@ -135,8 +132,8 @@ def _table(found: Leaderboard) -> Table:
     ]
     columns.sort(key=lambda each: each.key not in ("place", "model"))
     rows: list[dict[str, Any]] = []
-    for row in found.rows:
-        item, cell = item_of(row, found.models[row.figure.newest.model_id]), Cell(row.figure)
+    for row in found.rows(found.marks):
+        item, cell = item_of(row), Cell(row.figure)
         in_words = {
             "place": " to ".join(distinct([str(row.rank), str(row.last_rank)])),
             "figure": cell.text(),
@@ -146,8 +143,5 @@ def _table(found: Leaderboard) -> Table:
         }
         rows.append(item.model_dump(mode="json") | in_words)
     about = ", ".join(wording.board_words(found.board).values()) if found.board else "No results"
-    credit = "; ".join(distinct(each for row in rows for each in row["credits"]))
     virtual = "Virtual routers, not hardware. " if found.virtual else ""
-    return Table(
-        "leaderboard", columns, rows, f"{virtual}{about}." + (f" Credit: {credit}." if credit else "")
-    )
+    return Table("leaderboard", columns, rows, f"{virtual}{about}.{wording.credit_note(rows)}")

@@ -2,45 +2,45 @@
 
 from typing import Any
 
-from django.db.models import Count
+from django.db.models import Exists, OuterRef
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from backend.inventory.models import HardwareModel
+from backend.public.comparing.stored import steady_tables
+from backend.public.models.comparing import CaseTrack
 from backend.public.ranking.forms import BoardFilter, FinderForm, ModelChoice
 from backend.public.ranking.leaderboard import leaderboard
+from backend.public.ranking.queries import usable_models
 from backend.public.ranking.views.leaderboard import board_context
-from backend.results.models import Result
+from backend.results.models import KindTally
 
 GLIMPSE_ROWS = 5
 
 
+@steady_tables()
 def visitors_context() -> dict[str, Any]:
-    usable = Result.objects.usable().order_by()
-    models = list(HardwareModel.objects.filter(pk__in=usable.values("model")))
-    with_history = set(
-        usable.values("model", "category", "tuned", "firmware__distribution")
-        .exclude(firmware__version="")
-        .annotate(releases=Count("firmware__version", distinct=True))
-        .filter(releases__gt=1)
-        .values_list("model", flat=True)
-    )
+    history = CaseTrack.objects.filter(model_id=OuterRef("pk"), builds__gt=1)
+    shown = usable_models().only(*HardwareModel.IDENTITY, "virtual").annotate(has_history=Exists(history))
+    models = list(shown)
     unfiltered = BoardFilter({})
     unfiltered.full_clean()
     found = leaderboard(unfiltered)
     hardware, virtual = ([each for each in models if each.virtual == kind] for kind in (False, True))
-    return board_context(found, found.rows[:GLIMPSE_ROWS]) | {
+    return board_context(found, found.marks[:GLIMPSE_ROWS]) | {
         "finder_form": FinderForm(initial={"line_mbps": 500}),
         "has_models": bool(models),
         "tunnel_choices": [("Hardware", hardware), ("Virtual", virtual)],
         "firmware_choices": [
-            ("Measured on several releases", [each for each in models if each.pk in with_history]),
-            ("No two releases to compare yet", [each for each in models if each.pk not in with_history]),
+            ("Measured on several builds", [each for each in models if each.has_history]),
+            ("No two builds to compare yet", [each for each in models if not each.has_history]),
         ],
-        "lacks_wireguard": not usable.filter(virtual=False, tunnel="wireguard").exists(),
-        "lacks_history": not any(each.pk in with_history for each in hardware),
+        "lacks_wireguard": not KindTally.objects.filter(
+            virtual=False, tunnel="wireguard", usable__gt=0
+        ).exists(),
+        "lacks_history": not any(each.has_history for each in hardware),
     }
 
 

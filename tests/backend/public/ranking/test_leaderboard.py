@@ -10,6 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from backend.inventory.curation import merge
 from backend.inventory.models import HardwareModel
 from backend.public.ranking.forms import BoardFilter, FinderForm
 from backend.results.models import Result
@@ -132,7 +133,7 @@ def test_udp_at_a_set_rate_ranks_only_by_latency_at_one_rate(client):
 def test_exports_keep_at_least_beside_the_figure(client):
     store(measured("=A", 94, bottleneck="link"))
     [row] = csv.DictReader(io.StringIO(client.get(PAGE, {"format": "csv"}).content.decode("utf-8-sig")))
-    assert (row["model"], float(row["throughput_bps"]), row["at_least"]) == ("'=A", 94e6, "true")
+    assert (row["model"], float(row["throughput_bps"]), row["is_lower_bound"]) == ("'=A", 94e6, "true")
     assert "| 1 | =A | at least 94.0 Mbit/s |" in client.get(PAGE, {"format": "markdown"}).text
 
 
@@ -228,3 +229,30 @@ def test_a_submitter_has_one_vote_whatever_credit_they_claim():
     for number in range(10):
         store(measured("A", 9000), origin="community", submitter=eager, credit=f"Person {number}")
     assert (Result.objects.count(), ranked()) == (12, [("A", 110)])
+
+
+def test_a_model_stands_on_its_newest_openwrt_even_if_that_is_slower():
+    store(
+        *(
+            measured("A", mbps, version=name)
+            for name, mbps in {"9.10": 500, "23.05": 100, "SNAPSHOT": 600}.items()
+        )
+    )
+    store(measured("A", 700, firmware={"distribution": "DD-WRT", "version": "24"}))
+    assert ranked() == [("A", 100)]
+
+
+def test_the_other_boards_are_bounded_and_counted(client, monkeypatch):
+    monkeypatch.setattr("backend.public.ranking.leaderboard.MOST_OTHER_BOARDS", 1)
+    store(measured("A", 1), measured("A", 2, tunnel="gre", streams=4), measured("A", 3, direction="upload"))
+    answer = client.get(API).json()
+    assert [each["differences"] for each in answer["other_boards"]] == [["upload"]]
+    assert answer["other_board_count"] == 2
+
+
+def test_a_row_of_a_merged_model_is_left_out_while_the_keeper_is_behind(monkeypatch):
+    gone, kept = store(measured("A", 400), measured("B", 600))
+    assert len(ranked()) == 2
+    monkeypatch.setattr("backend.results.derived.MARKS_FOR_A_PAGE", 0)
+    merge(gone.model_id, into_pk=kept.model_id, by=make_user())
+    assert ranked() == [("B", 600)]

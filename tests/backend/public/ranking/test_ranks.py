@@ -1,22 +1,19 @@
+import itertools
 import uuid
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backend.bench.categories import category_of
+from backend.bench.categories import category_of, series_newness
 from backend.bench.standings import Vote
-from backend.public.ranking.ranks import Board, Entry, figure_of, rank
-from tests.support.ranking import measured
+from backend.public.ranking.facets import filtered_sets
+from backend.public.ranking.figures import NEWEST_CREDITS, Board, Entry, basis_of
+from backend.public.ranking.stored import newness
+from tests.support.ranking import measured, rank_directly
 from tests.support.records import NOON
 
 BOARD = Board(category_of(measured("A", 1)), virtual=False, tuned=False)
-BOARDS = [
-    BOARD,
-    BOARD._replace(virtual=True),
-    BOARD._replace(tuned=True),
-    *(BOARD._replace(category=BOARD.category._replace(**{name: "other"})) for name in BOARD.category._fields),
-]
 
 
 def entry(
@@ -25,16 +22,16 @@ def entry(
     vote = Vote(voter, value, *((value - within, value + within) if within else (None, None)), at_least)
     about = {"origin": "community", "credit": "", "licence": "", "firmware": series, "measured_at": NOON}
     votes = {"throughput": vote, "latency": vote}
-    return Entry(uuid.uuid4(), board, model, series, votes=votes, **about | fields)
+    return Entry(str(uuid.uuid4()), board, model, series, votes=votes, **about | fields)
 
 
 def places(entries, metric="throughput"):
-    return [(row.figure.newest.model_id, row.rank, row.last_rank) for row in rank(entries, BOARD, metric)]
+    return [(model, *own) for model, own, _ in rank_directly(entries, metric)]
 
 
-def figures(entries, board=BOARD):
-    rows = rank(entries, board, "throughput")
-    return [(row.figure.newest.model_id, row[:2], row.figure.standing._replace(results=0)) for row in rows]
+def figures(entries):
+    rows = rank_directly(entries, "throughput")
+    return [(model, own, basis.standings["throughput"]._replace(results=0)) for model, own, basis in rows]
 
 
 values, margins = st.integers(20, 1000), st.integers(0, 19)
@@ -44,7 +41,6 @@ entries = st.builds(
     values,
     margins,
     voter=st.sampled_from("abcdefghijkl"),
-    board=st.just(BOARD) | st.sampled_from(BOARDS),
     at_least=st.booleans(),
 )
 
@@ -62,20 +58,15 @@ def test_the_lowest_latency_is_best():
     assert places([entry(1, 30, 1), entry(2, 5, 1)], "latency") == [(2, 1, 1), (1, 2, 2)]
 
 
-def test_a_model_stands_on_its_newest_openwrt_even_if_that_is_slower():
-    series = {"OpenWrt 9.10": 500, "OpenWrt 23.05": 100, "OpenWrt snapshot": 600, "DD-WRT 24": 700}
-    [row] = rank([entry(1, value, series=name) for name, value in series.items()], BOARD, "throughput")
-    assert (row.figure.standing.median, row.figure.standing.results) == (100, 1)
-
-
-def test_udp_at_a_set_rate_has_no_ranking_by_throughput():
-    board = BOARD._replace(category=BOARD.category._replace(traffic="udp"))
-    assert rank([entry(1, 50, board=board)], board, "throughput") == []
+def test_the_stored_order_of_series_is_their_newness():
+    series = ["OpenWrt 9.10", "OpenWrt 23.05", "OpenWrt 23", "OpenWrt snapshot", "DD-WRT 24", "LEDE 17.01"]
+    series += ["OpenWrt", "OpenWrt 9999.9999", "OpenWrt 0", "Žilina 1.2", "openwrt 23.05"]
+    assert sorted(series, key=newness) == sorted(series, key=series_newness)
 
 
 def test_a_figure_refuses_results_of_two_boards():
     with pytest.raises(ValueError, match="one model, board"):
-        figure_of([entry(1, 5), entry(1, 5, board=BOARDS[1])], "throughput")
+        basis_of([entry(1, 5), entry(1, 5, board=BOARD._replace(tuned=True))])
 
 
 @pytest.mark.parametrize(
@@ -89,15 +80,26 @@ def test_a_figure_refuses_results_of_two_boards():
     ],
 )
 def test_trust_comes_from_the_lab_or_from_agreement(given_entries, trust):
-    assert figure_of(given_entries, "throughput").trust == trust
+    assert basis_of(given_entries).trust["throughput"] == trust
 
 
-@given(st.lists(entries, max_size=30), st.sampled_from(BOARDS))
-def test_no_ranking_mixes_categories(mixed, board):
-    own = [each for each in mixed if each.board == board]
-    used = {each.id for row in rank(mixed, board, "throughput") for each in row.figure.entries}
-    assert used == {each.id for each in own}
-    assert figures(mixed, board) == figures(own, board)
+facet_values = st.tuples(*[st.sampled_from([None, "a", "b"])] * 4)
+
+
+@given(st.lists(facet_values, min_size=1, max_size=12))
+def test_every_choice_of_filters_has_its_set_of_results_once(kinds):
+    own = [entry(1, 5, facets=each) for each in kinds]
+
+    def fits(has, asked):
+        return all(wanted in (None, value) for value, wanted in zip(has, asked, strict=True))
+
+    sets = [(shared, frozenset(each.id for each in found)) for shared, found in filtered_sets(own)]
+    expected = set()
+    for asked in itertools.product([None, "a", "b"], repeat=4):
+        left = frozenset(each.id for each in own if fits(each.facets, asked))
+        assert max((ids for shared, ids in sets if fits(shared, asked)), key=len, default=frozenset()) == left
+        expected.add(left)
+    assert len(sets) == len(expected - {frozenset()})
 
 
 @settings(max_examples=25)
@@ -114,8 +116,7 @@ def test_any_thousand_submissions_move_a_row_no_further_than_one_can(honest, cla
 
     def moved_by(claimed):
         made = {value: entry(1, value, voter="eager") for value in set(claimed)}
-        [row] = rank([*others, *(made[value] for value in claimed)], BOARD, "throughput")
-        return row.figure.standing
+        return basis_of([*others, *(made[value] for value in claimed)]).standings["throughput"]
 
     lowest, highest, flooded = (
         moved_by([min(claims)]),
@@ -131,6 +132,18 @@ def test_a_row_says_where_its_results_were_not_alike():
     tun, tap = (
         entry(1, 8, options={"device": each, "port": 1}, payload_bytes=1400) for each in ("tun", "tap")
     )
-    assert figure_of([tun, tun], "throughput").caveats == []
-    [caveat] = figure_of([tun, tap], "throughput").caveats
+    assert basis_of([tun, tun]).caveats == []
+    [caveat] = basis_of([tun, tap]).caveats
     assert caveat.text.endswith("differ in: device.")
+
+
+def test_a_row_names_the_newest_credits_and_counts_them_all():
+    basis = basis_of(
+        entry(1, 5, credit=f"P{day}", licence="CC-BY-4.0", measured_at=NOON.replace(day=day))
+        for day in range(1, 26)
+    )
+    assert (basis.credits[0], len(basis.credits), basis.credit_count) == (
+        "P25 (CC-BY-4.0)",
+        NEWEST_CREDITS,
+        25,
+    )

@@ -1,0 +1,113 @@
+"""How much each board has, by which the leaderboard chooses one and offers the others."""
+
+from collections.abc import Collection, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+from django.db import connection
+
+from backend.bench.categories import Category
+from backend.config.queries import fetch
+from backend.public.comparing.lookups import among, numbers
+from backend.public.models.ranking import ModelStock
+from backend.public.ranking.entries import board_of
+from backend.public.ranking.figures import METRICS, Board, Metric
+from backend.public.ranking.stored import NO_FACET
+
+_COUNTS = ("votes", "results", *(f"with_{metric}" for metric in METRICS))
+_COLUMNS = ", ".join(_COUNTS)
+_SUMS = ", ".join(f"sum({name})::integer" for name in _COUNTS)
+# What the figures of one model on one board add to a stock. A sum would count a voter once for each series.
+_OF_A_MODEL = ", ".join(
+    [
+        "max(votes) AS votes, max(results) AS results",
+        *(f"bool_or(metric = {number})::integer AS with_{name}" for number, name in enumerate(METRICS)),
+    ]
+)
+
+
+class Stock(NamedTuple):
+    board: Board
+    models: int
+    votes: int
+    results: int
+    metrics: tuple[Metric, ...]
+    """Those that it can be ranked by."""
+
+
+def stocks_of(
+    fields: dict[str, str], facets: Sequence[int] = (), model_ids: Collection[int] | None = None
+) -> list[Stock]:
+    """Of each board with these category fields that has something to rank, with these facets and models."""
+    facet, *further = facets or [NO_FACET]
+    found = _of_boards(fields, facet)
+    if not found or (model_ids is None and not further):
+        return list(found.values())
+    asked = {"boards": numbers(found), "models": numbers(model_ids or ()), "facets": numbers(facets)}
+    where = "board_id = ANY(%(boards)s::bigint[])"
+    if model_ids is not None:
+        where += " AND model_id = ANY(%(models)s::bigint[])"
+    of_models = f"public_modelstock WHERE facet_id = %(facet)s AND {where}"
+    if further:
+        # There are too many combinations to keep a stock for each.
+        of_models = f"""(
+            SELECT board_id, {_OF_A_MODEL} FROM public_boardfigure
+            WHERE {where} AND facets @> %(facets)s::bigint[] GROUP BY board_id, model_id
+        ) AS own"""
+    rows = fetch(f"SELECT board_id, count(*), {_SUMS} FROM {of_models} GROUP BY 1", asked | {"facet": facet})
+    return [_stock(found[pk].board, *counts) for pk, *counts in rows]
+
+
+def restock(pairs: Collection[tuple[int, int]]) -> None:
+    """Of pairs of a board's and a model's id. Each board's sums move by what the models' stocks do."""
+    chosen = among(["board_id", "model_id"], pairs)
+    negated = ", ".join(f"-{name} AS {name}" for name in _COUNTS)
+    moves = ", ".join(f"{name} = known.{name} + excluded.{name}" for name in ("model_count", *_COUNTS))
+    adding = f"""
+        INSERT INTO public_boardstock AS known (facet_id, board_id, model_count, {_COLUMNS})
+        SELECT facet_id, board_id, sum(models), {_SUMS} FROM changed GROUP BY facet_id, board_id
+        ON CONFLICT (facet_id, board_id) DO UPDATE SET {moves}
+    """
+    table = ModelStock._meta.db_table
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""
+            WITH changed AS (
+                DELETE FROM {table} WHERE {chosen.sql} RETURNING facet_id, board_id, -1 AS models, {negated}
+            ) {adding} RETURNING facet_id, board_id, model_count
+            """,
+            chosen.params,
+        )
+        emptied = [row[:2] for row in cursor.fetchall() if not row[2]]
+        gone = among(["facet_id", "board_id"], emptied)
+        cursor.execute(f"DELETE FROM public_boardstock WHERE {gone.sql}", gone.params)
+        cursor.execute(
+            f"""
+            WITH changed AS (
+                INSERT INTO {table} (facet_id, board_id, model_id, {_COLUMNS})
+                SELECT facet_id, board_id, model_id, {_OF_A_MODEL}
+                FROM public_boardfigure, unnest(facets || {NO_FACET}::bigint) AS facet_id
+                WHERE {chosen.sql} GROUP BY facet_id, model_id, board_id
+                RETURNING facet_id, board_id, 1 AS models, {_COLUMNS}
+            ) {adding}
+            """,
+            chosen.params,
+        )
+
+
+def _of_boards(fields: dict[str, str], facet: int) -> dict[int, Stock]:
+    equal = "".join(
+        f" AND split_part(category, '/', {Category._fields.index(name) + 1}) = %s" for name in fields
+    )
+    rows = fetch(
+        f"""
+        SELECT id, category, virtual, tuned, offered_bps, model_count, {_COLUMNS}
+        FROM public_boardstock JOIN public_knownboard ON id = board_id WHERE facet_id = %s {equal}
+        """,
+        [facet, *fields.values()],
+    )
+    return {row[0]: _stock(board_of(*row[1:5]), *row[5:]) for row in rows}
+
+
+def _stock(board: Board, models: int, votes: int, results: int, *with_metric: int) -> Stock:
+    return Stock(board, models, votes, results, tuple(compress(METRICS, with_metric)))
