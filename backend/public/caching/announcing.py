@@ -11,7 +11,9 @@ from backend.results.derived import Group, keep_with
 from backend.results.models import Result
 
 CHANNEL = "changed_subjects"
+# Something was hidden, removed or renamed, and no page may show it for another moment.
 EVERYTHING = "everything"
+EVERY_SUBJECT = "every subject"
 # Beyond this, few pages would be spared.
 MOST_GROUPS = 200
 
@@ -27,7 +29,7 @@ def subjects_of(groups: Iterable[tuple[int, str]]) -> set[str]:
     """Of pairs of a model's id and a category."""
     distinct = set(groups)
     if len(distinct) > MOST_GROUPS:
-        return {EVERYTHING}
+        return {EVERY_SUBJECT}
     return {subject for group in distinct for subject in subjects_of_group(*group)}
 
 

@@ -8,7 +8,7 @@ import time
 import psycopg
 from django.db import Error, connection
 
-from backend.public.caching.announcing import CHANNEL, EVERYTHING, MOST_GROUPS, subjects_of
+from backend.public.caching.announcing import CHANNEL, EVERY_SUBJECT, EVERYTHING, MOST_GROUPS, subjects_of
 from backend.results.models import StaleGroup
 
 LOOK_INTERVAL_S = 0.5
@@ -24,7 +24,7 @@ class Listener:
 
     def __init__(self) -> None:
         self._changed_at: dict[str, float] = {}
-        self._answered_at = -math.inf
+        self._voided_at = self._answered_at = -math.inf
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="page-cache-listener", daemon=True)
 
@@ -38,11 +38,13 @@ class Listener:
     def is_hearing(self) -> bool:
         return time.monotonic() - self._answered_at <= SILENCE_S
 
+    def is_void(self, made_at: float) -> bool:
+        """Whether a page of that time may show what has gone since."""
+        return not self.is_hearing() or self._voided_at >= made_at
+
     def has_changed(self, subject: str, since: float) -> bool:
         changed_at = self._changed_at
-        return not self.is_hearing() or any(
-            changed_at.get(each, -math.inf) >= since for each in (subject, EVERYTHING)
-        )
+        return any(changed_at.get(each, -math.inf) >= since for each in (subject, EVERY_SUBJECT))
 
     def _run(self) -> None:
         while not self._stopping.is_set():
@@ -70,7 +72,9 @@ class Listener:
                 self._note(notice.payload)
 
     def _note(self, subject: str) -> None:
-        if subject == EVERYTHING or len(self._changed_at) >= MOST_SUBJECTS:
-            self._changed_at = {EVERYTHING: time.monotonic()}
+        if subject == EVERYTHING:
+            self._voided_at = time.monotonic()
+        elif subject == EVERY_SUBJECT or len(self._changed_at) >= MOST_SUBJECTS:
+            self._changed_at = {EVERY_SUBJECT: time.monotonic()}
         else:
             self._changed_at[subject] = time.monotonic()

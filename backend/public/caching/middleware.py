@@ -16,7 +16,7 @@ from backend.public.caching.listening import Listener
 from backend.public.caching.store import Key, Page, Store
 from backend.public.caching.subjects import UNANNOUNCED, subject_of_page
 
-# However fast its subject changes, a busy site makes a page no more often than this.
+# However fast new results arrive, a busy site makes a page no more often than this.
 SHORTEST_LIFE_S = 1
 UNANNOUNCED_LIFE_S = 2
 # For what a page shows beside its subject, such as the counts in a menu.
@@ -76,6 +76,8 @@ class PageCache:
             return _answer(page) if page and self._is_good(page) else self._make(request, key)
 
     def _is_good(self, page: Page) -> bool:
+        if self.listener.is_void(page.begun_at):
+            return False
         age_s = time.monotonic() - page.begun_at
         if age_s < SHORTEST_LIFE_S:
             return True

@@ -40,7 +40,7 @@ def subject_of_page(request: HttpRequest) -> str | None:
         return None
     if route.view_name in _OF_THE_LAB:
         return UNANNOUNCED
-    asked = {name: values[0] for name, values in request.GET.lists() if len(values) == 1}
+    asked = {name: request.GET.get(name, "") for name in request.GET}
     match route.view_name:
         case "model" | "badge":
             subject = _model(str(route.kwargs["pk"]))

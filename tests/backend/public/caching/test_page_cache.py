@@ -104,9 +104,10 @@ def test_a_new_result_shows_although_no_worker_derives_it(busy, client):
     ],
     ids=["withdrawn", "deleted", "renamed"],
 )
-def test_what_is_hidden_or_renamed_redoes_every_page(busy, client, change):
+def test_what_is_hidden_or_renamed_redoes_every_page_however_young(busy, client, monkeypatch, change):
+    monkeypatch.setattr(middleware, "SHORTEST_LIFE_S", 1000)
     alpha, beta = two_models()
-    urls = ["/api/v1/leaderboard", f"/models/{beta.model_id}/"]
+    urls = ["/api/v1/leaderboard", f"/models/{beta.model_id}/", "/"]
     warm(client, *urls)
     assert '"Alpha"' in client.get(urls[0]).text
 
@@ -114,6 +115,7 @@ def test_what_is_hidden_or_renamed_redoes_every_page(busy, client, change):
 
     wait_for(lambda: not is_cached(client.get(urls[1])), "another model's page to be redone", 30)
     assert '"Alpha"' not in client.get(urls[0]).text
+    assert not is_cached(client.get("/"))
 
 
 def test_a_change_is_not_missed_while_the_listener_has_lost_its_connection(busy, client):
@@ -245,6 +247,7 @@ def test_the_store_keeps_within_its_budget_and_keeps_what_is_asked_for():
         ),
         ("/compare/?vary=model&model=8", True),
         ("/compare/?model=8&model=7", True),
+        ("/compare/?vary=tunnel&vary=model&model=8", True),
         ("/compare/?vary=model&tunnel=wireguard_any-set-up", True),
         ("/leaderboard/?tunnel=wireguard&page=2", True),
         ("/leaderboard/?category=&tunnel=", True),
