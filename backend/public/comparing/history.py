@@ -26,7 +26,7 @@ from backend.public.comparing.wording import Change, change_of
 from backend.public.models.comparing import CaseFigures, CaseTrack
 
 # A page's tracks share its rows, and each gets at least its last step and the one before.
-MOST_ROWS = 36
+MOST_ROWS = 24
 MOST_STEPS = 12
 _OVERVIEW = """
     SELECT workload_id, place - 1, array_agg(DISTINCT last_build), bool_or(is_worse)
