@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
@@ -37,18 +38,19 @@ class GunicornLogger(Logger):  # type: ignore[misc]
 
     def setup(self, cfg: Any) -> None:
         super().setup(cfg)
+        logging.captureWarnings(True)
         for handler in self.error_log.handlers:
             handler.setFormatter(logs.formatter())
 
     def access(self, resp: Any, req: Any, environ: dict[str, Any], request_time: timedelta) -> None:
         """Leaves out the query, the headers and the visitor's address."""
         # A request that could not be read has only some of these.
-        path, status = environ.get("PATH_INFO") or "", int(str(resp.status or 0)[:3])
+        path, status = _decoded(getattr(req, "path", None) or ""), int(str(resp.status or 0)[:3])
         if status == 200 and path in PROBES:
             return
         fields = {
             "method": environ.get("REQUEST_METHOD") or "",
-            "path": path[:LONGEST_PATH].encode("latin-1", "replace").decode(errors="replace"),
+            "path": path[:LONGEST_PATH],
             "status": status,
             "duration_ms": round(request_time.total_seconds() * 1000, 1),
             "size_bytes": resp.sent,
@@ -56,3 +58,8 @@ class GunicornLogger(Logger):  # type: ignore[misc]
         if REQUEST_ID in environ:
             fields["request_id"] = environ[REQUEST_ID]
         logger.info("request", extra={logs.FIELDS: fields})
+
+
+def _decoded(sent: str) -> str:
+    """PATH_INFO will not do: it is Latin-1 until Django has seen the request, and text afterwards."""
+    return unquote_to_bytes(sent.encode("latin-1", "replace")).decode(errors="replace")

@@ -25,7 +25,9 @@ LEAVING_S = 2
 COPY_BYTES = 1 << 18
 _COPY = re.compile(rb"COPY \S+ (\(.*\) +)?FROM stdin;\n")
 # Commands for psql, a setting that older servers lack, and the schema, which is there already.
-_SKIPPED = re.compile(rb"\\(un)?restrict \w+\n|SET transaction_timeout = 0;\n|CREATE SCHEMA \S+;\n")
+_SKIPPED = re.compile(
+    rb"(\\(un)?restrict \w+|SET transaction_timeout = 0;|CREATE SCHEMA \S+;|COMMENT ON SCHEMA .*';)\n"
+)
 _OWN_OBJECTS = """
     SELECT 'TABLE', oid::regclass::text FROM pg_class
     WHERE relkind IN ('r', 'p') AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = %(schema)s)
@@ -123,7 +125,8 @@ def dumping(connection: Connection, snapshot_id: str) -> Iterator[IO[bytes]]:
         f"--dbname={make_conninfo(**parameters)}",
         f"--snapshot={snapshot_id}",
         f"--schema={sql.Identifier(schema(connection)).as_string(connection)}",
-        *("--no-owner", "--no-privileges", "--no-comments", "--no-tablespaces"),
+        # Comments stay: a trigger's says which version of it this is.
+        *("--no-owner", "--no-privileges", "--no-tablespaces"),
         *("--no-password", "--encoding=UTF8"),
     ]
     with tempfile.TemporaryFile() as errors:

@@ -43,17 +43,26 @@ def restore(installation: Installation, source: IO[bytes], name: str, *, replace
         backup.unpack(unpacked)
 
         packages.install(packages.missing_for_storage(os.environ))
-        os.environ.update(stack.enter_context(installation.storage(supervisor)))
+        cure = _cure_for_damage(installation)
+        with _adding(cure):
+            os.environ.update(stack.enter_context(installation.storage(supervisor)))
+            connection = stack.enter_context(database.connect())
         _set_up_django(unpacked)
         _require_known_migrations(backup.manifest, name)
         try:
-            _restore(home, stack.enter_context(database.connect()), backup, unpacked, replace)
+            _restore(home, connection, backup, unpacked, replace=replace, cure=cure)
         except (psycopg.Error, django.db.Error) as error:
             raise UserError(f"The database failed: {error}\n{aftermath(home)}") from None
 
 
 def _restore(
-    home: Path, connection: database.Connection, backup: archive.Reader, unpacked: Path, replace: bool
+    home: Path,
+    connection: database.Connection,
+    backup: archive.Reader,
+    unpacked: Path,
+    *,
+    replace: bool,
+    cure: str,
 ) -> None:
     database.require_no_other_client(connection)
     _require_same_schema(connection, backup.manifest)
@@ -61,9 +70,12 @@ def _restore(
     hold_while_connected(Lock.QUEUE)
     mark = unfinished_mark(home)
     is_second_try = mark.exists()
-    former_key = database.lab_key(connection)
     if not is_second_try:
-        _keep_what_is_there(home, connection, replace)
+        _require_replaceable(home, connection, replace)
+    with _adding(cure):
+        former_key = database.lab_key(connection)
+        if not is_second_try:
+            _keep_what_is_there(home, connection)
     with files.replacing(mark):
         pass
     try:
@@ -89,6 +101,21 @@ def _restore(
         notes.append("The lab's SSH key is now another than before. Devices that lack it need it by hand.")
     for note in notes:
         say(note)
+
+
+def _cure_for_damage(installation: Installation) -> str:
+    """A damaged database is the usual reason for a restore, and nothing is replaced that cannot be kept."""
+    if os.environ.get(roles.DATABASE_URL):
+        return "If the database is damaged, rename it, create an empty one, and restore again."
+    return f"If the database is damaged, move {installation.database} away, and restore again."
+
+
+@contextmanager
+def _adding(cure: str) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, psycopg.Error) as error:
+        raise UserError(f"{str(error).strip()}\nNothing was replaced. {cure}") from None
 
 
 @contextmanager
@@ -137,7 +164,7 @@ def _require_same_schema(connection: database.Connection, manifest: Manifest) ->
         )
 
 
-def _keep_what_is_there(home: Path, connection: database.Connection, replace: bool) -> None:
+def _require_replaceable(home: Path, connection: database.Connection, replace: bool) -> None:
     tables = database.tables(connection)
     if tables and "inventory_labkey" not in tables:
         raise UserError(
@@ -149,7 +176,11 @@ def _keep_what_is_there(home: Path, connection: database.Connection, replace: bo
             "This installation already has a database. To replace it, add --replace: it is first backed up "
             f"into {home / 'replaced'}."
         )
-    if tables or any(files.files_in(folder, kind) for kind, folder in _targets(home).items()):
+
+
+def _keep_what_is_there(home: Path, connection: database.Connection) -> None:
+    has_files = any(files.files_in(folder, kind) for kind, folder in _targets(home).items())
+    if has_files or database.tables(connection):
         path = home / "replaced" / f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%fZ}.zip"
         path.parent.mkdir(mode=0o700, exist_ok=True)
         with files.replacing(path) as stream:

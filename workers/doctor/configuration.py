@@ -70,7 +70,8 @@ def _djangos_checks() -> Findings:
         is_expected = message.id in ABOUT_HTTPS and not settings.SECURE_SSL_REDIRECT
         if message.level >= checks.WARNING and not (message.is_silenced() or is_expected):
             text = f"Django's check {message.id} says: {message.msg}"
-            yield Finding("web", "failed" if message.is_serious() else "warning", text, message.hint or "")
+            cure = message.hint or "Django's reference of system checks explains it under that name."
+            yield Finding("web", "failed" if message.is_serious() else "warning", text, cure)
 
 
 def _mail() -> Findings:

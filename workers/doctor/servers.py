@@ -1,7 +1,9 @@
 """PostgreSQL and Redis, private or not. A private one that is stopped is left so."""
 
 import os
+import subprocess
 from collections.abc import Collection
+from pathlib import Path
 
 import redis
 from django.conf import settings
@@ -29,7 +31,18 @@ def check_data_folder(installation: Installation) -> Findings:
         )
         yield Finding("database", "failed", f"There is no database in {data}.", cure)
     elif postgres_folders():
-        postgres.programs_for(data)  # raises UserError if its major version is not installed
+        programs = postgres.programs_for(data)  # raises UserError if its major version is not installed
+        if not _has_sound_control_file(programs, data):
+            cure = "Move that folder away, and run `tunnelbench restore` with the last backup."
+            text = f"PostgreSQL cannot start on {data}: its control file is damaged."
+            yield Finding("database", "failed", text, cure)
+
+
+def _has_sound_control_file(programs: Path, data: Path) -> bool:
+    read = subprocess.run(
+        [programs / "pg_controldata", data], capture_output=True, text=True, env={"LC_ALL": "C"}
+    )
+    return read.returncode == 0 and "CRC checksum does not match" not in read.stdout + read.stderr
 
 
 def join_private_servers(installation: Installation, bad_variables: Collection[str]) -> dict[str, str]:
@@ -46,7 +59,10 @@ def join_private_servers(installation: Installation, bad_variables: Collection[s
         if name in running:
             os.environ[variable] = private[variable]
         else:
-            reasons[variable] = "The private server is not running. Run this again while the site is up."
+            reasons[variable] = (
+                "The private server is not running. Run this again while the site is up. If it does not "
+                f"start, see {installation.logs / name}.log."
+            )
     return reasons
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable
 
+import pgtrigger
 from cryptography.fernet import InvalidToken
 from django.conf import settings
+from django.db import connection
 
 from backend.accounts.models import User
 from backend.bench.errors import UserError
@@ -16,6 +18,7 @@ from backend.inventory.keys import cipher
 from backend.inventory.models import Device, Image, LabKey
 from backend.regressions.models import Subscription
 from backend.results import derived
+from workers.backups.database import find_pg_dump
 from workers.doctor.findings import Finding, Findings, or_ok, some_of
 from workers.upstream.keys import read_keys
 
@@ -33,6 +36,29 @@ def check_migrations() -> Findings:
         yield Finding("migrations", "failed", text, PREPARE)
     else:
         yield Finding("migrations", "ok", "The database fits this version.")
+
+
+def _triggers() -> Findings:
+    """Without them nothing fails, but the public figures stop following the results."""
+    faulty = [
+        trigger.get_uri(table)
+        for table, trigger in pgtrigger.registered()
+        if trigger.get_installation_status(table) != ("INSTALLED", True)
+    ]
+    if faulty:
+        cure = "Run `tunnelbench manage pgtrigger install`. The public pages may lack what changed meanwhile."
+        text = f"These triggers are missing, changed or switched off: {some_of(faulty)}."
+        yield Finding("triggers", "failed", text, cure)
+
+
+def _backups() -> Findings:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT current_setting('server_version_num')::int / 10000")
+        (version,) = cursor.fetchone()
+    try:
+        yield Finding("backups", "ok", f"{find_pg_dump(version)} can back up this database.")
+    except UserError as error:
+        yield Finding("backups", "warning", "No backup can be made on this machine.", str(error))
 
 
 def _keys() -> Findings:
@@ -134,6 +160,8 @@ def _nightly() -> Findings:
 
 
 CHECKS: dict[str, Callable[[], Iterable[Finding]]] = {
+    "triggers": lambda: or_ok("triggers", _triggers(), "The database's triggers are in place."),
+    "backups": _backups,
     "keys": _keys,
     "images": _images,
     "operator": _operators,

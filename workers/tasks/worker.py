@@ -122,6 +122,11 @@ def _keep_our_log_format(loglevel: int, **_: Any) -> None:
     logging.getLogger("celery").setLevel(loglevel)
 
 
+def _log_warnings(**_: Any) -> None:
+    """Celery warns of being root before it would do this itself."""
+    logging.captureWarnings(True)
+
+
 def _name_task_in_logs(task: Any, **_: Any) -> None:
     logs.add_context(task=task.name.removeprefix("tunnelbench."))
 
@@ -142,6 +147,7 @@ app.task(name=TEND_LAB)(tend_lab)
 app.task(name=DERIVE)(derive)
 app.task(name=WATCH)(watch)
 app.task(name=DELIVER)(deliver)
+signals.celeryd_init.connect(_log_warnings)
 signals.setup_logging.connect(_keep_our_log_format)
 signals.task_prerun.connect(_name_task_in_logs)
 signals.worker_init.connect(_add_presence)

@@ -37,7 +37,8 @@ def test_plain_http_leads_to_the_sites_url_except_for_the_health_check():
     for headers in (PROXIED | {"X-Forwarded-Proto": "http"}, {"Host": "127.0.0.1:8000"}):
         response = Client(headers=headers).get("/results/?page=2")
         assert (response.status_code, response.url) == (301, "https://bench.invalid/results/?page=2")
-    assert Client(headers={"Host": "127.0.0.1:8000"}).get("/healthz").status_code == 200
+    for probe in ("/healthz", "/readyz"):
+        assert Client(headers={"Host": "127.0.0.1:8000"}).get(probe).status_code == 200
 
 
 @pytest.mark.usefixtures("_https")
