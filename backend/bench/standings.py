@@ -1,6 +1,5 @@
 """One figure from many people's results, which no one of them can move by repeating themselves."""
 
-import statistics
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
@@ -77,12 +76,14 @@ def agree(results: Iterable[Vote]) -> bool:
 
 def _middle(votes: list[Vote]) -> Vote:
     """The median, with the interval and the bound of the one or two votes that make it."""
+    if len(votes) == 1:
+        return votes[0]
     ordered = sorted(votes, key=lambda each: (each.value, each.low or 0, each.high or 0, each.is_lower_bound))
     middle = ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1]
     lows, highs = [each.low for each in middle], [each.high for each in middle]
     return Vote(
         votes[0].voter,
-        statistics.fmean(each.value for each in middle),
+        (middle[0].value + middle[-1].value) / 2,
         None if None in lows else min(each or 0 for each in lows),
         None if None in highs else max(each or 0 for each in highs),
         any(each.is_lower_bound for each in middle),

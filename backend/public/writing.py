@@ -7,7 +7,7 @@ from django.db import connection
 from django.db.models import Model
 from django.db.models.expressions import RawSQL
 
-from backend.config.queries import Rows
+from backend.config.queries import Rows, fetch
 
 
 def copy_into(table: type[Model], columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -19,7 +19,5 @@ def copy_into(table: type[Model], columns: Sequence[str], rows: Iterable[Sequenc
 
 def take_out(table: type[Model], where: RawSQL, columns: Sequence[str]) -> Rows:
     """Deletes rows, and returns what they held."""
-    with connection.cursor() as cursor:
-        sql = f"DELETE FROM {table._meta.db_table} WHERE {where.sql} RETURNING {', '.join(columns)}"
-        cursor.execute(sql, where.params)
-        return list(cursor.fetchall())
+    sql = f"DELETE FROM {table._meta.db_table} WHERE {where.sql} RETURNING {', '.join(columns)}"
+    return fetch(sql, where.params)

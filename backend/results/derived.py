@@ -4,10 +4,11 @@ A group is one model's results in one category, on one firmware series. Triggers
 Every keeper then replaces what it holds of that group, reading the results afresh, so no error can add up.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models import BooleanField
 from django.db.models.expressions import RawSQL
 
@@ -67,6 +68,19 @@ def catch_up() -> bool:
         return False
     _derive_newest()
     return True
+
+
+@contextmanager
+def steady_tables() -> Iterator[None]:
+    """Catches up. A page is then read in steps, and none sees a keeper's next change before the others."""
+    catch_up()
+    if connection.in_atomic_block:
+        yield
+        return
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        yield
 
 
 def work_off() -> None:

@@ -17,6 +17,7 @@ from backend.inventory.models import Firmware, HardwareModel
 from backend.results.listing import Listing
 from backend.results.models import FirmwareTally, KindTally, ModelTally, Result, Tally
 
+_COLUMNS = {"model": "model_id", "firmware": "firmware_id"}
 ANY = {"": "Any"}
 MAX_NAME_LENGTH = 200
 MENU_LENGTH = 100
@@ -88,7 +89,7 @@ class ResultFilter(forms.Form):
         super().__init__(*args, **kwargs)
         models = HardwareModel.objects.shown().only(*HardwareModel.IDENTITY, "virtual")
         builds = Firmware.objects.shown().only("distribution", "version", "revision", "target")
-        menus = {
+        menus: dict[str, dict[Any, str]] = {
             "tunnel": _tunnel_choices(self.data.get("tunnel", "")),
             "model": ANY | {row.pk: _model_label(row) for row in self._offered("model", models, ModelTally)},
             "firmware": ANY
@@ -100,7 +101,7 @@ class ResultFilter(forms.Form):
 
     def listing(self) -> Listing:
         chosen = {name: value for name, value in self.cleaned_data.items() if value not in ("", None)}
-        return Listing({Result._meta.get_field(name).attname: value for name, value in chosen.items()})
+        return Listing({_COLUMNS.get(name, name): value for name, value in chosen.items()})
 
     def _offered(self, name: str, rows: QuerySet[RowT], tally: type[Tally]) -> QuerySet[RowT]:
         """The most measured, and any other that a link names."""

@@ -1,7 +1,8 @@
 """Results for tests of the rankings. Every figure is made up."""
 
 from backend.bench.categories import series_newness
-from backend.public.ranking.figures import basis_of, grouped
+from backend.public.grouping import grouped
+from backend.public.ranking.figures import basis_of
 from backend.public.ranking.ranks import Mark, Ranking
 from tests.support.records import make_result
 

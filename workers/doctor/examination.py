@@ -14,6 +14,7 @@ from backend.bench.errors import UserError
 from backend.bench.messages import harmless
 from backend.config import paths, variables
 from backend.config.restore_guard import unfinished_mark
+from backend.config.secrets import ENCRYPTION_KEYS
 from workers.doctor import configuration, machine, servers
 from workers.doctor.findings import Finding, quoted
 from workers.launcher import roles
@@ -84,7 +85,7 @@ def _load_django(installation: Installation) -> list[Finding]:
             django.setup()
         finally:
             os.environ[HOME] = str(installation.home)
-    settings.ENCRYPTION_KEYS = secrets[machine.ENCRYPTION_KEYS].split()
+    settings.ENCRYPTION_KEYS = secrets[ENCRYPTION_KEYS].split()
     if settings.USIGN_KEYS.is_relative_to(scratch):
         settings.USIGN_KEYS = installation.home / settings.USIGN_KEYS.relative_to(scratch)
     return []

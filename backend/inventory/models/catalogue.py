@@ -186,5 +186,5 @@ class Firmware(models.Model):
         for key, build in zip(keys, builds, strict=True):
             if key not in ids and key not in new:
                 new[key] = cls(**dict(zip(cls.IDENTITY, key, strict=True)), packages=build.packages)
-        cls.objects.bulk_create(new.values())
+        Firmware.objects.bulk_create(new.values())
         return [new[key].pk if key in new else ids[key] for key in keys]

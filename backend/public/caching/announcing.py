@@ -1,6 +1,7 @@
 """Tells every web process what has changed, by NOTIFY, which PostgreSQL delivers when the change commits."""
 
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import pgtrigger
 from django.db import connection
@@ -40,7 +41,10 @@ def _announce(groups: Collection[Group]) -> None:
 
 
 def _triggers(changed: pgtrigger.Condition) -> list[pgtrigger.Trigger]:
-    notify = {"when": pgtrigger.After, "func": f"NOTIFY {CHANNEL}, '{EVERYTHING}'; RETURN NULL;"}
+    notify: dict[str, Any] = {
+        "when": pgtrigger.After,
+        "func": f"NOTIFY {CHANNEL}, '{EVERYTHING}'; RETURN NULL;",
+    }
     return [
         pgtrigger.Trigger(name="announce_update", operation=pgtrigger.Update, condition=changed, **notify),
         pgtrigger.Trigger(name="announce_delete", operation=pgtrigger.Delete, **notify),

@@ -9,7 +9,6 @@ from django.contrib.messages.storage.cookie import CookieStorage
 from django.core.exceptions import MiddlewareNotUsed
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
-from django.utils.cache import cc_delim_re
 
 from backend.config.compression import takes_gzip
 from backend.public.caching.listening import Listener
@@ -116,8 +115,10 @@ def _is_stranger(request: HttpRequest) -> bool:
 
 def _is_for_anyone(response: HttpResponse) -> bool:
     """A page that holds a CSRF token always sets its cookie."""
-    variants = set(cc_delim_re.split(response.get("Vary", "").lower()))
-    rules = set(cc_delim_re.split(response.get("Cache-Control", "").lower()))
+    variants, rules = (
+        {word.strip() for word in response.get(name, "").lower().split(",")}
+        for name in ("Vary", "Cache-Control")
+    )
     return (
         response.status_code == 200
         and not response.cookies

@@ -12,8 +12,8 @@ from backend.public.comparing.comparison import Row
 from backend.public.comparing.figures import MOST_NAMED, MetricName, credits_of
 from backend.public.comparing.query import Question, Varying
 from backend.public.comparing.rows import compare
-from backend.public.comparing.stored import steady_tables
 from backend.public.comparing.windows import ROWS_ON_A_PAGE, Window
+from backend.results.derived import steady_tables
 
 router = Router(tags=["comparisons"])
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from backend.inventory.models import Firmware
-from backend.public.comparing.lookups import rows_by_id
+from backend.public.lookups import rows_by_id
 
 # OpenWrt began to count its revisions anew with this series.
 _FIRST_OF_TODAYS_REVISIONS = (17, 1)

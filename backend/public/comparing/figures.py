@@ -1,11 +1,10 @@
 """What can be compared, and the one figure that equal results make."""
 
 import statistics
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json
 
@@ -18,8 +17,6 @@ from backend.public.comparing.setups import Circumstances, Setup, Workload
 
 MetricName = Literal["throughput", "packet_rate", "latency"]
 Conditions = Mapping[str, Sequence[str]]
-KeyT = TypeVar("KeyT", bound=Hashable)
-ItemT = TypeVar("ItemT")
 # A figure may stand on thousands of results. It names this many of them, of their credits and of their caveats.
 MOST_NAMED = 20
 # And this many values of one condition. `OTHER_VALUES` stands for the rest.
@@ -50,13 +47,6 @@ class Sample(NamedTuple):
     bottleneck: str | None
     router_cores: str | None
     """As JSON."""
-
-
-def grouped(items: Iterable[ItemT], key: Callable[[ItemT], KeyT]) -> dict[KeyT, list[ItemT]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
 
 
 @dataclass(frozen=True)

@@ -9,20 +9,13 @@ from pydantic_core import from_json
 from backend.config.queries import rows_of
 from backend.public.comparing.comparison import Choice
 from backend.public.comparing.confounders import PART_OF, Confounder, confounders
-from backend.public.comparing.figures import (
-    LATENCY,
-    METRICS,
-    Figure,
-    Metric,
-    credits_of,
-    grouped,
-    metrics_for,
-)
+from backend.public.comparing.figures import LATENCY, METRICS, Figure, Metric, credits_of, metrics_for
 from backend.public.comparing.holding import MOST_CASES, everyday_first
-from backend.public.comparing.lookups import among
 from backend.public.comparing.setups import Setup, Workload, setup_labels
 from backend.public.comparing.stored import setups_by_id, stored_cases, workloads_by_id
 from backend.public.comparing.wording import Change, change_of
+from backend.public.grouping import grouped
+from backend.public.lookups import among
 from backend.public.models.comparing import CaseFigures, CaseTrack
 
 # A page's tracks share its rows, and each gets at least its last step and the one before.

@@ -11,11 +11,12 @@ from backend.bench.tunnels import BASELINE
 from backend.config.queries import rows_of
 from backend.public.comparing.builds import build_labels, builds_by_id, oldest_first
 from backend.public.comparing.comparison import Candidate, Comparison
-from backend.public.comparing.figures import METRICS, Metric, grouped, metrics_for
+from backend.public.comparing.figures import METRICS, Metric, metrics_for
 from backend.public.comparing.naming import model_labels
 from backend.public.comparing.query import Question
 from backend.public.comparing.setups import Setup, Workload, setup_labels
 from backend.public.comparing.stored import MEDIANS, setups_by_id, workloads_by_id
+from backend.public.grouping import grouped
 from backend.public.models.comparing import CaseCoverage, CaseFigures, CaseTrack, TunnelCoverage
 
 # Of set-ups or workloads in one choice.
@@ -114,7 +115,7 @@ def _variety(workload: Workload, subjects: int) -> tuple[bool, ...]:
 def _best_build(model_id: int, builds: list[int], traffic: str) -> int:
     """The newest that has tunnels to compare, however many more an older one has."""
     tracks = CaseTrack.objects.filter(model_id=model_id).values_list("workload_id").annotate(count=Count("*"))
-    setups = dict(rows_of(tracks))
+    setups: dict[int, int] = dict(rows_of(tracks))
     workloads = workloads_by_id(setups)
     workloads = {pk: each for pk, each in workloads.items() if each.key == traffic} or workloads
     ideal = max(_variety(each, setups[pk]) for pk, each in workloads.items())

@@ -10,10 +10,11 @@ from backend.jobs.choosing import where
 from backend.jobs.models import Job
 from backend.public.comparing.builds import build_name, builds_by_id
 from backend.public.comparing.confounders import Confounder, confounders, model_condition
-from backend.public.comparing.figures import Figure, Metric, Sample, grouped, metrics_for
+from backend.public.comparing.figures import Figure, Metric, Sample, metrics_for
 from backend.public.comparing.samples import samples_of
 from backend.public.comparing.setups import Setup, Workload, setup_labels
 from backend.public.comparing.wording import Change, change_of
+from backend.public.grouping import grouped
 from backend.results.models import Result
 
 OFFERED_JOBS = 200

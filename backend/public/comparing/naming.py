@@ -9,8 +9,8 @@ from backend.config.queries import rows_of
 from backend.inventory.models import HardwareModel
 from backend.public.comparing.builds import build_labels, builds_by_id
 from backend.public.comparing.comparison import MOST_OPTIONS, Choice, Comparison
-from backend.public.comparing.lookups import rows_by_id
 from backend.public.comparing.query import Question
+from backend.public.lookups import rows_by_id
 from backend.public.models.comparing import ModelCoverage
 from backend.results.forms import ModelSearch
 

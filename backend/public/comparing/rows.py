@@ -8,12 +8,12 @@ from backend.public.comparing.builds import build_name, builds_by_id
 from backend.public.comparing.comparison import Candidate, Comparison, Row
 from backend.public.comparing.figures import LATENCY, METRICS, Figure
 from backend.public.comparing.holding import builds_on, models_with, tunnels_on
-from backend.public.comparing.lookups import among
 from backend.public.comparing.naming import NO_MATCH, hold_model, labelled_builds, models_matching
 from backend.public.comparing.query import Question
 from backend.public.comparing.stored import StoredCase, stored_cases, term_id
 from backend.public.comparing.windows import FIRST_PAGE, Window
 from backend.public.comparing.wording import change_of
+from backend.public.lookups import among
 from backend.public.models.comparing import CaseFigures, CaseTrack, ModelCoverage
 
 
@@ -106,7 +106,7 @@ def _on_newest_series(
         workload_id=workload_id,
         model_id__in=[each.model_id for each in candidates],
     )
-    series = dict(rows_of(tracks.values_list("model_id", "newest_series")))
+    series: dict[int, list[str]] = dict(rows_of(tracks.values_list("model_id", "newest_series")))
     return [each._replace(firmware_series=series[each.model_id][metric_index]) for each in candidates]
 
 

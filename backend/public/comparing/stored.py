@@ -1,13 +1,10 @@
 """How figures, set-ups and workloads are written into the derived tables, and read from them."""
 
-import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
-from django.db import connection, transaction
 from django.db.models import QuerySet
 from pydantic_core import from_json, to_json
 
@@ -24,31 +21,13 @@ from backend.public.comparing.figures import (
     Sources,
     sources_of,
 )
-from backend.public.comparing.lookups import rows_by_id
 from backend.public.comparing.setups import Setup, Workload
+from backend.public.lookups import digest, rows_by_id
 from backend.public.models.comparing import CaseFigures, CaseTerm
-from backend.results.derived import catch_up
 
 # One for each of METRICS.
 MEDIANS = ("throughput_bps", "packet_rate_pps", "rtt_ms")
 BY_SIZE = (THROUGHPUT, PACKET_RATE)
-
-
-@contextmanager
-def steady_tables() -> Iterator[None]:
-    """A comparison is read in steps, and no step may see the keeper's next change before the others."""
-    catch_up()
-    if connection.in_atomic_block:
-        yield
-        return
-    with transaction.atomic():
-        with connection.cursor() as cursor:
-            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        yield
-
-
-def digest(value: object) -> int:
-    return int.from_bytes(hashlib.blake2b(to_json(value), digest_size=8).digest(), "big", signed=True)
 
 
 @lru_cache(maxsize=4096)

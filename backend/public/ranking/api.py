@@ -9,12 +9,12 @@ from pydantic import BaseModel, Field
 
 from backend.bench.errors import UserError
 from backend.config.paging import Page, Paging, refuse_unknown_filters
-from backend.public.comparing.stored import steady_tables
 from backend.public.ranking.figures import Metric
 from backend.public.ranking.forms import BoardFilter
 from backend.public.ranking.items import RankedModel, item_of
 from backend.public.ranking.leaderboard import MOST_OTHER_BOARDS, leaderboard, parameters_of
 from backend.public.ranking.wording import differences
+from backend.results.derived import steady_tables
 from backend.results.filters import CategoryFields
 
 router = Router(tags=["results"])

@@ -1,9 +1,9 @@
 """What a row of a board says of the results behind it. No database here."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from backend.bench.categories import Category
 from backend.bench.schema import Scalar
@@ -11,8 +11,6 @@ from backend.bench.standings import Standing, Vote, agree, standing
 
 Metric = Literal["throughput", "packet_rate", "latency"]
 Trust = Literal["reproduced", "disputed", "verified", "unconfirmed"]
-KeyT = TypeVar("KeyT", bound=Hashable)
-ItemT = TypeVar("ItemT")
 
 METRICS: tuple[Metric, ...] = ("throughput", "packet_rate", "latency")
 SENDER_SIDE = "sender-side"
@@ -149,13 +147,6 @@ def basis_of(entries: Iterable[Entry]) -> Basis:
 
 def distinct(texts: Iterable[str | None]) -> list[str]:
     return [each for each in dict.fromkeys(texts) if each]
-
-
-def grouped(items: Iterable[ItemT], key: Callable[[ItemT], KeyT]) -> dict[KeyT, list[ItemT]]:
-    groups: dict[KeyT, list[ItemT]] = {}
-    for each in items:
-        groups.setdefault(key(each), []).append(each)
-    return groups
 
 
 def _trust(votes: Sequence[Vote], voters: int, is_verified: bool) -> Trust:

@@ -1,14 +1,15 @@
 """The keeper of what the leaderboard reads: each changed group's figures, and then the boards' stocks."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from backend.public.comparing.lookups import among
-from backend.public.comparing.stored import digest
+from backend.bench.standings import Standing
+from backend.public.grouping import grouped
+from backend.public.lookups import among, digest
 from backend.public.models.ranking import BoardFigure, FigureBasis, KnownBoard, KnownFacet
 from backend.public.ranking.entries import entries_of
 from backend.public.ranking.facets import FACETS, filtered_sets
-from backend.public.ranking.figures import METRICS, Entry, basis_of, grouped
+from backend.public.ranking.figures import METRICS, Entry, Metric, basis_of
 from backend.public.ranking.stocks import restock
 from backend.public.ranking.stored import board_id, facet_id, newness, packed
 from backend.public.writing import copy_into, take_out
@@ -39,7 +40,7 @@ def _figures(entries: list[Entry], bases: _Bases) -> Iterator[tuple[Any, ...]]:
     """`entries` are those of one board in one group. Adds to `bases` what the figures refer to."""
     board, model_id, series = entries[0].board, entries[0].model_id, entries[0].firmware_series
     where = digest(Group(model_id, board.category.key, series)), board_id(board), model_id, newness(series)
-    known = {}
+    known: dict[frozenset[str], tuple[int, Mapping[Metric, Standing]]] = {}
     for shared, own in filtered_sets(entries):
         ids = (facet_id(name, value) for name, value in zip(FACETS, shared, strict=True) if value is not None)
         facets = f"{{{','.join(map(str, ids))}}}"

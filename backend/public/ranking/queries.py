@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from backend.bench.categories import Category
 from backend.config.queries import fetch, fixed_query
 from backend.inventory.models import HardwareModel
-from backend.public.comparing.lookups import numbers
+from backend.public.lookups import numbers
 from backend.public.models.ranking import BoardStock, KnownBoard, KnownFacet
 from backend.public.ranking.figures import METRICS, Board, Metric
 from backend.public.ranking.ranks import Mark

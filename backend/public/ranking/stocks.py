@@ -8,7 +8,7 @@ from django.db import connection
 
 from backend.bench.categories import Category
 from backend.config.queries import fetch
-from backend.public.comparing.lookups import among, numbers
+from backend.public.lookups import among, numbers
 from backend.public.models.ranking import ModelStock
 from backend.public.ranking.entries import board_of
 from backend.public.ranking.figures import METRICS, Board, Metric

@@ -9,8 +9,7 @@ from pydantic_core import from_json, to_json
 from backend.bench.categories import series_newness
 from backend.bench.schema import Scalar
 from backend.bench.standings import Standing
-from backend.public.comparing.lookups import rows_by_id
-from backend.public.comparing.stored import digest
+from backend.public.lookups import digest, rows_by_id
 from backend.public.models.ranking import FigureBasis
 from backend.public.ranking.figures import Basis, Board, Figure, Metric, SharedCaveat
 from backend.public.ranking.ranks import Mark

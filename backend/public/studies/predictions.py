@@ -11,8 +11,8 @@ from backend.bench.tunnels import tunnels
 from backend.bench.units import format_rate
 from backend.config.tables import Column, Table
 from backend.inventory.models import HardwareModel
-from backend.public.comparing.figures import grouped
 from backend.public.comparing.samples import samples_from
+from backend.public.grouping import grouped
 from backend.public.models.comparing import SizeSweep
 from backend.public.studies.sweeps import TRANSPORT_HEADER_BYTES, is_a_sweep, points_of
 from backend.results.models import Result

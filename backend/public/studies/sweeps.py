@@ -8,8 +8,9 @@ from backend.bench.bottlenecks import is_lower_bound
 from backend.bench.categories import Category
 from backend.bench.cost_model import FEWEST_SIZES
 from backend.bench.standings import standing
-from backend.public.comparing.figures import THROUGHPUT, Sample, grouped
-from backend.public.comparing.stored import digest
+from backend.public.comparing.figures import THROUGHPUT, Sample
+from backend.public.grouping import grouped
+from backend.public.lookups import digest
 
 # A set rate says nothing of what the router could do.
 TRANSPORT_HEADER_BYTES = {"tcp": 32, "udp-search": 8}

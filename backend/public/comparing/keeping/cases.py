@@ -5,13 +5,14 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from backend.public.comparing.figures import METRICS, Sample, grouped
+from backend.public.comparing.figures import METRICS, Sample
 from backend.public.comparing.keeping.coverage import Entry, count_cases, cover_models
 from backend.public.comparing.keeping.sweeps import keep_sweeps
 from backend.public.comparing.keeping.tracks import keep_tracks
-from backend.public.comparing.lookups import among
 from backend.public.comparing.samples import samples_of
-from backend.public.comparing.stored import MEDIANS, digest, packed, term_id
+from backend.public.comparing.stored import MEDIANS, packed, term_id
+from backend.public.grouping import grouped
+from backend.public.lookups import among, digest
 from backend.public.models.comparing import CaseFigures, CaseTerm
 from backend.public.writing import copy_into, take_out
 from backend.results.derived import Group, in_groups

@@ -12,9 +12,9 @@ from django.db import connection
 
 from backend.config.queries import rows_of
 from backend.public.comparing.builds import builds_by_id, oldest_first
-from backend.public.comparing.figures import grouped
 from backend.public.comparing.keeping.tracks import TrackKey
-from backend.public.comparing.lookups import among
+from backend.public.grouping import grouped
+from backend.public.lookups import among
 from backend.public.models.comparing import CaseCoverage, CaseFigures, CaseTerm, ModelCoverage, TunnelCoverage
 from backend.public.writing import copy_into, take_out
 
@@ -56,7 +56,8 @@ def cover_models(
     old, new = ([each for each in side if each.firmware_id] for side in (old, new))
     touched = {each.model_id for each in [*old, *new]}
     taken = take_out(ModelCoverage, among(["model_id"], [(pk,) for pk in touched]), _MODEL_COLUMNS)
-    before = {pk: (pk, pk in virtual, [], []) for pk in touched} | {row[0]: row for row in taken}
+    before: dict[int, tuple[Any, ...]] = {pk: (pk, pk in virtual, [], []) for pk in touched}
+    before |= {row[0]: row for row in taken}
     tunnels = _remaining("tunnel", {pk: row[2] for pk, row in before.items()}, old, new)
     builds = _remaining("firmware_id", {pk: row[3] for pk, row in before.items()}, old, new)
     changed = [pk for pk, row in before.items() if builds[pk] != set(row[3])]

@@ -10,11 +10,12 @@ from backend.bench.categories import series_newness
 from backend.bench.differences import difference
 from backend.bench.standings import Standing
 from backend.config.queries import rows_of
-from backend.public.comparing.figures import METRICS, Metric, grouped
+from backend.public.comparing.figures import METRICS, Metric
 from backend.public.comparing.history import MOST_STEPS
-from backend.public.comparing.lookups import among
 from backend.public.comparing.stored import MEDIANS
 from backend.public.comparing.wording import Change
+from backend.public.grouping import grouped
+from backend.public.lookups import among
 from backend.public.models.comparing import CaseFigures, CaseTrack
 from backend.public.writing import copy_into, take_out
 

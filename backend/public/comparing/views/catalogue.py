@@ -16,19 +16,20 @@ from backend.config.tables import Column, Table, exported
 from backend.inventory.models import Device, Firmware, HardwareModel
 from backend.public.comparing import charts
 from backend.public.comparing.comparison import Comparison, Row
-from backend.public.comparing.figures import LATENCY, grouped
+from backend.public.comparing.figures import LATENCY
 from backend.public.comparing.fitness import fitness_of
 from backend.public.comparing.history import history_of
 from backend.public.comparing.holding import tunnels_on
 from backend.public.comparing.naming import labelled_builds, model_label
 from backend.public.comparing.query import Question, read_question
 from backend.public.comparing.rows import fill, read_rows
-from backend.public.comparing.stored import steady_tables
 from backend.public.comparing.tables import comparison_table, history_table
 from backend.public.comparing.windows import EVERYTHING, FIRST_PAGE, Window
+from backend.public.grouping import grouped
 from backend.public.models.comparing import CaseFigures, ModelCoverage
 from backend.public.studies.predictions import predictions_for, predictions_table
 from backend.public.studies.views import SizeForm
+from backend.results.derived import steady_tables
 from backend.results.listing import Listing
 from backend.results.models import ModelTally
 from backend.results.tables import exported_results

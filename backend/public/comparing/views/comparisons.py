@@ -10,9 +10,9 @@ from backend.public.comparing.comparison import MOST_OPTIONS, Candidate, Compari
 from backend.public.comparing.jobs import JobsForm, Pair, job_confounders, pairs_of
 from backend.public.comparing.query import read_question
 from backend.public.comparing.rows import compare
-from backend.public.comparing.stored import steady_tables
 from backend.public.comparing.tables import comparison_table, jobs_table
 from backend.public.comparing.windows import EVERYTHING, Window
+from backend.results.derived import steady_tables
 
 _TABS = {"tunnel": "Tunnels", "model": "Models", "firmware": "Firmware"}
 

@@ -14,14 +14,13 @@ from backend.inventory.models import HardwareModel
 from backend.public.comparing import charts
 from backend.public.comparing.comparison import Comparison
 from backend.public.comparing.fitness import Fitness, fitness_with, variants_of
-from backend.public.comparing.lookups import among
 from backend.public.comparing.query import Question
 from backend.public.comparing.rows import compare
-from backend.public.comparing.stored import steady_tables
 from backend.public.comparing.tables import FITNESS_COLUMNS, comparison_table, fitness_values
 from backend.public.comparing.windows import EVERYTHING, Window
+from backend.public.lookups import among
 from backend.public.models.comparing import ModelCoverage, TunnelCoverage
-from backend.results.derived import catch_up
+from backend.results.derived import catch_up, steady_tables
 
 MOST_OTHER_MODELS = 12
 _COLUMNS = [*FITNESS_COLUMNS, Column("overhead_bytes", "Overhead", "{} B".format)]

@@ -10,7 +10,6 @@ from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_safe
 
 from backend.inventory.models import HardwareModel
-from backend.public.comparing.stored import steady_tables
 from backend.public.ranking.figures import Board, Figure
 from backend.public.ranking.queries import marks_on
 from backend.public.ranking.stocks import stocks_of
@@ -18,6 +17,7 @@ from backend.public.ranking.stored import figures_at
 from backend.public.ranking.sufficiency import is_bulk_transfer
 from backend.public.ranking.views.cells import Cell
 from backend.public.ranking.wording import board_words
+from backend.results.derived import steady_tables
 
 _PADDING_PX = 7
 _LONGEST_NAME = 40

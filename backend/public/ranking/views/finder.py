@@ -12,7 +12,6 @@ from backend.bench.units import format_rate
 from backend.config.queries import by_ids
 from backend.config.tables import Column, Table, exported
 from backend.inventory.models import HardwareModel
-from backend.public.comparing.stored import steady_tables
 from backend.public.ranking.facets import ABILITIES
 from backend.public.ranking.figures import Figure, distinct
 from backend.public.ranking.forms import FinderForm
@@ -30,6 +29,7 @@ from backend.public.ranking.sufficiency import (
 )
 from backend.public.ranking.views.cells import Cell
 from backend.public.ranking.wording import TOPOLOGY_MEANINGS, board_words, credit_note, value_words
+from backend.results.derived import steady_tables
 from backend.results.models import KindTally
 
 # Of each verdict.

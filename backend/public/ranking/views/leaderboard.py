@@ -11,7 +11,6 @@ from django.views.decorators.http import require_safe
 
 from backend.config.pages import PAGE_SIZE
 from backend.config.tables import Column, Table, exported
-from backend.public.comparing.stored import steady_tables
 from backend.public.ranking import wording
 from backend.public.ranking.figures import distinct
 from backend.public.ranking.forms import BoardFilter
@@ -20,6 +19,7 @@ from backend.public.ranking.leaderboard import Leaderboard, leaderboard, paramet
 from backend.public.ranking.queries import filter_choices
 from backend.public.ranking.ranks import Mark
 from backend.public.ranking.views.cells import Bar, Cell
+from backend.results.derived import steady_tables
 
 NEAREST_BOARDS = 9
 _BOARD_PARAMETERS = ("category", "tuned", "offered_bps")

@@ -9,12 +9,12 @@ from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from backend.inventory.models import HardwareModel
-from backend.public.comparing.stored import steady_tables
 from backend.public.models.comparing import CaseTrack
 from backend.public.ranking.forms import BoardFilter, FinderForm, ModelChoice
 from backend.public.ranking.leaderboard import leaderboard
 from backend.public.ranking.queries import usable_models
 from backend.public.ranking.views.leaderboard import board_context
+from backend.results.derived import steady_tables
 from backend.results.models import KindTally
 
 GLIMPSE_ROWS = 5

@@ -13,13 +13,13 @@ from backend.inventory.curation import merge
 from backend.inventory.models import HardwareModel
 from backend.public.comparing.builds import oldest_first
 from backend.public.comparing.confounders import PART_OF, conditions_of
-from backend.public.comparing.figures import grouped
 from backend.public.comparing.history import history_of
 from backend.public.comparing.naming import labelled_builds
 from backend.public.comparing.query import Question
 from backend.public.comparing.rows import compare
 from backend.public.comparing.setups import setup_of, workload_of
 from backend.public.comparing.windows import EVERYTHING
+from backend.public.grouping import grouped
 from backend.public.models import comparing as tables
 from backend.public.studies.predictions import predictions_for, sweeps_in
 from backend.results import derived

@@ -8,9 +8,10 @@ from django.test import Client
 
 from backend.inventory.curation import merge
 from backend.inventory.models import HardwareModel
+from backend.public.grouping import grouped
 from backend.public.models import ranking as tables
 from backend.public.ranking.entries import entries_of
-from backend.public.ranking.figures import Figure, grouped
+from backend.public.ranking.figures import Figure
 from backend.public.ranking.items import item_of
 from backend.public.ranking.leaderboard import Row, parameters_of
 from backend.results import derived

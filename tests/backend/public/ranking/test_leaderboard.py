@@ -244,7 +244,8 @@ def test_a_model_stands_on_its_newest_openwrt_even_if_that_is_slower():
 
 def test_the_other_boards_are_bounded_and_counted(client, monkeypatch):
     monkeypatch.setattr("backend.public.ranking.leaderboard.MOST_OTHER_BOARDS", 1)
-    store(measured("A", 1), measured("A", 2, tunnel="gre", streams=4), measured("A", 3, direction="upload"))
+    store(measured("A", 1), measured("B", 1))
+    store(measured("A", 2, tunnel="gre", streams=4), measured("A", 3, direction="upload"))
     answer = client.get(API).json()
     assert [each["differences"] for each in answer["other_boards"]] == [["upload"]]
     assert answer["other_board_count"] == 2

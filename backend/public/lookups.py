@@ -1,21 +1,25 @@
 """Reads rows by many keys at once, which Django would write out one by one."""
 
+import hashlib
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from django.db import connection
 from django.db.models import BooleanField, Model
 from django.db.models.expressions import RawSQL
+from pydantic_core import to_json
 
-from backend.config.queries import Rows
+from backend.config.queries import Rows, fetch
+
+
+def digest(value: object) -> int:
+    """A key that can be worked out without asking the database."""
+    return int.from_bytes(hashlib.blake2b(to_json(value), digest_size=8).digest(), "big", signed=True)
 
 
 def rows_by_id(table: type[Model], columns: Sequence[str], ids: Iterable[int]) -> Rows:
     """Each starts with its id."""
-    with connection.cursor() as cursor:
-        sql = f"SELECT id, {', '.join(columns)} FROM {table._meta.db_table} WHERE id = ANY(%s::bigint[])"
-        cursor.execute(sql, [numbers(set(ids))])
-        return list(cursor.fetchall())
+    sql = f"SELECT id, {', '.join(columns)} FROM {table._meta.db_table} WHERE id = ANY(%s::bigint[])"
+    return fetch(sql, [numbers(set(ids))])
 
 
 def among(columns: Sequence[str], keys: Collection[Sequence[Any]]) -> RawSQL:
