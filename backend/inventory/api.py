@@ -13,6 +13,7 @@ from backend.accounts.api import MemberRequest
 from backend.accounts.models import User
 from backend.bench.facts import Facts, Firmware, Model
 from backend.bench.plans import Topology
+from backend.bench.schema import Text
 from backend.bench.testbeds import Access
 from backend.config.paging import Page, Paging, page
 from backend.inventory.models import PLACES, Device, HardwareModel, Testbed
@@ -30,6 +31,7 @@ class ModelOut(Model):
 
 class ModelQuery(Paging):
     unmeasured: bool = Field(default=False, description="Also those with no result and no device in the lab")
+    q: Text = Field(default="", max_length=200, description="Words of a name, alias, board name or SoC")
 
 
 class DeviceOut(BaseModel):
@@ -69,7 +71,7 @@ class TestbedOut(BaseModel):
 
 @router.get("/models", auth=None, response=Page[ModelOut], tags=["models"])
 def list_models(request: HttpRequest, query: Query[ModelQuery]) -> Page[ModelOut]:
-    models = HardwareModel.objects
+    models = HardwareModel.objects.named(query.q)
     return page(request, query, models.shown() if query.unmeasured else models.listed(), _model_out)
 
 

@@ -3,8 +3,7 @@ from html import escape
 from typing import Any, cast, get_args
 
 from django import forms
-from django.db.models import Func, QuerySet, TextField, Value
-from django.db.models.functions import Cast, Concat
+from django.db.models import QuerySet
 from django.forms.utils import flatatt
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
@@ -14,6 +13,7 @@ from backend.bench.reports import Status
 from backend.bench.tunnels import tunnels
 from backend.config.pages import RowT, ScaledField
 from backend.inventory.models import Firmware, HardwareModel
+from backend.inventory.models.catalogue import HardwareModelQuerySet
 from backend.results.listing import Listing
 from backend.results.models import FirmwareTally, KindTally, ModelTally, Result, Tally
 
@@ -21,7 +21,6 @@ _COLUMNS = {"model": "model_id", "firmware": "firmware_id"}
 ANY = {"": "Any"}
 MAX_NAME_LENGTH = 200
 MENU_LENGTH = 100
-_PUNCTUATION = "-_.,/() "
 _TRAFFIC_NAMES = {"ping": "Ping", "udp-search": "UDP, highest rate"}
 
 
@@ -117,24 +116,8 @@ class ModelSearch(forms.Form):
         label="Name, alias or SoC", required=False, max_length=MAX_NAME_LENGTH, widget=forms.SearchInput
     )
 
-    def narrow(self, models: QuerySet[HardwareModel]) -> QuerySet[HardwareModel]:
-        """Every word must occur. Punctuation does not count, so that `tplink wr-841` finds its router."""
-        if not self.is_valid():
-            return models.none()
-        fields = ("vendor", "name", "revision", "soc", "aliases", "board_names")
-        names = Concat(*(Cast(name, TextField()) for name in fields))
-        bare = Func(
-            names,
-            Value(f"[{_PUNCTUATION}]"),
-            Value(""),
-            Value("g"),
-            function="regexp_replace",
-            output_field=TextField(),
-        )
-        found = models.alias(searched=bare)
-        for word in self.cleaned_data["q"].split():
-            found = found.filter(searched__icontains=re.sub(f"[{_PUNCTUATION}]", "", word))
-        return found
+    def narrow(self, models: HardwareModelQuerySet) -> HardwareModelQuerySet:
+        return models.named(self.cleaned_data["q"]) if self.is_valid() else models.none()
 
 
 class NamesField(forms.CharField):

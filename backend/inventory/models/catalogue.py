@@ -2,17 +2,21 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
+from django.db.models.functions import Cast, Concat
 
 from backend.bench import facts, model_names
 
 _PUBLIC_RESULT = models.Q(results__visibility="public")
 _DEVICE = models.Q(devices__isnull=False)
+_SEARCHED = ("vendor", "name", "revision", "soc", "aliases", "board_names")
+_PUNCTUATION = "[-_.,/() ]"
 
 
 def _unknown_as_none(row: models.Model, names: list[str]) -> dict[str, Any]:
@@ -35,6 +39,14 @@ class HardwareModelQuerySet(models.QuerySet["HardwareModel"]):
         """Without those that only hidden community results name."""
         in_use = _has(HardwareModel, _PUBLIC_RESULT) | _has(HardwareModel, _DEVICE)
         return self.filter(models.Q(community_only=False) | in_use)
+
+    def named(self, words: str) -> Self:
+        """Every word must occur. Punctuation does not count, so that `tplink wr-841` finds its router."""
+        names = Concat(*(Cast(name, models.TextField()) for name in _SEARCHED))
+        removing = map(models.Value, (_PUNCTUATION, "", "g"))
+        bare = models.Func(names, *removing, function="regexp_replace", output_field=models.TextField())
+        each_word = (models.Q(searched__icontains=re.sub(_PUNCTUATION, "", each)) for each in words.split())
+        return self.alias(searched=bare).filter(*each_word)
 
 
 class HardwareModel(models.Model):

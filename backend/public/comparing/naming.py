@@ -12,7 +12,6 @@ from backend.public.comparing.comparison import MOST_OPTIONS, Choice, Comparison
 from backend.public.comparing.query import Question
 from backend.public.lookups import rows_by_id
 from backend.public.models.comparing import ModelCoverage
-from backend.results.forms import ModelSearch
 
 _NAMING = ("vendor", "name", "revision", "virtual", "soc")
 NO_MATCH = "No model that was measured in this way has the words of `q`."
@@ -35,7 +34,7 @@ def model_labels(ids: Iterable[int]) -> dict[int, str]:
 
 
 def models_matching(words: str) -> QuerySet[HardwareModel]:
-    return ModelSearch({"q": words}).narrow(HardwareModel.objects.all()).order_by()
+    return HardwareModel.objects.named(words).order_by()
 
 
 def labelled_builds(coverage: ModelCoverage) -> dict[int, str]:

@@ -12,7 +12,7 @@ from backend.config.queries import by_ids, rows_of
 from backend.inventory.models import HardwareModel
 from backend.public.ranking.figures import Board, Figure, Metric
 from backend.public.ranking.forms import BoardFilter
-from backend.public.ranking.queries import marks_on, models_named
+from backend.public.ranking.queries import marks_on
 from backend.public.ranking.ranks import Mark, Ranking
 from backend.public.ranking.stocks import Stock, stocks_of
 from backend.public.ranking.stored import figures_at
@@ -69,7 +69,7 @@ def leaderboard(form: BoardFilter) -> Leaderboard:
     kind = {name: asked[name] for name in ("soc", "architecture") if asked[name]}
     ranked = _ids(HardwareModel.objects.filter(**kind)) if kind else None
     # A search finds a model's place in the ranking. It does not make a ranking of its own.
-    named = _ids(models_named(asked["q"]).filter(**kind)) if asked["q"] else ranked
+    named = _ids(HardwareModel.objects.filter(**kind).named(asked["q"])) if asked["q"] else ranked
     stocks = stocks_of(form.category_fields(), facets, named)
     virtual = asked["virtual"]
     if virtual is None:

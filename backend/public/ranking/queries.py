@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from backend.bench.categories import Category
 from backend.config.queries import fetch, fixed_query
@@ -50,15 +50,6 @@ def throughputs_on(boards: Collection[Board], facets: Sequence[int]) -> list[tup
         {"boards": numbers(by_id), "facets": numbers(facets)},
     )
     return [(by_id[row[0]], row[1], Mark._make(row[2:])) for row in rows]
-
-
-def models_named(text: str) -> QuerySet[HardwareModel]:
-    """Those with every word of `text` somewhere in their names."""
-    names = ("vendor", "name", "revision", "aliases", "board_names")
-    each_word = (
-        Q(*((f"{name}__icontains", word) for name in names), _connector=Q.OR) for word in text.split()
-    )
-    return HardwareModel.objects.filter(*each_word)
 
 
 def usable_models() -> QuerySet[HardwareModel]:

@@ -65,7 +65,11 @@ def test_unmeasured_models_are_found_only_by_searching(load, client):
     load(OVERVIEW)
     for path in ("/", "/models/", "/results/", "/compare/", "/api/v1/models"):
         assert "R100" not in client.get(path).text
-    for path in ("/models/?q=r100", "/api/v1/models?unmeasured=true"):
+    for path in (
+        "/models/?q=r100",
+        "/api/v1/models?unmeasured=true",
+        "/api/v1/models?unmeasured=true&q=R-100",
+    ):
         assert "R100" in client.get(path).text
 
 

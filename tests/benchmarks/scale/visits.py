@@ -41,7 +41,7 @@ _COMPARISONS = [
     "vary=firmware&model={model}&tunnel={tunnel}",
     "vary=model",
     "vary=model&tunnel={tunnel}",
-    "vary=model&tunnel={tunnel}&series={series}",
+    "vary=model&tunnel={tunnel}&firmware_series={series}",
     "vary=model&q={vendor}",
 ]
 _RESULTS = [
@@ -80,7 +80,7 @@ API_ROUTES = {
     "leaderboard_api": _shapes("/api/v1/leaderboard", *_BOARDS, "offset={offset}"),
     "model_api": ["/api/v1/models/{model}"],
     "comparison_api": _shapes("/api/v1/compare", *_COMPARISONS),
-    "model_search_api": _shapes("/api/v1/models", "", "offset={offset}"),
+    "model_search_api": _shapes("/api/v1/models", "", "q={vendor}", "q={name}", "q={soc}", "offset={offset}"),
     "result_search_api": _results(
         "/api/v1/results", "model_id", "category.key={category}", "model.soc={soc}", "offset={offset}"
     ),
