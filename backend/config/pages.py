@@ -12,8 +12,10 @@ from django.contrib import messages
 from django.core.paginator import Page, Paginator
 from django.db.models import Model, QuerySet
 from django.forms.renderers import TemplatesSetting
+from django.forms.utils import flatatt
 from django.http import HttpRequest, QueryDict
 from django.template.loader import render_to_string
+from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString
 
 from backend.bench.errors import UserError
@@ -26,6 +28,17 @@ RowT = TypeVar("RowT", bound=Model)
 class FormRenderer(TemplatesSetting):
     form_template_name = "forms/form.html"
     field_template_name = "forms/field.html"
+
+
+class Menu(forms.Select):
+    """Django renders a template for each option, which would be most of the page's time."""
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        options = "".join(
+            f'<option value="{escape(key)}"{" selected" * (key == (value or ""))}>{escape(label)}</option>'
+            for key, label in (map(str, each) for each in self.choices)
+        )
+        return format_html('<select name="{}"{}>{}</select>', name, flatatt(attrs or {}), SafeString(options))
 
 
 def page_of(request: HttpRequest, rows: QuerySet[RowT]) -> Page[RowT]:

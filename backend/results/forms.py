@@ -1,17 +1,13 @@
 import re
-from html import escape
 from typing import Any, cast, get_args
 
 from django import forms
 from django.db.models import QuerySet
-from django.forms.utils import flatatt
-from django.utils.html import format_html
-from django.utils.safestring import SafeString
 
 from backend.bench.plans import Direction, TrafficKind, tunnel_label
 from backend.bench.reports import Status
 from backend.bench.tunnels import tunnels
-from backend.config.pages import RowT, ScaledField
+from backend.config.pages import Menu, RowT, ScaledField
 from backend.inventory.models import Firmware, HardwareModel
 from backend.inventory.models.catalogue import HardwareModelQuerySet
 from backend.results.listing import Listing
@@ -37,17 +33,6 @@ def _tunnel_choices(asked: str) -> dict[str, str]:
     ):
         names.append(asked)
     return ANY | {name: tunnel_label(name, {}) for name in names}
-
-
-class Menu(forms.Select):
-    """Django renders a template for each option, which would be most of the page's time."""
-
-    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
-        options = "".join(
-            f'<option value="{escape(key)}"{" selected" * (key == (value or ""))}>{escape(label)}</option>'
-            for key, label in (map(str, each) for each in self.choices)
-        )
-        return format_html('<select name="{}"{}>{}</select>', name, flatatt(attrs or {}), SafeString(options))
 
 
 def _model_label(model: HardwareModel) -> str:

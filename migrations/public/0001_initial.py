@@ -283,6 +283,46 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="FinderCandidate",
+            fields=[
+                ("id", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("set_up_id", models.BigIntegerField(help_text="The id of its board for downloads.")),
+                ("model_id", models.BigIntegerField()),
+                (
+                    "answers",
+                    models.SmallIntegerField(
+                        help_text="A bit for each set of needed abilities that leads to it."
+                    ),
+                ),
+                ("tunnel", models.TextField()),
+                ("is_encrypted", models.BooleanField()),
+                ("slowest_bps", models.FloatField()),
+                ("suffices_bps", models.FloatField()),
+                ("one_way_bps", models.FloatField()),
+                ("borderline_bps", models.FloatField()),
+                ("link_limited_bps", models.FloatField()),
+                ("ways", models.TextField(help_text="JSON, into which no query looks.")),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["set_up_id", "model_id"], name="candidates_by_set_up"),
+                    models.Index(
+                        fields=["-slowest_bps", "id"],
+                        include=(
+                            "answers",
+                            "tunnel",
+                            "is_encrypted",
+                            "suffices_bps",
+                            "one_way_bps",
+                            "borderline_bps",
+                            "link_limited_bps",
+                        ),
+                        name="candidates_by_speed",
+                    ),
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="ModelStock",
             fields=[
                 ("board_id", models.BigIntegerField()),

@@ -16,7 +16,7 @@ def test_a_visitor_without_javascript_filters_and_finds_on_a_phone(browser, site
     page.goto("/leaderboard/")
     for label, value in {"Tunnel": "none", "Topology": "forwarding", "Direction": "download"}.items():
         page.get_by_label(label, exact=True).select_option(value)
-    page.get_by_label("Name or alias").fill("wr841n v8")
+    page.get_by_label("Name, alias or SoC").fill("wr841n v8")
     page.get_by_role("button", name="Filter").click()
     expect(page.locator("#ranking .figure")).to_have_text("at least 94.2 Mbit/s")
     page.locator("#other-boards").get_by_role("link", name="up to 200 B", exact=True).click()

@@ -72,6 +72,39 @@ class FigureBasis(models.Model):
         return self.firmware_series
 
 
+class FinderCandidate(models.Model):
+    """One model's newest throughput with one set-up, in both directions. For the limits, see ranking/sufficiency.py."""
+
+    id = models.BigIntegerField(primary_key=True)
+    set_up_id = models.BigIntegerField(help_text="The id of its board for downloads.")
+    model_id = models.BigIntegerField()
+    answers = models.SmallIntegerField(help_text="A bit for each set of needed abilities that leads to it.")
+    tunnel = models.TextField()
+    is_encrypted = models.BooleanField()
+    slowest_bps = models.FloatField()
+    suffices_bps = models.FloatField()
+    one_way_bps = models.FloatField()
+    borderline_bps = models.FloatField()
+    link_limited_bps = models.FloatField()
+    ways = models.TextField(help_text="JSON, into which no query looks.")
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["set_up_id", "model_id"], name="candidates_by_set_up"),
+            models.Index(
+                fields=["-slowest_bps", "id"],
+                include=[
+                    *("answers", "tunnel", "is_encrypted"),
+                    *("suffices_bps", "one_way_bps", "borderline_bps", "link_limited_bps"),
+                ],
+                name="candidates_by_speed",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Model {self.model_id} with {self.tunnel}"
+
+
 class Stock(models.Model):
     """How much a board has with one facet. Each model adds the votes and results of its fullest series."""
 

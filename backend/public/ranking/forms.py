@@ -7,6 +7,7 @@ from django import forms
 
 from backend.bench.categories import UNKNOWN, Category
 from backend.bench.tunnels import tunnels
+from backend.config.pages import Menu
 from backend.inventory.models import HardwareModel
 from backend.public.ranking.facets import FILTERS
 from backend.public.ranking.figures import METRICS
@@ -20,7 +21,8 @@ _MAIN_FIELDS = ("q", "tunnel", "security", "topology", "direction", "payload")
 
 def _choice(label: str, words: Mapping[Any, str], **options: Any) -> forms.TypedChoiceField:
     choices = [_ANY, *words.items()]
-    return forms.TypedChoiceField(label=label, choices=choices, required=False, empty_value=None, **options)
+    options = {"required": False, "empty_value": None, "widget": Menu} | options
+    return forms.TypedChoiceField(label=label, choices=choices, **options)
 
 
 def _category_choice(field: str) -> forms.TypedChoiceField:
@@ -34,12 +36,12 @@ def _switch(label: str, on: str, off: str, **options: Any) -> forms.TypedChoiceF
 def _stored_text(label: str, **options: Any) -> forms.CharField:
     """Its choices come from the results, and any other text just matches none."""
     return forms.CharField(
-        label=label, required=False, max_length=220, empty_value=None, widget=forms.Select, **options
+        label=label, required=False, max_length=220, empty_value=None, widget=Menu, **options
     )
 
 
 class BoardFilter(forms.Form):
-    q = forms.CharField(label="Name or alias", required=False, max_length=100, widget=forms.SearchInput)
+    q = forms.CharField(label="Name, alias or SoC", required=False, max_length=100, widget=forms.SearchInput)
     tunnel = _stored_text("Tunnel")
     security = _category_choice("security")
     topology = _category_choice("topology")

@@ -1,4 +1,4 @@
-"""The keeper of what the leaderboard reads: each changed group's figures, and then the boards' stocks."""
+"""The keeper of what the leaderboard reads: each changed group's figures, and then what follows from them."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -7,6 +7,7 @@ from backend.bench.standings import Standing
 from backend.public.grouping import grouped
 from backend.public.lookups import among, digest
 from backend.public.models.ranking import BoardFigure, FigureBasis, KnownBoard, KnownFacet
+from backend.public.ranking.candidates import keep_candidates
 from backend.public.ranking.entries import entries_of
 from backend.public.ranking.facets import FACETS, filtered_sets
 from backend.public.ranking.figures import METRICS, Entry, Metric, basis_of
@@ -34,6 +35,7 @@ def keep_rankings(groups: Collection[Group]) -> None:
     copy_into(FigureBasis, ["id", "firmware_series", "fields"], bases)
     _note_names(entries)
     restock({row[:2] for row in old} | {(board_id(board), model_id) for board, model_id, _ in rows})
+    keep_candidates(groups)
 
 
 def _figures(entries: list[Entry], bases: _Bases) -> Iterator[tuple[Any, ...]]:

@@ -22,7 +22,9 @@ def marks_on(
     board: Board, metric: Metric, facets: Sequence[int] = (), model_ids: Collection[int] | None = None
 ) -> list[Mark]:
     """Each model's, on the newest series that has this metric and these facets."""
-    where, order = _narrowed(facets)
+    where, order = "is_unfiltered", "newness DESC"
+    if facets:
+        where, order = "facets @> %(facets)s::bigint[]", "newness DESC, results DESC"
     if model_ids is not None:
         where += " AND model_id = ANY(%(models)s::bigint[])"
     rows = fetch(
@@ -33,23 +35,6 @@ def marks_on(
         {"board": board_id(board), "facets": numbers(facets), "models": numbers(model_ids or ())},
     )
     return list(map(Mark._make, rows))
-
-
-def throughputs_on(boards: Collection[Board], facets: Sequence[int]) -> list[tuple[Board, str, Mark]]:
-    """As `marks_on` for several boards, with the newness of each mark's series."""
-    by_id = {board_id(each): each for each in boards}
-    where, order = _narrowed(facets)
-    rows = fetch(
-        f"""
-        SELECT own.* FROM unnest(%(boards)s::bigint[]) AS board, LATERAL (
-            SELECT DISTINCT ON (model_id) board_id, newness, {_MARK} FROM public_boardfigure
-            WHERE board_id = board AND metric = {METRICS.index("throughput")} AND {where}
-            ORDER BY model_id, {order}
-        ) AS own
-        """,
-        {"boards": numbers(by_id), "facets": numbers(facets)},
-    )
-    return [(by_id[row[0]], row[1], Mark._make(row[2:])) for row in rows]
 
 
 def usable_models() -> QuerySet[HardwareModel]:
@@ -68,13 +53,6 @@ def filter_choices() -> dict[str, set[str]]:
             for wanted in ("firmware_series", "cipher", "firewall")
         },
     }
-
-
-def _narrowed(facets: Sequence[int]) -> tuple[str, str]:
-    """A condition, and the order that puts the right figure of a model first."""
-    if facets:
-        return "facets @> %(facets)s::bigint[]", "newness DESC, results DESC"
-    return "is_unfiltered", "newness DESC"
 
 
 _categories = fixed_query(

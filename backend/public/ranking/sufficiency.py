@@ -1,8 +1,7 @@
-"""Which routers and tunnels were measured to fill a line. No database here."""
+"""Which lines a router and tunnel were measured to fill. No database here."""
 
-from collections.abc import Iterable, Mapping
+import math
 from dataclasses import dataclass
-from functools import cache
 from typing import Literal, NamedTuple
 
 from backend.bench.categories import UNKNOWN, Category
@@ -10,6 +9,7 @@ from backend.public.ranking.figures import Board
 from backend.public.ranking.ranks import Mark
 
 Verdict = Literal["suffices", "one-way", "borderline", "link-limited", "short"]
+# In the order in which ever faster lines get them.
 VERDICTS: tuple[Verdict, ...] = ("suffices", "one-way", "borderline", "link-limited", "short")
 DIRECTIONS = ("download", "upload")
 _ESP_TUNNELS = ("ipsec", "gre-ipsec")
@@ -24,39 +24,45 @@ class Needs:
     layer_2: bool = False
 
 
+class Limits(NamedTuple):
+    """The fastest line that gets each verdict but the last, or a better one."""
+
+    suffices_bps: float
+    one_way_bps: float
+    borderline_bps: float
+    link_limited_bps: float
+
+    def verdict(self, line_bps: float) -> Verdict:
+        return VERDICTS[sum(each < line_bps for each in self)]
+
+
 class Way(NamedTuple):
     board: Board
     mark: Mark
-    verdict: Verdict
+
+    @property
+    def limits(self) -> Limits:
+        mark = self.mark
+        if mark.is_lower_bound or self.board.category.medium == "wifi":
+            return Limits(mark.low, mark.low, max(mark.low, mark.median), math.inf)
+        return Limits(mark.low, mark.low, *[max(mark.low, mark.high)] * 2)
 
 
 class Candidate(NamedTuple):
     """One model with one tunnel, set up one way, on one firmware series."""
 
-    verdict: Verdict
-    slowest_bps: float
-    ways: Mapping[str, Way]
-    """By direction. One that was not measured is missing."""
+    ways: tuple[Way, ...]
+    """In the order of the directions. One that was not measured is missing."""
 
+    @property
+    def slowest_bps(self) -> float:
+        return min(each.mark.median for each in self.ways)
 
-def find(evidence: Iterable[tuple[Board, str, Mark]], line_bps: float) -> dict[Verdict, list[Candidate]]:
-    """The fastest first. `evidence` has each model's newest mark on each board, with its series' newness."""
-    set_up_of = cache(_set_up)
-    newest: dict[tuple[int, Board], tuple[str, dict[str, Way]]] = {}
-    for board, newness, mark in evidence:
-        set_up, way = set_up_of(board)
-        known = newest.get(key := (mark.model_id, set_up))
-        if known is None or known[0] < newness:
-            known = newest[key] = newness, {}
-        if known[0] == newness:
-            known[1][way] = Way(board, mark, _judge(board, mark, line_bps))
-    found: dict[Verdict, list[Candidate]] = {verdict: [] for verdict in VERDICTS}
-    for _, ways in newest.values():
-        verdict = _overall({each.verdict for each in ways.values()})
-        found[verdict].append(Candidate(verdict, min([each.mark.median for each in ways.values()]), ways))
-    for own in found.values():
-        own.sort(key=lambda each: -each.slowest_bps)
-    return found
+    @property
+    def limits(self) -> Limits:
+        """Once neither direction suffices, the worse one's verdict holds."""
+        suffices, _, *others = zip(*(each.limits for each in self.ways), strict=True)
+        return Limits(min(suffices), max(suffices), *(max(*suffices, min(each)) for each in others))
 
 
 def is_bulk_transfer(category: Category) -> bool:
@@ -65,16 +71,13 @@ def is_bulk_transfer(category: Category) -> bool:
     return category.traffic == "tcp" and category.payload == "full" and is_uncompressed
 
 
-def is_evidence(board: Board, needs: Needs) -> bool:
-    """A loopback run crosses no port, and a virtual router is as fast as its host."""
-    category = board.category
+def is_evidence(category: Category) -> bool:
+    """On hardware. A loopback run crosses no port."""
     return (
-        not board.virtual
-        and category.topology != "loopback"
+        category.topology != "loopback"
         and category.tunnel != "none"
         and is_bulk_transfer(category)
-        and _way(category) in DIRECTIONS
-        and (category.security == "modern" or not needs.encrypted)
+        and way_of(category) in DIRECTIONS
     )
 
 
@@ -83,26 +86,10 @@ def needs_udp_for_nat(category: Category) -> bool:
     return category.tunnel in _ESP_TUNNELS and category.outer_transport != "udp"
 
 
-def _judge(board: Board, mark: Mark, line_bps: float) -> Verdict:
-    if mark.low >= line_bps:
-        return "suffices"
-    if (mark.is_lower_bound or board.category.medium == "wifi") and mark.median < line_bps:
-        return "link-limited"
-    return "borderline" if mark.high >= line_bps else "short"
-
-
-def _overall(verdicts: set[Verdict]) -> Verdict:
-    if len(verdicts) == 1:
-        return verdicts.pop()
-    return "one-way" if "suffices" in verdicts else max(verdicts, key=VERDICTS.index)
-
-
-def _way(category: Category) -> str:
+def way_of(category: Category) -> str:
     return category.direction.removesuffix("-simultaneous")
 
 
-def _set_up(board: Board) -> tuple[Board, str]:
-    """The board less its direction, and the direction. Runs in both at once stay apart from the others."""
-    way = _way(board.category)
-    wayless = board.category._replace(direction=board.category.direction.removeprefix(way))
-    return board._replace(category=wayless), way
+def in_direction(category: Category, way: str) -> Category:
+    """Runs in both directions at once stay apart from the others."""
+    return category._replace(direction=way + category.direction.removeprefix(way_of(category)))

@@ -1,6 +1,6 @@
 """The finder's page."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
@@ -12,20 +12,16 @@ from backend.bench.units import format_rate
 from backend.config.queries import by_ids
 from backend.config.tables import Column, Table, exported
 from backend.inventory.models import HardwareModel
-from backend.public.ranking.facets import ABILITIES
+from backend.public.ranking.candidates import Found, find
 from backend.public.ranking.figures import Figure, distinct
 from backend.public.ranking.forms import FinderForm
-from backend.public.ranking.queries import throughputs_on
-from backend.public.ranking.stocks import stocks_of
-from backend.public.ranking.stored import facet_id, figures_at
+from backend.public.ranking.stored import figures_at
 from backend.public.ranking.sufficiency import (
     DIRECTIONS,
-    Candidate,
     Needs,
     Verdict,
-    find,
-    is_evidence,
     needs_udp_for_nat,
+    way_of,
 )
 from backend.public.ranking.views.cells import Cell
 from backend.public.ranking.wording import TOPOLOGY_MEANINGS, board_words, credit_note, value_words
@@ -72,9 +68,11 @@ _COLUMNS = [
 class Line(NamedTuple):
     """A candidate, with what is shown of it."""
 
-    candidate: Candidate
+    verdict: Verdict
     model: HardwareModel
     figures: dict[str, Figure]
+    verdicts: dict[str, Verdict]
+    """Of each direction by itself."""
     warnings: list[str]
 
     @property
@@ -83,9 +81,7 @@ class Line(NamedTuple):
 
     def ways(self) -> list[tuple[str, Cell | None, Verdict | None]]:
         return [
-            (way, Cell(self.figures[way]), self.candidate.ways[way].verdict)
-            if way in self.figures
-            else (way, None, None)
+            (way, Cell(self.figures[way]), self.verdicts[way]) if way in self.figures else (way, None, None)
             for way in DIRECTIONS
         ]
 
@@ -118,12 +114,10 @@ def finder_page(request: HttpRequest) -> HttpResponse:
 
     needs, tunnel = form.needs(), form.cleaned_data["tunnel"]
     of_tunnel = {"tunnel": tunnel} if tunnel else {}
-    boards = sorted(each.board for each in stocks_of(of_tunnel) if is_evidence(each.board, needs))
-    abilities = [facet_id(name, True) for name in ABILITIES if getattr(needs, name)]
-    found = find(throughputs_on(boards, abilities), needs.line_bps)
-    if request.GET.get("format") and (response := exported(request, _table(found.values(), needs))):
+    if request.GET.get("format") and (response := exported(request, _table(needs, tunnel))):
         return response
-    lines = _lines([each for own in found.values() for each in own[:MOST_SHOWN]], needs)
+    found = find(needs, tunnel, MOST_SHOWN)
+    lines = _lines(found.values(), needs)
     topologies = distinct(each.first.board.category.topology for each in lines)
     context = {
         "form": form,
@@ -131,7 +125,7 @@ def finder_page(request: HttpRequest) -> HttpResponse:
         "line_bps": needs.line_bps,
         "tunnel": tunnel,
         "tunnel_title": tunnel and value_words("tunnel", tunnel),
-        "groups": [_group(verdict, len(own), lines) for verdict, own in found.items()],
+        "groups": [_group(verdict, own.total, lines) for verdict, own in found.items()],
         "has_candidates": bool(lines),
         "has_other_results": not lines and KindTally.objects.filter(usable__gt=0, **of_tunnel).exists(),
         "topologies": [(each, TOPOLOGY_MEANINGS[each]) for each in topologies],
@@ -142,28 +136,34 @@ def finder_page(request: HttpRequest) -> HttpResponse:
 
 def _group(verdict: Verdict, count: int, lines: Sequence[Line]) -> dict[str, Any]:
     title, meaning = _GROUPS[verdict]
-    own = [each for each in lines if each.candidate.verdict == verdict]
+    own = [each for each in lines if each.verdict == verdict]
     return {"verdict": verdict, "title": title, "meaning": meaning, "count": count, "lines": own}
 
 
-def _lines(candidates: Sequence[Candidate], needs: Needs) -> list[Line]:
-    marks = [(way.board, way.mark) for each in candidates for way in each.ways.values()]
+def _lines(found: Iterable[Found], needs: Needs) -> list[Line]:
+    candidates = [each for own in found for each in own.fastest]
+    marks = [way for each in candidates for way in each.ways]
     figures = figures_at(marks, "throughput")
     models = by_ids(HardwareModel, list({mark.model_id for _, mark in marks}))
     lines = []
     for each in candidates:
-        own = {way: figures[each.ways[way].mark.basis_id] for way in DIRECTIONS if way in each.ways}
+        ways = {way_of(way.board.category): way for way in each.ways}
+        own = {name: figures[way.mark.basis_id] for name, way in ways.items()}
+        verdicts = {name: way.limits.verdict(needs.line_bps) for name, way in ways.items()}
         first = next(iter(own.values()))
         warnings = [_NAT_WARNING] if needs.through_nat and needs_udp_for_nat(first.board.category) else []
         if first.model_id in models:
-            lines.append(Line(each, models[first.model_id], own, warnings))
+            lines.append(
+                Line(each.limits.verdict(needs.line_bps), models[first.model_id], own, verdicts, warnings)
+            )
     return lines
 
 
-def _table(by_verdict: Collection[Sequence[Candidate]], needs: Needs) -> Table:
+def _table(needs: Needs, tunnel: str | None) -> Table:
+    found = find(needs, tunnel, MOST_EXPORTED).values()
     rows: list[dict[str, Any]] = [
         {
-            "verdict": line.candidate.verdict,
+            "verdict": line.verdict,
             "model_id": figure.model_id,
             "model": str(line.model),
             "tunnel": figure.board.category.tunnel,
@@ -171,7 +171,7 @@ def _table(by_verdict: Collection[Sequence[Candidate]], needs: Needs) -> Table:
             "set_up": line.set_up(),
             "firmware_series": figure.firmware_series,
             "direction": way,
-            "direction_verdict": line.candidate.ways[way].verdict,
+            "direction_verdict": line.verdicts[way],
             "figure": Cell(figure).text(),
             "throughput_bps": figure.standing.median,
             "throughput_low_bps": figure.standing.low,
@@ -186,10 +186,10 @@ def _table(by_verdict: Collection[Sequence[Candidate]], needs: Needs) -> Table:
             "credit_count": figure.basis.credit_count,
             "caveats": [*line.warnings, *(caveat.text for caveat in figure.basis.caveats)],
         }
-        for line in _lines([each for own in by_verdict for each in own[:MOST_EXPORTED]], needs)
+        for line in _lines(found, needs)
         for way, figure in line.figures.items()
     ]
     note = f"For a line of {format_rate(needs.line_bps)}, by TCP in full-size packets."
-    if any(len(own) > MOST_EXPORTED for own in by_verdict):
+    if any(each.total > MOST_EXPORTED for each in found):
         note += f" The fastest {MOST_EXPORTED} set-ups of each verdict."
     return Table("finder", _COLUMNS, rows, note + credit_note(rows))

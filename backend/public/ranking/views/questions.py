@@ -15,16 +15,18 @@ from backend.public.ranking.leaderboard import leaderboard
 from backend.public.ranking.queries import usable_models
 from backend.public.ranking.views.leaderboard import board_context
 from backend.results.derived import steady_tables
-from backend.results.models import KindTally
+from backend.results.models import KindTally, ModelTally
 
 GLIMPSE_ROWS = 5
+MOST_OFFERED = 100
 
 
 @steady_tables()
 def visitors_context() -> dict[str, Any]:
     history = CaseTrack.objects.filter(model_id=OuterRef("pk"), builds__gt=1)
     shown = usable_models().only(*HardwareModel.IDENTITY, "virtual").annotate(has_history=Exists(history))
-    models = list(shown)
+    most_measured = ModelTally.objects.filter(usable__gt=0).order_by("-usable", "pk")
+    models = list(shown.filter(pk__in=most_measured[:MOST_OFFERED].values("pk")))
     unfiltered = BoardFilter({})
     unfiltered.full_clean()
     found = leaderboard(unfiltered)
@@ -32,6 +34,7 @@ def visitors_context() -> dict[str, Any]:
     return board_context(found, found.marks[:GLIMPSE_ROWS]) | {
         "finder_form": FinderForm(initial={"line_mbps": 500}),
         "has_models": bool(models),
+        "has_more_models": most_measured[MOST_OFFERED:].exists(),
         "tunnel_choices": [("Hardware", hardware), ("Virtual", virtual)],
         "firmware_choices": [
             ("Measured on several builds", [each for each in models if each.has_history]),
@@ -40,7 +43,7 @@ def visitors_context() -> dict[str, Any]:
         "lacks_wireguard": not KindTally.objects.filter(
             virtual=False, tunnel="wireguard", usable__gt=0
         ).exists(),
-        "lacks_history": not any(each.has_history for each in hardware),
+        "lacks_history": not shown.filter(virtual=False, has_history=True).exists(),
     }
 
 

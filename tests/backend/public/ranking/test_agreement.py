@@ -39,7 +39,8 @@ FILTERS = {
     "nat": ("conditions__nat", [True, False]),
     "firewall": ("conditions__firewall", ["fw4"]),
 }
-TABLES = [tables.BoardFigure, tables.FigureBasis, tables.ModelStock, tables.BoardStock]
+FOLLOWING = [tables.ModelStock, tables.BoardStock, tables.FinderCandidate]
+TABLES = [tables.BoardFigure, tables.FigureBasis, *FOLLOWING]
 
 
 def some_result(draw, name):
@@ -122,7 +123,7 @@ def check_filters(draw):
 
 
 def stocks():
-    return [sorted(map(repr, each.objects.values())) for each in (tables.ModelStock, tables.BoardStock)]
+    return [sorted(map(repr, each.objects.values())) for each in FOLLOWING]
 
 
 @pytest.mark.parametrize("seed", [1, *(pytest.param(each, marks=pytest.mark.long) for each in range(2, 12))])

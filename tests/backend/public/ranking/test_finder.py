@@ -1,6 +1,7 @@
 import pytest
 from django.test import Client
 
+from backend.results.models import Result
 from tests.support.ranking import measured
 from tests.support.records import store
 
@@ -24,6 +25,16 @@ def found(line_mbps=500, **query):
         ([{"mbps": 300, "conditions": {"medium": "wifi"}}], "link-limited"),
         ([{"mbps": 300, "bottleneck": "router-cpu"}], "short"),
         ([{"mbps": 300}, {"mbps": 600, "version": "22.03.5"}], "short"),
+        ([{"mbps": 500}], "suffices"),
+        ([{"mbps": 600}, {"mbps": 400, "direction": "upload", "version": "22.03.5"}], "suffices"),
+        ([{"mbps": 490, "within": 20}, {"mbps": 300, "direction": "upload"}], "short"),
+        (
+            [{"mbps": 490, "within": 20}, {"mbps": 94, "direction": "upload", "bottleneck": "link"}],
+            "link-limited",
+        ),
+        ([{"mbps": 300}, {"mbps": 94, "direction": "upload", "bottleneck": "link"}], "short"),
+        ([{"mbps": 600}, {"mbps": 94, "direction": "upload", "bottleneck": "link"}], "one-way"),
+        ([{"mbps": 510, "within": 20, "bottleneck": "link"}], "borderline"),
     ],
 )
 def test_the_verdict_for_a_line_of_500(results, verdict):
@@ -99,3 +110,35 @@ def test_ipsec_through_nat_says_what_was_not_measured(client, tunnel, transport,
         text = client.get("/find/", {"line_mbps": 500, "format": form} | query).text
         assert "600 Mbit/s" in text
         assert ("needs ESP inside UDP" in text) == is_warned, form
+
+
+def test_a_need_leaves_only_the_results_that_meet_it():
+    store(measured("A", 200, tunnel="openvpn", options={"device": "tap"}, version="22.03.5"))
+    store(measured("A", 600, tunnel="openvpn", options={"device": "tun"}))
+    assert [each["throughput_bps"] for each in found()] == [600e6]
+    assert [each["throughput_bps"] for each in found(layer_2="on")] == [200e6]
+
+
+def test_a_withdrawal_brings_back_the_older_series_in_both_directions():
+    store(*(measured("A", 300, version="22.03.5", direction=way) for way in ("download", "upload")))
+    (newer,) = store(measured("A", 600, direction="upload"))
+    assert [(each["direction"], each["verdict"]) for each in found()] == [("upload", "suffices")]
+    Result.objects.filter(pk=newer.pk).update(visibility="withdrawn")
+    assert [(each["direction"], each["verdict"]) for each in found()] == [
+        ("download", "short"),
+        ("upload", "short"),
+    ]
+
+
+def test_the_page_shows_the_fastest_of_each_verdict_and_counts_them_all(client, monkeypatch):
+    monkeypatch.setattr("backend.public.ranking.views.finder.MOST_SHOWN", 2)
+    store(*(measured(f"R{mbps}", mbps) for mbps in (100, 200, 300, 600, 700, 800, 900)))
+    groups = client.get("/find/", {"line_mbps": 500}).context["groups"]
+    assert {
+        each["verdict"]: (each["count"], [line.model.name for line in each["lines"]])
+        for each in groups
+        if each["count"]
+    } == {
+        "suffices": (4, ["R900", "R800"]),
+        "short": (3, ["R300", "R200"]),
+    }
