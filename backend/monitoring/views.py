@@ -1,6 +1,7 @@
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
 from ninja.errors import HttpError
 from prometheus_client import generate_latest
 
@@ -19,11 +20,16 @@ _scraper = Token(ApiToken.Scope.METRICS, operators_only=True)
 def metrics(request: HttpRequest) -> HttpResponse:
     try:
         _require_operator(request)
-        return HttpResponse(generate_latest(LabCollector()), content_type=TEXT_FORMAT)
+        return _collected(request)
     except HttpError as refusal:
         return _refuse(refusal.message, refusal.status_code)
     except OperationalError:
         return _refuse(NO_DATABASE, 503)
+
+
+@require_safe
+def _collected(request: HttpRequest) -> HttpResponse:
+    return HttpResponse(generate_latest(LabCollector()), content_type=TEXT_FORMAT)
 
 
 def _require_operator(request: HttpRequest) -> None:

@@ -61,5 +61,5 @@ def other_results(submission: Submission) -> ResultQuerySet:
 
 def builds_by_name() -> dict[facts.Firmware, list[int]]:
     """The ids of all builds, by distribution and version alone."""
-    rows = Firmware.objects.order_by().values_list("distribution", "version").annotate(ArrayAgg("pk"))
+    rows = Firmware.objects.order_by().values_list("distribution", "version").annotate(ids=ArrayAgg("pk"))
     return {facts.Firmware(distribution=name, version=version or None): ids for name, version, ids in rows}

@@ -38,7 +38,7 @@ def test_a_nonsensical_filter_gets_a_message(client):
     store(make_result())
     response = client.get("/results/?tunnel=nonsense")
     assert "nonsense is not one of the available choices" in response.text
-    assert not response.context["page"]
+    assert "page" not in response.context
 
 
 def test_a_result_shows_its_evidence_and_its_terms(client):
