@@ -4,17 +4,17 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models.functions import Cast, Concat
+from django.db.models.lookups import IsNull
 
 from backend.bench import facts, model_names
 
-_PUBLIC_RESULT = models.Q(results__visibility="public")
-_DEVICE = models.Q(devices__isnull=False)
+_PUBLIC = models.Q(visibility="public")
 _SEARCHED = ("vendor", "name", "revision", "soc", "aliases", "board_names")
 _PUNCTUATION = "[-_.,/() ]"
 
@@ -23,22 +23,32 @@ def _unknown_as_none(row: models.Model, names: list[str]) -> dict[str, Any]:
     return {name: getattr(row, name) or None for name in names}
 
 
-def _has(table: type[models.Model], related: models.Q) -> models.Exists:
-    return models.Exists(table._default_manager.filter(related, pk=models.OuterRef("pk")))
+def _has(table: type[models.Model], relation: str, *conditions: models.Q) -> models.Q:
+    """Not EXISTS, for which PostgreSQL may read every result once instead of one for each row."""
+    pointer = cast(models.ManyToOneRel, table._meta.get_field(relation)).field
+    rows = pointer.model._default_manager.filter(*conditions, **{pointer.name: models.OuterRef("pk")})
+    return models.Q(IsNull(models.Subquery(rows.order_by().values(pointer.name)[:1]), False))
+
+
+def _in_use(table: type[models.Model], results: models.Q = _PUBLIC) -> models.Q:
+    return _has(table, "results", results) | _has(table, "devices")
 
 
 class HardwareModelQuerySet(models.QuerySet["HardwareModel"]):
     def measured(self) -> Self:
-        return self.filter(_has(HardwareModel, _PUBLIC_RESULT))
+        return self.filter(_has(HardwareModel, "results", _PUBLIC))
 
     def listed(self) -> Self:
         """Those with a public result or a device in the lab. An imported catalogue has thousands of others."""
-        return self.filter(_has(HardwareModel, _PUBLIC_RESULT) | _has(HardwareModel, _DEVICE))
+        return self.filter(_in_use(HardwareModel))
+
+    def unlisted(self) -> Self:
+        """Those that are shown, and not listed."""
+        return self.filter(~_in_use(HardwareModel), community_only=False)
 
     def shown(self) -> Self:
         """Without those that only hidden community results name."""
-        in_use = _has(HardwareModel, _PUBLIC_RESULT) | _has(HardwareModel, _DEVICE)
-        return self.filter(models.Q(community_only=False) | in_use)
+        return self.filter(models.Q(community_only=False) | _in_use(HardwareModel))
 
     def named(self, words: str) -> Self:
         """Every word must occur. Punctuation does not count, so that `tplink wr-841` finds its router."""
@@ -139,8 +149,7 @@ def _full_name(identity: Mapping[str, str]) -> str:
 class FirmwareQuerySet(models.QuerySet["Firmware"]):
     def shown(self) -> Self:
         """Without builds that only hidden community results name."""
-        ours = models.Q(results__origin__in=["lab", "published"])
-        return self.filter(_has(Firmware, _PUBLIC_RESULT | ours) | _has(Firmware, _DEVICE))
+        return self.filter(_in_use(Firmware, _PUBLIC | models.Q(origin__in=["lab", "published"])))
 
 
 class Firmware(models.Model):

@@ -23,7 +23,7 @@ router = Router(tags=["results"])
 class OtherBoard(BaseModel):
     parameters: dict[str, str] = Field(description="Add these to the query to open it")
     differences: list[str] = Field(description="From the board that is ranked, in words")
-    models: int
+    models: int | None = Field(description="Null where several filters leave results out")
 
 
 class LeaderboardPage(Page[RankedModel]):
@@ -75,7 +75,7 @@ def get_leaderboard(request: HttpRequest, paging: Query[Paging]) -> LeaderboardP
             OtherBoard(
                 parameters=parameters_of(each.board),
                 differences=differences(board, each.board) if board else [],
-                models=each.models,
+                models=each.models if each.is_exact else None,
             )
             for each in found.others
         ],

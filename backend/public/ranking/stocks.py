@@ -1,13 +1,15 @@
 """How much each board has, by which the leaderboard chooses one and offers the others."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import compress
+from operator import itemgetter
 from typing import NamedTuple
 
 from django.db import connection
 
 from backend.bench.categories import Category
 from backend.config.queries import fetch
+from backend.public.grouping import grouped
 from backend.public.lookups import among, numbers
 from backend.public.models.ranking import ModelStock
 from backend.public.ranking.entries import board_of
@@ -16,7 +18,7 @@ from backend.public.ranking.stored import NO_FACET
 
 _COUNTS = ("votes", "results", *(f"with_{metric}" for metric in METRICS))
 _COLUMNS = ", ".join(_COUNTS)
-_SUMS = ", ".join(f"sum({name})::integer" for name in _COUNTS)
+_SUMS = ", ".join(f"sum({name})::integer AS {name}" for name in _COUNTS)
 # What the figures of one model on one board add to a stock. A sum would count a voter once for each series.
 _OF_A_MODEL = ", ".join(
     [
@@ -33,29 +35,16 @@ class Stock(NamedTuple):
     results: int
     metrics: tuple[Metric, ...]
     """Those that it can be ranked by."""
+    is_exact: bool = True
+    """If not, its counts may be too high."""
 
 
 def stocks_of(
     fields: dict[str, str], facets: Sequence[int] = (), model_ids: Collection[int] | None = None
 ) -> list[Stock]:
     """Of each board with these category fields that has something to rank, with these facets and models."""
-    facet, *further = facets or [NO_FACET]
-    found = _of_boards(fields, facet)
-    if not found or (model_ids is None and not further):
-        return list(found.values())
-    asked = {"boards": numbers(found), "models": numbers(model_ids or ()), "facets": numbers(facets)}
-    where = "board_id = ANY(%(boards)s::bigint[])"
-    if model_ids is not None:
-        where += " AND model_id = ANY(%(models)s::bigint[])"
-    of_models = f"public_modelstock WHERE facet_id = %(facet)s AND {where}"
-    if further:
-        # There are too many combinations to keep a stock for each.
-        of_models = f"""(
-            SELECT board_id, {_OF_A_MODEL} FROM public_boardfigure
-            WHERE {where} AND facets @> %(facets)s::bigint[] GROUP BY board_id, model_id
-        ) AS own"""
-    rows = fetch(f"SELECT board_id, count(*), {_SUMS} FROM {of_models} GROUP BY 1", asked | {"facet": facet})
-    return [_stock(found[pk].board, *counts) for pk, *counts in rows]
+    found = _of_boards(fields, facets or [NO_FACET], model_ids)
+    return _with_all_facets(found, facets, model_ids) if len(facets) > 1 else list(found.values())
 
 
 def restock(pairs: Collection[tuple[int, int]]) -> None:
@@ -95,18 +84,61 @@ def restock(pairs: Collection[tuple[int, int]]) -> None:
         )
 
 
-def _of_boards(fields: dict[str, str], facet: int) -> dict[int, Stock]:
+def _of_boards(
+    fields: dict[str, str], facets: Sequence[int], model_ids: Collection[int] | None
+) -> dict[int, Stock]:
+    """There are too many combinations to keep a stock for each, so of several facets the strictest counts."""
+    stocks = "SELECT * FROM public_boardstock WHERE facet_id = ANY(%(facets)s::bigint[])"
+    if model_ids is not None:
+        stocks = f"""
+            SELECT board_id, count(*) AS model_count, {_SUMS} FROM public_modelstock
+            WHERE facet_id = ANY(%(facets)s::bigint[]) AND model_id = ANY(%(models)s::bigint[])
+            GROUP BY board_id, facet_id
+        """
+    if len(facets) > 1:
+        least = ", ".join(f"min({name}) AS {name}" for name in ("model_count", *_COUNTS))
+        stocks = (
+            f"SELECT board_id, {least} FROM ({stocks}) AS each GROUP BY 1 HAVING count(*) = {len(facets)}"
+        )
     equal = "".join(
-        f" AND split_part(category, '/', {Category._fields.index(name) + 1}) = %s" for name in fields
+        f" AND split_part(category, '/', {Category._fields.index(name) + 1}) = %({name})s" for name in fields
     )
     rows = fetch(
         f"""
         SELECT id, category, virtual, tuned, offered_bps, model_count, {_COLUMNS}
-        FROM public_boardstock JOIN public_knownboard ON id = board_id WHERE facet_id = %s {equal}
+        FROM ({stocks}) AS stock JOIN public_knownboard ON id = board_id {equal}
         """,
-        [facet, *fields.values()],
+        fields | {"facets": numbers(facets), "models": numbers(model_ids or ())},
     )
     return {row[0]: _stock(board_of(*row[1:5]), *row[5:]) for row in rows}
+
+
+def _with_all_facets(
+    stocks: Mapping[int, Stock], facets: Sequence[int], model_ids: Collection[int] | None
+) -> list[Stock]:
+    """Stops at the first figure of each board and metric. Counting them all would take ten times as long."""
+    wanted = [(pk, METRICS.index(name)) for pk, stock in stocks.items() for name in stock.metrics]
+    of_models = "" if model_ids is None else "AND model_id = ANY(%(models)s::bigint[])"
+    rows = fetch(
+        f"""
+        SELECT board, number FROM unnest(%(boards)s::bigint[], %(metrics)s::smallint[]) AS wanted (board, number),
+        LATERAL (
+            SELECT FROM public_boardfigure
+            WHERE board_id = board AND metric = number AND facets @> %(facets)s::bigint[] {of_models}
+            ORDER BY model_id LIMIT 1
+        ) AS first
+        """,
+        {
+            "boards": numbers(pk for pk, _ in wanted),
+            "metrics": numbers(number for _, number in wanted),
+            "facets": numbers(facets),
+            "models": numbers(model_ids or ()),
+        },
+    )
+    return [
+        stocks[pk]._replace(metrics=tuple(METRICS[number] for _, number in own), is_exact=False)
+        for pk, own in grouped(sorted(rows), itemgetter(0)).items()
+    ]
 
 
 def _stock(board: Board, models: int, votes: int, results: int, *with_metric: int) -> Stock:

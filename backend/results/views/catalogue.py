@@ -32,7 +32,7 @@ def model_list(request: HttpRequest) -> HttpResponse:
         {
             "form": form,
             "page": page_of(request, models),
-            "has_unlisted": shown.exclude(pk__in=listed).exists(),
+            "has_unlisted": HardwareModel.objects.unlisted().exists(),
         },
     )
 

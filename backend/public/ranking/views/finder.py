@@ -1,6 +1,6 @@
 """The finder's page."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
@@ -18,6 +18,7 @@ from backend.public.ranking.forms import FinderForm
 from backend.public.ranking.stored import figures_at
 from backend.public.ranking.sufficiency import (
     DIRECTIONS,
+    Candidate,
     Needs,
     Verdict,
     needs_udp_for_nat,
@@ -28,8 +29,9 @@ from backend.public.ranking.wording import TOPOLOGY_MEANINGS, board_words, credi
 from backend.results.derived import steady_tables
 from backend.results.models import KindTally
 
+MOST_SHOWN = 35
 # Of each verdict.
-MOST_SHOWN = 25
+LEAST_SHOWN = 3
 MOST_EXPORTED = 500
 _NAT_WARNING = "Through NAT it needs ESP inside UDP, which was not measured and may be slower."
 _GROUPS: dict[Verdict, tuple[str, str]] = {
@@ -117,7 +119,7 @@ def finder_page(request: HttpRequest) -> HttpResponse:
     if request.GET.get("format") and (response := exported(request, _table(needs, tunnel))):
         return response
     found = find(needs, tunnel, MOST_SHOWN)
-    lines = _lines(found.values(), needs)
+    lines = _lines(_shown(found.values()), needs)
     topologies = distinct(each.first.board.category.topology for each in lines)
     context = {
         "form": form,
@@ -140,8 +142,13 @@ def _group(verdict: Verdict, count: int, lines: Sequence[Line]) -> dict[str, Any
     return {"verdict": verdict, "title": title, "meaning": meaning, "count": count, "lines": own}
 
 
-def _lines(found: Iterable[Found], needs: Needs) -> list[Line]:
-    candidates = [each for own in found for each in own.fastest]
+def _shown(found: Collection[Found]) -> list[Candidate]:
+    """A few of each verdict, and then those with the best."""
+    few = [each for own in found for each in own.fastest[:LEAST_SHOWN]]
+    return [*few, *(each for own in found for each in own.fastest[LEAST_SHOWN:])][:MOST_SHOWN]
+
+
+def _lines(candidates: Sequence[Candidate], needs: Needs) -> list[Line]:
     marks = [way for each in candidates for way in each.ways]
     figures = figures_at(marks, "throughput")
     models = by_ids(HardwareModel, list({mark.model_id for _, mark in marks}))
@@ -186,7 +193,7 @@ def _table(needs: Needs, tunnel: str | None) -> Table:
             "credit_count": figure.basis.credit_count,
             "caveats": [*line.warnings, *(caveat.text for caveat in figure.basis.caveats)],
         }
-        for line in _lines(found, needs)
+        for line in _lines([each for own in found for each in own.fastest], needs)
         for way, figure in line.figures.items()
     ]
     note = f"For a line of {format_rate(needs.line_bps)}, by TCP in full-size packets."

@@ -9,7 +9,6 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from backend.config.pages import PAGE_SIZE
 from backend.config.tables import Column, Table, exported
 from backend.public.ranking import wording
 from backend.public.ranking.figures import distinct
@@ -21,6 +20,7 @@ from backend.public.ranking.ranks import Mark
 from backend.public.ranking.views.cells import Bar, Cell
 from backend.results.derived import steady_tables
 
+ROWS_ON_A_PAGE = 25
 NEAREST_BOARDS = 9
 _BOARD_PARAMETERS = ("category", "tuned", "offered_bps")
 _HEADLINE_FIELDS = ("topology", "direction", "traffic", "payload")
@@ -37,7 +37,7 @@ def leaderboard_page(request: HttpRequest) -> HttpResponse:
         return response
     for name, values in filter_choices().items():
         form.offer(name, values)
-    page = Paginator(found.marks, PAGE_SIZE).get_page(request.GET.get("page"))
+    page = Paginator(found.marks, ROWS_ON_A_PAGE).get_page(request.GET.get("page"))
     asked = {name: request.GET[name] for name in form.fields if request.GET.get(name)}
     unpinned = _unpinned(asked)
     others = _other_boards(found, unpinned)

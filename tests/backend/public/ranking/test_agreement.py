@@ -102,7 +102,11 @@ def check_filters(draw):
     left = Result.objects.usable().filter(**{FILTERS[name][0]: value for name, value in asked.items()})
     boards = grouped(entries_of(left), lambda each: each.board)
     first = ask(asked)
-    stocked = [(parameters_of(board), len({each.model_id for each in own})) for board, own in boards.items()]
+    is_counted = len(asked.keys() - {"soc"}) < 2
+    stocked = [
+        (parameters_of(board), len({each.model_id for each in own}) if is_counted else None)
+        for board, own in boards.items()
+    ]
     assert all((each["parameters"], each["models"]) in stocked for each in first["other_boards"])
     assert len(first["other_boards"]) == max(len(boards) - 1, 0)
     for board, own in draw.sample(
