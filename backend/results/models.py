@@ -149,7 +149,7 @@ class Result(models.Model):
                 fields=["tunnel", "traffic", "direction", "virtual", "status", "origin"],
                 name="results_by_kind",
             ),
-            models.Index(fields=["category", "virtual", "tuned"], name="results_by_category"),
+            models.Index(fields=["category", "-measured_at", "id"], name="results_by_category"),
             models.Index(fields=["model", "category", "firmware_series"], name="results_by_group"),
         ]
         triggers = marking_triggers()

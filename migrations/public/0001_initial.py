@@ -162,7 +162,11 @@ class Migration(migrations.Migration):
             ],
             options={
                 "indexes": [
-                    models.Index(fields=["board_id", "model_id", "metric"], name="board_figures_by_model"),
+                    models.Index(
+                        fields=["board_id", "model_id", "metric", "-newness", "-results"],
+                        include=("facets", "median", "low", "high", "is_lower_bound", "basis_id"),
+                        name="board_figures_by_model",
+                    ),
                     models.Index(
                         condition=models.Q(("is_unfiltered", True)),
                         fields=["board_id", "metric", "model_id", "-newness"],
@@ -230,6 +234,7 @@ class Migration(migrations.Migration):
                     models.Index(
                         condition=models.Q(("spans_series", True)),
                         fields=["setup_id", "workload_id", "firmware_series", "model_id"],
+                        include=("throughput_bps", "packet_rate_pps", "rtt_ms"),
                         name="figures_by_series",
                     ),
                 ],

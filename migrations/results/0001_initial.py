@@ -368,7 +368,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="result",
-            index=models.Index(fields=["category", "virtual", "tuned"], name="results_by_category"),
+            index=models.Index(fields=["category", "-measured_at", "id"], name="results_by_category"),
         ),
         migrations.AddIndex(
             model_name="result",

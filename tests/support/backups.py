@@ -68,6 +68,7 @@ def _add_results(lab):
             about = {"version": version, "soc": "Example SoC", "within": 2}
             baseline = measured(name, 900, tunnel="none", conditions={"datapath": None}, **about)
             store(measured(name, 100 * number, **about), baseline)
+    store(measured("Example Gateway 4", 41))  # which reproduces the submission's
 
 
 def _add_history(lab):

@@ -52,6 +52,7 @@ class CaseFigures(Medians):
             ),
             models.Index(
                 fields=["setup_id", "workload_id", "firmware_series", "model_id"],
+                include=["throughput_bps", "packet_rate_pps", "rtt_ms"],
                 condition=models.Q(spans_series=True),
                 name="figures_by_series",
             ),

@@ -48,7 +48,12 @@ class BoardFigure(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(fields=["board_id", "model_id", "metric"], name="board_figures_by_model"),
+            # Each holds all that ranking reads, so that a board lies together on the disk.
+            models.Index(
+                fields=["board_id", "model_id", "metric", "-newness", "-results"],
+                include=["facets", "median", "low", "high", "is_lower_bound", "basis_id"],
+                name="board_figures_by_model",
+            ),
             models.Index(
                 fields=["board_id", "metric", "model_id", "-newness"],
                 include=["median", "low", "high", "is_lower_bound", "basis_id"],

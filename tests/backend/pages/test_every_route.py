@@ -11,6 +11,7 @@ from django.urls import reverse
 from backend.accounts.tokens import issue_token
 from backend.inventory.models import VirtualLabStatus
 from backend.jobs.plans import save_plan
+from backend.results.derived import work_off
 from tests.support.pages import make_job, probed_device
 from tests.support.records import make_testbed, make_user
 from tests.support.routes import EVERY, ROUTES, url_of, whole_site
@@ -118,6 +119,7 @@ def test_nonsense_in_a_query_or_a_form_is_no_server_error(value, lab, operator):
 @pytest.mark.slow
 def test_lists_take_a_fixed_number_of_queries(lab, operator):
     def query_counts():
+        work_off()
         counts = {}
         for name in EVERY:
             with CaptureQueriesContext(connection) as queries:
@@ -125,10 +127,7 @@ def test_lists_take_a_fixed_number_of_queries(lab, operator):
             counts[name] = len(queries)
         return counts
 
-    pages_seen_by(operator, lab)  # a cookie then remembers the draft, which costs /submit/ a query
-    make_job(lab.testbed, owner=lab.member)  # the first waiting job brings the forecast's queries
-    before = query_counts()
-    for number in range(4):
+    def grow(number):
         owner, router = make_user(), probed_device(text=f"other {number}")
         save_plan(f"name: other {number}\ntunnels: none", owner)
         issue_token(lab.operator, f"other {number}")
@@ -137,7 +136,14 @@ def test_lists_take_a_fixed_number_of_queries(lab, operator):
         make_job(make_testbed(router=router), results=[on_own_model, on_own_firmware], owner=owner)
         make_job(lab.testbed, owner=owner, state="finished")
         sent_by(lab.operator, report_upload(model={"name": f"other {number}"}))
-    assert query_counts() == before
+
+    pages_seen_by(operator, lab)  # a cookie then remembers the draft, which costs /submit/ a query
+    make_job(lab.testbed, owner=lab.member)  # the first waiting job brings the forecast's queries
+    grow(0)  # and a second build those of a model's history
+    before = query_counts()
+    for number in range(1, 5):
+        grow(number)
+    assert {name: count for name, count in query_counts().items() if count > before[name]} == {}
 
 
 def test_an_empty_site_has_no_broken_page(logged_in):

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import timeit
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tests.benchmarks.scale.databases import Copies, private_server, read_sizes
 from tests.benchmarks.scale.figures import Figures
 
 _KEPT = pytest.StashKey[list[str]]()
+_PACES = pytest.StashKey[list[float]]()
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +35,9 @@ def copies(django_db_blocker, pytestconfig):
 
 @pytest.fixture
 def figures(show, pytestconfig):
+    # A shared machine's speed varies, and every figure with it.
+    pace_s = min(timeit.repeat("sum(each * each for each in range(300_000))", number=1, repeat=5))
+    pytestconfig.stash.setdefault(_PACES, []).append(pace_s * 1000)
     return Figures(show, pytestconfig.stash.setdefault(_KEPT, []))
 
 
@@ -40,3 +45,5 @@ def pytest_terminal_summary(terminalreporter, config):
     if kept := config.stash.get(_KEPT, []):
         terminalreporter.section("figures")
         terminalreporter.line("\n".join(kept))
+    if paces := config.stash.get(_PACES, []):
+        terminalreporter.line(f"Before each test, a fixed loop took {min(paces):.0f} to {max(paces):.0f} ms.")
