@@ -36,7 +36,7 @@ def record_model(model: facts.Model, *, virtual: bool) -> HardwareModel:
 def take_in(mentions: Sequence[Mention]) -> list[HardwareModel]:
     """Find or add each model, in turn. One that is known, and gains nothing, takes no query of its own."""
     sought = [lookup_keys(each.model) for each in mentions]
-    near = HardwareModel.objects.filter(keys__overlap=list(set().union(*sought))).order_by()
+    near = HardwareModel.objects.with_any_key(set().union(*sought))
     in_use = set().union(*near.values_list("keys", flat=True))
     found = find_models((each.model, each.virtual) for each in mentions)
     rows: list[HardwareModel] = []

@@ -21,7 +21,7 @@ def find_models(
     """As `find_model`, for each model and whether it is virtual. One query."""
     wanted = {(model, virtual): lookup_keys(model) for model, virtual in set(named)}
     having: dict[str, list[HardwareModel]] = {key: [] for keys in wanted.values() for key in keys}
-    for row in _shown(list(HardwareModel.objects.filter(keys__overlap=list(having)).order_by())):
+    for row in _shown(list(HardwareModel.objects.with_any_key(having))):
         for key in having.keys() & row.keys:
             having[key].append(row)
     found = {}

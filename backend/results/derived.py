@@ -9,20 +9,23 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from django.db import connection, transaction
-from django.db.models import BooleanField
+from django.db.models import BooleanField, Count
 from django.db.models.expressions import RawSQL
 
 from backend.config.locks import Lock, exclusively, unless_held
-from backend.config.queries import fixed_query
+from backend.config.queries import fixed_query, rows_of
 from backend.results.models import DerivedVersion, Result, StaleGroup
 from backend.results.triggers import marking
 
 # Raise it when a keeper's rules change, and the next start derives everything again.
 DERIVED_VERSION = 1
 MARKS_AT_ONCE = 2000
+# They are held in memory, and a new result waits for them. A larger group goes alone.
+RESULTS_AT_ONCE = 4000
 # As much as a page may stop to work off. The upkeep worker does the rest.
 MARKS_FOR_A_PAGE = 1000
 RESULTS_FOR_A_PAGE = 3000
+_COUNTED_AT_ONCE = 200
 
 
 class Group(NamedTuple):
@@ -108,10 +111,25 @@ def adopt_current_rules() -> None:
 
 @exclusively(Lock.DERIVING)
 def _derive_newest() -> bool:
-    groups = {Group(*each) for each in _newest_marks()}
-    if groups:
+    if groups := _one_batch([Group(*each) for each in dict.fromkeys(_newest_marks())]):
         # Before the reading, so that a change which the keepers miss keeps its mark.
         StaleGroup.objects.filter(in_groups(groups, StaleGroup._meta.db_table)).delete()
         for keeper in _keepers:
             keeper(groups)
     return bool(groups)
+
+
+def _one_batch(groups: list[Group]) -> set[Group]:
+    """The first of them. They are counted a few at a time, as one large group may fill it."""
+    batch: set[Group] = set()
+    total = 0
+    for start in range(0, len(groups), _COUNTED_AT_ONCE):
+        some = groups[start : start + _COUNTED_AT_ONCE]
+        counted = Result.objects.filter(in_groups(some)).order_by().values_list(*Group._fields)
+        sizes = {row[:-1]: row[-1] for row in rows_of(counted.annotate(size=Count("*")))}
+        for group in some:
+            total += sizes.get(group, 0)
+            if batch and total > RESULTS_AT_ONCE:
+                return batch
+            batch.add(group)
+    return batch

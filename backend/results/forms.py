@@ -53,19 +53,22 @@ class ResultFilter(forms.Form):
     firmware = forms.TypedChoiceField(required=False, coerce=int, widget=Menu)
     traffic = forms.ChoiceField(
         required=False,
+        widget=Menu,
         choices=ANY | {kind: _TRAFFIC_NAMES.get(kind, kind.upper()) for kind in get_args(TrafficKind)},
     )
     direction = forms.ChoiceField(
-        required=False, choices=ANY | {each: each.capitalize() for each in get_args(Direction)}
+        required=False, widget=Menu, choices=ANY | {each: each.capitalize() for each in get_args(Direction)}
     )
     virtual = forms.TypedChoiceField(
         label="Router",
+        widget=Menu,
         required=False,
         choices=ANY | {"false": "Hardware", "true": "Virtual"},
         coerce=lambda text: text == "true",
     )
     status = forms.ChoiceField(
         required=False,
+        widget=Menu,
         choices=ANY | {each: "OK" if each == "ok" else each.capitalize() for each in get_args(Status)},
     )
 

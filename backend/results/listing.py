@@ -10,12 +10,12 @@ from django.core.paginator import Page, Paginator
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
-from backend.config.pages import PAGE_SIZE
 from backend.results import patience
 from backend.results.derived import catch_up
 from backend.results.models import Result
 from backend.results.tallies import tallied
 
+PAGE_SIZE = 25
 # Where no tally tells, counting stops here.
 MOST_COUNTED = 1000
 # Skipping a row costs as much as reading it.

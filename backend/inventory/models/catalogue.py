@@ -3,12 +3,13 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self, cast
 
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Cast, Concat
 from django.db.models.lookups import IsNull
 
@@ -49,6 +50,13 @@ class HardwareModelQuerySet(models.QuerySet["HardwareModel"]):
     def shown(self) -> Self:
         """Without those that only hidden community results name."""
         return self.filter(models.Q(community_only=False) | _in_use(HardwareModel))
+
+    def with_any_key(self, keys: Iterable[str]) -> Self:
+        """Not `overlap`, which for many keys compares each with each model's."""
+        found = (
+            f"SELECT id FROM unnest(%s::text[]) AS key, {self.model._meta.db_table} WHERE keys @> ARRAY[key]"
+        )
+        return self.filter(pk__in=RawSQL(found, [list(keys)])).order_by()
 
     def named(self, words: str) -> Self:
         """Every word must occur. Punctuation does not count, so that `tplink wr-841` finds its router."""

@@ -1,8 +1,8 @@
 import re
 
-from backend.config.pages import PAGE_SIZE
 from backend.inventory.curation import record_model
 from backend.inventory.models import VirtualLabStatus
+from backend.results.listing import PAGE_SIZE
 from tests.support.records import make_result, store
 
 

@@ -78,6 +78,18 @@ def test_a_page_works_off_a_small_change_and_leaves_a_large_one(told, monkeypatc
     assert told() == [group_of(row)]
 
 
+def test_a_batch_is_bounded_by_its_results_and_starts_with_the_newest(db, monkeypatch):
+    batches = []
+    monkeypatch.setattr(derived, "_keepers", [batches.append])
+    monkeypatch.setattr(derived, "RESULTS_AT_ONCE", 3)
+    small, medium, large = (
+        group_of(store(*(make_result(tunnel=tunnel) for _ in range(count)))[0])
+        for tunnel, count in [("gre", 1), ("ipip", 2), ("vxlan", 4)]
+    )
+    derived.work_off()
+    assert batches == [{large}, {small, medium}]
+
+
 def test_new_rules_derive_everything_again_once(told, monkeypatch):
     [row] = store(make_result())
     derived.adopt_current_rules()

@@ -78,7 +78,7 @@ def like_its_newest(item, number):
     """A result that joins this row of the leaderboard, and repeats no figure."""
     newest = to_result(Result.objects.get(pk=item["newest_result_ids"][0]))
     changes = {"id": uuid.uuid4(), "measured_at": timezone.now(), "trials": [], "status": "ok"}
-    figures = {"throughput_bps": item["throughput_bps"] * (1.001 + number / 1000)}
+    figures = {"throughput_bps": item["throughput_bps"] * (1.013 + number / 50)}
     unknown = dict.fromkeys(["throughput_low_bps", "throughput_high_bps", "packet_rate_pps"])
     return newest.model_copy(update=changes | figures | unknown)
 
@@ -102,7 +102,7 @@ def seconds_until_ranked(site, number):
     assert results() == item["results"]
     started = time.monotonic()
     sent = post(f"submissions/{draft['id']}/send", json={"licence": "CC0-1.0"})
-    assert sent["state"] == "published", sent
+    assert sent["state"] == "published", sent["holds"]
     wait_for(lambda: results() > item["results"], "the result to be ranked")
     return time.monotonic() - started
 

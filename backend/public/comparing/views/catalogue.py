@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlencode
 
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
@@ -12,7 +13,7 @@ from backend.accounts.access import is_moderator
 from backend.bench.tunnels import BASELINE, tunnels
 from backend.config.queries import rows_of
 from backend.config.tables import Column, Table, exported
-from backend.inventory.models import Firmware, HardwareModel
+from backend.inventory.models import Device, Firmware, HardwareModel
 from backend.public.comparing import charts
 from backend.public.comparing.comparison import Comparison, Row
 from backend.public.comparing.figures import LATENCY
@@ -150,7 +151,9 @@ def _rivals(rows: Sequence[Row]) -> list[Row]:
 def _with_same_soc(model: HardwareModel) -> list[Any]:
     if not model.soc:
         return []
-    listed = HardwareModel.objects.listed()
+    # As `listed`, which would read a result of each of them.
+    measured = Q(pk__in=ModelTally.objects.filter(results__gt=0).values("pk"))
+    listed = HardwareModel.objects.filter(measured | Q(pk__in=Device.objects.values("model")))
     others = listed.filter(soc__iexact=model.soc, virtual=model.virtual).exclude(pk=model.pk)
     counted = others.annotate(result_count=result_count(ModelTally, "usable"))
     return list(counted.order_by("vendor", "name", "pk")[: MOST_MENTIONED + 1])

@@ -10,6 +10,8 @@ from backend.results.dump import ImportStopped, import_dump
 
 class Command(BaseCommand):
     help = "Store the results of another site's open-data dump. Importing it again changes nothing."
+    # They would load every page's code.
+    requires_system_checks = ()
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path)
