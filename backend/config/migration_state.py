@@ -1,4 +1,4 @@
-"""How the database's migrations differ from those of the running code."""
+"""How the database's migrations differ from those of the running code, and whether a restore has yet to finish."""
 
 from functools import cache
 from typing import NamedTuple
@@ -6,6 +6,8 @@ from typing import NamedTuple
 from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
+
+from backend.config.restore_guard import UNFINISHED_TABLE
 
 Migration = tuple[str, str]
 
@@ -19,6 +21,13 @@ class Difference(NamedTuple):
 def difference() -> Difference:
     applied, known = set(MigrationRecorder(connection).applied_migrations()), _known_migrations()
     return Difference(unknown=applied - known, lacking=known - applied)
+
+
+def is_half_restored() -> bool:
+    """Its queue is then that of the backup, with flashes that nobody may want any more."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT to_regclass(%s)", [UNFINISHED_TABLE])
+        return bool(cursor.fetchone()[0])
 
 
 @cache

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from backend.bench.errors import UserError
 
+# The database's own mark, for the workers of other machines. It comes and goes with the restored contents.
+UNFINISHED_TABLE = "restore_unfinished"
+
 
 def unfinished_mark(home: Path) -> Path:
     """Exists while the database and the files may be of different installations."""

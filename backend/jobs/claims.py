@@ -14,6 +14,7 @@ from django.db.models.functions import Coalesce, Now
 
 from backend.config.celery import nudge_worker
 from backend.config.locks import Lock, exclusively
+from backend.config.migration_state import is_half_restored
 from backend.config.queries import by_ids
 from backend.inventory.errands import start_errand
 from backend.inventory.models import MAIN_SITE, Device, Errand, Testbed
@@ -59,6 +60,8 @@ class Claim(Generic[WorkT]):
 
 def claim_next(site: str = MAIN_SITE, worker: str = "") -> Claim[Job] | Claim[Errand] | None:
     with exclusively(Lock.QUEUE):
+        if is_half_restored():
+            return None
         note_if_stopped()
         survey = Survey(site, only_shortlisted=True) if has_shortlist() else None
         if not (survey and survey.next_at(site)):

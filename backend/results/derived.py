@@ -36,8 +36,8 @@ class Group(NamedTuple):
 
 Keeper = Callable[[Collection[Group]], None]
 _keepers: list[Keeper] = []
-_newest_marks = fixed_query(
-    lambda: StaleGroup.objects.order_by("-id").values_list(*Group._fields)[:MARKS_AT_ONCE]
+_next_marks = fixed_query(
+    lambda: StaleGroup.objects.order_by("-is_urgent", "-id").values_list(*Group._fields)[:MARKS_AT_ONCE]
 )
 
 
@@ -61,7 +61,7 @@ def catch_up() -> bool:
 
     Returns whether the tables are up to date.
     """
-    if not (marks := _newest_marks()):
+    if not (marks := _next_marks()):
         return True
     if len(marks) > MARKS_FOR_A_PAGE:
         return False
@@ -69,7 +69,7 @@ def catch_up() -> bool:
     touched = Result.objects.filter(in_groups(groups)).order_by()
     if touched[: RESULTS_FOR_A_PAGE + 1].count() > RESULTS_FOR_A_PAGE:
         return False
-    _derive_newest()
+    _derive_next()
     return True
 
 
@@ -87,9 +87,9 @@ def steady_tables() -> Iterator[None]:
 
 
 def work_off() -> None:
-    """Until nothing is stale. The newest changes go first, so that a bulk import holds up no new result."""
+    """Until nothing is stale. Removals go first and then the newest changes, so that a bulk import holds up neither."""
     with unless_held(Lock.WORKING_OFF) as is_ours:
-        while is_ours and _derive_newest():
+        while is_ours and _derive_next():
             pass
 
 
@@ -110,8 +110,8 @@ def adopt_current_rules() -> None:
 
 
 @exclusively(Lock.DERIVING)
-def _derive_newest() -> bool:
-    if groups := _one_batch([Group(*each) for each in dict.fromkeys(_newest_marks())]):
+def _derive_next() -> bool:
+    if groups := _one_batch([Group(*each) for each in dict.fromkeys(_next_marks())]):
         # Before the reading, so that a change which the keepers miss keeps its mark.
         StaleGroup.objects.filter(in_groups(groups, StaleGroup._meta.db_table)).delete()
         for keeper in _keepers:

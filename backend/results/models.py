@@ -193,9 +193,14 @@ class StaleGroup(models.Model):
     model_id = models.BigIntegerField()
     category = models.TextField()
     firmware_series = models.CharField(max_length=220)
+    # A result was hidden or deleted, and must not stay ranked for as long as an import lasts.
+    is_urgent = models.BooleanField(default=False)
 
     class Meta:
-        indexes = [models.Index(fields=["model_id", "category", "firmware_series"], name="stale_by_group")]
+        indexes = [
+            models.Index(fields=["model_id", "category", "firmware_series"], name="stale_by_group"),
+            models.Index(fields=["is_urgent", "id"], name="stale_in_turn"),
+        ]
 
     def __str__(self) -> str:
         return f"Model {self.model_id}, {self.category}, {self.firmware_series}"

@@ -5,11 +5,11 @@ import pgtrigger
 GROUP_COLUMNS = "model_id, category, firmware_series"
 
 
-def marking(rows: str) -> str:
+def marking(rows: str, is_urgent: str = "false") -> str:
     """The SQL that marks the groups of `rows`, which is a table of results or a FROM clause that has one."""
     return (
-        f"INSERT INTO results_stalegroup ({GROUP_COLUMNS}) "
-        f"SELECT DISTINCT {GROUP_COLUMNS} FROM {rows} ORDER BY category, model_id;"
+        f"INSERT INTO results_stalegroup ({GROUP_COLUMNS}, is_urgent) "
+        f"SELECT DISTINCT {GROUP_COLUMNS}, {is_urgent} FROM {rows} ORDER BY category, model_id;"
     )
 
 
@@ -20,6 +20,7 @@ def marking_triggers(joined: str = "") -> list[pgtrigger.Trigger]:
         "update": (pgtrigger.Update, {"old": "old_rows", "new": "new_rows"}),
         "delete": (pgtrigger.Delete, {"old": "old_rows"}),
     }
+    urgency = {"insert": "false", "update": "visibility != 'public'", "delete": "true"}
     return [
         pgtrigger.Trigger(
             name=f"mark_on_{name}",
@@ -27,7 +28,8 @@ def marking_triggers(joined: str = "") -> list[pgtrigger.Trigger]:
             when=pgtrigger.After,
             operation=operation,
             referencing=pgtrigger.Referencing(**sides),
-            func=" ".join([*(marking(f"{each} {joined}") for each in sides.values()), "RETURN NULL;"]),
+            func=" ".join(marking(f"{each} {joined}", urgency[name]) for each in sides.values())
+            + " RETURN NULL;",
         )
         for name, (operation, sides) in tables.items()
     ]

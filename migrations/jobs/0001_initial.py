@@ -536,8 +536,8 @@ class Migration(migrations.Migration):
                 name="mark_on_ending",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
                     condition="WHEN ((OLD.state IN ('queued', 'running')) != (NEW.state IN ('queued', 'running')))",
-                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM jobs_jobresult JOIN results_result ON results_result.id = result_id WHERE job_id = NEW.id AND status != 'ok' ORDER BY category, model_id; RETURN NULL;",
-                    hash="86135e48d3134dbab7e377e923495bb451ea409c",
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series, is_urgent) SELECT DISTINCT model_id, category, firmware_series, false FROM jobs_jobresult JOIN results_result ON results_result.id = result_id WHERE job_id = NEW.id AND status != 'ok' ORDER BY category, model_id; RETURN NULL;",
+                    hash="77facf564a7e1c5450806712e548857707e5752f",
                     operation='UPDATE OF "state"',
                     pgid="pgtrigger_mark_on_ending_ce9c5",
                     table="jobs_job",
@@ -558,8 +558,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="mark_on_insert",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM new_rows JOIN results_result ON results_result.id = result_id ORDER BY category, model_id; RETURN NULL;",
-                    hash="65d94f28fd31db780c4b0b7241b03b23a05013f0",
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series, is_urgent) SELECT DISTINCT model_id, category, firmware_series, false FROM new_rows JOIN results_result ON results_result.id = result_id ORDER BY category, model_id; RETURN NULL;",
+                    hash="eaf4566c872f9d7f000e3b6f3648debcce737054",
                     level="STATEMENT",
                     operation="INSERT",
                     pgid="pgtrigger_mark_on_insert_cc945",
@@ -574,8 +574,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="mark_on_update",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM old_rows JOIN results_result ON results_result.id = result_id ORDER BY category, model_id; INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM new_rows JOIN results_result ON results_result.id = result_id ORDER BY category, model_id; RETURN NULL;",
-                    hash="d6e231c49ab0bc6d30e0ba3dd9388fa878d0e5b8",
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series, is_urgent) SELECT DISTINCT model_id, category, firmware_series, visibility != 'public' FROM old_rows JOIN results_result ON results_result.id = result_id ORDER BY category, model_id; INSERT INTO results_stalegroup (model_id, category, firmware_series, is_urgent) SELECT DISTINCT model_id, category, firmware_series, visibility != 'public' FROM new_rows JOIN results_result ON results_result.id = result_id ORDER BY category, model_id; RETURN NULL;",
+                    hash="5ce4e40902a60bd208d4366658aa005afd06c410",
                     level="STATEMENT",
                     operation="UPDATE",
                     pgid="pgtrigger_mark_on_update_6c336",
@@ -590,8 +590,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="mark_on_delete",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM old_rows JOIN results_result ON results_result.id = result_id ORDER BY category, model_id; RETURN NULL;",
-                    hash="5252845a7c371dffa137e47790c3a612a43ee336",
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series, is_urgent) SELECT DISTINCT model_id, category, firmware_series, true FROM old_rows JOIN results_result ON results_result.id = result_id ORDER BY category, model_id; RETURN NULL;",
+                    hash="17e3d87ff777dfbc35f4fd09966fdb81936ccdfa",
                     level="STATEMENT",
                     operation="DELETE",
                     pgid="pgtrigger_mark_on_delete_fbeae",

@@ -272,10 +272,12 @@ class Migration(migrations.Migration):
                 ("model_id", models.BigIntegerField()),
                 ("category", models.TextField()),
                 ("firmware_series", models.CharField(max_length=220)),
+                ("is_urgent", models.BooleanField(default=False)),
             ],
             options={
                 "indexes": [
-                    models.Index(fields=["model_id", "category", "firmware_series"], name="stale_by_group")
+                    models.Index(fields=["model_id", "category", "firmware_series"], name="stale_by_group"),
+                    models.Index(fields=["is_urgent", "id"], name="stale_in_turn"),
                 ],
             },
         ),
@@ -387,8 +389,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="mark_on_insert",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM new_rows  ORDER BY category, model_id; RETURN NULL;",
-                    hash="b5504daae28855d6253296fbe10cd0e51d295eda",
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series, is_urgent) SELECT DISTINCT model_id, category, firmware_series, false FROM new_rows  ORDER BY category, model_id; RETURN NULL;",
+                    hash="42aadde4cf0f96afec4b292bce19cae3313c5d64",
                     level="STATEMENT",
                     operation="INSERT",
                     pgid="pgtrigger_mark_on_insert_b6e42",
@@ -403,8 +405,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="mark_on_update",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM old_rows  ORDER BY category, model_id; INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM new_rows  ORDER BY category, model_id; RETURN NULL;",
-                    hash="c833dcc7a31b49cbd257c37f1772c6d75726e2e6",
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series, is_urgent) SELECT DISTINCT model_id, category, firmware_series, visibility != 'public' FROM old_rows  ORDER BY category, model_id; INSERT INTO results_stalegroup (model_id, category, firmware_series, is_urgent) SELECT DISTINCT model_id, category, firmware_series, visibility != 'public' FROM new_rows  ORDER BY category, model_id; RETURN NULL;",
+                    hash="411e6eed01e2828a7b39a08226c7f4baec2a1ec6",
                     level="STATEMENT",
                     operation="UPDATE",
                     pgid="pgtrigger_mark_on_update_34188",
@@ -419,8 +421,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="mark_on_delete",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series) SELECT DISTINCT model_id, category, firmware_series FROM old_rows  ORDER BY category, model_id; RETURN NULL;",
-                    hash="49bc9c125a07455ae0acd2b1057db1216e957ea2",
+                    func="INSERT INTO results_stalegroup (model_id, category, firmware_series, is_urgent) SELECT DISTINCT model_id, category, firmware_series, true FROM old_rows  ORDER BY category, model_id; RETURN NULL;",
+                    hash="89cd638e0fb06cfad26855cb6b870eafd9feb994",
                     level="STATEMENT",
                     operation="DELETE",
                     pgid="pgtrigger_mark_on_delete_e6949",

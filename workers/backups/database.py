@@ -17,6 +17,7 @@ from psycopg import sql
 from psycopg.conninfo import make_conninfo
 
 from backend.bench.errors import UserError
+from backend.config.restore_guard import UNFINISHED_TABLE
 from workers.launcher.roles import DATABASE_URL
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -74,10 +75,13 @@ def lab_key(connection: Connection) -> tuple[str, bytes] | None:
 
 def require_no_other_client(connection: Connection) -> None:
     """Every jobs worker keeps a connection open, on whatever machine it runs."""
-    query = (
-        "SELECT coalesce(host(client_addr), 'this machine') FROM pg_stat_activity WHERE pid != pg_backend_pid() "
-        "AND datname = current_database() AND backend_type = 'client backend'"
-    )
+    # Of another role's connection, the server tells neither the kind nor the address.
+    query = """
+        SELECT CASE WHEN backend_type IS NULL THEN 'the role ' || usename
+            ELSE coalesce(host(client_addr), 'this machine') END
+        FROM pg_stat_activity WHERE pid != pg_backend_pid() AND datname = current_database()
+            AND usename IS NOT NULL AND coalesce(backend_type, 'client backend') = 'client backend'
+    """
     deadline = time.monotonic() + LEAVING_S
     while clients := sorted(set(column(connection, query))):
         if time.monotonic() > deadline:
@@ -150,6 +154,7 @@ def dumping(connection: Connection, snapshot_id: str) -> Iterator[IO[bytes]]:
 
 def replace_contents(connection: Connection, dump: Iterable[bytes]) -> None:
     """In one transaction, which a pipe into psql would commit even if its writer died half way."""
+    mark = sql.Identifier(schema(connection), UNFINISHED_TABLE)
     with connection.transaction(), connection.cursor() as cursor:
         for kind, name in cursor.execute(_OWN_OBJECTS, {"schema": schema(connection)}).fetchall():
             cursor.execute(f"DROP {kind} IF EXISTS {name} CASCADE".encode())
@@ -162,7 +167,16 @@ def replace_contents(connection: Connection, dump: Iterable[bytes]) -> None:
             elif not _SKIPPED.fullmatch(line):
                 statements += line
         cursor.execute(bytes(statements))
+        cursor.execute(sql.SQL("CREATE TABLE IF NOT EXISTS {} ()").format(mark))
     connection.execute("RESET ALL")  # the dump emptied the search path
+
+
+def is_half_restored(connection: Connection) -> bool:
+    return UNFINISHED_TABLE in tables(connection)
+
+
+def note_restored(connection: Connection) -> None:
+    connection.execute(sql.SQL("DROP TABLE {}").format(sql.Identifier(UNFINISHED_TABLE)))
 
 
 def analyse(connection: Connection) -> None:

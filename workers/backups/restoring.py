@@ -69,7 +69,9 @@ def _restore(
     # A worker of another site that comes back too early can then claim nothing.
     hold_while_connected(Lock.QUEUE)
     mark = unfinished_mark(home)
-    is_second_try = mark.exists()
+    was_marked = mark.exists()
+    # Both, since the home or the database may be another than at the first try.
+    is_second_try = was_marked and database.is_half_restored(connection)
     if not is_second_try:
         _require_replaceable(home, connection, replace)
     with _adding(cure):
@@ -83,7 +85,7 @@ def _restore(
             database.replace_contents(connection, dump)
     except psycopg.Error:
         # The server refused it, and so has rolled back. With the connection lost, nobody knows.
-        if not (is_second_try or connection.broken):
+        if not (was_marked or connection.broken):
             mark.unlink()
         raise
     _put_files_in_place(unpacked, home)
@@ -92,6 +94,7 @@ def _restore(
 
     notes = hold_lab_still(backup.manifest.made_at)
     database.analyse(connection)
+    database.note_restored(connection)
     mark.unlink()
     files.sync(home)
 

@@ -12,6 +12,8 @@ UNPREPARED = "Run `tunnelbench prepare` on the machine that serves the pages"
 
 
 def problem() -> str | None:
+    if migration_state.is_half_restored():
+        return "A restore of the database has not finished. If it was cut short, run it again."
     return _migrations_problem() or _keys_problem()
 
 

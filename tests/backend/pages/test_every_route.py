@@ -118,14 +118,10 @@ def test_nonsense_in_a_query_or_a_form_is_no_server_error(value, lab, operator):
 
 @pytest.mark.slow
 def test_lists_take_a_fixed_number_of_queries(lab, operator):
-    def query_counts():
-        work_off()
-        counts = {}
-        for name in EVERY:
-            with CaptureQueriesContext(connection) as queries:
-                operator.get(url_of(name, lab))
-            counts[name] = len(queries)
-        return counts
+    def query_count(name):
+        with CaptureQueriesContext(connection) as queries:
+            operator.get(url_of(name, lab))
+        return len(queries)
 
     def grow(number):
         owner, router = make_user(), probed_device(text=f"other {number}")
@@ -139,11 +135,15 @@ def test_lists_take_a_fixed_number_of_queries(lab, operator):
 
     pages_seen_by(operator, lab)  # a cookie then remembers the draft, which costs /submit/ a query
     make_job(lab.testbed, owner=lab.member)  # the first waiting job brings the forecast's queries
-    grow(0)  # and a second build those of a model's history
-    before = query_counts()
-    for number in range(1, 5):
+    for number in range(2):  # and two builds on one set-up those of a model's history
         grow(number)
-    assert {name: count for name, count in query_counts().items() if count > before[name]} == {}
+    work_off()
+    before = {name: query_count(name) for name in EVERY}
+    for number in range(2, 6):
+        grow(number)
+    work_off()
+    # Twice, as a page may make one more query when something has expired with time.
+    assert [name for name in EVERY if all(query_count(name) > before[name] for _ in range(2))] == []
 
 
 def test_an_empty_site_has_no_broken_page(logged_in):

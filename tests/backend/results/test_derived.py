@@ -90,6 +90,21 @@ def test_a_batch_is_bounded_by_its_results_and_starts_with_the_newest(db, monkey
     assert batches == [{large}, {small, medium}]
 
 
+@pytest.mark.parametrize("visibility", ["withdrawn", "held", None])
+def test_a_result_that_is_hidden_or_deleted_goes_before_later_arrivals(db, monkeypatch, visibility):
+    batches = []
+    monkeypatch.setattr(derived, "_keepers", [batches.append])
+    monkeypatch.setattr(derived, "RESULTS_AT_ONCE", 0)
+    [gone] = store(make_result(tunnel="gre"))
+    if visibility:
+        Result.objects.update(visibility=visibility)
+    else:
+        Result.objects.all().delete()
+    [later] = store(make_result(tunnel="ipip"))
+    derived.work_off()
+    assert batches == [{group_of(gone)}, {group_of(later)}]
+
+
 def test_new_rules_derive_everything_again_once(told, monkeypatch):
     [row] = store(make_result())
     derived.adopt_current_rules()

@@ -1,8 +1,19 @@
 import pytest
+from django.db import connection
 
 from backend.bench.errors import UserError
 from backend.config import paths
-from backend.config.restore_guard import keep_restores_out, keeping_sites_out, unfinished_mark
+from backend.config.restore_guard import (
+    UNFINISHED_TABLE,
+    keep_restores_out,
+    keeping_sites_out,
+    unfinished_mark,
+)
+from backend.inventory.keys import lab_public_key
+from backend.jobs.claims import claim_next
+from tests.support.pages import make_job
+from tests.support.records import make_testbed
+from workers.tasks import fitness
 
 
 def test_a_process_that_has_loaded_the_settings_keeps_a_restore_out():
@@ -20,3 +31,14 @@ def test_no_site_starts_after_an_unfinished_restore(tmp_path):
 
     with pytest.raises(UserError, match="has not finished"):
         keep_restores_out(tmp_path)
+
+
+def test_no_worker_takes_up_the_queue_of_an_unfinished_restore(db):
+    lab_public_key()
+    job = make_job(make_testbed())
+    with connection.cursor() as cursor:
+        cursor.execute(f"CREATE TABLE {UNFINISHED_TABLE} ()")
+        assert claim_next() is None
+        assert "has not finished" in fitness.problem()
+        cursor.execute(f"DROP TABLE {UNFINISHED_TABLE}")
+    assert claim_next().work == job

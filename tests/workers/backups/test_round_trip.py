@@ -1,10 +1,12 @@
 """`backup` and `restore` through the command line, on real PostgreSQL."""
 
 import json
+import os
 import signal
 import stat
 import subprocess
 import zipfile
+from urllib.parse import urlsplit
 from urllib.request import urlopen
 
 import psycopg
@@ -150,6 +152,24 @@ def test_a_restore_refuses_another_applications_database_and_one_in_use(backup, 
 
     assert "such as invoices" in refusal(target, "restore", "--replace", str(backup))
     assert state_of(target) == ({"invoices": []}, {})
+
+
+@pytest.mark.long
+def test_a_restore_sees_a_connection_of_another_role(backup, target):
+    own = urlsplit(target.env[DATABASE_URL])
+    with psycopg.connect(os.environ[DATABASE_URL], dbname=own.path[1:]) as other:
+        assert f"in use, from the role {other.info.user}" in refusal(target, "restore", str(backup))
+
+
+@pytest.mark.long
+def test_an_unfinished_restore_is_no_licence_to_replace_another_database(backup, target):
+    succeed(target, "restore", str(backup))
+    before = state_of(target)
+    unfinished_mark(target.home).touch()
+
+    assert "add --replace" in refusal(target, "restore", str(backup))
+    assert state_of(target) == before
+    assert "What was there is backed up" in succeed(target, "restore", "--replace", str(backup))
 
 
 @pytest.mark.long
