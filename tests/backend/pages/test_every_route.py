@@ -142,7 +142,7 @@ def test_lists_take_a_fixed_number_of_queries(lab, operator):
     for number in range(2, 6):
         grow(number)
     work_off()
-    # Twice, as a page may make one more query when something has expired with time.
+    # Twice, since only a count that stays higher can come from the longer lists.
     assert [name for name in EVERY if all(query_count(name) > before[name] for _ in range(2))] == []
 
 
