@@ -1,6 +1,5 @@
 """The site for gunicorn, which loads it once and then forks."""
 
-import gc
 import os
 from typing import Any
 
@@ -11,8 +10,9 @@ from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 from django.urls import get_resolver
 
+from backend.config.garbage import collect_between_requests
+
 CONNECTION_LIFE_S = 600
-ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 
 @receiver(connection_created)
@@ -30,6 +30,4 @@ application = get_wsgi_application()
 
 # Imports every view, so that the processes share them and no first visitor waits.
 get_resolver().reverse_dict  # noqa: B018
-# Or a page would now and then wait while the collector walks all of those modules.
-gc.freeze()
-gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+collect_between_requests()
