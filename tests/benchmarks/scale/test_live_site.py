@@ -1,5 +1,6 @@
 """The largest site with its page cache on, as it is by default."""
 
+import itertools
 import json
 import os
 import shutil
@@ -74,16 +75,20 @@ def test_first_views(site, browser, figures):  # noqa: F811
         figures.judge(text, f"under {MOST_BYTES // 1000}", sum(sizes) < MOST_BYTES)
 
 
-def like_its_newest(item, number):
-    """A result that joins this row of the leaderboard, and repeats no figure."""
-    newest = to_result(Result.objects.get(pk=item["newest_result_ids"][0]))
+def like_its_newest(item):
+    """A result that joins this row of the leaderboard. One with another's first three digits would be held."""
+    row = Result.objects.get(pk=item["newest_result_ids"][0])
+    alike = Result.objects.filter(model=row.model, category=row.category, throughput_bps__gt=0)
+    taken = {f"{each:.2e}" for each in alike.values_list("throughput_bps", flat=True)}
+    rising = (item["throughput_bps"] * 1.005**step for step in itertools.count())
+    newest = to_result(row)
     changes = {"id": uuid.uuid4(), "measured_at": timezone.now(), "trials": [], "status": "ok"}
-    figures = {"throughput_bps": item["throughput_bps"] * (1.013 + number / 50)}
+    figures = {"throughput_bps": next(each for each in rising if f"{each:.2e}" not in taken)}
     unknown = dict.fromkeys(["throughput_low_bps", "throughput_high_bps", "packet_rate_pps"])
     return newest.model_copy(update=changes | figures | unknown)
 
 
-def seconds_until_ranked(site, number):
+def seconds_until_ranked(site):
     """From the request that sends a draft, so the checks of a submission count."""
     item = next(each for each in ranked(site) if each["model_id"] == MOST_POPULAR_MODEL)
     address = f"/api/v1/leaderboard?{urlencode({'q': item['model']})}"
@@ -98,7 +103,7 @@ def seconds_until_ranked(site, number):
         return answer.json()
 
     token = {"Authorization": f"Bearer {issue_token(contributor(), 'benchmark')[1]}"}
-    draft = post("submissions", data=report_upload(like_its_newest(item, number)))
+    draft = post("submissions", data=report_upload(like_its_newest(item)))
     assert results() == item["results"]
     started = time.monotonic()
     sent = post(f"submissions/{draft['id']}/send", json={"licence": "CC0-1.0"})
@@ -108,7 +113,7 @@ def seconds_until_ranked(site, number):
 
 
 def test_a_new_result(site, sizes, figures):
-    waits = [seconds_until_ranked(site, number) for number in range(NEW_RESULTS)]
+    waits = [seconds_until_ranked(site) for _ in range(NEW_RESULTS)]
     span = f"{min(waits):.2f} to {max(waits):.2f} s"
     text = f"a new result of the most popular model at {sizes[-1]:,} is ranked in {span}"
     figures.judge(text, f"within {LONGEST_WAIT_S}", max(waits) <= LONGEST_WAIT_S)
