@@ -32,6 +32,11 @@ def known(value: object, unit: str = "") -> object:
 
 
 @register.filter
+def thousands(count: int) -> str:
+    return f"{count:,}"
+
+
+@register.filter
 def rate(rate_bps: Number) -> str:
     return units.format_rate(rate_bps) if isinstance(rate_bps, int | float) else UNKNOWN
 
