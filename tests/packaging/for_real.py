@@ -56,6 +56,9 @@ class Installed(Site):
         with urlopen(self.url + path, timeout=60) as response:
             return response.read()
 
+    def first_jobs_state(self):
+        return self.succeed("manage", "shell", "-v0", "-c", "print(Job.objects.get(pk=1).state)").strip()
+
     def results(self):
         return json.loads(self.get("/api/v1/results?virtual=true&origin=lab"))["items"]
 
@@ -82,6 +85,7 @@ def do_the_main_job(way, folder, variables):
 
     with site.up(lab=True):
         wait_for(lambda: outcomes(site.results()) == CASES, "the first job", timeout_s=1200)
+        wait_for(lambda: site.first_jobs_state() == "finished", "the first job to end")
         results = site.results()
         assert all(each["path_verified"] for each in results)
         for page in ("/", "/studies/wr841n-v9-tunnels/", f"/results/{results[0]['id']}/"):

@@ -32,7 +32,7 @@ def external_servers(folder):
         (data / "pg_hba.conf").write_text("host bench bench 127.0.0.1/32 scram-sha-256\n")
         database_port, redis_port = free_port(), free_port()
         options = ["--listen_addresses=127.0.0.1", f"--port={database_port}", "--unix_socket_directories="]
-        supervisor.start(postgres._program("postgres", postgres._programs_for(data), data, options))
+        supervisor.start(postgres._program("postgres", postgres.programs_for(data), data, options))
         options = ["--bind", "127.0.0.1", "--port", str(redis_port), "--requirepass", password, "--save", ""]
         supervisor.start(Program("redis", ["redis-server", *options, "--dir", str(folder)]))
         database = f"postgresql://bench:{quote(password, safe='')}@127.0.0.1:{database_port}/bench"
