@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404
 from django.utils import timezone
 from ninja import Query, Router, Status
 from ninja.errors import HttpError
-from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, StrictInt, StringConstraints
+from pydantic import AfterValidator, BaseModel, Field, StrictInt, StringConstraints
 
 from backend.accounts.api import MemberRequest
 from backend.accounts.models import User
@@ -17,6 +17,7 @@ from backend.bench.testbeds import Access
 from backend.bookings import closing, reserving
 from backend.bookings.handover import handover
 from backend.bookings.models import PURPOSE_LENGTH, Booking, State
+from backend.config.moments import Moment
 from backend.config.paging import Page, Paging, page
 from backend.inventory.api import Reference, reference
 from backend.inventory.models import Device, Testbed
@@ -36,13 +37,13 @@ class BookingIn(Strict):
         default=[], max_length=200, description="A number is an id, and a string is a name"
     )
     testbed: StrictInt | Name | None = Field(default=None, description="Adds all of its devices")
-    starts_at: AwareDatetime | None = Field(default=None, description="Null means now")
-    ends_at: AwareDatetime
+    starts_at: Moment | None = Field(default=None, description="Null means now")
+    ends_at: Moment
     purpose: Line
 
 
 class ExtensionIn(Strict):
-    ends_at: AwareDatetime
+    ends_at: Moment
 
 
 class CancellationIn(Strict):

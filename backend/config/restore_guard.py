@@ -8,7 +8,7 @@ from pathlib import Path
 
 from backend.bench.errors import UserError
 
-# The database's own mark, for the workers of other machines. It comes and goes with the restored contents.
+# The database's own mark, for the workers of other machines. It is committed with the restored contents.
 UNFINISHED_TABLE = "restore_unfinished"
 
 

@@ -20,6 +20,7 @@ from backend.bench.plans import Settings
 from backend.bench.reports import Evidence, Summary
 from backend.bench.schema import Label, Text
 from backend.bench.tunnels import tunnels
+from backend.config.moments import Moment
 from backend.results.listing import Listing
 
 # The catalogue keeps a list of board names, and a package list is not one value.
@@ -153,7 +154,8 @@ def _filters_of(name: str, kind: Any, constraints: list[Any]) -> Iterator[Filter
 
 
 def _all_filters() -> Iterator[Filter]:
-    yield from _filters(StoredSummary)
+    yield from (each for each in _filters(StoredSummary) if each.name != "measured_at")
+    yield Filter("measured_at", TypeAdapter(Moment))
     yield from _filters(Settings, "settings.")
     label: TypeAdapter[str] = TypeAdapter(Label)
     for name in sorted({name for each in tunnels().values() for name in each.options.model_fields}):
