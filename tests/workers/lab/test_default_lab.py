@@ -29,6 +29,13 @@ def devices(state_dir):
         yield Devices(lab, key)
 
 
+async def test_the_first_login_finds_the_bridge_ready(devices):
+    """It stands first because a bridge that came up late would be ready for any later test."""
+    bridge = await devices.output("router", "ip address show dev br-lan")
+    assert "state UP" in bridge
+    assert "inet6 fe80:" in bridge
+
+
 class TestFw4(FirewallChecks):
     open_wan_port = "nft insert rule inet fw4 input tcp dport 5201 accept"
 
