@@ -7,6 +7,7 @@ from importlib import import_module
 import django
 import pytest
 from django.conf import settings
+from django.test import Client
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
@@ -49,6 +50,22 @@ def redis_url():
     """Redis starts in a moment and Django's cache can reach for it anywhere, so every run has one."""
     SERVICES.start_redis()
     return SERVICES.environment["TUNNELBENCH_REDIS_URL"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def clients_read_to_the_end():
+    """As a server does. A streamed answer that is left unread is never closed, and keeps what it holds."""
+    send = Client.request
+
+    def send_and_read(client, **request):
+        response = send(client, **request)
+        if response.streaming:
+            response.streaming_content = list(response.streaming_content)
+        return response
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Client, "request", send_and_read)
+        yield
 
 
 @pytest.fixture(scope="session")

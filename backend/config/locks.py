@@ -1,7 +1,7 @@
 """PostgreSQL's advisory locks, for what has no row to lock. Listed together so that no two share a number."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from enum import IntEnum
 
 from django.db import connection, transaction
@@ -38,21 +38,26 @@ def exclusively(lock: Lock) -> Iterator[None]:
 
 
 @contextmanager
-def unless_held(lock: Lock, part: int = 0) -> Iterator[bool]:
-    """Yields whether it got the lock, without waiting. It opens no transaction, so the block may take long.
+def unless_held(lock: Lock) -> Iterator[bool]:
+    """Yields whether it got the lock, without waiting. It opens no transaction, so the block may take long."""
+    with ExitStack() as held:
+        yield take_if_free(held, lock)
 
-    Each `part`, below 2**47, is a lock of its own.
-    """
+
+def take_if_free(held: ExitStack, lock: Lock, part: int = 0) -> bool:
+    """The lock lasts until `held` or the connection is closed. Each `part`, below 2**47, is a lock of its own."""
     key = lock.value + (part << 16)
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_try_advisory_lock(%s)", [key])
-        is_ours = cursor.fetchone()[0]
-    try:
-        yield is_ours
-    finally:
-        if is_ours:
-            with connection.cursor() as cursor:
-                cursor.execute("SELECT pg_advisory_unlock(%s)", [key])
+        is_ours: bool = cursor.fetchone()[0]
+    if is_ours:
+        held.callback(_unlock, key)
+    return is_ours
+
+
+def _unlock(key: int) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_unlock(%s)", [key])
 
 
 def hold_while_connected(lock: Lock) -> None:

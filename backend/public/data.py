@@ -1,7 +1,7 @@
 """The open data, and its terms."""
 
 import hashlib
-from collections.abc import Generator
+from collections.abc import Iterator
 from contextlib import ExitStack
 
 from django.db.models import Sum
@@ -11,7 +11,7 @@ from django.urls import path
 from django.views.decorators.http import require_safe
 
 from backend.accounts.addresses import client_address
-from backend.config.locks import Lock, unless_held
+from backend.config.locks import Lock, take_if_free
 from backend.config.tables import Column, Table, exported
 from backend.results.derived import catch_up
 from backend.results.dump import compressed_dump
@@ -43,27 +43,38 @@ def dump(request: HttpRequest) -> HttpResponseBase:
     headers = {"Content-Disposition": f'attachment; filename="{DUMP_NAME}"', "X-Robots-Tag": "noindex"}
     if request.method == "HEAD":
         return StreamingHttpResponse([], content_type="application/gzip", headers=headers)
-    pieces = _in_its_turn(client_address(request))
     try:
-        next(pieces)
+        download = _Download(client_address(request))
     except Busy as error:
         return plain_refusal(error)
     # Or a reader who stops reading would keep their place for good.
     if client := request.META.get("gunicorn.socket"):
         client.settimeout(LONGEST_STALL_S)
-    return StreamingHttpResponse(pieces, content_type="application/gzip", headers=headers)
+    return StreamingHttpResponse(download, content_type="application/gzip", headers=headers)
 
 
-def _in_its_turn(address: str) -> Generator[bytes, None, None]:
-    """The first piece is empty, and says that it has a place. Closing the response gives that up."""
-    reader = int.from_bytes(hashlib.sha256(address.encode()).digest()[:5])
-    with ExitStack() as held:
-        if not held.enter_context(unless_held(Lock.DUMP_READER, reader)):
-            raise Busy("Your address is downloading the dump already.", wait_s=RETRY_AFTER_S, status=429)
-        if not any(held.enter_context(unless_held(Lock.DUMP_PLACE, each)) for each in range(DUMPS_AT_ONCE)):
-            raise Busy("As many people are downloading the dump as the site allows.", wait_s=RETRY_AFTER_S)
-        yield b""
-        yield from compressed_dump()
+class _Download:
+    """Holds a reader's place until the response is closed.
+
+    Not a generator: were that dropped, the garbage collector would unlock in the middle of another query, and hang.
+    """
+
+    def __init__(self, address: str) -> None:
+        reader = int.from_bytes(hashlib.sha256(address.encode()).digest()[:5])
+        with ExitStack() as held:
+            if not take_if_free(held, Lock.DUMP_READER, reader):
+                raise Busy("Your address is downloading the dump already.", wait_s=RETRY_AFTER_S, status=429)
+            if not any(take_if_free(held, Lock.DUMP_PLACE, each) for each in range(DUMPS_AT_ONCE)):
+                raise Busy(
+                    "As many people are downloading the dump as the site allows.", wait_s=RETRY_AFTER_S
+                )
+            self._held = held.pop_all()
+
+    def __iter__(self) -> Iterator[bytes]:
+        return compressed_dump()
+
+    def close(self) -> None:
+        self._held.close()
 
 
 urlpatterns = [path("data/", data, name="data"), path(f"data/{DUMP_NAME}", dump, name="dump")]
