@@ -37,8 +37,7 @@ def profile(address, *, sql_length=300):
             f"{seconds * 1000:7.0f} ms  {' '.join(sql.split())[:sql_length]}"
             for seconds, sql in queries[:QUERIES]
         ),
-        "The project's functions, with all that they call, as slowed by the profiler:",
-        *_slowest_functions(profiler),
+        *slowest_functions(profiler),
     ]
 
 
@@ -48,7 +47,7 @@ def _timed(client, address):
     return time.perf_counter() - wall, time.process_time() - cpu
 
 
-def _slowest_functions(profiler):
+def slowest_functions(profiler):
     own = [
         (seconds, calls, f"{os.path.relpath(file, ROOT)}:{line} {name}")
         for (file, line, name), (_, calls, _, seconds, _) in pstats.Stats(profiler).stats.items()
@@ -56,8 +55,11 @@ def _slowest_functions(profiler):
         or (file.endswith("django/shortcuts.py") and name == "render")
     ]
     return [
-        f"{seconds * 1000:7.0f} ms  {calls:5} calls  {place.rpartition('site-packages/')[2]}"
-        for seconds, calls, place in sorted(own, reverse=True)[:FUNCTIONS]
+        "The project's functions, with all that they call, as slowed by the profiler:",
+        *(
+            f"{seconds * 1000:7.0f} ms  {calls:5} calls  {place.rpartition('site-packages/')[2]}"
+            for seconds, calls, place in sorted(own, reverse=True)[:FUNCTIONS]
+        ),
     ]
 
 
