@@ -109,8 +109,8 @@ class Observation:
         headers, segments = header_bytes(traffic.protocol, path.ip_version), self.segments(flow)
         if traffic.protocol == "udp":
             payload_bytes: float = flow.datagram_bytes or 0
-        elif segments and segments[-1].packets:
-            payload_bytes = segments[-1].payload_bytes / segments[-1].packets
+        elif segments and segments[-1].packets and not wire.is_blurred_by_loss(segments[0], segments[-1]):
+            payload_bytes = wire.mean_payload_bytes(segments[0], segments[-1])
         else:
             return None
         if path.traits.outer_transport != "tcp" and not path.tunnel.acknowledges:

@@ -14,6 +14,7 @@ UNCOUNTED_FRAMING_BYTES = 24
 # With a VLAN tag and the checksum, which some drivers count.
 LARGEST_FRAMING_BYTES = ETHERNET_HEADER_BYTES + 8
 FEWEST_FRAMES = 50
+LARGEST_DOUBT_BYTES = 3
 
 
 class Frames(NamedTuple):
@@ -61,6 +62,21 @@ def segments_in(window: Window | None, port: int, *, sending: bool) -> list[Segm
     return [each for each in found if each]
 
 
+def mean_payload_bytes(first: Segments, last: Segments) -> float:
+    """Of a TCP segment, by the better of two snapshots.
+
+    A receiver counts a segment at once, but its bytes only when all before it have come. So a snapshot that was
+    taken just after a loss reads low.
+    """
+    early, late = (each.payload_bytes / max(each.packets, 1) for each in (first, last))
+    return max(min(early, last.full_bytes), late)
+
+
+def is_blurred_by_loss(first: Segments, last: Segments) -> bool:
+    """Whether segments that seem short may only have been waiting, at both snapshots."""
+    return last.out_of_order > 0 and last.full_bytes - mean_payload_bytes(first, last) > LARGEST_DOUBT_BYTES
+
+
 def overhead_of_packets(arrived: Frames, link_mtu: int, inner_packet_bytes: float) -> float | None:
     """For a tunnel that wraps each packet by itself. None where offloads merged the frames before the count."""
     if arrived.packets < FEWEST_FRAMES:
@@ -85,4 +101,7 @@ def overhead_of_stream(
     ):
         return None
     outer_bytes = frames.total_bytes - ETHERNET_HEADER_BYTES * frames.packets
-    return round((outer_bytes - (last.payload_bytes - first.payload_bytes)) / packets - inner_header_bytes, 1)
+    counted_bytes = (last.payload_bytes - first.payload_bytes) / packets
+    # A loss just before the first snapshot makes that too high, and one before the last too low.
+    payload_bytes = max(min(counted_bytes, last.full_bytes), mean_payload_bytes(first, last))
+    return round(outer_bytes / packets - payload_bytes - inner_header_bytes, 1)

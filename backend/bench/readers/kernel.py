@@ -62,6 +62,7 @@ class Segments(NamedTuple):
     full_bytes: int
     payload_bytes: int
     packets: int
+    out_of_order: int = 0
 
 
 def read_segments(ss_output: str, *, sending: bool) -> Segments | None:
@@ -82,7 +83,8 @@ def read_segments(ss_output: str, *, sending: bool) -> Segments | None:
         full_bytes = min(full_bytes, busiest["advmss"])
     if not 0 < full_bytes < 2**16:
         return None
-    return Segments(full_bytes, sum(each[total] for each in carrying), sum(each[count] for each in carrying))
+    sums = (sum(each[name] for each in carrying) for name in (total, count, "rcv_ooopack"))
+    return Segments(full_bytes, *sums)
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,8 @@ def test_the_segment_size_comes_from_the_data_socket():
     control = "\t cubic mss:1448 rcvmss:536 bytes_acked:4 bytes_received:160 data_segs_in:4"
     data = "\t cubic mss:1448 rcvmss:1368 advmss:1448 bytes_received:4000000 data_segs_in:2925"
 
-    assert read_segments(f"{control}\n{data}", sending=False) == (1368, 4000000, 2925)
+    assert read_segments(f"{control}\n{data}", sending=False) == (1368, 4000000, 2925, 0)
+    assert read_segments(f"{data} rcv_ooopack:12", sending=False).out_of_order == 12
     assert read_segments(control, sending=False) is None
 
 

@@ -29,6 +29,12 @@ def codes(result):
     return [each.code for each in result.caveats]
 
 
+def assert_overhead(result, expected_bytes, within_bytes):
+    """An upload has none if it chanced to lose packets at both snapshots."""
+    if result.direction == "download" or result.overhead_bytes is not None:
+        assert result.overhead_bytes == pytest.approx(expected_bytes, abs=within_bytes)
+
+
 async def test_small_segments_are_stored_as_really_sent(hosts, tool):
     before = hosts.state()
     plan = short_plan(traffic={"kind": "tcp", "payload_bytes": [488, 9000]}, duration_s=3, warmup_s=1)
@@ -41,7 +47,7 @@ async def test_small_segments_are_stored_as_really_sent(hosts, tool):
         assert (result.status, result.trials[0].tool, result.bottleneck) == ("ok", tool, "link")
         # One retransmission timeout is a tenth of so short a trial.
         assert result.packet_rate_pps == pytest.approx(frames_per_s, rel=0.15)
-        assert result.overhead_bytes == pytest.approx(0, abs=3)
+        assert_overhead(result, 0, 3)
     assert hosts.state() == before
 
 
@@ -142,7 +148,7 @@ async def test_a_tunnel_is_measured_with_its_cost_and_its_conditions(hosts):
 
     for result in results:
         trial, router = result.trials[0], result.conditions.devices["router"]
-        assert result.overhead_bytes == pytest.approx(result.conditions.overhead_bytes, abs=4)
+        assert_overhead(result, result.conditions.overhead_bytes, 4)
         assert result.link_utilisation_percent == pytest.approx(100, abs=6)
         assert result.cipher_speed_bps > result.throughput_bps
         assert (trial.reconnections, trial.retransmits >= 0, trial.tunnel_drops >= 0) == (0, True, True)
