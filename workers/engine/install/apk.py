@@ -64,18 +64,18 @@ class Apk(OpenWrtManager):
         return dict(_ADDITION.findall("\n".join(changes)))
 
     async def _measure(self, versions: dict[str, str]) -> list[Package]:
-        fields = "name,installed-size,file-size"
-        exact = [f"{name}={version}" for name, version in versions.items()]
-        output = await self._run("query", "--format", "json", "--fields", fields, *exact)
+        fields = "name,version,installed-size,file-size"
+        # apk 3.0 finds nothing for NAME=VERSION, nor for NAME-VERSION if the version has a tilde.
+        output = await self._run("query", "--all-matches", "--format", "json", "--fields", fields, *versions)
         try:
             warnings = re.split(r"(?m)^\[", output.text)[0]
             entries, _ = json.JSONDecoder().raw_decode(output.text, len(warnings))
-            by_name = {entry["name"]: entry for entry in entries}
+            found = {(entry["name"], entry["version"]): entry for entry in entries}
         except (ValueError, TypeError, KeyError, RecursionError):
             raise self.refused(output) from None
         plan = []
         for name, version in versions.items():
-            entry = by_name.get(name, {})
+            entry = found.get((name, version), {})
             download_bytes = read_size(entry.get("file-size"))
             # apk leaves out a size of zero, which a package without files has.
             installed_bytes = read_size(entry.get("installed-size", 0))

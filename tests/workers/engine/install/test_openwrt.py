@@ -23,7 +23,7 @@ only_apk = pytest.mark.parametrize("router", ["apk"], indirect=True)
 @pytest.fixture(params=["opkg", "apk"])
 def router(request, hosts, feed):
     feed.add("kmod-tun", depends=KERNEL)
-    feed.add("liblzo")
+    feed.add("liblzo", version="2026.05.03~4a1b2c3d-r1")
     feed.add(OPENVPN, depends="libc, kmod-tun, liblzo", service=init_script(OPENVPN))
     return Router(hosts, request.param, feed)
 
