@@ -46,7 +46,8 @@ async def loopback_rig(
 
 
 def _wiring(addresses: dict[str, IPv4Address]) -> list[Step]:
-    steps: list[Step] = [
+    steps: list[Step] = [Change("router", ("note_namespace_folder",), ("restore_namespace_folder",))]
+    steps += [
         Change(
             "router",
             command("ip netns add {}", name),

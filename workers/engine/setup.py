@@ -42,6 +42,7 @@ async def set_up(rig: Rig, path: Path) -> OpenPath:
     """Call it inside `rig.changes_undone()`."""
     steps = path.steps()
     await together(rig.devices[place].watch_for(path.markers) for place in path.places)
+    await together(rig.devices[step.place].apply(step) for step in path.keep_sysctls())
     try:
         for step in steps:
             await rig.devices[step.place].apply(step)

@@ -125,6 +125,18 @@ class Path:
             steps += route_ipv4(self._hops, self.source, self.destination, self.facts)
         return steps + self._offload_flows()
 
+    def keep_sysctls(self) -> list[Change]:
+        """To go before the steps, for the settings that the kernel changes along with them."""
+        changes = []
+        for place, port in self.link_ports.items():
+            # WireGuard and OpenVPN's DCO turn this off for the whole device, and never on again.
+            names = ["net/ipv4/conf/all/send_redirects"] if self.is_tunnelled else []
+            # It may be below the link's MTU, and follows every change of that.
+            names += [f"net/ipv6/conf/{port.interface.name}/mtu"] if self.settings.link_mtu else []
+            if names:
+                changes.append(Change(place, ("note_sysctls", *names), ("restore_sysctls",), must_undo=True))
+        return changes
+
     def _find_ports(self, testbed: Testbed) -> dict[tuple[Place, Place], Port]:
         """By their device and the neighbour that they face."""
         ports = {}

@@ -1,7 +1,7 @@
 """What L2TPv2 and PPTP share: a pppd on each end that changes nothing but its own interface."""
 
 from backend.bench.needs import Program, is_met
-from backend.bench.steps import Change, Command, Daemon, Step, Wait, command
+from backend.bench.steps import Change, Command, Daemon, Step, Wait
 from backend.bench.tunnels._common import UNSHARE, lines, over_private_folders, script
 from backend.bench.tunnels.contract import End, Link
 
@@ -12,11 +12,16 @@ OPTIONS_FILE = "ppp.options"
 # In the run's folder. A pppd that is kept apart sees it as /etc/ppp.
 ETC_FOLDER = "ppp-etc"
 
+# From 2.5, pppd makes the first of these for its pid file. PPTP's call manager makes the second.
+_PREPARE = (
+    'touch "$1" && for each in /var/run/pppd /var/run/pptp; do [ -e $each ] || echo $each; done >ppp.absent'
+)
 # pppd is still saying goodbye when its parent has gone, and PPTP's call manager leaves its parent at once.
 # So they are found by a variable that only this tunnel's processes inherit.
 _END_STRAGGLERS = (
     'for attempt in $(seq 50); do found=$(grep -ls "TUNNELBENCH_LINK=$1" /proc/[0-9]*/environ | cut -d / -f 3); '
-    '[ -n "$found" ] || ip link show dev "$1" >/dev/null 2>&1 || { rm -f "/var/run/$1.pid" $2; exit; }; '
+    '[ -n "$found" ] || ip link show dev "$1" >/dev/null 2>&1 || { '
+    'rm -f "/var/run/$1.pid" "/var/run/pppd/$1.pid" $2; rmdir $(cat ppp.absent) 2>/dev/null; exit 0; }; '
     '[ -z "$found" ] || kill -9 $found 2>/dev/null; done; exit 1'
 )
 
@@ -59,7 +64,7 @@ def ppp_daemon(link: Link, end: End, name: str, run: Command, stale_files: str =
     return [
         Change(
             end.place,
-            command("touch {}", log_of(link)),
+            script(_PREPARE, log_of(link)),
             undo=script(_END_STRAGGLERS, link.interface, stale_files),
             must_undo=True,
         ),

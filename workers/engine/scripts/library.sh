@@ -147,6 +147,35 @@ remove_namespace() {
     ip netns del "$1"
 }
 
+# `ip netns add` makes this folder and mounts it on itself, and `ip netns del` takes back neither.
+note_namespace_folder() {
+    {
+        grep -q '/run/netns ' /proc/mounts || echo umount /var/run/netns
+        [ -e /var/run/netns ] || echo rmdir /var/run/netns
+    } >namespace-folder
+}
+
+restore_namespace_folder() {
+    [ -n "$(ls -A /var/run/netns)" ] || sh namespace-folder
+    true
+} 2>/dev/null
+
+# note_sysctls NAME...: those under /proc/sys that the kernel will change by itself, where it has them.
+# Not with `read`, which takes a byte at a time, and so gets only a number's first digit.
+note_sysctls() {
+    for sysctl; do
+        ! value=$(cat "/proc/sys/$sysctl" 2>/dev/null) || echo "$sysctl $value"
+    done >sysctls
+}
+
+restore_sysctls() {
+    [ -f sysctls ] || return 0
+    while read -r sysctl noted; do
+        value=$(cat "/proc/sys/$sysctl") || continue
+        [ "$value" = "$noted" ] || echo "$noted" >"/proc/sys/$sysctl" || return 1
+    done <sysctls
+}
+
 # restore_mtu PORT MTU [INTERFACE MTU]...
 # Of the other interfaces, only those that sit on the port and have not come back with it are touched.
 restore_mtu() {

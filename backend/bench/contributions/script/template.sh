@@ -103,6 +103,8 @@ take_down() {
         ip netns del "$name-$place"
         rm -rf "${work:?}/$place"
     done
+    [ -z "$(ls -A /var/run/netns)" ] || return 0
+    for undo in $folder_undos; do "$undo" /var/run/netns; done
 } 2>/dev/null
 
 clean_up() {
@@ -119,7 +121,10 @@ clean_up() {
 prepare() {
     job='' timer='' guard='' results='' present='' kernel=$(uname -r)
     work=$(mktemp -d /tmp/tunnelbench-script.XXXXXX) && cd "$work" || exit
-    name=tb${work##*.}
+    name=tb${work##*.} folder_undos=''
+    # `ip netns add` makes this folder and mounts it on itself, and `ip netns del` takes back neither.
+    grep -q '/run/netns ' /proc/mounts || folder_undos=umount
+    [ -e /var/run/netns ] || folder_undos="$folder_undos rmdir"
     trap clean_up EXIT
     trap 'exit 130' HUP INT QUIT PIPE TERM
     # For an end that no trap sees, such as running out of memory. Only this shell holds the pipe open.
