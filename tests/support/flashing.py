@@ -73,6 +73,7 @@ class FlashableRouter:
             cp /run/dropbear-key /etc/dropbear/host_key
             touch /run/flashes /run/boot-id
             mount --bind /run/boot-id /proc/sys/kernel/random/boot_id
+            mount -t tmpfs tmpfs /sys/class/block
             # A router has no EFI, and has the settings of the first network namespace.
             mount -t tmpfs tmpfs /sys/firmware
             mount -t tmpfs tmpfs /proc/sys/net/core
@@ -110,6 +111,21 @@ class FlashableRouter:
             sed 's/^MemAvailable:.*/MemAvailable: {available_bytes // 1024} kB/' /proc/meminfo >/run/meminfo.new
             cp /run/meminfo.new /run/meminfo
             mount --bind /run/meminfo /proc/meminfo
+        """)
+
+    def set_partitions(self, partitions: dict[int, tuple[int, int]]):
+        """From each one's number to its start and size in sectors. The root is on the second."""
+        lines = "".join(
+            f"mkdir vda{number}; echo {number} >vda{number}/partition\n"
+            f"echo {start} >vda{number}/start; echo {size} >vda{number}/size\n"
+            for number, (start, size) in partitions.items()
+        )
+        self.host.run(f"""
+            echo root=PARTUUID=1a2b3c4d-02 rootwait >/run/cmdline
+            mount --bind /run/cmdline /proc/cmdline
+            mount -t tmpfs tmpfs /sys/class/block
+            mkdir /sys/class/block/vda; cd /sys/class/block/vda
+            {lines}
         """)
 
     def write(self, path: str, text: str):

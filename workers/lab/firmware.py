@@ -2,7 +2,7 @@
 
 import gzip
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from workers.lab.guest_files import pack
@@ -31,12 +31,14 @@ def make_image(
     packages: Mapping[str, str] | None = None,
     kernel: str | None = None,
     settings: Mapping[str, str] | None = None,
+    partitions: Sequence[tuple[int, int]] = (),
 ) -> bytes:
     """The same arguments give the same bytes.
 
     `board=None` names no board, as x86 images do. `limit_bps` shapes the outer packets of `tunnel` each way,
     and "breaks-tunnel" drops them. `packages`, from name to version, are listed as installed beside
     BASE_PACKAGES. `kernel` and `settings`, which are UCI options, change only what the router reports.
+    `partitions`, each a start and a size in sectors, are compared with the disk's.
     """
     description = f"OpenWrt stand-in {version} {revision} (Debian, not a build of OpenWrt)"
     files = {
@@ -67,6 +69,7 @@ def make_image(
             LIMIT_BPS=str(limit_bps or ""),
             FIRST_WORD=_FIRST_WORDS[tunnel],
             KERNEL=kernel or "",
+            PARTITIONS=" ".join(f"{start}+{size}" for start, size in partitions),
         ),
         "etc/lab/image-options": "".join(
             f"{name}={value}\n" for name, value in sorted((settings or {}).items())

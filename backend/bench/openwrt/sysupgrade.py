@@ -15,8 +15,11 @@ from backend.bench.errors import UserError
 MAX_BACKUP_BYTES = 4 * 2**20
 MAX_UNPACKED_BYTES = 32 * 2**20
 MAX_UCI_BYTES = 256 * 2**10
-# The words of fwtool.sh for another major and another minor number.
-_COMPAT_REFUSAL = re.compile(r"incompatible (?:for sysupgrade based on the image version|to the new image)")
+# The words of fwtool.sh for another major and another minor number. 19.07 knows no such number, so an
+# image that has one puts the third wording in the place of its boards.
+_COMPAT_REFUSAL = re.compile(
+    "incompatible (?:for sysupgrade based on the image version|to the new image)|Image version mismatch"
+)
 _OPKG_LINE = r"^([\w.+-]{1,200}) - ([!-~]{1,200})(?: |$)"
 _APK_LINE = r"^([\w.+-]{1,200}?)-(\d[\w.~+]{0,190}(?:-r\d{1,6})?) \S+ \{"
 
@@ -74,13 +77,16 @@ def read_backup(backup: bytes) -> Files:
 def find_lockout(files: Files, current: Files, *, login_key: str, host_key: str) -> str | None:
     """Why the lab could not get in after a boot with `files`, as it does now with `current`."""
     key_lists = [data for name, data in files.items() if name.endswith("/authorized_keys")]
-    listed = re.compile(rb"^[^#\n]*" + re.escape(login_key.split()[1].encode()), re.MULTILINE)
-    if not any(map(listed.search, key_lists)):
+    if not any(lists_key(each, login_key) for each in key_lists):
         return "it does not hold the lab's key in /etc/dropbear/authorized_keys"
     if not (is_dropbears(host_key, files) or _holds_host_key(files, "etc/ssh", host_key)):
         return "it does not hold the pinned host key"
     lost = sorted(set(_ways_in(current)) - set(_ways_in(files)))
     return f"it lacks {lost[0][:200]}" if lost else None
+
+
+def lists_key(authorized_keys: bytes, key: str) -> bool:
+    return bool(re.search(rb"^[^#\n]*" + re.escape(key.split()[1].encode()), authorized_keys, re.MULTILINE))
 
 
 def is_dropbears(host_key: str, files: Files) -> bool:

@@ -102,10 +102,11 @@ async def _prepare(
     if not facts.boot_id:
         raise FlashRefused(f"{name} has no boot id, so nothing could show that it was flashed.")
     checks.check_fit(name, facts, image)
+    checks.check_boot(name, facts, image, await asyncio.to_thread(preparing.read_start, image))
     checks.check_room(name, facts, size_bytes)
-    packages = await preparing.survey(device)
-    backup = await preparing.back_up(device)
     login_key = key.export_public_key().decode()
+    packages = await preparing.survey(device, login_key)
+    backup = await preparing.back_up(device)
     checks.check_way_back(name, backup, restore, login_key=login_key, host_key=access.host_key or "")
     checks.check_login_survives(name, access, backup, set(packages or ()) - set(image.packages or ()))
     # sysupgrade makes its own copy of the configuration.

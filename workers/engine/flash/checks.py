@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from backend.bench.errors import UserError
 from backend.bench.facts import Facts
+from backend.bench.openwrt.disks import is_bios_only
 from backend.bench.openwrt.profiles import is_generic
 from backend.bench.openwrt.sysupgrade import MAX_BACKUP_BYTES, find_lockout, is_dropbears, read_backup
 from backend.bench.testbeds import Access
@@ -45,9 +46,13 @@ def check_fit(name: str, facts: Facts, image: ImageFile) -> None:
             f"The image is for the target {image.target}, and {name} runs {target or 'an unknown one'}. "
             "Choose an image for the same target."
         )
+
+
+def check_boot(name: str, facts: Facts, image: ImageFile, start: bytes) -> None:
+    """sysupgrade takes either kind of x86 image. An upload may have any name, so its `start` counts too."""
+    is_named_so = "-combined" in image.file_name and "-combined-efi" not in image.file_name
     # Only x86 has both kinds. The EFI image of armsr was called `combined` in 23.05.
-    is_for_bios = image.target.startswith("x86/") and "-combined-efi" not in image.file_name
-    if facts.efi and is_for_bios and "-combined" in image.file_name:
+    if facts.efi and image.target.startswith("x86/") and (is_named_so or is_bios_only(start)):
         raise FlashRefused(
             f"{name} boots through EFI, which this image cannot. Choose the combined-efi image."
         )

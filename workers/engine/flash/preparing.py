@@ -1,11 +1,14 @@
 """Everything before the real run. Its files lie in the run's folder, so any clean-up removes them."""
 
 import hashlib
+import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 
 from backend.bench.identify.sections import Sections
-from backend.bench.openwrt.sysupgrade import MAX_BACKUP_BYTES, is_compat_refusal, read_packages
+from backend.bench.openwrt import disks
+from backend.bench.openwrt.sysupgrade import MAX_BACKUP_BYTES, is_compat_refusal, lists_key, read_packages
 from backend.bench.progress import LogEntry
 from backend.bench.steps import Command
 from backend.bench.units import format_bytes
@@ -25,6 +28,8 @@ REMOVE_SCRATCH: Command = (
 _SURVEY = """
 section sysupgrade; type sysupgrade >/dev/null 2>&1 && type sha256sum >/dev/null 2>&1 && echo yes
 section first_namespace; [ ! -e /proc/sys/net/core/netdev_max_backlog ] || echo yes
+section authorized_keys
+cat /etc/*/authorized_keys $(awk -F : '{ print $6 "/.ssh/authorized_keys" }' /etc/passwd) 2>/dev/null
 section packages; list_packages
 mkdir -p flash
 """
@@ -57,7 +62,16 @@ def check_file(image: ImageFile) -> int:
     raise FlashRefused("The kept image is damaged: its SHA-256 has changed. Get it again.")
 
 
-async def survey(device: Device) -> dict[str, str] | None:
+def read_start(image: ImageFile) -> bytes:
+    """Its first two sectors, unpacked as sysupgrade would."""
+    with image.path.open("rb") as file:
+        start = file.read(2**16)
+    with suppress(zlib.error):
+        return zlib.decompressobj(wbits=31).decompress(start, 2 * disks.SECTOR_BYTES)
+    return start[: 2 * disks.SECTOR_BYTES]
+
+
+async def survey(device: Device, login_key: str) -> dict[str, str] | None:
     """Returns the installed packages."""
     name = device.connection.name
     printed = await device.require(
@@ -68,6 +82,11 @@ async def survey(device: Device) -> dict[str, str] | None:
         raise FlashRefused(f"{name} is a container or a network namespace, and a flash could hit its host.")
     if not sections["sysupgrade"]:
         raise FlashRefused(f"{name} lacks sysupgrade or sha256sum. Flash it by hand.")
+    if not lists_key(sections["authorized_keys"].encode(), login_key):
+        raise FlashRefused(
+            f"The lab's key is not in /etc/dropbear/authorized_keys on {name}, so a flash could lock the lab "
+            "out. A router with no password lets anyone in without a key. Install the key first."
+        )
     return read_packages(sections["packages"])
 
 
@@ -106,8 +125,11 @@ async def upload_restore(device: Device, restore: bytes) -> None:
 async def rehearse(device: Device, *, restores: bool) -> None:
     testing = sysupgrade(f"{device.folder}/flash", "-T", restores=restores)
     output = await device.run(testing, timeout_s=SLOW_STEP_S)
-    if output.status:
+    # The check of such an image ends with no verdict, which sysupgrade takes for a pass.
+    if output.status or "Invalid partition table" in output.text:
         raise refusal(device.connection.name, output.text)
+    if disks.is_written_whole(output.text, device.facts.firmware.target, device.facts.model.board_name):
+        await _check_disk(device)
     # Left on file, the undo of REMOVE_SCRATCH would let the timer delete the configuration under the real run.
     await device.unwind(0)
     await device.require('set -- undo.*; [ ! -e "$1" ] && : >flash/ready', shown="mark the image as checked")
@@ -119,6 +141,16 @@ async def mark_old_image(device: Device) -> None:
     await device.require(
         shell.script("flash/common") + marking, shown="mark the running image as the old one"
     )
+
+
+async def _check_disk(device: Device) -> None:
+    printed = await device.require(shell.script("flash/disk"), shown="list the partitions of the boot disk")
+    if loss := disks.find_loss(Sections.parse(printed)):
+        raise FlashRefused(
+            f"sysupgrade would write the whole disk of {device.connection.name}, and {loss}. Choose an image "
+            "with the disk's partition layout (on x86, combined-efi for GPT and combined for MBR), or save "
+            "what is on the disk and flash it by hand."
+        )
 
 
 async def _upload(device: Device, file_name: str, chunks: Iterable[bytes], sha256: str) -> None:

@@ -1,3 +1,5 @@
+import gzip
+import hashlib
 from dataclasses import replace
 
 import asyncssh
@@ -7,6 +9,9 @@ from workers.engine.flash import CompatVersionRefused, FlashDisturbed, FlashRefu
 from workers.engine.flash.checks import check_login_survives
 
 pytestmark = pytest.mark.slow
+MBR = {1: (512, 32768), 2: (33792, 212992)}
+GPT = {1: (512, 32768), 2: (33280, 212992), 128: (34, 478)}
+DATA = {3: (262144, 4_000_000)}
 
 
 async def refused(router, image, words, kind=FlashRefused, **options):
@@ -25,6 +30,48 @@ async def test_an_image_for_other_hardware_is_refused(router):
     router.host.run("mkdir /sys/firmware/efi")
     await refused(router, replace(generic, file_name="openwrt-x86-64-ext4-combined.img.gz"), "through EFI")
     assert not router.departures
+
+
+async def test_an_image_for_a_bios_is_known_under_any_name(router):
+    router.host.run("mkdir /sys/firmware/efi")
+    image, boot_sector = router.image(), bytes(510) + b"\x55\xaa"
+    for content, words in {
+        boot_sector + bytes(512): "through EFI",
+        gzip.compress(boot_sector + bytes(512)) + b"metadata": "through EFI",
+        gzip.compress(boot_sector + b"EFI PART"): "sysupgrade on .* refused",
+    }.items():
+        image.path.write_bytes(content)
+        renamed = replace(image, sha256=hashlib.sha256(content).hexdigest(), file_name="patched.img")
+        await refused(router, renamed, words)
+
+
+async def test_a_flash_never_costs_a_partition(router):
+    image = router.image(partitions=list(MBR.values()))
+    await refused(router, image, "whole disk .* cannot be listed")
+    router.set_partitions(GPT | DATA)
+    await refused(router, image, r"whole disk .* would delete vda3 \(")
+    router.set_partitions(MBR | {2: (33792, 4_000_000)})
+    await refused(router, image, "would shrink vda2")
+    router.set_partitions(MBR | DATA)
+    await router.flash(image)
+    assert router.revision == "r2-bbbb"
+
+
+async def test_a_disk_with_only_openwrts_partitions_may_get_another_layout(router):
+    router.set_partitions(GPT)
+    await router.flash(router.image(partitions=list(MBR.values())))
+    assert router.revision == "r2-bbbb"
+
+
+async def test_a_target_that_writes_the_whole_disk_unannounced_keeps_its_partitions(router):
+    router.host.run("sed -i s,x86/64,imx/cortexa53, /etc/openwrt_release /etc/os-release")
+    router.set_partitions(MBR | DATA)
+    await refused(router, router.image(), "would delete vda3")
+
+
+async def test_a_check_that_ends_without_a_verdict_is_no_pass(router):
+    router.wrap("sysupgrade", '[ "$1" != -T ] || echo "Invalid partition table on /tmp/image.bs" >&2')
+    await refused(router, router.image(), "Invalid partition table")
 
 
 async def test_an_image_that_names_the_board_may_be_of_a_renamed_target(router):
@@ -77,6 +124,16 @@ async def test_a_flash_that_would_lose_the_labs_key_is_refused(router):
         "rm /run/home/.ssh; mkdir /run/home/.ssh; mv /etc/dropbear/authorized_keys /run/home/.ssh"
     )
     await refused(router, router.image(), "would lock the lab out")
+
+
+async def test_a_router_that_never_had_the_labs_key_is_told_to_get_it(router):
+    router.host.run("""
+        sed -i 's/^root:[^:]*:/root::/' /etc/shadow
+        rm /etc/dropbear/authorized_keys
+        sed -i 's/ -s -P/ -B -P/' /etc/lab/platform.sh
+    """)
+    router.reboot()
+    await refused(router, router.image(), "no password .* Install the key first")
 
 
 async def test_a_backup_that_would_lock_the_lab_out_is_not_restored(router):
