@@ -1,7 +1,10 @@
-"""Gives each pytest run a network, a home, a PostgreSQL and a Redis of its own."""
+"""Gives each pytest process a network, a home, a PostgreSQL and a Redis of its own."""
 
 import atexit
+import compileall
 import os
+import signal
+from collections import Counter
 from importlib import import_module
 
 import django
@@ -12,6 +15,7 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from backend.bench.errors import UserError
+from backend.config import paths
 from tests.support.services import Services
 from workers.launcher.isolation import isolate
 
@@ -21,6 +25,13 @@ try:
     isolate()
 except UserError as error:
     raise pytest.UsageError(str(error)) from None
+
+# A shell makes its background jobs ignore this signal, by which `tunnelbench test` ends pytest.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Tests start hundreds of processes, and where Python is told to cache no bytecode each would compile it anew.
+for package in ("backend", "workers", "migrations"):
+    compileall.compile_dir(paths.ROOT / package, quiet=2)
 
 SERVICES = Services()
 atexit.register(SERVICES.close)
@@ -43,6 +54,30 @@ hypothesis_settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_xdist_setupnodes():
+    """A worker that inherited this would load the settings before this file, with the controller's services."""
+    del os.environ["DJANGO_SETTINGS_MODULE"]
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Workers must agree on each test's name, and a file or a key that was made on import differs in each."""
+    if isinstance(val, bytes) or (isinstance(val, str) and len(val) > 50):
+        return argname
+    return None
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Deals out whole files, so that a module's fixtures are built once, and all labs to one worker."""
+    if not hasattr(config, "workerinput"):
+        return
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("lab" if item.get_closest_marker("lab") else item.path))
+    # A slow file that began last would leave the other workers idle.
+    slow_tests = Counter(item.path for item in items if item.get_closest_marker("slow"))
+    items.sort(key=lambda item: (-slow_tests[item.path], item.path))
 
 
 @pytest.fixture(scope="session", autouse=True)

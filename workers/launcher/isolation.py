@@ -17,9 +17,10 @@ MARKER = "TUNNELBENCH_ISOLATED_IN"
 def isolate() -> None:
     """Moves this process into a network that has only loopback, with its own /run and /sys.
 
-    An ordinary user becomes root of a new user namespace. Call it before any thread has started.
+    An ordinary user becomes root of a new user namespace, which the kernel allows only before any thread has
+    started. Root may call it later, from the main thread: threads that already run stay where they were.
     """
-    if os.environ.get(MARKER) == _network_namespace():
+    if os.environ.get(MARKER) == _identity():
         return
     # The default depends on the user id, which is about to change.
     os.environ["TUNNELBENCH_CACHE"] = str(paths.cache())
@@ -38,7 +39,7 @@ def isolate() -> None:
         ) from None
     for folder in ("lock", "netns", "sshd"):
         Path("/run", folder).mkdir(mode=0o755)
-    os.environ[MARKER] = _network_namespace()
+    os.environ[MARKER] = _identity()
 
 
 def _unshare() -> None:
@@ -53,8 +54,9 @@ def _unshare() -> None:
         Path("/proc/self/gid_map").write_text(f"0 {group} 1")
 
 
-def _network_namespace() -> str:
-    return str(Path("/proc/self/ns/net").readlink())
+def _identity() -> str:
+    """Outlives an exec. A child, such as a worker of pytest-xdist, has another one and so moves on its own."""
+    return f"{os.getpid()} {Path('/proc/self/ns/net').readlink()}"
 
 
 def _run(*command: str) -> None:
