@@ -47,6 +47,9 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             if plug.answer:
                 return plug.answer(self)
+            # Tasmota with SetOption128 0 closes the connection, unless the request names its own address.
+            if url.path == "/cm" and self.headers.get("Referer", "").find(plug.own_address) != len("http://"):
+                return None
             if plug.password and not self._is_let_in(url.path, query):
                 return self._send(401, {}, {"WWW-Authenticate": f"Digest {_CHALLENGE}"})
             word = query.get("cmnd") or query.get("turn") or query.get("on") or url.path
@@ -98,6 +101,7 @@ def running_plug(feed=lambda is_on: None, password=""):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as plug:
         plug.feed, plug.password, plug.answer = feed, password, None
         plug.is_on, plug.is_stuck, plug.cuts, plug.requests = True, False, 0, []
+        plug.own_address = "127.0.0.1"
         plug.url = f"http://127.0.0.1:{plug.server_port}"
         threading.Thread(target=plug.serve_forever, args=[0.01], daemon=True).start()
         try:

@@ -38,7 +38,7 @@ def switch(
     if outlet.password and outlet.kind not in ("tasmota", "shelly-2"):
         login = f"{outlet.user or 'admin'}:{outlet.password}"
         headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
-    status, challenge, body = _ask(method, url, headers, before_sending)
+    status, challenge, body = _ask(method, url, headers, before_sending, is_tasmota=outlet.kind == "tasmota")
     if status == 401 and outlet.password and outlet.kind == "shelly-2":
         headers["Authorization"] = _digest(challenge, url, outlet.password)
         status, _, body = _ask(method, url, headers, before_sending)
@@ -59,7 +59,12 @@ def switch(
 
 
 def _ask(
-    method: str, url: str, headers: dict[str, str], before_sending: Callable[[], None]
+    method: str,
+    url: str,
+    headers: dict[str, str],
+    before_sending: Callable[[], None],
+    *,
+    is_tasmota: bool = False,
 ) -> tuple[int, str, bytes]:
     parts = urlsplit(url)
     kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
@@ -74,6 +79,9 @@ def _ask(
     try:
         with closing(kind(parts.netloc, timeout=DEADLINE_S)) as connection:
             connection.connect()
+            if is_tasmota:
+                # With SetOption128 0 it obeys only its own pages, known by its address and by no name from DNS.
+                headers = headers | {"Referer": f"http://{connection.sock.getpeername()[0]}/"}
             timer = threading.Timer(DEADLINE_S, hang_up, [connection.sock])
             timer.start()
             try:
@@ -88,6 +96,11 @@ def _ask(
     except ssl.SSLError:
         raise PlugFailed("TLS to the plug failed. Check its certificate.") from None
     except (OSError, ValueError, http.client.HTTPException) as error:
+        if is_tasmota and isinstance(error, ConnectionResetError) and not is_late.is_set():
+            raise PlugFailed(
+                "The plug hung up without an answer. If it is behind NAT or a proxy, enter `SetOption128 1` "
+                "in its console."
+            ) from None
         if not (is_late.is_set() or isinstance(error, TimeoutError)):
             raise PlugFailed("The plug cannot be reached, or its answer was not HTTP.") from None
     else:

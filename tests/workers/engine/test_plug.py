@@ -54,6 +54,18 @@ def test_only_the_right_password_switches(plug, kind):
     assert not plug.is_on
 
 
+def test_tasmota_is_given_its_own_address_as_the_referer_even_if_it_goes_by_a_name(plug):
+    switch(Outlet(kind="tasmota", url=plug.url.replace("127.0.0.1", "localhost")), on=False)
+    assert not plug.is_on
+
+
+def test_a_tasmota_that_knows_itself_by_another_address_has_its_setting_named(plug):
+    plug.own_address = "198.18.0.9"
+    with pytest.raises(PlugFailed, match="SetOption128 1"):
+        switch(outlet_of(plug, "tasmota"), on=False)
+    assert plug.is_on
+
+
 def trickle(request):
     request.wfile.write(b"HTTP/1.0 200 OK\r\nX: ")
     for _ in range(100):
