@@ -16,6 +16,8 @@ _GENERIC_TARGETS = ("x86", "armsr", "loongarch64")
 _NEVER_AN_UPGRADE = re.compile("factory|initramfs", re.IGNORECASE)
 # What sysupgrade takes on boards that have no image named after it.
 _OTHER_UPGRADE_TYPES = ("sdcard", "combined", "trx", "chk")
+# Elsewhere an image of this type is for a first install.
+_UPGRADE_TYPES_OF_TARGETS = {"imx/cortexa53": ("img",)}
 _FILESYSTEM_IN_NAME = re.compile(r"-(squashfs|ext4|ubifs|erofs|jffs2)-")
 
 
@@ -146,7 +148,10 @@ def choose_image(images: Sequence[ImageEntry], target: str, router: Router) -> I
             f"The router does not say which filesystem it runs from, and there are images for "
             f"{quoted(' and '.join(offered))}. Upload the right one instead."
         )
-    fitting = [each for each in upgrades if router.rootfs_type in (None, each.filesystem)]
+    # A JFFS2 image is named with its block size, as in jffs2-64k.
+    fitting = [
+        each for each in upgrades if router.rootfs_type in (None, (each.filesystem or "").split("-")[0])
+    ]
     if not fitting:
         raise Refused(
             f"The router runs from {quoted(router.rootfs_type or '')}, and there are images only for "
@@ -172,7 +177,8 @@ def _upgrades(images: Sequence[ImageEntry], target: str, router: Router) -> list
     if is_generic(target):
         return [each for each in images if each.type in _disk_types(target, router)]
     named = [each for each in images if "sysupgrade" in f"{each.type} {each.name}"]
-    return named or [each for each in images if each.type in _OTHER_UPGRADE_TYPES]
+    others = _UPGRADE_TYPES_OF_TARGETS.get(target, _OTHER_UPGRADE_TYPES)
+    return named or [each for each in images if each.type in others]
 
 
 def _disk_types(target: str, router: Router) -> tuple[str, ...]:

@@ -83,6 +83,19 @@ def test_x86_keeps_its_filesystem_and_its_way_of_booting(rootfs_type, efi, name)
     assert choose_image(X86, "x86/64", Router("x86/64", None, rootfs_type, efi)).name == name
 
 
+@pytest.mark.parametrize(("rootfs_type", "name"), [("erofs", "erofs.bin"), ("jffs2", "jffs2-64k.bin")])
+def test_a_rarer_filesystem_is_kept_too(rootfs_type, name):
+    offered = images(*((fs, "sysupgrade", f"{fs}.bin") for fs in ("squashfs", "erofs", "jffs2-64k", "targz")))
+    assert choose_image(offered, "a/b", Router("a/b", None, rootfs_type)).name == name
+
+
+def test_a_plain_disk_image_is_an_upgrade_only_where_sysupgrade_takes_it():
+    offered, router = images(("squashfs", "img", "squashfs-img.gz")), Router("imx/any", None, "squashfs")
+    assert choose_image(offered, "imx/cortexa53", router) == offered[0]
+    with pytest.raises(Refused, match="no image that sysupgrade is known to take"):
+        choose_image(offered, "imx/cortexa9", router)
+
+
 @pytest.mark.parametrize(
     ("offered", "router", "message"),
     [
