@@ -32,6 +32,16 @@ ASU_FAULTS = {
     "bad-schema": Response.of(422, detail=[{"loc": ["body", "packages", 0], "msg": "String should match"}]),
     "missing-package": _failed("Impossible package selection", "Reading lists\nUnknown package 'kmod-fou'."),
     "feed-down": _failed("Impossible package selection", "*** Failed to download the package list"),
+    "apk-feed-down": _failed(
+        "Impossible package selection", "ERROR: Not continuing due to stale/unavailable repositories."
+    ),
+    "apk-feed-half-replaced": _failed(
+        "Impossible package selection", "ERROR: iperf3-3.21-r1: package mentioned in index not found"
+    ),
+    "apk-missing-package": _failed(
+        "Impossible package selection: missing (kmod-fou)",
+        "ERROR: unable to select packages:\n  kmod-fou (no such package):",
+    ),
     "too-large": _failed("Selected packages exceed device storage", "Image file x.bin is too big: 9 > 8"),
     "no-builder": _failed("Image not found: imagebuilder:x86-64-v24.10.9"),
     "wrong-revision": _failed("Received incorrect version r2-bbbbbbb (requested r1-aaaaaaa)"),

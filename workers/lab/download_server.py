@@ -160,7 +160,11 @@ class LocalDownloads:
         files["profiles.json"] = json.dumps(build.heading | {"profiles": described}).encode()
         files["version.buildinfo"] = f"{revision}\n".encode()
         lines = [f"{hashlib.sha256(data).hexdigest()} *{name}\n" for name, data in sorted(files.items())]
-        files["sha256sums"] = "".join(lines).encode()
+        # As upstream, which never drops the lines of older kernels' modules.
+        earlier = self.files.get(f"{build.folder}/sha256sums", b"").splitlines(keepends=True)
+        files["sha256sums"] = (
+            b"".join(each for each in earlier if b" *kmods/" in each) + "".join(lines).encode()
+        )
         if signed:
             files["sha256sums.sig"] = self.sign(files["sha256sums"])
         with self._lock:
@@ -215,14 +219,18 @@ class LocalDownloads:
         build = self._published.get((version, target))
         if build is None:
             return Response.of(400, detail=f"Unsupported version: {version}")
-        if profile not in build.profiles:
+        # As upstream: a name means the last profile that lists it, even if it is another profile's id.
+        meanings = {
+            name.replace(",", "_"): id for id, names in build.profiles.items() for name in [*names, id]
+        }
+        if profile not in meanings:
             return Response.of(400, detail=f"Unsupported profile: {profile}")
         request_hash = hashlib.sha256(body).hexdigest()
         if request_hash in self._builds:
             return self._builds[request_hash]
         revision = request.get("version_code") or build.revision
         if revision == build.revision:
-            self._builds[request_hash] = self._finish(build, profile, packages, request_hash)
+            self._builds[request_hash] = self._finish(build, meanings[profile], packages, request_hash)
         else:
             detail = f"Error: Received incorrect version {build.revision} (requested {revision})"
             self._builds[request_hash] = Response.of(500, detail=detail, stderr="", request_hash=request_hash)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from backend.bench.openwrt import builds
-from backend.bench.openwrt.errors import NotYet, quoted
+from backend.bench.openwrt.errors import NotYet, Refused, quoted
 from backend.bench.openwrt.profiles import choose_image
 from workers.upstream.http import Limits, Server
 from workers.upstream.offers import Fetched, Offer, Pending
@@ -32,10 +32,16 @@ class Asu:
         return self._fetch(builds.read_finished(reply.body), offer, to)
 
     def _fetch(self, build: builds.Finished, offer: Offer, to: Path) -> Fetched:
-        built = build.version_number, build.version_code, build.target, build.id
-        wanted = offer.version, offer.revision, offer.target, offer.profile
+        built = build.version_number, build.version_code, build.target
+        wanted = offer.version, offer.revision, offer.target
         if built != wanted:
             raise NotYet(f"The build server made {quoted(' '.join(built))}, and not {' '.join(wanted)}.")
+        # It takes a profile's id for a board's name, which another profile may list. Asking again changes nothing.
+        if build.id != offer.profile:
+            raise Refused(
+                f"The build server makes the profile {quoted(build.id)} when it is asked for {offer.profile}. "
+                "Subscribe this router to official images instead."
+            )
         image = choose_image(build.images, build.target, offer.router)
         size_bytes = self._server.download(
             f"store/{build.bin_dir}/{image.name}", to, image.sha256, image.size

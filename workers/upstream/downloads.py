@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from backend.bench.openwrt import profiles, targets, usign, versions
-from backend.bench.openwrt.checksums import read_checksums
+from backend.bench.openwrt.checksums import find_checksum
 from backend.bench.openwrt.errors import NotYet, Refused, quoted
 from backend.bench.openwrt.profiles import NoProfile, Router, TargetBuild
 from workers.upstream.http import Limits, Missing, Server, WrongHash
@@ -79,9 +79,9 @@ class DownloadServer:
 
     def _fetch(self, offer: Offer, to: Path, allow_unsigned: bool) -> Fetched:
         folder = _folder(offer.version, offer.target)
-        checksums = self._server.get(f"{folder}/sha256sums")
+        checksums = self._server.get_checksums(f"{folder}/sha256sums")
         signed_by = self._signer(folder, checksums, allow_unsigned)
-        listed = read_checksums(checksums).get(offer.file_name)
+        listed = find_checksum(checksums, offer.file_name)
         if listed != offer.sha256:
             fault = "and profiles.json give different hashes for" if listed else "does not list"
             raise WrongHash(f"{folder}/sha256sums {fault} {offer.file_name}.")

@@ -1,6 +1,7 @@
 """Bounded requests to one server. Every way in which the network fails is `NotYet`."""
 
 import hashlib
+import io
 import re
 import tempfile
 import time
@@ -28,6 +29,8 @@ class Limits:
     document_s: float = 120
     image_s: float = 1800
     document_bytes: int = 20_000_000
+    # The build servers carry the line of every older kernel's modules into each new sha256sums.
+    checksums_bytes: int = 300_000_000
     image_bytes: int = 1_000_000_000
 
 
@@ -58,16 +61,13 @@ class Server:
 
     def ask(self, path: str, json: object = None) -> Reply:
         """A POST if there is something to send."""
-        deadline = time.monotonic() + self._limits.document_s
-        with self._open(path, deadline, json=json) as response:
-            chunks = self._chunks(response, path, deadline, self._limits.document_bytes)
-            return Reply(response.status_code, b"".join(chunks))
+        return self._read(path, self._limits.document_s, self._limits.document_bytes, json)
 
     def get(self, path: str) -> bytes:
-        reply = self.ask(path)
-        self._require_file(reply.status, path)
-        self._refuse_web_page(reply.body, path)
-        return reply.body
+        return self._file(self.ask(path), path)
+
+    def get_checksums(self, path: str) -> bytes:
+        return self._file(self._read(path, self._limits.image_s, self._limits.checksums_bytes), path)
 
     def download(self, path: str, to: Path, sha256: str, size_bytes: int | None) -> int:
         """Its size. `to` is written only if the hash is right."""
@@ -87,6 +87,19 @@ class Server:
                     raise NotYet(f"{self.url}/{path} seems to have been cut off, after {count} bytes.")
                 raise WrongHash(f"{self.url}/{path} has the SHA-256 {digest.hexdigest()}, and not {sha256}.")
         return count
+
+    def _read(self, path: str, limit_s: float, limit_bytes: int, json: object = None) -> Reply:
+        deadline = time.monotonic() + limit_s
+        with self._open(path, deadline, json=json) as response:
+            # Joining a list of chunks would hold the file twice.
+            body = io.BytesIO()
+            body.writelines(self._chunks(response, path, deadline, limit_bytes))
+            return Reply(response.status_code, body.getvalue())
+
+    def _file(self, reply: Reply, path: str) -> bytes:
+        self._require_file(reply.status, path)
+        self._refuse_web_page(reply.body, path)
+        return reply.body
 
     @contextmanager
     def _open(

@@ -13,8 +13,14 @@ _WHAT = "The build server's answer"
 # It learns of a version or a target some time after the download server has it.
 _LAGGING = ("Unsupported version", "Unsupported target")
 _LASTING = re.compile("Impossible package selection|exceed device storage|is too big|out of space")
-# A feed that is down looks like missing packages.
-_FEED_IS_DOWN = "Failed to download"
+# The server blames the packages for any failure to install them, even if a feed is down or half replaced.
+_FEED_TROUBLE = re.compile(
+    # opkg
+    "Failed to download|Signature check failed|Checksum or size mismatch"
+    # apk
+    "|stale/unavailable repositories|package mentioned in index not found|remote server returned error"
+    r"|integrity error|UNTRUSTED signature|unexpected end of file|wget: exited with error|DNS: |HTTP \d{3}: "
+)
 _TELLING_LINE = re.compile(
     r"error|failed to|unknown package|cannot (install|find)|no such package|conflicts|too big|out of space",
     re.IGNORECASE,
@@ -69,7 +75,7 @@ def error_for(status: int, body: bytes) -> NotYet | Refused:
         kind = NotYet if detail.startswith(_LAGGING) else Refused
         return kind(f"The build server does not take the request: {detail}")
     if status == 500 and (detail or stderr):
-        is_lasting = _LASTING.search(f"{detail}\n{stderr}") and _FEED_IS_DOWN not in stderr
+        is_lasting = _LASTING.search(f"{detail}\n{stderr}") and not _FEED_TROUBLE.search(stderr)
         return (Refused if is_lasting else NotYet)(f"The build failed: {_cause(detail, stderr)}")
     return NotYet(f"The build server answers HTTP {status}.")
 

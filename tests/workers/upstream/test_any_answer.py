@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from backend.bench.errors import UserError
 from backend.bench.openwrt import builds, profiles, targets, usign, versions
-from backend.bench.openwrt.checksums import read_checksums
+from backend.bench.openwrt.checksums import find_checksum
 from tests.support.upstream import ASU_FAULTS, IMAGE, X86
 from workers.lab.download_server import BUILD_PATH, LocalDownloads, Response
 from workers.upstream.asu import Asu
@@ -64,7 +64,7 @@ READERS = {
         .replace(b"x86", b"a"),
         lambda data: targets.moved_to(targets.read_overview(data), profiles.Router("a/b", "acme,one")),
     ),
-    "checksums": (LOCAL.files[f"{FOLDER}/sha256sums"], lambda data: "".join(read_checksums(data).values())),
+    "checksums": (LOCAL.files[f"{FOLDER}/sha256sums"], lambda data: find_checksum(data, "profiles.json")),
     "signature": (LOCAL.sign(b"sums"), lambda data: usign.verify(b"sums", data, [LOCAL.key])),
     "waiting": (WAITING, builds.read_waiting),
     "finished": (FINISHED, lambda data: builds.read_finished(data).kernel),

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from backend.bench.openwrt.errors import NotYet, Refused
+from backend.bench.openwrt.profiles import Router
 from tests.support.upstream import IMAGE, PORTAL, X86
 from workers.lab.download_server import BUILD_PATH, LocalDownloads, Response
 from workers.upstream.asu import Asu
@@ -65,6 +66,9 @@ def test_a_forgotten_build_is_submitted_again(downloads, step):
             r"failed: Impossible package selection \| Unknown package 'kmod-fou'\.$",
         ),
         ("feed-down", NotYet, "Failed to download"),
+        ("apk-feed-down", NotYet, "stale/unavailable repositories"),
+        ("apk-feed-half-replaced", NotYet, "package mentioned in index not found"),
+        ("apk-missing-package", Refused, r"kmod-fou \(no such package\)"),
         ("too-large", Refused, "exceed device storage.*too big: 9 > 8"),
         ("no-builder", NotYet, "failed: Image not found: [^|]*$"),
         ("wrong-revision", NotYet, "incorrect version r2-bbbbbbb"),
@@ -93,7 +97,7 @@ def test_a_snapshot_that_was_replaced_is_not_built(downloads, step):
 
 @pytest.mark.parametrize(
     "change",
-    [{"version_code": "r0-9999999"}, {"id": "other"}, {"target": "x86/geode"}, {"bin_dir": "../snapshots"}],
+    [{"version_code": "r0-9999999"}, {"target": "x86/geode"}, {"bin_dir": "../snapshots"}],
 )
 def test_another_build_than_was_asked_for_is_not_fetched(downloads, step, change):
     request_hash = step().request_hash
@@ -101,6 +105,16 @@ def test_another_build_than_was_asked_for_is_not_fetched(downloads, step, change
     with pytest.raises(NotYet):
         step(request_hash)
     assert not downloads.requests_for(".img.gz")
+
+
+def test_a_profile_that_the_server_takes_for_another_is_refused(downloads, server, to):
+    profiles = {"acme_lite": ["acme,lite"], "acme_lr": ["acme,lr", "acme,lite"]}
+    downloads.publish("24.10.1", "r1-aaaaaaa", b"image", target="ath79/generic", profiles=profiles)
+    offer = server.find("24.10.1", Router("ath79/generic", "acme,lite", "squashfs"))
+    pending = Asu(downloads.url).build(offer, PACKAGES, None, to)
+    with pytest.raises(Refused, match=r"acme_lr when it is asked for acme_lite\. .* official images"):
+        Asu(downloads.url).build(offer, PACKAGES, pending.request_hash, to)
+    assert not to.exists()
 
 
 def test_a_bad_hash_is_refused(downloads, step, to):

@@ -23,6 +23,15 @@ def fails(error, message, server, to, version="24.10.1", allow_unsigned=False):
     assert not list(to.parent.iterdir())
 
 
+def test_a_snapshots_checksums_may_list_the_modules_of_every_older_kernel(downloads, server, to):
+    folder = downloads.publish("SNAPSHOT", "r1-aaaaaaa", b"old").folder
+    line = f"{'a' * 64} *kmods/6.12.1-1-{'b' * 32}/kmod-dummy-6.12.1-r1.apk\n".encode()
+    downloads.files[f"{folder}/sha256sums"] += line * (Limits.document_bytes // len(line) + 1)
+    downloads.publish("SNAPSHOT", "r2-bbbbbbb", b"new")
+    assert len(downloads.files[f"{folder}/sha256sums"]) > Limits.document_bytes
+    assert server.fetch(server.find("SNAPSHOT", X86), to).path.read_bytes() == b"new"
+
+
 def test_making_clients_contacts_nobody(downloads, server):
     Asu(downloads.url)
     assert server.versions("main-snapshot") == ["SNAPSHOT"]
@@ -183,6 +192,7 @@ class TestNetworks:
             (Limits(image_bytes=10), Unframed(200, b"a" * 11), Refused, "larger than"),
             (Limits(), Response(200, b"a", {"Content-Length": str(10**12)}), Refused, "larger than 1000 MB"),
             (Limits(document_bytes=10), PORTAL, Refused, "profiles.json is larger than"),
+            (Limits(checksums_bytes=10), PORTAL, Refused, "sha256sums is larger than"),
         ],
     )
     def test_time_and_size_are_bounded(self, downloads, to, limits, response, error, message):

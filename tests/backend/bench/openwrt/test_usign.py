@@ -1,7 +1,7 @@
 import pytest
 
 from backend.bench.openwrt import usign
-from backend.bench.openwrt.checksums import read_checksums
+from backend.bench.openwrt.checksums import find_checksum
 from backend.bench.openwrt.errors import Refused
 from tests.support.upstream import SAMPLES, needs_samples
 from workers.lab.download_server import LocalDownloads
@@ -61,10 +61,12 @@ def test_other_files_are_not_keys(data):
 
 def test_a_file_with_two_hashes_has_none():
     lines = f"{'a' * 64} *kmods/one\n{'b' * 64} *two\n{'c' * 64} *two\n{'D' * 64}  three\nnoise"
-    assert read_checksums(lines.encode()) == {"kmods/one": "a" * 64, "three": "d" * 64}
+    found = [find_checksum(lines.encode(), path) for path in ("kmods/one", "one", "two", "three", "t.ree")]
+    assert found == ["a" * 64, None, None, "d" * 64, None]
 
 
 @needs_samples
 def test_every_line_of_a_real_checksum_file_is_read():
     data = (SAMPLES / "downloads/releases/17.01.0/targets/ar71xx/generic/sha256sums").read_bytes()
-    assert len(read_checksums(data)) == len(data.splitlines())
+    for line in data.decode().splitlines():
+        assert find_checksum(data, line[66:]) == line[:64]
