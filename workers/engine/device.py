@@ -186,7 +186,9 @@ class Device:
     def _if_held(self, script: str) -> str:
         return (
             shell.assign(folder=self.folder, token=self._token)
-            + f'cd "$folder" && read -r held <token && [ "$held" = "$token" ] || {{ echo {_NOT_HELD}; exit; }}\n'
+            # Silent, because the word is only looked for at the very start of the output.
+            + '{ cd "$folder" && read -r held <token; } 2>/dev/null && [ "$held" = "$token" ] ||\n'
+            + f"{{ echo {_NOT_HELD}; exit; }}\n"
             + script
         )
 
