@@ -4,6 +4,7 @@ import asyncssh
 
 from backend.bench.facts import Facts
 from backend.bench.identify import identify
+from backend.bench.identify.hardware import shell_functions
 from backend.bench.needs import Program
 from backend.bench.progress import LogEntry
 from backend.bench.testbeds import Access
@@ -28,7 +29,9 @@ async def probe(connection: Connection, *, with_needs: bool = True) -> Facts:
             for need in needs
         ),
     ]
-    script = shell.script("probe") + "\n".join(map(shell.line, calls if with_needs else []))
+    script = (
+        shell_functions() + shell.script("probe") + "\n".join(map(shell.line, calls if with_needs else []))
+    )
     try:
         output = await connection.run_repeatable(script, PROBE_TIMEOUT_S)
     except TimeoutError:

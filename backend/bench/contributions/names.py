@@ -51,7 +51,7 @@ def parse_model(text: str) -> Model:
     """Split as a probe splits a board's own name, so that both give the same model."""
     if not any(each.isalnum() for each in text):
         raise UserError("Name the maker and the model, such as TP-Link Archer C7 v5.")
-    return read_model(Sections(sysinfo_model=text), None)
+    return read_model(Sections(sysinfo_model=text))
 
 
 def parse_firmware(text: str) -> Firmware:

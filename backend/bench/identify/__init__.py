@@ -15,18 +15,16 @@ _MANAGERS: dict[str, PackageManager] = {"apk": "apk", "opkg": "opkg", "apt-get":
 
 def identify(output: str) -> Facts:
     sections = Sections.parse(output)
-    interfaces = network.read_interfaces(sections)
     firmware = read_firmware(sections)
-    port_speed_bps = max((each.speed_bps or 0 for each in interfaces), default=0) or None
     managers = sections["package_managers"].split()
     available_kib = number(sections.field("meminfo", "MemAvailable"))
     return Facts(
-        model=read_model(sections, port_speed_bps),
+        model=read_model(sections),
         firmware=firmware,
         hostname=label(sections["hostname"]),
         virtual=is_virtual(sections),
         openwrt=is_openwrt(sections),
-        interfaces=interfaces,
+        interfaces=network.read_interfaces(sections),
         routed_networks=network.read_routed_networks(sections),
         routing_tables=network.read_routing_tables(sections),
         tools=_read_tools(sections),

@@ -1,8 +1,10 @@
 """Which model a device is."""
 
 import re
+from importlib import resources
 
 from backend.bench.facts import Model
+from backend.bench.identify.network import read_speed_bps
 from backend.bench.identify.sections import Sections, label, number
 
 _TWO_WORD_VENDORS = (
@@ -44,7 +46,12 @@ _ARM_CORES = {
 }
 
 
-def read_model(sections: Sections, port_speed_bps: int | None) -> Model:
+def shell_functions() -> str:
+    """hardware.sh, less its heading."""
+    return resources.files(__package__).joinpath("hardware.sh").read_text().partition("\n\n")[2]
+
+
+def read_model(sections: Sections) -> Model:
     soc, cpu = _read_soc(sections), _read_cpu(sections)
     vendor, name, revision = _read_name(sections)
     cores = number(sections["cores"], 2**20) or len(re.findall(r"^processor", sections["cpuinfo"], re.M))
@@ -64,7 +71,7 @@ def read_model(sections: Sections, port_speed_bps: int | None) -> Model:
         # Not cpuinfo's: BogoMIPS is no clock rate, and `cpu MHz` changes from moment to moment.
         clock_mhz=(number(sections["clock_khz"], 10**8) or 0) // 1000 or None,
         ram_bytes=ram_kib * 1024 if ram_kib else None,
-        port_speed_bps=port_speed_bps,
+        port_speed_bps=max(filter(None, map(read_speed_bps, sections["port_speeds"].split())), default=None),
     )
 
 

@@ -30,14 +30,17 @@ def read_interfaces(sections: Sections) -> list[Interface]:
             name=name,
             up=bool(int(flags, 16) & 1) and state in ("up", "unknown"),
             mtu=int(mtu) or None,
-            # A port that does not know its speed gives -1, or on old kernels the same bits without a sign.
-            speed_bps=int(speed_mbps) * 10**6
-            if 0 < int(speed_mbps) < 10**6 and speed_mbps != "65535"
-            else None,
+            speed_bps=read_speed_bps(speed_mbps),
             addresses=addresses.pop(name, []),
         )
         for name, flags, state, mtu, speed_mbps in _LINK.findall(sections["links"])[:MAX_INTERFACES]
     ]
+
+
+def read_speed_bps(text: str) -> int | None:
+    """A port that does not know its speed gives -1, or on old kernels the same bits without a sign."""
+    speed_mbps = number(text, 10**6)
+    return speed_mbps * 10**6 if speed_mbps and speed_mbps != 65535 else None
 
 
 def read_routed_networks(sections: Sections) -> list[IPv4Network]:

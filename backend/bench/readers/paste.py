@@ -59,7 +59,7 @@ def read_paste(data: bytes) -> Paste:
     named = [each for each in routers if each.json("board", "model")]
     return Paste(
         readings,
-        model=_only([read_model(each, None) for each in named]),
+        model=_only([read_model(each) for each in named]),
         firmware=_only([read_firmware(each) for each in routers if is_openwrt(each)]),
         is_wg_bench=_is_wg_bench(text, readings),
         virtual=any(is_virtual(each) for each in named),

@@ -116,6 +116,7 @@ def test_an_old_router_without_ubus_or_ip():
         sysinfo_model="TP-Link TL-WR841N/ND v9",
         links="br-lan 0x1003 up 1500 0\neth1 0x1003 down 1500 4294967295\neth0 0x1003 up 1500 100",
         addresses="br-lan    Link encap:Ethernet\n  inet addr:198.18.1.1  Bcast:198.18.1.255  Mask:255.255.255.0",
+        port_speeds="4294967295\n-1\n65535\n100",
         meminfo="MemTotal:          28612 kB",
     )
 

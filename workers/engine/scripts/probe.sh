@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # Looks at a device and changes nothing. backend.bench.identify reads what it prints.
-# The engine adds a call of `tool` or `module` for each thing that some tunnel needs.
+# The engine puts identify/hardware.sh before it, and adds a call of `tool` or `module` for each thing
+# that some tunnel needs.
 
 exec 2>/dev/null
 
@@ -77,6 +78,7 @@ for link in /sys/class/net/*; do
     [ ! -e "$link/device" ] || read -r speed <"$link/speed"
     echo "${link##*/} ${flags:-0} ${state:-unknown} ${mtu:-0} ${speed:-0}"
 done
+section port_speeds; list_port_speeds
 section addresses; if has ip; then ip -o -4 address; else ifconfig; fi
 section routes; ip -4 route show table all | head -n 2000; ip rule
 show forwarding /proc/sys/net/ipv4/ip_forward

@@ -11,6 +11,7 @@ from backend.bench.contributions.script.transcript import FORMAT
 from backend.bench.errors import Unsupported
 from backend.bench.facts import Facts, Firmware, Model
 from backend.bench.generators import Flow
+from backend.bench.identify.hardware import shell_functions
 from backend.bench.needs import IPERF3, IPROUTE2, PING, VETH, Need, Program
 from backend.bench.paths import Path
 from backend.bench.reproduction.commands import unwrapped
@@ -43,6 +44,7 @@ def write_script(site_url: str) -> str:
     needs = dict.fromkeys([*_BASICS, *(need for path in set_ups for need in _needs(path))])
     parts = {
         "settings": [f"{name}={shlex.quote(value)}" for name, value in settings.items()],
+        "hardware": shell_functions().splitlines(),
         "wiring": list(_wiring()),
         "traffic": _traffic(_path(BASELINE)),
         "tunnels": [

@@ -78,10 +78,7 @@ def _measured_at(sections: Sections, received_at: datetime) -> datetime:
 
 
 def _device(sections: Sections, interview: questions.Interview) -> Facts:
-    probe = sections | {
-        "tree_compatible": sections["tree_compatible"].replace("\n", "\0"),
-        "links": "\n".join(f"port 0x1 up 0 {speed}" for speed in sections["port_speeds"].split()),
-    }
+    probe = sections | {"tree_compatible": sections["tree_compatible"].replace("\n", "\0")}
     device = identify("".join(f"@@tunnelbench {name}\n{text}\n" for name, text in probe.items()))
     is_named = not device.model.name.startswith("Unnamed ")
     model = questions.ask_model(interview, device.model) or device.model

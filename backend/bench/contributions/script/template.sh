@@ -207,6 +207,8 @@ without_addresses() {
         -e 's/\([0-9a-f]\{0,4\}:\)\{3,\}[0-9a-f]*/[address]/g' -e 's/ *$//'
 }
 
+#: hardware
+
 describe_device() {
     section "transcript $format"
     date +%s | tell clock
@@ -229,7 +231,7 @@ describe_device() {
     grep -c '^processor' /proc/cpuinfo | tell cores
     grep '^MemTotal' /proc/meminfo | tell meminfo
     [ -e /proc/sys/net/core/netdev_max_backlog ] || echo yes | tell namespace
-    for link in /sys/class/net/*/device; do cat "${link%/*}/speed"; done | sort -u | tell port_speeds
+    list_port_speeds | sort -u | tell port_speeds
     for each; do need "$each" | tell tool "$each"; done
 } 2>/dev/null
 
