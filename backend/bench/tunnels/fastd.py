@@ -32,6 +32,7 @@ from backend.bench.tunnels.l2tpv3 import L2TP_ETH
 
 FASTD = Program("fastd", ("fastd", "--version"), r"fastd v?(\d[\w.]*)", "fastd", "fastd")
 OFFLOADED = "null@l2tp"
+_OFTEN_LEFT_OUT = ("aes128-gcm",)
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ class Fastd(Tunnel[Options]):
             steps += [
                 *(_require_offload(end) if options.method == OFFLOADED else require_tun(end)),
                 File(end.place, "fastd.conf", config),
+                *(_require_method(end, options.method) if options.method in _OFTEN_LEFT_OUT else []),
                 Daemon(end.place, "fastd", command("fastd --config fastd.conf")),
             ]
             if end.place == "server":
@@ -129,6 +131,11 @@ class Fastd(Tunnel[Options]):
             pattern += f"(?=.*L2TP offload device `{link.interface}' initialized)"
             claim += " in the kernel"
         return [Evidence(end.place, ask, pattern, claim) for end, _ in link.ends]
+
+
+def _require_method(end: End, method: str) -> list[Step]:
+    refusal = f"The {end.place}'s fastd was built without {method}, as OpenWrt's is. Choose another method."
+    return [Change(end.place, command("fastd --verify-config --config fastd.conf"), unsupported=refusal)]
 
 
 def _require_offload(end: End) -> list[Step]:

@@ -41,6 +41,12 @@ CONTROL_PORT = 1723
 PLAIN_OVERHEAD_BYTES = IP_BYTES + 16 + PPP_BYTES
 MPPE_BYTES = 4
 _USER = "tunnelbench"
+# Up to 23.05, OpenWrt patches MPPC into pppd. Its options for MPPE are then others, and it no longer takes MPPE's
+# share off the MTU. No version tells such a pppd, so it is asked.
+_ADD_MPPE_OPTIONS = (
+    "if pppd require-mppe-128 --version >/dev/null 2>&1; then echo require-mppe-128; "
+    f'else echo "mppe required,no40,no56,stateless"; echo "mtu $1"; fi >>{OPTIONS_FILE}'
+)
 _PORT_TAKEN = (
     f"TCP port {CONTROL_PORT} is taken, and PPTP can use no other. Stop the PPTP server that runs there."
 )
@@ -123,8 +129,12 @@ def _has_plugin(end: End) -> bool:
     return end.facts.tools.get(CLIENT.name) == PLUGIN
 
 
-def _require_mppe(place: Place) -> Change:
-    return Change(place, script("[ -d /sys/module/ppp_mppe ] || modprobe ppp_mppe"), module=MPPE)
+def _require_mppe(place: Place, mtu: int) -> list[Step]:
+    """Comes after the file of options."""
+    return [
+        Change(place, script("[ -d /sys/module/ppp_mppe ] || modprobe ppp_mppe"), module=MPPE),
+        Change(place, script(_ADD_MPPE_OPTIONS, mtu - MPPE_BYTES)),
+    ]
 
 
 def _server(link: Link, mtu: int, password: str | None) -> list[Step]:
@@ -133,13 +143,14 @@ def _server(link: Link, mtu: int, password: str | None) -> list[Step]:
     steps: list[Step] = [Change("server", script(refuse_if_taken, _PORT_TAKEN, *is_listening(CONTROL_PORT)))]
     settings = ["noauth", "noccp"]
     if password:
-        settings = ["auth", "name server", "require-mschap-v2", "require-mppe-128"]
+        settings = ["auth", "name server", "require-mschap-v2"]
         secret = lines(f"{_USER} server {password} *")
-        steps += [_require_mppe("server"), File("server", f"{ETC_FOLDER}/chap-secrets", secret)]
+        steps.append(File("server", f"{ETC_FOLDER}/chap-secrets", secret))
     run = command("pptpd --fg -c pptpd.conf -o {} -p pptpd.lock -l {}", OPTIONS_FILE, end.outer)
     return [
         *steps,
         File("server", OPTIONS_FILE, ppp_options(link, end, peer, mtu, "nolock", *settings)),
+        *(_require_mppe("server", mtu) if password else []),
         File("server", "pptpd.conf", lines(f"localip {end.inner}", f"remoteip {peer.inner}")),
         *ppp_daemon(link, end, "pptpd", run),
         Wait("server", is_listening(CONTROL_PORT), "pptpd"),
@@ -155,11 +166,11 @@ def _client(link: Link, mtu: int, password: str | None) -> list[Step]:
         channel = ("pty", call, "nolock")
     settings = ["noccp"]
     if password:
-        settings = [f"user {_USER}", f"password {password}", "refuse-eap", "require-mppe-128"]
+        settings = [f"user {_USER}", f"password {password}", "refuse-eap"]
     sockets = f"/var/run/pptp/{end.outer}:{peer.outer} /var/run/pptp/{peer.outer}:*"
     return [
-        *([_require_mppe("router")] if password else []),
         File("router", OPTIONS_FILE, ppp_options(link, end, peer, mtu, "noauth", *settings)),
+        *(_require_mppe("router", mtu) if password else []),
         *ppp_daemon(link, end, "pppd", ("pppd", *channel, "file", OPTIONS_FILE), sockets),
     ]
 
