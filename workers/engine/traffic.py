@@ -56,11 +56,12 @@ class Burst:
         rig.note(f"Sending for {self._total_s} s.")
         await self._run_watched(before["server"]["counters"])
         after = await self._on_each(self._collect)
-        for place in (place for place in path.places if after[place]["firewall"] == "flushed"):
-            raise StepFailed(
-                f"The {place}'s firewall was reloaded during the trial, which closed it again. OpenWrt does "
-                "that when an interface comes up or changes its address."
-            )
+        for place in path.places:
+            if after[place]["firewall"] == "flushed" or after[place]["reload"] != before[place]["reload"]:
+                raise StepFailed(
+                    f"The {place}'s firewall was reloaded during the trial, which held up its traffic. OpenWrt "
+                    "does that when an interface comes up or changes its address."
+                )
         return Observation(path, before, after)
 
     @property
@@ -85,6 +86,8 @@ class Burst:
             lines.append("section udp; grep -hs '^Udp:\\|^Udp6Rcvbuf' /proc/net/snmp /proc/net/snmp6")
         if place == "router" and (count := path.tunnel.count_sessions(path.link, path.options)):
             lines.append(f"section sessions; {shell.line(count)}")
+        if last_reload := firewall.last_reload(path.facts[place].firewall):
+            lines.append(f"section reload; {shell.line(last_reload)} 2>/dev/null")
         return lines
 
     def _prepare(self, place: Place) -> tuple[str, str]:

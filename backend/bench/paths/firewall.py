@@ -32,7 +32,10 @@ _IPTABLES_TARGETS: dict[Action, str] = {
     "masquerade": "MASQUERADE",
     "offload": "FLOWOFFLOAD",
 }
-IPTABLES_RAW = Module("iptable_raw", "kmod-ipt-raw")
+_RAW_TABLES = {
+    "iptables": Module("iptable_raw", "kmod-ipt-raw"),
+    "ip6tables": Module("ip6table_raw", "kmod-ipt-raw6"),
+}
 IPTABLES_OFFLOAD = Module("xt_FLOWOFFLOAD", "kmod-ipt-offload")
 NFT_OFFLOAD = Module("nft_flow_offload", "kmod-nft-offload")
 
@@ -91,7 +94,10 @@ def offload_steps(
 
 
 def listing(firewall: Firewall, rules: Sequence[Rule]) -> Command | None:
-    """A command that prints the tag for as long as the rules are there. A reload flushes them."""
+    """A command that prints the tag for as long as the rules are there.
+
+    fw4 flushes them in a reload, and fw3 in a restart.
+    """
     if firewall == "fw4" and rules:
         return command("nft list chain inet fw4 {}", rules[0].chain)
     if firewall == "iptables" and rules:
@@ -99,6 +105,11 @@ def listing(firewall: Firewall, rules: Sequence[Rule]) -> Command | None:
         program = "ip6tables" if rules[0].match.ip_version == 6 else "iptables"
         return command("{} -t {} -n -L {}", program, table, chain)
     return None
+
+
+def last_reload(firewall: Firewall) -> Command | None:
+    """A command whose output changes with each reload of fw3, which keeps our rules but drops packets meanwhile."""
+    return command("date -r /var/run/fw3.state +%s") if firewall == "iptables" else None
 
 
 def _nft_name(interface: str) -> str:
@@ -132,10 +143,11 @@ def _iptables_steps(place: Place, program: str, tag: str, rules: Sequence[Rule])
     for chain in dict.fromkeys(rule.chain for rule in rules):
         table, hook = _IPTABLES_CHAINS[chain]
         own, tool = f"{tag}-{hook.lower()}", (program, "-t", table)
+        table_module = _RAW_TABLES[program] if table == "raw" else None
         steps += [
             # Only now, because listing a table loads it on a device that does not use it.
             Change(place, ("list_at_the_end", *tool, "-n", "-L")),
-            Change(place, (*tool, "-N", own), (*tool, "-X", own), IPTABLES_RAW if table == "raw" else None),
+            Change(place, (*tool, "-N", own), (*tool, "-X", own), table_module),
         ]
         for rule in (each for each in rules if each.chain == chain):
             words = (own, *_iptables_matches(rule.match), "-j", *_IPTABLES_TARGETS[rule.action].split())

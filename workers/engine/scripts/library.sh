@@ -188,6 +188,27 @@ restore_mtu() {
     done
 }
 
+# iptables gives up with status 4 while another program holds its lock, as fw3 does in a reload. Old ones lack -w.
+when_unlocked() {
+    read_uptime
+    locked_until=$((uptime + 20))
+    while true; do
+        (exec "$@") && return
+        locked_status=$?
+        read_uptime
+        if [ "$locked_status" != 4 ] || [ "$uptime" -gt "$locked_until" ]; then return "$locked_status"; fi
+        pause
+    done
+}
+
+iptables() {
+    when_unlocked iptables "$@"
+}
+
+ip6tables() {
+    when_unlocked ip6tables "$@"
+}
+
 # Adds a command to those whose output the final check searches for markers.
 list_at_the_end() {
     grep -qsxF "$*" listings || echo "$*" >>listings
@@ -240,7 +261,8 @@ list_leftovers() {
         ip route show table all
         ip rule
         nft list table inet fw4
-        [ ! -f listings ] || sh listings
+        # shellcheck disable=SC1091
+        [ ! -f listings ] || . ./listings
     } 2>/dev/null | grep -wF -f markers
 }
 

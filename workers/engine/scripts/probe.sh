@@ -89,7 +89,8 @@ section flowtable; ! has uci || ! has nft || nft list flowtable inet fw4 ft
 section iptables
 # Listing iptables where it is not in use would load its modules, and so slow the device.
 if grep -q filter /proc/net/ip_tables_names || { has nft && nft list tables | grep -q '^table ip filter'; }; then
-    iptables -L -n | grep -E 'DROP|REJECT' | head -n 1
+    # Without -w it prints nothing while fw3 reloads. Old ones lack that option, and the lock too.
+    { iptables -w -L -n || iptables -L -n; } | grep -E 'DROP|REJECT' | head -n 1
 fi
 section uci
 if has uci; then
