@@ -51,10 +51,10 @@ class Observation:
         counts = [re.match(r"[0-9]{1,9}\b", each["router"]["sessions"]) for each in (self.before, self.after)]
         return max(int(counts[1][0]) - int(counts[0][0]), 0) if counts[0] and counts[1] else None
 
-    def receiver_drops(self, place: Place) -> int:
+    def receiver_drops(self, place: Place) -> int | None:
         """Datagrams that arrived, and found the receiving program's buffer full."""
         then, now = (_buffer_errors(each[place]["udp"]) for each in (self.before, self.after))
-        return max(now - then, 0)
+        return None if then is None or now is None else max(now - then, 0)
 
     def took_the_path(self, payload_bytes: int, *, is_download: bool) -> bool | None:
         """The server has the last word, because hardware offloading bypasses a router's counters."""
@@ -140,10 +140,14 @@ def _covers(counted_bytes: int, packets: int, payload_bytes: int, path: Path) ->
     return counted_bytes < 2**32 and counted_bytes + lost_bytes <= packets * frame_bytes
 
 
-def _buffer_errors(snmp: str) -> int:
-    """IPv4's is a column under a line of names, and IPv6's a line of its own."""
+def _buffer_errors(snmp: str) -> int | None:
+    """IPv4's is a column under a line of names, and IPv6's a line of its own.
+
+    OpenWrt's kernels for small flash count neither. They lack the first, and show the second as 0.
+    """
     rows = [line.split() for line in snmp.splitlines()]
-    counts = [row[1] for row in rows if len(row) == 2 and row[0] == "Udp6RcvbufErrors"]
-    if len(rows) > 1:
-        counts.append(dict(zip(rows[0], rows[1], strict=False)).get("RcvbufErrors", ""))
+    ipv4 = dict(zip(*rows[:2], strict=False)).get("RcvbufErrors") if len(rows) > 1 else None
+    if ipv4 is None:
+        return None
+    counts = [ipv4, *(row[1] for row in rows if len(row) == 2 and row[0] == "Udp6RcvbufErrors")]
     return sum(int(each) for each in counts if re.fullmatch(r"[0-9]{1,20}", each))

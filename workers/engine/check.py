@@ -101,7 +101,7 @@ async def _ping(rig: Rig, place: Place, source: IPv4Address, peer: Place, addres
         )
     before = await _echo_requests(rig, peer)
     ping = await device.run(shell.line(command("ping -c 2 -W 2 -I {} {}", source, address)))
-    arrived = await _echo_requests(rig, peer) != before
+    arrived = None if before is None else await _echo_requests(rig, peer) != before
     if ping.status and arrived:
         raise UserError(
             f"Pings reach the {peer}, but no answer comes back. Check the {peer}'s route to {source}."
@@ -110,6 +110,8 @@ async def _ping(rig: Rig, place: Place, source: IPv4Address, peer: Place, addres
         raise UserError(
             f"{address} does not answer a ping. Check the cable between them, and the {peer}'s firewall."
         )
+    if arrived is None:
+        return f"{address} answers. The {peer}'s kernel counts no pings, so it could be another machine."
     if not arrived:
         raise UserError(
             f"{address} answers, but not from the {peer}: another machine has that address. Check the cable."
@@ -118,7 +120,8 @@ async def _ping(rig: Rig, place: Place, source: IPv4Address, peer: Place, addres
 
 
 async def _echo_requests(rig: Rig, place: Place) -> str | None:
-    table = await rig.devices[place].require("grep ^Icmp: /proc/net/snmp", log_output=False)
+    """None on OpenWrt's kernels for small flash, which have no such counters."""
+    table = await rig.devices[place].require("grep -s ^Icmp: /proc/net/snmp; true", log_output=False)
     names, _, values = table.partition("\n")
     return dict(zip(names.split(), values.split(), strict=False)).get("InEchos")
 

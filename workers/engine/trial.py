@@ -283,12 +283,13 @@ def _verified(seen: Observation, payload_bytes: int, *, is_download: bool) -> bo
 
 
 def _lost_by_receiver(seen: Observation, flow: Flow, measured: Measurement) -> bool:
-    """Whether most of the lost datagrams did arrive, and the receiving program was too slow for them."""
+    """Whether most of the lost datagrams are known to have arrived, and the receiving program was too slow for them."""
     if not flow.datagram_bytes or (measured.loss_percent or 0) < rate_search.MAX_LOSS_PERCENT:
         return False
     lost_share = min((measured.loss_percent or 0) / 100, 0.999)
     lost = (measured.received_bytes or 0) / flow.datagram_bytes * lost_share / (1 - lost_share)
-    return seen.receiver_drops(flow.receiver) > lost / 2
+    drops = seen.receiver_drops(flow.receiver)
+    return drops is not None and drops > lost / 2
 
 
 def _describe(probe: rate_search.Probe) -> str:

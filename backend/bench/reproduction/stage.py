@@ -18,7 +18,14 @@ PORTS: dict[Place, dict[str, str]] = {
 }
 _RUNS_OWN = IPv4Network("203.0.113.248/29")
 # For a result that does not record its programs' versions, on which their configuration depends.
-ASSUMED_TOOLS = {"iperf3": "3.16", "openvpn": "2.6", "fastd": "22", "pptp": "pptp.so", "unshare": ""}
+ASSUMED_TOOLS = {
+    "iperf3": "3.16",
+    "openvpn": "2.6",
+    "fastd": "22",
+    "tinc": "1.0",
+    "pptp": "pptp.so",
+    "unshare": "",
+}
 
 
 def stage(result: Result, case: Case) -> Path:

@@ -23,14 +23,16 @@ from backend.bench.tunnels._common import (
     cbc_block_bytes,
     lines,
     mtu_of,
-    release,
     require_tun,
     script,
     security_of,
 )
 from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Traits, Tunnel
 
-TINCD = Program("tinc", ("tincd", "--version"), r"tinc version (\d[\w.]*)", "tinc", "tinc")
+# 1.1 takes its version from git, so OpenWrt's prints UNKNOWN. Only 1.1 has a protocol with a minor number.
+TINCD = Program(
+    "tinc", ("tincd", "--version"), r"tinc version (?:(1\.[\w.]+)|.*protocol \d+\.\d)", "tinc", "tinc"
+)
 HMAC_BYTES = 4
 SEQUENCE_BYTES = 4
 # Unless it was built for jumbo frames.
@@ -38,11 +40,12 @@ LARGEST_MTU = 1500
 # tinc names algorithms by OpenSSL's numbers.
 _NUMBERS = {"none": 0, "aes-256-cbc": 427, "bf-cbc": 91, "sha256": 672, "sha1": 64}
 _PLACES = '-c "$PWD" --pidfile="$PWD/tincd.lock"'
-# Until the keys are exchanged, tinc sends data over its TCP connection.
+# Until the keys are exchanged, tinc sends data over its TCP connection. OpenWrt's kernels for small flash count
+# no datagrams, so there only the evidence shows that they were.
 _PINGS_GO_OVER_UDP = (
-    "count() { awk '/^Udp: [0-9]/ { print $2, $5 }' /proc/net/snmp; }; before=$(count); "
+    "count() { awk '/^Udp: [0-9]/ { print $2, $5 }' /proc/net/snmp 2>/dev/null; }; before=$(count); "
     'for each in 1 2 3 4 5; do ping -c 1 -W 1 -s "$2" "$1" || exit; done; '
-    "set -- $before $(count); [ $(($3 - $1)) -ge 5 ] && [ $(($4 - $2)) -ge 5 ]"
+    "set -- $before $(count); [ $# = 0 ] || { [ $(($3 - $1)) -ge 5 ] && [ $(($4 - $2)) -ge 5 ]; }"
 )
 _PING_HEADER_BYTES = 28
 
@@ -86,7 +89,7 @@ class Tinc(Tunnel[Options]):
         )
 
     def implementation(self, end: End, options: Options) -> str:
-        return release(end, TINCD, "tinc")
+        return f"tinc {_version(end)}"
 
     def count_sessions(self, link: Link, options: Options) -> Command:
         return "grep", "-c", "Connection with .* activated", "tincd.out"
@@ -129,7 +132,9 @@ class Tinc(Tunnel[Options]):
                 end.place,
                 _dump_nodes(end),
                 # Of the options, only MSS clamping: neither TCP alone, nor the discovery that falls back to it.
-                rf"\b{peer.place} .* {algorithms} maclength \d+ compression 0 options (\w+0)?8 ",
+                rf"\b{peer.place} .* {algorithms} maclength \d+ compression 0 options (\w+0)?8 "
+                # The second bit says that it has the peer's key.
+                r"status \w*[2367abef] ",
                 f"it uses the cipher {options.cipher} and the digest {options.digest} over UDP",
             )
             for end, peer in link.ends
@@ -143,8 +148,12 @@ def _default_mtu(link: Link, options: Options) -> int:
     return min(mtu, LARGEST_MTU)
 
 
+def _version(end: End) -> str:
+    return end.facts.tools.get(TINCD.name) or "1.1"
+
+
 def _is_1_1(end: End) -> bool:
-    return end.facts.version_of(TINCD.name) >= (1, 1)
+    return not _version(end).startswith("1.0")
 
 
 def _dump_nodes(end: End) -> Command:

@@ -43,3 +43,23 @@ def test_a_byte_counter_that_went_round_twice_still_proves_the_path(packets, is_
     seen = Observation(path, counted(0), counted(packets))
 
     assert seen.took_the_path(7_000_000 * 1424, is_download=False) is is_proven
+
+
+UDP = "Udp: InDatagrams RcvbufErrors\nUdp: 10 {}\nUdp6RcvbufErrors {}"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "drops"),
+    [
+        (UDP.format(2, 0), UDP.format(7, 1), 6),
+        (UDP.format(2, 0), UDP.format(2, 0), 0),
+        ("Udp6RcvbufErrors 0", "Udp6RcvbufErrors 0", None),
+        ("", "", None),
+    ],
+)
+def test_receiver_drops_are_unknown_where_the_kernel_counts_none(before, after, drops):
+    seen = Observation(
+        flow_through("none").path, *({"server": Sections(udp=each)} for each in (before, after))
+    )
+
+    assert seen.receiver_drops("server") == drops

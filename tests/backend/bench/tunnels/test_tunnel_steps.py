@@ -3,6 +3,7 @@
 import base64
 import re
 import shlex
+import subprocess
 from ipaddress import IPv4Address
 
 import pytest
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 
 from backend.bench.errors import Unsupported
 from backend.bench.facts import Facts, Firmware, Interface, Model
+from backend.bench.identify import identify
 from backend.bench.needs import explain_missing
 from backend.bench.steps import Change, Daemon, File, Wait
 from backend.bench.tunnels import all_needs, tunnels
@@ -232,3 +234,49 @@ def test_the_dh_group_is_a_safe_prime_of_2048_bits():
 
     assert prime.bit_length() == 2048
     assert [pow(3, each - 1, each) for each in (prime, prime // 2)] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("printed", "title", "is_1_1"),
+    [
+        ("tinc version 1.0.36", "tinc 1.0.36", False),
+        ("tinc version 1.1pre17 (built Oct  8 2018 12:00:00, protocol 17.7)", "tinc 1.1pre17", True),
+        ("tinc version UNKNOWN (built Jan  2 2027 11:16:00, protocol 17.7)", "tinc 1.1", True),
+    ],
+)
+def test_tinc_is_known_by_its_version_or_else_by_its_protocol(printed, title, is_1_1):
+    tinc, found = tunnels()["tinc"], identify(f"@@tunnelbench tool tinc\n{printed}\n").tools
+    link = make_link(facts(tinc=found["tinc"]))
+
+    assert tinc.implementation(link.router, tinc.options()) == title
+    assert ("ExperimentalProtocol = no" in routers_text("tinc", link=link)) == is_1_1
+
+
+@pytest.mark.parametrize(("status", "is_confirmed"), [("001a", True), ("0018", False)])
+def test_tinc_must_have_its_peers_key_or_its_data_goes_over_tcp(status, is_confirmed):
+    tinc = tunnels()["tinc"]
+    _, of_router = tinc.evidence(make_link(), tinc.options(cipher="none", digest="none"))
+    node = f" server at 198.18.2.2 port 20000 cipher 0 digest 0 maclength 0 compression 0 options 8 status {status} "
+
+    assert bool(re.search(of_router.pattern, node)) == is_confirmed
+
+
+@pytest.mark.parametrize(
+    ("status", "expected"),
+    [
+        (0, {"require-mppe-128": "", "mtu": "1460", "mru": "1460"}),
+        (2, {"mppe": "required,no40,no56,stateless", "mtu": "1456", "mru": "1460"}),
+    ],
+)
+def test_mppe_is_asked_for_in_the_words_that_the_devices_pppd_takes(tmp_path, status, expected):
+    for step in (each for each in steps_of("pptp", {"mppe": True}) if each.place == "router"):
+        if isinstance(step, File):
+            (tmp_path / step.name).write_text(step.text)
+        elif isinstance(step, Change) and "pppd require-mppe-128" in words_of(step):
+            shell, option, text, *values = step.do
+            subprocess.run(
+                [shell, option, f"pppd() ( exit {status} ); {text}", *values], cwd=tmp_path, check=True
+            )
+
+    options = dict(each.partition(" ")[::2] for each in (tmp_path / "ppp.options").read_text().splitlines())
+    assert {name: value for name, value in options.items() if re.search("mppe|m[tr]u", name)} == expected
