@@ -185,7 +185,8 @@ def _host(link: Link, end: End, key: rsa.RSAPrivateKey, options: Options) -> str
         f"Port = {link.port}",
         f"Cipher = {options.cipher}",
         f"Digest = {options.digest}",
-        f"MACLength = {HMAC_BYTES}",
+        # 1.0 announces this even without a digest, and 1.1 then hangs up.
+        f"MACLength = {0 if options.digest == 'none' else HMAC_BYTES}",
         # With it, a few probes lost under load send the data over TCP in mid-trial.
         "PMTUDiscovery = no",
         key.public_key().public_bytes(Encoding.PEM, PublicFormat.PKCS1).decode(),

@@ -125,6 +125,7 @@ def test_a_device_that_cannot_do_it_is_unsupported(name, options, router, reason
         ("pptp", {}, facts(pptp="pptp.so"), "plugin pptp.so pptp_server 198.18.2.2", "nolock"),
         ("pptp", {}, facts(), "--nohostroute", "plugin"),
         ("tinc", {}, facts(tinc="1.1pre18"), "ExperimentalProtocol = no", "OPENSSL_CONF"),
+        ("tinc", {"digest": "none"}, facts(), "MACLength = 0", "MACLength = 4"),
         ("ipsec", {}, facts(kernel="4.14.275"), "type vti", "if_id"),
         ("gre", {}, facts(), "ip tunnel add", "ip link add"),
     ],
