@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 from pydantic import Field
 
+from backend.bench.errors import Unsupported
 from backend.bench.needs import PING, Program
 from backend.bench.schema import Strict
 from backend.bench.steps import Change, Command, Daemon, File, Step, Wait, command
@@ -103,6 +104,10 @@ class Tinc(Tunnel[Options]):
         mtu = _default_mtu(link, options)
         steps: list[Step] = []
         for end, peer in link.ends:
+            if options.digest == "none" and _is_1_1(end):
+                raise Unsupported(
+                    f"The {end.place} has tinc 1.1, which knows a datagram's sender only by its HMAC. Choose a digest."
+                )
             key = keys[end.place].private_bytes(
                 Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()
             )
@@ -185,8 +190,7 @@ def _host(link: Link, end: End, key: rsa.RSAPrivateKey, options: Options) -> str
         f"Port = {link.port}",
         f"Cipher = {options.cipher}",
         f"Digest = {options.digest}",
-        # 1.0 announces this even without a digest, and 1.1 then hangs up.
-        f"MACLength = {0 if options.digest == 'none' else HMAC_BYTES}",
+        f"MACLength = {HMAC_BYTES}",
         # With it, a few probes lost under load send the data over TCP in mid-trial.
         "PMTUDiscovery = no",
         key.public_key().public_bytes(Encoding.PEM, PublicFormat.PKCS1).decode(),

@@ -97,6 +97,7 @@ def test_an_impossible_combination_is_refused_with_the_reason(name, options, rea
         ("geneve", {"datapath": "ovs"}, facts(interfaces=["ovs-system"]), "Open vSwitch is in use"),
         ("vtun", {"cipher": "bf-cbc", "transport": "tcp"}, facts(), "64-bit"),
         ("fastd", {"method": "null@l2tp"}, facts(fastd="21"), "needs 22"),
+        ("tinc", {"digest": "none"}, facts(tinc=""), "Choose a digest"),
     ],
 )
 def test_a_device_that_cannot_do_it_is_unsupported(name, options, router, reason):
@@ -125,7 +126,6 @@ def test_a_device_that_cannot_do_it_is_unsupported(name, options, router, reason
         ("pptp", {}, facts(pptp="pptp.so"), "plugin pptp.so pptp_server 198.18.2.2", "nolock"),
         ("pptp", {}, facts(), "--nohostroute", "plugin"),
         ("tinc", {}, facts(tinc="1.1pre18"), "ExperimentalProtocol = no", "OPENSSL_CONF"),
-        ("tinc", {"digest": "none"}, facts(), "MACLength = 0", "MACLength = 4"),
         ("ipsec", {}, facts(kernel="4.14.275"), "type vti", "if_id"),
         ("gre", {}, facts(), "ip tunnel add", "ip link add"),
     ],
