@@ -32,6 +32,7 @@ __all__ = ["app"]
 
 # Django's checks import every page, which a worker has no use for.
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
+_MAIN_PID = os.getpid()
 
 
 # The tasks import their modules late, because Celery sets Django up only after it has loaded this one.
@@ -109,6 +110,12 @@ def _import_before_forking(sender: Any, **_: Any) -> None:
     gc.freeze()
 
 
+def _end_if_orphaned(**_: Any) -> None:
+    """Celery has only now asked to be killed with the main process. If that is gone, this would wait for ever."""
+    if os.getppid() != _MAIN_PID:
+        os._exit(1)
+
+
 def _add_presence(sender: Any, **_: Any) -> None:
     if jobs_queue(settings.LAB_SITE) in app.amqp.queues.consume_from:
         from workers.tasks.presence import Canary, Heartbeat
@@ -152,5 +159,6 @@ signals.setup_logging.connect(_keep_our_log_format)
 signals.task_prerun.connect(_name_task_in_logs)
 signals.worker_init.connect(_add_presence)
 signals.celeryd_after_setup.connect(_import_before_forking)
+signals.worker_process_init.connect(_end_if_orphaned)
 signals.worker_shutting_down.connect(shutdown.request)
 connection_created.connect(_limit_idle_transactions)
