@@ -7,7 +7,7 @@ import pytest
 from backend.bench.errors import UserError
 from backend.bench.steps import Change, command
 from tests.faults import witness
-from tests.support.engine import Recorder, eventually, public_key, ssh_key
+from tests.support.engine import Recorder, comes_back, eventually, public_key, ssh_key
 from tests.support.hosts import running_hosts
 from workers.engine import ssh
 from workers.engine.lease import Holder, clean, held_alone
@@ -49,7 +49,7 @@ async def test_a_run_outlasts_a_drop_before_its_first_step(hosts, before_call, p
 
     hosts.router.run(f"test -e /run/{program}")
     assert not recorder.dirty
-    await eventually(lambda: hosts.router.state() == before, 10)
+    await comes_back(hosts.router.state, before)
 
 
 async def test_a_device_that_was_taken_without_an_answer_is_dirty(hosts, before_call, monkeypatch):

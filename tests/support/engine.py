@@ -77,6 +77,14 @@ async def measure(plan, testbed, observer=None, *, key=None, holder=None, run_id
     return report.results
 
 
+async def comes_back(look, before):
+    """A killed process takes a moment to go. The wait ends before a device's own timer would hide a leftover."""
+    deadline = time.monotonic() + Holder().grace_s / 2
+    while (now := look()) != before and time.monotonic() < deadline:  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    assert now == before, f"It was {before}, and is {now}"
+
+
 async def eventually(condition, timeout_s=120):
     deadline = time.monotonic() + timeout_s
     while not condition():

@@ -97,6 +97,8 @@ class Host:
         ]
         done = subprocess.run(
             [
+                # Under nohup, every program of the host would otherwise be deaf to a hang-up.
+                *["env", "--default-signal"],
                 "nsenter",
                 *enter,
                 f"--pid={namespaces}/pid_for_children",

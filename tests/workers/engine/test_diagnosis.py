@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support.engine import Recorder, eventually, measure, short_plan
+from tests.support.engine import Recorder, comes_back, measure, short_plan
 
 pytestmark = pytest.mark.slow
 
@@ -61,7 +61,7 @@ async def test_a_black_hole_is_found_long_before_the_trial_would_end(hosts, dire
     assert (result.status, result.throughput_bps) == ("failed", None)
     assert [trial.working_mtu for trial in result.trials] == [1372]
     assert "An MTU of 1372 works" in result.message
-    await eventually(lambda: hosts.state() == before, 10)
+    await comes_back(hosts.state, before)
 
 
 async def test_packets_that_fit_a_black_hole_are_still_measured(hosts):

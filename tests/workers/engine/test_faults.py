@@ -3,14 +3,15 @@
 import asyncio
 import subprocess
 import sys
-import time
 
 import pytest
 
 from backend.bench.errors import UserError
 from backend.bench.steps import Change, command
 from backend.config.paths import ROOT
-from tests.support.engine import Recorder, eventually, measure, short_plan, ssh_key
+from tests.support.engine import Recorder, comes_back, eventually, measure, short_plan, ssh_key
+from tests.support.services import wait_for
+from tests.support.trials import HeldTrial
 from workers.engine import traffic
 from workers.engine.lease import Holder, clean, held_alone
 
@@ -19,42 +20,51 @@ pytestmark = pytest.mark.slow
 DOOMED_WORKER = """
 import asyncio, sys, uuid, asyncssh
 from backend.bench.testbeds import Testbed
-from tests.support.engine import Recorder, measure, short_plan
+from tests.support.services import wait_for
+from tests.support.trials import HeldTrial
+from tests.support.engine import comes_back, Recorder, measure, short_plan
 from workers.engine import traffic
 from workers.engine.lease import Holder
 
-traffic.OVERRUN_S = 0
+traffic.OVERRUN_S = 8
 testbed, key = Testbed.model_validate_json(sys.argv[1]), asyncssh.import_private_key(sys.stdin.read())
-plan, holder = short_plan(tunnels="openvpn", duration_s=4), Holder("lab", 1, grace_s=int(sys.argv[2]))
+plan, holder = short_plan(tunnels="openvpn"), Holder("lab", 1, grace_s=int(sys.argv[2]))
 asyncio.run(measure(plan, testbed, key=key, holder=holder))
+"""
+KILL_THE_DAEMON_IN_TRAFFIC = """
+until grep -qs '[0-9]\\{6\\}' /sys/class/net/tb*/statistics/tx_bytes; do sleep 0.05; done
+kill -9 $(cut -d' ' -f1 /tmp/tunnelbench-*/openvpn.pid)
 """
 
 
 async def in_mid_trial(hosts, **settings):
     recorder = Recorder()
-    run = asyncio.create_task(measure(short_plan(**{"duration_s": 3} | settings), hosts.testbed, recorder))
-    await recorder.traffic_flows()
-    return run, recorder
+    trial = HeldTrial(hosts.router if settings.get("topology") == "endpoint" else hosts.client)
+    run = asyncio.create_task(measure(short_plan(duration_s=3, **settings), hosts.testbed, recorder))
+    await eventually(trial.is_under_way)
+    return run, recorder, trial
 
 
 def kill_a_worker_in_mid_trial(hosts, grace_s):
     arguments = [sys.executable, "-u", "-c", DOOMED_WORKER, hosts.testbed.model_dump_json(), str(grace_s)]
+    trial = HeldTrial(hosts.client)
     with subprocess.Popen(
         arguments, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as worker:
         worker.stdin.write(ssh_key().export_private_key().decode())
         worker.stdin.close()
         assert any("Sending for" in line for line in worker.stdout)
-        time.sleep(1)
+        wait_for(trial.is_under_way, "traffic")
         worker.kill()
 
 
 async def test_a_trial_survives_dropped_connections(hosts):
     before = hosts.state()
-    run, recorder = await in_mid_trial(hosts, topology="endpoint")
+    run, recorder, trial = await in_mid_trial(hosts, topology="endpoint")
 
     for host in hosts.all:
         host.drop_ssh_connections()
+    trial.release()
     (result,) = await run
 
     assert (result.status, len(result.trials)) == ("ok", 1)
@@ -65,7 +75,7 @@ async def test_a_trial_survives_dropped_connections(hosts):
 
 async def test_cancelling_in_mid_trial_undoes_everything(hosts):
     before = hosts.state()
-    run, recorder = await in_mid_trial(hosts, tunnels="openvpn")
+    run, recorder, _ = await in_mid_trial(hosts, tunnels="openvpn")
     assert hosts.state() != before
 
     run.cancel()
@@ -75,7 +85,7 @@ async def test_cancelling_in_mid_trial_undoes_everything(hosts):
         await run
 
     assert not recorder.dirty
-    await eventually(lambda: hosts.state() == before, 10)
+    await comes_back(hosts.state, before)
 
 
 async def test_cancelling_at_any_step_undoes_everything(hosts):
@@ -91,13 +101,13 @@ async def test_cancelling_at_any_step_undoes_everything(hosts):
         await asyncio.gather(run, return_exceptions=True)
 
         assert not recorder.dirty
-        await eventually(lambda: hosts.state() == before, 10)
+        await comes_back(hosts.state, before)
 
 
 async def test_devices_clean_themselves_when_the_worker_is_killed(hosts):
     before = hosts.state()
 
-    kill_a_worker_in_mid_trial(hosts, grace_s=4)
+    kill_a_worker_in_mid_trial(hosts, grace_s=10)
 
     assert "process openvpn" in hosts.router.state()
     await eventually(lambda: hosts.state() == before)
@@ -110,7 +120,7 @@ async def test_a_later_holder_of_the_same_lab_cleans_up_at_once(hosts):
     for access in hosts.testbed.places.values():
         await clean(access, ssh_key(), Recorder(), Holder("lab", 2))
 
-    await eventually(lambda: hosts.state() == before, 10)
+    await comes_back(hosts.state, before)
 
 
 @pytest.mark.parametrize("other", [Holder("stranger", 9), Holder("lab", 4), Holder("lab", 5)])
@@ -136,8 +146,8 @@ async def test_a_holder_that_was_taken_over_can_change_nothing(hosts):
 
 
 async def test_the_timer_is_put_off_while_the_worker_lives(hosts):
-    async with held_alone(hosts.testbed.router, ssh_key(), Recorder(), Holder(grace_s=4)) as device:
-        assert await device.require("sleep 6; echo done") == "done\n"
+    async with held_alone(hosts.testbed.router, ssh_key(), Recorder(), Holder(grace_s=10)) as device:
+        assert await device.require("sleep 12; echo done") == "done\n"
 
 
 async def test_what_cannot_be_undone_is_reported_until_it_is_gone(hosts):
@@ -176,21 +186,22 @@ async def test_a_run_does_not_go_on_over_a_change_that_stayed(hosts, monkeypatch
 
 
 async def test_a_killed_daemon_fails_one_trial_and_the_next_gets_a_new_tunnel(hosts, monkeypatch):
-    monkeypatch.setattr(traffic, "OVERRUN_S", 4)
     before = hosts.state()
-    run, _ = await in_mid_trial(hosts, tunnels="openvpn", repeats=2, duration_s=2)
-
-    hosts.router.run("kill -9 $(cut -d' ' -f1 /tmp/tunnelbench-*/openvpn.pid)")
+    with monkeypatch.context() as for_the_first_trial:
+        for_the_first_trial.setattr(traffic, "OVERRUN_S", 4)
+        plan = short_plan(tunnels="openvpn", repeats=2, duration_s=3)
+        run = asyncio.create_task(measure(plan, hosts.testbed))
+        await asyncio.to_thread(hosts.router.run, KILL_THE_DAEMON_IN_TRAFFIC)
     (result,) = await run
 
     assert [trial.status for trial in result.trials] == ["failed", "ok"]
     assert result.status == "partial"
     assert result.throughput_bps == result.trials[1].throughput_bps
-    await eventually(lambda: hosts.state() == before, 10)
+    await comes_back(hosts.state, before)
 
 
 async def test_a_tunnel_that_stays_down_fails_alone(hosts, monkeypatch):
-    monkeypatch.setattr("workers.engine.device.WAIT_S", 2)
+    monkeypatch.setattr("workers.engine.device.WAIT_S", 8)
     hosts.server.run(
         "nft 'add table inet own; add chain inet own in { type filter hook input priority 0; };"
         " add rule inet own in meta l4proto udp drop'"
@@ -205,9 +216,10 @@ async def test_a_tunnel_that_stays_down_fails_alone(hosts, monkeypatch):
 
 
 async def test_a_firewall_reload_spoils_the_trial(hosts):
-    run, _ = await in_mid_trial(hosts)
+    run, _, trial = await in_mid_trial(hosts)
 
     hosts.load_firewall()
+    trial.release()
     (result,) = await run
 
     assert (result.status, result.throughput_bps) == ("failed", None)
@@ -221,7 +233,7 @@ async def test_a_full_tmp_is_named_before_anything_changes(hosts):
     with pytest.raises(UserError, match=r"/tmp on the router .* is full"):
         await measure(short_plan(), hosts.testbed)
 
-    await eventually(lambda: hosts.state() == before, 10)
+    await comes_back(hosts.state, before)
 
 
 async def test_no_change_is_made_when_its_undo_cannot_be_written(hosts):

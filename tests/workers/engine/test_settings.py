@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from tests.support.engine import Recorder, eventually, measure, short_plan
+from tests.support.engine import Recorder, comes_back, eventually, measure, short_plan
+from tests.support.trials import HeldTrial
 
 pytestmark = pytest.mark.slow
 
@@ -21,12 +22,11 @@ def ports(hosts):
 
 
 async def in_mid_trial(hosts, look, **settings):
-    recorder = Recorder()
+    recorder, trial = Recorder(), HeldTrial(hosts.client)
     run = asyncio.create_task(measure(short_plan(duration_s=2, **settings), hosts.testbed, recorder))
-    flowing = asyncio.create_task(recorder.traffic_flows())
-    await asyncio.wait([run, flowing], return_when=asyncio.FIRST_COMPLETED)
-    flowing.cancel()
+    await eventually(lambda: run.done() or trial.is_under_way())
     seen = look()
+    trial.release()
     (result,) = await run
     assert not recorder.dirty
     return result, seen
@@ -71,13 +71,14 @@ async def test_an_interface_on_top_of_the_port_gets_its_mtu_back(hosts):
 async def test_a_cancelled_job_restores_them_too(hosts):
     before, recorder = ports(hosts), Recorder()
     plan = short_plan(settings={"link_mtu": 1600, "link_gso": False, "firewall": False}, duration_s=5)
+    trial = HeldTrial(hosts.client)
     run = asyncio.create_task(measure(plan, hosts.testbed, recorder))
-    await recorder.traffic_flows()
+    await eventually(trial.is_under_way)
 
     run.cancel()
     await asyncio.gather(run, return_exceptions=True)
 
-    await eventually(lambda: ports(hosts) == before, 10)
+    await comes_back(lambda: ports(hosts), before)
 
 
 async def test_a_setting_that_the_device_refuses_is_not_stated(hosts):

@@ -4,7 +4,8 @@ import pytest
 
 from backend.bench.errors import UserError
 from backend.bench.testbeds import Testbed
-from tests.support.engine import Recorder, eventually, measure, public_key, short_plan
+from tests.support.engine import Recorder, comes_back, eventually, measure, public_key, short_plan
+from tests.support.trials import HeldTrial
 
 pytestmark = pytest.mark.slow
 
@@ -44,20 +45,21 @@ async def test_loopback_needs_only_the_router(hosts):
     assert (result.status, result.path_verified, list(result.load)) == ("ok", True, ["router"])
     assert {entry.place for entry in recorder.entries} == {None, "router"}
     assert (hosts.router.run("ip netns"), recorder.dirty) == ("", {})
-    await eventually(lambda: hosts.state() == before, 10)
+    await comes_back(hosts.state, before)
 
 
 async def test_cancelling_loopback_takes_the_namespaces_away(hosts):
     before, recorder = hosts.state(), Recorder()
     plan = short_plan(topology="loopback", tunnels="openvpn", duration_s=5)
+    trial = HeldTrial(hosts.router)
     run = asyncio.create_task(measure(plan, hosts.testbed, recorder))
-    await recorder.traffic_flows()
+    await eventually(trial.is_under_way)
 
     run.cancel()
     await asyncio.gather(run, return_exceptions=True)
 
     assert (hosts.router.run("ip netns"), recorder.dirty) == ("", {})
-    await eventually(lambda: hosts.state() == before, 10)
+    await comes_back(hosts.state, before)
 
 
 async def test_a_client_on_wifi_is_said_to_be(hosts):

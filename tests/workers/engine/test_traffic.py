@@ -62,7 +62,7 @@ async def test_without_ss_a_segment_size_is_stated_only_where_it_is_sure(hosts):
 
 
 async def test_both_directions_at_once_give_one_result_each(hosts, tool):
-    hosts.server.run("tc qdisc replace dev eth0 root tbf rate 4mbit burst 16k latency 20ms")
+    hosts.server.run("tc qdisc replace dev eth0 root tbf rate 2mbit burst 16k latency 20ms")
     traffic = {"kind": "tcp", "direction": "simultaneous", "streams": 2}
 
     upload, download = await measure(short_plan(traffic=traffic, duration_s=3, warmup_s=1), hosts.testbed)
@@ -74,7 +74,10 @@ async def test_both_directions_at_once_give_one_result_each(hosts, tool):
         ("download", True, "ok", 2),
     ]
     assert upload.trials[0].started_at == download.trials[0].started_at
-    assert 2e6 < download.throughput_bps < 4.2e6 < upload.throughput_bps < 10.2e6
+    # What waited behind a lost segment is counted late, and each stream has its own clock. So the 3 s that
+    # count may hold all that crossed the link in the 4.5 s of sending.
+    most = 1448 / 1514 * 4.5 / 3
+    assert 1e6 < download.throughput_bps < 2e6 * most < upload.throughput_bps < LINK_SPEED_BPS * most
 
 
 async def test_udp_gives_what_arrived_and_not_what_was_sent(hosts, tool):

@@ -1,5 +1,5 @@
 import asyncio
-import time
+import select
 
 from django.db import connection, transaction
 
@@ -8,6 +8,7 @@ from backend.inventory.models import Device
 from backend.jobs.claims import claim_next
 from backend.jobs.queue import queue_job
 from tests.support.records import make_plan, make_testbed
+from tests.support.services import PATIENCE_S
 from workers.tasks.attempt import UNEXPECTED
 from workers.tasks.dispatch import run_next
 from workers.tasks.jobs import JobAttempt
@@ -42,7 +43,7 @@ def test_a_log_that_cannot_be_stored_fails_the_job_rather_than_repeat_it(transac
 
     async def logs_what_the_database_refuses():
         attempt.log(LogEntry(kind="note", text="").model_copy(update={"text": "\0"}))
-        await asyncio.sleep(20)
+        await asyncio.Event().wait()
 
     attempt.run(logs_what_the_database_refuses, attempt.end)
     job.refresh_from_db()
@@ -58,7 +59,7 @@ def test_a_worker_that_froze_inside_a_transaction_connects_anew(transactional_db
         with transaction.atomic(), connection.cursor() as cursor:
             if len(tries) == 1:
                 cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 100")
-                time.sleep(0.5)
+                select.select([connection.connection], [], [], PATIENCE_S)  # for the server to hang up
             cursor.execute("SELECT 1")
 
     attempt.run(lambda: attempt.store(freezes_once), attempt.end)

@@ -9,9 +9,10 @@ import pytest
 
 from backend.bench.contributions.script import write_script
 from tests.backend.bench.contributions.script.transcripts import interpret
-from tests.support.engine import eventually, public_key, ssh_key
+from tests.support.engine import comes_back, eventually, public_key, ssh_key
 from tests.support.hosts import running_hosts
 from tests.support.terminal import terminal
+from tests.support.trials import HeldTrial
 from tests.workers.engine.install.feeds import running_feed
 from tests.workers.engine.install.routers import Router
 
@@ -54,20 +55,20 @@ def kept_results(host):
 @pytest.mark.parametrize("ending", ["ctrl-c", "hang-up", "kill -9"])
 async def test_an_end_in_mid_trial_leaves_only_the_results_so_far(hosts, ending):
     router = hosts.router
-    before = state(router)
+    before, trial = state(router), HeldTrial(router, number=2)
 
-    async with on_router(hosts, "--tunnels openvpn --seconds 5 --repeats 1") as screen:
+    async with on_router(hosts, "--tunnels openvpn --seconds 3 --repeats 1") as screen:
         await screen.shows("none upload")
-        await eventually(lambda: router.run("pgrep -c 'iperf3|openvpn' || true") == "4\n")
+        await eventually(trial.is_under_way)
         if ending == "ctrl-c":
             screen.type("\x03")
             assert await screen.ends() == 130
         elif ending == "kill -9":
             router.run("kill -9 $(pgrep -of '^sh -s --')")
 
-    await eventually(lambda: not router.run("ls /tmp | grep script || true"), 20)
+    await eventually(lambda: not router.run("ls /tmp | grep script || true"))
     assert '"sum_received"' in (text := kept_results(router))
-    await eventually(lambda: state(router) == before, 10)
+    await comes_back(lambda: state(router), before)
     if ending != "kill -9":
         assert [each.tunnel for each in interpret(text).report.results] == ["none"]
 
