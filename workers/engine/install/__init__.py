@@ -15,7 +15,7 @@ from workers.engine.install.apk import Apk
 from workers.engine.install.apt import Apt
 from workers.engine.install.forwarding import relayed
 from workers.engine.install.jobs import Jobs
-from workers.engine.install.manager import Manager, Package, last_words
+from workers.engine.install.manager import Manager, Package, complaint
 from workers.engine.install.opkg import Opkg
 from workers.engine.lease import Holder, held_alone
 from workers.engine.observer import Observer
@@ -105,13 +105,15 @@ async def _install(manager: Manager, asked: list[str], plan: list[Package]) -> N
         + f"install_without_services {install}"
     )
     output = await jobs.run(script, shown=install, timeout_s=INSTALL_TIMEOUT_S)
+    if output.status and not re.search(manager.unpacking_pattern, output.text, re.M):
+        raise manager.explain(output)
     services = re.findall(r"^@@service (off|stuck) (\S+)$", output.stdout, re.M)
     if off := [service for state, service in services if state == "off"]:
         jobs.note(f"Left stopped and disabled: {', '.join(off)}.")
     faults = []
     if output.status:
         faults.append(
-            f"The install on {jobs.name} failed: {last_words(output)}\nSome packages may have been installed. "
+            f"The install on {jobs.name} failed: {complaint(output)}\nSome packages may have been installed. "
             "Put the cause right, and install again."
         )
     if stuck := [service for state, service in services if state == "stuck"]:

@@ -3,6 +3,7 @@
 import json
 import re
 
+from backend.bench.errors import UserError
 from backend.bench.steps import Command
 from workers.engine import shell
 from workers.engine.install.manager import NAME, Package, read_size
@@ -15,13 +16,16 @@ _ADDITION = re.compile(rf"Installing ({NAME})(?:@\S+)? \((\S+)\)")
 
 
 class Apk(OpenWrtManager):
+    unpacking_pattern = r"^\( *\d+/\d+\) Installing "
+    download_failure_pattern = r"^\d+ unavailable, |^ERROR: wget: |^\( *\d+/\d+\) Downloading .*\nERROR: "
+
     async def plan(self, asked: list[str]) -> list[Package]:
         await self._configure()
         await self.require_room_for_indexes()
         updated = await self._run("update")
         # Unless forced, apk adds nothing while any one feed is missing.
         if updated.status:
-            raise self.download_failed(updated)
+            raise self.explain(updated)
         versions = await self._rehearse(asked)
         if not versions:
             return []
@@ -57,6 +61,12 @@ class Apk(OpenWrtManager):
             raise self.wrong_kernel()
         if unknown:
             raise self.unknown(unknown)
+        # That is all it says of a package whose files or script once failed, whatever is asked for now.
+        if re.search(r"^\d+ errors?; ", output.text, re.M) and "ERROR: " not in output.text:
+            raise UserError(
+                f"An earlier install on {self.jobs.name} left a package broken, so nothing was installed. "
+                "Run `apk fix` there, or remove the package that it names, then install again."
+            )
         if output.status:
             raise self.refused(output)
         if others := [change for change in changes if not _ADDITION.match(change)]:

@@ -8,8 +8,9 @@ from workers.engine import shell
 from workers.engine.install.manager import (
     NAME,
     Manager,
+    NotInFeeds,
     Package,
-    last_words,
+    complaint,
     names_of,
     read_entries,
     read_size,
@@ -22,6 +23,7 @@ _UPDATE = ("apt-get", "-q", "-o", "APT::Update::Error-Mode=any", "update")
 
 class Apt(Manager):
     services_script = "install/debian"
+    unpacking_pattern = r"^Preparing to unpack "
 
     async def plan(self, asked: list[str]) -> list[Package]:
         await require_room(self.jobs, DISK, 100 * 2**20, "the lists of packages")
@@ -30,7 +32,7 @@ class Apt(Manager):
             raise UserError(
                 f"`apt-get update` failed on {self.jobs.name}, so nothing was installed. It needs its own access "
                 "to its mirror, as the worker does not relay for apt. Give it that, or correct its sources. "
-                f"It said: {last_words(updated)}"
+                f"It said: {complaint(updated)}"
             )
         versions = await self._rehearse(asked)
         if not versions:
@@ -53,9 +55,10 @@ class Apt(Manager):
     async def _rehearse(self, asked: list[str]) -> dict[str, str]:
         output = await self.jobs.run(shell.line(("apt-get", "--simulate", "install", *_ONLY_ADD, *asked)))
         if unknown := re.findall(rf"Unable to locate package ({NAME})", output.text):
-            raise UserError(
+            raise NotInFeeds(
                 f"The sources of {self.jobs.name} do not have {', '.join(unknown)}, so nothing was installed. "
-                "Add a source that has it, or install it by hand."
+                "Add a source that has it, or install it by hand.",
+                unknown,
             )
         if output.status:
             raise self.refused(output)

@@ -43,7 +43,7 @@ class Forward:
         raise UserError(
             f"{self._connection.name} does not forward a port, so feeds cannot be relayed. Allow remote port "
             "forwarding in its SSH server (Dropbear: no -k; OpenSSH: AllowTcpForwarding) and for this key, or "
-            "give it internet access and tick no feed."
+            "give it internet access, so that it needs no relay."
         )
 
     async def restore(self) -> None:

@@ -11,6 +11,22 @@ from workers.engine.ssh import Output
 
 # Names come from the device and go back into its shell, so nothing looser is taken for one.
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.+:-]{0,199}+"
+# With the indented lines that go on from it.
+_ERROR = re.compile(
+    r"^(?:ERROR: |WARNING: |E: |dpkg: |Collected errors|(?:\*+ )?Failed |Signature check failed|Unknown package"
+    r"|The following packages have unmet).*(?:\n[ \t].*)*",
+    re.M,
+)
+
+
+class DownloadFailed(UserError):
+    """Nothing was installed, and another way to the feeds may do better."""
+
+
+class NotInFeeds(UserError):
+    def __init__(self, message: str, names: list[str]) -> None:
+        super().__init__(message)
+        self.names = names
 
 
 @dataclass(frozen=True)
@@ -24,6 +40,8 @@ class Package:
 class Manager(ABC):
     services_script: str
     """The script that defines `install_without_services`."""
+    unpacking_pattern: str
+    """Finds a line that is printed before a package's first file is written."""
 
     def __init__(self, jobs: Jobs) -> None:
         self.jobs = jobs
@@ -35,6 +53,10 @@ class Manager(ABC):
     @abstractmethod
     def install_command(self, asked: list[str]) -> Command:
         """Downloads everything before it unpacks anything."""
+
+    def explain(self, output: Output) -> UserError:
+        """Why a command failed that unpacked nothing."""
+        return self.refused(output)
 
     def would_change(self, changes: list[str]) -> UserError:
         return UserError(
@@ -50,14 +72,16 @@ class Manager(ABC):
 
     def refused(self, output: Output) -> UserError:
         return UserError(
-            f"The package manager of {self.jobs.name} refuses, and nothing was installed: {last_words(output)}\n"
+            f"The package manager of {self.jobs.name} refuses, and nothing was installed: {complaint(output)}\n"
             "Put that right on the device, and install again."
         )
 
 
-def last_words(output: Output) -> str:
+def complaint(output: Output) -> str:
+    """The first errors, since a package manager goes on after one, and prints pages about the rest."""
     said = re.sub(r"^@@service .*\n?", "", output.text, flags=re.M).strip()
-    return said[-600:] or f"exit status {output.status}"
+    errors = "\n".join(dict.fromkeys(_ERROR.findall(said)))
+    return errors[:600] or said[-600:] or f"exit status {output.status}"
 
 
 def names_of(packages: list[Package]) -> str:

@@ -15,12 +15,16 @@ GROWTH_ON_COMPRESSING_FLASH = 1.5
 GROWTH_ELSEWHERE = 4
 DEEPEST_DEPENDENCY = 20
 MAX_LOOKED_UP = 500
-_OURS_OR_UNSAFE = re.compile(r"lists_dir\s|option\s+(force_\w+|nodeps|cache|tmp_dir)\b")
+# opkg makes folders in every `dest`, and what lies in the one in /tmp is gone after a reboot.
+_OURS_OR_UNSAFE = re.compile(r"lists_dir\s|dest\s+\S+\s+/tmp$|option\s+(force_\w+|nodeps|cache|tmp_dir)\b")
 _PROXY = re.compile(r"option\s+\w*proxy")
 _FEED = re.compile(r"(src\S*\s+\S+)\s+(\S+)")
 
 
 class Opkg(OpenWrtManager):
+    # Any output: opkg buffers what it prints, so one that is killed may not have told how far it got.
+    unpacking_pattern = ""
+    download_failure_pattern = r"Failed to download|^Signature check failed"
     _growth: float = GROWTH_ELSEWHERE
     _installed: frozenset[str] = frozenset()
 
@@ -105,8 +109,9 @@ class Opkg(OpenWrtManager):
             entries = await self._look_up(names)
             candidates = {name: _candidates(name, entries) for name in names}
             if unknown := [name for name in names if not candidates[name]]:
-                # A dead feed matters only now that something is missing.
-                raise self.download_failed(updated) if updated.status else self.unknown(unknown)
+                # A dead feed matters only now that something is missing. A wrong signature exits 0.
+                has_failed = updated.status or re.search(self.download_failure_pattern, updated.text, re.M)
+                raise self.explain(updated) if has_failed else self.unknown(unknown)
             names = []
             for name, choices in candidates.items():
                 package = self._package(name, choices)
@@ -160,11 +165,8 @@ class Opkg(OpenWrtManager):
             raise self.would_change([each.rstrip(".") for each in changes])
         names = set(re.findall(rf"^Installing ({NAME}) \(", output.text, re.M))
         if output.status or not names:
-            raise self._explain(output)
+            raise self.explain(output)
         return names
-
-    def _explain(self, output: Output) -> UserError:
-        return self.download_failed(output) if "Failed to download" in output.text else self.refused(output)
 
 
 def temporary_configuration(own: str, lists_folder: str, relayed: dict[str, str] | None) -> str:

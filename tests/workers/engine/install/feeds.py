@@ -30,6 +30,18 @@ esac
 """.encode()
 
 
+def boot_script(name: str) -> bytes:
+    """As OpenSSL's: it sets something up, and leaves nothing running."""
+    return f"""#!/bin/sh
+case $1 in
+enable) mkdir -p /etc/rc.d && ln -sf ../init.d/{name} /etc/rc.d/S13{name} ;;
+disable) rm -f /etc/rc.d/S13{name} ;;
+enabled) [ -L /etc/rc.d/S13{name} ] ;;
+start) echo configured >/var/run/{name}.cnf ;;
+esac
+""".encode()
+
+
 class Feed(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -37,8 +49,8 @@ class Feed(ThreadingHTTPServer):
         self.files, self.redirects, self.requests, self._entries = {}, {}, [], {}
         self.declares_length = True
 
-    def add(self, name, *, version="1.0-1", depends="libc", size=1000, service=None, fields=None):
-        files = {f"usr/share/lab-{name}/data": random.Random(name).randbytes(size)}
+    def add(self, name, *, version="1.0-1", depends="libc", size=1000, service=None, fields=None, files=None):
+        files = {f"usr/share/lab-{name}/data": random.Random(name).randbytes(size)} | (files or {})
         if service:
             files[f"etc/init.d/{name}"] = service
         buffer = io.BytesIO()

@@ -41,6 +41,13 @@ class Router:
         self.host.run(f"echo {line} {'>' if replace else '>>'}{file}")
         self.feeds.append(address)
 
+    def serve_feed_itself(self):
+        """A copy of the feed as it is now, at its address on the router's own loopback."""
+        (self.host.folder / "www/base").mkdir(parents=True)
+        for path, content in self.feed.files.items():
+            (self.host.folder / f"www{path}").write_bytes(content)
+        self.host.run(f"busybox httpd -p 127.0.0.1:{self.feed.server_port} -h /run/host/www >/dev/null 2>&1")
+
     async def install(self, *packages, feeds=None, holder=None):
         await install_packages(
             self.access,

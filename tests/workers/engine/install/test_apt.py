@@ -110,6 +110,13 @@ async def test_a_failed_install_takes_its_policy_away(server):
         await server.install("openvpn")
 
 
+async def test_a_download_that_fails_is_known_to_have_installed_nothing(server):
+    (server.repository / "lab-library_1_all.deb").unlink()
+    with pytest.raises(UserError, match=r"nothing was installed: E: Failed to fetch \S+lab-library"):
+        await server.install("openvpn")
+    assert server.installed() == []
+
+
 async def test_nothing_is_upgraded(server):
     await server.install("openvpn")
     server.offer("openvpn", version="2")

@@ -8,7 +8,7 @@ import pytest
 
 from backend.bench.errors import UserError
 from tests.support.engine import Recorder, eventually, ssh_key
-from tests.workers.engine.install.feeds import KERNEL, init_script
+from tests.workers.engine.install.feeds import KERNEL, boot_script, init_script
 from tests.workers.engine.install.routers import Router
 from workers.engine import install
 from workers.engine.lease import Holder, clean
@@ -66,10 +66,7 @@ async def test_a_relayed_install_brings_dependencies_and_leaves_only_their_files
 
 
 async def test_a_router_that_reaches_its_feed_needs_no_relay(router):
-    for path, content in router.feed.files.items():
-        (router.host.folder / "www/base").mkdir(parents=True, exist_ok=True)
-        (router.host.folder / f"www{path}").write_bytes(content)
-    router.host.run(f"busybox httpd -p 127.0.0.1:{router.feed.server_port} -h /run/host/www >/dev/null 2>&1")
+    router.serve_feed_itself()
     await router.install("kmod-tun", feeds=[])
     assert (router.installed(), router.feed.requests) == ({"kmod-tun"}, [])
 
@@ -99,6 +96,32 @@ async def test_signatures_are_checked_through_the_relay(router):
 async def test_a_download_that_fails_installs_no_part(router):
     del router.feed.files[f"/base/{OPENVPN}_1.0-1.pkg"]
     assert OPENVPN in await refusal(router, OPENVPN)
+
+
+async def test_the_one_download_that_fails_among_many_is_named(router):
+    libraries = [f"lib{number}-with-a-name-that-fills-a-line-of-progress" for number in range(10)]
+    for name in libraries:
+        router.feed.add(name)
+    router.feed.add("iperf3", depends=", ".join(libraries))
+    del router.feed.files[f"/base/{libraries[0]}_1.0-1.pkg"]
+    router.serve_feed_itself()
+    message = await refusal(router, "iperf3", feeds=[])
+    assert "cannot download from its feeds, so nothing was installed" in message
+    assert [name for name in libraries if name in message] == libraries[:1]
+
+
+async def test_a_script_that_only_sets_something_up_at_boot_stays_enabled(router):
+    router.feed.add("libopenssl-conf", service=boot_script("libopenssl-conf"))
+    router.feed.add("openssl-util", depends="libopenssl-conf")
+    await router.install("openssl-util", OPENVPN)
+    assert router.has("/etc/rc.d/S13libopenssl-conf")
+    assert f"Left stopped and disabled: {OPENVPN}." in router.observer.text
+
+
+@only_apk
+async def test_a_package_that_an_earlier_install_broke_is_explained(router):
+    router.host.run("echo 'Broken: luci' >>/usr/lib/apk/db/installed")
+    assert "Run `apk fix` there" in await refusal(router, OPENVPN)
 
 
 async def test_a_package_that_no_feed_has_is_named(router):
