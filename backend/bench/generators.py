@@ -27,8 +27,11 @@ def header_bytes(protocol: Literal["tcp", "udp", "icmp"], ip_version: int | None
 
 
 def choose_generator(path: Path) -> Program:
+    return generator_for([path.facts[path.source_place], path.facts[path.destination_place]])
+
+
+def generator_for(ends: list[Facts]) -> Program:
     """iperf3, unless only iperf 2 is on both ends. The two cannot talk to each other."""
-    ends = [path.facts[place] for place in (path.source_place, path.destination_place)]
     return next((each for each in (IPERF3, IPERF2) if all(is_met(each, end) for end in ends)), IPERF3)
 
 

@@ -1,9 +1,11 @@
 """Programs and kernel modules that a benchmark needs, and the packages that bring them."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from backend.bench.facts import Facts, PackageManager
+from backend.bench.openwrt.versions import is_snapshot, order_key
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Program:
     debian: str | None
     crypto_pattern: str | None = None
     """Finds, in the same output, the crypto library that it was built with."""
+    apart_since: tuple[int, ...] = ()
+    """The OpenWrt release that made it a package. Before that, and off OpenWrt, it comes with what uses it."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,19 @@ PING = Program(
 IPERF2 = Program("iperf2", ("iperf", "--version"), r"iperf version (2[\w.]*)", "iperf", "iperf")
 ETHTOOL = Program("ethtool", ("ethtool", "--version"), r"ethtool version (\d[\w.]*)", "ethtool", "ethtool")
 OPENSSL = Program("openssl", ("openssl", "version"), r"SSL (\d[\w.]*)", "openssl-util", "openssl")
+# OpenSSL 3 keeps Blowfish there.
+LEGACY_PROVIDER = Program(
+    "openssl-legacy",
+    ("sh", "-c", "ls /usr/lib/ossl-modules /usr/lib/*/ossl-modules"),
+    r"legacy\.so()",
+    "libopenssl-legacy",
+    None,
+    apart_since=(23, 5),
+)
 VETH = Module("veth", "kmod-veth")
 COMMON = (IP, IPROUTE2, IPERF3, PING)
 # What only some plans or devices use.
-OPTIONAL: tuple[Need, ...] = (IPERF2, ETHTOOL, OPENSSL, VETH)
+OPTIONAL: tuple[Need, ...] = (IPERF2, ETHTOOL, OPENSSL, LEGACY_PROVIDER, VETH)
 
 _INSTALL: dict[PackageManager, str] = {
     "opkg": "opkg update && opkg install",
@@ -51,8 +64,18 @@ _INSTALL: dict[PackageManager, str] = {
 }
 
 
+def openwrt_release(facts: Facts) -> tuple[int, ...]:
+    """Such as (24, 10, 2). A fork is taken to number its releases likewise. Empty for other systems."""
+    version = (facts.firmware.version or "") if facts.openwrt else ""
+    if is_snapshot(version):
+        return order_key(version)[:3]
+    return tuple(map(int, re.findall(r"[0-9]{1,4}", version)[:3]))
+
+
 def is_met(need: Need, facts: Facts) -> bool:
-    return need.name in (facts.tools if isinstance(need, Program) else facts.modules)
+    if isinstance(need, Module):
+        return need.name in facts.modules
+    return need.name in facts.tools or (bool(need.apart_since) and openwrt_release(facts) < need.apart_since)
 
 
 def package_for(need: Need, facts: Facts) -> str | None:
@@ -74,18 +97,18 @@ def install_command(packages: Iterable[str], manager: PackageManager) -> str:
 def explain_missing(needs: Iterable[Need], facts: Facts, place: str) -> str:
     """Say what is missing, and give the command that fixes it where there is one."""
     needs = list(dict.fromkeys(needs))
-    sentences = [f"The {place} lacks {_listed(needs)}."]
+    sentences = [f"The {place} lacks {listed(needs)}."]
     if facts.package_manager and (packages := packages_for(needs, facts)):
         sentences.append(f"Run there, as root: `{install_command(packages, facts.package_manager)}`.")
     if rest := [need for need in needs if not package_for(need, facts)]:
         sentences.append(
-            f"{facts.firmware.distribution} has no known package for {_listed(rest)}; "
+            f"{facts.firmware.distribution} has no known package for {listed(rest)}; "
             + ("boot a kernel that has it." if isinstance(rest[-1], Module) else "install it by hand.")
         )
     return " ".join(sentences)
 
 
-def _listed(needs: list[Need]) -> str:
+def listed(needs: list[Need]) -> str:
     return " and ".join(
         need.name if isinstance(need, Program) else f"the kernel module {need.name}" for need in needs
     )

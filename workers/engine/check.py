@@ -130,7 +130,7 @@ async def _check_traffic(rig: Rig) -> list[Finding]:
     async def carry(topology: Topology) -> str:
         plan = Plan.model_validate({"name": "check", "topology": topology, "tunnels": "none"})
         path = rig.plan_path(plan.cases[0])
-        rig.require(path, plan.cases[0].traffic)
+        rig.require(path, plan.cases[0])
         masqueraded = False
         async with rig.changes_undone():
             open_path = await set_up(rig, path)

@@ -10,11 +10,12 @@ import asyncssh
 
 from backend.bench.errors import Unsupported
 from backend.bench.facts import Facts
-from backend.bench.generators import cannot_send, choose_generator
-from backend.bench.needs import ETHTOOL, IP, IPROUTE2, PING, Module, Need, explain_missing, is_met
+from backend.bench.generators import cannot_send
+from backend.bench.needs import Module, Need, explain_missing, is_met
 from backend.bench.paths import Path, free_blocks
-from backend.bench.plans import Case, Traffic
+from backend.bench.plans import Case
 from backend.bench.progress import LogEntry
+from backend.bench.requirements import needs_of
 from backend.bench.testbeds import Place, Testbed
 from workers.engine.device import Device
 from workers.engine.errors import StepFailed
@@ -64,23 +65,10 @@ class Rig:
         """Changes nothing. Raises UserError if the testbed is not as it is described."""
         return Path(self.testbed, self.facts, case, next(self._blocks), self._chance)
 
-    def require(self, path: Path, traffic: Traffic) -> None:
+    def require(self, path: Path, case: Case) -> None:
         """Raise Unsupported, naming all that is missing."""
-        needs: dict[Place, list[Need]] = {
-            place: [IPROUTE2 if path.ip_version == 6 else IP] for place in path.places
-        }
-        needs[path.source_place].append(PING)
-        for place in (path.source_place, path.destination_place):
-            needs[place] += [choose_generator(path)] if traffic.kind != "ping" else []
-        for place in path.link_ports:
-            needs[place] += path.tunnel.needs_on(place, path.options)
-            needs[place] += (
-                [ETHTOOL] if path.settings.offloads("link") | path.settings.offloads("tunnel") else []
-            )
-        if path.is_loopback:
-            needs = {"router": needs["router"] + needs["server"]}
-        self.require_needs(needs)
-        if traffic.kind != "ping" and (reason := cannot_send(traffic, path)):
+        self.require_needs(needs_of(case, self.facts))
+        if case.traffic.kind != "ping" and (reason := cannot_send(case.traffic, path)):
             raise Unsupported(reason)
 
     def require_needs(self, needs: dict[Place, list[Need]]) -> None:

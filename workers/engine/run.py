@@ -99,7 +99,7 @@ class _Run:
         path = rig.plan_path(cases[0])
         for case in cases:
             try:
-                rig.require(path, case.traffic)
+                rig.require(path, case)
             except Unsupported as error:
                 await self.give_up([case], error, path)
         if not (pending := list(filter(self._schedule.left, cases))):

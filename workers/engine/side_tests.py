@@ -2,11 +2,11 @@
 
 from backend.bench import generators
 from backend.bench.errors import Unsupported
-from backend.bench.needs import OPENSSL
 from backend.bench.plans import Traffic
 from backend.bench.plans.settings import OFFLOADS
 from backend.bench.readers.openssl import read_cipher_speed_bps
 from backend.bench.reports import Result
+from backend.bench.requirements import needs_to_time
 from backend.bench.units import format_rate
 from workers.engine import shell
 from workers.engine.rig import Rig
@@ -22,7 +22,7 @@ RETEST_S = 3
 
 async def measure_cipher_speed(rig: Rig, cipher: str) -> float:
     """May raise Unsupported or StepFailed."""
-    rig.require_needs({"router": [OPENSSL]})
+    rig.require_needs({"router": needs_to_time(cipher)})
     output = await rig.devices["router"].run(shell.line(generators.cipher_speed(cipher, rig.facts["router"])))
     speed_bps = read_cipher_speed_bps(output.stdout)
     if not speed_bps:

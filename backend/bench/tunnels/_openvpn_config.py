@@ -1,12 +1,14 @@
 """OpenVPN's configuration, in the words of the version that each end has: 2.3 to 2.7."""
 
+import re
 import secrets
 
 from backend.bench.errors import Unsupported
 from backend.bench.needs import Module, Program, is_met
+from backend.bench.steps import Change
 from backend.bench.testbeds import Place
 from backend.bench.tunnels._certificates import Authority, dh_parameters
-from backend.bench.tunnels._common import lines, mtu_of
+from backend.bench.tunnels._common import lines, mtu_of, script
 from backend.bench.tunnels._openvpn_options import TUN_MTU, Options
 from backend.bench.tunnels.contract import End, Link
 
@@ -21,6 +23,7 @@ OPENVPN = Program(
 DCO_FOR_2_6 = Module("ovpn-dco-v2", "kmod-ovpn-dco-v2", sign="/sys/module/ovpn_dco_v2")
 DCO_FOR_2_7 = Module("ovpn", "kmod-ovpn-backports")
 PID_FILE = "openvpn.lock"
+_WITHOUT_BLOWFISH = re.compile(r"wolfSSL|mbed TLS (?![12]\.)", re.I)
 
 
 def version_on(end: End) -> tuple[int, ...]:
@@ -68,9 +71,48 @@ def _check_version(end: End, options: Options) -> None:
         raise Unsupported(f"{has}, which ignores fast-io. Use 2.6 or older, or do without.")
 
 
+def _check_library(end: End, options: Options) -> None:
+    library = end.facts.tools.get(f"{OPENVPN.name} crypto", "")
+    if options.cipher == "bf-cbc" and _WITHOUT_BLOWFISH.match(library):
+        raise Unsupported(
+            f"The {end.place}'s OpenVPN uses {library}, which has no bf-cbc. Replace it with one that uses "
+            f"OpenSSL (on OpenWrt, {OPENVPN.openwrt}), or choose another cipher."
+        )
+
+
+def require_features(end: End, options: Options) -> list[Change]:
+    """What a build can leave out. OpenWrt's builds with mbed TLS and wolfSSL have no LZO, and many no DCO."""
+    features = [
+        ("LZO", options.compression == "lzo", script("openvpn --version | grep -qF '[LZO]'")),
+        ("LZ4", options.compression == "lz4", script("openvpn --version | grep -qF '[LZ4]'")),
+        ("DCO", uses_dco(end, options), script("openvpn --version | grep -qF '[DCO]'")),
+        # The version's line does not tell. It is printed only if the options before it are known.
+        ("fragment", options.fragment, script("openvpn --fragment 1300 --version | grep -q '^OpenVPN '")),
+    ]
+    return [
+        Change(
+            end.place,
+            ask,
+            unsupported=f"The {end.place}'s OpenVPN was built without {feature}. Replace it with a build that "
+            f"has it{_usual_build(end, feature)}, or do without.",
+        )
+        for feature, is_used, ask in features
+        if is_used
+    ]
+
+
+def _usual_build(end: End, feature: str) -> str:
+    if not end.facts.openwrt:
+        return ""
+    if feature == "DCO":
+        return f" (OPENVPN_openssl_ENABLE_DCO, when you build {OPENVPN.openwrt})"
+    return f", such as OpenWrt's {OPENVPN.openwrt}"
+
+
 def check_versions(link: Link, options: Options) -> None:
     for end, _ in link.ends:
         _check_version(end, options)
+        _check_library(end, options)
     if oldest_version(link) >= (2, 7) and options.cipher == "none" and options.keying == "tls":
         raise Unsupported(
             "With OpenVPN 2.7 on both ends, the TLS handshake fails if there is no cipher. Add `keying: static`."

@@ -14,6 +14,7 @@ from backend.bench.tunnels._openvpn_config import (
     dco_module,
     listener_first,
     oldest_version,
+    require_features,
     spelt,
     tun_mtu,
     uses_dco,
@@ -89,7 +90,7 @@ class OpenVpn(Tunnel[Options]):
     def up(self, link: Link, options: Options) -> list[Step]:
         check_versions(link, options)
         texts = configs(link, options)
-        steps: list[Step] = []
+        steps: list[Step] = [step for end, _ in link.ends for step in require_features(end, options)]
         for end, _ in listener_first(link, options):
             steps += [
                 *(_require_dco(end) if uses_dco(end, options) else require_tun(end)),
