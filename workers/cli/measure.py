@@ -13,6 +13,11 @@ import click
 )
 @click.option("--duration-s", type=int, metavar="N", help="Seconds in a trial, whatever the plan says.")
 @click.option("--warmup-s", type=int, metavar="N", help="Seconds of warm-up, whatever the plan says.")
+@click.option(
+    "--install",
+    is_flag=True,
+    help="Install the packages that the plan lacks, without asking. This writes to flash, and is not undone.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the report instead of a table.")
 @click.option(
     "--output",
@@ -25,6 +30,7 @@ def measure(
     plan: str,
     testbed: Path | None,
     virtual: bool,
+    install: bool,
     as_json: bool,
     output: Path | None,
     verbose: bool,
@@ -43,5 +49,10 @@ def measure(
     from workers.standalone.measuring import measure_and_print
 
     measure_and_print(
-        with_changes(load_plan(plan), changes), testbed, as_json=as_json, output=output, verbose=verbose
+        with_changes(load_plan(plan), changes),
+        testbed,
+        install=install,
+        as_json=as_json,
+        output=output,
+        verbose=verbose,
     )

@@ -16,10 +16,26 @@ def plain(text: str, style: str = "") -> Text:
     return Text("".join(each if each.isprintable() or each == "\n" else " " for each in text), style)
 
 
-class TerminalObserver(Observer):
+class TerminalLog(Observer):
+    def __init__(self, console: Console, *, verbose: bool) -> None:
+        self._console = console
+        self._verbose = verbose
+
+    def log(self, entry: LogEntry) -> None:
+        is_command = entry.place is not None and entry.kind != "note"
+        if self._verbose or not is_command:
+            lines = [f"{entry.place} $ {entry.text}" if is_command else entry.text, entry.output]
+            self._console.print(plain("\n".join(filter(None, lines)), "red" if entry.kind == "error" else ""))
+
+    def left_dirty(self, place: str, reason: str) -> None:
+        self._console.print(plain(f"Warning: {reason}", "yellow"))
+
+
+class TerminalObserver(TerminalLog):
     """Also keeps the results, so that a run that is cut short still has them."""
 
     def __init__(self, plan: Plan, console: Console, *, verbose: bool) -> None:
+        super().__init__(console, verbose=verbose)
         self.results: dict[int, Result] = {}
         self.bar = ProgressBar(
             BarColumn(bar_width=20),
@@ -29,15 +45,7 @@ class TerminalObserver(Observer):
             disable=not console.is_terminal,
         )
         self._plan = plan
-        self._console = console
-        self._verbose = verbose
         self._task = self.bar.add_task("Connecting", total=None)
-
-    def log(self, entry: LogEntry) -> None:
-        is_command = entry.place is not None and entry.kind != "note"
-        if self._verbose or not is_command:
-            lines = [f"{entry.place} $ {entry.text}" if is_command else entry.text, entry.output]
-            self._console.print(plain("\n".join(filter(None, lines)), "red" if entry.kind == "error" else ""))
 
     async def progressed(self, progress: Progress) -> None:
         case, plan = progress.case, self._plan
@@ -51,6 +59,3 @@ class TerminalObserver(Observer):
 
     async def measured(self, case: Case, result: Result) -> None:
         self.results[case.number] = result
-
-    def left_dirty(self, place: str, reason: str) -> None:
-        self._console.print(plain(f"Warning: {reason}", "yellow"))

@@ -2,10 +2,9 @@
 
 import asyncio
 import shlex
-import signal
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,9 +16,11 @@ from rich.console import Console
 
 from backend.bench.comparison import compare
 from backend.bench.errors import UserError
+from backend.bench.facts import Facts
 from backend.bench.plans import Plan
 from backend.bench.reports import Report, Result
-from backend.bench.testbeds import Testbed
+from backend.bench.requirements import installable
+from backend.bench.testbeds import Place, Testbed
 from workers.engine.lease import Holder
 from workers.engine.run import run_plan
 from workers.lab.guests import VirtualLab
@@ -27,24 +28,43 @@ from workers.lab.image import ensure_image, missing_packages
 from workers.launcher import packages
 from workers.standalone.display import TerminalObserver, plain
 from workers.standalone.files import load_testbed
+from workers.standalone.offer import offer_packages
+from workers.standalone.signals import run_until_signalled
 from workers.standalone.table import print_table
 
 
+class _Lacking(Exception):
+    def __init__(self, facts: Mapping[Place, Facts]) -> None:
+        self.facts = facts
+
+
+class _Observer(TerminalObserver):
+    """Ends the run before its first change if packages are lacking. A plan that lacks none costs no second probe."""
+
+    stops_for_packages = True
+
+    async def identified(self, facts: Mapping[Place, Facts]) -> None:
+        if self.stops_for_packages and installable(self._plan, facts):
+            raise _Lacking(facts)
+
+
 def measure_and_print(
-    plan: Plan, testbed_file: Path | None, *, as_json: bool, output: Path | None, verbose: bool
+    plan: Plan, testbed_file: Path | None, *, install: bool, as_json: bool, output: Path | None, verbose: bool
 ) -> None:
     """With no testbed file, on the virtual lab. What was measured is printed even if the run is cut short."""
     console = Console(stderr=True, highlight=False, soft_wrap=True)
-    observer = TerminalObserver(plan, console, verbose=verbose)
+    observer = _Observer(plan, console, verbose=verbose)
     try:
-        with (
-            nullcontext(load_testbed(testbed_file)) if testbed_file else _virtual_lab(console) as (
-                testbed,
-                key,
-            ),
-            observer.bar,
-        ):
-            asyncio.run(_run_until_signalled(plan, testbed, key, observer))
+        with nullcontext(load_testbed(testbed_file)) if testbed_file else _virtual_lab(console) as opened:
+            testbed, key = opened
+            try:
+                _run(plan, testbed, key, observer)
+            except _Lacking as lacking:
+                offer_packages(
+                    plan, testbed.places, lacking.facts, key, console, install=install, verbose=verbose
+                )
+                observer.stops_for_packages = False
+                _run(plan, testbed, key, observer)
     except asyncio.CancelledError:
         raise UserError("Stopped before the plan's end.") from None
     finally:
@@ -54,13 +74,9 @@ def measure_and_print(
         raise UserError("No case gave a figure.")
 
 
-async def _run_until_signalled(
-    plan: Plan, testbed: Testbed, key: asyncssh.SSHKey, observer: TerminalObserver
-) -> None:
-    run = asyncio.create_task(run_plan(plan, testbed, key, observer, Holder(), run_id=uuid4()))
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(stop, run.cancel)
-    await run
+def _run(plan: Plan, testbed: Testbed, key: asyncssh.SSHKey, observer: TerminalObserver) -> None:
+    with observer.bar:
+        run_until_signalled(run_plan(plan, testbed, key, observer, Holder(), run_id=uuid4()))
 
 
 @contextmanager
