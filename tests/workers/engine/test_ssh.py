@@ -39,11 +39,11 @@ async def test_a_namespace_is_entered_or_named_as_missing(hosts):
 
 
 async def test_a_device_behind_a_jump_host_is_pinned_hop_by_hop(hosts):
-    jump = {"address": hosts.server.address, "user": "plain"}
-    access = {"address": "198.18.2.1", "jump": jump}
+    jump = {"address": hosts.client.address}
+    access = {"address": "198.18.1.1", "jump": jump}
 
-    assert await scan_host_key(Access(**access), ssh_key()) == ("jump", hosts.server.host_key)
-    jump["host_key"] = hosts.server.host_key
+    assert await scan_host_key(Access(**access), ssh_key()) == ("jump", hosts.client.host_key)
+    jump["host_key"] = hosts.client.host_key
     assert await scan_host_key(Access(**access), ssh_key()) == ("device", hosts.router.host_key)
     facts = await probe_access(Access(**access, host_key=hosts.router.host_key), ssh_key(), Recorder())
     assert facts.hostname == "secret-router"
