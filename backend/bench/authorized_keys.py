@@ -39,7 +39,12 @@ class KeyChange:
         missing = [each.encode() for each in self.wanted if each not in keys]
         added = b"".join(start + key + b"\n" for key in missing for start in restrictions)
         kept = b"".join(line for line, key in zip(lines, keys, strict=True) if key not in self.unwanted)
-        return kept + (b"\n" if added and kept and not kept.endswith(b"\n") else b"") + added
+        return _appended(kept, added)
+
+    def installed_in(self, content: bytes) -> bytes:
+        """As `of_file`, but a file with none of the keys gets them."""
+        lines = "".join(f"{each}\n" for each in self.wanted).encode()
+        return self.of_file(content) if self.concerns(content) else _appended(content, lines)
 
     def of_backup(self, archive: bytes) -> bytes:
         """A router that booted with the keys of an old backup would lock the lab out."""
@@ -73,6 +78,10 @@ class KeyChange:
         words = [] if line.lstrip().startswith(b"#") else line.split()
         pairs = list(pairwise(words))
         return next((key for key in (*self.wanted, *self.unwanted) if _words(key) in pairs), None)
+
+
+def _appended(content: bytes, lines: bytes) -> bytes:
+    return content + (b"\n" if lines and content and not content.endswith(b"\n") else b"") + lines
 
 
 def _words(key: str) -> tuple[bytes, bytes]:

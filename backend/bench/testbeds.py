@@ -17,6 +17,7 @@ from backend.bench.schema import Name, Strict
 Place = Literal["client", "router", "server", "target"]
 # Work on one device, outside any testbed, calls it "device".
 PlaceOrDevice = Place | Literal["device"]
+Hop = Literal["jump", "device"]
 
 _HOST_NAME = re.compile(r"(?=.{1,253}$)(\w([\w-]{0,61}\w)?\.)*[A-Za-z]([\w-]{0,61}\w)?\.?", re.ASCII)
 _WORD = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
@@ -63,6 +64,10 @@ def fingerprint(public_key: str) -> str:
     return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
 
 
+def key_type(public_key: str) -> str:
+    return public_key.split()[0]
+
+
 def check_test_address(value: object) -> IPv4Address:
     try:
         address = IPv4Address(str(value).strip())
@@ -80,7 +85,15 @@ def _check_link_speed(speed_bps: int) -> int:
 
 
 Word = Annotated[str, AfterValidator(check_word)]
+PublicKey = Annotated[str, AfterValidator(check_public_key)]
 WiredAddress = Annotated[IPv4Address, BeforeValidator(check_test_address)]
+
+
+class OtherHostKeys(Strict):
+    """Read over a connection that the confirmed key had authenticated. They count only beside that key."""
+
+    learned_with: str = Field(pattern=r"^SHA256:[A-Za-z0-9+/]{43}$")
+    keys: tuple[PublicKey, ...] = Field(max_length=10)
 
 
 class Login(Strict):
@@ -89,14 +102,34 @@ class Login(Strict):
     address: Annotated[str, AfterValidator(check_address)]
     port: int = Field(default=22, ge=1, le=65535)
     user: Word = "root"
-    host_key: Annotated[str, AfterValidator(check_public_key)] | None = None
+    host_key: PublicKey | None = None
+    other_host_keys: OtherHostKeys | None = None
+
+    @property
+    def host_keys(self) -> tuple[str, ...]:
+        """All that are pinned, the confirmed one first."""
+        if not self.host_key:
+            return ()
+        others = self.other_host_keys
+        is_current = others and others.learned_with == fingerprint(self.host_key)
+        return (self.host_key, *(others.keys if others and is_current else ()))
+
+    @property
+    def fingerprints(self) -> list[str]:
+        return [fingerprint(each) for each in self.host_keys]
+
+
+class Jump(Login):
+    """With a namespace, the connection to the device starts there, which takes root or sudo."""
+
+    namespace: Word | None = None
 
 
 class Access(Login):
     """How a device is reached."""
 
     name: Name | None = None
-    jump: Login | None = None
+    jump: Jump | None = None
     namespace: Word | None = None
 
 

@@ -9,6 +9,13 @@ from backend.bench.errors import UserError
 from backend.bench.facts import Facts, Interface
 from backend.bench.testbeds import Place
 
+WAN_NEEDS_DHCP = (
+    "A stock router's WAN port has no address until a DHCP server gives it one. On the server, with PORT as "
+    "its port to the router, run `sudo ip address add 198.18.2.2/24 dev PORT`, `sudo ip link set PORT up` and "
+    "`sudo dnsmasq -d -C /dev/null -p 0 -z -i PORT -9 -F 198.18.2.1,198.18.2.1,infinite -O 3 -O 6`, "
+    "and leave that running."
+)
+
 
 class End(NamedTuple):
     place: Place
@@ -44,7 +51,7 @@ def possible_wirings(facts: Mapping[Place, Facts], subnets: Sequence[IPv4Network
     if not wirings:
         raise UserError(
             f"The hosts share only {_shared(hops)}, so traffic would not pass through the router. "
-            "Put the client on the router's LAN, and the server on its WAN port."
+            f"Put the client on the router's LAN, and the server on its WAN port.\n{WAN_NEEDS_DHCP}"
         )
     chosen = [each for each in wirings if {hop.subnet for hop in each} >= set(subnets)]
     if not chosen:
@@ -68,6 +75,7 @@ def _hops(facts: Mapping[Place, Facts], near: Place, far: Place) -> list[Hop]:
             f"The {near} and the {far} share no subnet on ports that are up. The {near} has {_listed(ours)}; "
             f"the {far} has {_listed(theirs)}. Check the cable, and give each an address in one subnet. "
             "If another router lies between them, write the file by hand: see docs/testbeds.md."
+            + (f"\n{WAN_NEEDS_DHCP}" if near == "router" else "")
         )
     return hops
 

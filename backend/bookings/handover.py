@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from django.db.models import Q
 
 from backend.accounts.models import User
-from backend.bench.testbeds import fingerprint
 from backend.bookings.holds import hold_of
 from backend.bookings.models import Booking
 from backend.inventory.models import Device, Resource
@@ -24,15 +23,20 @@ class Login:
         device = self.device
         jump = f"[{device.jump_address}]" if ":" in device.jump_address else device.jump_address
         through = ["-J", f"{device.jump_user}@{jump}:{device.jump_port}"] if jump else []
+        if jump and device.jump_namespace:
+            sudo = "" if device.jump_user == "root" else "sudo "
+            hop = f"ssh -p {device.jump_port} {device.jump_user}@{device.jump_address}"
+            through = ["-o", f"ProxyCommand={hop} {sudo}ip netns exec {device.jump_namespace} nc %h %p"]
         return shlex.join(["ssh", *through, "-p", str(device.port), f"{device.user}@{device.address}"])
 
     @property
     def fingerprint(self) -> str:
-        return self.device.host_key and fingerprint(self.device.host_key)
+        return " or ".join(self.device.to_access().fingerprints)
 
     @property
     def jump_fingerprint(self) -> str:
-        return self.device.jump_host_key and fingerprint(self.device.jump_host_key)
+        jump = self.device.to_access().jump
+        return " or ".join(jump.fingerprints if jump else [])
 
 
 @dataclass(frozen=True)

@@ -90,8 +90,8 @@ def send_canary(queue: str) -> bool:
     try:
         with app.connection_for_write(transport_options=_IMPATIENT) as connection:
             connection.Producer().publish("", routing_key=queue, retry=False)
-        _redis().ltrim(queue, 0, 0)
-        _redis().expire(queue, CANARY_LIFE_S)
+        redis_client().ltrim(queue, 0, 0)
+        redis_client().expire(queue, CANARY_LIFE_S)
     except (OperationalError, RedisError, OSError) as error:
         logger.warning("The canary could not be sent. %s", error)
         return False
@@ -101,13 +101,13 @@ def send_canary(queue: str) -> bool:
 def _drop_oldest_messages(routing_key: str, **_: Any) -> None:
     """Or a queue with no worker would grow until Redis runs out of memory."""
     try:
-        _redis().ltrim(routing_key, 0, LONGEST_QUEUE - 1)
+        redis_client().ltrim(routing_key, 0, LONGEST_QUEUE - 1)
     except RedisError as error:
         logger.warning("The queue %s could not be trimmed. %s", routing_key, error)
 
 
 @cache
-def _redis() -> Redis:
+def redis_client() -> Redis:
     url = settings.REDIS_URL.replace("redis+socket://", "unix://")
     return Redis.from_url(url, socket_connect_timeout=2, socket_timeout=2)
 

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from django.db import IntegrityError, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
+from django.views.decorators.debug import sensitive_variables
 
 from backend.accounts import audit
 from backend.accounts.models import User
 from backend.bench.errors import UserError
-from backend.bench.testbeds import fingerprint
+from backend.bench.testbeds import Login, fingerprint
 from backend.config.locks import Lock, exclusively
+from backend.inventory import passwords
 from backend.inventory.errands import ask_for, start_errand
 from backend.inventory.models import Device, Errand, Testbed
 
-JUMP_FIELDS = {"jump_address", "jump_port", "jump_user"}
+JUMP_FIELDS = {"jump_address", "jump_port", "jump_user", "jump_namespace"}
 ACCESS_FIELDS = {"site", "address", "port", "user", "namespace", *JUMP_FIELDS}
 BROUGHT_BACK = "brought back"
 _TAKEN = "Another device has this name, or this site, address, port, jump host and namespace."
@@ -26,7 +28,7 @@ class OfferedKey:
 
     hop: str
     host_key: str
-    pinned: str
+    pinned: bool
 
     @property
     def fingerprint(self) -> str:
@@ -54,8 +56,19 @@ def offered_key(device: Device, errand: Errand | None) -> OfferedKey | None:
     if not (errand and errand.kind == Errand.Kind.SCAN and errand.state == Errand.State.FINISHED):
         return None
     hop, host_key = errand.answer.get("hop"), errand.answer.get("host_key")
-    pinned = device.jump_host_key if hop == "jump" else device.host_key
-    return OfferedKey(hop, host_key, pinned) if host_key and host_key != pinned else None
+    pinned = login.host_keys if (login := login_of(device, hop)) else ()
+    return OfferedKey(hop, host_key, bool(pinned)) if host_key and host_key not in pinned else None
+
+
+def login_of(device: Device, hop: str) -> Login | None:
+    access = device.to_access()
+    return access.jump if hop == "jump" else access
+
+
+def lacking_key(device: Device) -> Login | None:
+    """The server on which the lab's key can be installed now. No password goes to one that is not confirmed."""
+    login = login_of(device, device.key_missing_on) if device.key_missing_on else None
+    return login if login and login.host_key else None
 
 
 def twins(device: Device, offer: OfferedKey | None) -> list[Device]:
@@ -70,7 +83,7 @@ def is_pinned(device: Device) -> bool:
     return bool(device.host_key and (device.jump_host_key or not device.jump_address))
 
 
-def start_next_step(device: Device, user: User) -> None:
+def start_next_step(device: Device, user: User | None) -> None:
     start_errand(_next_step(device), device=device, user=user)
 
 
@@ -95,14 +108,28 @@ def confirm_key(device: Device, seen_fingerprint: str, user: User) -> None:
     offer = offered_key(device, latest_errand(device))
     if offer is None or offer.fingerprint != seen_fingerprint:
         raise UserError("That key is no longer waiting to be confirmed, so nothing was changed.")
-    field = "jump_host_key" if offer.hop == "jump" else "host_key"
-    setattr(device, field, offer.host_key)
-    device.save(update_fields=[field])
+    prefix = "jump_" if offer.hop == "jump" else ""
+    # The next login shows what this machine has and lacks.
+    found = {f"{prefix}host_key": offer.host_key, f"{prefix}other_host_keys": None, "key_missing_on": ""}
+    Device.objects.filter(pk=device.pk).update(**found)
+    device.refresh_from_db(fields=list(found))
     audit.record(user, "pinned a host key", device, f"{offer.hop}: {offer.fingerprint}")
     if offer.hop == "jump" and device.host_key:
         start_errand(Errand.Kind.SCAN, device=device, user=user, request={"rescan": True})
     else:
         start_next_step(device, user)
+
+
+@sensitive_variables()
+@transaction.atomic
+def install_key(device: Device, seen_fingerprint: str, password: str, user: User) -> None:
+    device.refresh_from_db(from_queryset=Device.objects.select_for_update(no_key=True))
+    login = lacking_key(device)
+    if login is None or login.fingerprints[0] != seen_fingerprint:
+        raise UserError("The device has changed since that page was shown, so nothing was sent to it.")
+    ask_for(Errand.Kind.INSTALL_KEY, device, user, {"hop": device.key_missing_on})
+    if password:
+        passwords.leave(device, login, password)
 
 
 @transaction.atomic
@@ -128,7 +155,9 @@ def change_device(device: Device, changed_fields: list[str], user: User) -> None
         quarantined.update(quarantined_at=timezone.now())
         device.is_flashable = device.owes_return = False
         device.key_set = ""  # another user or jump host has its own file of keys
+        device.key_missing_on, device.lets_anyone_in = "", False
         forgotten = ["host_key", "jump_host_key", "state", "is_flashable", "owes_return", "key_set"]
+        forgotten += ["key_missing_on", "lets_anyone_in"]
         _save(device, [*changed_fields, *forgotten])
         # What these found, or would do, is about the old address.
         device.errands.filter(Q(kind=Errand.Kind.SCAN) | Q(state=Errand.State.QUEUED)).exclude(

@@ -9,6 +9,9 @@ from backend.accounts.models import User
 from backend.config.celery import nudge_worker
 from backend.inventory.models import Device, Errand, Testbed
 
+# How a new device gets confirmed.
+ENROLLING = (Errand.Kind.SCAN, Errand.Kind.INSTALL_KEY, Errand.Kind.PROBE)
+
 
 @transaction.atomic
 def start_errand(
@@ -50,7 +53,7 @@ def ask_for(
 
 
 def require_fit_for(kind: str, subject: Device | Testbed) -> None:
-    """Raises UserError. A scan and a probe are how a new device gets confirmed, so they may have one."""
+    """Raises UserError."""
     is_new = isinstance(subject, Device) and subject.state == Device.State.NEW
-    if kind != Errand.Kind.SETTLE and not (is_new and kind in (Errand.Kind.SCAN, Errand.Kind.PROBE)):
+    if kind != Errand.Kind.SETTLE and not (is_new and kind in ENROLLING):
         subject.require_usable()

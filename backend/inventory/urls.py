@@ -8,6 +8,7 @@ urlpatterns = [
     path("devices/<int:pk>/", devices.device_detail, name="device"),
     path("devices/<int:pk>/edit/", devices.device_edit, name="device_edit"),
     path("devices/<int:pk>/confirm/", devices.device_confirm, name="device_confirm"),
+    path("devices/<int:pk>/key/", devices.device_install_key, name="device_install_key"),
     path("devices/<int:pk>/probe/", devices.device_probe, name="device_probe"),
     path("devices/<int:pk>/rescan/", devices.device_rescan, name="device_rescan"),
     path("devices/<int:pk>/clean/", devices.device_clean, name="device_clean"),

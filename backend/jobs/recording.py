@@ -44,7 +44,7 @@ def save_facts(claim: Claim[WorkT], device: Device, facts: Facts) -> None:
     # The catalogue's lock comes before the device's, as it does in a merge.
     with claim.fenced(), exclusively(Lock.CATALOGUE):
         current = Device.objects.select_for_update(no_key=True).get(pk=device.pk)
-        if current.to_access() != device.to_access():
+        if not current.is_reached_as(device):
             return  # edited meanwhile, so these may be another machine's facts
         store_facts(current, with_image_hash(current, facts))
         Device.objects.filter(pk=device.pk, state=Device.State.NEW).update(state=Device.State.READY)

@@ -71,6 +71,11 @@ def _offered_key(lab):
     return {"fingerprint": fingerprint(public_key(3))}
 
 
+def _missing_key(lab):
+    _set(lab.router, key_missing_on="device", host_key=public_key(3))
+    return {"fingerprint": fingerprint(public_key(3))}
+
+
 def _plugged(lab):
     plugs.set_plug(lab.router, Outlet(**PLUG), lab.author)
 
@@ -160,6 +165,7 @@ CHANGES = {
     "device_add": _steps(name="new", address="127.0.0.1"),
     "device_edit": _steps(name="renamed"),
     "device_confirm": _offered_key,
+    "device_install_key": _missing_key,
     "device_install": _install,
     **_each("device_retire device_delete", _spare_device),
     "device_bring_back": _state("retired"),

@@ -33,7 +33,7 @@ AUDIENCES = {
     "moderators": """moderation moderation_log moderation_review
         catalogue_review model_edit model_confirm model_merge_choice model_merge""",
     "operators": """audit_log metrics members member_edit member_password
-        quotas member_quota device_add device_edit device_confirm
+        quotas member_quota device_add device_edit device_confirm device_install_key
         device_probe device_rescan device_clean device_install device_retire device_bring_back device_delete
         device_inspect device_accept_ports testbed_baseline testbed_accept_baseline
         testbed_add testbed_edit testbed_check testbed_delete errand_progress errand_retry

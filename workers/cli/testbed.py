@@ -10,6 +10,14 @@ _LOGIN = "[USER@]HOST[:PORT][/NAMESPACE]"
 @click.option("--server", metavar="HOST", help="The tunnel's other end. Without one: a loopback testbed.")
 @click.option("--client", metavar="HOST", help="The computer on the router's LAN.")
 @click.option("--target", metavar="HOST", help="The computer behind the server.")
+@click.option(
+    "--jump",
+    metavar="HOST",
+    help="Reach the router through this host. `client` is the client, for a router that takes SSH only on its LAN.",
+)
+@click.option(
+    "--install-key", is_flag=True, help="Install the key where it is missing, without asking first."
+)
 @click.option("--key-file", type=click.Path(path_type=Path), metavar="FILE", help="The private SSH key.")
 @click.option(
     "--trust",
@@ -34,6 +42,8 @@ _LOGIN = "[USER@]HOST[:PORT][/NAMESPACE]"
 )
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 def testbed(
+    jump: str | None,
+    install_key: bool,
     key_file: Path | None,
     trust: tuple[str, ...],
     subnet: tuple[str, ...],
@@ -43,9 +53,19 @@ def testbed(
 ) -> None:
     """Probe the hosts over SSH, and write the testbed file that `measure` takes.
 
-    Every host is written as --router is. Nothing on them is changed.
+    Every host is written as --router is. Where the key is missing, it offers to install it, and asks
+    once for the password. Nothing else on them is changed.
     """
     # This imports asyncssh, which --help can do without.
     from workers.standalone.survey import survey_and_write
 
-    survey_and_write(hosts, key_file, trusted=trust, subnets=subnet, output=output, force=force)
+    survey_and_write(
+        hosts,
+        key_file,
+        jump=jump,
+        install_key=install_key,
+        trusted=trust,
+        subnets=subnet,
+        output=output,
+        force=force,
+    )

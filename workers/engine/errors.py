@@ -27,6 +27,14 @@ class HostKeyChanged(DeviceError):
     """The server offers another key than the pinned one."""
 
 
+class KeyRefused(DeviceError):
+    """The server is the pinned one, and does not let the key in."""
+
+    def __init__(self, message: str, name: str) -> None:
+        super().__init__(message)
+        self.name = name
+
+
 class FlashInProgress(DeviceError):
     """An earlier run started a flash, and the device has not rebooted yet. It was left alone."""
 

@@ -6,9 +6,16 @@ from pathlib import Path
 
 from backend.bench.steps import Command
 
+# Some routers call their root "admin", and have no sudo.
+_AS_ROOT = ("sh", "-c", '[ "$(id -u)" = 0 ] || set -- sudo -n "$@"; exec "$@"', "sh")
+
 
 def line(command: Command) -> str:
     return shlex.join(command)
+
+
+def entered(command: Command, *, sudo: bool, namespace: str | None) -> Command:
+    return (*(_AS_ROOT if sudo else ()), *(("ip", "netns", "exec", namespace) if namespace else ()), *command)
 
 
 def assign(**values: object) -> str:

@@ -14,14 +14,13 @@ from backend.bench.errors import UserError
 from backend.bench.testbeds import Access
 from workers.engine import shell
 from workers.engine.errors import DeviceError, Dropped, Hung, StepFailed
+from workers.engine.jump import Tunnel, through
 from workers.engine.login import jump_name, log_in
 
 MAX_OUTPUT_BYTES = 2 * 2**20
 GOODBYE_S = 3
 REPEATS_AFTER_DROPS = 2
 _PREAMBLE = "exec 2>&1; PATH=$PATH:/usr/sbin:/sbin LC_ALL=C; export PATH LC_ALL\n"
-# Some routers call their root "admin", and have no sudo.
-_AS_ROOT = ("sh", "-c", '[ "$(id -u)" = 0 ] || set -- sudo -n "$@"; exec "$@"', "sh")
 
 
 @dataclass(frozen=True)
@@ -66,14 +65,21 @@ class _Shell:
 
 
 class Connection:
-    """Connects on first use, and again after a drop."""
+    """Connects on first use, and again after a drop. A password goes to the device, never to its jump host."""
 
     def __init__(
-        self, access: Access, key: asyncssh.SSHKey, name: str | None = None, *, as_root: bool = True
+        self,
+        access: Access,
+        key: asyncssh.SSHKey,
+        name: str | None = None,
+        *,
+        as_root: bool = True,
+        password: str | None = None,
     ) -> None:
         self.access = access
         self.name = name or access.name or "the device"
         self._key = key
+        self._password = password
         self._needs_sudo = as_root and access.user != "root"
         self._hops: list[asyncssh.SSHClientConnection] = []
         self._idle_shells: list[_Shell] = []
@@ -84,6 +90,11 @@ class Connection:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+    @property
+    def tunnel(self) -> Tunnel | None:
+        """The way through the jump host, once it is connected."""
+        return through(self._hops[0], self.access.jump) if self.access.jump else None
 
     async def close(self) -> None:
         """Gives the shells a moment to end, so that they are gone when the run is."""
@@ -104,8 +115,9 @@ class Connection:
             try:
                 if self.access.jump:
                     self._hops.append(await log_in(self.access.jump, self._key, jump_name(self.name), None))
-                jump = self._hops[0] if self._hops else None
-                self._hops.append(await log_in(self.access, self._key, self.name, jump))
+                self._hops.append(
+                    await log_in(self.access, self._key, self.name, self.tunnel, self._password)
+                )
             except BaseException:
                 self._abort()
                 raise
@@ -180,9 +192,8 @@ class Connection:
             self._hops.pop().abort()
 
     def _shell_command(self, *arguments: str) -> str:
-        as_root = _AS_ROOT if self._needs_sudo else ()
-        namespace = ("ip", "netns", "exec", self.access.namespace) if self.access.namespace else ()
-        return shell.line((*as_root, *namespace, "sh", *arguments))
+        command = ("sh", *arguments)
+        return shell.line(shell.entered(command, sudo=self._needs_sudo, namespace=self.access.namespace))
 
     async def _open_shell(self, client: asyncssh.SSHClientConnection) -> _Shell:
         process = await client.create_process(

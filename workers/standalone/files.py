@@ -1,5 +1,6 @@
 """Reads what `measure` is given: a plan, a testbed file and its key."""
 
+import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ from backend.config.presets import presets
 
 # RSA first: it is the one type that every Dropbear accepts.
 DEFAULT_KEYS = ("~/.ssh/id_rsa", "~/.ssh/id_ed25519", "~/.ssh/id_ecdsa")
+KEY_BITS = 3072
 
 
 def load_plan(preset_or_path: str) -> Plan:
@@ -40,14 +42,29 @@ def load_testbed(path: Path) -> tuple[Testbed, asyncssh.SSHKey]:
     return testbed, load_key(default_key_file(f"{path} names no key_file"))
 
 
-def default_key_file(why_wanted: str) -> Path:
+def default_key_file(why_wanted: str, *, may_make: bool = False) -> Path:
     for candidate in map(_expanded, DEFAULT_KEYS):
         if candidate.is_file():
             return candidate
-    raise UserError(
-        f"{why_wanted}, and there is no key in ~/.ssh. Make one with `ssh-keygen -t rsa`, "
-        "and put its public half on each device."
-    )
+    path = _expanded(DEFAULT_KEYS[0])
+    question = f"There is no key in ~/.ssh. Make {path}, without a passphrase?"
+    if may_make and sys.stdin.isatty() and click.confirm(question, default=True, err=True):
+        _make_key(path)
+        return path
+    raise UserError(f"{why_wanted}, and there is no key in ~/.ssh. Make one with `ssh-keygen -t rsa`.")
+
+
+def _make_key(path: Path) -> None:
+    key = asyncssh.generate_private_key("ssh-rsa", key_size=KEY_BITS)
+    try:
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        # A public half that is there already would belong to another key.
+        with path.with_suffix(".pub").open("xb") as public:
+            public.write(key.export_public_key())
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as private:
+            private.write(key.export_private_key())
+    except OSError as error:
+        raise UserError(f"Cannot write {error.filename or path}: {error.strerror}.") from None
 
 
 def _expanded(text: str) -> Path:

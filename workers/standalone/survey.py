@@ -17,14 +17,17 @@ from backend.bench import needs
 from backend.bench.documents import validate
 from backend.bench.errors import UserError
 from backend.bench.facts import Facts
-from backend.bench.testbeds import Access, Place, fingerprint
+from backend.bench.testbeds import Access, Jump, Place, fingerprint, key_type
 from backend.bench.tunnels import tunnels
 from backend.bench.wiring import Wiring, possible_wirings
+from workers.engine.errors import Unreachable
+from workers.engine.host_keys import with_all_host_keys
 from workers.engine.login import scan_host_key
 from workers.engine.probe import probe
 from workers.engine.ssh import Connection
 from workers.standalone.display import plain
 from workers.standalone.files import default_key_file, load_key
+from workers.standalone.logins import distinct, offer_key
 from workers.standalone.testbed_file import describe_speed, testbed_text
 
 _LOGIN = re.compile(
@@ -36,18 +39,21 @@ def survey_and_write(
     hosts: Mapping[str, str | None],
     key_file: Path | None,
     *,
+    jump: str | None,
+    install_key: bool,
     trusted: Sequence[str],
     subnets: Sequence[str],
     output: Path,
     force: bool,
 ) -> None:
     console = Console(stderr=True, highlight=False, soft_wrap=True)
-    accesses = _read_hosts(hosts)
+    accesses = _read_hosts(hosts, has_jump=jump is not None)
+    via = None if jump is None else _read_jump(jump, accesses)
     networks = [_read_subnet(each) for each in subnets]
     replace = _may_replace(output, force=force)
-    key_file = (key_file or default_key_file("You gave no --key-file")).absolute()
+    key_file = (key_file or default_key_file("You gave no --key-file", may_make=True)).absolute()
     key = load_key(key_file)
-    accesses = _with_host_keys(accesses, key, trusted, console)
+    accesses = _Entrance(key, trusted, console, install_key=install_key).enter(accesses, via)
     facts = {place: _probe(place, access, key, console) for place, access in accesses.items()}
     wiring = _choose(possible_wirings(facts, networks), console)
     text = testbed_text(accesses, facts, wiring, key_file)
@@ -64,20 +70,35 @@ def survey_and_write(
     click.echo(f"Wrote {output}. Next: tunnelbench measure {plan} --testbed {shlex.quote(str(output))}")
 
 
-def _read_hosts(hosts: Mapping[str, str | None]) -> dict[Place, Access]:
+def _read_login(text: str, option: str) -> Access:
+    if not (match := _LOGIN.fullmatch(text.strip().removeprefix("ssh://"))):
+        raise UserError(f"Write {option} as [USER@]HOST[:PORT], with an IPv6 address in [brackets].")
+    fields = {name: value for name, value in match.groupdict().items() if value}
+    fields["address"] = fields.pop("ipv6", None) or fields["address"]
+    return validate(Access, fields, option)
+
+
+def _read_jump(text: str, accesses: Mapping[Place, Access]) -> Access:
+    if text not in get_args(Place):
+        return _read_login(text, "--jump")
+    for place, access in accesses.items():
+        if place == text and place != "router":
+            return access
+    raise UserError(f"--jump {text} names no other host of this testbed. Add --client, and --jump client.")
+
+
+def _read_hosts(hosts: Mapping[str, str | None], *, has_jump: bool) -> dict[Place, Access]:
     accesses: dict[Place, Access] = {}
     for place in (each for each in get_args(Place) if hosts[each] is not None):
-        if not (match := _LOGIN.fullmatch((hosts[place] or "").strip().removeprefix("ssh://"))):
-            raise UserError(f"Write --{place} as [USER@]HOST[:PORT], with an IPv6 address in [brackets].")
-        fields = {name: value for name, value in match.groupdict().items() if value}
-        fields["address"] = fields.pop("ipv6", None) or fields["address"]
-        access = validate(Access, fields, f"--{place}")
+        access = _read_login(hosts[place] or "", f"--{place}")
         for other, taken in accesses.items():
-            if (taken.address, taken.port, taken.namespace) == (
+            is_one = (taken.address, taken.port, taken.namespace) == (
                 access.address,
                 access.port,
                 access.namespace,
-            ):
+            )
+            # Behind a jump host, the same address is another machine's.
+            if is_one and not (has_jump and "router" in (place, other)):
                 raise UserError(
                     f"The {other} and the {place} are one host. Put one in a network namespace, "
                     "and name it as HOST/NAMESPACE."
@@ -105,30 +126,62 @@ def _may_replace(output: Path, *, force: bool) -> bool:
     raise UserError(f"{output} exists already. Name another file with -o, or replace it with --force.")
 
 
-def _with_host_keys(
-    accesses: Mapping[Place, Access], key: asyncssh.SSHKey, trusted: Sequence[str], console: Console
-) -> dict[Place, Access]:
-    """Nothing logs in before a person has vouched for every key."""
-    pinned, accepted, unknown = {}, {each.strip() for each in trusted}, {}
-    for place, access in accesses.items():
-        with console.status(f"Reaching the {place}"):
-            _, host_key = asyncio.run(scan_host_key(access.model_copy(update={"name": f"the {place}"}), key))
-        offered = fingerprint(host_key)
-        offer = f"The {place} at {access.address} offers the {host_key.split()[0]} host key {offered}."
-        if offered not in accepted and not sys.stdin.isatty():
-            unknown[offered] = offer
-        elif offered not in accepted:
-            if not click.confirm(
-                f"{offer}\nIs that the fingerprint that the {place} itself shows?", err=True
-            ):
-                raise UserError(f"The {place}'s host key was not accepted, so nothing logged in.")
-            accepted.add(offered)
-        pinned[place] = access.model_copy(update={"host_key": host_key})
-    if unknown:
-        options = " ".join(f"--trust {each}" for each in unknown)
-        advice = f"There is no terminal to ask in. If the hosts themselves show the same, add: {options}"
-        raise UserError("\n".join([*unknown.values(), advice]))
-    return pinned
+class _Entrance:
+    """From addresses to hosts that are pinned and take the key."""
+
+    def __init__(
+        self, key: asyncssh.SSHKey, trusted: Sequence[str], console: Console, *, install_key: bool
+    ) -> None:
+        self._key = key
+        self._accepted = {each.strip() for each in trusted}
+        self._console = console
+        self._install_key = install_key
+
+    def enter(self, accesses: Mapping[Place, Access], via: Access | None) -> dict[Place, Access]:
+        direct: dict[str, Access] = {
+            place: access for place, access in accesses.items() if not (via and place == "router")
+        }
+        entered = self._enter_all(direct | ({"jump host": via} if via else {}))
+        if via:
+            jump = Jump(**entered["jump host"].model_dump(include=set(Jump.model_fields)))
+            entered |= self._enter_all({"router": accesses["router"].model_copy(update={"jump": jump})})
+        with self._console.status("Reading the other host keys"):
+            return {place: asyncio.run(with_all_host_keys(entered[place], self._key)) for place in accesses}
+
+    def _enter_all(self, accesses: Mapping[str, Access]) -> dict[str, Access]:
+        """Nothing logs in to any of them before a person has vouched for every key."""
+        pinned, unknown = {}, dict[str, str]()
+        for role, access in accesses.items():
+            host_key = self._scan(role, access)
+            offered = fingerprint(host_key)
+            offer = f"The {role} at {access.address} offers the {key_type(host_key)} host key {offered}."
+            if offered not in self._accepted and not sys.stdin.isatty():
+                unknown.setdefault(offered, offer)
+            elif offered not in self._accepted:
+                if not click.confirm(
+                    f"{offer}\nIs that the fingerprint that the {role} itself shows?", err=True
+                ):
+                    raise UserError(f"The {role}'s host key was not accepted, so nothing logged in to it.")
+                self._accepted.add(offered)
+            pinned[role] = access.model_copy(update={"host_key": host_key, "name": f"the {role}"})
+        if unknown:
+            options = " ".join(f"--trust {each}" for each in unknown)
+            advice = f"There is no terminal to ask in. If the hosts themselves show the same, add: {options}"
+            raise UserError("\n".join([*unknown.values(), advice]))
+        for access in distinct(pinned.values()):
+            offer_key(access, self._key, self._console, is_agreed=self._install_key)
+        return pinned
+
+    def _scan(self, role: str, access: Access) -> str:
+        try:
+            with self._console.status(f"Reaching the {role}"):
+                return asyncio.run(
+                    scan_host_key(access.model_copy(update={"name": f"the {role}"}), self._key)
+                )[1]
+        except Unreachable as error:
+            if role != "router" or access.jump:
+                raise
+            raise UserError(f"{error} To go through the client, add --jump client.") from None
 
 
 def _probe(place: Place, access: Access, key: asyncssh.SSHKey, console: Console) -> Facts:

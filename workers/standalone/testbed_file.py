@@ -6,7 +6,7 @@ from pathlib import Path
 
 from backend.bench.documents import read_document
 from backend.bench.facts import Facts
-from backend.bench.testbeds import Access, Place, Testbed, fingerprint
+from backend.bench.testbeds import Access, Login, Place, Testbed, fingerprint
 from backend.bench.units import format_rate
 from backend.bench.wiring import End, Hop, Wiring
 
@@ -28,9 +28,9 @@ def testbed_text(
         ]
     for place, access in accesses.items():
         lines += ["", f"{place}:{_comment(f'{facts[place].model}, {facts[place].firmware}')}"]
-        login = access.model_dump(include={"address", "port", "user", "namespace"}, exclude_none=True)
-        own = [_line(name, value) for name, value in login.items()]
-        own.append(_line("host_key", access.host_key, fingerprint(access.host_key or "")))
+        own = _login_lines(access)
+        if access.jump:
+            own += ["jump:", *(f"  {each}" for each in _login_lines(access.jump))]
         for hop in wiring:
             own += _address_lines(hop.near, hop.far) if hop.near.place == place else []
             own += _address_lines(hop.far, hop.near) if hop.far.place == place else []
@@ -46,6 +46,20 @@ def describe_speed(wiring: Wiring) -> str:
     if speed_bps := _speed_bps(wiring):
         return f"The slower of the ports between router and server runs at {format_rate(speed_bps)}."
     return "A port between router and server does not report its speed. If you know it, add link_speed_bps."
+
+
+def _login_lines(login: Login) -> list[str]:
+    fields = login.model_dump(include={"address", "port", "user", "namespace"}, exclude_none=True)
+    lines = [_line(name, value) for name, value in fields.items()]
+    lines.append(_line("host_key", login.host_key, fingerprint(login.host_key or "")))
+    if others := login.other_host_keys:
+        lines += [
+            f"other_host_keys:{_comment('for a firmware that lacks that type. Ignored once host_key changes.')}",
+            f"  {_line('learned_with', others.learned_with)}",
+            "  keys:",
+            *(f"    - {json.dumps(each)}" for each in others.keys),
+        ]
+    return lines
 
 
 def _speed_bps(wiring: Wiring) -> int | None:

@@ -8,7 +8,8 @@ from asyncssh import SSHKey
 from backend.bench.documents import validate
 from backend.bench.schema import Strict
 from backend.bench.testbeds import Access
-from backend.inventory.errands import require_fit_for
+from backend.inventory import enrolment
+from backend.inventory.errands import ENROLLING, require_fit_for
 from backend.inventory.keys import lab_private_key
 from backend.inventory.models import Device, Errand, Image, Testbed
 from backend.jobs import flash_records, recording
@@ -17,10 +18,11 @@ from backend.jobs.endings import end_errand
 from backend.jobs.flashing import Failure, NotFlashed
 from backend.jobs.models import Flash
 from workers.engine.check import check_testbed
+from workers.engine.errors import KeyRefused
 from workers.engine.install import install_packages
 from workers.engine.login import scan_host_key
 from workers.engine.probe import probe_access
-from workers.tasks import recovery
+from workers.tasks import logins, recovery
 from workers.tasks.attempt import Attempt, Outcome
 from workers.tasks.flashing import Flasher
 from workers.tasks.health import Checker
@@ -46,6 +48,15 @@ class ErrandAttempt(Attempt[Errand]):
 
     async def perform(self) -> None:
         errand = self.claim.work
+        try:
+            await self._perform(errand)
+        except KeyRefused as refusal:
+            if errand.device and errand.kind in ENROLLING:
+                self._answer = {"key_refused": True}
+                await logins.note_refusal(self, errand.device, refusal)
+            raise
+
+    async def _perform(self, errand: Errand) -> None:
         subject = errand.subject
         require_fit_for(errand.kind, subject)
         key = await self.store(lab_private_key)
@@ -59,6 +70,8 @@ class ErrandAttempt(Attempt[Errand]):
             scan = _rescan if errand.request.get("rescan") else scan_host_key
             hop, host_key = await scan(subject.to_access(), key)
             self._answer = {"hop": hop, "host_key": host_key}
+        elif errand.kind == Errand.Kind.INSTALL_KEY:
+            await logins.install_lab_key(self, subject, key)
         elif errand.kind == Errand.Kind.CLEAN:
             await self._checker.clean(subject, key)
         elif errand.kind == Errand.Kind.INSPECT:
@@ -85,6 +98,8 @@ class ErrandAttempt(Attempt[Errand]):
             for flash in Flash.objects.filter(device=errand.device, state=Flash.State.WRITING):
                 flash_records.failed(self.claim, flash, NotFlashed(outcome.message, Failure.NEVER_RETURNED))
         end_errand(errand, _STATES.get(outcome.kind, Errand.State.QUEUED), outcome.message, self.dirty)
+        if outcome.kind == "done" and errand.kind == Errand.Kind.INSTALL_KEY and errand.device:
+            enrolment.start_next_step(errand.device, errand.requested_by)
 
     def _forget_earlier_log(self) -> None:
         """A clean may be tried for weeks."""
@@ -94,6 +109,7 @@ class ErrandAttempt(Attempt[Errand]):
 
     async def _probe(self, device: Device, key: SSHKey) -> None:
         facts = await probe_access(device.to_access(), key, self)
+        await logins.survey(self, device, key)
         await self.store(partial(recording.save_facts, self.claim, device, facts))
 
     async def _flash(self, device: Device, key: SSHKey) -> None:
@@ -126,6 +142,6 @@ async def _rescan(access: Access, key: SSHKey) -> tuple[str, str]:
     if access.jump:
         unpinned = access.jump.model_copy(update={"host_key": None})
         hop, host_key = await scan_host_key(access.model_copy(update={"jump": unpinned}), key)
-        if host_key != access.jump.host_key:
+        if host_key not in access.jump.host_keys:
             return hop, host_key
     return await scan_host_key(access.model_copy(update={"host_key": None}), key)

@@ -24,6 +24,7 @@ from backend.jobs.models import Flash
 from workers.engine import flash as engine
 from workers.engine.install import install_packages
 from workers.engine.probe import probe_access
+from workers.tasks import logins
 from workers.tasks.attempt import Attempt
 from workers.tasks.image_transfer import intact_file
 
@@ -58,6 +59,7 @@ class Flasher:
         if running == image:
             self._note(f"{self._device} runs {image} already.")
         else:
+            await self._secure_way_back()
             facts = await self._write(image, facts, running)
         try:
             await self._install(image, packages, facts)
@@ -84,6 +86,19 @@ class Flasher:
             )
         except NotFlashed as error:
             self._attempt.log(LogEntry(kind="error", text=str(error)))
+
+    async def _secure_way_back(self) -> None:
+        """The new build may lack the confirmed key's type, and whoever settles the flash reads the stored keys."""
+        await logins.survey(self._attempt, self._device, self._key)
+        if self._device.key_missing_on:
+            raise NotFlashed(
+                f"{self._device} lets anyone in, and does not have the lab's key. Install it on the device's page.",
+                "",  # no fault of the build's
+            )
+        stored = self._device.to_access()
+        self._access = self._access.model_copy(
+            update={"other_host_keys": stored.other_host_keys, "jump": stored.jump}
+        )
 
     async def _write(self, image: Image, facts: Facts, running: Image | None) -> Facts:
         file, restore = await self._store(partial(self._fetch, image, facts, running))

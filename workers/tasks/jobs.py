@@ -23,6 +23,7 @@ from backend.jobs.endings import end_job
 from backend.jobs.export import results_by_case
 from backend.jobs.models import Job
 from workers.engine.run import run_plan
+from workers.tasks import logins
 from workers.tasks.attempt import Attempt, Outcome
 from workers.tasks.flashing import Flasher
 from workers.tasks.log_buffer import LogBuffer
@@ -89,6 +90,7 @@ class JobAttempt(Attempt[Job]):
             except flashing.NotFlashed as error:
                 self._flash_failure = error.failure
                 raise
+            testbed = await self.store(partial(logins.with_learned_keys, job.testbed))
         earlier = await self.store(partial(results_by_case, job))
         self._earlier_trials = {number: len(result.trials) for number, result in earlier.items()}
         report = await run_plan(

@@ -29,7 +29,7 @@ def expectation(device: Device, owner: str) -> Expectation:
 def record(errand: Errand, device: Device, findings: list[HealthFinding], seen: Sighting | None) -> None:
     """In the transaction that ends the errand, so that no job gets in before what follows from it."""
     current = Device.objects.select_for_update(no_key=True).get(pk=device.pk)
-    if current.to_access() != device.to_access():
+    if not current.is_reached_as(device):
         return  # edited meanwhile, so this may be another machine's check
     history.store_check(errand, findings)
     new = history.update_problems(current, findings, is_complete=seen is not None)

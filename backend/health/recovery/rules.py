@@ -92,7 +92,8 @@ def has_permission(device: Device) -> bool:
 
 
 def machine_of(device: Device) -> str:
-    return " ".join(map(str, device.host.values()))
+    """Permissions store it, so a jump host without a namespace adds nothing at its end."""
+    return " ".join(map(str, device.host.values())).rstrip()
 
 
 def awaits_its_host(device: Device) -> bool:
@@ -179,7 +180,12 @@ def dependants(device: Device, action: str) -> list[Device]:
     hosts = [device, *(plugs.on_same_outlet(device) if action == Errand.Kind.POWER_CYCLE else [])]
     affected = Q()
     for host in hosts:
-        affected |= Q(address=host.address, port=host.port, jump_address=host.jump_address)
+        affected |= Q(
+            address=host.address,
+            port=host.port,
+            jump_address=host.jump_address,
+            jump_namespace=host.jump_namespace,
+        )
         affected |= Q(jump_address=host.address, jump_port=host.port)
     others = Device.objects.filter(affected, site=device.site).exclude(pk=device.pk)
     return list(others.filter(~Q(state=Device.State.RETIRED) | Q(pk__in=[host.pk for host in hosts])))

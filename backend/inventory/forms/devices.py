@@ -15,7 +15,11 @@ from backend.inventory.workers import sites
 class DeviceForm(forms.ModelForm[Device]):
     name = CheckedField(check_name, max_length=100, help_text="What the lab calls it.")
     site = CheckedField(check_site, max_length=50, required=False)
-    address = CheckedField(check_address, max_length=253, help_text="An IP address or a host name.")
+    address = CheckedField(
+        check_address,
+        max_length=253,
+        help_text="An IP address or a host name. OpenWrt takes SSH only at its LAN address.",
+    )
     port = forms.IntegerField(initial=22, min_value=1, max_value=65535)
     user = CheckedField(
         check_word, initial="root", max_length=64, help_text="root, or one with passwordless sudo."
@@ -26,6 +30,13 @@ class DeviceForm(forms.ModelForm[Device]):
     )
     jump_user = CheckedField(
         check_word, label="Jump host's user", initial="root", max_length=64, required=False
+    )
+    jump_namespace = CheckedField(
+        check_word,
+        label="Jump host's namespace",
+        max_length=64,
+        required=False,
+        help_text="If the device can be reached only from there, as a router's LAN side from the client's namespace.",
     )
     namespace = CheckedField(
         check_word,
@@ -46,6 +57,7 @@ class DeviceForm(forms.ModelForm[Device]):
             "jump_address",
             "jump_port",
             "jump_user",
+            "jump_namespace",
             "namespace",
             "notes",
         ]
@@ -66,7 +78,7 @@ class DeviceForm(forms.ModelForm[Device]):
         super().clean()
         values = self.cleaned_data
         # Without a jump host, another port for it would make one device look like two.
-        for name in ("jump_port", "jump_user"):
+        for name in ("jump_port", "jump_user", "jump_namespace"):
             if name in values and not (values.get("jump_address") and values[name]):
                 values[name] = Device._meta.get_field(name).get_default()  # type: ignore[union-attr]
         return values

@@ -7,6 +7,7 @@ from django.db.models import Q
 
 from backend.bench.schema import check_name
 from backend.bench.testbeds import check_test_address
+from backend.bench.wiring import WAN_NEEDS_DHCP
 from backend.config.pages import ScaledField
 from backend.inventory.forms.fields import CheckedField
 from backend.inventory.models import PLACES, Device, Resource, Testbed
@@ -107,6 +108,8 @@ class TestbedForm(forms.ModelForm[Testbed]):
         device, address = self.cleaned_data.get(PLACE_OF_ADDRESS[name]), self.cleaned_data[name]
         if not address:
             self.add_error(name, f"A testbed with a {cable} needs this address.")
+            if name == "router_wan_address" and device and len(self.addresses[device]) < 2:
+                self.add_error(name, f"{WAN_NEEDS_DHCP} Then probe the router again.")
         elif device and address not in self.addresses[device]:
             self.add_error(
                 name, f"{device.name} does not have this address. If it is new, probe the device again."

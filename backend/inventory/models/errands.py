@@ -23,6 +23,7 @@ class Errand(models.Model):
         POWER_CYCLE = "power-cycle", "Switch off and on"
         POWER_ON = "power-on", "Switch back on"
         REKEY = "rekey", "Change the lab's key"
+        INSTALL_KEY = "install-key", "Install the lab's key"
 
     class State(models.TextChoices):
         QUEUED = "queued"
@@ -64,7 +65,9 @@ class Errand(models.Model):
 
     @property
     def changes_devices(self) -> bool:
-        return self.kind not in (self.Kind.SCAN, self.Kind.PROBE, self.Kind.SETTLE, self.Kind.INSPECT)
+        """In a way that may need cleaning. A key is installed in one rename."""
+        kinds = self.Kind
+        return self.kind not in (kinds.SCAN, kinds.PROBE, kinds.SETTLE, kinds.INSPECT, kinds.INSTALL_KEY)
 
     @property
     def disturbs_neighbours(self) -> bool:

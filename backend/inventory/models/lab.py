@@ -1,7 +1,7 @@
 """The lab's own equipment. None of this is public."""
 
 from itertools import combinations
-from typing import Self, get_args
+from typing import Any, Self, get_args
 
 from django.db import models
 from django.db.models import Case, Exists, F, OuterRef, Q, Value, When
@@ -17,8 +17,9 @@ from backend.inventory.models.catalogue import Firmware, HardwareModel
 from backend.inventory.models.images import Image
 
 PLACES: tuple[testbeds.Place, ...] = ("router", "server", "client", "target")
-HOST_FIELDS = ("site", "address", "port", "jump_address", "jump_port")
+HOST_FIELDS = ("site", "address", "port", "jump_address", "jump_port", "jump_namespace")
 """Devices that agree in these are one physical host and its namespaces."""
+LEARNED_KEY_FIELDS = ("other_host_keys", "jump_other_host_keys")
 
 
 class LabKey(models.Model):
@@ -84,7 +85,14 @@ class Device(models.Model):
     jump_address = models.CharField(max_length=253, blank=True)
     jump_port = models.PositiveIntegerField(default=22)
     jump_user = models.CharField(max_length=64, default="root")
+    jump_namespace = models.CharField(max_length=64, blank=True, default="")
     jump_host_key = models.TextField(blank=True)
+    other_host_keys = models.JSONField(null=True, blank=True, help_text="Void once `host_key` changes.")
+    jump_other_host_keys = models.JSONField(null=True, blank=True)
+    key_missing_on = models.CharField(
+        max_length=10, blank=True, default="", help_text="`device` or `jump`, if the last login showed so."
+    )
+    lets_anyone_in = models.BooleanField(default=False, help_text="It asked for no key and no password.")
 
     state = models.CharField(max_length=20, choices=State, default=State.NEW)
     state_reason = models.TextField(blank=True, help_text="Why it is quarantined or in maintenance.")
@@ -111,7 +119,15 @@ class Device(models.Model):
         constraints = [
             # Two rows for one device would let two jobs lease it at once.
             models.UniqueConstraint(
-                fields=["site", "address", "port", "namespace", "jump_address", "jump_port"],
+                fields=[
+                    "site",
+                    "address",
+                    "port",
+                    "namespace",
+                    "jump_address",
+                    "jump_port",
+                    "jump_namespace",
+                ],
                 condition=~Q(state="retired"),
                 name="one_row_for_each_device",
                 violation_error_message="Another device has this site, address, port, jump host and namespace.",
@@ -141,12 +157,19 @@ class Device(models.Model):
                 f"The device {self.name} is retired. An operator must replace it or bring it back."
             )
 
+    def is_reached_as(self, other: "Device") -> bool:
+        """Keys that were learned meanwhile are of the same machine."""
+        learned: Any = {"other_host_keys": True, "jump": {"other_host_keys"}}
+        return self.to_access().model_dump(exclude=learned) == other.to_access().model_dump(exclude=learned)
+
     def to_access(self) -> testbeds.Access:
         jump = {
             "address": self.jump_address,
             "port": self.jump_port,
             "user": self.jump_user,
+            "namespace": self.jump_namespace or None,
             "host_key": self.jump_host_key or None,
+            "other_host_keys": self.jump_other_host_keys,
         }
         access = {
             "name": self.name,
@@ -155,6 +178,7 @@ class Device(models.Model):
             "user": self.user,
             "namespace": self.namespace or None,
             "host_key": self.host_key or None,
+            "other_host_keys": self.other_host_keys,
             "jump": jump if self.jump_address else None,
         }
         return validate(testbeds.Access, access, f"The device {self.name}")

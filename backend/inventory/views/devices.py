@@ -3,10 +3,10 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts.access import MemberRequest, members_only, operators_only
-from backend.bench.testbeds import fingerprint
 from backend.config.pages import page_of, posted, refusal_as_message, refusal_on_form
 from backend.inventory import enrolment, quarantine
 from backend.inventory.equipment import readiness
@@ -61,6 +61,18 @@ def device_confirm(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
         device = get_object_or_404(Device, pk=pk)
         enrolment.confirm_key(device, request.POST.get("fingerprint", ""), request.user)
+    return redirect("device", pk)
+
+
+@sensitive_post_parameters()
+@operators_only
+@require_POST
+def device_install_key(request: MemberRequest, pk: int) -> HttpResponse:
+    with refusal_as_message(request):
+        device = get_object_or_404(Device, pk=pk)
+        enrolment.install_key(
+            device, request.POST.get("fingerprint", ""), request.POST.get("password", ""), request.user
+        )
     return redirect("device", pk)
 
 
@@ -163,8 +175,8 @@ def _device_page(request: MemberRequest, device: Device, **overrides: object) ->
             "whole_reason": device.state == Device.State.QUARANTINED and quarantine.whole_reason(device),
             "may_release": quarantine.may_release(device),
             "lab_key": lab_public_key(),
-            "fingerprint": device.host_key and fingerprint(device.host_key),
-            "jump_fingerprint": device.jump_host_key and fingerprint(device.jump_host_key),
+            "access": device.to_access(),
+            "lacking_key": enrolment.lacking_key(device),
             "install_form": install_form,
             "may_install": bool(is_free and install_form and install_form.on_offer),
         }

@@ -1,0 +1,80 @@
+"""Keeps what the lab knows of a device's login up to date: its host keys, and whether it has the lab's key."""
+
+from functools import partial
+from typing import Any
+
+from asyncssh import SSHKey
+
+from backend.bench import testbeds
+from backend.bench.errors import UserError
+from backend.inventory import passwords
+from backend.inventory.models import Device, Errand, Testbed
+from backend.inventory.models.lab import LEARNED_KEY_FIELDS
+from backend.jobs.claims import Claim
+from workers.engine.errors import KeyRefused
+from workers.engine.host_keys import with_all_host_keys
+from workers.engine.login import hops, jump_name
+from workers.engine.rekey import install_key, welcome
+from workers.tasks.attempt import Attempt
+
+
+async def survey(attempt: Attempt[Any], device: Device, key: SSHKey) -> None:
+    """Changes `device` as it does its row."""
+    access = await with_all_host_keys(device.to_access(), key)
+    found = await welcome(hops(access)["device"], key)
+    learned = access.model_dump(mode="json")
+    await _save(
+        attempt,
+        device,
+        other_host_keys=learned["other_host_keys"],
+        jump_other_host_keys=(learned["jump"] or {}).get("other_host_keys"),
+        lets_anyone_in=found.lets_anyone_in,
+        key_missing_on="" if found.has_key else "device",
+    )
+
+
+async def note_refusal(attempt: Attempt[Errand], device: Device, refusal: KeyRefused) -> None:
+    hop = "jump" if refusal.name == jump_name(device.name) else "device"
+    await _save(attempt, device, key_missing_on=hop, lets_anyone_in=False)
+
+
+async def install_lab_key(attempt: Attempt[Errand], device: Device, key: SSHKey) -> None:
+    hop = hops(device.to_access()).get(attempt.claim.work.request.get("hop", "device"))
+    if hop is None or not hop.host_key:
+        raise UserError("Confirm the host key first.")
+    password = await attempt.store(partial(passwords.take, device, hop))
+    try:
+        await install_key(hop, key, attempt, password)
+    except KeyRefused as refusal:
+        if password or refusal.name != hop.name:
+            raise
+        raise KeyRefused(
+            f"{hop.name} wants a password. Type it again: it is kept for one try, and for no more than "
+            f"{passwords.LIFE_S} s.",
+            refusal.name,
+        ) from None
+    # In the middle of a change of keys, it now has the current one alone.
+    await _save(attempt, device, key_missing_on="", key_set="")
+
+
+def with_learned_keys(testbed: Testbed) -> testbeds.Testbed:
+    for device in testbed.places.values():
+        device.refresh_from_db(fields=LEARNED_KEY_FIELDS)
+    return testbed.to_bench()
+
+
+async def _save(attempt: Attempt[Any], device: Device, **fields: object) -> None:
+    await attempt.store(partial(_record, attempt.claim, device, fields))
+
+
+def _record(claim: Claim[Any], device: Device, fields: dict[str, object]) -> None:
+    with claim.fenced():
+        if not Device.objects.select_for_update(no_key=True).get(pk=device.pk).is_reached_as(device):
+            return  # edited meanwhile, so this may be about another machine
+        Device.objects.filter(pk=device.pk).update(**fields)
+        device.refresh_from_db(fields=list(fields))
+    if others := fields.get("other_host_keys"):
+        # A router that is flashed may be the jump host of others.
+        Device.objects.filter(site=device.site, jump_host_key=device.host_key).update(
+            jump_other_host_keys=others
+        )
