@@ -2,13 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 from backend.bench import needs
 from backend.bench.facts import Facts
+from backend.bench.plans import Plan, places_of
+from backend.bench.requirements import needs_of
 from backend.bench.testbeds import Place
 from backend.bench.tunnels import tunnels
+from backend.config.presets import presets
 
 COMMON = "common"
+FIRST_PLANS = ("first", "quick")
 
 
 @dataclass(frozen=True)
@@ -27,10 +32,15 @@ class Readiness:
 
 
 def readiness(facts: Facts) -> list[Readiness]:
-    """What every benchmark needs, each tunnel with its default options, and then the extras."""
+    """What every benchmark needs, the first plans, each tunnel with its default options, and then the extras."""
     # Whatever else serves as a router finds that end's needs among the extras.
     place: Place = "router" if facts.openwrt else "server"
     found = [_readiness(COMMON, "Every benchmark", needs.COMMON, facts)]
+    for plan in _first_plans():
+        wanted = _needs_in(plan, place, facts)
+        found.append(
+            _readiness(f"plan:{plan.name}", f"The plan {plan.name}", wanted, facts, note=f"As its {place}")
+        )
     extras: dict[needs.Need, list[str]] = {need: [] for need in needs.OPTIONAL}
     for name, tunnel in tunnels().items():
         usual = tunnel.needs_on(place, tunnel.options())
@@ -47,6 +57,17 @@ def readiness(facts: Facts) -> list[Readiness]:
         )
         found.append(_readiness(f"extra:{_named(need)}", _named(need), [need], facts, note=note))
     return found
+
+
+@cache
+def _first_plans() -> list[Plan]:
+    return [plan for name, plan in presets().items() if name in FIRST_PLANS]
+
+
+def _needs_in(plan: Plan, place: Place, facts: Facts) -> Iterable[needs.Need]:
+    """The other devices are not known here, and are taken to be like this one."""
+    by_case = [needs_of(case, dict.fromkeys(places_of(case.topology), facts)) for case in plan.cases]
+    return dict.fromkeys(need for each in by_case for need in each[place])
 
 
 def _readiness(

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from backend.jobs.views import builder, flashing, jobs, plans, queueing, quotas
+from backend.jobs.views import builder, flashing, jobs, packages, plans, queueing, quotas
 
 urlpatterns = [
     path("jobs/", jobs.job_list, name="jobs"),
@@ -28,6 +28,7 @@ urlpatterns = [
     path("plans/<int:pk>/edit/", plans.plan_edit, name="plan_edit"),
     path("plans/<int:pk>/build/", builder.plan_rebuild, name="plan_rebuild"),
     path("plans/<int:pk>/delete/", plans.plan_delete, name="plan_delete"),
+    path("testbeds/<int:pk>/install/<int:plan_pk>/", packages.testbed_install, name="testbed_install"),
     path("devices/<int:pk>/allow-flashing/", flashing.device_allow_flashing, name="device_allow_flashing"),
     path("devices/<int:pk>/forbid-flashing/", flashing.device_forbid_flashing, name="device_forbid_flashing"),
     path("devices/<int:pk>/pin/", flashing.device_pin, name="device_pin"),

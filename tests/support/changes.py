@@ -18,6 +18,7 @@ from backend.inventory import rotation
 from backend.inventory.forms.devices import InstallForm
 from backend.inventory.keys import cipher
 from backend.inventory.models import Errand, LabKey
+from backend.jobs.plans import save_plan
 from tests.support.images import keep_bytes
 from tests.support.pages import public_key
 from tests.support.records import make_device, make_lone_router
@@ -137,6 +138,11 @@ def _install(lab):
     return {"wanted": InstallForm(None, lab.router.probed).fields["wanted"].choices[0][0]}
 
 
+def _plan_that_lacks_packages(lab):
+    lab.plan = save_plan("name: lacking\ntunnels: wireguard", lab.author)
+    return {}
+
+
 def _upload(lab):
     return {
         "file": SimpleUploadedFile("a.img", b"an image"),
@@ -167,6 +173,7 @@ CHANGES = {
     "device_confirm": _offered_key,
     "device_install_key": _missing_key,
     "device_install": _install,
+    "testbed_install": _plan_that_lacks_packages,
     **_each("device_retire device_delete", _spare_device),
     "device_bring_back": _state("retired"),
     **_each("device_allow_flashing device_pin device_flash", _flashable),

@@ -36,7 +36,7 @@ AUDIENCES = {
         quotas member_quota device_add device_edit device_confirm device_install_key
         device_probe device_rescan device_clean device_install device_retire device_bring_back device_delete
         device_inspect device_accept_ports testbed_baseline testbed_accept_baseline
-        testbed_add testbed_edit testbed_check testbed_delete errand_progress errand_retry
+        testbed_add testbed_edit testbed_check testbed_install testbed_delete errand_progress errand_retry
         image_add image_delete device_allow_flashing device_forbid_flashing device_pin device_unpin
         device_quarantine device_start_maintenance device_end_maintenance device_reboot device_power_cycle
         device_allow_restarts device_forbid_restarts device_plug device_remove_plug
@@ -92,6 +92,7 @@ ARGUMENTS = {
     "account_confirm_email": lambda lab: ["key"],
     "account_reset_password_from_key": lambda lab: ["1", "key"],
     "study": lambda lab: ["wr841n-v9-tunnels"],
+    "testbed_install": lambda lab: [lab.testbed.pk, lab.plan.pk],
     "tunnel": lambda lab: ["none"],
     "table_template": lambda lab: ["csv"],
     "profile": lambda lab: [lab.member.username],

@@ -15,6 +15,7 @@ from backend.jobs.forms import JobForm
 from backend.jobs.models import Job
 from backend.jobs.queue import queue_job
 from backend.jobs.quotas import standing
+from backend.jobs.shortages import shortages
 
 
 @members_only
@@ -63,6 +64,8 @@ def _estimate(form: JobForm, wanted: QueryDict) -> dict[str, Any]:
         able = able_testbeds(target, content, None)
         context["candidates"] = [each for each in able if not devices_in(each, Device.State.QUARANTINED)]
     return context | {
+        "testbed": testbed,
+        "shortages": shortages(testbed, content),
         "in_maintenance": devices_in(testbed, Device.State.MAINTENANCE),
         "open_jobs": testbed.jobs.filter(state__in=[Job.State.QUEUED, Job.State.RUNNING]).count(),
     }
