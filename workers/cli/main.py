@@ -16,6 +16,7 @@ COMMANDS = (
     "demo",
     "measure",
     "testbed",
+    "acceptance",
     "submit",
     "parse",
     "effects",
@@ -29,7 +30,17 @@ COMMANDS = (
     "doctor",
 )
 # These read none of an installation's variables, or, as `doctor` does, report on them all.
-SPARED_THE_CHECK = ("demo", "measure", "testbed", "submit", "parse", "effects", "detect", "doctor")
+SPARED_THE_CHECK = (
+    "demo",
+    "measure",
+    "testbed",
+    "acceptance",
+    "submit",
+    "parse",
+    "effects",
+    "detect",
+    "doctor",
+)
 
 
 class Commands(click.Group):

@@ -22,7 +22,7 @@ def print_table(rows: list[Row]) -> None:
     for row, result in measured:
         texts = [result.message, *(caveat.text for caveat in result.caveats)]
         marks = "".join(f" [{notes.setdefault(text, len(notes) + 1)}]" for text in texts if text)
-        figure, interval = _figure(result)
+        figure, interval = figure_of(result)
         cells = [
             row.case.label,
             str(row.case.traffic) + (f", {row.case.topology}" if several_topologies else ""),
@@ -38,7 +38,7 @@ def print_table(rows: list[Row]) -> None:
         console.print(plain(f"[{number}] {text}"), soft_wrap=True)
 
 
-def _figure(result: Summary) -> tuple[str, str]:
+def figure_of(result: Summary) -> tuple[str, str]:
     if (rate_bps := result.throughput_bps) is not None:
         high = result.throughput_high_bps
         at_least = "at least " if is_lower_bound(result.bottleneck) else ""
