@@ -2,12 +2,14 @@
 
 import atexit
 import compileall
+import gc
 import os
 import signal
 from collections import Counter
 from importlib import import_module
 
 import django
+import psycopg
 import pytest
 from django.conf import settings
 from django.test import Client
@@ -16,8 +18,10 @@ from hypothesis import settings as hypothesis_settings
 
 from backend.bench.errors import UserError
 from backend.config import paths
-from tests.support.services import Services
+from tests.support.services import Services, copy_migrated_cluster
+from workers.launcher import postgres
 from workers.launcher.isolation import isolate
+from workers.launcher.roles import DATABASE_URL
 
 # All of this happens on import, because pytest loads deeper conftest files, which may import models,
 # before it calls any hook.
@@ -80,6 +84,11 @@ def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: (-slow_tests[item.path], item.path))
 
 
+def pytest_collection_finish():
+    """All that exists by now stays to the end, and each full collection would look through it again."""
+    gc.freeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def redis_url():
     """Redis starts in a moment and Django's cache can reach for it anywhere, so every run has one."""
@@ -111,4 +120,14 @@ def services():
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings():
     """pytest-django asks for this just before it makes the test database."""
+    copy_migrated_cluster(SERVICES.home)
     SERVICES.start_postgres()
+    with psycopg.connect(SERVICES.environment[DATABASE_URL], dbname="postgres", autocommit=True) as server:
+        server.execute(f"ALTER DATABASE {postgres.NAME} RENAME TO test_{postgres.NAME}")
+        server.execute(f"CREATE DATABASE {postgres.NAME}")
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb():
+    """The one that was just put in place. It goes with the server."""
+    return True

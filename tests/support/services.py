@@ -1,12 +1,15 @@
 """Real services for tests: a database and a Redis, or a whole running site."""
 
+import fcntl
+import hashlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from backend.config import paths
@@ -16,6 +19,7 @@ from workers.launcher.sockets import remove_socket_folder, socket_folder
 from workers.launcher.supervisor import Supervisor
 
 PATIENCE_S = 180
+CLUSTERS = paths.ROOT / ".pytest_cache" / "clusters"
 
 
 class Services:
@@ -42,6 +46,9 @@ class Services:
     def start_postgres(self):
         postgres.start(self._supervisors["postgres"], self.home / "postgres", self._sockets, durable=False)
 
+    def stop_postgres(self):
+        self._supervisors["postgres"].stop()
+
     def server(self, name):
         """The main process of "postgres" or "redis"."""
         return next(entry.leader for entry in ledger.read(self._ledger(name)) if entry.name == name)
@@ -51,6 +58,36 @@ class Services:
 
     def _ledger(self, name):
         return self.home / f"{name}-processes.json"
+
+
+def copy_migrated_cluster(home):
+    """Gives a new home an empty, migrated database. Migrating is slow, so it is done only when its inputs change."""
+    inputs = [*sorted((paths.ROOT / "migrations").rglob("*.py")), paths.ROOT / "requirements.lock"]
+    inputs += [postgres.programs_for(home / "postgres") / "postgres", Path("/proc/self/uid_map")]
+    kept = CLUSTERS / hashlib.sha256(b"".join(each.read_bytes() for each in inputs)).hexdigest()
+    CLUSTERS.parent.mkdir(exist_ok=True)
+    with CLUSTERS.with_suffix(".lock").open("w") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        if not kept.exists():
+            shutil.rmtree(CLUSTERS, ignore_errors=True)
+            CLUSTERS.mkdir()
+            _migrate_cluster(CLUSTERS / "draft")
+            (CLUSTERS / "draft").rename(kept)
+        home.mkdir(mode=0o700, exist_ok=True)
+        _copy_with_owners(kept, home / "postgres")
+
+
+def _migrate_cluster(destination):
+    with closing(Services()) as services:
+        services.start_postgres()
+        environment = os.environ | roles.environment() | services.environment
+        subprocess.run(roles.python_module("django", "migrate"), env=environment, check=True)
+        services.stop_postgres()
+        _copy_with_owners(services.home / "postgres", destination)
+
+
+def _copy_with_owners(source, destination):
+    subprocess.run(["cp", "--archive", "--no-target-directory", source, destination], check=True)
 
 
 def wait_for(condition, what, timeout_s=PATIENCE_S):
@@ -169,3 +206,9 @@ def running_site(home, *, lab=False, env=None, user=None, port=0, command="up"):
             site.stop()
             site.end_leftovers()
             print(site.output)  # pytest shows it when the test fails
+
+
+def quick_site(home, **options):
+    """As `running_site`, for a test that is not about a first start's migrations."""
+    copy_migrated_cluster(home)
+    return running_site(home, **options)
