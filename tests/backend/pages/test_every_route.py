@@ -18,13 +18,7 @@ from tests.support.routes import EVERY, ROUTES, url_of, whole_site
 from tests.support.submitting import report_upload, sent_by
 
 MARKUP = '<img src=x onerror="x()">'
-NONSENSE = [
-    *("9" * 30, "\0"),
-    *(
-        pytest.param(each, marks=pytest.mark.long)
-        for each in (MARKUP, "", "-1", "9" * 5000, "nan", "1e999", "²")
-    ),
-]
+NONSENSE = ["9" * 30, "\0", MARKUP, "", "-1", "9" * 5000, "nan", "1e999", "²"]
 
 
 @pytest.fixture
@@ -142,8 +136,7 @@ def test_lists_take_a_fixed_number_of_queries(lab, operator):
     for number in range(2, 6):
         grow(number)
     work_off()
-    # Twice, since only a count that stays higher can come from the longer lists.
-    assert [name for name in EVERY if all(query_count(name) > before[name] for _ in range(2))] == []
+    assert [name for name in EVERY if query_count(name) > before[name]] == []
 
 
 def test_an_empty_site_has_no_broken_page(logged_in):
