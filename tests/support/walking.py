@@ -2,6 +2,7 @@
 
 import re
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 from django.db import connection, transaction
@@ -50,6 +51,7 @@ class Route(NamedTuple):
         return url_of(self.name, lab)
 
 
+@cache
 def operations():
     paths = api.get_openapi_schema()["paths"].values()
     return {each["operationId"]: method.upper() for path in paths for method, each in path.items()}

@@ -88,7 +88,6 @@ def test_a_wrong_file_stores_nothing(load, document, message):
     assert not HardwareModel.objects.exists()
 
 
-@pytest.mark.long
 @pytest.mark.skipif(not SAMPLES.is_dir(), reason="OpenWrt's files are not beside the checkout")
 def test_openwrts_own_files_import_twice():
     files = [*map(str, SAMPLES.rglob(".overview.json")), *map(str, sorted(SAMPLES.rglob("profiles.json")))]

@@ -79,7 +79,6 @@ def test_a_bad_filter_is_explained(client, query, cause):
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_no_value_breaks_a_filter(client):
     store(make_result())
     for name in FILTERS:

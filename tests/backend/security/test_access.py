@@ -63,13 +63,8 @@ def expected(route, role, scope):
     return "let in" if has_role and scope in (None, SCOPES.get(route.audience)) else "refused"
 
 
-def quick_methods(route, user):
-    if route.audience == "staff":  # one guard stands before all of these
-        return ["POST"] if user else ["GET", "POST"]
-    return ["GET", "POST"] if user else METHODS
-
-
-def faults_on(route, url, client, wanted, methods):
+def faults_on(route, url, client, wanted):
+    methods = METHODS
     if route.method:
         methods = [route.method]
     elif wanted == "let in":
@@ -100,27 +95,15 @@ def test_every_route_has_a_rule_and_every_rule_a_route():
 
 
 @pytest.mark.parametrize("role", ROLES)
-@pytest.mark.parametrize(
-    "thorough", [False, pytest.param(True, marks=pytest.mark.long)], ids=["quick", "all"]
-)
-def test_each_caller_reaches_what_the_rules_say_and_nothing_else(role, thorough):
+def test_each_caller_reaches_what_the_rules_say_and_nothing_else(role):
     user = user_in(role)
     lab, faults = site_of(user), []
     clients = {None: by_session(user)} | {scope: by_token(user, scope) for scope in ("submit", "lab") if user}
     for route in filter(lambda each: each.audience, all_routes()):
-        url, methods = route.url(lab), METHODS if thorough else quick_methods(route, user)
+        url = route.url(lab)
         for scope, client in clients.items():
             wanted = expected(route, role, scope)
-            # To a page, one token is like another, so the mightiest stands for all.
-            if (
-                not scope
-                or route.method
-                or thorough
-                or (role, scope, wanted) == ("operator", "lab", "log in")
-            ):
-                faults += [
-                    f"{scope or 'session'}: {each}" for each in faults_on(route, url, client, wanted, methods)
-                ]
+            faults += [f"{scope or 'session'}: {each}" for each in faults_on(route, url, client, wanted)]
     assert faults == []
 
 

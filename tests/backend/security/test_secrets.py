@@ -139,9 +139,7 @@ def _results(lab):
     return [failed.result_id, lab.regression.findings.get().result_after_id]
 
 
-@pytest.mark.parametrize(
-    "role", ["stranger", pytest.param("contributor", marks=pytest.mark.long), "moderator"]
-)
+@pytest.mark.parametrize("role", ["stranger", "contributor", "moderator"])
 def test_the_public_gets_nothing_of_the_lab(role):
     assert marks_seen_by(role, FOR_MEMBERS + OPERATORS_ONLY + NEVER_SHOWN) == {}
 
@@ -150,7 +148,6 @@ def test_members_get_logs_and_names_but_not_the_ways_in():
     assert marks_seen_by("member", OPERATORS_ONLY + NEVER_SHOWN) == {}
 
 
-@pytest.mark.long
 def test_operators_see_every_mark_so_the_search_can_find_them():
     marks = FOR_MEMBERS + OPERATORS_ONLY
     assert marks_seen_by("operator", marks + NEVER_SHOWN).keys() == set(marks)

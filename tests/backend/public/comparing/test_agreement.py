@@ -153,7 +153,7 @@ def contents():
     }
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(each, marks=pytest.mark.long) for each in range(2, 8))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, 8))])
 def test_comparisons_agree_with_the_results_after_submissions_withdrawals_and_merges(add, seed):
     draw, names = random.Random(seed), ["Box", "Cube", "Dome"]
     for _ in range(3):

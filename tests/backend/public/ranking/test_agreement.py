@@ -130,7 +130,7 @@ def stocks():
     return [sorted(map(repr, each.objects.values())) for each in FOLLOWING]
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(each, marks=pytest.mark.long) for each in range(2, 12))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, 12))])
 def test_rankings_agree_with_the_results_after_submissions_withdrawals_and_merges(seed):
     draw = random.Random(seed)
     live_through_changes(draw)

@@ -25,7 +25,6 @@ def line(bench, good, bad, figures=SLOW):
 
 
 @pytest.mark.parametrize("figures", [SLOW, {"wireguard": None}, {"wireguard": 300e6}])
-@pytest.mark.long
 def test_it_names_the_first_build_with_the_change_and_tells_once(bench, figures):
     builds = line(bench, 6, 3, figures)
     bench.night(builds[-1])
@@ -57,7 +56,6 @@ def test_it_is_told_when_the_night_closes_first_and_not_again(bench):
     ("trouble", "jobs"),
     [("never-returned", 1), ("old-image", 1), ("packages", 2), ("broken", 2), ("halfway", 2), ("evicted", 0)],
 )
-@pytest.mark.long
 def test_a_build_that_cannot_be_judged_is_skipped_and_named(bench, trouble, jobs):
     builds = line(bench, 2, 3)
     odd = builds[2]
@@ -73,7 +71,6 @@ def test_a_build_that_cannot_be_judged_is_skipped_and_named(bench, trouble, jobs
     assert (list(bench.regression.skipped.all()), bench.measured("bisect").count(odd)) == ([odd], jobs)
 
 
-@pytest.mark.long
 def test_an_operator_can_have_skipped_builds_tried_again(bench):
     builds = line(bench, 1, 2)
     bench.failures[builds[1]] = {"flash_failure": "old-image"}
@@ -86,7 +83,6 @@ def test_an_operator_can_have_skipped_builds_tried_again(bench):
 
 
 @pytest.mark.parametrize(("good", "stray"), [(7, SLOW), (2, {})])
-@pytest.mark.long
 def test_a_stray_run_blames_no_innocent_build(bench, good, stray):
     builds = line(bench, good, 9 - good)
     bench.strays[builds[4]] = [stray]
@@ -94,7 +90,6 @@ def test_a_stray_run_blames_no_innocent_build(bench, good, stray):
     assert span(bench.regression) == ("confirmed", builds[good - 1], builds[good])
 
 
-@pytest.mark.long
 def test_two_causes_in_one_range_become_two_regressions(bench):
     bench = Bench(make_plan(tunnels=["gre", "wireguard"], traffic=[{"kind": "tcp", "direction": "upload"}]))
     both = SLOW | {"gre": 60e6}
@@ -108,7 +103,6 @@ def test_two_causes_in_one_range_become_two_regressions(bench):
     assert bench.told == ["confirmed", "confirmed"]
 
 
-@pytest.mark.long
 def test_a_backport_to_old_stable_is_not_blamed_for_a_new_series(bench):
     good = bench.night(bench.build(version="24.10.7"))
     bad = bench.build(SLOW, "25.12.0")
@@ -117,7 +111,6 @@ def test_a_backport_to_old_stable_is_not_blamed_for_a_new_series(bench):
     assert (span(bench.regression), bench.measured("bisect")) == (("confirmed", good, bad), [])
 
 
-@pytest.mark.long
 def test_a_changed_server_stops_it(bench):
     builds = line(bench, 6, 3)
     bench.night(builds[-1], jobs=4)
@@ -130,7 +123,6 @@ def test_a_changed_server_stops_it(bench):
 
 @settings(max_examples=6, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.integers(1, 7), st.integers(1, 7), st.sets(st.integers(1, 12), max_size=4), st.floats(0.3, 0.9))
-@pytest.mark.long
 def test_the_range_is_the_narrowest_that_working_builds_allow(db, good, bad, unbootable, share):
     with transaction.atomic():
         bench = Bench()

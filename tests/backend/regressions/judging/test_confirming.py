@@ -31,7 +31,6 @@ def suspect(bench, **old_image):
     return old, new
 
 
-@pytest.mark.long
 def test_nothing_is_queued_until_a_night_opens(bench):
     old, new = suspect(bench)
     assert (span(bench.regression), bench.waiting) == (("suspected", old, new), None)
@@ -40,7 +39,6 @@ def test_nothing_is_queued_until_a_night_opens(bench):
     assert (bench.regression.state, bench.regression.message) == ("confirmed", "")
 
 
-@pytest.mark.long
 def test_only_the_suspect_cases_and_their_baselines_are_measured_again(bench):
     bench = Bench(make_plan(tunnels=["none", "gre", "wireguard"]))
     suspect(bench)
@@ -48,7 +46,6 @@ def test_only_the_suspect_cases_and_their_baselines_are_measured_again(bench):
     assert {case.tunnel for case in bench.waiting.job.bench_plan().cases} == {"none", "wireguard"}
 
 
-@pytest.mark.long
 def test_turns_go_on_in_the_next_night(bench):
     old, new = suspect(bench)
     bench.night(jobs=2)
@@ -61,7 +58,6 @@ def test_turns_go_on_in_the_next_night(bench):
     assert bench.told == ["confirmed"]
 
 
-@pytest.mark.long
 def test_turns_from_before_a_change_of_server_do_not_count(bench):
     old, new = suspect(bench)
     bench.night(jobs=1)
@@ -73,7 +69,6 @@ def test_turns_from_before_a_change_of_server_do_not_count(bench):
     )
 
 
-@pytest.mark.long
 def test_without_the_old_image_it_stays_suspected_and_untold(bench):
     old, _ = suspect(bench, is_kept=False)
     bench.nights(3, SLOW)
@@ -81,7 +76,6 @@ def test_without_the_old_image_it_stays_suspected_and_untold(bench):
     assert f"{old} is no longer kept" in bench.regression.message
 
 
-@pytest.mark.long
 def test_a_known_compat_version_is_never_crossed(bench):
     facts = Facts(model={"name": "R7800"}, firmware={"distribution": "OpenWrt"}, compat_version="2.0")
     Device.objects.filter(pk=bench.subscription.testbed.router_id).update(facts=facts.model_dump(mode="json"))
@@ -100,7 +94,6 @@ def test_a_known_compat_version_is_never_crossed(bench):
         ("never-returned", "come back", False),
     ],
 )
-@pytest.mark.long
 def test_a_flash_that_failed_for_good_is_not_repeated(bench, failure, words, is_retried):
     old, _ = suspect(bench)
     bench.failures[old] = {"flash_failure": failure}
@@ -113,7 +106,6 @@ def test_a_flash_that_failed_for_good_is_not_repeated(bench, failure, words, is_
     assert len(bench.measured("confirm")) == 1 + is_retried
 
 
-@pytest.mark.long
 def test_failing_jobs_are_tried_for_two_nights_and_then_wait_for_an_operator(bench):
     old, _ = suspect(bench)
     bench.failures[old] = {"message": "198.18.2.2 cannot be reached."}
@@ -127,7 +119,6 @@ def test_failing_jobs_are_tried_for_two_nights_and_then_wait_for_an_operator(ben
     assert bench.told == ["confirmed"]
 
 
-@pytest.mark.long
 def test_a_router_that_is_no_longer_flashable_waits(bench):
     suspect(bench)
     Device.objects.update(is_flashable=False)
@@ -135,10 +126,7 @@ def test_a_router_that_is_no_longer_flashable_waits(bench):
     assert "cannot be flashed" in bench.regression.message
 
 
-@pytest.mark.parametrize(
-    ("side", "strays"),
-    [(1, [{}]), *(pytest.param(*each, marks=pytest.mark.long) for each in [(0, [SLOW]), (1, [SLOW, {}])])],
-)
+@pytest.mark.parametrize(("side", "strays"), [(1, [{}]), (0, [SLOW]), (1, [SLOW, {}])])
 def test_one_stray_run_costs_a_third_turn_and_leaves_the_size_alone(bench, side, strays):
     builds = suspect(bench)
     bench.strays[builds[side]] = list(strays)
@@ -147,7 +135,6 @@ def test_one_stray_run_costs_a_third_turn_and_leaves_the_size_alone(bench, side,
     assert bench.regression.findings.get().change_percent == pytest.approx(-45)
 
 
-@pytest.mark.long
 def test_two_bad_runs_of_a_sound_build_confirm_nothing(bench):
     _, new = suspect(bench)
     bench.truth[new], bench.strays[new] = {}, [SLOW]
@@ -155,7 +142,6 @@ def test_two_bad_runs_of_a_sound_build_confirm_nothing(bench):
     assert (bench.regression.state, bench.told) == ("not-reproduced", [])
 
 
-@pytest.mark.long
 def test_a_suspect_that_an_edit_took_out_of_the_plan_is_still_measured(bench):
     suspect(bench)
     bench.subscription.plan["tunnels"][1] = {"tunnel": "gre"}
@@ -177,7 +163,6 @@ def test_an_operator_hears_once_of_one_that_is_stuck(
     assert bench.regression.message in client.get(reverse("subscription", args=[bench.subscription.pk])).text
 
 
-@pytest.mark.long
 def test_one_not_reproduced_can_be_tried_again(bench):
     _, new = suspect(bench)
     bench.strays[new] = [{}, {}]
@@ -188,7 +173,6 @@ def test_one_not_reproduced_can_be_tried_again(bench):
     assert (bench.regression.state, bench.regression.ended_at) == ("confirmed", None)
 
 
-@pytest.mark.long
 def test_a_fix_needs_two_nights_and_opens_no_improvement(bench):
     bench.nights(3)
     bench.nights(3, SLOW)
@@ -210,7 +194,6 @@ def test_a_release_that_fixes_it_is_measured_again_on_another_night(bench):
 
 
 @pytest.mark.parametrize("has_next_build", [False, True])
-@pytest.mark.long
 def test_one_stray_night_is_no_fix(bench, has_next_build):
     bench.nights(3)
     bench.nights(3, SLOW)
@@ -222,7 +205,6 @@ def test_one_stray_night_is_no_fix(bench, has_next_build):
     assert (bench.regression.state, bench.regression.message, bench.told) == ("confirmed", "", ["confirmed"])
 
 
-@pytest.mark.long
 def test_a_faster_server_is_no_fix_and_hides_none(bench):
     bench.nights(1)
     [bad] = bench.nights(1, SLOW)
@@ -233,7 +215,6 @@ def test_a_faster_server_is_no_fix_and_hides_none(bench):
     assert bench.regression.fixed_in == fix
 
 
-@pytest.mark.long
 def test_a_series_that_never_had_it_does_not_fix_it(bench):
     for version, rates in [
         ("24.10.7", {}),
@@ -246,7 +227,6 @@ def test_a_series_that_never_had_it_does_not_fix_it(bench):
     assert bench.regression.state == "confirmed"
 
 
-@pytest.mark.long
 def test_an_accepted_one_is_the_baseline_and_is_audited(bench):
     suspect(bench)
     bench.night()
@@ -268,7 +248,6 @@ def test_an_accepted_one_is_the_baseline_and_is_audited(bench):
     ]
 
 
-@pytest.mark.long
 def test_accepting_a_suspicion_stops_its_jobs(bench):
     suspect(bench)
     bench.night(jobs=1)
@@ -294,7 +273,6 @@ def test_advancing_several_times_at_once_does_each_thing_once():
     )
 
 
-@pytest.mark.long
 def test_with_nothing_to_do_it_asks_once(bench, django_assert_num_queries):
     stuck, busy = Bench(), Bench()
     suspect(stuck, is_kept=False)
@@ -317,7 +295,6 @@ def test_one_whose_results_are_withdrawn_is_not_told_or_waited_for(bench, django
     assert regression.announcements.get().event == "confirmed"
 
 
-@pytest.mark.long
 def test_one_subscriptions_fault_stops_no_other(db, caplog):
     faulty, sound = Bench(), Bench()
     for each in (faulty, sound):
@@ -330,7 +307,6 @@ def test_one_subscriptions_fault_stops_no_other(db, caplog):
     assert f"Subscription {faulty.subscription.pk} could not be judged" in caplog.text
 
 
-@pytest.mark.long
 def test_the_images_that_judging_needs_are_protected(bench):
     _, good = bench.nights(2)
     between, bad = bench.builds(2, SLOW)

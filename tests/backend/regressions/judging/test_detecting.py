@@ -19,7 +19,6 @@ pytestmark = pytest.mark.slow
 NEW_SERVER = {"conditions": {"devices": {"server": {"kernel": "6.12.0"}}}}
 
 
-@pytest.mark.long
 def test_a_step_in_snapshots_is_one_regression_however_many_nights_follow(bench):
     *_, good = bench.nights(5)
     bad, *_ = bench.nights(6, SLOW)
@@ -31,7 +30,6 @@ def test_a_step_in_snapshots_is_one_regression_however_many_nights_follow(bench)
     assert finding.change_low_percent < -45 < finding.change_high_percent
 
 
-@pytest.mark.long
 def test_unchanged_builds_with_stray_trials_raise_nothing(bench):
     bench.nights(3)
     bench.nights(3, {"wireguard": [200e6, 201e6, 90e6, 199e6, 200e6]})
@@ -39,7 +37,6 @@ def test_unchanged_builds_with_stray_trials_raise_nothing(bench):
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
-@pytest.mark.long
 def test_a_small_step_in_noise_is_one_regression(bench, seed):
     noise = random.Random(seed)
     builds = []
@@ -53,7 +50,6 @@ def test_a_small_step_in_noise_is_one_regression(bench, seed):
     assert span(bench.regression) == ("confirmed", builds[7], builds[8])
 
 
-@pytest.mark.long
 def test_a_candidate_is_compared_with_stable_from_the_second_release_on(bench):
     stable = bench.night(bench.build(version="22.03.5"))
     bench.night(bench.build({"wireguard": 500e6}))
@@ -61,7 +57,6 @@ def test_a_candidate_is_compared_with_stable_from_the_second_release_on(bench):
     assert span(bench.regression) == ("confirmed", stable, candidate)
 
 
-@pytest.mark.long
 def test_releases_measured_newest_first_are_compared_too(bench):
     old, new = bench.build(version="24.10.7"), bench.build(SLOW, "25.12.5")
     bench.night(new)
@@ -69,7 +64,6 @@ def test_releases_measured_newest_first_are_compared_too(bench):
     assert span(bench.regression) == ("confirmed", old, new)
 
 
-@pytest.mark.long
 def test_a_late_release_of_old_stable_is_compared_with_its_own_series(bench):
     bench.night(bench.build(version="24.10.7"))
     bench.night(bench.build(SLOW, "25.12.5"))
@@ -80,7 +74,6 @@ def test_a_late_release_of_old_stable_is_compared_with_its_own_series(bench):
 
 
 @pytest.mark.parametrize(("late", "last", "count"), [(SLOW, SLOW, 2), ({"wireguard": 300e6}, {}, 1)])
-@pytest.mark.long
 def test_old_stables_late_releases_neither_hide_nor_invent_a_change_in_stable(bench, late, last, count):
     story = [("24.10.7", {}), ("25.12.0", {}), ("24.10.8", late), ("24.10.9", late), ("25.12.1", last)]
     builds = [bench.night(bench.build(rates, version)) for version, rates in story]
@@ -88,7 +81,6 @@ def test_old_stables_late_releases_neither_hide_nor_invent_a_change_in_stable(be
     assert list(map(span, bench.regressions)) == spans[:count]
 
 
-@pytest.mark.long
 def test_each_snapshot_channel_is_a_line_of_its_own(bench):
     for _ in range(3):
         bench.night(bench.build())
@@ -97,7 +89,6 @@ def test_each_snapshot_channel_is_a_line_of_its_own(bench):
 
 
 @pytest.mark.parametrize("earlier_nights", [1, 5])
-@pytest.mark.long
 def test_one_bad_night_costs_two_turns_and_does_not_come_back(bench, earlier_nights):
     *_, good = bench.nights(earlier_nights)
     unlucky = bench.build()
@@ -108,7 +99,6 @@ def test_one_bad_night_costs_two_turns_and_does_not_come_back(bench, earlier_nig
     assert (bench.measured("confirm"), bench.told) == ([good, unlucky] * 2, [])
 
 
-@pytest.mark.long
 def test_a_lab_that_slows_every_build_does_not_come_back(bench):
     bench.truth |= dict.fromkeys(bench.nights(5), SLOW)
     bench.nights(6, SLOW)
@@ -116,7 +106,6 @@ def test_a_lab_that_slows_every_build_does_not_come_back(bench):
 
 
 @pytest.mark.parametrize("change", ["server", "wiring"])
-@pytest.mark.long
 def test_a_changed_testbed_raises_no_alarm(bench, change):
     *_, last = earlier = bench.nights(4)
     bench.truth |= dict.fromkeys(earlier, SLOW)
@@ -129,7 +118,6 @@ def test_a_changed_testbed_raises_no_alarm(bench, change):
     assert (bench.regressions, bench.measured("confirm"), Recheck.objects.count()) == ([], [last], 0)
 
 
-@pytest.mark.long
 def test_a_regression_that_a_faster_server_hides_is_found(bench):
     *_, good = bench.nights(3)
     bench.facts, bench.truth[good] = NEW_SERVER, {"wireguard": 400e6}
@@ -137,7 +125,6 @@ def test_a_regression_that_a_faster_server_hides_is_found(bench):
     assert span(bench.regression) == ("confirmed", good, bad)
 
 
-@pytest.mark.long
 def test_a_recheck_that_keeps_failing_is_given_up(bench):
     old = bench.night(bench.build())
     bench.facts, bench.failures[old] = NEW_SERVER, {"message": "No route to host."}
@@ -145,7 +132,6 @@ def test_a_recheck_that_keeps_failing_is_given_up(bench):
     assert (bench.regressions, bench.measured("confirm"), Recheck.objects.count()) == ([], [old] * 3, 0)
 
 
-@pytest.mark.long
 def test_cases_that_change_together_are_one_regression_and_the_other_way_another(bench):
     bench = Bench(make_plan(tunnels=["none", "gre", "wireguard"]))
     bench.nights(1)
@@ -175,7 +161,6 @@ def figures(mbit=200, **more):
         (figures(packet_rate_pps=20e3), figures(packet_rate_pps=15e3), ["packet_rate_pps"]),
     ],
 )
-@pytest.mark.long
 def test_a_figure_counts_where_it_says_more_than_throughput(bench, before, after, metrics):
     bench.nights(1, before)
     bench.nights(1, after)
@@ -183,7 +168,6 @@ def test_a_figure_counts_where_it_says_more_than_throughput(bench, before, after
     assert found == [(False, "confirmed", [("wireguard", metric) for metric in metrics])] * bool(metrics)
 
 
-@pytest.mark.long
 def test_a_rise_from_zero_has_no_percentage_anywhere(bench, client):
     bench.nights(1, figures(rtt_ms=0))
     bench.nights(1, figures(rtt_ms=5))
@@ -195,7 +179,6 @@ def test_a_rise_from_zero_has_no_percentage_anywhere(bench, client):
     assert not re.search(r"\b(inf|nan)\b", page + bench.regression.announcements.get().text, re.IGNORECASE)
 
 
-@pytest.mark.long
 def test_a_search_is_judged_by_its_packet_rate(bench):
     bench = Bench(make_plan(tunnels=["wireguard"], traffic=[{"kind": "udp-search", "direction": "upload"}]))
     bench.nights(1)
@@ -203,9 +186,7 @@ def test_a_search_is_judged_by_its_packet_rate(bench):
     assert changed(bench.regression) == [("wireguard", "packet_rate_pps")]
 
 
-@pytest.mark.parametrize(
-    "tunnels", [pytest.param(["none", "wireguard"], marks=pytest.mark.long), ["wireguard"]]
-)
+@pytest.mark.parametrize("tunnels", [["none", "wireguard"], ["wireguard"]])
 def test_a_case_that_stops_working_is_confirmed_and_fixed(bench, tunnels):
     bench = Bench(make_plan(tunnels=tunnels, traffic=[{"kind": "tcp", "direction": "upload"}]))
     good, (bad, _) = bench.night(bench.build()), bench.nights(2, {"wireguard": None})
@@ -216,7 +197,6 @@ def test_a_case_that_stops_working_is_confirmed_and_fixed(bench, tunnels):
     assert (bench.regression.fixed_in, bench.told) == (fix, ["confirmed", "fixed"])
 
 
-@pytest.mark.long
 def test_a_case_that_comes_back_slower_is_a_regression_of_its_own(bench):
     good = bench.night(bench.build())
     broken = bench.night(bench.build({"wireguard": None}))
@@ -224,7 +204,6 @@ def test_a_case_that_comes_back_slower_is_a_regression_of_its_own(bench):
     assert [span(each) for each in bench.regressions] == [("fixed", good, broken), ("confirmed", good, slow)]
 
 
-@pytest.mark.long
 def test_a_case_that_begins_to_work_is_an_improvement(bench):
     bench.nights(1, {"wireguard": None})
     bench.nights(1)

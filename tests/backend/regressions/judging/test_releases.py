@@ -37,7 +37,6 @@ def wireguard(version):
         [("23.05.0", BROKEN, "not-run"), ("23.05.1", BROKEN, "not-run")],
     ],
 )
-@pytest.mark.long
 def test_each_release_is_judged_against_the_one_before(bench, story):
     for version, figures, _ in story:
         bench.night(bench.build(figures, version))
@@ -46,7 +45,6 @@ def test_each_release_is_judged_against_the_one_before(bench, story):
 
 
 @pytest.mark.parametrize("figures", [SLOW, BROKEN])
-@pytest.mark.long
 def test_a_suspicion_is_only_that(bench, figures):
     make_run(bench.build(version="23.05.0"))
     make_run(bench.build(version="23.05.1"), figures)

@@ -78,7 +78,6 @@ def test_missed_nights_are_not_made_up_for_and_an_open_one_starts_late(clock):
         {"time_zone": "Asia/Tokyo", "window_start": time(9), "window_end": time(12)},
     ],
 )
-@pytest.mark.long
 def test_editing_the_window_does_not_queue_a_night_twice(clock, edit):
     subscribe(window_start=time(23))
     clock.go_to("2026-01-10 23:00")

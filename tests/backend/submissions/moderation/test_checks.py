@@ -210,7 +210,6 @@ def test_the_largest_submission_takes_few_queries_and_few_words(django_assert_ma
     assert reason.text.splitlines()[3:] == ["And 1,997 more."]
 
 
-@pytest.mark.long
 @pytest.mark.skipif(not WG_BENCH.exists(), reason="wg-bench's table is not shipped")
 def test_few_of_wg_benchs_rows_would_be_held_and_most_unit_slips_would():
     """Each row against all others, as if from another person. docs/moderation.md has these counts."""
