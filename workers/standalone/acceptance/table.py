@@ -50,14 +50,13 @@ class Table:
         if not (facts := self.facts.get("router")):
             return {}
         model, firmware = facts.model, facts.firmware
-        parts = {
-            "Model": [str(model), model.soc or model.cpu, model.architecture, facts.virtual and "virtual"],
+        virtual = "virtual" if facts.virtual else None
+        parts: dict[str, list[str | None]] = {
+            "Model": [str(model), model.soc or model.cpu, model.architecture, virtual],
             "Firmware": [str(firmware), firmware.revision, firmware.target, f"kernel {firmware.kernel}"],
             "System": [facts.package_manager or "no package manager", f"firewall {facts.firewall}"],
         }
-        return {
-            name: ", ".join(each for each in texts if isinstance(each, str)) for name, texts in parts.items()
-        }
+        return {name: ", ".join(filter(None, texts)) for name, texts in parts.items()}
 
     def _public(self, text: str) -> str:
         # A private feed's address may hold a token anywhere.
