@@ -12,7 +12,7 @@ from backend.bench.testbeds import Place
 WAN_NEEDS_DHCP = (
     "A stock router's WAN port has no address until a DHCP server gives it one. On the server, with PORT as "
     "its port to the router, run `sudo ip address add 198.18.2.2/24 dev PORT`, `sudo ip link set PORT up` and "
-    "`sudo dnsmasq -d -C /dev/null -p 0 -z -i PORT -9 -F 198.18.2.1,198.18.2.1,infinite -O 3 -O 6`, "
+    "`sudo dnsmasq -d -C /dev/null -p 0 --bind-dynamic -i PORT -9 -F 198.18.2.1,198.18.2.1,infinite -O 3 -O 6`, "
     "and leave that running."
 )
 

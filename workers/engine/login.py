@@ -196,6 +196,8 @@ async def _pinned_key_on_offer(login: Login, name: str, jump: Tunnel | None, pin
             return offered
         changed = changed or offered
     changed = changed or await _offered_key(login, name, jump)
+    if changed in pinned:  # it hung up before, as a server does that is busy or starting
+        return changed
     raise HostKeyChanged(_explain_changed_key(name, login.host_keys[0], changed))
 
 

@@ -116,3 +116,10 @@ async def _require_jump_host(access: Access, key: asyncssh.SSHKey, name: str) ->
                 pass
         except Unreachable as error:
             raise OutOfSight(str(error)) from None
+    # A namespace is gone after a reboot of the jump host, and no restart of the device brings it back.
+    if access.jump and access.jump.namespace:
+        try:
+            async with Connection(Access(**access.jump.model_dump()), key, jump_name(name)) as inside:
+                await inside.run(":", LOOK_TIMEOUT_S)
+        except DeviceError as error:
+            raise OutOfSight(str(error)) from None

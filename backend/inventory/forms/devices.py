@@ -18,7 +18,7 @@ class DeviceForm(forms.ModelForm[Device]):
     address = CheckedField(
         check_address,
         max_length=253,
-        help_text="An IP address or a host name. OpenWrt takes SSH only at its LAN address.",
+        help_text="An IP address or a host name. OpenWrt takes SSH only on its LAN side.",
     )
     port = forms.IntegerField(initial=22, min_value=1, max_value=65535)
     user = CheckedField(

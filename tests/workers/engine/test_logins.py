@@ -8,8 +8,10 @@ from backend.bench.testbeds import Access
 from tests.support import boxed
 from tests.support.boxed import KEYS_FILE, PASSWORD, unbox
 from tests.support.engine import Recorder, eventually, public_key, ssh_key
+from workers.engine import reboot
 from workers.engine.errors import HostKeyChanged, KeyRefused, Unreachable
 from workers.engine.host_keys import with_all_host_keys
+from workers.engine.lease import Holder
 from workers.engine.rekey import install_key, welcome
 from workers.engine.ssh import Connection
 
@@ -145,3 +147,5 @@ async def test_the_lan_side_is_reached_from_a_namespace_and_nothing_stays_there(
     await eventually(lambda: not hosts.server.run("ip netns pids client"))
     with pytest.raises(Unreachable, match=r"from the namespace .*absent"):
         await hostname(Access(**router, jump=jump | {"namespace": "absent"}))
+    with pytest.raises(reboot.OutOfSight, match="ip netns add absent"):
+        await reboot.look(Access(**router, jump=jump | {"namespace": "absent"}), ssh_key(), Holder())
