@@ -198,6 +198,21 @@ def test_it_flashes_when_given_an_image_and_saves_the_settings_first(folder, hos
         assert "etc/dropbear/authorized_keys" in archive.getnames()
 
 
+@pytest.mark.slow
+def test_a_server_out_of_reach_fails_only_what_needs_it(folder, hosts):
+    write_testbed(folder, hosts, "server")
+    hosts.server.run("kill $(cat /run/ssh.pid)")
+
+    finished = Finished(start(folder, "--tunnels", "vxlan"))
+
+    assert [check for check, outcome in finished.outcomes.items() if outcome == "failed"] == [
+        "Probe of the server",
+        "No tunnel, endpoint",
+        "Tunnel vxlan, endpoint",
+    ]
+    assert (finished.outcomes["No tunnel, loopback"], finished.status) == ("ok", 1)
+
+
 def test_a_router_out_of_reach_gives_a_table_without_its_address(folder):
     (folder / "testbed.yaml").write_text(DEAD_TESTBED.replace("127.0.0.1", "localhost", 1))
 

@@ -178,11 +178,14 @@ class Checks:
 
     async def _measure(self, topology: Topology, tunnels: list[str]) -> None:
         """A fault that ends a run is put down to the tunnel that was under way, and the rest get a new run."""
+        # A device that this topology does not use must not be able to fail it.
+        unused = [place for place in self._testbed.places if place not in places_of(topology)]
+        testbed = self._testbed.model_copy(update=dict.fromkeys(unused))
         while left := [name for name in tunnels if (topology, name) not in self._found]:
             plan = self._plan([topology], left)
             observer, fault = _Observer(self._console, verbose=self._verbose, add=self._add), None
             try:
-                await run_plan(plan, self._testbed, self._key, observer, self._holder, run_id=uuid4())
+                await run_plan(plan, testbed, self._key, observer, self._holder, run_id=uuid4())
             except Exception as error:
                 fault = self._explain(error)
             finally:
