@@ -29,6 +29,14 @@ class Module:
     openwrt: str
     sign: str = ""
     """A path that exists if it is built in."""
+    other_names: tuple[str, ...] = ()
+    """What other kernels or processors call it."""
+    packaged_since: tuple[int, ...] = ()
+    """The first OpenWrt release that has the package. One unknown name fails a whole install or build."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.other_names
 
 
 Need = Program | Module
@@ -78,9 +86,15 @@ def is_met(need: Need, facts: Facts) -> bool:
     return need.name in facts.tools or (bool(need.apart_since) and openwrt_release(facts) < need.apart_since)
 
 
+def openwrt_package(need: Need, release: tuple[int, ...]) -> str | None:
+    """An unknown release is taken to have it."""
+    since = need.packaged_since if isinstance(need, Module) else need.apart_since
+    return None if release and release < since else need.openwrt
+
+
 def package_for(need: Need, facts: Facts) -> str | None:
     if facts.openwrt:
-        return need.openwrt if facts.package_manager else None
+        return openwrt_package(need, openwrt_release(facts)) if facts.package_manager else None
     if facts.package_manager == "apt" and isinstance(need, Program):
         return need.debian
     return None

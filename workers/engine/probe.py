@@ -3,9 +3,8 @@
 import asyncssh
 
 from backend.bench.facts import Facts
-from backend.bench.identify import identify
-from backend.bench.identify.hardware import shell_functions
-from backend.bench.needs import Program
+from backend.bench.identify import identify, shell_functions
+from backend.bench.needs import Module, Program
 from backend.bench.progress import LogEntry
 from backend.bench.testbeds import Access
 from backend.bench.tunnels import all_needs
@@ -21,11 +20,11 @@ async def probe(connection: Connection, *, with_needs: bool = True) -> Facts:
     """Looking for programs and modules is the slow part, and namespaces of one host all have the same."""
     needs = all_needs()
     calls = [
-        ("list_modules", "|".join(need.name for need in needs if not isinstance(need, Program))),
+        ("list_modules", "|".join(name for need in needs if isinstance(need, Module) for name in need.names)),
         *(
             ("tool", need.name, *need.probe)
             if isinstance(need, Program)
-            else ("module", need.name, need.sign)
+            else ("module", need.openwrt, need.sign, *need.names)
             for need in needs
         ),
     ]

@@ -1,6 +1,7 @@
 """Turns a probe's output into facts. Any section may be missing, and none is trusted to be well formed."""
 
 import re
+from importlib import resources
 
 from backend.bench.facts import Facts, PackageManager
 from backend.bench.identify import network
@@ -11,6 +12,11 @@ from backend.bench.needs import Module, Program
 from backend.bench.tunnels import all_needs
 
 _MANAGERS: dict[str, PackageManager] = {"apk": "apk", "opkg": "opkg", "apt-get": "apt"}
+
+
+def shell_functions() -> str:
+    """device.sh, less its heading."""
+    return resources.files(__package__).joinpath("device.sh").read_text().partition("\n\n")[2]
 
 
 def identify(output: str) -> Facts:

@@ -1,7 +1,6 @@
 """Which model a device is."""
 
 import re
-from importlib import resources
 
 from backend.bench.facts import Model
 from backend.bench.identify.network import read_speed_bps
@@ -44,11 +43,6 @@ _ARM_CORES = {
     "0xd09": "Cortex-A73",
     "0xd0b": "Cortex-A76",
 }
-
-
-def shell_functions() -> str:
-    """hardware.sh, less its heading."""
-    return resources.files(__package__).joinpath("hardware.sh").read_text().partition("\n\n")[2]
 
 
 def read_model(sections: Sections) -> Model:

@@ -21,8 +21,34 @@ ESP_PROTOCOL = 50
 XFRM = Module("xfrm_user", "kmod-ipsec")
 ESP = Module("esp4", "kmod-ipsec4")
 GCM = Module("gcm", "kmod-crypto-gcm")
-CHACHA = Module("chacha20poly1305", "kmod-crypto-chacha20poly1305")
-SHA256 = Module("sha256_generic", "kmod-crypto-sha256", sign="/sys/module/sha256")
+# ESP makes the IVs of GCM and ChaCha20 with it. OpenWrt builds GCM into its kernels, but not this.
+SEQIV = Module("seqiv", "kmod-crypto-seqiv")
+# The first only joins the other two, which OpenWrt has in each processor's own code alone.
+CHACHA = (
+    Module("chacha20poly1305", "kmod-crypto-chacha20poly1305", packaged_since=(22, 3)),
+    Module(
+        "libchacha",
+        "kmod-crypto-lib-chacha20",
+        other_names=("chacha-neon", "chacha-mips"),
+        packaged_since=(21, 2),
+    ),
+    Module(
+        "libpoly1305",
+        "kmod-crypto-lib-poly1305",
+        other_names=("poly1305-arm", "poly1305-neon", "poly1305-mips"),
+        packaged_since=(21, 2),
+    ),
+)
+SHA256 = Module("sha256_generic", "kmod-crypto-sha256", other_names=("sha256",))
+# Those packages load nothing by themselves.
+_LOAD_CHACHA = (
+    'for each in "/lib/modules/$(uname -r)"/chacha-*.ko "/lib/modules/$(uname -r)"/poly1305-*.ko; do '
+    '[ ! -e "$each" ] || modprobe "$(basename "$each" .ko)"; done; true'
+)
+_NO_CHACHA = (
+    "The {}'s kernel refused ESP with ChaCha20-Poly1305. OpenWrt has its parts only for x86-64, Arm and 32-bit "
+    "MIPS, from 22.03 to 25.12. Choose aes-128-gcm."
+)
 _HEADER_BYTES = 8
 _TRAILER_BYTES = 2
 _AEAD_TAG_BYTES = 16
@@ -35,7 +61,7 @@ class _Cipher:
     """With the salt, for those that have one."""
     iv_bytes: int
     block_bytes: int = 4
-    aead_module: Module | None = None
+    aead_modules: tuple[Module, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,9 +71,9 @@ class _Digest:
 
 
 _CIPHERS = {
-    "aes-128-gcm": _Cipher("rfc4106(gcm(aes))", 20, 8, aead_module=GCM),
-    "aes-256-gcm": _Cipher("rfc4106(gcm(aes))", 36, 8, aead_module=GCM),
-    "chacha20-poly1305": _Cipher("rfc7539esp(chacha20,poly1305)", 36, 8, aead_module=CHACHA),
+    "aes-128-gcm": _Cipher("rfc4106(gcm(aes))", 20, 8, aead_modules=(GCM, SEQIV)),
+    "aes-256-gcm": _Cipher("rfc4106(gcm(aes))", 36, 8, aead_modules=(GCM, SEQIV)),
+    "chacha20-poly1305": _Cipher("rfc7539esp(chacha20,poly1305)", 36, 8, aead_modules=(*CHACHA, SEQIV)),
     "aes-128-cbc": _Cipher("cbc(aes)", 16, 16, block_bytes=16),
     "aes-256-cbc": _Cipher("cbc(aes)", 32, 16, block_bytes=16),
     "none": _Cipher("ecb(cipher_null)", 0, 0),
@@ -66,20 +92,19 @@ class EspOptions(Strict):
 
     @model_validator(mode="after")
     def _check_digest(self) -> Self:
-        if self.digest and _CIPHERS[self.cipher].aead_module:
+        if self.digest and _CIPHERS[self.cipher].aead_modules:
             raise ValueError(f"cannot use a digest with {self.cipher}, which authenticates by itself")
         return self
 
     @property
     def hmac(self) -> str | None:
-        if _CIPHERS[self.cipher].aead_module:
+        if _CIPHERS[self.cipher].aead_modules:
             return None
         return self.digest or ("sha1" if self.cipher == "none" else "sha256")
 
     @property
     def modules(self) -> tuple[Module, ...]:
-        extra = SHA256 if self.hmac == "sha256" else _CIPHERS[self.cipher].aead_module
-        return (XFRM, ESP, extra) if extra else (XFRM, ESP)
+        return XFRM, ESP, *((SHA256,) if self.hmac == "sha256" else _CIPHERS[self.cipher].aead_modules)
 
     @property
     def esp_bytes(self) -> int:
@@ -122,7 +147,9 @@ class Associations:
             f"printf '%s\\n' {shlex.join(reversed(delete))} | ip -force -batch - 2>/dev/null; "
             f"! {{ ip xfrm state; ip xfrm policy; }} | grep -qw 'reqid {number}'"
         )
+        is_openwrts_chacha = end.facts.openwrt and self._options.cipher == "chacha20-poly1305"
         return [
+            *([Change(end.place, script(_LOAD_CHACHA))] if is_openwrts_chacha else []),
             File(end.place, "esp.batch", lines(*add)),
             Change(
                 end.place,
@@ -130,6 +157,7 @@ class Associations:
                 undo=script(undo),
                 module=first_unseen(end, *self._options.modules),
                 must_undo=True,
+                unsupported=_NO_CHACHA.format(end.place) if is_openwrts_chacha else None,
             ),
         ]
 

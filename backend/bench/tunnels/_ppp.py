@@ -12,16 +12,16 @@ OPTIONS_FILE = "ppp.options"
 # In the run's folder. A pppd that is kept apart sees it as /etc/ppp.
 ETC_FOLDER = "ppp-etc"
 
-# From 2.5, pppd makes the first of these for its pid file. PPTP's call manager makes the second.
-_PREPARE = (
-    'touch "$1" && for each in /var/run/pppd /var/run/pptp; do [ -e $each ] || echo $each; done >ppp.absent'
-)
+# What pppd and PPTP's call manager make for all their kind, and never remove.
+_SHARED_FILES = "/var/run/pppd2.tdb /var/run/pppd/pppd2.tdb /var/run/pppd /var/run/pptp"
+_PREPARE = f'touch "$1" && for each in {_SHARED_FILES}; do [ -e $each ] || echo $each; done >ppp.absent'
 # pppd is still saying goodbye when its parent has gone, and PPTP's call manager leaves its parent at once.
 # So they are found by a variable that only this tunnel's processes inherit.
 _END_STRAGGLERS = (
     'for attempt in $(seq 50); do found=$(grep -ls "TUNNELBENCH_LINK=$1" /proc/[0-9]*/environ | cut -d / -f 3); '
     '[ -n "$found" ] || ip link show dev "$1" >/dev/null 2>&1 || { '
-    'rm -f "/var/run/$1.pid" "/var/run/pppd/$1.pid" $2; rmdir $(cat ppp.absent) 2>/dev/null; exit 0; }; '
+    'rm -f "/var/run/$1.pid" "/var/run/pppd/$1.pid" $2; exec >/dev/null 2>&1; '
+    "pidof pppd || rm -f $(cat ppp.absent); rmdir $(cat ppp.absent); exit 0; }; "
     '[ -z "$found" ] || kill -9 $found 2>/dev/null; done; exit 1'
 )
 

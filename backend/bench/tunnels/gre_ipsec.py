@@ -12,6 +12,7 @@ from backend.bench.tunnels._esp import (
     ESP,
     ESP_PROTOCOL,
     GCM,
+    SEQIV,
     SHA256,
     XFRM,
     Associations,
@@ -29,8 +30,8 @@ class GreIpsec(EspTunnel):
     title = "GRE over IPsec"
     summary = "GRE protected by the kernel's ESP in transport mode, with keys set by hand."
     other_header_bytes = IP_BYTES + KEYED_GRE_BYTES
-    needs = (IP_FULL, XFRM, ESP, GCM, GRE_MODULE)
-    other_needs = (CHACHA, SHA256)
+    needs = (IP_FULL, XFRM, ESP, GCM, SEQIV, GRE_MODULE)
+    other_needs = (*CHACHA, SHA256)
 
     def needs_on(self, place: Place, options: EspOptions) -> tuple[Need, ...]:
         return IP_FULL, *options.modules, GRE_MODULE

@@ -13,6 +13,7 @@ from backend.bench.tunnels._esp import (
     ESP,
     ESP_PROTOCOL,
     GCM,
+    SEQIV,
     SHA256,
     XFRM,
     Associations,
@@ -21,7 +22,7 @@ from backend.bench.tunnels._esp import (
 )
 from backend.bench.tunnels.contract import End, Link, Opening
 
-XFRM_INTERFACE = Module("xfrm_interface", "kmod-xfrm-interface")
+XFRM_INTERFACE = Module("xfrm_interface", "kmod-xfrm-interface", packaged_since=(21, 2))
 VTI = Module("ip_vti", "kmod-ip-vti")
 
 
@@ -30,8 +31,8 @@ class Ipsec(EspTunnel):
     title = "IPsec"
     summary = "The kernel's ESP in tunnel mode, behind an interface, with keys set by hand."
     other_header_bytes = IP_BYTES
-    needs = (IP_FULL, XFRM, ESP, GCM, XFRM_INTERFACE)
-    other_needs = (CHACHA, SHA256, VTI)
+    needs = (IP_FULL, XFRM, ESP, GCM, SEQIV, XFRM_INTERFACE)
+    other_needs = (*CHACHA, SHA256, VTI)
 
     def needs_on(self, place: Place, options: EspOptions) -> tuple[Need, ...]:
         return IP_FULL, *options.modules, XFRM_INTERFACE

@@ -9,6 +9,7 @@ from backend.bench.contributions.script import write_script
 from tests.backend.bench.contributions.script.transcripts import interpret
 from tests.backend.bench.tunnels.test_tunnel_steps import steps_of
 from tests.support.engine import Recorder, ssh_key
+from tests.support.hosts import overlay
 from workers.engine.check import check_testbed
 from workers.engine.lease import Holder
 from workers.engine.probe import probe_access
@@ -79,3 +80,18 @@ async def test_the_link_between_switch_and_cpu_is_no_port(hosts, switch, speed_b
 
     upload, _ = interpret(text, tunnel="none", port_speed="50").report.results
     assert upload.model.port_speed_bps == (await probed(hosts)).model.port_speed_bps == speed_bps
+
+
+async def test_modules_are_found_as_each_release_shows_them(hosts):
+    overlay(hosts.router, "/usr/lib", "1m")
+    hosts.router.run("""
+        mount -t tmpfs tmpfs /sys/module
+        mkdir -p /lib/modules/$(uname -r) /usr/lib/opkg/info && cd /lib/modules/$(uname -r) && rm -rf ./*
+        printf '%s.ko\\n' gcm sha256 libchacha20poly1305 echainiv >modules.builtin
+        echo 'kernel/net/ipv4/ipip.ko.xz: kernel/net/ipv4/tunnel4.ko.xz' >modules.dep
+        touch chacha-mips.ko /usr/lib/opkg/info/kmod-veth.list
+    """)
+
+    found = set((await probed(hosts)).modules)
+
+    assert found - {"tun"} == {"gcm", "sha256_generic", "ipip", "libchacha", "veth"}

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Looks at a device and changes nothing. backend.bench.identify reads what it prints.
-# The engine puts identify/hardware.sh before it, and adds a call of `tool` or `module` for each thing
+# The engine puts identify/device.sh before it, and adds a call of `tool` or `module` for each thing
 # that some tunnel needs.
 
 exec 2>/dev/null
@@ -26,18 +26,10 @@ tool() {
     ! has "$1" || "$@" 2>&1
 }
 
-# Reads the long lists once, for all the modules that are asked about.
-list_modules() {
-    modules=/lib/modules/$kernel
-    listed=$(grep -ohE "/($1)\.ko" "$modules/modules.dep" "$modules/modules.builtin")
-}
-
+# module OPENWRT_PACKAGE SIGN NAME...
 module() {
-    section "module $1"
-    case $listed in *"/$1.ko"*) echo present ;; esac
-    if [ -d "/sys/module/$1" ] || [ -e "$2" ] || [ -e "$modules/$1.ko" ]; then
-        echo present
-    fi
+    section "module $3"
+    ! has_module "$@" || echo present
 }
 
 read -r kernel </proc/sys/kernel/osrelease

@@ -11,7 +11,7 @@ from backend.bench.contributions.script.transcript import FORMAT
 from backend.bench.errors import Unsupported
 from backend.bench.facts import Facts, Firmware, Model
 from backend.bench.generators import Flow
-from backend.bench.identify.hardware import shell_functions
+from backend.bench.identify import shell_functions
 from backend.bench.needs import IPERF3, IPROUTE2, PING, VETH, Need, Program
 from backend.bench.paths import Path
 from backend.bench.reproduction.commands import unwrapped
@@ -44,7 +44,7 @@ def write_script(site_url: str) -> str:
     needs = dict.fromkeys([*_BASICS, *(need for path in set_ups for need in _needs(path))])
     parts = {
         "settings": [f"{name}={shlex.quote(value)}" for name, value in settings.items()],
-        "hardware": shell_functions().splitlines(),
+        "device": shell_functions().splitlines(),
         "wiring": list(_wiring()),
         "traffic": _traffic(_path(BASELINE)),
         "tunnels": [
@@ -79,7 +79,7 @@ def _need(need: Need) -> str:
     words = (
         ["program", need.openwrt or "", need.debian or "", _for_grep(need.pattern), *need.probe]
         if isinstance(need, Program)
-        else ["module", need.openwrt, need.name, *filter(None, [need.sign])]
+        else ["module", need.openwrt, need.sign, *need.names]
     )
     return f"    {shlex.quote(need.name)}) {shlex.join(words)} ;;"
 

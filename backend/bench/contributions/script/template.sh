@@ -138,6 +138,10 @@ prepare() {
     exec 9>alive
 }
 
+# ---- Ports and modules
+
+#: device
+
 # ---- Packages
 
 # program OPENWRT_PACKAGE DEBIAN_PACKAGE PATTERN COMMAND...: prints the version, if it is there.
@@ -148,12 +152,12 @@ program() {
     "$@" 2>&1 </dev/null | grep -m 1 -Eo "$pattern"
 }
 
-# module OPENWRT_PACKAGE NAME [SIGN]
+# module OPENWRT_PACKAGE SIGN NAME...
 module() {
-    kind=module package='' modules=/lib/modules/$kernel
+    kind=module package=''
     [ ! -e /etc/openwrt_release ] || package=$1
-    [ -d "/sys/module/$2" ] || [ -e "${3:-}" ] || [ -e "$modules/$2.ko" ] ||
-        grep -qs "/$2\.ko" "$modules/modules.dep" "$modules/modules.builtin"
+    list_modules "$(shift 2 && echo "$*" | tr ' ' '|')"
+    has_module "$@"
 }
 
 is_present() { is_in "$1" "$present" || { need "$1" >/dev/null && present="$present $1"; }; }
@@ -206,8 +210,6 @@ without_addresses() {
     sed -e 's/\([0-9]\{1,3\}\.\)\{3\}[0-9]\{1,3\}/[address]/g' -e 's/[0-9A-Za-z+\/]\{32,\}=*/[key]/g' \
         -e 's/\([0-9a-f]\{0,4\}:\)\{3,\}[0-9a-f]*/[address]/g' -e 's/ *$//'
 }
-
-#: hardware
 
 describe_device() {
     section "transcript $format"

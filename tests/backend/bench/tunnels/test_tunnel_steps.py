@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from backend.bench.errors import Unsupported
 from backend.bench.facts import Facts, Firmware, Interface, Model
 from backend.bench.identify import identify
-from backend.bench.needs import explain_missing
+from backend.bench.needs import explain_missing, is_met, packages_for
 from backend.bench.steps import Change, Daemon, File, Wait
 from backend.bench.tunnels import all_needs, tunnels
 from backend.bench.tunnels._certificates import dh_parameters
@@ -127,6 +127,7 @@ def test_a_device_that_cannot_do_it_is_unsupported(name, options, router, reason
         ("pptp", {}, facts(), "--nohostroute", "plugin"),
         ("tinc", {}, facts(tinc="1.1pre18"), "ExperimentalProtocol = no", "OPENSSL_CONF"),
         ("ipsec", {}, facts(kernel="4.14.275"), "type vti", "if_id"),
+        ("ipsec", {"cipher": "chacha20-poly1305"}, facts(), "poly1305-*.ko", "gcm"),
         ("gre", {}, facts(), "ip tunnel add", "ip link add"),
     ],
 )
@@ -281,3 +282,21 @@ def test_mppe_is_asked_for_in_the_words_that_the_devices_pppd_takes(tmp_path, st
 
     options = dict(each.partition(" ")[::2] for each in (tmp_path / "ppp.options").read_text().splitlines())
     assert {name: value for name, value in options.items() if re.search("mppe|m[tr]u", name)} == expected
+
+
+@pytest.mark.parametrize(
+    ("version", "cipher", "modules", "packages"),
+    [
+        ("24.10.2", "aes-128-gcm", ["gcm"], ["seqiv"]),
+        ("23.05.5", "chacha20-poly1305", [], ["chacha20poly1305", "lib-chacha20", "lib-poly1305", "seqiv"]),
+        ("21.02.7", "chacha20-poly1305", [], ["lib-chacha20", "lib-poly1305", "seqiv"]),
+    ],
+)
+def test_esp_asks_for_each_part_of_its_cipher_that_the_release_has(version, cipher, modules, packages):
+    ipsec, firmware = tunnels()["ipsec"], Firmware(distribution="OpenWrt", version=version)
+    router = facts().model_copy(update={"firmware": firmware, "modules": modules})
+    needs = ipsec.needs_on("router", ipsec.options(cipher=cipher))
+
+    to_install = packages_for([each for each in needs if not is_met(each, router)], router)
+
+    assert re.findall(r"kmod-crypto-(\S+)", " ".join(to_install)) == packages

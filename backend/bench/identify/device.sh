@@ -16,3 +16,21 @@ list_port_speeds() {
         done
     done
 } 2>/dev/null
+
+# list_modules 'NAME|NAME...': reads the long lists once. OpenWrt's have no paths.
+list_modules() {
+    modules=/lib/modules/$(uname -r)
+    listed_modules=$(grep -sohE "(^|/)($1)\.ko" "$modules/modules.dep" "$modules/modules.builtin" | sed 's,^/*,/,')
+}
+
+# has_module OPENWRT_PACKAGE SIGN NAME...
+has_module() {
+    # Before 24.10 OpenWrt has no list of what is built in. Such a module's package is empty, but can be installed.
+    if [ -e "/usr/lib/opkg/info/$1.list" ] || [ -e "$2" ]; then return 0; fi
+    shift 2
+    for module_name; do
+        case $listed_modules in *"/$module_name.ko"*) return 0 ;; esac
+        if [ -d "/sys/module/$module_name" ] || [ -e "$modules/$module_name.ko" ]; then return 0; fi
+    done
+    return 1
+}
