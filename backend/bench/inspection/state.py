@@ -23,9 +23,10 @@ _PASSING = {
     "firewall": r"(?i)upnp",
     "sysctl": rf"/{_FALLBACK}/",
     "mount": r" /run/user/",
-    # Locks, logs, leases and caches, and what a login or the web interface leaves.
+    # Locks, logs, leases and caches, and what a login or the web interface leaves. Every pppd shares one
+    # database, the router's own PPPoE too, so a run may not remove it.
     "file": r"/$|\.lock$|^/tmp/(?:lock|log|state|hosts|\.uci|dhcp\.leases|resolv\.conf|luci-|\.\w*_?history)"
-    r"|/run/(?:lock|log|rpcd|systemd|user|udev|sudo|motd|utmp)\b",
+    r"|/run/(?:lock|log|rpcd|systemd|user|udev|sudo|motd|utmp|pppd2\.tdb)\b",
     "config": r"/etc/(?:urandom\.seed|adjtime|resolv\.conf)$",
 }
 # For each kind, the parts of a line that change by themselves.

@@ -31,6 +31,7 @@ def look(kind, text):
             "*raw\n:OUTPUT ACCEPT [0:0]\n:zone - [3:4]\nCOMMIT",
         ),
         ("sysctl", "", "/proc/sys/net/netfilter/nf_conntrack_max:4096"),
+        ("file", "", "/tmp/run/pppd2.tdb"),
         ("process", PROCESSES, PROCESSES + "7 (kworker/0:1) I 2 0\n91 (cat) R 90 90\n92 (sleep) S 1 1"),
         ("file", "/tmp/", "/tmp/\n/tmp/dhcp.leases\n/tmp/lock/procd_dnsmasq.lock\n/tmp/run/fw4.lock"),
     ],
