@@ -59,6 +59,7 @@ def site(installation: Installation, supervisor: Supervisor, port: int) -> Itera
                 yield environment
             except StopRequested:
                 say("Stopping. A running job first cleans its devices.")
+                raise
 
 
 @contextmanager

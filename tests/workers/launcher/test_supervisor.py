@@ -94,7 +94,6 @@ def test_a_process_that_was_given_a_recorded_pid_is_spared(tmp_path, bystander):
         assert bystander.is_running()
 
 
-@pytest.mark.long
 def test_records_from_before_a_reboot_end_nothing(tmp_path, bystander):
     path = tmp_path / "ledger"
     record(path, bystander)

@@ -11,7 +11,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from backend.config import paths
-from tests.support.services import Tunnelbench, running_site, wait_for
+from tests.support.services import Tunnelbench, copy_migrated_cluster, quick_site, running_site, wait_for
 from workers.launcher import postgres, redis_server, roles
 from workers.launcher.processes import all_statuses, read_status
 
@@ -136,14 +136,24 @@ def test_a_killed_child_is_replaced(site, name):
     assert still_running(old_family) == []
 
 
+@pytest.fixture
+def without_nohup():
+    """A child inherits a signal that is ignored, but not one that is handled."""
+    is_ignored = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    earlier = signal.signal(signal.SIGHUP, (lambda *_: None) if is_ignored else signal.SIG_DFL)
+    yield
+    signal.signal(signal.SIGHUP, earlier)
+
+
 @pytest.mark.slow
+@pytest.mark.usefixtures("without_nohup")
 @pytest.mark.parametrize(
     "signal_number",
-    [signal.SIGINT, signal.SIGTERM, pytest.param(signal.SIGHUP, marks=pytest.mark.long)],
+    [signal.SIGINT, signal.SIGTERM, signal.SIGHUP],
     ids=lambda s: s.name,
 )
 def test_a_signal_leaves_nothing_behind(tmp_path, signal_number):
-    with running_site(tmp_path) as site:
+    with quick_site(tmp_path) as site:
         wait_for_workers(site)
         started = site.processes() | processes_of(tmp_path)
         sockets = (tmp_path / "run" / "sockets").resolve()
@@ -165,8 +175,19 @@ def test_a_first_start_can_be_interrupted_and_repeated(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_stop_while_the_database_is_prepared_is_an_orderly_one(tmp_path):
+    copy_migrated_cluster(tmp_path)
+    with Tunnelbench(tmp_path).spawn("up", "--no-lab", "--port=0", stderr=subprocess.PIPE) as launcher:
+        wait_for((tmp_path / "logs" / "prepare.log").exists, "the preparation")
+        launcher.terminate()
+        said = launcher.stderr.read()
+    assert (launcher.returncode, "Traceback" in said) == (0, False), said
+    assert still_running(processes_of(tmp_path)) == []
+
+
+@pytest.mark.slow
 def test_data_outlives_a_stop_and_the_password_is_shown_once(tmp_path):
-    with running_site(tmp_path) as first:
+    with quick_site(tmp_path) as first:
         pass
     assert password_works(first, first.password)
     assert still_running(processes_of(tmp_path)) == []
@@ -176,9 +197,9 @@ def test_data_outlives_a_stop_and_the_password_is_shown_once(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("victims", [pytest.param("launcher", marks=pytest.mark.long), "everything"])
+@pytest.mark.parametrize("victims", ["launcher", "everything"])
 def test_a_start_after_kill_9_recovers(tmp_path, victims):
-    with running_site(tmp_path) as first:
+    with quick_site(tmp_path) as first:
         wait_for_workers(first)
         old = first.processes()
         first.stop(signal.SIGKILL)
@@ -205,7 +226,7 @@ def test_an_ordinary_user_can_run_it():
 
 @pytest.mark.slow
 def test_servers_named_in_the_environment_are_used(tmp_path):
-    with running_site(tmp_path / "owner") as owner:
+    with quick_site(tmp_path / "owner") as owner:
         sockets = (owner.home / "run" / "sockets").resolve()
         urls = {roles.DATABASE_URL: postgres.url(sockets), roles.REDIS_URL: redis_server.url(sockets)}
         with running_site(tmp_path / "guest", env=urls) as guest:
