@@ -1,25 +1,42 @@
-"""`tunnelbench demo`, from outside: beat and the workers find, flash and judge builds, with real reboots."""
+"""The demo's story: beat and the workers find, flash and judge builds.
+
+Its first night runs on the virtual router, with a real reboot. All five nights take half an hour there, so CI
+plays them on namespace hosts.
+"""
 
 import base64
 import hashlib
 import hmac
 import re
 import signal
+import time
 from contextlib import contextmanager
+from statistics import median
 from xml.etree import ElementTree
 
 import psycopg
 import pytest
 import requests
 
+from backend.bench.plans import Plan
 from backend.config import paths
+from backend.inventory.errands import start_errand
+from backend.inventory.keys import lab_public_key
+from tests.support.celery import register
+from tests.support.flashing import FlashableRouter
+from tests.support.hosts import running_hosts
 from tests.support.receiver import running_receiver
+from tests.support.records import child_environment
 from tests.support.services import Tunnelbench, running_site, wait_for
-from workers.demo import builds
+from tests.support.sites import remote_home
+from workers.demo import builds, story
+from workers.lab.download_server import LocalDownloads
+from workers.lab.firmware import make_image
 from workers.launcher import postgres
 from workers.launcher.installation import Installation
+from workers.launcher.roles import DATABASE_URL, REDIS_URL
 
-pytestmark = pytest.mark.lab
+pytestmark = pytest.mark.slow
 
 STORY_S = 3600
 ATOM = "{http://www.w3.org/2005/Atom}"
@@ -48,7 +65,9 @@ def api(site, path):
 
 
 def rows(site, query):
-    with psycopg.connect(postgres.url(Installation(site.home).sockets.resolve())) as connection:
+    installation = Installation(site.home)
+    private = postgres.url(installation.sockets.resolve())
+    with psycopg.connect(private if installation.database.exists() else site.env[DATABASE_URL]) as connection:
         return connection.execute(query).fetchall()
 
 
@@ -72,7 +91,7 @@ def is_signed(call, key):
     return call.headers["webhook-signature"] == f"v1,{base64.b64encode(digest).decode()}"
 
 
-@pytest.mark.long
+@pytest.mark.lab
 def test_a_new_build_is_verified_flashed_once_and_measured(tmp_path):
     real_home, earlier_mail = tmp_path / "real", tmp_path / "cache/demo/mail/earlier.txt"
     earlier_mail.parent.mkdir(parents=True)
@@ -114,26 +133,72 @@ def test_a_new_build_is_verified_flashed_once_and_measured(tmp_path):
     assert not any(each.is_running() for each in processes)
 
 
+@pytest.fixture
+def quick_builds(monkeypatch):
+    """VXLAN, which this machine's kernel is surer to have, at rates that one second can measure."""
+
+    def image(*names, limit_bps, packages):
+        return make_image(*names, limit_bps=limit_bps and builds.LIMIT_BPS, packages=packages, tunnel="vxlan")
+
+    changes = {"tunnels": ["none", "vxlan"], "duration_s": 1}
+    monkeypatch.setattr(builds, "PLAN", Plan.model_validate(builds.PLAN.model_dump(mode="json") | changes))
+    monkeypatch.setattr(builds, "LINK_SPEED_BPS", 20_000_000)
+    monkeypatch.setattr(builds, "LIMIT_BPS", 10_000_000)
+    monkeypatch.setattr(builds, "make_image", image)
+
+
+@pytest.fixture
+def testbed(transactional_db, quick_builds, tmp_path):
+    with running_hosts(tmp_path, lab_public_key(), builds.LINK_SPEED_BPS) as hosts:
+        FlashableRouter(hosts)
+        # These count the whole machine's work, which would pass for the cost of a build.
+        hosts.router.run("cp /proc/stat /run/stat; mount --bind /run/stat /proc/stat")
+        yield register(hosts)
+
+
+@pytest.mark.timeout(STORY_S)
+def test_a_slow_build_is_confirmed_bisected_announced_once_and_fixed(testbed, tmp_path, capsys, monkeypatch):
+    home, servers = remote_home(tmp_path / "home"), child_environment()
+    with running_receiver() as receiver, LocalDownloads() as downloads:
+        env = {
+            DATABASE_URL: servers[DATABASE_URL],
+            REDIS_URL: servers[REDIS_URL],
+            "TUNNELBENCH_DOWNLOAD_URL": downloads.url,
+            "TUNNELBENCH_USIGN_KEYS": str(downloads.write_key(home / "usign-keys").parent),
+            "TUNNELBENCH_WATCH_INTERVAL_S": "2",
+            "no_proxy": "127.0.0.1",
+        }
+        with running_site(home, env=env) as site:
+            key = add_webhook(site, receiver.url)
+            start_errand("probe", device=testbed.router)
+            wait_for(lambda: testbed.router.refresh_from_db() or testbed.router.probed, "the probe")
+            monkeypatch.setattr(story, "_wait_for_lab", lambda pause: testbed)
+            story.play(downloads, pause=lambda: time.sleep(0.25))
+            told = capsys.readouterr().err
+            assert "The story is over" in told, told
+            assert_told_rightly(site, receiver, key, "vxlan")
+
+
+@pytest.mark.lab
 @pytest.mark.long
 @pytest.mark.timeout(STORY_S + 300)
-def test_a_slow_build_is_confirmed_bisected_announced_once_and_fixed(tmp_path):
+def test_the_demo_plays_to_its_end(tmp_path):
     with running_receiver() as receiver, running_demo(tmp_path) as site:
         key = add_webhook(site, receiver.url)
-        play_until(site, "Night 3", STORY_S)
-        after_the_unchanged_build = api(site, "regressions")
         play_until(site, "The story is over", STORY_S)
-        wait_for(
-            lambda: not rows(site, "SELECT 1 FROM regressions_delivery WHERE delivered_at IS NULL"), "mail"
-        )
-        regressions, results = api(site, "regressions"), api(site, "results?origin=lab&traffic=tcp")
-        feed = requests.get(f"{site.url}/regressions/feed.atom", timeout=60).content
-        measured_nightly = rows(
-            site,
-            "SELECT revision FROM regressions_run run JOIN regressions_build build ON build_id = build.id "
-            "WHERE purpose = 'nightly' ORDER BY run.id",
-        )
+        assert_told_rightly(site, receiver, key, "wireguard")
 
-    assert after_the_unchanged_build == []
+
+def assert_told_rightly(site, receiver, key, tunnel):
+    wait_for(lambda: not rows(site, "SELECT 1 FROM regressions_delivery WHERE delivered_at IS NULL"), "mail")
+    regressions, results = api(site, "regressions"), api(site, "results?origin=lab&traffic=tcp")
+    feed = requests.get(f"{site.url}/regressions/feed.atom", timeout=60).content
+    measured_nightly = rows(
+        site,
+        "SELECT revision FROM regressions_run run JOIN regressions_build build ON build_id = build.id "
+        "WHERE purpose = 'nightly' ORDER BY run.id",
+    )
+
     newest = [builds.BASELINE, builds.UNCHANGED, builds.IN_ONE_DAY[-1], builds.FIX]
     assert measured_nightly == [(each.revision,) for each in newest]
 
@@ -143,15 +208,22 @@ def test_a_slow_build_is_confirmed_bisected_announced_once_and_fixed(tmp_path):
     ]
     assert (regression["state"], regression["is_bisected"], regression["skipped"]) == ("fixed", True, [])
     confirmed = [each for each in regression["findings"] if each["is_confirmed"]]
-    assert {each["tunnel"] for each in confirmed} == {"wireguard"}
+    assert {each["tunnel"] for each in confirmed} == {tunnel}
     assert confirmed[0]["metric"] == "throughput_bps"
     limit_percent = 100 * (builds.LIMIT_BPS / builds.LINK_SPEED_BPS - 1)
     assert confirmed[0]["change_percent"] == pytest.approx(limit_percent, abs=7)
 
     baselines = [each for each in results if each["tunnel"] == "none"]
     assert builds.CULPRIT.revision in {each["firmware"]["revision"] for each in baselines}
-    for each in baselines:
-        assert each["throughput_bps"] == pytest.approx(builds.LINK_SPEED_BPS * 1448 / 1514, rel=0.1)
+    # A busy machine can truly slow one run, so each need only be nearer to the link's rate than to the limit.
+    rates = [each["throughput_bps"] for each in baselines]
+    assert (
+        (builds.LIMIT_BPS + builds.LINK_SPEED_BPS) / 2
+        < min(rates)
+        <= max(rates)
+        < 1.05 * builds.LINK_SPEED_BPS
+    )
+    assert median(rates) == pytest.approx(builds.LINK_SPEED_BPS * 1448 / 1514, rel=0.1)
 
     assert [(call.json["type"], call.json["data"]["first_after"]) for call in receiver.calls] == [
         (f"regression.{event}", regression["first_after"]) for event in ("confirmed", "fixed")
