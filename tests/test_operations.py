@@ -10,7 +10,7 @@ import pytest
 from cryptography.fernet import Fernet
 
 from tests.support.doctor import examined, files_in
-from tests.support.services import running_site, wait_for
+from tests.support.services import quick_site, wait_for
 
 pytestmark = pytest.mark.slow
 PUBLIC = {"TUNNELBENCH_SITE_URL": "https://bench.invalid", "TUNNELBENCH_TRUSTED_PROXIES": "1"}
@@ -41,7 +41,7 @@ def healthy(site):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with running_site(tmp_path_factory.mktemp("home"), env=PUBLIC) as site:
+    with quick_site(tmp_path_factory.mktemp("home"), env=PUBLIC) as site:
         yield site
 
 
@@ -62,14 +62,13 @@ def test_a_request_is_logged_without_its_secrets_and_cannot_forge_a_line(site):
     assert "hunter2" not in (site.home / "logs/web.log").read_text()
 
 
-def test_doctor_finds_the_private_servers_of_a_running_site(site):
+def test_doctor_finds_the_private_servers_of_a_quick_site(site):
     found = healthy(site)
     assert {("ok", each) for each in ("processes", "database", "redis", "keys", "upkeep")} <= found.keys()
     for name in ("jobs", "upkeep", "beat"):
         assert [each for each in entries(site, name) if each["level"] in ("error", "critical")] == []
 
 
-@pytest.mark.long
 def test_a_workers_lines_name_their_errand(site):
     code = (
         "from tests.support.records import make_device; from backend.inventory.errands import start_errand;"
@@ -80,9 +79,8 @@ def test_a_workers_lines_name_their_errand(site):
     assert (found["site"], found["task"], found["attempt"]) == ("main", "look_for_work", 1)
 
 
-@pytest.mark.long
 def test_doctor_follows_a_site_from_broken_to_stopped(tmp_path):
-    with running_site(tmp_path, env={"TUNNELBENCH_LEASE_S": "8"}) as site:
+    with quick_site(tmp_path, env={"TUNNELBENCH_LEASE_S": "8"}) as site:
         healthy(site)
         os.kill(site.pid("beat"), signal.SIGSTOP)
         wait_for(lambda: ("failed", "upkeep") in examined(site)[1], "the sweep to be missed")

@@ -1,11 +1,13 @@
 """The real Celery processes, on the test run's database."""
 
+import itertools
 import signal
 import subprocess
 
 from backend.config import paths
+from backend.jobs.sweep import sweep
 from tests.support.records import child_environment, make_device, make_testbed
-from tests.support.services import PATIENCE_S
+from tests.support.services import PATIENCE_S, wait_for
 from workers.launcher import roles
 
 
@@ -37,6 +39,18 @@ class Celery:
         process = self.processes.pop(role)
         process.send_signal(number)
         return process.wait(PATIENCE_S)
+
+
+def swept_until(condition, what):
+    """Sweeps from this process, which spares a test the start of beat and the upkeep worker."""
+
+    def sweep_and_look():
+        if next(looks) % 5 == 0:
+            sweep()
+        return condition()
+
+    looks = itertools.count()
+    wait_for(sweep_and_look, what)
 
 
 def register(hosts):

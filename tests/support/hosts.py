@@ -9,6 +9,7 @@ to the LAN. SSH comes in over a separate management link.
 
 import itertools
 import os
+import re
 import shlex
 import shutil
 import socket
@@ -152,7 +153,9 @@ class Host:
 
     def state(self) -> list[str]:
         files = [f"file {name}" for name in self.run("ls -A /tmp").split()]
-        return read_state(self.run(f"set +e\n{STATE_SCRIPT}")) + files
+        # A process that has ended stays listed until the host's init has had its turn.
+        living = re.sub(r"(?m)^stat .*\) Z .*\n", "", self.run(f"set +e\n{STATE_SCRIPT}"))
+        return read_state(living) + files
 
     def login(self, user: str = "root") -> dict:
         return {"name": self.name, "address": self.address, "user": user, "host_key": self.host_key}

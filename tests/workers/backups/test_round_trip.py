@@ -6,6 +6,7 @@ import signal
 import stat
 import subprocess
 import zipfile
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 from urllib.request import urlopen
 
@@ -18,7 +19,7 @@ from backend.inventory import keys
 from backend.inventory.models import Image
 from tests.support import backups
 from tests.support.records import child_environment
-from tests.support.services import Tunnelbench, running_site, wait_for
+from tests.support.services import Tunnelbench, quick_site, running_site, wait_for
 from tests.workers.backups.archives import rewritten
 from workers.launcher.roles import DATABASE_URL
 
@@ -79,10 +80,22 @@ def target(django_db_setup, tmp_path):
         yield site
 
 
+@pytest.fixture(scope="module")
+def original():
+    """What the module's one backup holds. It is filled late, as a database is there for one test only."""
+    return SimpleNamespace(archive=None)
+
+
 @pytest.fixture
-def backup(source, tmp_path):
-    succeed(source, "backup", str(tmp_path / "backup.zip"))
-    return tmp_path / "backup.zip"
+def backup(original, request, transactional_db, tmp_path):
+    path = tmp_path / "backup.zip"
+    if not original.archive:
+        source = request.getfixturevalue("source")
+        succeed(source, "backup", str(path))
+        original.rows, original.public_key = state_of(source)[0], keys.lab_public_key().split()[1]
+        original.archive = path.read_bytes()
+    path.write_bytes(original.archive)
+    return path
 
 
 def test_a_backup_through_a_pipe_gives_an_equal_site_that_works(source, target):
@@ -105,7 +118,6 @@ def test_a_backup_through_a_pipe_gives_an_equal_site_that_works(source, target):
     assert target.manage("shell", "-v0", "-c", USE_IT).split() == [keys.lab_public_key().split()[1], "True"]
 
 
-@pytest.mark.long
 def test_what_a_restore_replaces_can_be_restored_in_turn(backup, target):
     target.manage("shell", "-c", "from workers.launcher.management import prepare; prepare()")
     rows, files = state_of(target)
@@ -122,7 +134,6 @@ def test_what_a_restore_replaces_can_be_restored_in_turn(backup, target):
     assert backups.files_of(target.home) == files
 
 
-@pytest.mark.long
 def test_a_refused_backup_changes_nothing(backup, target, tmp_path):
     succeed(target, "restore", str(backup))
     before = state_of(target)
@@ -144,7 +155,6 @@ def test_a_refused_backup_changes_nothing(backup, target, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.long
 def test_a_restore_refuses_another_applications_database_and_one_in_use(backup, target):
     with psycopg.connect(target.env[DATABASE_URL], autocommit=True) as worker:
         assert "The database is in use" in refusal(target, "restore", "--replace", str(backup))
@@ -154,14 +164,12 @@ def test_a_restore_refuses_another_applications_database_and_one_in_use(backup, 
     assert state_of(target) == ({"invoices": []}, {})
 
 
-@pytest.mark.long
 def test_a_restore_sees_a_connection_of_another_role(backup, target):
     own = urlsplit(target.env[DATABASE_URL])
     with psycopg.connect(os.environ[DATABASE_URL], dbname=own.path[1:]) as other:
         assert f"in use, from the role {other.info.user}" in refusal(target, "restore", str(backup))
 
 
-@pytest.mark.long
 def test_an_unfinished_restore_is_no_licence_to_replace_another_database(backup, target):
     succeed(target, "restore", str(backup))
     before = state_of(target)
@@ -172,7 +180,6 @@ def test_an_unfinished_restore_is_no_licence_to_replace_another_database(backup,
     assert "What was there is backed up" in succeed(target, "restore", "--replace", str(backup))
 
 
-@pytest.mark.long
 def test_a_restore_refuses_a_web_server_that_has_no_connection_open(backup, target):
     succeed(target, "restore", str(backup))
     socket = target.home / "web.socket"
@@ -185,8 +192,7 @@ def test_a_restore_refuses_a_web_server_that_has_no_connection_open(backup, targ
             web.terminate()
 
 
-@pytest.mark.long
-def test_a_restore_that_is_killed_keeps_the_site_down_until_it_is_run_again(source, backup, target):
+def test_a_restore_that_is_killed_keeps_the_site_down_until_it_is_run_again(original, backup, target):
     with target.spawn("restore", str(backup)) as process:
         wait_for((target.home / "secrets/encryption-keys").exists, "the files to be put in place")
         process.send_signal(signal.SIGKILL)
@@ -194,12 +200,11 @@ def test_a_restore_that_is_killed_keeps_the_site_down_until_it_is_run_again(sour
     for command in (["prepare"], ["manage", "check"], ["backup", "-"]):
         assert "has not finished" in refusal(target, *command)
     succeed(target, "restore", str(backup))
-    assert backups.undo_restores_changes(state_of(target)[0]) == state_of(source)[0]
+    assert backups.undo_restores_changes(state_of(target)[0]) == original.rows
     assert not (target.home / "restoring").exists()
 
 
-@pytest.mark.long
-def test_a_restore_over_a_damaged_database_names_a_cure_that_works(backup, tmp_path):
+def test_a_restore_over_a_damaged_database_names_a_cure_that_works(original, backup, tmp_path):
     site = Tunnelbench(tmp_path / "private")
     succeed(site, "restore", str(backup))
     files, data = backups.files_of(site.home), site.home / "postgres"
@@ -216,10 +221,9 @@ def test_a_restore_over_a_damaged_database_names_a_cure_that_works(backup, tmp_p
     data.rename(tmp_path / "damaged")
     succeed(site, "restore", str(backup))
     assert backups.files_of(site.home) == files
-    assert site.manage("shell", "-v0", "-c", USE_IT).split() == [keys.lab_public_key().split()[1], "True"]
+    assert site.manage("shell", "-v0", "-c", USE_IT).split() == [original.public_key, "True"]
 
 
-@pytest.mark.long
 def test_an_older_backup_is_migrated(backup, target, tmp_path):
     succeed(target, "restore", str(backup))
     target.manage("migrate", "regressions", "zero")
@@ -235,8 +239,9 @@ def test_an_older_backup_is_migrated(backup, target, tmp_path):
     assert rows["results_result"] == older["results_result"]
 
 
-@pytest.mark.long
-def test_a_failed_backup_leaves_the_last_one_alone(source, backup, tmp_path):
+def test_a_failed_backup_leaves_the_last_one_alone(source, tmp_path):
+    backup = tmp_path / "backup.zip"
+    succeed(source, "backup", str(backup))
     last = backup.read_bytes()
     elsewhere = Tunnelbench(tmp_path / "wrong home", env={DATABASE_URL: source.env[DATABASE_URL]})
 
@@ -248,13 +253,12 @@ def test_a_failed_backup_leaves_the_last_one_alone(source, backup, tmp_path):
     assert (backup.read_bytes(), stat.S_IMODE(backup.stat().st_mode)) == (last, 0o600)
 
 
-@pytest.mark.long
 def test_private_servers_are_backed_up_whether_or_not_the_site_is_up(tmp_path):
     def results(site):
         with urlopen(f"{site.url}/api/v1/results", timeout=60) as response:
             return json.load(response)["items"]
 
-    with running_site(tmp_path / "first") as first:
+    with quick_site(tmp_path / "first") as first:
         expected = results(first)
         succeed(first, "backup", str(tmp_path / "up.zip"))
         assert "is in use by `tunnelbench up`" in refusal(

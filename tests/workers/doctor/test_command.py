@@ -45,7 +45,6 @@ def test_servers_of_ones_own_pass(transactional_db, services):
     assert {each["check"] for each in report["findings"] if each["outcome"] == "skipped"} == {"processes"}
 
 
-@pytest.mark.long
 def test_a_damaged_home_is_left_as_it_is(tmp_path):
     for name, text in {"postgres/PG_VERSION": "9.6\n", "secrets/encryption-keys": "half a k"}.items():
         (tmp_path / name).parent.mkdir()

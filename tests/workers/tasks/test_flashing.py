@@ -13,8 +13,7 @@ from backend.jobs import flashing, pinning
 from backend.jobs.export import job_report
 from backend.jobs.models import Backup, Flash, Job
 from backend.jobs.queue import cancel_job, queue_comparison, queue_job
-from backend.jobs.sweep import sweep
-from tests.support.celery import Celery, register
+from tests.support.celery import Celery, register, swept_until
 from tests.support.engine import short_plan
 from tests.support.flashing import FIRST_REVISION, FlashableRouter
 from tests.support.images import keep_image
@@ -76,10 +75,6 @@ def mail_to(user):
     return [mail.subject for mail in sent_mail(paths.home()) if mail.to.startswith(f"{user.username}@")]
 
 
-def swept_until(condition, what):
-    wait_for(lambda: sweep() or condition(), what)
-
-
 def ended(work):
     swept_until(lambda: work.refresh_from_db() or not work.is_open, f"{work} to end")
     return work
@@ -98,7 +93,6 @@ def in_mid_flash(testbed, router, image):
     return job
 
 
-@pytest.mark.long
 def test_a_against_b_restores_each_builds_configuration_and_returns_to_pinned(
     celery, testbed, router, operator
 ):
@@ -155,8 +149,7 @@ def test_images_that_must_not_run_fail_their_jobs_for_good(celery, testbed, rout
     assert "damaged on its way" in disturbed.message
 
 
-@pytest.mark.parametrize("timeout_s", [4])
-@pytest.mark.long
+@pytest.mark.parametrize("timeout_s", [12])
 def test_a_router_that_never_returns_is_quarantined_until_released(celery, testbed, router, operator):
     lost = queue_job(testbed, PLAN, None, image=keep_image("r2-bbbb", behaviour="never-returns"))
     waiting = queue_job(testbed, PLAN, None)
@@ -172,7 +165,6 @@ def test_a_router_that_never_returns_is_quarantined_until_released(celery, testb
     assert (router.flashes, len(mail_to(operator))) == (1, 1)
 
 
-@pytest.mark.long
 def test_cancelling_waits_for_the_flash(celery, testbed, router):
     with router.held_up():
         job = in_mid_flash(testbed, router, keep_image("r2-bbbb"))
@@ -188,7 +180,6 @@ def test_cancelling_waits_for_the_flash(celery, testbed, router):
     assert not Errand.objects.filter(kind="settle").exists()
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("is_cancelled", [False, True])
 def test_a_stopped_workers_flash_is_settled_and_never_repeated(celery, testbed, router, is_cancelled):
     with router.held_up():
@@ -202,7 +193,6 @@ def test_a_stopped_workers_flash_is_settled_and_never_repeated(celery, testbed, 
     assert (router.flashes, Flash.objects.get().state) == (1, "old-image")
 
 
-@pytest.mark.long
 def test_a_reboot_makes_the_image_unknown_and_missing_packages_are_asked_for(
     celery, testbed, router, operator
 ):
@@ -217,7 +207,6 @@ def test_a_reboot_makes_the_image_unknown_and_missing_packages_are_asked_for(
     assert job.log.filter(text__contains="opkg").exists()
 
 
-@pytest.mark.long
 def test_going_back_gets_the_builds_own_packages_after_its_feed_has_moved_on(
     celery, testbed, router, operator, feed
 ):
@@ -257,7 +246,6 @@ def test_going_back_gets_the_builds_own_packages_after_its_feed_has_moved_on(
     assert (installed(), router.flashes) == ({"iperf3 - 1.0-1", "ethtool - 2.0-1"}, 3)
 
 
-@pytest.mark.long
 def test_a_failed_return_is_told_once_and_not_repeated(celery, testbed, router, operator):
     pinning.pin(testbed.router, keep_image("r1-aaaa", behaviour="old-image"), operator)
     image = keep_image("r2-bbbb")

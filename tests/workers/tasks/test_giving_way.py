@@ -10,6 +10,7 @@ from tests.support.engine import short_plan
 from tests.support.queueing import book
 from tests.support.records import make_user
 from tests.support.services import wait_for
+from tests.support.trials import HeldTrial
 
 pytestmark = pytest.mark.slow
 
@@ -23,29 +24,33 @@ def wait_until(job, **conditions):
     job.refresh_from_db()
 
 
-def test_a_job_gives_way_to_a_member_a_booking_and_maintenance_and_loses_no_trial(testbed):
+def test_a_job_gives_way_to_a_member_a_booking_and_maintenance_and_loses_no_trial(testbed, hosts):
+    # Each turn is one trial, and the second of all is the short job's.
+    second_turn, third_turn = (HeldTrial(hosts.client, number) for number in (3, 4))
     with Celery(TUNNELBENCH_SHORTEST_TURN_S="0") as celery:
-        long = queue_job(testbed, short_plan(repeats=6), make_user())
+        long = queue_job(testbed, short_plan(repeats=4), make_user())
         short = queue_job(testbed, short_plan(), make_user())
         celery.start("jobs")
         wait_until(short, state="finished")
         saved = trials(long)
 
-        wait_until(long, attempt=2)
+        wait_for(second_turn.is_under_way, "its second turn")
         booking = book(testbed.server, make_user(), 0, 60)
+        second_turn.release()
         wait_until(long, state="queued")
         booking.delete()
         sweep()
 
-        wait_until(long, attempt=3)
+        wait_for(third_turn.is_under_way, "its third turn")
         Device.objects.filter(pk=testbed.client_id).update(state="maintenance")
+        third_turn.release()
         wait_until(long, state="queued")
         Device.objects.filter(pk=testbed.client_id).update(state="ready")
         sweep()
         wait_until(long, state="finished")
 
     assert (long.attempt, long.lost_attempts) == (4, 0)
-    assert [(trial.number, trial.status) for trial in trials(long)] == [(n, "ok") for n in range(1, 7)]
+    assert [(trial.number, trial.status) for trial in trials(long)] == [(n, "ok") for n in range(1, 5)]
     assert trials(long)[: len(saved)] == saved != []
     notes = " ".join(long.log.filter(kind="note").values_list("text", flat=True))
     assert all(why in notes for why in (f"gave way to job {short.pk}", "a booking", "in maintenance"))

@@ -85,7 +85,6 @@ def test_leftovers_make_a_device_dirty_until_a_clean_finds_it_fit(testbed, hosts
     hosts.router.run("ip route del 198.19.8.0/24")
 
 
-@pytest.mark.long
 def test_a_link_that_its_peer_took_down_condemns_only_the_peer(testbed, hosts):
     hosts.server.run("ip link set eth0 down")
     hosts.router.run("while ip link show eth1 | grep -q 'state UP'; do sleep 0.02; done")
@@ -141,7 +140,6 @@ def test_a_collapsed_baseline_is_repeated_and_a_virtual_testbed_stays_in_use(tes
     assert not Result.objects.exists()
 
 
-@pytest.mark.long
 def test_real_workers_inspect_by_themselves_and_notice_a_dead_ssh_server(testbed, hosts):
     Device.objects.filter(name="client").update(port=2222)
     with Celery(TUNNELBENCH_INSPECT_INTERVAL_S="5") as celery:

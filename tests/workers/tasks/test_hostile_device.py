@@ -1,6 +1,5 @@
 """Devices that answer hugely, in binary, endlessly or in markup, against the real tasks."""
 
-import shlex
 import shutil
 import tracemalloc
 from contextlib import contextmanager
@@ -18,7 +17,8 @@ from tests.support.engine import short_plan
 from tests.support.hostile import MARKUP, NASTY, drip, flood, hostile_device, saying
 from tests.support.records import make_device, make_lone_router, make_user
 from tests.support.services import wait_for
-from workers.engine import lease, login, probe, ssh
+from tests.support.trials import replace_iperf
+from workers.engine import lease, login, probe, ssh, traffic
 from workers.tasks import health
 from workers.tasks.attempt import UNEXPECTED
 from workers.tasks.dispatch import run_next
@@ -57,7 +57,6 @@ MISBEHAVIOURS = {
     "huge number": ({"answer": saying(b"full " + DIGITS), "at": TAKING}, "clean", "Cannot work in /tmp"),
     "flood when probed": ({"answer": flood, "at": PROBE}, "install", "more than 2 MiB"),
 }
-IN_CI = ("binary version", "flood at login", "drip when taken", "markup when taken")
 
 
 @pytest.fixture(autouse=True)
@@ -113,9 +112,7 @@ def page(client, name, *arguments):
     return text
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(each, marks=() if each in IN_CI else pytest.mark.long) for each in MISBEHAVIOURS]
-)
+@pytest.mark.parametrize("name", MISBEHAVIOURS)
 def test_an_errand_ends_with_a_message(name, client, operator, monkeypatch):
     behaviour, kind, said = MISBEHAVIOURS[name]
     if behaviour.get("greeting") is drip:
@@ -156,17 +153,6 @@ def test_absurd_facts_are_stored_small_and_shown_as_text(client, operator):
         page(client, name)
 
 
-def replace_iperf(host, script):
-    """Its version stays, and the script runs in place of a test's client."""
-    real = shutil.which("iperf3")
-    wrapper = f'#!/bin/sh\ncase " $* " in *" -c "*) ;; *) exec /run/iperf3 "$@" ;; esac\n{script}\n'
-    host.run(f"""
-        [ -e /run/iperf3 ] || cp {real} /run/iperf3
-        printf %s {shlex.quote(wrapper)} >/run/wrapper && chmod 755 /run/wrapper
-        mountpoint -q {real} || mount --bind /run/wrapper {real}
-    """)
-
-
 def test_jobs_fail_with_a_message_and_the_next_one_runs(client, operator, hosts, testbed):
     with hostile_device(answer=saying(NASTY * 9000), at=TAKING) as server:
         lone = make_lone_router(router=enter(server))
@@ -191,7 +177,6 @@ def test_jobs_fail_with_a_message_and_the_next_one_runs(client, operator, hosts,
     assert not Errand.objects.filter(state="failed").exists()
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("script", "said"),
     [
@@ -202,7 +187,11 @@ def test_jobs_fail_with_a_message_and_the_next_one_runs(client, operator, hosts,
         ("for each in $(seq 60); do echo x; sleep 1; done", "did not end within"),
     ],
 )
-def test_a_trial_whose_tool_misbehaves_gives_no_figure(script, said, client, operator, hosts, testbed):
+def test_a_trial_whose_tool_misbehaves_gives_no_figure(
+    script, said, client, operator, hosts, testbed, monkeypatch
+):
+    if "did not end" in said:
+        monkeypatch.setattr(traffic, "OVERRUN_S", 1)
     replace_iperf(hosts.client, script)
     before = hosts.state()
     job = run(queue_job(testbed, short_plan(), operator))

@@ -77,7 +77,7 @@ def recover(device):
         sweep(), run_next(), recover_devices()
         return device.recoveries.exists() and not device.recoveries.filter(ended_at=None).exists()
 
-    wait_for(has_ended, "the recovery to end", 90)
+    wait_for(has_ended, "the recovery to end")
     device.refresh_from_db()
 
 
@@ -207,10 +207,9 @@ def test_a_plug_that_failed_to_switch_on_is_switched_on_later_whatever_the_state
     assert (plug.is_on, Plug.objects.get().off_since) == (True, None)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=lambda each: each.name)
 def test_a_worker_that_ends_between_off_and_on_does_not_leave_the_router_off(router, plug, device, number):
-    with Celery(TUNNELBENCH_POWER_OFF_S="5") as celery:
+    with Celery(TUNNELBENCH_POWER_OFF_S="120") as celery:
         ask(device, "power-cycle")
         celery.start("jobs")
         wait_for(lambda: nudge_worker("main") or not plug.is_on, "the cut")

@@ -3,13 +3,15 @@
 import signal
 import socket
 import subprocess
-import time
 from contextlib import ExitStack
+from datetime import timedelta
 
 import pytest
+import redis
 from cryptography.fernet import Fernet
 from django.db import connection, transaction
 from django.db.migrations.recorder import MigrationRecorder
+from django.utils import timezone
 
 from backend.config.celery import nudge_worker
 from backend.inventory import images
@@ -17,7 +19,6 @@ from backend.inventory.keys import lab_public_key
 from backend.inventory.models import Device, ImageTransfer, LabKey, Worker
 from backend.inventory.workers import sites, upkeep
 from backend.jobs.export import job_report
-from backend.jobs.models import Job
 from backend.jobs.queue import queue_job
 from tests.support.celery import Celery, register
 from tests.support.engine import short_plan
@@ -34,6 +35,7 @@ from tests.support.sites import (
     with_pool,
     worker_environment,
 )
+from tests.support.trials import HeldTrial
 from workers.launcher.processes import read_status
 from workers.launcher.roles import MOST_PROCESSES
 from workers.tasks import fitness
@@ -89,9 +91,9 @@ def refusal(**variables):
     return done.stderr
 
 
-@pytest.mark.parametrize("slots", [1, pytest.param(MOST_PROCESSES + 1, marks=pytest.mark.long, id="threads")])
+@pytest.mark.parametrize("slots", [1, pytest.param(MOST_PROCESSES + 1, id="threads")])
 def test_a_job_behind_a_jump_host_stays_at_its_site_and_passes_from_worker_to_worker(
-    cleanup, pair, north, tmp_path, slots
+    cleanup, pair, north, tmp_path, slots, redis_url
 ):
     jump = light_host("jump", tmp_path, cleanup)
     pair.hide_behind(jump)
@@ -102,11 +104,12 @@ def test_a_job_behind_a_jump_host_stays_at_its_site_and_passes_from_worker_to_wo
     cleanup.enter_context(SiteWorker(lease_s=LEASE_S, worker_slots=1))
     first, second = (cleanup.enter_context(SiteWorker(**north, worker_slots=slots)) for _ in range(2))
     plan = short_plan(topology="endpoint", repeats=2, duration_s=2)
-    with transaction.atomic():
-        nudge_worker("main")  # so that it looks first
-        transaction.on_commit(lambda: time.sleep(0.5))
+    second_trial = HeldTrial(pair.router, number=2)
+    with redis.from_url(redis_url.replace("redis+socket", "unix")) as broker, transaction.atomic():
+        nudge_worker("main")
+        transaction.on_commit(lambda: wait_for(lambda: not broker.llen("jobs.main"), "main to look first"))
         job = queue_job(testbed, plan, None)
-    wait_for(Job.objects.filter(current_trial=2).exists, "the second trial")
+    wait_for(second_trial.is_under_way, "the second trial")
     # No sweep runs here, so only the hand-back itself can move the job.
     holder, other = (first, second) if workers_of(job) == [first.name] else (second, first)
     assert holder.stop() == 0
@@ -124,7 +127,6 @@ def test_a_job_behind_a_jump_host_stays_at_its_site_and_passes_from_worker_to_wo
     assert holder.row.condition == "stopped"
 
 
-@pytest.mark.long
 def test_a_deaf_worker_shows_beside_a_sound_one_and_heals_without_losing_its_job(cleanup, pair, north, capfd):
     link = cleanup.enter_context(redis_link())
     deaf = cleanup.enter_context(SiteWorker(**north, redis_url=link.url))
@@ -146,23 +148,22 @@ def test_a_deaf_worker_shows_beside_a_sound_one_and_heals_without_losing_its_job
     assert finished(queue_job(job.testbed, short_plan(topology="endpoint"), None)).status == "ok"
 
 
-@pytest.mark.long
 def test_a_full_worker_listens_and_a_killed_one_goes_missing_with_its_pool(cleanup, pair, north):
     worker = cleanup.enter_context(SiteWorker(**north, worker_slots=1))
-    job = queue_job(pair.register(site="north"), short_plan(topology="endpoint", duration_s=60), None)
+    job = queue_job(pair.register(site="north"), short_plan(topology="endpoint", duration_s=600), None)
     wait_for(lambda: workers_of(job), "the job to start")
-    for _ in range(2 * LEASE_S):
-        time.sleep(1)
-        assert worker.row.condition == "listening"
+    # Without a word from its canary, it would be deaf after one lease.
+    later = timezone.now() + timedelta(seconds=2 * LEASE_S)
+    wait_for(lambda: worker.row.heard_at > later, "it to go on listening")
+    assert (worker.row.condition, job.leases.filter(released_at=None).exists()) == ("listening", True)
 
     pids = with_pool(worker.process)
     assert len(pids) == 2
     worker.stop(signal.SIGKILL)
-    wait_for(lambda: not any(map(read_status, pids)), "the pool to end", timeout_s=5)
+    wait_for(lambda: not any(map(read_status, pids)), "the pool to end")
     wait_for(lambda: worker.row.condition == "missing", "it to show as missing")
 
 
-@pytest.mark.long
 def test_a_worker_on_another_machine_flashes_a_kept_image(hosts, north):
     router, testbed = FlashableRouter(hosts), register(hosts)
     Device.objects.update(site="north", is_flashable=True)
@@ -211,7 +212,6 @@ def test_code_and_database_must_have_the_same_migrations(db):
     assert "newer than this code: it has the migration jobs.9999_later" in fitness.problem()
 
 
-@pytest.mark.long
 def test_a_worker_stops_when_the_database_is_upgraded_under_it(cleanup, north, newer_database):
     worker = cleanup.enter_context(SiteWorker(**north))
     newer_database()

@@ -1,4 +1,5 @@
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -11,9 +12,12 @@ from backend.inventory.models import Device, Errand
 from backend.jobs.export import job_report
 from backend.jobs.models import Job, Lease
 from backend.jobs.queue import cancel_job, queue_job
+from tests.support.celery import Celery, swept_until
 from tests.support.engine import short_plan
 from tests.support.records import make_lone_router
 from tests.support.services import wait_for
+from tests.support.sites import with_pool
+from tests.support.trials import HeldTrial
 from workers.launcher.processes import read_status
 
 pytestmark = pytest.mark.slow
@@ -32,12 +36,15 @@ def trials(job):
     return [trial for result in job_report(job).results for trial in result.trials]
 
 
-def job_in_mid_trial(testbed, hosts):
-    """A job with one trial saved, and traffic flowing for the second of three."""
-    job = queue_job(testbed, short_plan(tunnels="openvpn", repeats=3, duration_s=3), None)
-    second = Job.objects.filter(pk=job.pk, current_trial=2).exclude(expected_end_at=None)
-    wait_for(second.exists, "the second trial")
-    wait_for(lambda: hosts.client.run("pgrep iperf3 || true"), "traffic")
+@pytest.fixture
+def second_trial(hosts):
+    return HeldTrial(hosts.client, number=2)
+
+
+def job_in_mid_trial(testbed, second_trial):
+    """A job with one trial saved, and the second of three under way."""
+    job = queue_job(testbed, short_plan(tunnels="openvpn", repeats=3, duration_s=2), None)
+    wait_for(second_trial.is_under_way, "the second trial")
     return job
 
 
@@ -64,7 +71,6 @@ def test_a_job_finishes_although_one_case_cannot_run(celery, testbed, hosts):
     assert unsupported.message in without_figures.message
 
 
-@pytest.mark.long
 def test_a_router_alone_is_measured_in_loopback_with_trials_that_stop_early(celery, testbed):
     celery.start("jobs")
     plan = short_plan(topology="loopback", traffic="ping", repeats=None, precision_percent=50, budget_s=8)
@@ -86,36 +92,33 @@ def test_a_changed_host_key_fails_the_job_and_a_rescan_finds_the_new_one(celery,
     assert scan.answer == {"hop": "device", "host_key": hosts.router.host_key}
 
 
-def test_a_cancelled_job_keeps_its_finished_trials(celery, testbed, hosts):
+def test_a_cancelled_job_keeps_its_finished_trials(celery, testbed, second_trial):
     celery.start("jobs")
-    job = job_in_mid_trial(testbed, hosts)
+    job = job_in_mid_trial(testbed, second_trial)
     cancel_job(job)
     assert ended(job).state == "cancelled"
     assert [result.status for result in job_report(job).results] == ["partial"]
     assert not Device.objects.exclude(state="ready").exists()
 
 
-@pytest.mark.long
-def test_sigterm_hands_the_job_back_for_the_next_worker(celery, testbed, hosts):
+def test_sigterm_hands_the_job_back_for_the_next_worker(celery, testbed, hosts, second_trial):
     before = hosts.state()
     celery.start("jobs")
-    job = job_in_mid_trial(testbed, hosts)
+    job = job_in_mid_trial(testbed, second_trial)
     assert celery.stop("jobs") == 0
     job.refresh_from_db()
     assert (job.state, job.lost_attempts, hosts.state()) == ("queued", 0, before)
     saved = trials(job)
-    celery.start("jobs", "upkeep", "beat")
+    celery.start("jobs")
     assert_resumed(job, saved)
 
 
-@pytest.mark.long
-def test_a_killed_workers_job_is_swept_up_cleaned_and_resumed(celery, testbed, hosts):
+def test_a_killed_workers_job_is_swept_up_cleaned_and_resumed(celery, testbed, second_trial):
     celery.start("jobs", "upkeep", "beat")
-    job = job_in_mid_trial(testbed, hosts)
-    pid = celery.processes["jobs"].pid
-    pool = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    job = job_in_mid_trial(testbed, second_trial)
+    pids = with_pool(celery.processes["jobs"])
     celery.stop("jobs", signal.SIGKILL)
-    wait_for(lambda: not any(read_status(int(child)) for child in pool), "the pool to end")
+    wait_for(lambda: not any(map(read_status, pids)), "the pool to end")
     saved = trials(job)
     celery.start("jobs")
     assert_resumed(job, saved)
@@ -123,24 +126,41 @@ def test_a_killed_workers_job_is_swept_up_cleaned_and_resumed(celery, testbed, h
     assert list(Errand.objects.values_list("kind", "state")) == [("clean", "finished")] * 3
 
 
-@pytest.mark.long
-def test_a_job_outlasts_the_loss_of_its_database_connections(celery, testbed, hosts):
+def test_a_worker_killed_as_it_forks_takes_its_pool_along(transactional_db):
+    with Celery() as celery:
+        celery.start("upkeep")
+        main = celery.processes["upkeep"]
+        # Closely watched, to come before the pool has asked to be killed with its parent.
+        children = Path(f"/proc/{main.pid}/task/{main.pid}/children")
+        while len(pool := children.read_text().split()) < 3:
+            assert main.poll() is None
+            time.sleep(0.002)
+        pool = [read_status(int(pid)).process for pid in pool]
+        celery.stop("upkeep", signal.SIGKILL)
+    try:
+        wait_for(lambda: not any(each.is_running() for each in pool), "the pool to end")
+    finally:
+        for each in pool:
+            each.send(signal.SIGKILL)
+
+
+def test_a_job_outlasts_the_loss_of_its_database_connections(celery, testbed, second_trial):
     celery.start("jobs")
-    job = job_in_mid_trial(testbed, hosts)
+    job = job_in_mid_trial(testbed, second_trial)
     saved = trials(job)
     with connection.cursor() as cursor:
         cursor.execute(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
             "WHERE datname = current_database() AND pid <> pg_backend_pid()"
         )
+    second_trial.release()
     assert_resumed(job, saved)
     assert job.attempt == 1
 
 
-@pytest.mark.long
-def test_a_worker_whose_claim_was_taken_stops_and_writes_nothing(celery, testbed, hosts):
+def test_a_worker_whose_claim_was_taken_stops_and_writes_nothing(celery, testbed, hosts, second_trial):
     celery.start("jobs")
-    job = job_in_mid_trial(testbed, hosts)
+    job = job_in_mid_trial(testbed, second_trial)
     Job.objects.update(attempt=2)
     saved = trials(job)
     wait_for(lambda: not hosts.router.run("pgrep openvpn || true"), "the tunnel to be taken down")
@@ -148,13 +168,13 @@ def test_a_worker_whose_claim_was_taken_stops_and_writes_nothing(celery, testbed
     assert (Job.objects.get().state, trials(job)) == ("running", saved)
 
 
-@pytest.mark.long
 def test_a_queued_job_runs_after_redis_is_wiped(celery, testbed, redis_url):
     job = queue_job(testbed, short_plan(), None)
     with redis.from_url(redis_url.replace("redis+socket", "unix")) as broker:
         assert broker.llen("jobs.main")
         broker.flushall()
-    celery.start("jobs", "upkeep", "beat")
+    celery.start("jobs")
+    swept_until(Job.objects.exclude(state="queued").exists, "the job to be offered again")
     assert ended(job).state == "finished"
 
 
@@ -175,14 +195,14 @@ def test_a_device_is_scanned_probed_and_checked(celery, testbed, hosts):
     assert rescan.answer == {"hop": "jump", "host_key": hosts.client.host_key}
 
 
-@pytest.mark.long
 def test_an_unreachable_device_stays_dirty_until_it_answers(celery, testbed):
     router = Device.objects.filter(name="router")
     router.update(state="dirty", port=23)
-    celery.start("jobs", "upkeep", "beat")
+    celery.start("jobs")
     job = queue_job(testbed, short_plan(), None)
-    wait_for(Errand.objects.filter(message__contains="Cannot reach").exists, "the clean to fail")
+    swept_until(Errand.objects.filter(message__contains="Cannot reach").exists, "the clean to fail")
     assert "router to be cleaned" in Job.objects.get().message
     router.update(port=22)
+    swept_until(Job.objects.exclude(state="queued").exists, "the clean to be tried again")
     assert ended(job).state == "finished"
     assert Errand.objects.get().state == "finished"
