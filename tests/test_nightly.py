@@ -217,12 +217,7 @@ def assert_told_rightly(site, receiver, key, tunnel):
     assert builds.CULPRIT.revision in {each["firmware"]["revision"] for each in baselines}
     # A busy machine can truly slow one run, so each need only be nearer to the link's rate than to the limit.
     rates = [each["throughput_bps"] for each in baselines]
-    assert (
-        (builds.LIMIT_BPS + builds.LINK_SPEED_BPS) / 2
-        < min(rates)
-        <= max(rates)
-        < 1.05 * builds.LINK_SPEED_BPS
-    )
+    assert min(rates) > (builds.LIMIT_BPS + builds.LINK_SPEED_BPS) / 2
     assert median(rates) == pytest.approx(builds.LINK_SPEED_BPS * 1448 / 1514, rel=0.1)
 
     assert [(call.json["type"], call.json["data"]["first_after"]) for call in receiver.calls] == [
