@@ -83,6 +83,7 @@ class Facts(Strict):
     boot_id: Label | None = None
     rootfs_type: Label | None = Field(default=None, description="`initramfs` when OpenWrt runs from RAM")
     efi: bool | None = None
+    gpt: bool | None = Field(default=None, description="Whether the disk that it boots from has a GPT")
     compat_version: Label | None = None
 
     def interface_with(self, address: IPv4Address) -> Interface | None:

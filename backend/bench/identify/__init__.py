@@ -5,7 +5,13 @@ from importlib import resources
 
 from backend.bench.facts import Facts, PackageManager
 from backend.bench.identify import network
-from backend.bench.identify.firmware import is_openwrt, read_compat_version, read_firmware, read_rootfs_type
+from backend.bench.identify.firmware import (
+    is_openwrt,
+    read_compat_version,
+    read_firmware,
+    read_gpt,
+    read_rootfs_type,
+)
 from backend.bench.identify.hardware import is_virtual, read_model
 from backend.bench.identify.sections import Sections, label, number
 from backend.bench.needs import Module, Program
@@ -55,6 +61,7 @@ def identify(output: str) -> Facts:
         boot_id=label(sections["boot_id"]),
         rootfs_type=read_rootfs_type(sections),
         efi={"no": False, "yes": True}.get(sections["efi"]),
+        gpt=read_gpt(sections),
         compat_version=read_compat_version(sections),
     )
 

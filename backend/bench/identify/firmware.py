@@ -47,6 +47,12 @@ def read_rootfs_type(sections: Sections) -> str | None:
     )
 
 
+def read_gpt(sections: Sections) -> bool | None:
+    """A PARTUUID is a whole UUID on a GPT, and 8 digits and a number on an MBR."""
+    match = re.search(r"root=PARTUUID=[0-9a-f]{8}-([0-9a-f]{4}-)?", sections["root"], re.IGNORECASE)
+    return bool(match[1]) if match else None
+
+
 def read_compat_version(sections: Sections) -> str | None:
     """sysupgrade takes an unset option as 1.0."""
     if not is_openwrt(sections) or "compat_version=" not in sections["uci"]:

@@ -30,6 +30,7 @@ class Router:
     rootfs_type: str | None = None
     efi: bool | None = None
     profile: str | None = None
+    gpt: bool | None = None
 
     @property
     def profile_id(self) -> str:
@@ -187,7 +188,8 @@ def _disk_types(target: str, router: Router) -> tuple[str, ...]:
         return "combined-efi", "combined"
     if router.efi is None:
         raise Refused("It is not known whether the router boots through EFI. Check the device again.")
-    return ("combined-efi",) if router.efi else ("combined",)
+    # The EFI image boots through a BIOS too, and only it has the layout of a disk with a GPT.
+    return ("combined-efi",) if router.efi or router.gpt else ("combined",)
 
 
 def _with_filesystem_from_name(image: ImageEntry) -> ImageEntry:

@@ -53,7 +53,12 @@ def router_of(device: Device, profile: str = "") -> Router:
     if reason := why_not_flashable(device):
         raise UserError(reason)
     return Router(
-        facts.firmware.target, facts.model.board_name, facts.rootfs_type, facts.efi, profile or None
+        facts.firmware.target,
+        facts.model.board_name,
+        facts.rootfs_type,
+        facts.efi,
+        profile or None,
+        facts.gpt,
     )
 
 

@@ -55,6 +55,7 @@ section cores; grep -c '^processor' /proc/cpuinfo
 section meminfo; grep -E '^Mem(Total|Available)' /proc/meminfo
 show boot_id /proc/sys/kernel/random/boot_id
 section efi; if [ -d /sys/firmware/efi ]; then echo yes; else echo no; fi
+section root; grep -o 'root=[^ ]*' /proc/cmdline
 section root_mounts; awk '$2 == "/" || $2 == "/rom" { print $2, $3 }' /proc/mounts
 # Only the first network namespace has this setting.
 section namespace; [ -e /proc/sys/net/core/netdev_max_backlog ] || echo yes

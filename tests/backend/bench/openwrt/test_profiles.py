@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from backend.bench.identify import identify
 from backend.bench.openwrt import targets
 from backend.bench.openwrt.errors import AmbiguousProfile, Refused
 from backend.bench.openwrt.profiles import (
@@ -81,6 +82,19 @@ def test_generic_is_only_for_targets_that_boot_any_board():
 )
 def test_x86_keeps_its_filesystem_and_its_way_of_booting(rootfs_type, efi, name):
     assert choose_image(X86, "x86/64", Router("x86/64", None, rootfs_type, efi)).name == name
+
+
+@pytest.mark.parametrize(
+    ("root", "name"),
+    [
+        ("PARTUUID=1a2b3c4d-1111-2222-3333-444455556602", "ext4-combined-efi.img.gz"),
+        ("PARTUUID=1a2b3c4d-02", "ext4-combined.img.gz"),
+        ("/dev/sda2", "ext4-combined.img.gz"),
+    ],
+)
+def test_x86_keeps_its_partition_table_when_it_boots_through_a_bios(root, name):
+    facts = identify(f"\n@@tunnelbench root\nroot={root}\n")
+    assert choose_image(X86, "x86/64", Router("x86/64", None, "ext4", efi=False, gpt=facts.gpt)).name == name
 
 
 @pytest.mark.parametrize(("rootfs_type", "name"), [("erofs", "erofs.bin"), ("jffs2", "jffs2-64k.bin")])
