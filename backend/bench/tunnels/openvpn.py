@@ -33,6 +33,8 @@ _BYTES_SAVED = (
     f'END {{ print "saved", before - after }}\' {_LOG}'
 )
 _WHAT_RUNS = f"grep -E 'Data Channel|Static|specified|device .* opened|ompression init' {_LOG}"
+# Only a TUN device hands packets to a program. So what any other counts as its traffic stayed in the kernel.
+_KIND_OF_DEVICE = 'cd "/sys/class/net/$1" && if [ -e tun_flags ]; then echo tun; else echo kernel; fi'
 
 
 class OpenVpn(Tunnel[Options]):
@@ -106,6 +108,9 @@ class OpenVpn(Tunnel[Options]):
             claims = _claims(end, options)
             pattern = r"(?is)\A" + "".join(claims.values())
             evidence.append(Evidence(end.place, script(_WHAT_RUNS), pattern, f"it uses {', '.join(claims)}"))
+            if uses_dco(end, options):
+                kind = script(_KIND_OF_DEVICE, link.interface)
+                evidence.append(Evidence(end.place, kind, r"\Akernel", "its kernel carries the data"))
             if options.compression != "none":
                 evidence.append(Evidence(end.place, script(_BYTES_SAVED), "saved [1-9]", "it compresses"))
         return evidence
