@@ -134,12 +134,13 @@ class Tunnelbench:
 class Site(Tunnelbench):
     """A `tunnelbench up`. `url` has no trailing slash; `password` is None except on a home's first start."""
 
-    def start(self, terminal, *, lab, port, command="up"):
+    def start(self, terminal, *, lab, port, command="up", arguments=()):
         self._terminal = terminal
         self.launcher = self.spawn(
             command,
             f"--port={port}",
             *([] if lab else ["--no-lab"]),
+            *arguments,
             stdin=subprocess.DEVNULL,
             stdout=terminal,
             stderr=terminal,
@@ -194,11 +195,11 @@ class Site(Tunnelbench):
 
 
 @contextmanager
-def running_site(home, *, lab=False, env=None, user=None, port=0, command="up"):
+def running_site(home, *, lab=False, env=None, user=None, port=0, command="up", arguments=()):
     """Runs the real `tunnelbench up` or `demo`, on a free port by default, and yields a Site once it answers."""
     site = Site(home, env=env, user=user)
     with tempfile.NamedTemporaryFile("a", prefix="tunnelbench-terminal-") as terminal:
-        site.start(terminal, lab=lab, port=port, command=command)
+        site.start(terminal, lab=lab, port=port, command=command, arguments=arguments)
         try:
             site.wait_until_up()
             yield site

@@ -9,6 +9,13 @@ import click
 @click.option("--testbed", type=click.Path(path_type=Path), metavar="FILE", help="A testbed file.")
 @click.option("--virtual", is_flag=True, help="Boot the virtual lab, and measure there.")
 @click.option(
+    "--router-image",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="With --virtual: boot the router from a copy of this x86-64 combined image of OpenWrt, and install "
+    "what the plan lacks from its feeds.",
+)
+@click.option(
     "--repeats", type=int, metavar="N", help="This many trials of each case, whatever the plan says."
 )
 @click.option("--duration-s", type=int, metavar="N", help="Seconds in a trial, whatever the plan says.")
@@ -30,6 +37,7 @@ def measure(
     plan: str,
     testbed: Path | None,
     virtual: bool,
+    router_image: Path | None,
     install: bool,
     as_json: bool,
     output: Path | None,
@@ -42,6 +50,8 @@ def measure(
     """
     if virtual == (testbed is not None):
         raise click.UsageError("Give either --testbed FILE or --virtual.")
+    if router_image and not virtual:
+        raise click.UsageError("--router-image is for the virtual lab. Give it with --virtual.")
     if output and not os.access(output if output.exists() else output.parent, os.W_OK):
         raise click.UsageError(f"Cannot write {output}. Check that its folder exists, and is yours.")
     # These import asyncssh, which --help can do without.
@@ -51,7 +61,9 @@ def measure(
     measure_and_print(
         with_changes(load_plan(plan), changes),
         testbed,
-        install=install,
+        router_image=router_image,
+        # The copy is thrown away, so there is nothing to ask about.
+        install=install or bool(router_image),
         as_json=as_json,
         output=output,
         verbose=verbose,

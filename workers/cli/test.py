@@ -54,13 +54,9 @@ def test(quick: bool, long: bool, pytest_arguments: tuple[str, ...]) -> None:
 
 def _build_lab_image() -> None:
     """Now, because building needs the network and the tests have none."""
-    from workers.lab.image import ensure_image
+    from workers.lab import dco
+    from workers.lab.image import each_step_once, ensure_image
 
-    said = set()
-
-    def say_once(step: str, _fraction: float) -> None:
-        if step not in said:
-            said.add(step)
-            say(f"Virtual lab image: {step}")
-
-    ensure_image(say_once)
+    progress = each_step_once(lambda step: say(f"Virtual lab image: {step}"))
+    packages.install(dco.missing_packages())
+    dco.ensure_module(ensure_image(progress), progress)

@@ -10,7 +10,7 @@ import shutil
 import stat
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +34,15 @@ class Image:
         return self.directory / "vmlinux"
 
     @property
+    def packed_kernel(self) -> Path:
+        """As Debian ships it, which is the form that a boot loader takes."""
+        return next(self.directory.glob("vmlinuz-*"))
+
+    @property
+    def kernel_release(self) -> str:
+        return self.packed_kernel.name.removeprefix("vmlinuz-")
+
+    @property
     def initrd(self) -> Path:
         """BusyBox and the disk's drivers. Each start appends an init script and the guest's own files."""
         return self.directory / "initrd.cpio"
@@ -42,6 +51,11 @@ class Image:
     def disk(self) -> Path:
         return self.directory / "disk.ext4"
 
+    @property
+    def dco_module(self) -> Path:
+        """Exists once workers.lab.dco has compiled it."""
+        return self.directory / "ovpn-dco-v2.ko"
+
 
 def build_image(workspace: Path, progress: Progress) -> Image:
     """Build in an empty folder, of which only the returned image's directory is worth keeping."""
@@ -49,10 +63,12 @@ def build_image(workspace: Path, progress: Progress) -> Image:
     image.directory.mkdir()
     root, log = workspace / "root", workspace / "step.log"
 
-    _unpack_packages(root, log, progress)
+    unpack_packages(
+        recipe.PACKAGES, root, log, _free_space_cure(workspace), _download_watcher(root, progress)
+    )
     progress("Preparing the kernel", 0.75)
     _merge_usr(root)
-    _unpack_kernel(root, image.kernel)
+    _unpack_kernel(root, image)
     boot_modules = _trim_modules(root, log)
     _make_initrd(root, boot_modules, workspace / "initrd", image.initrd)
     progress("Writing the disk", 0.9)
@@ -61,7 +77,9 @@ def build_image(workspace: Path, progress: Progress) -> Image:
     return image
 
 
-def _run(command: list[str], log: Path, cure: str, while_waiting: Callable[[], None] | None = None) -> None:
+def run_step(
+    command: list[str], log: Path, cure: str, while_waiting: Callable[[], None] | None = None
+) -> None:
     # `timeout` passes a signal on to the whole process group, which takes apt and tar down as well.
     bounded = ["timeout", "--kill-after=5", str(_STEP_DEADLINE_S), host.program(command[0]), *command[1:]]
     with log.open("wb") as output:
@@ -91,7 +109,9 @@ def _free_space_cure(path: Path) -> str:
     return f"Check that {path.parent} has 1.5 GB free, or set TUNNELBENCH_CACHE to another folder."
 
 
-def _unpack_packages(root: Path, log: Path, progress: Progress) -> None:
+def unpack_packages(
+    packages: Iterable[str], root: Path, log: Path, cure: str, while_waiting: Callable[[], None] | None = None
+) -> None:
     mirror = os.environ.get("TUNNELBENCH_DEBIAN_MIRROR")
     command = [
         "mmdebstrap",
@@ -102,12 +122,17 @@ def _unpack_packages(root: Path, log: Path, progress: Progress) -> None:
         f"--architectures={recipe.ARCHITECTURE}",
         f"--keyring={host.DEBIAN_KEYRING}",
         '--aptopt=Acquire::Retries "3"',
-        f"--include={','.join(recipe.PACKAGES)}",
+        f"--include={','.join(packages)}",
         "--",
         recipe.SUITE,
         str(root),
         *([mirror] if mirror else []),
     ]
+    cure = f"Check the network, or name a Debian mirror in TUNNELBENCH_DEBIAN_MIRROR. {cure}"
+    run_step(command, log, cure, while_waiting)
+
+
+def _download_watcher(root: Path, progress: Progress) -> Callable[[], None]:
     downloaded = 0.0
 
     def report() -> None:
@@ -120,8 +145,7 @@ def _unpack_packages(root: Path, log: Path, progress: Progress) -> None:
             downloaded = max(downloaded, min(size / _ROUGH_DOWNLOAD_BYTES, 1))
         progress("Downloading Debian's packages", 0.55 * downloaded)
 
-    cure = "Check the network, or name a Debian mirror in TUNNELBENCH_DEBIAN_MIRROR. "
-    _run(command, log, cure + _free_space_cure(root.parent), report)
+    return report
 
 
 def _merge_usr(root: Path) -> None:
@@ -135,25 +159,25 @@ def _merge_usr(root: Path) -> None:
         folder.symlink_to(f"usr/{name}")
 
 
-def _unpack_kernel(root: Path, kernel: Path) -> None:
+def _unpack_kernel(root: Path, image: Image) -> None:
     """QEMU can start the bare kernel, which spares an emulated CPU from decompressing it at each boot."""
     (packed,) = root.glob("boot/vmlinuz-*")
-    content = packed.read_bytes()
-    kernel.write_bytes(lzma.LZMADecompressor().decompress(content[content.index(_XZ_MAGIC) :]))
+    content = packed.rename(image.directory / packed.name).read_bytes()
+    image.kernel.write_bytes(lzma.LZMADecompressor().decompress(content[content.index(_XZ_MAGIC) :]))
 
 
 def _trim_modules(root: Path, log: Path) -> list[Path]:
     """Delete the modules that the recipe does not ask for. Return the initrd's, in loading order."""
     (folder,) = (root / "usr/lib/modules").iterdir()
     depmod = ["depmod", "--basedir", str(root), folder.name]
-    _run(depmod, log, _free_space_cure(root.parent))
+    run_step(depmod, log, _free_space_cure(root.parent))
     index = (folder / "modules.dep").read_text()
     boot_modules = modules_in_loading_order(index, recipe.BOOT_MODULES)
     wanted = {*boot_modules, *modules_in_loading_order(index, recipe.MODULES)}
     for module in list(folder.rglob("*.ko")):
         if str(module.relative_to(folder)) not in wanted:
             module.unlink()
-    _run(depmod, log, _free_space_cure(root.parent))
+    run_step(depmod, log, _free_space_cure(root.parent))
     return [folder / module for module in boot_modules]
 
 
@@ -195,7 +219,7 @@ def _finish_tree(root: Path) -> None:
 def _make_disk(root: Path, disk: Path, log: Path) -> None:
     cure = _free_space_cure(root.parent)
     options = ["-q", "-t", "ext4", "-b", "4096", "-m", "0", "-O", "^has_journal", "-E", "no_copy_xattrs"]
-    _run(["mke2fs", *options, "-d", str(root), str(disk), f"{recipe.DISK_MEGABYTES}M"], log, cure)
+    run_step(["mke2fs", *options, "-d", str(root), str(disk), f"{recipe.DISK_MEGABYTES}M"], log, cure)
 
     # An ordinary user cannot give files to root, but can edit the inodes inside a file of their own.
     names = [".", *(path.relative_to(root) for path in root.rglob("*"))]
@@ -203,4 +227,4 @@ def _make_disk(root: Path, disk: Path, log: Path) -> None:
     edits += [f'set_inode_field "/{name}" mode 0104755' for name in recipe.SETUID_PROGRAMS]
     script = root.with_name("owners.debugfs")
     script.write_text("\n".join(edits) + "\n")
-    _run(["debugfs", "-w", "-f", str(script), str(disk)], log, cure)
+    run_step(["debugfs", "-w", "-f", str(script), str(disk)], log, cure)

@@ -8,6 +8,9 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
+import asyncssh
+from asyncssh.packet import String
+
 from backend.config import paths
 from workers.lab import cpio, recipe
 from workers.lab.build import Image
@@ -15,6 +18,9 @@ from workers.lab.wiring import Firewall, Role
 
 _FIXTURES = paths.FIXTURES / "lab"
 _APPLET_FOLDER = "opt/applets"
+
+# By path, a file's content or a link's target.
+Entries = Mapping[str, bytes | PurePosixPath]
 
 
 def make_initrd(image: Image, archive: bytes) -> bytes:
@@ -26,24 +32,32 @@ def make_initrd(image: Image, archive: bytes) -> bytes:
         return image.initrd.read_bytes() + cpio.pack(folder)
 
 
-def make_archive(
-    role: Role,
-    firewall: Firewall,
-    settings: Mapping[str, str],
-    host_key: bytes,
-    authorized_keys: Sequence[str],
-) -> bytes:
-    """The tar file that a guest unpacks over the shared disk."""
+def stand_in_files(role: Role, firewall: Firewall) -> Entries:
+    """What a guest unpacks over the shared disk."""
     layers = ["common", "router", f"router-{firewall}"] if role == "router" else ["common", "server"]
     entries: dict[str, bytes | PurePosixPath] = {}
     for layer in layers:
         entries |= _links(layer)
         entries |= _files(layer)
+    return entries
+
+
+def own_files(
+    settings: Mapping[str, str], host_key: asyncssh.SSHKey, authorized_keys: Sequence[str]
+) -> Entries:
+    """What differs from one lab to the next."""
     variables = "".join(f"{name}={shlex.quote(value)}\n" for name, value in settings.items())
-    entries["etc/lab/settings"] = variables.encode()
-    entries["etc/dropbear/authorized_keys"] = "".join(f"{key}\n" for key in authorized_keys).encode()
-    entries["etc/dropbear/host_key.openssh"] = host_key
-    return pack(entries)
+    return {
+        "etc/lab/settings": variables.encode(),
+        "etc/dropbear/authorized_keys": "".join(f"{key}\n" for key in authorized_keys).encode(),
+        "etc/dropbear/host_key": _for_dropbear(host_key),
+    }
+
+
+def _for_dropbear(ed25519_key: asyncssh.SSHKey) -> bytes:
+    """Stock OpenWrt has no dropbearconvert. The file holds the key's type, and then both of its halves."""
+    seed, public = ed25519_key.export_private_key("pkcs8-der")[-32:], ed25519_key.public_data[-32:]
+    return String(ed25519_key.algorithm) + String(seed + public)
 
 
 def _files(layer: str) -> dict[str, bytes]:
@@ -72,7 +86,7 @@ def _listed_programs(layer: str) -> Iterator[tuple[PurePosixPath, str]]:
                 yield PurePosixPath(folder, name), name if program == "=" else program
 
 
-def pack(entries: Mapping[str, bytes | PurePosixPath]) -> bytes:
+def pack(entries: Entries) -> bytes:
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
         for name, content in sorted(entries.items()):

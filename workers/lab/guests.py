@@ -10,7 +10,7 @@ import asyncssh
 
 from backend.bench.errors import UserError
 from backend.bench.testbeds import Testbed, check_public_key
-from workers.lab import guest_files, host, qemu, state, wiring
+from workers.lab import first_boot, guest_files, host, qemu, router_image, state, wiring
 from workers.lab.build import Image
 from workers.lab.kvm import kvm_works
 from workers.lab.readiness import BootingGuest, wait_for_ssh
@@ -34,7 +34,11 @@ class VirtualLab:
         *,
         link_speed_bps: int | None = None,
         firewall: Firewall = "fw4",
+        router_image: Path | None = None,
+        dco_module: Path | None = None,
     ) -> None:
+        if link_speed_bps and router_image:
+            raise UserError("The virtual lab can limit the link's speed only with its own router.")
         if link_speed_bps is not None and int(link_speed_bps) not in _LINK_SPEEDS_BPS:
             raise UserError("The virtual lab's link speed must be between 100 kbit/s and 10 Gbit/s.")
         try:
@@ -45,6 +49,9 @@ class VirtualLab:
         self._state_dir = state_dir.absolute()
         self._link_speed_bps = link_speed_bps
         self._firewall: Firewall = firewall
+        self._router_image = router_image
+        self._router_disk = self._state_dir / "router.disk"
+        self._dco_module = dco_module
         self._ssh_servers: dict[Role, SshServer] = {}
         self._processes: dict[Role, subprocess.Popen[bytes]] = {}
         self._cleanup = ExitStack()
@@ -64,6 +71,7 @@ class VirtualLab:
         with ExitStack() as cleanup:
             try:
                 self._lock_state_dir(cleanup)
+                cleanup.callback(self._router_disk.unlink, missing_ok=True)
                 self._boot(cleanup)
             except OSError as error:
                 raise UserError(
@@ -98,29 +106,42 @@ class VirtualLab:
             }
             guests = [self._prepare(role, ports[role], probe_key) for role in ports]
             for guest in guests:
-                self._processes[guest.role] = qemu.start(self._image, guest, kvm=kvm)
+                self._processes[guest.role] = qemu.start(guest, kvm=kvm)
                 cleanup.callback(qemu.stop, self._processes[guest.role])
-        places = self.testbed.places
-        booting = [
-            BootingGuest(self._processes[each.role], each.console, places[each.role]) for each in guests
-        ]
-        wait_for_ssh(booting, probe_key)
+        wait_for_ssh([self._booting(each) for each in guests], probe_key)
+
+    def _booting(self, guest: qemu.Guest) -> BootingGuest:
+        process = self._processes[guest.role]
+        typist = first_boot.Typist(process) if guest.role == "router" and self._router_image else None
+        return BootingGuest(process, guest.console, self.testbed.places[guest.role], typist)
 
     def _prepare(self, role: Role, ports: list[qemu.Port], probe_key: asyncssh.SSHKey) -> qemu.Guest:
         host_key = state.keep_host_key(self._state_dir / f"{role}.host-key")
         promised = [each.port for each in self._ssh_servers.values()]
         ssh_port = state.keep_port(self._state_dir / f"{role}.port", promised)
         self._ssh_servers[role] = SshServer(ssh_port, _public_half(host_key))
-        archive = guest_files.make_archive(
-            role,
-            self._firewall,
-            wiring.guest_settings(self._link_speed_bps),
-            host_key.export_private_key(),
-            [self._public_key, _public_half(probe_key)],
+        own_files = guest_files.own_files(
+            wiring.guest_settings(self._link_speed_bps), host_key, [self._public_key, _public_half(probe_key)]
         )
+        if role == "router" and self._router_image:
+            system = self._prepare_own_system(self._router_image, own_files)
+        else:
+            system = self._prepare_debian_system(role, own_files)
+        return qemu.Guest(role, system, self._state_dir / f"{role}.console.log", ssh_port, ports)
+
+    def _prepare_debian_system(self, role: Role, own_files: guest_files.Entries) -> list[str]:
+        files = {**guest_files.stand_in_files(role, self._firewall), **own_files}
+        if self._dco_module:
+            files[f"etc/lab/{self._dco_module.name}"] = self._dco_module.read_bytes()
         initrd = self._state_dir / f"{role}.initrd"
-        state.write_private(initrd, guest_files.make_initrd(self._image, archive))
-        return qemu.Guest(role, initrd, self._state_dir / f"{role}.console.log", ssh_port, ports)
+        state.write_private(initrd, guest_files.make_initrd(self._image, guest_files.pack(files)))
+        return qemu.debian_system(self._image, initrd, role)
+
+    def _prepare_own_system(self, image: Path, own_files: guest_files.Entries) -> list[str]:
+        first_boot_disk = self._state_dir / "first-boot.disk"
+        router_image.copy_to(image, self._router_disk)
+        state.write_private(first_boot_disk, first_boot.make_disk(own_files))
+        return qemu.own_system(self._router_disk, first_boot_disk)
 
 
 def _public_half(key: asyncssh.SSHKey) -> str:

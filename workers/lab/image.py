@@ -1,9 +1,11 @@
 """The cache of built images."""
 
+import functools
 import hashlib
 import shutil
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from backend.bench.errors import UserError
@@ -12,7 +14,7 @@ from workers.lab import build, recipe
 from workers.lab.build import Image, Progress
 from workers.lab.host import APT_PACKAGES, missing_packages, require_packages, try_lock
 
-__all__ = ["APT_PACKAGES", "Image", "ensure_image", "missing_packages"]
+__all__ = ["APT_PACKAGES", "Image", "each_step_once", "ensure_image", "missing_packages"]
 
 _WORKSPACE_PREFIX = "building-"
 
@@ -31,6 +33,12 @@ def ensure_image(progress: Progress) -> Image:
         ) from error
     progress("The image is ready", 1.0)
     return image
+
+
+def each_step_once(show: Callable[[str], None]) -> Progress:
+    """For a terminal, which has no use for the fractions."""
+    show_once = functools.cache(show)
+    return lambda step, _fraction: show_once(step)
 
 
 def _recipe_hash() -> str:

@@ -27,7 +27,11 @@ def kvm_works(image: Image) -> bool:
 def _boots_with_kvm(image: Image) -> bool:
     # When echo ends, the kernel has lost its first process and reboots, which ends QEMU.
     arguments = ("panic=-1", "rdinit=/bin/busybox", "--", "echo", _PROBE_WORD)
-    command = [*qemu.base_command(image, image.initrd, *arguments, kvm=True), "-no-reboot"]
+    command = [
+        *qemu.base_command(kvm=True),
+        *qemu.kernel_options(image, image.initrd, *arguments),
+        "-no-reboot",
+    ]
     try:
         probe = subprocess.run(
             host.dying_with_caller(command, "KILL"),

@@ -15,10 +15,14 @@ from workers.lab.wiring import SSH_ADDRESS, Role
 
 _MEMORY_MEGABYTES = 384
 _ROUTER_BOOT_DATE = "2020-01-01T00:00:00"
-_KERNEL_ARGUMENTS = (
+# Before 8.1, QEMU leaves out the memory barriers of a guest that can have only one CPU. Its own threads then miss
+# a virtio queue's last update, and that link or disk stops for good. An empty socket keeps the barriers.
+_EMULATED = ("-accel", "tcg", "-smp", "1,maxcpus=2")
+KERNEL_ARGUMENTS = (
     *("console=ttyS0", "quiet"),
     "no_timer_check",  # the check fails, and panics, when a busy host delays the emulated timer
     *("cryptomgr.notests", "mitigations=off"),  # both are slow under emulation
+    "norandmaps",  # or QEMU translates a program again each time that it starts, at another address
 )
 
 
@@ -33,30 +37,47 @@ class Port:
 @dataclass(frozen=True)
 class Guest:
     role: Role
-    initrd: Path
+    system: Sequence[str]
+    """What it boots: from `debian_system` or `own_system`."""
     console: Path
     ssh_port: int
     ports: Sequence[Port]
 
 
-def base_command(image: Image, initrd: Path, *kernel_arguments: str, kvm: bool) -> list[str]:
+def base_command(*, kvm: bool) -> list[str]:
     return [
         host.program(host.QEMU),
         *("-nodefaults", "-no-user-config", "-display", "none", "-serial", "stdio"),
-        *(("-accel", "kvm", "-cpu", "host") if kvm else ("-accel", "tcg")),
-        *("-m", str(_MEMORY_MEGABYTES), "-kernel", str(image.kernel), "-initrd", str(initrd)),
-        *("-append", " ".join([*_KERNEL_ARGUMENTS, *kernel_arguments])),
+        *(("-accel", "kvm", "-cpu", "host") if kvm else _EMULATED),
+        *("-m", str(_MEMORY_MEGABYTES)),
     ]
 
 
-def guest_command(image: Image, guest: Guest, *, kvm: bool) -> list[str]:
+def kernel_options(image: Image, initrd: Path, *arguments: str) -> list[str]:
+    command_line = " ".join([*KERNEL_ARGUMENTS, *arguments])
+    return ["-kernel", str(image.kernel), "-initrd", str(initrd), "-append", command_line]
+
+
+def debian_system(image: Image, initrd: Path, role: Role) -> list[str]:
+    return [*kernel_options(image, initrd, f"role={role}"), *_drive(image.disk, "snapshot=on")]
+
+
+def own_system(disk: Path, first_boot_disk: Path) -> list[str]:
+    """The BIOS starts the first disk's own boot loader, also after a flash has replaced it."""
+    return [*_drive(disk, "cache=unsafe"), *_drive(first_boot_disk, "readonly=on")]
+
+
+def _drive(file: Path, option: str) -> list[str]:
+    return ["-drive", f"file={str(file).replace(',', ',,')},format=raw,if=virtio,{option}"]
+
+
+def guest_command(guest: Guest, *, kvm: bool) -> list[str]:
     """The guest numbers its ports in the order given, and the management port comes last."""
-    disk = str(image.disk).replace(",", ",,")
     command = [
-        *base_command(image, guest.initrd, f"role={guest.role}", kvm=kvm),
+        *base_command(kvm=kvm),
+        *guest.system,
         *("-name", f"tunnelbench-{guest.role}"),
         *("-rtc", f"base={_ROUTER_BOOT_DATE if guest.role == 'router' else 'utc'}"),
-        *("-drive", f"file={disk},format=raw,if=virtio,snapshot=on"),
         *("-device", "virtio-rng-pci"),
     ]
     for number, port in enumerate(guest.ports):
@@ -76,9 +97,9 @@ def _network_card(role: Role, number: int, speed_bps: int | None) -> str:
     return card
 
 
-def start(image: Image, guest: Guest, *, kvm: bool) -> subprocess.Popen[bytes]:
+def start(guest: Guest, *, kvm: bool) -> subprocess.Popen[bytes]:
     """Start a guest that lives as long as this process, whichever thread calls."""
-    command = host.dying_with_caller(guest_command(image, guest, kvm=kvm), "KILL")
+    command = host.dying_with_caller(guest_command(guest, kvm=kvm), "KILL")
     started: Future[subprocess.Popen[bytes]] = Future()
 
     def start_and_outlive() -> None:
@@ -86,7 +107,7 @@ def start(image: Image, guest: Guest, *, kvm: bool) -> subprocess.Popen[bytes]:
             with guest.console.open("wb") as console:
                 process = subprocess.Popen(
                     command,
-                    stdin=subprocess.DEVNULL,
+                    stdin=subprocess.PIPE,
                     stdout=console,
                     stderr=console,
                     pass_fds=[port.cable.fileno() for port in guest.ports],
@@ -107,5 +128,5 @@ def start(image: Image, guest: Guest, *, kvm: bool) -> subprocess.Popen[bytes]:
 
 def stop(process: subprocess.Popen[bytes]) -> None:
     """A guest's disk is thrown away, so there is nothing to shut down for."""
-    process.kill()
-    process.wait()
+    with process:
+        process.kill()

@@ -12,9 +12,10 @@ import asyncssh
 
 from backend.bench.errors import UserError
 from backend.bench.testbeds import Access
+from workers.lab.first_boot import Typist
 from workers.lab.host import log_tail
 
-BOOT_DEADLINE_S = 180
+BOOT_DEADLINE_S = 300
 _LOGIN_DEADLINE_S = 20
 _BOOTED = "lab: booted"
 _FAILURES = ("lab: boot failed", "Kernel panic")
@@ -25,6 +26,8 @@ class BootingGuest:
     process: subprocess.Popen[bytes]
     console: Path
     access: Access
+    typist: Typist | None = None
+    """For a guest that boots a user's image."""
 
 
 def wait_for_ssh(guests: Sequence[BootingGuest], key: asyncssh.SSHKey) -> None:
@@ -44,6 +47,8 @@ def _is_ready(guest: BootingGuest, key: asyncssh.SSHKey, pool: ThreadPoolExecuto
     console = guest.console.read_text(errors="replace")
     if any(failure in console for failure in _FAILURES):
         raise _failure(guest, "failed to boot")
+    if guest.typist:
+        guest.typist.answer(console)
     # QEMU accepts a connection before the guest has a network, and then retries it only slowly.
     return _BOOTED in console and pool.submit(asyncio.run, _can_log_in(guest.access, key)).result()
 
@@ -69,8 +74,13 @@ async def _can_log_in(access: Access, key: asyncssh.SSHKey) -> bool:
 
 
 def _failure(guest: BootingGuest, problem: str) -> UserError:
+    needs = (
+        "Its image must be OpenWrt 21.02 or later for x86-64, with a root shell on its serial console. "
+        if guest.typist
+        else ""
+    )
     return UserError(
-        f"The virtual lab's {guest.access.name} {problem}. Check that this machine has 1 GB of memory free "
-        f"and is not overloaded, then start again. The console, kept in {guest.console}, ends with:\n"
+        f"The virtual lab's {guest.access.name} {problem}. {needs}Check that this machine has 1 GB of memory "
+        f"free and is not overloaded, then start again. The console, kept in {guest.console}, ends with:\n"
         + log_tail(guest.console)
     )

@@ -1,22 +1,39 @@
 """Enters the virtual lab in the inventory, where it is a testbed like any other."""
 
+import asyncio
+
 from django.db import transaction
 from django.db.models import F
 
 from backend.accounts.models import User
-from backend.bench import testbeds
+from backend.bench import needs, testbeds
+from backend.bench.requirements import installable
 from backend.config.presets import presets
 from backend.inventory.errands import start_errand
+from backend.inventory.keys import lab_private_key
 from backend.inventory.models import PLACES, Device, Errand, Resource, Testbed, VirtualLabStatus
 from backend.jobs.models import Job
 from backend.jobs.queue import queue_job
+from workers.engine.observer import Observer
+from workers.engine.probe import probe_access
 
 SHARED_HOST = "virtual-lab-host"
 FIRST_PLAN = "first"
 
+Request = dict[str, list[str]]
+
+
+def first_install(wiring: testbeds.Testbed) -> Request | None:
+    """What a user's image lacks for the first job. A guest has no way out, so all its feeds are relayed."""
+    key = lab_private_key()
+    facts = {place: asyncio.run(probe_access(each, key, Observer())) for place, each in wiring.places.items()}
+    lacking = installable(presets()[FIRST_PLAN], facts).get("router", [])
+    packages = needs.packages_for(lacking, facts["router"])
+    return {"packages": packages, "relay_feeds": facts["router"].feeds} if packages else None
+
 
 @transaction.atomic
-def register(wiring: testbeds.Testbed) -> Job | None:
+def register(wiring: testbeds.Testbed, install: Request | None = None) -> Job | None:
     """Add or update the devices and the testbed. Return the first job, if this start queued it."""
     status = VirtualLabStatus.objects.select_for_update().get()
     known = {place: _known_device(status.testbed, place, access) for place, access in wiring.places.items()}
@@ -29,6 +46,8 @@ def register(wiring: testbeds.Testbed) -> Job | None:
     in_service = [device for device in devices.values() if device.state != Device.State.RETIRED]
     for device in in_service:
         start_errand(Errand.Kind.PROBE, device=device)
+    if install and devices["router"].state == Device.State.READY:
+        start_errand(Errand.Kind.INSTALL, device=devices["router"], request=install)
     job = None
     if not status.first_job_queued and len(in_service) == len(devices):
         operator = User.objects.filter(is_operator=True).order_by("id").first()

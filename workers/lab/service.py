@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import time
+from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
@@ -29,28 +30,33 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--link-speed-bps", type=int)
     parser.add_argument("--address", default=SSH_ADDRESS)
+    parser.add_argument("--router-image", type=Path)
     options = parser.parse_args()
-    speed_bps, address = options.link_speed_bps, options.address
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _stop)
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "backend.config.settings")
     django.setup()
     # These need Django to be set up.
     from backend.inventory.keys import lab_public_key
-    from workers.lab.registration import register
+    from workers.lab.registration import first_install, register
     from workers.lab.status import State, StatusBoard
 
     board = StatusBoard()
     try:
-        own_ip(address)  # a mistake should not wait for the build and the boot
+        own_ip(options.address)  # a mistake should not wait for the build and the boot
         board.show(State.BUILDING, "Looking for the image", 0)
         image = ensure_image(lambda step, done: board.show(State.BUILDING, step, int(done * BUILD_PERCENT)))
         board.show(State.BOOTING, "Booting the guests", BUILD_PERCENT)
-        with (
-            VirtualLab(image, paths.home() / "lab", lab_public_key(), link_speed_bps=speed_bps) as lab,
-            relayed(lab.testbed, address) as testbed,
-        ):
-            job = register(testbed)
+        lab = VirtualLab(
+            image,
+            paths.home() / "lab",
+            lab_public_key(),
+            link_speed_bps=options.link_speed_bps,
+            router_image=options.router_image,
+            dco_module=image.dco_module if image.dco_module.exists() else None,
+        )
+        with lab, relayed(lab.testbed, options.address) as testbed:
+            job = register(testbed, first_install(lab.testbed) if options.router_image else None)
             board.show(State.READY, f"Ready. {job} is queued, for a first look." if job else "Ready", 100)
             while lab.alive():
                 time.sleep(WATCH_INTERVAL_S)

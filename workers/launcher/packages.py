@@ -67,7 +67,13 @@ def missing_for_lab() -> list[str]:
 
 def missing_for_tests() -> list[str]:
     has_font = any(Path("/usr/share/fonts").rglob("DejaVuSans.ttf"))
-    return missing_for_storage({}) + missing(FOR_TESTS) + ([] if has_font else ["fonts-dejavu-core"])
+    has_boot_loader = Path("/usr/lib/grub/i386-pc/boot.img").exists()
+    without_programs = {"fonts-dejavu-core": has_font, "grub-pc-bin": has_boot_loader}
+    return (
+        missing_for_storage({})
+        + missing(FOR_TESTS)
+        + [name for name, has in without_programs.items() if not has]
+    )
 
 
 def install(names: list[str], *, otherwise: str = "") -> None:

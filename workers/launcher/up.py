@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
+from pathlib import Path
 from typing import NoReturn
 
 from backend.bench.errors import UserError
@@ -24,7 +25,7 @@ WATCH_INTERVAL_S = 0.25
 Pause = Callable[[], None]
 
 
-def run(installation: Installation, *, port: int, lab: bool) -> None:
+def run(installation: Installation, *, port: int, lab: bool, router_image: Path | None) -> None:
     with (
         suppress(StopRequested),
         installation.claim("up") as supervisor,
@@ -34,7 +35,8 @@ def run(installation: Installation, *, port: int, lab: bool) -> None:
             say(notice)
         say(f"Logs are in {installation.logs}. Ctrl-C stops everything.")
         if lab:
-            with virtual_lab(supervisor, environment) as pause:
+            options = [f"--router-image={router_image.absolute()}"] if router_image else []
+            with virtual_lab(supervisor, environment, *options) as pause:
                 forever(pause)
         forever(lambda: supervisor.pause(WATCH_INTERVAL_S))
 

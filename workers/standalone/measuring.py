@@ -3,9 +3,8 @@
 import asyncio
 import shlex
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from uuid import uuid4
@@ -23,14 +22,13 @@ from backend.bench.requirements import installable
 from backend.bench.testbeds import Place, Testbed
 from workers.engine.lease import Holder
 from workers.engine.run import run_plan
-from workers.lab.guests import VirtualLab
-from workers.lab.image import ensure_image, missing_packages
-from workers.launcher import packages
 from workers.standalone.display import TerminalObserver, plain
 from workers.standalone.files import load_testbed
+from workers.standalone.logins import offer_key_where_refused
 from workers.standalone.offer import offer_packages
 from workers.standalone.signals import run_until_signalled
 from workers.standalone.table import print_table
+from workers.standalone.virtual_lab import virtual_lab
 
 
 class _Lacking(Exception):
@@ -49,13 +47,24 @@ class _Observer(TerminalObserver):
 
 
 def measure_and_print(
-    plan: Plan, testbed_file: Path | None, *, install: bool, as_json: bool, output: Path | None, verbose: bool
+    plan: Plan,
+    testbed_file: Path | None,
+    *,
+    router_image: Path | None,
+    install: bool,
+    as_json: bool,
+    output: Path | None,
+    verbose: bool,
 ) -> None:
     """With no testbed file, on the virtual lab. What was measured is printed even if the run is cut short."""
     console = Console(stderr=True, highlight=False, soft_wrap=True)
     observer = _Observer(plan, console, verbose=verbose)
     try:
-        with nullcontext(load_testbed(testbed_file)) if testbed_file else _virtual_lab(console) as opened:
+        with (
+            _testbed_of(testbed_file, console)
+            if testbed_file
+            else virtual_lab(plan, router_image, console) as opened
+        ):
             testbed, key = opened
             try:
                 _run(plan, testbed, key, observer)
@@ -74,29 +83,16 @@ def measure_and_print(
         raise UserError("No case gave a figure.")
 
 
+@contextmanager
+def _testbed_of(file: Path, console: Console) -> Iterator[tuple[Testbed, asyncssh.SSHKey]]:
+    testbed, key = load_testbed(file)
+    offer_key_where_refused(testbed, key, console)
+    yield testbed, key
+
+
 def _run(plan: Plan, testbed: Testbed, key: asyncssh.SSHKey, observer: TerminalObserver) -> None:
     with observer.bar:
         run_until_signalled(run_plan(plan, testbed, key, observer, Holder(), run_id=uuid4()))
-
-
-@contextmanager
-def _virtual_lab(console: Console) -> Iterator[tuple[Testbed, asyncssh.SSHKey]]:
-    packages.install(missing_packages())
-    shown: set[str] = set()
-
-    def show_once(step: str, fraction: float) -> None:
-        if step not in shown:
-            shown.add(step)
-            console.print(plain(f"Virtual lab: {step}"))
-
-    image = ensure_image(show_once)
-    show_once("Booting", 1)
-    key = asyncssh.generate_private_key("ssh-rsa")
-    with (
-        tempfile.TemporaryDirectory(prefix="tunnelbench-lab-") as folder,
-        VirtualLab(image, Path(folder), key.export_public_key().decode()) as lab,
-    ):
-        yield lab.testbed, key
 
 
 def _print(

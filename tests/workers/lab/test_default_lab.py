@@ -7,7 +7,7 @@ import asyncssh
 import pytest
 
 from backend.bench.errors import UserError
-from tests.support.lab import connect, output, over_test_link, running_lab
+from tests.support.lab import connect, output, over_test_link, running_lab, ssh_open_on_wan
 from tests.workers.lab.devices import Devices
 from tests.workers.lab.firewall_checks import FirewallChecks
 
@@ -118,9 +118,13 @@ async def test_a_guest_has_routes_to_its_own_links_only(devices, place, destinat
     assert [route["dst"] for route in routes] == destinations
 
 
-async def test_ssh_can_reach_the_router_over_the_test_link(devices):
-    router = over_test_link(devices.lab.testbed).router
-    source, _, destination, _ = (await output(router, devices.key, "echo $SSH_CONNECTION")).split()
+async def test_ssh_reaches_the_router_over_the_test_link_only_once_its_firewall_is_opened(devices):
+    with pytest.raises(asyncssh.ChannelOpenError):
+        await output(over_test_link(devices.lab.testbed).router, devices.key, "true")
+    async with ssh_open_on_wan(devices.lab, devices.key) as testbed:
+        source, _, destination, _ = (
+            await output(testbed.router, devices.key, "echo $SSH_CONNECTION")
+        ).split()
     assert (source, destination) == ("198.18.2.2", "198.18.2.1")
 
 

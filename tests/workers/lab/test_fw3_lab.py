@@ -6,7 +6,7 @@ from tests.support.lab import running_lab
 from tests.workers.lab.devices import Devices
 from tests.workers.lab.firewall_checks import FirewallChecks
 
-pytestmark = [pytest.mark.lab, pytest.mark.long]
+pytestmark = pytest.mark.lab
 
 
 @pytest.fixture(scope="module")

@@ -3,12 +3,11 @@ import tarfile
 
 import pytest
 
-from workers.lab.guest_files import make_archive
-from workers.lab.wiring import guest_settings
+from workers.lab.guest_files import pack, stand_in_files
 
 
 def members(role, firewall="fw4"):
-    content = make_archive(role, firewall, guest_settings(None), b"host key", ["ssh-rsa AAAA"])
+    content = pack(stand_in_files(role, firewall))
     with tarfile.open(fileobj=io.BytesIO(content)) as archive:
         return {member.name: member for member in archive}
 

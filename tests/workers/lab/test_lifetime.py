@@ -84,12 +84,11 @@ def await_exit(pidfd):
 
 def test_the_kvm_probe_recognises_a_guest_that_runs(monkeypatch):
     emulated = qemu.base_command
-    monkeypatch.setattr(qemu, "base_command", lambda *arguments, kvm: emulated(*arguments, kvm=False))
+    monkeypatch.setattr(qemu, "base_command", lambda kvm: emulated(kvm=False))
     monkeypatch.setattr(kvm, "_PROBE_DEADLINE_S", 180)
     assert kvm._boots_with_kvm(lab_image())
 
 
-@pytest.mark.long
 def test_a_failed_boot_shows_the_console_and_stops_both_guests(tmp_path, monkeypatch):
     fixtures = Path(shutil.copytree(paths.FIXTURES / "lab", tmp_path / "fixtures"))
     (fixtures / "router-fw4/etc/lab/fw4.nft").write_text("misspelt ruleset\n")
