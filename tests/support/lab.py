@@ -1,5 +1,6 @@
 """Boots the virtual lab for a test, and looks at its devices without going through the engine."""
 
+import re
 import shlex
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
@@ -7,30 +8,16 @@ from pathlib import Path
 
 import asyncssh
 
-from backend.bench.testbeds import Access, Login, Testbed
+from backend.bench.inspection.state import read_state
+from backend.bench.testbeds import Access, Jump, Login, Testbed
+from workers.engine.state import state_script
 from workers.lab.guests import VirtualLab
 from workers.lab.image import Image, ensure_image
 
-# The kernel makes these when a tunnel's module loads, and they cannot be deleted.
-FALLBACK_DEVICES = ("tunl0", "gre0", "gretap0", "erspan0", "ip6tnl0", "ip6gre0", "sit0", "ip_vti0")
-
-STATE_SCRIPT = r"""
-ip -o link | sed 's/^[0-9]*: /link /'
-ip -o address | sed 's/^[0-9]*: /address /'
-ip route show table all | sed 's/^/route /'
-ip -6 route show table all | sed 's/^/route /'
-{ ip rule; ip -6 rule; } | sed 's/^/rule /'
-if command -v nft >/dev/null; then
-    nft --stateless list ruleset
-else
-    { iptables-save; ip6tables-save; } | sed '/^#/d; s/ \[[0-9:]*\]$//'
-fi | sed 's/^/firewall /'
-for process in /proc/[0-9]*; do
-    read -r stat 2>/dev/null <"$process/stat" || continue
-    echo "stat $stat"
-done
-echo "shell $$"
-"""
+_KINDS = ("link", "address", "route", "rule", "firewall", "process")
+STATE_SCRIPT = state_script(_KINDS)
+# The others come with modules, which load on first use here.
+_LASTING_SYSCTL = re.compile(r"sysctl net/ipv[46]/conf/(all|default|br-lan|eth\d)/")
 
 
 def lab_image() -> Image:
@@ -45,9 +32,19 @@ def running_lab(tmp_dir: Path, **options) -> Iterator[tuple[VirtualLab, asyncssh
         yield lab, key
 
 
+@asynccontextmanager
+async def ssh_open_on_wan(lab: VirtualLab, key: asyncssh.SSHKey) -> AsyncIterator[Testbed]:
+    """The stock fw4 rejects it. Yields the testbed of `over_test_link`."""
+    await run(lab.testbed.router, key, "nft insert rule inet fw4 input_wan tcp dport 22 accept")
+    try:
+        yield over_test_link(lab.testbed)
+    finally:
+        await run(lab.testbed.router, key, "fw4 reload")
+
+
 def over_test_link(testbed: Testbed) -> Testbed:
     """The same devices, with the router's SSH going through the server and over the measured link."""
-    jump = Login(**testbed.server.model_dump(include=set(Login.model_fields)))
+    jump = Jump(**testbed.server.model_dump(include=set(Login.model_fields)))
     login = {"address": str(testbed.router.wan_address), "port": 22, "jump": jump}
     return testbed.model_copy(update={"router": testbed.router.model_copy(update=login)})
 
@@ -93,8 +90,9 @@ async def output(access: Access, key: asyncssh.SSHKey, script: str) -> str:
 
 
 async def device_state(access: Access, key: asyncssh.SSHKey) -> list[str]:
-    """Links, addresses, routes, firewall rules and processes, as lines that do not change at rest."""
-    return read_state(await output(access, key, STATE_SCRIPT))
+    """Lines that do not change at rest."""
+    lines = read_state(await output(access, key, state_script((*_KINDS, "mount", "sysctl"))))
+    return [line for line in lines if not line.startswith("sysctl ") or _LASTING_SYSCTL.match(line)]
 
 
 async def lab_state(lab: VirtualLab, key: asyncssh.SSHKey) -> list[str]:
@@ -104,27 +102,3 @@ async def lab_state(lab: VirtualLab, key: asyncssh.SSHKey) -> list[str]:
         for place, each in lab.testbed.places.items()
         for line in await device_state(each, key)
     ]
-
-
-def read_state(script_output: str) -> list[str]:
-    *lines, shell = script_output.splitlines()
-    fallback_links = tuple(f"link {name}@" for name in FALLBACK_DEVICES)
-    network = [line for line in lines if not line.startswith(("stat ", *fallback_links))]
-    stats = [line.removeprefix("stat ") for line in lines if line.startswith("stat ")]
-    return network + _lasting_processes(stats, shell.removeprefix("shell "))
-
-
-def _lasting_processes(stats: list[str], own_pid: str) -> list[str]:
-    """Leave out kernel threads, SSH's connections, and the commands that led to this look."""
-    processes = {}
-    for stat in stats:
-        head, _, tail = stat.rpartition(") ")
-        pid, name = head.split(" (", 1)
-        processes[pid] = (name, tail.split()[1])
-    while own_pid not in ("0", "1"):
-        own_pid = processes.pop(own_pid)[1]
-    return sorted(
-        f"process {name}"
-        for pid, (name, parent) in processes.items()
-        if "2" not in (pid, parent) and name not in ("dropbear", "sshd", "sshd-session")
-    )

@@ -6,7 +6,7 @@ from tests.support.lab import running_lab
 from workers.engine.inspection import inspect
 from workers.engine.ssh import Connection
 
-pytestmark = [pytest.mark.lab, pytest.mark.long]
+pytestmark = pytest.mark.lab
 LITTER = """
     folder=/tmp/tunnelbench-$(readlink /proc/self/ns/net | tr -cd 0-9)
     mkdir $folder; cd $folder

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.engine import Recorder, measure, short_plan
-from tests.support.lab import lab_state, output, over_test_link, run, running_lab
+from tests.support.lab import lab_state, output, run, running_lab, ssh_open_on_wan
 
 pytestmark = pytest.mark.lab
 LINK_SPEED_BPS = 10_000_000
@@ -50,21 +50,20 @@ class TestFw4:
             )
             assert result.overhead_bytes == pytest.approx(result.conditions.overhead_bytes or 0, abs=3)
 
-    @pytest.mark.long
     async def test_ssh_over_the_saturated_link_may_drop_in_mid_trial(self, lab_and_key):
         lab, key = lab_and_key
         recorder = Recorder()
         plan = short_plan(tunnels="gre", topology="endpoint", traffic="tcp", duration_s=8)
-        running = asyncio.create_task(measure(plan, over_test_link(lab.testbed), recorder, key=key))
-        await recorder.traffic_flows()
+        async with ssh_open_on_wan(lab, key) as testbed:
+            running = asyncio.create_task(measure(plan, testbed, recorder, key=key))
+            await recorder.traffic_flows()
 
-        await run(lab.testbed.router, key, DROP_SSH)
-        results = await running
+            await run(lab.testbed.router, key, DROP_SSH)
+            results = await running
 
         assert [(each.status, each.bottleneck) for each in results] == [("ok", "link")] * 2
         assert "Reconnecting" in recorder.text
 
-    @pytest.mark.long
     async def test_flow_offloading_takes_packets_past_the_forward_chain(self, lab_and_key):
         lab, key = lab_and_key
         count = "add table inet count; add chain inet count seen { type filter hook forward priority -1; }"
@@ -85,7 +84,6 @@ class TestFw4:
             )
         assert forwarded[True] < forwarded[False] / 5
 
-    @pytest.mark.long
     async def test_a_bridged_tap_carries_the_client_without_routing(self, lab_and_key):
         lab, key = lab_and_key
         plan = short_plan(
@@ -102,7 +100,6 @@ class TestFw4:
         assert [(each.status, each.path_verified) for each in (near, far)] == [("ok", True)] * 2
         assert ("ttl=64" in near.trials[0].raw_output, "ttl=63" in far.trials[0].raw_output) == (True, True)
 
-    @pytest.mark.long
     async def test_wireguard_runs_in_every_topology_and_carries_ipv6(self, lab_and_key):
         lab, key = lab_and_key
         recorder = Recorder()
@@ -134,7 +131,6 @@ class TestFw3:
 
         assert [(each.status, each.conditions.firewall) for each in results] == [("ok", "iptables")] * 3
 
-    @pytest.mark.long
     async def test_a_saturated_router_is_named_as_the_limit(self, unshaped_fw3_lab):
         lab, key = unshaped_fw3_lab
         flood = {"kind": "udp", "direction": "upload", "payload_bytes": 64, "rate_bps": 10**9}

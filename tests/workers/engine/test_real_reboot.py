@@ -5,7 +5,7 @@ from tests.support.lab import output, running_lab
 from workers.engine import reboot
 from workers.engine.lease import Holder, clean
 
-pytestmark = [pytest.mark.lab, pytest.mark.long]
+pytestmark = pytest.mark.lab
 
 
 async def test_the_virtual_router_reboots_and_can_be_cleaned(tmp_path):

@@ -7,11 +7,11 @@ from typing import Literal, get_args, get_origin
 import pytest
 
 from backend.bench.steps import Change, Wait, command
-from backend.bench.tunnels import _openvpn_config, ipsec, tunnels
+from backend.bench.tunnels import _openvpn_config, ipsec, openvpn, tunnels
 from backend.bench.tunnels._common import chain, script
 from backend.bench.tunnels.contract import Evidence
 from tests.support.engine import Recorder, measure, short_plan
-from tests.support.lab import lab_state, output, run, running_lab
+from tests.support.lab import lab_image, lab_state, output, run, running_lab
 
 LINK_SPEED_BPS = 10_000_000
 ETHERNET_BYTES = 14
@@ -94,6 +94,8 @@ VARIANTS = [
     ("openvpn", {"cipher": "none", "digest": "none", "keying": "static", "router_role": "listener"}),
     ("openvpn", {"cipher": "none", "transport": "tcp"}),
     ("openvpn", {"cipher": "aes-128-cbc", "keying": "static", "transport": "tcp"}),
+    ("openvpn", {"dco": True, "cipher": "chacha20-poly1305", "router_role": "listener"}),
+    ("openvpn", {"dco": True, "transport": "tcp"}),
     ("tinc", {"cipher": "bf-cbc", "digest": "sha1"}),
     ("tinc", {"cipher": "none", "digest": "none"}),
     ("vtun", {"cipher": "aes-128-cbc", "transport": "tcp"}),
@@ -104,7 +106,8 @@ VARIANTS = [
 
 @pytest.fixture(scope="module")
 def lab_and_key(tmp_path_factory):
-    with running_lab(tmp_path_factory.mktemp("lab"), link_speed_bps=LINK_SPEED_BPS) as running:
+    options = {"link_speed_bps": LINK_SPEED_BPS, "dco_module": lab_image().dco_module}
+    with running_lab(tmp_path_factory.mktemp("lab"), **options) as running:
         yield running
 
 
@@ -208,15 +211,54 @@ async def test_a_tunnel_that_runs_another_cipher_than_stated_fails(lab_and_key, 
 
 
 @pytest.mark.lab
-@pytest.mark.long
+async def test_with_dco_the_daemon_sees_none_of_the_data(lab_and_key):
+    lab, key = lab_and_key
+    read_bytes = {}
+
+    class DaemonWatcher(Recorder):
+        async def measured(self, case, result):
+            counted = await output(lab.testbed.router, key, "grep rchar /proc/$(pidof openvpn)/io")
+            read_bytes.setdefault(result.conditions.datapath, int(counted.split()[1]))
+
+    plan = short_plan(
+        tunnels=[{"tunnel": "openvpn", "options": {"dco": each}} for each in (True, False)], duration_s=3
+    )
+
+    kernel, userspace = await measure(plan, lab.testbed, DaemonWatcher(), key=key)
+
+    assert failures([kernel, userspace]) == []
+    assert (kernel.conditions.datapath, userspace.conditions.datapath) == ("kernel", "userspace")
+    assert read_bytes["kernel"] < kernel.throughput_bps / 8 / 2
+    assert read_bytes["userspace"] > userspace.throughput_bps / 8 * 2
+
+
+@pytest.mark.lab
+async def test_a_tunnel_that_states_dco_and_runs_in_userspace_fails(lab_and_key, monkeypatch):
+    lab, key = lab_and_key
+    own = _openvpn_config._data_channel
+    monkeypatch.setattr(_openvpn_config, "_data_channel", lambda *each: [*own(*each), "disable-dco"])
+    # Its log is not believed alone.
+    monkeypatch.setattr(openvpn, "_claims", lambda end, options: {})
+
+    (result,) = await measure(
+        short_plan(tunnels={"tunnel": "openvpn", "options": {"dco": True}}), lab.testbed, key=key
+    )
+
+    assert (result.status, result.throughput_bps) == ("failed", None)
+    assert "did not confirm that its kernel carries the data" in result.message
+
+
+@pytest.mark.lab
 async def test_a_taken_port_and_a_missing_module_are_named(lab_and_key):
     lab, key = lab_and_key
     pid = await output(lab.testbed.server, key, "timeout 120 iperf3 -s -4 -p 1723 >/dev/null 2>&1 & echo $!")
     plan = short_plan(tunnels=["pptp", {"tunnel": "openvpn", "options": {"dco": True}}])
+    await run(lab.testbed.router, key, "rmmod ovpn_dco_v2")
     try:
         results = {each.tunnel: each for each in await measure(plan, lab.testbed, key=key)}
     finally:
         await run(lab.testbed.server, key, f"kill {pid}; timeout 10 tail -s 0.1 --pid {pid} -f /dev/null")
+        await run(lab.testbed.router, key, "insmod /etc/lab/ovpn-dco-v2.ko")
 
     assert (results["pptp"].status, results["openvpn"].status) == ("failed", "unsupported")
     assert "port 1723 is taken" in results["pptp"].message
@@ -224,7 +266,6 @@ async def test_a_taken_port_and_a_missing_module_are_named(lab_and_key):
 
 
 @pytest.mark.lab
-@pytest.mark.long
 async def test_ipsec_runs_behind_a_vti_as_on_old_kernels(lab_and_key, monkeypatch):
     monkeypatch.setattr(ipsec, "uses_vti", lambda end: end.place == "router")
 
@@ -270,4 +311,4 @@ def test_the_variants_cover_every_option_value_that_the_lab_can_run():
         for pair in tunnels()[name].options(**options)
     }
 
-    assert offered - covered == {("openvpn", "dco", True), ("vtun", "cipher", "bf-cbc")}
+    assert offered - covered == {("vtun", "cipher", "bf-cbc")}

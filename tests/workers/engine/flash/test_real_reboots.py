@@ -8,7 +8,7 @@ from tests.support.lab import device_state, output, running_lab
 from workers.engine.flash import flash
 from workers.engine.lease import Holder
 
-pytestmark = [pytest.mark.lab, pytest.mark.long]
+pytestmark = pytest.mark.lab
 # Low enough that the limits bind, and not the emulated CPU of a busy machine.
 LINK_SPEED_BPS, LIMIT_BPS = 2_000_000, 800_000
 

@@ -9,7 +9,6 @@ from workers.engine.lease import Holder
 pytestmark = pytest.mark.lab
 
 
-@pytest.mark.long
 async def test_opkg_installs_through_the_relay_with_only_stock_applets(tmp_path, feed):
     feed.add("kmod-tun", depends=KERNEL)
     feed.add("openvpn-openssl", depends="libc, kmod-tun", service=init_script("openvpn-openssl"))

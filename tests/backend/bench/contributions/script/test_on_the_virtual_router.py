@@ -18,7 +18,7 @@ from tests.support.lab import connect, device_state, output, running_lab
 from tests.support.terminal import terminal
 from workers.launcher import roles
 
-pytestmark = [pytest.mark.lab, pytest.mark.long]
+pytestmark = pytest.mark.lab
 
 
 @pytest.fixture(scope="module")
