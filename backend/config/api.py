@@ -1,5 +1,6 @@
 """The HTTP API. A route is for lab members unless it says otherwise. An error is `{"detail": TEXT}`."""
 
+import json
 import logging
 from typing import Any
 
@@ -10,6 +11,7 @@ from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
+from ninja.parser import Parser
 from ninja.renderers import JSONRenderer
 from pydantic_core import to_json
 
@@ -38,6 +40,17 @@ class Renderer(JSONRenderer):
         return to_json(data)
 
 
+class BodyParser(Parser):
+    def parse_body(self, request: HttpRequest) -> Any:
+        """To JSON Schema, and so to a generated client, 62.0 is an integer."""
+        return json.loads(request.body, parse_float=_number)
+
+
+def _number(text: str) -> float:
+    number = float(text)
+    return int(number) if number.is_integer() else number
+
+
 class Api(NinjaAPI):
     def get_openapi_operation_id(self, operation: Operation) -> str:
         """Generated clients use these names, so they must not change when a module moves."""
@@ -54,6 +67,7 @@ api = Api(
     version="1",
     urls_namespace="api",
     auth=MEMBERS,
+    parser=BodyParser(),
     renderer=Renderer(),
     # Swagger's badge would send the schema's address to an outside validator.
     docs=Swagger(settings={"validatorUrl": None}),

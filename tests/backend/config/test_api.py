@@ -80,6 +80,11 @@ def test_a_job_is_queued_cancelled_and_run_again(member):
     assert ([each["id"] for each in queued["items"]], queued["count"]) == ([again["id"]], 1)
 
 
+def test_a_whole_number_may_have_a_decimal_point(member):
+    answer = member.post("/api/v1/jobs", {"testbed": float(make_testbed().pk), "plan": "first"}, JSON)
+    assert answer.status_code == 201, answer.json()
+
+
 def test_a_job_gives_its_report_and_log(member):
     result = make_result(trials=(1, 2))
     url = f"/api/v1/jobs/{finished_job(result).pk}"
@@ -98,6 +103,7 @@ def test_a_job_gives_its_report_and_log(member):
         ("plans", "[", "Cannot parse"),
         ("jobs", {"testbed": "absent", "plan": "first"}, "no testbed with the name 'absent'"),
         ("jobs", {"testbed": 10**30, "plan": "first"}, "no testbed with the id"),
+        ("jobs", {"testbed": 1.5, "plan": "first"}, "no testbed with the name '1.5'"),
         ("jobs", {"testbed": "a\0", "plan": "first"}, "testbed: "),
     ],
 )
