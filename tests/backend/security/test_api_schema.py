@@ -11,27 +11,27 @@ from tests.support.routes import url_of, whole_site
 from tests.support.walking import RULES, user_in
 
 pytestmark = [pytest.mark.slow, pytest.mark.django_db(transaction=True)]
-# In the quick run, each operation is tried by the lowest role that may call it.
-QUICK_AUDIENCES = {
+# Each operation is tried by the lowest role that may call it. test_access.py shows that the rest are refused.
+AUDIENCES = {
     "stranger": ["anyone", "uploaders"],
     "member": ["contributors", "members"],
     "operator": ["operators"],
 }
+# The phase starts over after each new failure, and this check takes each refusal by a rule for one.
+STATEFUL = {"checks": {"positive_data_acceptance": {"enabled": False}}, "max-steps": 6}
 PYDANTICS_WORDS = re.compile(r"\w+: (Field required|Extra inputs|(Input|String|List|Value) should)")
 
 
-def served_schema(client, lab, audiences):
+def served_schema(client, lab):
     """With the ids of real rows as examples, or nearly every answer would be a 404."""
     schema = client.get("/api/v1/openapi.json").json()
     for path, operations in schema["paths"].items():
-        for method, operation in list(operations.items()):
+        for operation in operations.values():
             name = f"api:{operation['operationId']}"
             real = dict(zip(path.split("/"), url_of(name, lab).split("/"), strict=True))
             for each in operation["parameters"]:
                 if value := real.get(f"{{{each['name']}}}"):
                     each["example"] = int(value) if value.isdecimal() else value
-            if audiences and RULES[name] not in audiences:
-                del operations[method]
     return schema
 
 
@@ -53,11 +53,11 @@ def faults_in(recorder):
                 yield f"{operation.label}: {check.name} {response.status_code}", story
 
 
-@pytest.mark.parametrize("role", QUICK_AUDIENCES)
+@pytest.mark.parametrize("role", AUDIENCES)
 @pytest.mark.parametrize("deep", [False, pytest.param(True, marks=pytest.mark.long)], ids=["quick", "deep"])
 def test_the_api_keeps_to_its_schema(role, deep, client, live_server, monkeypatch, tmp_path):
     user = user_in(role)
-    document = served_schema(client, whole_site(author=user), None if deep else QUICK_AUDIENCES[role])
+    document = served_schema(client, whole_site(author=user))
     # The limits have their own tests, and here they would hide the routes behind them.
     monkeypatch.setattr("backend.accounts.guesses.ALLOWED", 10**6)
     monkeypatch.setattr("backend.submissions.allowances.UPLOADS_AN_HOUR", 10**6)
@@ -69,11 +69,16 @@ def test_the_api_keeps_to_its_schema(role, deep, client, live_server, monkeypatc
         "continue-on-failure": True,
         "suppress-health-check": ["all"],
         "generation": {"max-examples": 25 if deep else 2, "database": "none", "no-shrink": True},
-        "phases": {"coverage": {"enabled": deep}, "stateful": {"enabled": deep}},
+        "phases": {"coverage": {"enabled": deep}, "stateful": {"enabled": deep} | STATEFUL},
     }
     schema = schemathesis.openapi.from_dict(document, config=schemathesis.Config.from_dict(options))
+    own = [
+        name.removeprefix("api:")
+        for name in RULES
+        if name.startswith("api:") and RULES[name] in AUDIENCES[role]
+    ]
     faults, statuses = {}, []
-    for event in from_schema(schema).execute():
+    for event in from_schema(schema.include(operation_id=own)).execute():
         if isinstance(event, events.NonFatalError):
             faults[event.label] = repr(event.value)[:500]
         if isinstance(event, events.ScenarioFinished):
