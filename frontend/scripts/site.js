@@ -40,9 +40,12 @@ document.addEventListener("submit", (event) => {
   setTimeout(() => sending.delete(form), RESEND_PAUSE_MS);
 });
 
-document.addEventListener("htmx:afterRequest", (event) => {
-  document.getElementById("offline").hidden = event.detail.xhr.status > 0 && event.detail.xhr.status < 500;
-});
+// Not on htmx:afterRequest, which also follows a request that the page gave up for a newer one.
+for (const ending of ["htmx:beforeOnLoad", "htmx:sendError", "htmx:timeout"]) {
+  document.addEventListener(ending, (event) => {
+    document.getElementById("offline").hidden = event.detail.xhr.status > 0 && event.detail.xhr.status < 500;
+  });
+}
 
 // A growing log follows its end, unless the reader has scrolled away from it.
 for (const log of document.querySelectorAll("[data-follow]")) {

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -14,7 +16,6 @@ def tab_to(page, locator):
     raise AssertionError(f"Tab never reaches {locator}")
 
 
-@pytest.mark.long
 def test_a_design_is_built_by_keyboard_with_its_yaml_and_size_in_view(site, page):
     log_in(page, site)
     page.goto("/plans/build/")
@@ -47,3 +48,24 @@ def test_a_design_is_built_by_keyboard_with_its_yaml_and_size_in_view(site, page
     tab_to(page, page.get_by_role("button", name="Save plan"))
     keys.press("Enter")
     expect(page.locator("#design tbody td")).to_have_text(["tcp", "udp", "upload", "download"])
+
+
+def test_only_a_failed_preview_says_that_the_site_is_not_answering(site, browser):
+    page = browser.new_page(base_url=site.url)
+    log_in(page, site)
+    page.goto("/plans/build/")
+    preview = re.compile("/preview/")
+    page.route(preview, lambda route: None)  # left unanswered, as by a slow site
+
+    for text in ("one", "one, two"):
+        with page.expect_request(preview):
+            page.get_by_label("factors").fill(text)
+    assert page.locator("#offline").is_hidden()
+
+    page.unroute_all()
+    page.context.set_offline(True)
+    page.get_by_label("factors").fill("three")
+    expect(page.locator("#offline")).to_be_visible()
+    page.context.set_offline(False)
+    page.get_by_label("factors").fill("four")
+    expect(page.locator("#offline")).to_be_hidden()
