@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.mail import mail_to
-from tests.support.services import running_site
+from tests.support.services import quick_site
 
 pytestmark = pytest.mark.slow
 
@@ -47,7 +47,7 @@ def site(tmp_path):
             "TUNNELBENCH_GITHUB_CLIENT_ID": "an-id",
             "TUNNELBENCH_GITHUB_CLIENT_SECRET": "a-secret",
         }
-        with running_site(tmp_path / "home", env=env) as running:
+        with quick_site(tmp_path / "home", env=env) as running:
             yield running
         github.shutdown()
 
@@ -56,7 +56,6 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
-@pytest.mark.long
 def test_people_join_by_mail_or_github_come_back_to_their_page_and_can_leave(site, page):
     site.wait_for_output(f"Mail goes to files in {site.home / 'mail'}")
     page.goto("/models/")

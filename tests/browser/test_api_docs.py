@@ -4,7 +4,6 @@ from playwright.sync_api import expect
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.long
 def test_a_route_can_be_tried_from_the_docs_under_the_csp(page):
     page.goto("/api/v1/docs")
     page.get_by_text("List Results").click()

@@ -12,7 +12,6 @@ SUBMIT_TWICE = """button => {
 }"""
 
 
-@pytest.mark.long
 def test_a_double_click_sends_a_form_once(site, page):
     page.goto("/accounts/login/")
     page.get_by_label("User name").fill("operator")

@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.long
 def test_a_visitor_without_javascript_filters_and_finds_on_a_phone(browser, site):
     page = browser.new_page(
         base_url=site.url, java_script_enabled=False, viewport={"width": 375, "height": 800}

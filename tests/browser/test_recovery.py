@@ -8,7 +8,7 @@ from tests.browser.test_first_job import log_in, press
 from tests.support.hosts import running_hosts
 from tests.support.mail import mail_to
 from tests.support.power import PoweredRouter, running_plug
-from tests.support.services import running_site, wait_for
+from tests.support.services import quick_site, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +32,7 @@ print(lab_public_key())
 @pytest.fixture
 def site(tmp_path):
     env = {f"TUNNELBENCH_{name}": str(value) for name, value in SETTINGS.items()}
-    with running_site(tmp_path / "home", env=env) as running:
+    with quick_site(tmp_path / "home", env=env) as running:
         yield running
 
 

@@ -4,7 +4,6 @@ from playwright.sync_api import expect
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.long
 def test_a_new_site_draws_a_study_and_predicts_a_size(page):
     page.goto("/studies/")
     page.get_by_role("link", name="Performance of tunneling methods").click()
