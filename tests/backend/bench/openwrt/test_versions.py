@@ -122,3 +122,15 @@ def test_every_tunnel_gives_its_packages():
     packages = packages_for(Plan(name="plan", tunnels=list(tunnels())), "SNAPSHOT")
     assert {"kmod-wireguard", "wireguard-tools", "xl2tpd", "ppp-mod-pptp"} <= set(packages)
     assert "pptpd" not in packages
+
+
+@pytest.mark.parametrize(
+    ("tunnel", "cipher", "package", "before", "since"),
+    [
+        ("openvpn", "bf-cbc", "libopenssl-legacy", "22.03.7", "23.05.0"),
+        ("ipsec", "chacha20-poly1305", "kmod-crypto-chacha20poly1305", "21.02.7", "22.03.0"),
+    ],
+)
+def test_a_ciphers_package_is_asked_of_the_releases_that_have_it(tunnel, cipher, package, before, since):
+    plan = Plan(name="plan", tunnels=[{"tunnel": tunnel, "options": {"cipher": cipher}}])
+    assert [package in packages_for(plan, version) for version in (before, since)] == [False, True]
