@@ -48,13 +48,13 @@ class FirewallChecks:
         )
         assert "Connection refused" in ping.stderr
 
-    async def test_an_inserted_rule_opens_a_port_until_the_next_reload(self, devices):
+    async def test_an_inserted_rule_opens_a_port_until_the_next_restart(self, devices):
         before = await devices.state("router")
         await devices.output("router", self.open_wan_port)
         try:
             assert await devices.iperf3("server", "router", "198.18.2.1")
         finally:
-            await devices.output("router", "/etc/init.d/firewall reload")
+            await devices.output("router", "/etc/init.d/firewall restart")
         assert await devices.state("router") == before
 
     async def test_stopping_the_firewall_opens_everything(self, devices):
