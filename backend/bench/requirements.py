@@ -45,7 +45,7 @@ def needs_of(case: Case, facts: Mapping[Place, Facts]) -> dict[Place, list[Need]
         of_tunnel = tunnel.needs_on(end, options)
         needs[place] += of_tunnel
         if _uses_openssl_3(of_tunnel, facts[place]):
-            needs[place] += providers_of(tunnel.traits(options).cipher)
+            needs[place] += _providers_of(tunnel.traits(options).cipher)
         if case.settings.offloads("link") | case.settings.offloads("tunnel"):
             needs[place].append(ETHTOOL)
     if is_loopback:
@@ -54,7 +54,7 @@ def needs_of(case: Case, facts: Mapping[Place, Facts]) -> dict[Place, list[Need]
 
 
 def needs_to_time(cipher: str) -> list[Need]:
-    return [OPENSSL, *providers_of(cipher)]
+    return [OPENSSL, *_providers_of(cipher)]
 
 
 def installable(plan: Plan, facts: Mapping[Place, Facts]) -> dict[Place, list[Need]]:
@@ -85,7 +85,7 @@ def _extras(plan: Plan, case: Case, router: Facts) -> list[Need]:
     return [*extras, *tunnel.needs_in_release(openwrt_release(router), options)]
 
 
-def providers_of(cipher: str | None) -> list[Need]:
+def _providers_of(cipher: str | None) -> list[Need]:
     return [LEGACY_PROVIDER] if cipher == "bf-cbc" else []
 
 
