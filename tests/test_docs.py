@@ -14,7 +14,7 @@ from backend.bench.tunnels import tunnels
 from tests.backend.bench.tunnels.test_tunnel_steps import routers_text
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @cache
