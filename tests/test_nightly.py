@@ -153,6 +153,10 @@ def testbed(transactional_db, quick_builds, tmp_path):
         FlashableRouter(hosts)
         # These count the whole machine's work, which would pass for the cost of a build.
         hosts.router.run("cp /proc/stat /run/stat; mount --bind /run/stat /proc/stat")
+        # What waits behind a segment lost in the warm-up counts for the trial, and can add a quarter to it.
+        hosts.router.run(
+            f"tc qdisc change dev eth1 root tbf rate {builds.LINK_SPEED_BPS} burst 50k limit 4mb"
+        )
         yield register(hosts)
 
 

@@ -36,6 +36,8 @@ def entry(site, name, **fields):
 
 
 def healthy(site):
+    # An examination takes seconds of CPU from the workers that it waits for.
+    wait_for(lambda: " ready." in (site.home / "logs/jobs.log").read_text(), "the jobs worker")
     return wait_for(lambda: (seen := examined(site))[0] == 0 and seen[1], "a clean examination")
 
 
