@@ -18,6 +18,11 @@ _LOGIN = "[USER@]HOST[:PORT][/NAMESPACE]"
 @click.option(
     "--install-key", is_flag=True, help="Install the key where it is missing, without asking first."
 )
+@click.option(
+    "--install",
+    is_flag=True,
+    help="Install the packages that the suggested plan lacks, without asking. This writes to flash, and is not undone.",
+)
 @click.option("--key-file", type=click.Path(path_type=Path), metavar="FILE", help="The private SSH key.")
 @click.option(
     "--trust",
@@ -44,6 +49,7 @@ _LOGIN = "[USER@]HOST[:PORT][/NAMESPACE]"
 def testbed(
     jump: str | None,
     install_key: bool,
+    install: bool,
     key_file: Path | None,
     trust: tuple[str, ...],
     subnet: tuple[str, ...],
@@ -54,7 +60,8 @@ def testbed(
     """Probe the hosts over SSH, and write the testbed file that `measure` takes.
 
     Every host is written as --router is. Where the key is missing, it offers to install it, and asks
-    once for the password. Nothing else on them is changed.
+    once for the password. It also offers the packages that the plan it suggests lacks. Nothing else on
+    the hosts is changed.
     """
     # This imports asyncssh, which --help can do without.
     from workers.standalone.survey import survey_and_write
@@ -64,6 +71,7 @@ def testbed(
         key_file,
         jump=jump,
         install_key=install_key,
+        install=install,
         trusted=trust,
         subnets=subnet,
         output=output,

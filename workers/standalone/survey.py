@@ -26,8 +26,9 @@ from workers.engine.login import scan_host_key
 from workers.engine.probe import probe
 from workers.engine.ssh import Connection
 from workers.standalone.display import plain
-from workers.standalone.files import default_key_file, load_key
+from workers.standalone.files import default_key_file, load_key, load_plan
 from workers.standalone.logins import distinct, offer_key
+from workers.standalone.offer import offer_packages
 from workers.standalone.testbed_file import describe_speed, testbed_text
 
 _LOGIN = re.compile(
@@ -41,6 +42,7 @@ def survey_and_write(
     *,
     jump: str | None,
     install_key: bool,
+    install: bool,
     trusted: Sequence[str],
     subnets: Sequence[str],
     output: Path,
@@ -67,7 +69,9 @@ def survey_and_write(
     except OSError as error:
         raise UserError(f"Cannot write {output}: {error.strerror}.") from None
     plan = "first" if "client" in facts else "endpoint" if wiring else "loopback"
-    click.echo(f"Wrote {output}. Next: tunnelbench measure {plan} --testbed {shlex.quote(str(output))}")
+    click.echo(f"Wrote {output}.")
+    offer_packages(load_plan(plan), accesses, facts, key, console, install=install)
+    click.echo(f"Next: tunnelbench measure {plan} --testbed {shlex.quote(str(output))}")
 
 
 def _read_login(text: str, option: str) -> Access:

@@ -47,6 +47,10 @@ def converse(home, arguments, *dialogue):
                 if left and left[0][0].encode() in shown[answered:] and shown.endswith(b": "):
                     os.write(ours, f"{left.pop(0)[1]}\n".encode())
                     answered = len(shown)
+                # Which packages are offered depends on this machine.
+                elif b"Install them on" in shown[answered:] and shown.endswith(b": "):
+                    os.write(ours, b"n\n")
+                    answered = len(shown)
         os.close(ours)
     assert (process.returncode, left) == (0, []), shown.decode()
     return shown.decode()

@@ -1,6 +1,7 @@
-"""`measure` on a router with Dropbear, a stand-in package manager, no iperf and no way to its feed."""
+"""`measure` and `testbed` on a router with Dropbear, a stand-in package manager, no iperf and no way to its feed."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -14,6 +15,7 @@ from tests.support.hosts import running_hosts
 from tests.workers.engine.install.feeds import running_feed
 from tests.workers.engine.install.routers import Router
 from tests.workers.standalone.test_measure import ENVIRONMENT, MEASURE
+from tests.workers.standalone.test_testbed import write
 
 pytestmark = pytest.mark.slow
 
@@ -115,3 +117,14 @@ def test_blowfish_is_unsupported_until_its_provider_is_installed(router):
 
     assert (statuses(before), statuses(after)) == (["ok", "unsupported"], ["ok", "ok"])
     assert "opkg install libopenssl-legacy" in before.stdout
+
+
+def test_writing_a_testbed_offers_what_the_suggested_plan_lacks(router):
+    named = ["--force", f"--router={router.host.address}"]
+
+    listed = write(*named, trust=[router.host])
+    assert (listed.exit_code, router.installed()) == (0, set())
+    assert re.search(r"The plan loopback needs these packages on the router: .*iperf3", listed.output)
+
+    installed = write(*named, "--install", trust=[router.host])
+    assert (installed.exit_code, router.installed()) == (0, {"iperf3"}), installed.output

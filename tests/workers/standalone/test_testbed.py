@@ -92,7 +92,8 @@ def test_two_shared_subnets_are_asked_about(folder, hosts):
     assert "with --subnet" in write(*named, trust=hosts.all).output
     (folder / "testbed.yaml").write_text("old")
 
-    asked = in_terminal("testbed", "--key-file=key", *named, typed="y\ny\ny\n2\n")
+    # The last two decline whichever packages this machine lacks.
+    asked = in_terminal("testbed", "--key-file=key", *named, typed="y\ny\ny\n2\nn\nn\n")
 
     assert asked.returncode == 0, asked.stderr
     assert str(load_testbed(folder / "testbed.yaml")[0].server.test_address) == "198.18.7.2"
