@@ -65,7 +65,7 @@ async def _log_in(testbed: Testbed, place: Place, key: asyncssh.SSHKey) -> str:
 
 async def _check_ports(rig: Rig) -> list[Finding]:
     async def describe(place: Place, address: IPv4Address) -> str:
-        interface = find_port(rig.facts[place], address, place).interface
+        interface = find_port(rig.facts[place], address, place, rig.testbed).interface
         speed_bps, stated_bps = interface.speed_bps, rig.testbed.link_speed_bps
         is_on_wifi = place == "client" and rig.testbed.client and rig.testbed.client.wifi
         if speed_bps and stated_bps and speed_bps < stated_bps and not is_on_wifi:
@@ -91,7 +91,10 @@ async def _check_hops(rig: Rig) -> list[Finding]:
 
 
 async def _ping(rig: Rig, place: Place, source: IPv4Address, peer: Place, address: IPv4Address) -> str:
-    device, interface = rig.devices[place], find_port(rig.facts[place], source, place).interface.name
+    device, interface = (
+        rig.devices[place],
+        find_port(rig.facts[place], source, place, rig.testbed).interface.name,
+    )
     route = await device.run(shell.line(command("ip route get {} from {}", address, source)))
     leaves_by = re.search(r"\bdev (\S{1,15})", route.stdout)
     if not leaves_by or leaves_by[1] != interface:

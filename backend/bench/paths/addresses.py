@@ -7,7 +7,8 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
 from backend.bench.errors import UserError
 from backend.bench.facts import Facts, Interface
-from backend.bench.testbeds import Place
+from backend.bench.testbeds import Place, Testbed
+from backend.bench.wiring import WAN_NEEDS_DHCP
 
 Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network
@@ -24,7 +25,7 @@ class Port:
     interface: Interface
 
 
-def find_port(facts: Facts, address: IPv4Address, owner: str) -> Port:
+def find_port(facts: Facts, address: IPv4Address, owner: Place, testbed: Testbed) -> Port:
     interface = facts.interface_with(address)
     if interface is None:
         found = [
@@ -33,9 +34,10 @@ def find_port(facts: Facts, address: IPv4Address, owner: str) -> Port:
             for own in each.addresses
             if not own.is_loopback
         ]
+        is_wan = owner == "router" and address == testbed.router.wan_address
         raise UserError(
             f"The {owner} does not have the test address {address}. It has {', '.join(found[:8]) or 'none'}. "
-            "Correct the testbed, or give the device that address."
+            "Correct the testbed, or give the device that address." + (f" {WAN_NEEDS_DHCP}" if is_wan else "")
         )
     if not interface.up:
         raise UserError(

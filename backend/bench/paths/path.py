@@ -143,7 +143,7 @@ class Path:
         for cable in testbed.cables:
             if cable.near in self.places and cable.far in self.places:
                 for own, address, peer in (cable[:3], (cable.far, cable.far_address, cable.near)):
-                    ports[own, peer] = find_port(self.facts[own], address, own)
+                    ports[own, peer] = find_port(self.facts[own], address, own, testbed)
         for place in self.places[1:-1]:
             if self.facts[place].forwarding is False:
                 raise UserError(

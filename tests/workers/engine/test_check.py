@@ -34,6 +34,7 @@ async def test_a_sound_testbed_passes_and_is_left_as_it_was(hosts):
             "The server's address 198.18.2.2",
             "does not have the test address",
         ),
+        ("router", "ip address flush dev eth1", "The router's address 198.18.2.1", "sudo dnsmasq"),
         ("client", "ip link set eth0 down", "The client's address 198.18.1.2", "has no link"),
         (
             "router",
