@@ -48,7 +48,7 @@ restart() {{
     echo 'Virtual router (OpenWrt stand-in)' >/tmp/sysinfo/model
     boot_image
     [ ! -e /run/at-boot ] || sh /run/at-boot
-    dropbear -r /etc/dropbear/host_key -s -P /run/ssh.pid </dev/null >/dev/null 2>&1
+    dropbear $(printf -- '-r %s ' /etc/dropbear/*host_key) -s -P /run/ssh.pid </dev/null >/dev/null 2>&1
 }}
 """
 

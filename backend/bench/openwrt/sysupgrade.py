@@ -7,7 +7,7 @@ import re
 import shlex
 import tarfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
 from backend.bench.errors import UserError
@@ -74,13 +74,13 @@ def read_backup(backup: bytes) -> Files:
     return files
 
 
-def find_lockout(files: Files, current: Files, *, login_key: str, host_key: str) -> str | None:
+def find_lockout(files: Files, current: Files, *, login_key: str, host_keys: Collection[str]) -> str | None:
     """Why the lab could not get in after a boot with `files`, as it does now with `current`."""
     key_lists = [data for name, data in files.items() if name.endswith("/authorized_keys")]
     if not any(lists_key(each, login_key) for each in key_lists):
         return "it does not hold the lab's key in /etc/dropbear/authorized_keys"
-    if not (is_dropbears(host_key, files) or _holds_host_key(files, "etc/ssh", host_key)):
-        return "it does not hold the pinned host key"
+    if not (is_dropbears(host_keys, files) or _holds_host_key(files, "etc/ssh", host_keys)):
+        return "it holds no pinned host key"
     lost = sorted(set(_ways_in(current)) - set(_ways_in(files)))
     return f"it lacks {lost[0][:200]}" if lost else None
 
@@ -89,15 +89,18 @@ def lists_key(authorized_keys: bytes, key: str) -> bool:
     return bool(re.search(rb"^[^#\n]*" + re.escape(key.split()[1].encode()), authorized_keys, re.MULTILINE))
 
 
-def is_dropbears(host_key: str, files: Files) -> bool:
-    return _holds_host_key(files, "etc/dropbear", host_key)
+def is_dropbears(host_keys: Collection[str], files: Files) -> bool:
+    return _holds_host_key(files, "etc/dropbear", host_keys)
 
 
-def _holds_host_key(files: Files, folder: str, host_key: str) -> bool:
-    """Dropbear's key files hold the public half as it is. OpenSSH keeps it as text beside them."""
-    text = host_key.split()[1].encode()
-    host_keys = [data for name, data in files.items() if re.match(rf"{folder}/.*host.*key", name)]
-    return any(text in data or base64.b64decode(text)[-32:] in data for data in host_keys)
+def _holds_host_key(files: Files, folder: str, host_keys: Collection[str]) -> bool:
+    """One is enough to log in, and a build that lacks a type need not have its file.
+
+    Dropbear's key files hold the public half as it is. OpenSSH keeps it as text beside them.
+    """
+    texts = [each.split()[1].encode() for each in host_keys]
+    held = [data for name, data in files.items() if re.match(rf"{folder}/.*host.*key", name)]
+    return any(text in data or base64.b64decode(text)[-32:] in data for text in texts for data in held)
 
 
 def _ways_in(files: Files) -> Iterator[str]:

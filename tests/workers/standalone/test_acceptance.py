@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from backend.config.version import VERSION
+from tests.support.boxed import new_host_key
 from tests.support.engine import eventually, public_key, ssh_key
 from tests.support.flashing import FlashableRouter, image_file
 from tests.support.hosts import running_hosts
@@ -185,6 +186,10 @@ def test_a_bare_router_fails_until_it_may_install(folder, hosts):
 def test_it_flashes_when_given_an_image_and_saves_the_settings_first(folder, hosts):
     write_testbed(folder, hosts)
     router = FlashableRouter(hosts)
+    # The file pins only Ed25519, which the new build lacks.
+    new_host_key(hosts.router, "rsa")
+    router.reboot()
+    router.at_boot("rm /etc/dropbear/host_key")
     image = image_file(folder, "r2-new")
     described = ["--image-revision", image.revision, "--image-target", image.target]
 

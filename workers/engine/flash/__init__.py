@@ -107,7 +107,7 @@ async def _prepare(
     login_key = key.export_public_key().decode()
     packages = await preparing.survey(device, login_key)
     backup = await preparing.back_up(device)
-    checks.check_way_back(name, backup, restore, login_key=login_key, host_key=access.host_key or "")
+    checks.check_way_back(name, backup, restore, login_key=login_key, host_keys=access.host_keys)
     checks.check_login_survives(name, access, backup, set(packages or ()) - set(image.packages or ()))
     # sysupgrade makes its own copy of the configuration.
     checks.check_room(name, facts, size_bytes + 2 * len(restore or backup))

@@ -72,14 +72,16 @@ def check_room(name: str, facts: Facts, upload_bytes: int) -> None:
             )
 
 
-def check_way_back(name: str, backup: bytes, restore: bytes | None, *, login_key: str, host_key: str) -> None:
+def check_way_back(
+    name: str, backup: bytes, restore: bytes | None, *, login_key: str, host_keys: Collection[str]
+) -> None:
     """The router boots with `restore` if there is one, and else with what `backup` holds."""
     try:
         current = read_backup(backup)
     except UserError as error:
         raise FlashRefused(f"The configuration backup of {name} cannot be used: {error}.") from None
     if restore is None:
-        if reason := find_lockout(current, current, login_key=login_key, host_key=host_key):
+        if reason := find_lockout(current, current, login_key=login_key, host_keys=host_keys):
             raise FlashRefused(
                 f"A flash would lock the lab out of {name}. It keeps only what `sysupgrade -l` lists, and "
                 f"{reason}. Add the file to /etc/sysupgrade.conf."
@@ -88,7 +90,7 @@ def check_way_back(name: str, backup: bytes, restore: bytes | None, *, login_key
     try:
         if len(restore) > MAX_BACKUP_BYTES:
             raise UserError(f"it is larger than {MAX_BACKUP_BYTES // 2**20} MiB")
-        reason = find_lockout(read_backup(restore), current, login_key=login_key, host_key=host_key)
+        reason = find_lockout(read_backup(restore), current, login_key=login_key, host_keys=host_keys)
     except UserError as error:
         reason = str(error)
     if reason:
@@ -103,7 +105,7 @@ def check_login_survives(name: str, access: Access, backup: bytes, lost_packages
     if access.user != "root" and "sudo" in lost_packages:
         needed = "sudo"
     elif any(each.startswith("openssh-server") for each in lost_packages) and not is_dropbears(
-        access.host_key or "", read_backup(backup)
+        access.host_keys, read_backup(backup)
     ):
         needed = "OpenSSH"
     else:

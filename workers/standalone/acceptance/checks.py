@@ -25,6 +25,7 @@ from backend.bench.reports import Result
 from backend.bench.requirements import installable
 from backend.bench.tunnels import BASELINE
 from workers.engine.flash import Departure, ImageFile, flash
+from workers.engine.host_keys import with_all_host_keys
 from workers.engine.inspection import inspect
 from workers.engine.lease import Holder
 from workers.engine.observer import Observer
@@ -252,8 +253,9 @@ class Checks:
             path = _save(departure.backup)
             self._console.print(plain(f"Saved the router's settings as {path}. It holds passwords and keys."))
 
+        router = await with_all_host_keys(self._router, self._key)
         facts = await flash(
-            self._router, self._key, self._observer, self._holder, image, before_writing=save_backup
+            router, self._key, self._observer, self._holder, image, before_writing=save_backup
         )
         return "ok", f"It is back with {facts.firmware}, {facts.firmware.revision}."
 

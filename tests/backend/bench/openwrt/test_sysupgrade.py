@@ -25,7 +25,7 @@ CURRENT = {
 
 def lockout_after(name, old, new):
     files = CURRENT | {name: CURRENT[name].replace(old, new)}
-    return find_lockout(files, CURRENT, login_key=LOGIN_KEY, host_key=HOST_KEY)
+    return find_lockout(files, CURRENT, login_key=LOGIN_KEY, host_keys=[HOST_KEY])
 
 
 @pytest.mark.parametrize(

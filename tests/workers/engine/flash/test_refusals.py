@@ -5,6 +5,7 @@ from dataclasses import replace
 import asyncssh
 import pytest
 
+from backend.bench.testbeds import OtherHostKeys, fingerprint
 from workers.engine.flash import CompatVersionRefused, FlashDisturbed, FlashRefused, RestoreRefused
 from workers.engine.flash.checks import check_login_survives
 
@@ -148,7 +149,7 @@ async def test_a_backup_that_would_lock_the_lab_out_is_not_restored(router):
     other_key = asyncssh.generate_private_key("ssh-ed25519").export_public_key().decode().strip()
     for change, words in {
         f"echo {other_key} >etc/dropbear/authorized_keys": "the lab's key",
-        "rm etc/dropbear/host_key; dropbearkey -t ed25519 -f etc/dropbear/host_key": "the pinned host key",
+        "rm etc/dropbear/host_key; dropbearkey -t ed25519 -f etc/dropbear/host_key": "no pinned host key",
         "sed -i s/1.1/9.1/ etc/config/network": "the address 198.18.1.1 on lan",
     }.items():
         await refused(router, router.image(), words, RestoreRefused, restore=backup_after(change))
@@ -189,6 +190,18 @@ async def test_a_login_that_needs_an_added_package_is_not_flashed_away(router):
     await refused(router, router.image(), "logs in with OpenSSH")
     with pytest.raises(FlashRefused, match="logs in with sudo"):
         check_login_survives("router", router.access.model_copy(update={"user": "lab"}), b"", {"sudo"})
+    router.host.run("mv /run/moved /etc/dropbear/host_key")
+    await router.flash(router.image())
+    assert router.revision == "r2-bbbb"
+
+
+async def test_any_pinned_host_key_in_the_backup_is_a_way_back(router):
+    confirmed = asyncssh.generate_private_key("ecdsa-sha2-nistp256").export_public_key().decode().strip()
+    others = OtherHostKeys(learned_with=fingerprint(confirmed), keys=(router.access.host_key,))
+    router.access = router.access.model_copy(update={"host_key": confirmed, "other_host_keys": others})
+
+    router.host.run("mv /etc/dropbear/host_key /run/moved")
+    await refused(router, router.image(), "no pinned host key")
     router.host.run("mv /run/moved /etc/dropbear/host_key")
     await router.flash(router.image())
     assert router.revision == "r2-bbbb"
