@@ -37,6 +37,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 for package in ("backend", "workers", "migrations"):
     compileall.compile_dir(paths.ROOT / package, quiet=2)
 
+LONG_TESTS = []
 SERVICES = Services()
 atexit.register(SERVICES.close)
 os.environ.update(SERVICES.environment, DJANGO_SETTINGS_MODULE="backend.config.settings")
@@ -82,6 +83,17 @@ def pytest_collection_modifyitems(config, items):
     # A slow file that began last would leave the other workers idle.
     slow_tests = Counter(item.path for item in items if item.get_closest_marker("slow"))
     items.sort(key=lambda item: (-slow_tests[item.path], item.path))
+
+
+def pytest_itemcollected(item):
+    if item.get_closest_marker("long"):
+        LONG_TESTS.append(item.nodeid)
+
+
+@pytest.fixture(scope="session")
+def long_tests():
+    """Those that were collected, whether or not they are to run."""
+    return LONG_TESTS
 
 
 def pytest_collection_finish():

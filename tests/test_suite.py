@@ -1,4 +1,4 @@
-"""What lets the tests run side by side."""
+"""The test suite's own rules."""
 
 import json
 import subprocess
@@ -27,6 +27,10 @@ def test_note_the_surroundings(worker_id, services):
     with open(__file__ + ".json", "w") as file:
         json.dump(seen, file)
 """
+
+
+def test_few_tests_are_left_out_of_ci(long_tests):
+    assert len(long_tests) <= 40, "\n".join(long_tests)
 
 
 @pytest.mark.slow
