@@ -43,7 +43,8 @@ def _parameter(name: str, field: forms.Field) -> dict[str, Any]:
     schema: dict[str, Any] = {"type": "string"}
     if isinstance(field, forms.ChoiceField):
         choices: Any = field.choices
-        schema["enum"] = [str(value) for value, _ in choices if value]
+        # Empty counts as not given, as it does in the page's form.
+        schema["enum"] = [*(str(value) for value, _ in choices if value), ""]
     elif isinstance(field, forms.IntegerField):
         schema["type"] = "number" if isinstance(field, forms.FloatField) else "integer"
     return {"in": "query", "name": name, "required": False, "description": field.label, "schema": schema}
