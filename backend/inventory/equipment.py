@@ -32,10 +32,11 @@ class Readiness:
 
 
 def readiness(facts: Facts) -> list[Readiness]:
-    """What every benchmark needs, the first plans, each tunnel with its default options, and then the extras."""
+    """The basic tools, the first plans, each tunnel with its default options, and then the extras."""
     # Whatever else serves as a router finds that end's needs among the extras.
     place: Place = "router" if facts.openwrt else "server"
-    found = [_readiness(COMMON, "Every benchmark", needs.COMMON, facts)]
+    note = "A router that only forwards needs no iperf3"
+    found = [_readiness(COMMON, "Basic tools", needs.COMMON, facts, note=note)]
     for plan in _first_plans():
         wanted = _needs_in(plan, place, facts)
         found.append(

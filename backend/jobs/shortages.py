@@ -7,7 +7,7 @@ from backend.bench.needs import packages_for
 from backend.bench.plans import Plan
 from backend.bench.requirements import installable
 from backend.bench.testbeds import Place
-from backend.inventory.models import Device, Testbed
+from backend.inventory.models import Device, Errand, Testbed
 
 
 @dataclass(frozen=True)
@@ -24,3 +24,13 @@ def shortages(testbed: Testbed, plan: Plan) -> list[Shortage]:
         Shortage(place, testbed.places[place], facts[place], packages_for(needs, facts[place]))
         for place, needs in installable(plan, facts).items()
     ]
+
+
+def are_being_installed(lacking: list[Shortage]) -> bool:
+    installs = Errand.objects.filter(
+        kind=Errand.Kind.INSTALL,
+        state__in=[Errand.State.QUEUED, Errand.State.RUNNING],
+        device__in=[each.device for each in lacking],
+    )
+    coming = {(each.device_id, name) for each in installs for name in each.request["packages"]}
+    return all((each.device.pk, name) in coming for each in lacking for name in each.packages)

@@ -15,7 +15,7 @@ from backend.jobs.forms import JobForm
 from backend.jobs.models import Job
 from backend.jobs.queue import queue_job
 from backend.jobs.quotas import standing
-from backend.jobs.shortages import shortages
+from backend.jobs.shortages import are_being_installed, shortages
 
 
 @members_only
@@ -63,9 +63,11 @@ def _estimate(form: JobForm, wanted: QueryDict) -> dict[str, Any]:
     if isinstance(target, HardwareModel):
         able = able_testbeds(target, content, None)
         context["candidates"] = [each for each in able if not devices_in(each, Device.State.QUARANTINED)]
+    lacking = shortages(testbed, content)
     return context | {
         "testbed": testbed,
-        "shortages": shortages(testbed, content),
+        "shortages": lacking,
+        "is_installing": are_being_installed(lacking),
         "in_maintenance": devices_in(testbed, Device.State.MAINTENANCE),
         "open_jobs": testbed.jobs.filter(state__in=[Job.State.QUEUED, Job.State.RUNNING]).count(),
     }

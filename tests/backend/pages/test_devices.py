@@ -50,6 +50,14 @@ def test_each_hop_is_confirmed_before_the_probe(operator):
         confirm(operator, device, key)
         assert waiting(device) == [next_step]
     assert (device.jump_host_key, device.host_key) == (public_key(2), public_key(3))
+    page = operator.get(f"/devices/{device.pk}/").text
+    assert ("Not yet probed" in page, "confirmed" in page, public_key(9) in page) == (True, False, True)
+
+
+def test_the_page_tells_two_snapshots_apart(lab, member):
+    lab.router.facts["firmware"]["revision"] = "r2-bbbb"
+    lab.router.save()
+    assert "r2-bbbb" in member.get(f"/devices/{lab.router.pk}/").text
 
 
 def test_only_the_key_that_the_operator_saw_is_pinned(operator):

@@ -63,3 +63,12 @@ def test_a_devices_page_offers_a_first_plan_with_one_tick(lab, operator):
     operator.post(f"/devices/{lab.router.pk}/install/", {"wanted": ["plan:quick"]})
     packages = {"kmod-gre", "kmod-ipip", "kmod-tun", "openvpn-openssl", *WIREGUARD}
     assert set(installs()[lab.router]["packages"]) == packages
+
+
+def test_what_is_being_installed_is_not_offered_again_unless_that_fails(lab, plan, operator):
+    operator.post(address(lab, plan))
+    page = estimate(operator, lab, plan)
+    assert ("are being installed" in page, address(lab, plan) in page) == (True, False)
+
+    Errand.objects.filter(device=lab.router).update(state="failed")
+    assert address(lab, plan) in estimate(operator, lab, plan)
