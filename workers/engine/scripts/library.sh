@@ -309,10 +309,14 @@ guard() {
     while read -r deadline <deadline; do
         read_uptime
         if [ "$uptime" -ge "$deadline" ]; then
+            trap - TERM
             sweep
             return
         fi
-        sleep $((deadline - uptime))
+        # `stop` may have listed this shell's children just before the sleep began.
+        trap 'kill -9 $! 2>/dev/null; exit' TERM
+        sleep $((deadline - uptime)) &
+        wait $!
     done
 }
 
