@@ -121,8 +121,10 @@ class ErrandAttempt(Attempt[Errand]):
     async def _install(self, device: Device, key: SSHKey) -> None:
         request = validate(InstallRequest, self.claim.work.request, "The request")
         holder = await self.store(self.holder)
+        # A namespace shares its host's programs, and only the host reaches the feeds.
+        host = device.to_access().model_copy(update={"namespace": None})
         await install_packages(
-            device.to_access(), key, self, holder, packages=request.packages, relay_feeds=request.relay_feeds
+            host, key, self, holder, packages=request.packages, relay_feeds=request.relay_feeds
         )
         await self._probe(device, key)
 
