@@ -123,6 +123,7 @@ def explain_missing(needs: Iterable[Need], facts: Facts, place: str) -> str:
 
 
 def listed(needs: list[Need]) -> str:
-    return " and ".join(
-        need.name if isinstance(need, Program) else f"the kernel module {need.name}" for need in needs
-    )
+    names = [need.name for need in needs if isinstance(need, Program)]
+    if modules := [need.name for need in needs if isinstance(need, Module)]:
+        names.append(f"the kernel module{'s' if modules[1:] else ''} {', '.join(modules)}")
+    return " and ".join(names)

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from backend.bench.errors import Unsupported
 from backend.bench.facts import Facts, Firmware, Interface, Model
 from backend.bench.identify import identify
-from backend.bench.needs import explain_missing, is_met, packages_for
+from backend.bench.needs import IPERF3, Module, explain_missing, is_met, packages_for
 from backend.bench.steps import Change, Daemon, File, Wait
 from backend.bench.tunnels import all_needs, tunnels
 from backend.bench.tunnels._certificates import dh_parameters
@@ -223,6 +223,12 @@ def test_openwrt_is_said_to_have_no_vtun():
     explanation = explain_missing(tunnels()["vtun"].needs[:1], facts(), "router")
 
     assert "OpenWrt has no known package for vtun" in explanation
+
+
+def test_missing_modules_are_named_together():
+    explanation = explain_missing([Module("esp4", "a"), IPERF3, Module("gcm", "b")], facts(), "router")
+
+    assert explanation.startswith("The router lacks iperf3 and the kernel modules esp4, gcm.")
 
 
 def test_a_fastd_key_is_the_one_that_fastd_derives():
