@@ -122,9 +122,12 @@ class Device:
     ) -> str:
         output = await self.run(script, shown=shown, hold_s=hold_s, log_output=log_output)
         if output.status:
-            said = output.text[-300:] or f"exit status {output.status}"
-            raise StepFailed(f"On the {self.place}, `{shown or script}` failed: {said}")
+            raise self._failure(shown or script, output)
         return output.stdout
+
+    def _failure(self, shown: str, output: Output) -> StepFailed:
+        said = output.text[-300:] or f"exit status {output.status}"
+        return StepFailed(f"On the {self.place}, `{shown}` failed: {said}")
 
     async def apply(self, step: Step) -> None:
         match step:
@@ -203,14 +206,16 @@ class Device:
         script = f"{self.undoing(change.undo)} && {do}" if change.undo else do
         if change.undo and change.must_undo:
             script += f" && : >owed.{self._undo_numbers[change.undo]}"
-        try:
-            await self.require(script, shown=do)
-        except StepFailed:
-            if change.module and not is_met(change.module, self.facts):
-                raise Unsupported(explain_missing([change.module], self.facts, self.place)) from None
-            if change.unsupported:
-                raise Unsupported(change.unsupported) from None
-            raise
+        output = await self.run(script, shown=do)
+        if not output.status:
+            return
+        if change.module and not is_met(change.module, self.facts):
+            raise Unsupported(explain_missing([change.module], self.facts, self.place))
+        if change.unsupported:
+            # That is only the likeliest cause, and the device may have named another.
+            said = f" It said: {output.text[-300:]}" if output.text else ""
+            raise Unsupported(change.unsupported + said)
+        raise self._failure(do, output)
 
     async def _run_through_drops(self, script: str, timeout_s: float, reconnect_s: float) -> Output:
         deadline = time.monotonic() + timeout_s

@@ -48,6 +48,15 @@ async def test_loopback_needs_only_the_router(hosts):
     await comes_back(hosts.state, before)
 
 
+async def test_a_likely_cause_does_not_hide_what_the_router_said(hosts):
+    hosts.router.run("mkdir -p /run/netns; mount -t tmpfs -o ro tmpfs /run/netns")
+
+    (result,) = await measure(short_plan(topology="loopback"), Testbed(router=hosts.router.login()))
+
+    assert result.status == "unsupported"
+    assert "Read-only file system" in result.message.partition("leave out. It said: ")[2]
+
+
 async def test_cancelling_loopback_takes_the_namespaces_away(hosts):
     before, recorder = hosts.state(), Recorder()
     plan = short_plan(topology="loopback", tunnels="openvpn", duration_s=5)

@@ -145,7 +145,7 @@ class Checks:
     async def _probe(self) -> None:
         for place, access in self._testbed.places.items():
             with self._check(f"Probe of the {place}") as answer:
-                self._table.facts[place] = facts = await probe_access(access, self._key, self._observer)
+                self._table.facts[place] = facts = await probe_access(access, self._key, Observer())
                 answer("ok", f"{facts.firmware}, kernel {facts.firmware.kernel}")
 
     def _install(self, plan: Plan) -> tuple[Outcome, str]:
