@@ -59,4 +59,8 @@ def _build_lab_image() -> None:
 
     progress = each_step_once(lambda step: say(f"Virtual lab image: {step}"))
     packages.install(dco.missing_packages())
-    dco.ensure_module(ensure_image(progress), progress)
+    image = ensure_image(progress)
+    try:
+        dco.ensure_module(image, progress)
+    except UserError as error:
+        say(f"{error}\nThe tests of DCO will fail, and the others run.")

@@ -18,9 +18,13 @@ def missing_packages() -> list[str]:
     return [package for package, pattern in _TOOLS.items() if not any(Path("/usr").glob(pattern))]
 
 
+def compiled_module(image: Image) -> Path | None:
+    return image.dco_module if image.dco_module.exists() else None
+
+
 def ensure_module(image: Image, progress: Progress) -> Path:
-    if image.dco_module.exists():
-        return image.dco_module
+    if compiled := compiled_module(image):
+        return compiled
     if platform.machine() != "x86_64":
         raise UserError("The virtual lab can compile OpenVPN's DCO module only on an x86-64 machine.")
     try:

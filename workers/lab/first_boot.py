@@ -3,6 +3,7 @@
 A console takes only short lines, so the script and the keys come on a second disk, and one line runs them.
 """
 
+import re
 import subprocess
 
 from backend.bench.errors import UserError
@@ -13,7 +14,11 @@ _COMMAND = (
     "mkdir /tmp/lab && tar -xf /dev/vdb -C /tmp/lab && sh /tmp/lab/first-boot || echo lab: boot 'failed'\n"
 )
 # What the console shows, and the answer. The quotes above keep the echo of that line from reading as a failure.
-_DIALOGUE = (("Please press Enter to activate this console", "\n"), ("# ", _COMMAND))
+# Either half of the invitation will do, since a message of the kernel may split it.
+_DIALOGUE = (
+    (re.compile("Please press Enter|activate this console"), "\n"),
+    (re.compile("[~/] ?# "), _COMMAND),
+)
 
 
 def make_disk(own_files: guest_files.Entries) -> bytes:
@@ -36,7 +41,7 @@ class Typist:
                 "The router image asks for a login at its serial console, so the lab cannot set it up. "
                 "Give an image without the setting `ttylogin`, such as an official one."
             )
-        if self._dialogue and (found := console.find(self._dialogue[0][0], self._position)) >= 0:
-            self._position = found
+        if self._dialogue and (found := self._dialogue[0][0].search(console, self._position)):
+            self._position = found.end()
             self._keyboard.write(self._dialogue.pop(0)[1].encode())
             self._keyboard.flush()

@@ -14,6 +14,7 @@ import django
 
 from backend.bench.errors import UserError
 from backend.config import paths
+from workers.lab.dco import compiled_module
 from workers.lab.guests import VirtualLab
 from workers.lab.image import ensure_image
 from workers.lab.relay import own_ip, relayed
@@ -53,7 +54,7 @@ def main() -> int:
             lab_public_key(),
             link_speed_bps=options.link_speed_bps,
             router_image=options.router_image,
-            dco_module=image.dco_module if image.dco_module.exists() else None,
+            dco_module=compiled_module(image),
         )
         with lab, relayed(lab.testbed, options.address) as testbed:
             job = register(testbed, first_install(lab.testbed) if options.router_image else None)

@@ -12,6 +12,7 @@ from backend.bench.tunnels._common import chain, script
 from backend.bench.tunnels.contract import Evidence
 from tests.support.engine import Recorder, measure, short_plan
 from tests.support.lab import lab_image, lab_state, output, run, running_lab
+from workers.lab.dco import compiled_module
 
 LINK_SPEED_BPS = 10_000_000
 ETHERNET_BYTES = 14
@@ -106,7 +107,7 @@ VARIANTS = [
 
 @pytest.fixture(scope="module")
 def lab_and_key(tmp_path_factory):
-    options = {"link_speed_bps": LINK_SPEED_BPS, "dco_module": lab_image().dco_module}
+    options = {"link_speed_bps": LINK_SPEED_BPS, "dco_module": compiled_module(lab_image())}
     with running_lab(tmp_path_factory.mktemp("lab"), **options) as running:
         yield running
 
