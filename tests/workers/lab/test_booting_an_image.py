@@ -7,7 +7,6 @@ import asyncssh
 import pytest
 
 from backend.bench.reports import Report
-from backend.config.paths import ROOT
 from tests.support.engine import Recorder
 from tests.support.flashing import image_file
 from tests.support.lab import output, running_lab
@@ -44,7 +43,9 @@ def test_measure_sets_it_up_installs_what_the_plan_lacks_and_measures(disk):
     ]
     command = roles.python_module("workers.cli", "measure", "first", *options)
 
-    ended = subprocess.run(command, cwd=ROOT, env=os.environ | DIRECT, capture_output=True, text=True)
+    ended = subprocess.run(
+        command, env=os.environ | roles.environment() | DIRECT, capture_output=True, text=True
+    )
 
     assert ended.returncode == 0, ended.stderr
     assert "Installed wireguard-tools" in ended.stderr
