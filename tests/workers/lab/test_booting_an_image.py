@@ -69,16 +69,8 @@ async def test_it_takes_only_the_key_and_stays_in_the_lab_after_a_flash(disk, tm
 
     with running_lab(tmp_path / "lab", router_image=disk) as (lab, key):
         router = lab.testbed.router
-        with pytest.raises(asyncssh.PermissionDenied):
-            await asyncssh.connect(
-                router.address,
-                router.port,
-                username="root",
-                password="",
-                known_hosts=None,
-                client_keys=None,
-                config=None,
-            )
+        ways_in = await asyncssh.get_server_auth_methods(router.address, router.port, "root", config=None)
+        assert ways_in == ["publickey"]
 
         image = image_file(tmp_path, "r2-bbbb")
         facts = await flash(router, key, Recorder(), Holder(), image, before_writing=go_ahead)
