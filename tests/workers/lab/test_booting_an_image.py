@@ -69,7 +69,9 @@ async def test_it_takes_only_the_key_and_stays_in_the_lab_after_a_flash(disk, tm
 
     with running_lab(tmp_path / "lab", router_image=disk) as (lab, key):
         router = lab.testbed.router
-        ways_in = await asyncssh.get_server_auth_methods(router.address, router.port, "root", config=None)
+        ways_in = await asyncssh.get_server_auth_methods(
+            router.address, router.port, "root", server_host_key_algs=["ssh-ed25519"], config=None
+        )
         assert ways_in == ["publickey"]
 
         image = image_file(tmp_path, "r2-bbbb")
