@@ -46,5 +46,6 @@ async def test_the_virtual_router_is_flashed_to_a_slower_build_and_back(tmp_path
         _, wire_rates = await flash_and_measure(first, "wireguard", departures[0].backup)
         assert wire_rates == pytest.approx([LINK_SPEED_BPS] * 2, rel=0.1)
         assert await output(router, key, "cat /etc/config/motto") == "first"
-        assert await device_state(router, key) == before
+        # Link-local routes are listed in the order in which that boot's links came up.
+        assert sorted(await device_state(router, key)) == sorted(before)
         assert not observer.dirty
