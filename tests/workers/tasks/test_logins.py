@@ -125,12 +125,8 @@ def test_a_jump_host_and_an_open_router_behind_its_namespace_each_get_the_key(ho
 def test_a_device_pinned_with_one_key_outlasts_a_flash_to_a_build_without_that_type(hosts, operator):
     router = FlashableRouter(hosts)
     rsa = boxed.new_host_key(hosts.router, "rsa")
-    router.host.run("""
-        sed -i 's|dropbear -r /etc/dropbear/host_key|dropbear $(cat /run/key-options)|' /etc/lab/platform.sh
-        echo -r /etc/dropbear/dropbear_rsa_host_key -r /etc/dropbear/host_key >/run/key-options
-    """)
     router.reboot()
-    router.at_boot("echo -r /etc/dropbear/dropbear_rsa_host_key >/run/key-options")
+    router.at_boot("rm /etc/dropbear/host_key")
     testbed = register(hosts)
     Device.objects.update(is_flashable=True)
     testbed.router.refresh_from_db()
