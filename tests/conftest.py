@@ -80,9 +80,10 @@ def pytest_collection_modifyitems(config, items):
         return
     for item in items:
         item.add_marker(pytest.mark.xdist_group("lab" if item.get_closest_marker("lab") else item.path))
-    # A slow file that began last would leave the other workers idle.
+    # A slow file that began last would leave the other workers idle. The longest tests set their own timeout.
     slow_tests = Counter(item.path for item in items if item.get_closest_marker("slow"))
-    items.sort(key=lambda item: (-slow_tests[item.path], item.path))
+    longest = {item.path for item in items if item.get_closest_marker("timeout")}
+    items.sort(key=lambda item: (item.path not in longest, -slow_tests[item.path], item.path))
 
 
 def pytest_itemcollected(item):
