@@ -17,8 +17,14 @@ def virtual_results(site):
         return json.load(response)["items"]
 
 
-def finished(results):
-    return len(results) == 4 and all(each["status"] != "partial" for each in results)
+def first_jobs_results(site):
+    """From one answer, since the next may come from a web process whose cache is a moment behind."""
+
+    def finished():
+        results = virtual_results(site)
+        return len(results) == 4 and all(each["status"] != "partial" for each in results) and results
+
+    return wait_for(finished, "the first job", timeout_s=480)
 
 
 def is_running(process):
@@ -28,8 +34,7 @@ def is_running(process):
 
 def test_one_command_leads_to_results_which_outlast_a_restart(tmp_path):
     with running_site(tmp_path, lab=True) as site:
-        wait_for(lambda: finished(virtual_results(site)), "the first job", timeout_s=480)
-        results, processes = virtual_results(site), site.processes()
+        results, processes = first_jobs_results(site), site.processes()
 
         assert site.stop(signal.SIGINT) == 0
 

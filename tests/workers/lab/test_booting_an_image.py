@@ -10,8 +10,8 @@ from backend.bench.reports import Report
 from tests.support.engine import Recorder
 from tests.support.flashing import image_file
 from tests.support.lab import output, running_lab
-from tests.support.services import running_site, wait_for
-from tests.test_main_job import finished, virtual_results
+from tests.support.services import running_site
+from tests.test_main_job import first_jobs_results
 from tests.workers.engine.install.feeds import running_feed
 from tests.workers.lab.stock_disk import make_stock_disk
 from workers.engine.flash import flash
@@ -55,11 +55,9 @@ def test_measure_sets_it_up_installs_what_the_plan_lacks_and_measures(disk):
 
 def test_up_installs_through_the_worker_before_the_first_job(disk, tmp_path):
     with running_site(tmp_path, lab=True, env=DIRECT, arguments=[f"--router-image={disk}"]) as site:
-        wait_for(lambda: finished(virtual_results(site)), "the first job", timeout_s=540)
+        results = first_jobs_results(site)
 
-        assert [(each["status"], each["path_verified"]) for each in virtual_results(site)] == [
-            ("ok", True)
-        ] * 4
+    assert [(each["status"], each["path_verified"]) for each in results] == [("ok", True)] * 4
     assert not (tmp_path / "lab/router.disk").exists()
 
 

@@ -186,9 +186,9 @@ async def test_the_kernel_loads_other_protocols_on_demand(devices, place):
 
 @pytest.mark.parametrize("place", GUESTS)
 async def test_the_tunnel_programs_find_their_libraries(devices, place):
-    names = "ethtool fastd iperf openssl openvpn ovs-vsctl ovs-vswitchd ovsdb-server pppd pptp pptpd tincd"
+    names = "ethtool fastd iperf openssl openvpn ovs-vsctl ovs-vswitchd ovsdb-server pptp pptpd tincd"
     script = f"""
-    for name in {names} vtund wg xl2tpd; do
+    for name in {names} vtund wg xl2tpd /opt/debian/pppd; do
         /lib64/ld-linux-x86-64.so.2 --list "$(command -v $name)" >/dev/null || echo $name
     done
     """
