@@ -111,10 +111,10 @@ clean_up() {
     trap '' HUP INT QUIT PIPE TERM
     for pid in $job $timer $guard; do end_family "$pid"; wait "$pid" 2>/dev/null; done
     take_down
+    # Before the folder goes, so that the results are whole once the script is seen to be gone.
+    if grep -qs '"sum_received"' "$results"; then close_results; else rm -f "$results"; fi
     cd / && rm -rf "$work"
     [ -f "$results" ] || return 0
-    grep -q '"sum_received"' "$results" || { rm -f "$results"; return; }
-    close_results
     echo "The results are kept in $results. To publish them, paste that text at $site/submit/"
 }
 
