@@ -117,6 +117,10 @@ class Conditions(Traits):
     flow_offloading: Literal["off", "software", "hardware"] | None = None
     packet_steering: bool | None = None
     sqm: bool | None = None
+    wan: Literal["ethernet", "pppoe"] | None = None
+    other: dict[Label, Label] = Field(
+        default={}, description="Conditions that have no field here, in their author's words"
+    )
     payload: Payload | None = None
     tuned: bool | None = Field(
         default=None, description="Changed from the firmware's defaults. If null, the other fields decide."
