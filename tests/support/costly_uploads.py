@@ -1,0 +1,168 @@
+"""For each kind of upload, those within the limits that cost the most to read."""
+
+import gzip
+import json
+import re
+from functools import cache
+from uuid import UUID
+
+from backend.bench import limits
+from backend.config.paths import ROOT
+from tests.support.interpreting import tcp_run
+from tests.support.tables import as_csv, as_markdown, as_xlsx
+from tests.support.tool_output import capture
+
+RELEASE = ROOT / "tests/formats/releases/0.1.0"
+MEASURED = json.loads((RELEASE / "measured-report.json").read_text())
+ANSWERS = {
+    "model": "Example Gateway 9",
+    "firmware": "OpenWrt 23.05.5",
+    "tunnel": "wireguard",
+    "topology": "loopback",
+    "traffic": "tcp",
+    "direction": "upload",
+    "runs_differ": "no",
+}
+"""To whatever these uploads are asked."""
+
+
+@cache
+def costliest():
+    """By name, a file's name and its bytes."""
+    return {name: (file_name, make()) for name, (file_name, make) in MAKERS.items()}
+
+
+def packed(text):
+    return gzip.compress(text.encode(), compresslevel=1, mtime=0)
+
+
+def report_of(results, **fields):
+    numbered = [each | {"id": str(UUID(int=number))} for number, each in enumerate(results, start=1)]
+    return json.dumps(MEASURED | {"results": numbered} | fields, ensure_ascii=False, separators=(",", ":"))
+
+
+def typed_result(**fields):
+    return {
+        "measured_at": "2026-01-01T12:00:00Z",
+        "virtual": False,
+        "model": {"name": "Example Gateway 9"},
+        "firmware": {"distribution": "OpenWrt", "version": "23.05.5"},
+        "topology": "forwarding",
+        "tunnel": "wireguard",
+        "traffic": "tcp",
+        "direction": "upload",
+        "status": "ok",
+        "throughput_bps": 94e6,
+    } | fields
+
+
+def trial(number=1, **fields):
+    started = {"number": number, "started_at": "2026-01-01T12:00:00Z"}
+    return started | {"status": "ok", "tool": "iperf3", "throughput_bps": 94e6} | fields
+
+
+def _another_run(output, number):
+    cookie = f"{number:036}".translate(str.maketrans("0123456789", "abcdefghij"))
+    return re.sub(
+        r'(?<="cookie":\t")\w+', cookie, re.sub(r'(?<="local_port":\t)\d+', str(10000 + number), output)
+    )
+
+
+def _engine_report():
+    """As many of the engine's own trials as unpack."""
+    result = MEASURED["results"][0]
+    (first,) = result["trials"]
+    count = limits.UNPACKED_BYTES // len(report_of([result | {"trials": [first] * 12}]))
+    trials = [
+        first | {"number": number % 12 + 1, "raw_output": _another_run(first["raw_output"], number)}
+        for number in range(12 * count)
+    ]
+    return packed(report_of(result | {"trials": trials[12 * each :][:12]} for each in range(count)))
+
+
+def _many_models():
+    results = (
+        typed_result(model={"name": f"Gateway {each}"}, firmware={"distribution": f"Linux {each}"})
+        for each in range(limits.RESULTS)
+    )
+    return report_of(results).encode()
+
+
+def _iperf3_json():
+    run = capture("iperf3-3.12-udp-bidir.json")
+    return packed("".join(_another_run(run, each) for each in range(limits.RESULTS)))
+
+
+def _iperf3_text():
+    rows = "".join(
+        f"[  5]  {each}.00-{each + 1}.00  sec  11.2 MBytes  94.0 Mbits/sec    0    245 KBytes\n"
+        for each in range(limits.LINES // limits.RESULTS - 10)
+    )
+    heading = "[ ID] Interval           Transfer     Bitrate         Retr  Cwnd\n"
+    runs = (
+        tcp_run(94, 10000 + each).replace("- - ", f"{heading}{rows}- - ", 1) for each in range(limits.RESULTS)
+    )
+    return "".join(runs).encode()
+
+
+def _pings():
+    count = limits.LINES // 20 - 5
+    return "".join(
+        "PING 10.9.0.1 (10.9.0.1) 56(84) bytes of data.\n"
+        + "".join(
+            f"64 bytes from 10.9.0.1: icmp_seq={each} ttl=64 time={run + 1}.5 ms\n" for each in range(count)
+        )
+        + f"\n--- 10.9.0.1 ping statistics ---\n{count} packets transmitted, {count} received, 0% packet loss\n"
+        + f"rtt min/avg/max/mdev = {run + 1}.5/{run + 1}.5/{run + 1}.5/0.000 ms\n"
+        for run in range(20)
+    ).encode()
+
+
+def _transcript():
+    """Its trials are padded to the length that a transcript may have."""
+    text = (RELEASE / "transcript.txt").read_text()
+    hosts = 900_000 // text.count('"version"') // len('"10.9.0.1",')
+    return text.replace(
+        '"version"', f'"hosts":{json.dumps(["10.9.0.1"] * hosts, separators=",:")},"version"'
+    ).encode()
+
+
+def _flent():
+    series = {f"TCP upload::{each}": {"UNITS": "Mbits/s", "MEAN_VALUE": 9.4} for each in range(12)}
+    samples = [
+        {"t": 1700000000.25 + each / 5, "val": 9.412345678901, "dur": 0.200000001} for each in range(40_000)
+    ]
+    metadata = {"FLENT_VERSION": "2.1.1", "NAME": "tcp_12up", "LENGTH": 8000, "SERIES_META": series}
+    return packed(json.dumps({"metadata": metadata, "raw_values": dict.fromkeys(series, samples)}))
+
+
+def _rows(columns, note):
+    header = ["Model", "SoC", "Firmware", "Tunnel", "Throughput (Mbit/s)", "Date", "Note"]
+    rows = [
+        [
+            f"Acme R{each}",
+            f"MT{each}",
+            "OpenWrt 24.10.0",
+            "wireguard",
+            each + 0.5,
+            "2025-03-31",
+            f"{each} {note}",
+        ]
+        for each in range(limits.RESULTS)
+    ]
+    return [row + [""] * (columns - len(header)) for row in [header, *rows]]
+
+
+_NOTE = "From gw.example.org (10.9.0.1). " * 15
+MAKERS = {
+    "engine-report": ("report.json.gz", _engine_report),
+    "many-models": ("report.json", _many_models),
+    "iperf3-json": ("runs.json.gz", _iperf3_json),
+    "iperf3-text": ("runs.txt", _iperf3_text),
+    "pings": ("pings.txt", _pings),
+    "transcript": ("transcript.txt", _transcript),
+    "flent": ("tcp_12up.flent.gz", _flent),
+    "csv": ("table.csv", lambda: as_csv(_rows(100, _NOTE)).encode()),
+    "markdown": ("table.md", lambda: as_markdown(_rows(100, _NOTE)).encode()),
+    "xlsx": ("table.xlsx", lambda: as_xlsx(_rows(100, _NOTE))),
+}
