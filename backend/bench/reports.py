@@ -146,7 +146,7 @@ class Summary(Figures):
     """A result without its trials, as lists show it."""
 
     id: UUID
-    measured_at: AwareDatetime
+    measured_at: AwareDatetime | None = Field(description="Null if its source gives no date")
     virtual: bool = Field(description="The router was a virtual machine or a namespace")
     model: Model
     firmware: Firmware

@@ -1,6 +1,6 @@
 """The API's results. They are public."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
@@ -19,10 +19,10 @@ from backend.results.evidence import Reproducer, reproducers
 from backend.results.export import summary_fields, to_trial
 from backend.results.filters import FILTERS, StoredSummary, matching
 from backend.results.listing import MOST_SKIPPED
-from backend.results.models import Result, ResultQuerySet
+from backend.results.models import EPOCH, Result, ResultQuerySet
 
 router = Router(tags=["results"])
-_EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_TICK = timedelta(microseconds=1)
 _FILTER_PARAMETERS = [
     {"in": "query", "name": name, "required": False, "schema": each.values.json_schema()}
     for name, each in FILTERS.items()
@@ -55,7 +55,7 @@ class ResultPage(Page[StoredSummary]):
     openapi_extra={"parameters": _FILTER_PARAMETERS, "responses": declared(503)},
 )
 def list_results(request: HttpRequest, paging: Query[ResultPaging]) -> ResultPage:
-    """Newest first. A result must equal every filter that is given. Provisional ones are left out."""
+    """Newest first, undated last. A result must equal every filter that is given. Provisional ones are left out."""
     listing = matching({name: request.GET.get(name, "") for name in request.GET})
     refuse_unknown_filters(request, [*ResultPaging.model_fields, *FILTERS])
     if paging.offset > MOST_SKIPPED:
@@ -93,16 +93,16 @@ def get_result(request: HttpRequest, id: UUID) -> StoredResult:
 
 def _cursor_at(row: Result) -> str:
     """It holds the row's place in the order, and so still works when the row has gone."""
-    return f"{(row.measured_at - _EPOCH) // _TICK}_{row.id.hex}"
+    return f"{(row.sort_date - EPOCH) // _TICK}_{row.id.hex}"
 
 
 def _after(cursor: str) -> Q:
     ticks, _, id = cursor.partition("_")
     try:
-        moment, last = _EPOCH + int(ticks) * _TICK, UUID(id)
+        moment, last = EPOCH + int(ticks) * _TICK, UUID(id)
     except (ValueError, OverflowError):
         raise UserError("cursor: must be the next_cursor of an earlier answer.") from None
-    return Q(measured_at__lte=moment) & (Q(measured_at__lt=moment) | Q(id__gt=last))
+    return Q(sort_date__lte=moment) & (Q(sort_date__lt=moment) | Q(id__gt=last))
 
 
 def _results() -> ResultQuerySet:

@@ -33,6 +33,7 @@ class Source(NamedTuple):
     submitter_id: int | None
     voter: str
     evidence: str
+    unreviewed: bool = False
 
 
 class Naming(NamedTuple):
@@ -58,7 +59,7 @@ def arrival_of(result: reports.Result, source: Source, model_aliases: Sequence[s
     _check_line("licence", source.licence)
     try:
         # PostgreSQL takes fewer offsets than Python.
-        measured_at = result.measured_at.astimezone(UTC).isoformat()
+        measured_at = result.measured_at and result.measured_at.astimezone(UTC).isoformat()
     except OverflowError:
         raise UserError(f"The result {result.id} has a measured_at that is out of range.") from None
     nested = [to_json(each).decode() for each in _nested(result)]

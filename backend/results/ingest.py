@@ -32,6 +32,7 @@ def ingest(
     submitter: User | None = None,
     voter: str | None = None,
     evidence: Mapping[UUID, reports.Evidence] | None = None,
+    unreviewed: bool = False,
 ) -> list[Result]:
     """Store all of the report or none of it. Return the rows, in the report's order.
 
@@ -45,6 +46,7 @@ def ingest(
         submitter_id=submitter.pk if submitter else None,
         voter=voter or (f"user:{submitter.pk}" if submitter else f"{origin}:{credit}"),
         evidence="engine" if origin == Result.Origin.LAB else "typed",
+        unreviewed=unreviewed,
     )
     arrivals = [
         arrival_of(each, source._replace(evidence=(evidence or {}).get(each.id, source.evidence)))

@@ -1,17 +1,19 @@
 """Stored results. The fields are those of backend.bench.reports, and only the ingest writes them."""
 
+from datetime import UTC, datetime
 from functools import reduce
 from typing import Any, Self, cast
 
 from django.apps import apps
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
-from django.db.models.functions import MD5, Replace
+from django.db.models.functions import MD5, Coalesce, Replace
 
 from backend.accounts.models import User
 from backend.inventory.models import Firmware, HardwareModel
 from backend.results.triggers import marking_triggers
 
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 WHITE_SPACE = " \t\r\n"
 # Finds output that was sent before, however a forum or an editor has spaced it since.
 # On long output, a regular expression would take most of an import's time.
@@ -79,6 +81,7 @@ class Result(models.Model):
     stored_at = models.DateTimeField(auto_now_add=True)
     visibility = models.CharField(max_length=20, choices=Visibility, default=Visibility.PUBLIC)
     voter = models.CharField(max_length=320, help_text="Results with the same voter share one vote.")
+    unreviewed = models.BooleanField(default=False, help_text="It was published without a moderator.")
 
     # Derived by backend.bench.categories.
     category = models.TextField()
@@ -86,7 +89,13 @@ class Result(models.Model):
     firmware_series = models.CharField(max_length=220)
     tuned = models.BooleanField()
 
-    measured_at = models.DateTimeField()
+    measured_at = models.DateTimeField(null=True, blank=True)
+    # Puts undated results last, in an order that an index and a cursor can follow.
+    sort_date = models.GeneratedField(
+        expression=Coalesce("measured_at", models.Value(EPOCH)),
+        output_field=models.DateTimeField(),
+        db_persist=True,
+    )
     virtual = models.BooleanField()
     model = models.ForeignKey(HardwareModel, models.PROTECT, related_name="results", db_index=False)
     firmware = models.ForeignKey(Firmware, models.PROTECT, related_name="results", db_index=False)
@@ -127,21 +136,21 @@ class Result(models.Model):
     objects = ResultQuerySet.as_manager()
 
     class Meta:
-        ordering = ["-measured_at", "id"]
+        ordering = ["-sort_date", "id"]
         # Each one slows a bulk import. They serve the foreign keys too.
         indexes = [
-            models.Index(fields=["-measured_at", "id", *_FILTERED_BY], name="results_newest_first"),
+            models.Index(fields=["-sort_date", "id", *_FILTERED_BY], name="results_newest_first"),
             models.Index(
-                fields=["model", "-measured_at", "id", "firmware", *_FILTERED_BY],
+                fields=["model", "-sort_date", "id", "firmware", *_FILTERED_BY],
                 condition=models.Q(visibility="public"),
                 name="results_by_model",
             ),
             models.Index(
-                fields=["firmware", "-measured_at", "id", "model", "visibility", *_FILTERED_BY],
+                fields=["firmware", "-sort_date", "id", "model", "visibility", *_FILTERED_BY],
                 name="results_by_firmware",
             ),
             models.Index(
-                fields=["submitter", "-measured_at", "id"],
+                fields=["submitter", "-sort_date", "id"],
                 condition=models.Q(submitter__isnull=False),
                 name="results_by_submitter",
             ),
@@ -149,7 +158,7 @@ class Result(models.Model):
                 fields=["tunnel", "traffic", "direction", "virtual", "status", "origin"],
                 name="results_by_kind",
             ),
-            models.Index(fields=["category", "-measured_at", "id"], name="results_by_category"),
+            models.Index(fields=["category", "-sort_date", "id"], name="results_by_category"),
             models.Index(fields=["model", "category", "firmware_series"], name="results_by_group"),
         ]
         triggers = marking_triggers()

@@ -33,7 +33,7 @@ class Sample(NamedTuple):
     model_id: int
     firmware_id: int
     firmware_series: str
-    measured_at: datetime
+    sort_date: datetime
     circumstances: Circumstances
     setup: Setup
     workload: Workload

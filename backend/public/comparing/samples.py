@@ -33,7 +33,7 @@ _PARTS = {
     "cores": "nullif(results_result.load #>> '{router,cores}', '[]')",
     "other_conditions": "results_result.conditions - 'devices'",
 }
-_OWN = ("id_text", "model_id", "firmware_id", "firmware_series", "measured_at")
+_OWN = ("id_text", "model_id", "firmware_id", "firmware_series", "sort_date")
 _SOURCE = ("voter", "credit", "licence", "origin", "measured_by", "bottleneck", "caveats", "devices", "cores")
 _FIGURES = (
     *("throughput_bps", "throughput_low_bps", "throughput_high_bps", "packet_rate_pps"),
@@ -69,11 +69,11 @@ def samples_from(results: Iterable[Result]) -> list[Sample]:
 def _samples(rows: list[tuple[Any, ...]]) -> Iterator[Sample]:
     # Here, since PostgreSQL would sort such wide rows on disk.
     rows.sort(key=itemgetter(_COLUMNS.index("id_text")))
-    rows.sort(key=itemgetter(_COLUMNS.index("measured_at")), reverse=True)
+    rows.sort(key=itemgetter(_COLUMNS.index("sort_date")), reverse=True)
     figures_at = len(_OWN) + len(_SOURCE)
     circumstances_at = figures_at + len(_FIGURES)
     for row in rows:
-        pk, model_id, firmware_id, series, measured_at = row[: len(_OWN)]
+        pk, model_id, firmware_id, series, sort_date = row[: len(_OWN)]
         voter, credit, licence, origin, measured_by, bottleneck, caveats, devices, cores = row[
             len(_OWN) : figures_at
         ]
@@ -85,7 +85,7 @@ def _samples(rows: list[tuple[Any, ...]]) -> Iterator[Sample]:
             model_id,
             firmware_id,
             series,
-            measured_at,
+            sort_date,
             circumstances,
             setup,
             workload,

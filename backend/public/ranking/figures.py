@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from backend.bench.categories import Category
 from backend.bench.schema import Scalar
 from backend.bench.standings import Standing, Vote, agree, standing
+from backend.results.models import EPOCH
 
 Metric = Literal["throughput", "packet_rate", "latency"]
 Trust = Literal["reproduced", "disputed", "verified", "unconfirmed"]
@@ -42,7 +43,7 @@ class Entry:
     model_id: int
     firmware_series: str
     firmware: str
-    measured_at: datetime
+    measured_at: datetime | None
     origin: str
     credit: str
     licence: str
@@ -72,8 +73,7 @@ class Basis(NamedTuple):
     caveats: Sequence[SharedCaveat]
     newest: Sequence[tuple[str, Mapping[Metric, tuple[float, bool]]]]
     """Ids, with each figure and whether it is a lower bound."""
-    measured_at: datetime
-    is_undated: bool
+    measured_at: datetime | None
     firmware: Sequence[str]
     sources: Sequence[tuple[str, str]]
     """Pairs of an origin and a kind of evidence."""
@@ -110,7 +110,7 @@ class Figure(NamedTuple):
 
 
 def basis_of(entries: Iterable[Entry]) -> Basis:
-    ordered = sorted(entries, key=lambda each: (each.measured_at, each.id), reverse=True)
+    ordered = sorted(entries, key=lambda each: (each.measured_at or EPOCH, each.id), reverse=True)
     if len({(each.board, each.model_id, each.firmware_series) for each in ordered}) != 1:
         raise ValueError("A figure is of one model, board and firmware series.")
     votes = {
@@ -135,7 +135,6 @@ def basis_of(entries: Iterable[Entry]) -> Basis:
             for each in ordered[:NEWEST_RESULTS]
         ],
         ordered[0].measured_at,
-        "undated" in ordered[0].caveats,
         distinct([each.firmware for each in ordered]),
         list(dict.fromkeys([(each.origin, each.evidence) for each in ordered])),
         distinct([each.cipher for each in ordered if each.cipher != "none"]),

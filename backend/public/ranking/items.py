@@ -58,7 +58,7 @@ class RankedModel(BaseModel):
     caveats: list[RankedCaveat]
     credits: list[str] = Field(description=f"Each with its licence. The newest {NEWEST_CREDITS}.")
     credit_count: int
-    measured_at: datetime = Field(description="Of the newest result")
+    measured_at: datetime | None = Field(description="Of the newest result. Null if none has a date.")
     newest_result_ids: list[UUID] = Field(description=f"Up to {NEWEST_RESULTS}")
 
 

@@ -53,6 +53,6 @@ def _unpacked(fields: str) -> Basis:
         trust,
         [SharedCaveat(*each) for each in caveats],
         newest,
-        datetime.fromisoformat(measured_at),
+        measured_at and datetime.fromisoformat(measured_at),
         *rest,
     )

@@ -52,7 +52,7 @@ def points_of(samples: Iterable[Sample]) -> list[Point]:
             any(each.caveats for each in own),
             any(each.is_senders for each in own),
             own[0].id,
-            own[0].measured_at,
+            own[0].sort_date,
         )
         for (sweep_id, size), own in sized.items()
     ]

@@ -84,7 +84,7 @@ class Cell:
     def date(self) -> str:
         """Of the newest result. A study's day and month are seldom known."""
         basis = self.figure.basis
-        if basis.is_undated:
+        if basis.measured_at is None:
             return "an unknown date"
         is_a_studys = basis.origins[0] == "published"
         return f"about {basis.measured_at:%Y}" if is_a_studys else f"{basis.measured_at:%b %Y}"
