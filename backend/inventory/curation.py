@@ -18,6 +18,9 @@ from backend.inventory.matching import find_model, find_models, lookup_keys
 from backend.inventory.models import Device, Firmware, HardwareModel
 from backend.inventory.models.catalogue import identity_key
 
+# It then outlasts the results that proposed it, with all that the moderator has done to it.
+_MODERATED = {"proposed": False, "community_only": False}
+
 
 class Mention(NamedTuple):
     model: facts.Model
@@ -87,7 +90,7 @@ def import_products(products: Iterable[Product]) -> int:
 def confirm(pk: int, *, by: User) -> HardwareModel:
     row = _current(pk)
     if row.proposed:
-        _update(row, {"proposed": False})
+        _update(row, _MODERATED)
         audit.record(by, "confirmed", row, str(row))
     return row
 
@@ -104,7 +107,7 @@ def correct(pk: int, values: Mapping[str, Any], *, by: User, keep_old_name: bool
         if value != getattr(row, name)
     ]
     old_name, was_proposed, former = str(row), row.proposed, row.former_identities
-    _update(row, {**values, "proposed": False})
+    _update(row, {**values, **_MODERATED})
     if keep_old_name:
         _update(row, {"aliases": _aliases(row, [old_name])})
     else:
@@ -131,10 +134,8 @@ def merge(duplicate_pk: int, *, into_pk: int, by: User) -> HardwareModel:
         "board_names": _joined(kept.board_names, duplicate.board_names),
         "former_ids": [*kept.former_ids, duplicate_pk, *duplicate.former_ids],
         "former_identities": [*kept.former_identities, duplicate.identity, *duplicate.former_identities],
-        "community_only": kept.community_only and duplicate.community_only,
-        "proposed": False,
     }
-    _update(kept, news)
+    _update(kept, news | _MODERATED)
     detail = f"{duplicate} (model {duplicate_pk}) into {kept}; results: {results}, devices: {devices}"
     audit.record(by, "merged", kept, detail)
     return kept
@@ -201,7 +202,7 @@ def _update(row: HardwareModel, values: Mapping[str, Any]) -> None:
     if row.identity != before and before not in row.former_identities:
         row.former_identities = [*row.former_identities, before]
     if news:
-        row.save()
+        row.save(update_fields=[*news, "former_identities"])
 
 
 def _twin(row: HardwareModel, values: Mapping[str, Any]) -> HardwareModel | None:

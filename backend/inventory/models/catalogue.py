@@ -86,7 +86,18 @@ class HardwareModel(models.Model):
     board_names = models.JSONField(default=list, blank=True)
     aliases = models.JSONField(default=list, blank=True)
     proposed = models.BooleanField(default=False, help_text="No moderator has looked at it yet.")
-    community_only = models.BooleanField(default=False, help_text="Only community results have named it.")
+    community_only = models.BooleanField(
+        default=False, help_text="Only contributors vouch for it: no moderator, lab, study or catalogue."
+    )
+    seconded = models.BooleanField(
+        db_default=False, editable=False, help_text="Two people have public results on it. Derived."
+    )
+    confirmed = models.GeneratedField(
+        expression=models.Q(community_only=False) | models.Q(seconded=True),
+        output_field=models.BooleanField(),
+        db_persist=True,
+        help_text="It is more than one contributor's word, so it may take a rank.",
+    )
     # Of the models that were merged into it, and its own before a correction.
     former_ids = models.JSONField(default=list, editable=False)
     former_identities = models.JSONField(default=list, editable=False)
