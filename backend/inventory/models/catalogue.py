@@ -56,7 +56,8 @@ class HardwareModelQuerySet(models.QuerySet["HardwareModel"]):
         found = (
             f"SELECT id FROM unnest(%s::text[]) AS key, {self.model._meta.db_table} WHERE keys @> ARRAY[key]"
         )
-        return self.filter(pk__in=RawSQL(found, [list(keys)])).order_by()
+        # The array is made once. While an import fills the table, a plain subquery may run for each row.
+        return self.filter(pk__in=RawSQL(f"SELECT unnest(ARRAY({found}))", [list(keys)])).order_by()
 
     def named(self, words: str) -> Self:
         """Every word must occur. Punctuation does not count, so that `tplink wr-841` finds its router."""
