@@ -125,6 +125,11 @@ def clients_read_to_the_end():
         yield
 
 
+@pytest.fixture
+def mailoutbox(mailoutbox):
+    return import_module("tests.support.mail").Inbox(mailoutbox)
+
+
 @pytest.fixture(scope="session")
 def services():
     return SERVICES

@@ -194,7 +194,9 @@ def test_the_demo_plays_to_its_end(tmp_path):
 
 
 def assert_told_rightly(site, receiver, key, tunnel):
-    wait_for(lambda: not rows(site, "SELECT 1 FROM regressions_delivery WHERE delivered_at IS NULL"), "mail")
+    wait_for(
+        lambda: not rows(site, "SELECT 1 FROM notifications_delivery WHERE delivered_at IS NULL"), "mail"
+    )
     regressions, results = api(site, "regressions"), api(site, "results?origin=lab&traffic=tcp")
     feed = requests.get(f"{site.url}/regressions/feed.atom", timeout=60).content
     measured_nightly = rows(

@@ -14,9 +14,10 @@ from django.http import HttpRequest, HttpResponse
 
 from backend.accounts.addresses import client_address
 from backend.accounts.events import note_lockout
-from backend.accounts.mail import deliver
 from backend.accounts.models import User
 from backend.accounts.names import check_user_name
+from backend.notifications.models import Delivery
+from backend.notifications.outbox import deliver_now
 
 # The masthead shows who is logged in, and the pages say that a link is on its way.
 _UNSAID = ("/logged_in.txt", "/email_confirmation_sent.txt", "/login_code_sent.txt")
@@ -78,10 +79,16 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         message = self.render_mail(
             template_prefix, email, {"email": email, "current_site": site} | context | links
         )
-        if not deliver(message):
-            messages.error(
-                self.request, f"The site could not send its mail to {email}. Try again in a few minutes."
+        user = context.get("user") or self.request.user
+        delivery = Delivery(user_id=user.pk, address=email, subject=message.subject, body=message.body)
+        if deliver_now(delivery).problem:
+            messages.warning(
+                self.request, f"The site could not send its mail to {email} yet. It keeps trying."
             )
+
+    def format_email_subject(self, subject: str) -> str:
+        """The outbox adds the prefix."""
+        return subject
 
     def add_message(
         self, request: HttpRequest, level: int, message_template: str | None = None, *args: Any, **kwargs: Any

@@ -1,59 +1,71 @@
-"""Sends mail, or keeps it in files. A mail server that is down never fails a request."""
+"""Who is told what. Call these in the transaction that causes the notice: they only write to the outbox."""
 
-import logging
-import secrets
-from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass
 
-from allauth.account.models import EmailAddress
 from django.conf import settings
-from django.core.mail import EmailMessage
-from django.core.mail.backends.base import BaseEmailBackend
 from django.db import transaction
 from django.utils import timezone
 
+from backend.accounts import audit
 from backend.accounts.models import User
-
-logger = logging.getLogger(__name__)
-
-
-def notify(user: User | None, subject: str, body: str) -> None:
-    """Plain text, once the transaction commits, and only to an address that its owner has verified."""
-    if message := message_to(user, subject, body):
-        transaction.on_commit(lambda: deliver(message))
+from backend.notifications.mail import mailable
+from backend.notifications.models import Alert, Delivery
 
 
-def message_to(user: User | None, subject: str, body: str) -> EmailMessage | None:
-    if not (to := verified_addresses(user)):
-        return None
-    return EmailMessage(settings.ACCOUNT_EMAIL_SUBJECT_PREFIX + " ".join(subject.split()), body, to=to)
+@dataclass(frozen=True)
+class MailProblem:
+    text: str
+    cure: str
+
+
+NO_ADDRESS = MailProblem(
+    "No operator has a verified mail address, so alerts show only on the lab page.",
+    "As an operator, add an address under Account, and open the link that is mailed to it.",
+)
+NO_SERVER = MailProblem(
+    "There is no mail server, so alerts show only on the lab page and in the folder `mail`.",
+    "Set `TUNNELBENCH_EMAIL_URL` and `TUNNELBENCH_EMAIL_FROM`, and start tunnelbench again.",
+)
 
 
 def verified_addresses(user: User | None) -> list[str]:
-    if user is None or not user.is_active:
-        return []
-    addresses = EmailAddress.objects.filter(user=user.pk, verified=True, primary=True)
-    return list(addresses.values_list("email", flat=True))
+    return list(mailable().filter(user=user.pk).values_list("email", flat=True)) if user else []
 
 
-def deliver(message: EmailMessage) -> bool:
-    try:
-        message.send()
-    # smtplib's errors are OSErrors, and an address or text that mail cannot carry is a ValueError.
-    except (OSError, ValueError) as error:
-        logger.error("Could not send the mail %r: %s", message.subject, error)
-        return False
-    return True
+def notify(user: User | None, subject: str, body: str, *, announces: str = "") -> None:
+    """Plain text, and only to an address that its owner has verified."""
+    if verified_addresses(user):
+        Delivery.objects.create(user=user, subject=subject, body=body, announces=announces)
 
 
-class FolderBackend(BaseEmailBackend):
-    """One text file for each mail. Django's file backend writes MIME, which can break a link across lines."""
+@transaction.atomic
+def alert_operators(title: str, text: str, path: str, *, first_choice: int | None = None) -> Alert:
+    """On the lab page, and by mail: to the operator whose id is `first_choice`, or else to all of them."""
+    operators = User.objects.filter(is_operator=True, pk__in=mailable().values("user")).order_by("id")
+    for operator in [each for each in operators if each.pk == first_choice] or operators:
+        notify(operator, title, f"{text}\n{settings.SITE_URL}{path}")
+    return Alert.objects.create(title=title, text=text, path=path)
 
-    def send_messages(self, email_messages: Sequence[EmailMessage]) -> int:
-        folder = Path(settings.EMAIL_FILE_PATH)
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for message in email_messages:
-            heading = f"From: {message.from_email}\nTo: {', '.join(message.to)}\nSubject: {message.subject}"
-            path = folder / f"{timezone.now():%Y%m%d-%H%M%S-%f}-{secrets.token_hex(2)}.txt"
-            path.write_text(f"{heading}\n\n{message.body}\n", encoding="utf-8")
-        return len(email_messages)
+
+@transaction.atomic
+def acknowledge(alert_ids: list[int], user: User) -> int:
+    """Returns how many of them were still open."""
+    alerts = list(Alert.objects.filter(pk__in=alert_ids, acknowledged_at=None).select_for_update())
+    for alert in alerts:
+        alert.acknowledged_at = timezone.now()
+        alert.save(update_fields=["acknowledged_at"])
+        audit.record(user, "acknowledged", alert, alert.title)
+    return len(alerts)
+
+
+def mail_problems() -> list[MailProblem]:
+    """What keeps an alert from reaching an operator who is not looking at the site."""
+    problems = [] if settings.EMAIL_URL else [NO_SERVER]
+    if not mailable().filter(user__is_operator=True).exists():
+        problems.append(NO_ADDRESS)
+    waiting = Delivery.objects.filter(user__is_operator=True, user__is_active=True, due_at__isnull=False)
+    if stuck := waiting.exclude(problem="").only("problem", "made_at").last():
+        text = f"Mail to an operator has waited since {stuck.made_at:%Y-%m-%d %H:%M} UTC. {stuck.problem}"
+        cure = "Check the address, the mail server and `TUNNELBENCH_EMAIL_URL`. The mail then goes by itself."
+        problems.append(MailProblem(text, cure))
+    return problems

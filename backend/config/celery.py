@@ -27,6 +27,7 @@ DERIVE = "tunnelbench.derive"
 DERIVE_INTERVAL_S = 1
 WATCH = "tunnelbench.watch"
 DELIVER = "tunnelbench.deliver"
+DELIVER_INTERVAL_S = 3
 # Messages only say "look", so more of them than this tell a returning worker nothing new.
 LONGEST_QUEUE = 100
 CANARY_LIFE_S = 60
@@ -62,6 +63,7 @@ app.conf.update(
         "sweep": {"task": SWEEP, "schedule": SWEEP_INTERVAL_S},
         "delete-expired": {"task": DELETE_EXPIRED, "schedule": DELETE_EXPIRED_INTERVAL_S},
         "derive": {"task": DERIVE, "schedule": DERIVE_INTERVAL_S},
+        "deliver": {"task": DELIVER, "schedule": DELIVER_INTERVAL_S},
         "tend-lab": {"task": TEND_LAB, "schedule": TEND_LAB_INTERVAL_S},
         "tend-subscriptions": {"task": TEND_SUBSCRIPTIONS, "schedule": TEND_SUBSCRIPTIONS_INTERVAL_S},
     },

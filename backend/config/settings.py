@@ -87,7 +87,7 @@ _github_server = env.str("GITHUB_URL", default="").rstrip("/")
 GITHUB_LOGIN = all(_github.values())
 
 OWN_APPS = [
-    *("accounts", "inventory", "bookings", "results", "jobs"),
+    *("notifications", "accounts", "inventory", "bookings", "results", "jobs"),
     *("health", "submissions", "public", "regressions"),
 ]
 INSTALLED_APPS = [
@@ -236,7 +236,7 @@ SOCIALACCOUNT_FORMS = {"signup": "backend.accounts.entry_forms.GitHubSignupForm"
 
 DEFAULT_FROM_EMAIL = env.str("EMAIL_FROM", default="") or "tunnelbench@localhost"
 EMAIL_TIMEOUT = 10
-EMAIL_BACKEND = "backend.accounts.mail.FolderBackend"
+EMAIL_BACKEND = "backend.notifications.mail.FolderBackend"
 EMAIL_FILE_PATH = mail_folder()
 EMAIL_URL = env.str("EMAIL_URL", default="")
 if EMAIL_URL:

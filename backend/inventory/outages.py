@@ -2,14 +2,12 @@
 
 from datetime import timedelta
 
-from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Now
 from django.urls import reverse
 
-from backend.accounts.mail import notify
-from backend.accounts.models import User
+from backend.accounts.mail import alert_operators
 from backend.inventory.models import SiteOutage, Worker
 from backend.inventory.workers import SiteStatus, sites, sites_with_devices
 
@@ -40,9 +38,8 @@ def forget_old_workers() -> None:
 
 
 def _tell(site: SiteStatus) -> None:
-    body = (
+    text = (
         f"No worker has served the site {site.name} for {TELL_AFTER.seconds // 60} minutes. {site.problem}\n\n"
-        f"Its jobs wait, and go on by themselves once a worker is back.\n{settings.SITE_URL}{reverse('lab')}"
+        "Its jobs wait, and go on by themselves once a worker is back."
     )
-    for operator in User.objects.filter(is_operator=True):
-        notify(operator, f"The site {site.name} has no worker", body)
+    alert_operators(f"The site {site.name} has no worker", text, reverse("lab"))

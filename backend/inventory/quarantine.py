@@ -1,17 +1,17 @@
 """Keeps all work but probes off a device that needs a person."""
 
-from django.conf import settings
 from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
 
 from backend.accounts import audit
-from backend.accounts.mail import notify
+from backend.accounts.mail import acknowledge, alert_operators
 from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.config.locks import Lock, exclusively
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
+from backend.notifications.models import Alert
 
 IMPOSED, RELEASED = "quarantined", "released"
 LONGEST_REASON = 200
@@ -25,11 +25,13 @@ def impose(device: Device, reason: str, by: User | None = None) -> None:
         return
     set_aside(current, Device.State.QUARANTINED, reason.partition("\n\n")[0])
     audit.record(by, IMPOSED, device, reason)
-    tell_operators(
+    alert = tell_operators(
         device,
         f"{device} is quarantined",
         f"{reason}\n\nIts jobs wait. Once it is mended, probe it and release it on its page:",
     )
+    if by:
+        acknowledge([alert.pk], by)
 
 
 @exclusively(Lock.QUEUE)
@@ -88,7 +90,5 @@ def release(device: Device, user: User) -> None:
     start_errand(Errand.Kind.CLEAN, device=device, user=user)
 
 
-def tell_operators(device: Device, subject: str, text: str) -> None:
-    body = f"{text}\n{settings.SITE_URL}{reverse('device', args=[device.pk])}"
-    for operator in User.objects.filter(is_operator=True):
-        notify(operator, subject, body)
+def tell_operators(device: Device, title: str, text: str) -> Alert:
+    return alert_operators(title, text, reverse("device", args=[device.pk]))

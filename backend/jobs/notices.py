@@ -1,17 +1,14 @@
 """Mails a job's owner when it has ended."""
 
 import logging
-import smtplib
-from datetime import timedelta
 
 from django.conf import settings
-from django.core.cache import cache
-from django.core.mail import EmailMessage
+from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
 
 from backend.accounts import audit
-from backend.accounts.mail import message_to, verified_addresses
+from backend.accounts.mail import notify, verified_addresses
 from backend.accounts.models import User
 from backend.bench.comparison import Row
 from backend.bench.errors import UserError
@@ -25,11 +22,8 @@ from backend.jobs.models import Job
 logger = logging.getLogger(__name__)
 
 NO_ADDRESS = "No mail can reach you, since your account has no verified address."
-GIVE_UP_AFTER = timedelta(days=1)
-RETRY_S = 60
 MAILS_AT_ONCE = 10
 MAX_FIGURES = 12
-_SERVER_IS_DOWN = "job-notices-paused"
 _OUTCOMES: dict[str, str] = {
     Job.State.FINISHED: "finished",
     Job.State.FAILED: "failed",
@@ -53,35 +47,22 @@ def last_choice(user: User) -> bool:
 
 
 def mail_ended_jobs() -> None:
-    """A job is marked before its mail goes, so that two workers send one."""
-    due = Job.objects.filter(notify=True, notified_at=None, ended_at__gt=timezone.now() - GIVE_UP_AFTER)
-    jobs = list(due.for_display().order_by("ended_at")[:MAILS_AT_ONCE])
-    if not jobs or cache.get(_SERVER_IS_DOWN):
-        return
-    for job in jobs:
-        if due.filter(pk=job.pk).update(notified_at=timezone.now()) and not _send(job):
-            Job.objects.filter(pk=job.pk).update(notified_at=None)
-            # Each try can take the mail's whole timeout, and the other housekeeping waits for it.
-            cache.set(_SERVER_IS_DOWN, True, RETRY_S)
-            return
+    """An ended job is due until the transaction that puts its mail into the outbox, whatever ended it."""
+    due = Job.objects.filter(notify=True, notified_at=None, ended_at__isnull=False)
+    for job in due.for_display().order_by("ended_at")[:MAILS_AT_ONCE]:
+        with transaction.atomic():
+            if (
+                due.filter(pk=job.pk).update(notified_at=timezone.now())
+                and job.owner
+                and job.owner.may_use_lab
+            ):
+                try:
+                    _tell_owner(job)
+                except (UserError, ValueError):
+                    logger.exception("No mail about %s could be worded; the others go on.", job)
 
 
-def _send(job: Job) -> bool:
-    """False if it is worth another try."""
-    try:
-        if message := _message(job):
-            message.send()
-    except (smtplib.SMTPRecipientsRefused, ValueError) as error:
-        logger.warning("The mail about %s was refused: %s", job, error)
-    except OSError as error:
-        logger.warning("The mail about %s will be tried again: %s", job, error)
-        return False
-    return True
-
-
-def _message(job: Job) -> EmailMessage | None:
-    if not (job.owner and job.owner.may_use_lab):
-        return None
+def _tell_owner(job: Job) -> None:
     rows, outcome = job_rows(job), _OUTCOMES[job.state]
     took = ""
     if job.started_at and job.ended_at:
@@ -93,9 +74,7 @@ def _message(job: Job) -> EmailMessage | None:
         settings.SITE_URL + reverse("job", args=[job.pk]),
         "You get this mail because you asked to be told when the job ends.",
     ]
-    return message_to(
-        job.owner, f"{job} {outcome}: {job.plan['name']}", "\n\n".join(filter(None, paragraphs))
-    )
+    notify(job.owner, f"{job} {outcome}: {job.plan['name']}", "\n\n".join(filter(None, paragraphs)))
 
 
 def _cause(job: Job) -> str:

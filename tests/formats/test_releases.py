@@ -34,6 +34,13 @@ def summary_of(folder):
 
 def as_migrated(inventory, version):
     """Where a migration changes stored values on purpose, make the same change here, to earlier releases."""
+    rows = inventory["rows"]
+    if version == "0.1.0":
+        rows["notifications_webhook"] = rows.pop("regressions_webhook")
+        rows["notifications_delivery"] = rows.pop("regressions_delivery")
+        told = {each["id"]: each for each in rows["regressions_announcement"]}
+        for row in rows["notifications_delivery"]:
+            row["subject"] = told[row.pop("announcement_id")]["title"]
     return inventory
 
 

@@ -20,9 +20,10 @@ from backend.inventory import encryption, images, keys, workers
 from backend.inventory.models import ImagePart, ImageTransfer, LabKey, SiteOutage, VirtualLabStatus
 from backend.jobs import backups
 from backend.jobs.models import Quota
+from backend.notifications.models import Alert, Delivery
+from backend.notifications.webhooks import renew_secret
 from backend.public.studies.published import load_published
-from backend.regressions.models import Delivery, Follower, Recheck
-from backend.regressions.telling.webhooks import renew_secret
+from backend.regressions.models import Follower, Recheck
 from backend.results import derived
 from backend.submissions.models import Usage
 from tests.support.images import keep_bytes
@@ -110,7 +111,8 @@ def _add_announcing(lab):
     regression = lab.regression
     renew_secret(lab.webhook)
     Follower.objects.create(user=lab.member)
-    Delivery.objects.create(announcement=regression.announcements.get(), webhook=lab.webhook, attempts=1)
+    Delivery.objects.create(webhook=lab.webhook, subject="Fixed", body=AWKWARD, attempts=1, due_at=FAR_AHEAD)
+    Alert.objects.create(title="A router is quarantined", text=AWKWARD, path="/lab/")
     Recheck.objects.create(earlier=regression.last_before, later=regression.first_after)
     regression.skipped.add(regression.last_before)
 

@@ -1,9 +1,28 @@
-"""Reads the mail that a running site has written to its home."""
+"""Reads the mail that a site has sent."""
 
 import re
+from collections import UserList
 from dataclasses import dataclass
 
+from django.utils import timezone
+
+from backend.notifications.models import Delivery
+from backend.notifications.outbox import deliver_due
 from tests.support.services import wait_for
+
+
+class Inbox(UserList):
+    """Each look first empties the outbox, as the upkeep worker would have done."""
+
+    def __init__(self, received):
+        self._received = received
+
+    @property
+    def data(self):
+        # The test may have set the clock back.
+        Delivery.objects.filter(problem="").exclude(due_at=None).update(due_at=timezone.now())
+        deliver_due()
+        return self._received
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
-from backend.regressions.models import Webhook
-from backend.regressions.telling.webhooks import renew_secret
+from backend.notifications.models import Webhook
+from backend.notifications.webhooks import renew_secret
 
 
 class _Handler(BaseHTTPRequestHandler):

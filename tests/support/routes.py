@@ -10,7 +10,7 @@ import re
 from django.urls import NoReverseMatch, URLResolver, get_resolver, reverse
 
 from backend.inventory.models import HardwareModel
-from backend.regressions.models.announcements import Webhook
+from backend.notifications.models import Webhook
 from backend.regressions.telling.announcing import announce
 from tests.support.bookings import make_booking
 from tests.support.pages import make_lab

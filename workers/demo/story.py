@@ -15,7 +15,8 @@ from backend.config import paths
 from backend.inventory.models import Testbed, VirtualLabStatus
 from backend.jobs.models import Job
 from backend.jobs.pinning import allow_flashing
-from backend.regressions.models import Announcement, Channel, Delivery, Regression, Subscription
+from backend.notifications.models import Delivery
+from backend.regressions.models import Announcement, Channel, Regression, Subscription
 from backend.regressions.watching.nights import run_now
 from workers.demo import builds
 from workers.demo.builds import Snapshot

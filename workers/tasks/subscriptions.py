@@ -1,11 +1,9 @@
 """The subscriptions' clock. What waits on other servers is handed to tasks of its own."""
 
-from django.utils import timezone
-
-from backend.config.celery import DELIVER, WATCH, app
+from backend.config.celery import WATCH, app
 from backend.config.locks import Lock, unless_held
 from backend.regressions.judging.advance import advance
-from backend.regressions.models import Delivery, Subscription
+from backend.regressions.models import Subscription
 from backend.regressions.watching import checks
 from backend.regressions.watching.nightly import tend_nights
 
@@ -20,5 +18,3 @@ def tend() -> None:
             advance()
     if checks.due().exists():
         app.send_task(WATCH, ignore_result=True)
-    if Delivery.objects.filter(due_at__lte=timezone.now()).exists():
-        app.send_task(DELIVER, ignore_result=True)

@@ -4,12 +4,10 @@ from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 
-from django.conf import settings
 from django.urls import reverse
 from django.utils import timezone
 
-from backend.accounts.mail import notify
-from backend.accounts.models import User
+from backend.accounts.mail import alert_operators
 from backend.bench.inspection.findings import HealthFinding, worst
 from backend.health.models.checks import Check
 from backend.inventory.models import Device, Errand, Testbed
@@ -49,7 +47,8 @@ def update_problems(
             news.append(finding)
     if news:
         subject.problems.filter(key__in=_keys(news)).update(is_told=True)
-        _tell_operators(subject, news)
+        text = f"{describe_in_full(news)}\n\nIt stays in use."
+        alert_operators(f"{subject} has a health warning", text, f"{address_of(subject)}#health")
     return new
 
 
@@ -68,11 +67,3 @@ def address_of(subject: Device | Testbed) -> str:
 
 def _keys(findings: list[HealthFinding]) -> list[str]:
     return [each.key for each in findings]
-
-
-def _tell_operators(subject: Device | Testbed, findings: list[HealthFinding]) -> None:
-    body = (
-        f"{describe_in_full(findings)}\n\nIt stays in use.\n{settings.SITE_URL}{address_of(subject)}#health"
-    )
-    for operator in User.objects.filter(is_operator=True):
-        notify(operator, f"{subject} has a health warning", body)

@@ -1,4 +1,4 @@
-from backend.regressions.models.announcements import Announcement, Delivery, Follower, Webhook
+from backend.regressions.models.announcements import Announcement, Follower
 from backend.regressions.models.regressions import Finding, Recheck, Regression
 from backend.regressions.models.subscriptions import Build, Channel, Night, Run, Subscription
 
@@ -6,7 +6,6 @@ __all__ = [
     "Announcement",
     "Build",
     "Channel",
-    "Delivery",
     "Finding",
     "Follower",
     "Night",
@@ -14,5 +13,4 @@ __all__ = [
     "Regression",
     "Run",
     "Subscription",
-    "Webhook",
 ]

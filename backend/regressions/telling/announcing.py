@@ -2,14 +2,18 @@
 
 from django.db import transaction
 from django.db.models import Q
-from django.utils import timezone
+from django.urls import reverse
 
-from backend.accounts.mail import verified_addresses
+from backend.accounts.mail import notify
 from backend.accounts.models import User
-from backend.regressions.models import Announcement, Delivery, Follower, Regression, Webhook
+from backend.notifications.models import Delivery, Webhook
+from backend.notifications.webhooks import payload
+from backend.regressions.models import Announcement, Follower, Regression
 from backend.regressions.telling.api import described
 from backend.regressions.telling.queries import public_regressions
-from backend.regressions.telling.wording import VIRTUAL_NOTE, Story
+from backend.regressions.telling.wording import VIRTUAL_NOTE, Story, address_of
+
+WHY = "You get this as an operator, the subscription's owner or a follower. Followers can stop at:"
 
 
 @transaction.atomic
@@ -28,11 +32,12 @@ def announce(regression: Regression, event: str) -> None:
         return
     concerned = Q(is_operator=True) | Q(pk=shown.subscription.owner_id)
     users = User.objects.filter(concerned | Q(pk__in=Follower.objects.values("user"))).order_by("id")
-    now = timezone.now()
-    Delivery.objects.bulk_create(
-        [Delivery(announcement=told, user=each, due_at=now) for each in users if verified_addresses(each)]
-        + [Delivery(announcement=told, webhook=each, due_at=now) for each in Webhook.objects.all()]
-    )
+    page, footer = reverse("regression", args=[regression.pk]), f"{WHY}\n{address_of('regressions')}#follow"
+    for user in users:
+        notify(user, told.title, f"{told.text}\n\n{footer}", announces=page)
+    body = payload(f"regression.{event}", told.made_at, told.data)
+    for webhook in Webhook.objects.all():
+        Delivery.objects.create(webhook=webhook, subject=told.title, body=body, announces=page)
 
 
 def _title(story: Story, event: str) -> str:

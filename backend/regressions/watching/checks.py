@@ -9,8 +9,7 @@ from django.db.models import Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from backend.accounts.mail import notify, verified_addresses
-from backend.accounts.models import User
+from backend.accounts.mail import alert_operators
 from backend.bench.errors import UserError
 from backend.bench.openwrt.errors import AmbiguousProfile, NotYet
 from backend.bench.openwrt.profiles import Router
@@ -118,9 +117,9 @@ def _at_most_the_interval(seconds: int) -> timedelta:
 
 
 def call_operator(subscription: Subscription, troubles: list[str]) -> None:
-    """Mails its owner, or else every operator."""
-    operators = [each for each in User.objects.filter(is_operator=True) if verified_addresses(each)]
-    link = settings.SITE_URL + reverse("subscription", args=[subscription.pk])
-    body = "\n\n".join([*dict.fromkeys(troubles), link])
-    for user in [each for each in operators if each.pk == subscription.owner_id] or operators:
-        notify(user, f"The subscription of {subscription.testbed} needs an operator", body)
+    alert_operators(
+        f"The subscription of {subscription.testbed} needs an operator",
+        "\n\n".join(dict.fromkeys(troubles)) + "\n",
+        reverse("subscription", args=[subscription.pk]),
+        first_choice=subscription.owner_id,
+    )

@@ -1,12 +1,9 @@
-import socket
 from datetime import timedelta
 
 import pytest
 from allauth.account.models import EmailAddress
-from django.core.cache import cache
 from django.utils import timezone
 
-from backend.jobs.models import Job
 from backend.jobs.notices import mail_ended_jobs
 from backend.jobs.queue import cancel_job, queue_job
 from tests.support.pages import MANAGEMENT_ADDRESS, make_job
@@ -19,7 +16,6 @@ pytestmark = pytest.mark.django_db
 
 @pytest.fixture
 def owner():
-    cache.clear()
     user = make_user()
     EmailAddress.objects.create(user=user, email="owner@lab.test", verified=True, primary=True)
     return user
@@ -67,21 +63,10 @@ def test_only_somebody_elses_cancelling_is_told(owner, mailoutbox):
     assert "olga cancelled it." in mail.body
 
 
-def test_a_mail_is_tried_again_for_a_day_while_the_server_is_down(owner, mailoutbox, settings):
-    recent, old = ended_job(owner), ended_job(owner)
-    working = settings.EMAIL_BACKEND
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
-        settings.EMAIL_HOST, settings.EMAIL_PORT = deaf.getsockname()
-        mail_ended_jobs()
-    settings.EMAIL_BACKEND = working
+def test_a_job_that_ended_while_nothing_ran_is_still_told_of(owner, mailoutbox):
+    job = ended_job(owner, ended_at=timezone.now() - timedelta(days=3))
     mail_ended_jobs()
-    assert mailoutbox == []
-    Job.objects.filter(pk=old.pk).update(ended_at=timezone.now() - timedelta(hours=25))
-    cache.clear()  # the pause is over
-    mail_ended_jobs()
-    assert [str(recent) in each.subject for each in mailoutbox] == [True]
+    assert [str(job) in each.subject for each in mailoutbox] == [True]
 
 
 @pytest.mark.slow

@@ -1,7 +1,3 @@
-import re
-import socket
-import socketserver
-import threading
 from urllib.parse import urlencode, urlsplit
 
 import pytest
@@ -10,11 +6,11 @@ from allauth.socialaccount.models import SocialAccount
 from django.core.cache import cache
 from django.test import Client
 
-from backend.accounts.mail import notify
 from backend.accounts.models import User
 from backend.bench import limits
 from backend.bench.reports import Report
 from tests.support.mail import sent_mail
+from tests.support.mail_server import MailServer
 from tests.support.records import NOON, make_result, make_user
 
 PASSWORD = "a long phrase"
@@ -23,7 +19,7 @@ PASSWORD = "a long phrase"
 @pytest.fixture(autouse=True)
 def mail(settings, tmp_path):
     settings.SITE_URL = "http://localhost:8123"
-    settings.EMAIL_BACKEND = "backend.accounts.mail.FolderBackend"
+    settings.EMAIL_BACKEND = "backend.notifications.mail.FolderBackend"
     settings.EMAIL_FILE_PATH = tmp_path / "mail"
     return lambda: sent_mail(tmp_path)
 
@@ -48,11 +44,6 @@ def verified_user():
     user.save()
     EmailAddress.objects.create(user=user, email=user.email, verified=True, primary=True)
     return user
-
-
-def use_smtp(settings, port):
-    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
-    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", port
 
 
 def test_signing_up_needs_the_mails_link_and_grants_no_hardware(client, mail):
@@ -142,50 +133,17 @@ def test_a_new_address_needs_the_password_and_takes_over_once_confirmed(logged_i
     assert mail()[-1].to == "ada@example.org"
 
 
-def test_a_mail_server_that_is_down_loses_no_account(
-    client, settings, mail, django_capture_on_commit_callbacks
-):
+def test_a_mail_server_that_is_down_loses_no_account(client, settings, mail):
     working = settings.EMAIL_BACKEND
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        use_smtp(settings, closed.getsockname()[1])
-        assert "could not send its mail" in sign_up(client, "bob", "bob@example.org").text
-        reset = client.post("/accounts/password/reset/", {"email": "bob@example.org"}, follow=True)
-        assert "could not send its mail" in reset.text
-        with django_capture_on_commit_callbacks(execute=True) as attempts:
-            notify(verified_user(), "Subject", "Body")
-        assert len(attempts) == 1
+    MailServer().use(settings)
+    assert "could not send its mail" in sign_up(client, "bob", "bob@example.org").text
+    reset = client.post("/accounts/password/reset/", {"email": "bob@example.org"}, follow=True)
+    assert "could not send its mail" in reset.text
     settings.EMAIL_BACKEND = working
     cache.clear()  # stands for the wait between two links
     log_in(client, "bob")
     confirm(client, mail()[0].link)
     assert client.get("/accounts/").status_code == 200
-
-
-def test_a_notice_is_plain_text_with_one_subject_line(settings, django_capture_on_commit_callbacks):
-    received = []
-
-    class Smtp(socketserver.StreamRequestHandler):
-        def handle(self):
-            self.wfile.write(b"220 here\r\n")
-            for line in self.rfile:
-                if line.upper().startswith(b"DATA"):
-                    self.wfile.write(b"354 go on\r\n")
-                    received.append(b"".join(iter(self.rfile.readline, b".\r\n")).decode())
-                self.wfile.write(b"250 ok\r\n")
-
-    with socketserver.TCPServer(("127.0.0.1", 0), Smtp) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        use_smtp(settings, server.server_address[1])
-        with django_capture_on_commit_callbacks(execute=True):
-            notify(verified_user(), "Hello\r\nBcc: else@example.org", "<b>A & B</b>")
-            notify(make_user(email="unverified@example.org"), "Hello", "Nothing")
-            assert not received
-    [message] = received
-    assert "Subject: [tunnelbench] Hello Bcc: else@example.org\r\n" in message
-    assert "Content-Type: text/plain" in message
-    assert "<b>A & B</b>" in message
-    assert not re.search(r"^Bcc", message, re.MULTILINE)
 
 
 def test_sign_ups_are_limited_by_network_whatever_the_client_claims(client):

@@ -29,7 +29,7 @@ DIALLING_LIBRARIES = {
 # Each module that can open a connection, and who chooses where to.
 DIALLERS = {
     "backend/inventory/keys.py": "nobody: it only makes keys",
-    "backend/regressions/telling/webhooks.py": "an operator, on the page of webhooks",
+    "backend/notifications/webhooks.py": "an operator, on the page of webhooks",
     "workers/engine/": "an operator, in a device's or plug's form. Packages come from a router's feeds.",
     "workers/upstream/": "the settings DOWNLOAD_URL and ASU_URL",
     "workers/lab/": "nobody: the virtual lab is on this machine",

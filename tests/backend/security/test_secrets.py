@@ -22,7 +22,7 @@ from backend.health.models import Plug, RecoveryStep
 from backend.inventory.keys import cipher
 from backend.inventory.models import Device, VirtualLabStatus, Worker
 from backend.jobs.models import Job
-from backend.regressions.models import Delivery
+from backend.notifications.models import Delivery
 from backend.regressions.telling.announcing import announce
 from backend.results.models import Result, Trial
 from tests.support.pages import FEED, MANAGEMENT_ADDRESS, public_key
@@ -51,7 +51,7 @@ FOR_OPERATORS = [
     "inventory.Errand.message",
     "inventory.Errand.log",
     "inventory.VirtualLabStatus.message",
-    "regressions.Delivery.problem",
+    "notifications.Delivery.problem",
     "health.RecoveryStep.detail",
 ]
 PLUG, PLUG_PASSWORD = "plug.lab.invalid", "plug-password"

@@ -13,6 +13,7 @@ from backend.jobs import flashing, pinning
 from backend.jobs.export import job_report
 from backend.jobs.models import Backup, Flash, Job
 from backend.jobs.queue import cancel_job, queue_comparison, queue_job
+from backend.notifications.outbox import deliver_due
 from tests.support.celery import Celery, register, swept_until
 from tests.support.engine import short_plan
 from tests.support.flashing import FIRST_REVISION, FlashableRouter
@@ -64,14 +65,14 @@ def celery(testbed, timeout_s, feed):
 
 @pytest.fixture
 def operator(transactional_db, settings):
-    # The sweep runs in this process, and may be the one that sends a mail.
-    settings.EMAIL_BACKEND = "backend.accounts.mail.FolderBackend"
+    settings.EMAIL_BACKEND = "backend.notifications.mail.FolderBackend"
     user = make_user(is_operator=True)
     EmailAddress.objects.create(user=user, email=f"{user.username}@example.org", verified=True, primary=True)
     return user
 
 
 def mail_to(user):
+    deliver_due()
     return [mail.subject for mail in sent_mail(paths.home()) if mail.to.startswith(f"{user.username}@")]
 
 

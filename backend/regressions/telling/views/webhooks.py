@@ -6,15 +6,16 @@ from django.core.validators import URLValidator
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from backend.accounts import audit
 from backend.accounts.access import MemberRequest, operators_only
 from backend.config.pages import page_of, posted, refusal_as_message, refusal_on_form
-from backend.regressions.models import Delivery, Webhook
-from backend.regressions.telling.delivery import send_test
-from backend.regressions.telling.webhooks import renew_secret
+from backend.notifications.models import Delivery, Webhook
+from backend.notifications.outbox import deliver_now
+from backend.notifications.webhooks import payload, renew_secret
 
 
 class _ReceiverAddress(URLValidator):
@@ -64,7 +65,7 @@ def webhook_secret(request: MemberRequest, pk: int) -> HttpResponse:
 def webhook_test(request: MemberRequest, pk: int) -> HttpResponse:
     webhook = get_object_or_404(Webhook, pk=pk)
     audit.record(request.user, "tested", webhook, webhook.name)
-    delivery = send_test(webhook)
+    delivery = deliver_now(Delivery(webhook=webhook, body=payload("test", timezone.now(), {})))
     if delivery.delivered_at:
         messages.success(request, f"{webhook} accepted the test.")
     elif delivery.problem:
@@ -95,6 +96,6 @@ def _page(
         "renewed": renewed,
         "secret": secret,
         "webhooks": Webhook.objects.all(),
-        "page": page_of(request, Delivery.objects.select_related("announcement", "user", "webhook")),
+        "page": page_of(request, Delivery.objects.select_related("user", "webhook").defer("body")),
     }
     return render(request, "regressions/telling/webhooks.html", context)

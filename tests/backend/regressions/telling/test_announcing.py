@@ -6,16 +6,16 @@ from xml.etree import ElementTree
 
 import pytest
 from allauth.account.models import EmailAddress
-from django.core.mail.backends.locmem import EmailBackend
 from django.db import transaction
 from django.utils import timezone
 
 from backend.config.paths import ROOT
 from backend.inventory.models import HardwareModel
-from backend.regressions.models import Announcement, Delivery, Follower, Webhook
-from backend.regressions.telling import delivery, webhooks
+from backend.notifications import outbox, webhooks
+from backend.notifications.models import Delivery, Webhook
+from backend.notifications.outbox import deliver_due
+from backend.regressions.models import Announcement, Follower
 from backend.regressions.telling.announcing import announce
-from backend.regressions.telling.delivery import deliver_due
 from tests.support.receiver import add_webhook, answering, running_receiver
 from tests.support.records import make_user
 from tests.support.regressions import make_regression, make_subscription
@@ -107,22 +107,6 @@ def test_mail_waits_for_a_server_that_is_down(settings, mailoutbox, receiver):
     assert (len(mailoutbox), len(receiver.calls)) == (1, 1)
 
 
-def test_a_bad_address_does_not_hold_up_other_mail(mailoutbox, monkeypatch):
-    mailable("bad", is_operator=True)
-    mailable("good", is_operator=True)
-    send = EmailBackend.send_messages
-
-    def refusing(backend, messages):
-        if messages[0].to == ["bad@lab.test"]:
-            raise delivery.smtplib.SMTPRecipientsRefused({})
-        return send(backend, messages)
-
-    monkeypatch.setattr(EmailBackend, "send_messages", refusing)
-    announce(make_regression(), "confirmed")
-    deliver_due()
-    assert [each.to for each in mailoutbox] == [["good@lab.test"]]
-
-
 def test_the_signature_is_that_of_the_standards_own_example():
     key, body = base64.b64decode("MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"), b'{"test": 2432232314}'
     found = webhooks.signature(key, "msg_p5jXN8AQM9LWM0D4loKWxJek", 1614265330, body)
@@ -205,7 +189,7 @@ def test_an_answer_that_trickles_is_given_up(receiver, monkeypatch):
         while not receiver.stopping.wait(0.02):
             request.wfile.write(b"x")
 
-    monkeypatch.setattr(delivery, "DEADLINE_S", 0.2)
+    monkeypatch.setattr(outbox, "DEADLINE_S", 0.2)
     receiver.answer = trickle
     add_webhook(receiver.url)
     announce(make_regression(), "confirmed")

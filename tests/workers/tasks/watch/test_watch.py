@@ -10,7 +10,8 @@ from backend.inventory import images
 from backend.inventory.keys import cipher
 from backend.inventory.models import Device, Image
 from backend.jobs.models import Job
-from backend.regressions.models import Build, Delivery, Run, Subscription, Webhook
+from backend.notifications.models import Delivery, Webhook
+from backend.regressions.models import Build, Run, Subscription
 from backend.regressions.watching import editing
 from backend.regressions.watching.nightly import tend_nights
 from backend.regressions.watching.nights import run_now

@@ -4,20 +4,23 @@ import base64
 import hmac
 import secrets
 import time
+from datetime import datetime
+from typing import Any
 
 import requests
 from cryptography.fernet import InvalidToken
 from pydantic_core import to_json
 
 from backend.bench.errors import UserError
-from backend.inventory.keys import cipher
-from backend.regressions.models import Delivery, Webhook
+from backend.config.encryption import cipher
+from backend.notifications.errors import NotDelivered
+from backend.notifications.models import Delivery, Webhook
 
 TIMEOUT_S = 5
 
 
-class NotDelivered(Exception):
-    """Its text is ours, for operators. Nothing that a receiver wrote is kept but its status."""
+def payload(kind: str, at: datetime, data: dict[str, Any]) -> str:
+    return to_json({"type": kind, "timestamp": at, "data": data}).decode()
 
 
 def renew_secret(webhook: Webhook) -> str:
@@ -39,7 +42,7 @@ def call(webhook: Webhook, delivery: Delivery) -> None:
         key = cipher().decrypt(bytes(webhook.encrypted_secret))
     except (InvalidToken, UserError):
         raise NotDelivered("Its secret cannot be decrypted. Make a new one.") from None
-    message_id, timestamp, body = f"msg_{delivery.public_id.hex}", int(time.time()), _body(delivery)
+    message_id, timestamp, body = f"msg_{delivery.public_id.hex}", int(time.time()), delivery.body.encode()
     headers = {
         "Content-Type": "application/json",
         "User-Agent": "tunnelbench",
@@ -67,9 +70,3 @@ def call(webhook: Webhook, delivery: Delivery) -> None:
 class _Session(requests.Session):
     def get_redirect_target(self, resp: requests.Response) -> None:
         """With only allow_redirects=False, requests still reads a redirect's whole body."""
-
-
-def _body(delivery: Delivery) -> bytes:
-    if not (told := delivery.announcement):
-        return to_json({"type": "test", "timestamp": delivery.made_at, "data": {}})
-    return to_json({"type": f"regression.{told.event}", "timestamp": told.made_at, "data": told.data})

@@ -1,0 +1,1 @@
+"""The outbox for all mail and webhook calls, and the alerts that wait for an operator."""
