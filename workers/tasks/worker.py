@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import signal
 from importlib import import_module
 from typing import Any
 
@@ -116,6 +117,14 @@ def _end_if_orphaned(**_: Any) -> None:
         os._exit(1)
 
 
+def _outlive_hangups(**_: Any) -> None:
+    """Celery would restart itself in a way that fails under `python -m`. There is nothing to read again anyway."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    if os.isatty(1) and os.getpid() == _MAIN_PID:
+        # Then it says that the terminal has closed. Running jobs still get to clean their devices.
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+
+
 def _add_presence(sender: Any, **_: Any) -> None:
     if jobs_queue(settings.LAB_SITE) in app.amqp.queues.consume_from:
         from workers.tasks.presence import Canary, Heartbeat
@@ -160,5 +169,8 @@ signals.task_prerun.connect(_name_task_in_logs)
 signals.worker_init.connect(_add_presence)
 signals.celeryd_after_setup.connect(_import_before_forking)
 signals.worker_process_init.connect(_end_if_orphaned)
+signals.worker_process_init.connect(_outlive_hangups)
+signals.worker_ready.connect(_outlive_hangups)
+signals.beat_init.connect(_outlive_hangups)
 signals.worker_shutting_down.connect(shutdown.request)
 connection_created.connect(_limit_idle_transactions)

@@ -1,5 +1,6 @@
 import os
 import pwd
+import re
 import signal
 import socket
 import subprocess
@@ -116,6 +117,26 @@ def test_a_second_up_is_refused_and_harms_nothing(site):
     assert second.returncode == 1
     assert f"in use by `tunnelbench up` (process {site.launcher.pid})" in second.stderr
     assert health(site) == 200
+
+
+@pytest.mark.slow
+def test_a_hangup_ends_no_worker(site):
+    def ignores_hangups(process):
+        ignored = re.search(r"SigIgn:\s*(\w+)", Path(f"/proc/{process.pid}/status").read_text())[1]
+        return int(ignored, 16) & 1
+
+    wait_for_workers(site)
+    workers = site.processes("jobs") | site.processes("beat")
+    wait_for(lambda: all(map(ignores_hangups, workers)), "the workers to have started")
+    for process in workers:
+        process.send(signal.SIGHUP)
+    code = (
+        "from tests.support.records import make_device; from backend.inventory.errands import start_errand;"
+        "print(start_errand('scan', device=make_device(port=1, state='new')).pk)"
+    )
+    errand = site.manage("shell", "--verbosity=0", "-c", code).strip()
+    wait_for(lambda: f'"errand_id": {errand}' in (site.home / "logs/jobs.log").read_text(), "the errand")
+    assert len(still_running(workers)) == len(workers)
 
 
 @pytest.mark.parametrize("name", ["web", "jobs", "redis", "postgres"])
