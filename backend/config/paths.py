@@ -29,3 +29,11 @@ def cache() -> Path:
     if os.geteuid() == 0:
         return Path("/var/cache/tunnelbench")
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tunnelbench"
+
+
+def is_disk_full(folder: Path) -> bool:
+    """Full is too little room for two of the files in which PostgreSQL logs its writes, or for any new file."""
+    disk = os.statvfs(folder)
+    # Some file systems count no blocks, or no files.
+    lacks_bytes = disk.f_blocks and disk.f_bavail * disk.f_frsize < 2 * 16 * 2**20
+    return bool(lacks_bytes or (disk.f_files and not disk.f_favail))

@@ -65,8 +65,10 @@ class Installation:
                 lock.seek(0)
                 raise HomeInUse(self.home, lock.read()) from None
             lock.truncate(0)
-            lock.write(f"{os.getpid()} {command}")
-            lock.flush()
+            try:
+                os.write(lock.fileno(), f"{os.getpid()} {command}".encode())
+            except OSError as error:
+                raise UserError(f"Cannot write to {self.home}: {error.strerror}.") from None
             with Supervisor(self.logs, self.ledger, die_with_parent=die_with_parent) as supervisor:
                 yield supervisor
 

@@ -32,7 +32,6 @@ def start(supervisor: Supervisor, data: Path, sockets: Path, *, durable: bool = 
     programs = programs_for(data)
     if not (data / "PG_VERSION").exists():
         _create_cluster(supervisor, programs, data, durable)
-    _remove_stale_pid_file(data)
     _make_private_folder(socket_folder(sockets))
     settings = {
         "listen_addresses": "",
@@ -44,7 +43,8 @@ def start(supervisor: Supervisor, data: Path, sockets: Path, *, durable: bool = 
         "jit": "off",
     }
     options = [f"--{name}={value}" for name, value in settings.items()]
-    supervisor.start(_program("postgres", programs, data, options))
+    server = _program("postgres", programs, data, options)
+    supervisor.start(replace(server, before_start=lambda: _remove_stale_pid_files(data, sockets)))
     supervisor.wait_until_ready("postgres", lambda: answers(url(sockets, "postgres")), timeout_s=300)
     with psycopg.connect(url(sockets, "postgres"), autocommit=True) as connection:
         if not connection.execute("SELECT 1 FROM pg_database WHERE datname = %s", [NAME]).fetchone():
@@ -144,11 +144,14 @@ def _make_private_folder(folder: Path) -> None:
         os.chown(folder, user.pw_uid, user.pw_gid)
 
 
-def _remove_stale_pid_file(data: Path) -> None:
-    """PostgreSQL takes a zombie, or a stranger that was given the same pid, for a running server."""
-    pid_file = data / "postmaster.pid"
-    if pid_file.exists():
-        pid = pid_file.read_text().partition("\n")[0]
-        status = read_status(int(pid)) if pid.isdigit() else None
-        if status is None or status.name != "postgres":
-            pid_file.unlink()
+def _remove_stale_pid_files(data: Path, sockets: Path) -> None:
+    """PostgreSQL takes a zombie, or a stranger that was given the same pid, for a running server.
+
+    It also stops at an empty file, which a full disk can leave.
+    """
+    for pid_file in (data / "postmaster.pid", socket_folder(sockets) / f".s.PGSQL.{PORT}.lock"):
+        if pid_file.exists():
+            pid = pid_file.read_text().partition("\n")[0]
+            status = read_status(int(pid)) if pid.isdigit() else None
+            if status is None or status.name != "postgres":
+                pid_file.unlink()

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from backend.bench.errors import UserError
+
 # Neither the home nor $TMPDIR will do: a socket's path is limited to about 100 bytes.
 PARENT = Path("/tmp")
 PREFIX = "tunnelbench-sockets-"
@@ -16,10 +18,13 @@ PREFIX = "tunnelbench-sockets-"
 def socket_folder(link: Path) -> Iterator[Path]:
     """A new folder, with `link` pointing at it so that other commands can find the servers."""
     remove_socket_folder(link)
-    folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=PARENT))
+    try:
+        folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=PARENT))
+        link.symlink_to(folder)
+    except OSError as error:
+        raise UserError(f"Cannot make {error.filename2 or error.filename}: {error.strerror}.") from None
     # PostgreSQL's user has to pass through. Each server has a folder of mode 700 inside.
     folder.chmod(0o711)
-    link.symlink_to(folder)
     try:
         yield folder
     finally:

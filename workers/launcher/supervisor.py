@@ -10,18 +10,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
-from typing import Self
+from typing import BinaryIO, Self
 
 from backend.bench.errors import UserError
 from backend.config.logs import readable
+from backend.config.paths import is_disk_full
 from workers.launcher import ledger, log_files
 from workers.launcher.ledger import Entry, Tier
 from workers.launcher.processes import POLL_S, Process, kill_family, read_status
 from workers.launcher.terminal import say
 
-LONGEST_BACK_OFF_S = 300
 STEADY_AFTER_S = 600
 LEDGER_INTERVAL_S = 1
+FAILURES_TOLD = 3
 
 
 class StopRequested(Exception):
@@ -39,6 +40,9 @@ class Program:
     user: pwd.struct_passwd | None = None
     pass_fds: tuple[int, ...] = ()
     stdout: int | None = None  # a file descriptor; the program's log when None
+    before_start: Callable[[], None] = lambda: None
+    back_off_factor: int = 2
+    longest_back_off_s: float = 300
 
 
 @dataclass
@@ -47,8 +51,9 @@ class Child:
     popen: subprocess.Popen[bytes]
     entry: Entry
     started_at: float
-    back_off_s: float
+    failures: int  # in a row
     restart_at: float | None = None
+    lacked_room: bool = False
 
 
 def describe_exit(status: int) -> str:
@@ -65,6 +70,7 @@ class Supervisor:
         self._children: dict[str, Child] = {}
         self._awaited: set[str] = set()
         self._refreshed_at = 0.0
+        self._is_recorded = True
         self._stop_requested = False
 
     def __enter__(self) -> Self:
@@ -99,9 +105,15 @@ class Supervisor:
     def log_of(self, name: str) -> Path:
         return self._logs / f"{name}.log"
 
-    def start(self, program: Program, *, back_off_s: float = 1) -> None:
-        self._rotate_log(program.name)
-        with self.log_of(program.name).open("ab") as log:
+    def is_failing(self, name: str) -> bool:
+        """It has died, and has not run steadily since."""
+        child = self._children[name]
+        has_recovered = child.restart_at is None and time.monotonic() - child.started_at > STEADY_AFTER_S
+        return child.failures > 0 and not has_recovered
+
+    def start(self, program: Program, *, failures: int = 0) -> None:
+        program.before_start()
+        with self._open_log(program.name) as log:
             popen = subprocess.Popen(
                 [*self._prefix, *program.command],
                 cwd="/",
@@ -119,8 +131,8 @@ class Supervisor:
         status = read_status(popen.pid)
         leader = status.process if status else Process(popen.pid, start_ticks=0)
         entry = Entry(program.name, program.tier, program.stop_signal, program.grace_s, leader, {leader})
-        self._children[program.name] = Child(program, popen, entry, time.monotonic(), back_off_s)
-        ledger.write(self._ledger_path, self._entries())
+        self._children[program.name] = Child(program, popen, entry, time.monotonic(), failures)
+        self._record()
 
     def run(self, program: Program) -> None:
         """Runs a program to its end, which must be a success."""
@@ -155,11 +167,29 @@ class Supervisor:
                 self._revive(child)
         if time.monotonic() - self._refreshed_at > LEDGER_INTERVAL_S:
             self._refreshed_at = time.monotonic()
-            if ledger.refresh(self._entries()):
-                with suppress(OSError):  # a full disk is no reason to stop the site
-                    ledger.write(self._ledger_path, self._entries())
+            if ledger.refresh(self._entries()) or not self._is_recorded:
+                self._record()
             for name in self._children:
                 self._rotate_log(name)
+
+    def _record(self) -> None:
+        self._is_recorded = False
+        with suppress(OSError):  # a full disk is no reason to stop the site
+            ledger.write(self._ledger_path, self._entries())
+            self._is_recorded = True
+
+    def _open_log(self, name: str) -> BinaryIO:
+        self._rotate_log(name)
+        try:
+            return self.log_of(name).open("ab")
+        except OSError as error:
+            say(f"{name} runs without a log. Cannot open {self.log_of(name)}: {error.strerror}")
+            return Path(os.devnull).open("ab")
+
+    def _lacks_room(self) -> bool:
+        with suppress(OSError):
+            return is_disk_full(self._logs)
+        return False
 
     def _rotate_log(self, name: str) -> None:
         with suppress(OSError):
@@ -170,21 +200,37 @@ class Supervisor:
         if child.restart_at is None:
             kill_family(child.entry.members)
             if now - child.started_at > STEADY_AFTER_S:
-                child.back_off_s = 1
-            child.restart_at = now + child.back_off_s
-            name = child.program.name
+                child.failures = 0
+            self._back_off(child, describe_exit(child.popen.returncode))
+            return
+        has_room_again = child.lacked_room and not self._lacks_room()
+        if has_room_again or now >= child.restart_at:
+            try:
+                self.start(child.program, failures=0 if has_room_again else child.failures)
+            except OSError as error:
+                self._back_off(child, f"could not be started ({error.strerror})")
+
+    def _back_off(self, child: Child, what_happened: str) -> None:
+        program = child.program
+        wait_s = min(program.back_off_factor**child.failures, program.longest_back_off_s)
+        child.restart_at, child.lacked_room = time.monotonic() + wait_s, self._lacks_room()
+        child.failures += 1
+        advice = "The disk is full." if child.lacked_room else f"See {self.log_of(program.name)}"
+        if child.failures < FAILURES_TOLD:
+            say(f"{program.name} {what_happened}; starting it again in {wait_s:.0f} s. {advice}")
+        elif child.failures == FAILURES_TOLD:
             say(
-                f"{name} {describe_exit(child.popen.returncode)}; starting it again in "
-                f"{child.back_off_s:.0f} s. See {self.log_of(name)}"
+                f"{program.name} keeps failing. It is tried again less and less often, "
+                f"with no further notice. {advice}"
             )
-        elif now >= child.restart_at:
-            self.start(child.program, back_off_s=min(2 * child.back_off_s, LONGEST_BACK_OFF_S))
 
     def _entries(self) -> list[Entry]:
         return [child.entry for child in self._children.values()]
 
     def _failure(self, name: str, what_happened: str) -> UserError:
         log = self.log_of(name)
+        if self._lacks_room():
+            return UserError(f"{name} {what_happened}. The disk of {self._logs} is full. Make room.")
         entries = map(readable, log.read_text(errors="replace").splitlines()[-10:])
         last_lines = "\n".join(entries).splitlines()[-10:]
         return UserError("\n  ".join([f"{name} {what_happened}. The end of {log} says:", *last_lines]))

@@ -6,6 +6,7 @@ import socket
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import NoReturn
@@ -21,6 +22,8 @@ ADDRESS = "127.0.0.1"
 ALLOWED_HOSTS = "TUNNELBENCH_ALLOWED_HOSTS"
 SITE_URL = "TUNNELBENCH_SITE_URL"
 WATCH_INTERVAL_S = 0.25
+# A guest that cannot boot keeps a core busy for up to 5 minutes each time.
+LAB = Program("lab", [], tier=Tier.LAB, grace_s=20, back_off_factor=8, longest_back_off_s=6 * 3600)
 
 Pause = Callable[[], None]
 
@@ -71,17 +74,18 @@ def virtual_lab(supervisor: Supervisor, environment: dict[str, str], *options: s
     path = supervisor.log_of("lab-progress")
     with path.open("wb") as written, path.open(errors="replace") as progress:
         command = roles.python_module("workers.lab.service", *options)
-        supervisor.start(
-            Program("lab", command, tier=Tier.LAB, grace_s=20, env=environment, stdout=written.fileno())
-        )
+        supervisor.start(replace(LAB, command=command, env=environment, stdout=written.fileno()))
         unfinished = ""
+        said: set[str] = set()
 
         def pause() -> None:
             nonlocal unfinished
             supervisor.pause(WATCH_INTERVAL_S)
             *lines, unfinished = (unfinished + progress.read()).split("\n")
             for line in lines:
-                say(f"Virtual lab: {line}")
+                if line not in said or not supervisor.is_failing("lab"):
+                    say(f"Virtual lab: {line}")
+                said.add(line)
 
         yield pause
 

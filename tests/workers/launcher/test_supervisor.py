@@ -1,12 +1,14 @@
 import json
+import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 
 from backend.bench.errors import UserError
 from tests.support.services import wait_for
-from workers.launcher import ledger
+from workers.launcher import ledger, roles, up
 from workers.launcher.ledger import Entry, Tier
 from workers.launcher.processes import Process, read_status
 from workers.launcher.supervisor import Program, Supervisor
@@ -100,3 +102,39 @@ def test_records_from_before_a_reboot_end_nothing(tmp_path, bystander):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"boot_id": "an earlier boot"}))
     with Supervisor(tmp_path, path):
         assert bystander.is_running()
+
+
+def test_a_lab_that_cannot_boot_is_told_of_once_and_tried_ever_less_often(supervisor, monkeypatch, capsys):
+    script = "echo Booting the guests; echo The router did not answer; exit 1"
+    monkeypatch.setattr(roles, "python_module", lambda *_: ["sh", "-c", script])
+    monkeypatch.setattr(up, "WATCH_INTERVAL_S", 0)
+    waits_s = []
+    with up.virtual_lab(supervisor, {}) as pause:
+
+        def failed():
+            pause()
+            child = supervisor._children["lab"]
+            return child.restart_at and child
+
+        for _ in range(7):
+            child = wait_for(failed, "the lab to fail")
+            waits_s.append(child.restart_at - time.monotonic())
+            child.restart_at = 1
+    said = capsys.readouterr().err
+    assert [said.count(each) for each in ("Booting", "did not answer", "keeps failing")] == [1, 1, 1]
+    assert said.splitlines()[-1].startswith("lab keeps failing")
+    assert waits_s[-1] > 3600
+
+
+def test_a_program_that_cannot_be_started_again_is_tried_later(supervisor, tmp_path, capsys):
+    program = tmp_path / "program"
+    program.symlink_to(shutil.which("false"))
+    supervisor.start(Program("vanishing", [str(program)]))
+    program.unlink()
+    wait_for(lambda: supervisor.pause() or "could not be started" in capsys.readouterr().err, "a second try")
+
+
+def test_a_program_runs_though_neither_its_log_nor_the_record_can_be_written(tmp_path):
+    with Supervisor(tmp_path / "gone", tmp_path / "gone" / "ledger") as supervisor:
+        supervisor.run(Program("touch", ["touch", str(tmp_path / "ran")]))
+    assert (tmp_path / "ran").exists()
