@@ -16,7 +16,7 @@ _MEANINGS = {
     413: "The body is too large",
     422: "A value is invalid, or the request is refused",
     429: "Too many requests or unknown tokens. `Retry-After` gives the seconds to wait.",
-    503: "The site is busy with another long search. `Retry-After` gives the seconds to wait.",
+    503: "The site is busy, or its disk is full. `Retry-After` gives the seconds to wait.",
 }
 
 
@@ -28,9 +28,9 @@ def declared(status: int) -> dict[int, Any]:
 
 def declare_errors(schema: dict[str, Any]) -> None:
     schema["components"]["schemas"]["Error"] = _ERROR
-    for operations in schema["paths"].values():
+    for path, operations in schema["paths"].items():
         for operation in operations.values():
-            for status in _statuses(operation):
+            for status in _statuses(operation) + [503] * ("/submissions" in path):
                 operation["responses"].setdefault(status, declared(status)[status])
 
 

@@ -5,6 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.cache import never_cache
 
 from backend.config import migration_state
+from backend.web import disk
 
 NO_DATABASE = "The database does not answer."
 
@@ -21,6 +22,8 @@ def healthz(request: HttpRequest) -> HttpResponse:
 
 @never_cache
 def readyz(request: HttpRequest) -> HttpResponse:
+    if disk.is_full():
+        return _answer(disk.FULL, 503)
     try:
         differs = any(migration_state.difference())
     except Error:

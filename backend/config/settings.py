@@ -140,6 +140,7 @@ MIDDLEWARE = [
     "backend.public.caching.middleware.PageCache",
     "backend.config.compression.Compression",
     "csp.middleware.CSPMiddleware",
+    "backend.web.disk.FullDisk",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

@@ -1,9 +1,11 @@
 """The open data, and its terms."""
 
 import hashlib
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 
+from django.db import connection
 from django.db.models import Sum
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import render
@@ -19,10 +21,9 @@ from backend.results.models import KindTally
 from backend.results.patience import Busy, plain_refusal
 
 DUMP_NAME = "tunnelbench.jsonl.gz"
-# Each keeps one of the web's threads for as long as it lasts.
+# Each keeps a thread and a database connection for as long as it lasts.
 DUMPS_AT_ONCE = 2
 RETRY_AFTER_S = 120
-LONGEST_STALL_S = 60
 
 
 @require_safe
@@ -47,9 +48,8 @@ def dump(request: HttpRequest) -> HttpResponseBase:
         download = _Download(client_address(request))
     except Busy as error:
         return plain_refusal(error)
-    # Or a reader who stops reading would keep their place for good.
-    if client := request.META.get("gunicorn.socket"):
-        client.settimeout(LONGEST_STALL_S)
+    # The place then goes with the connection when the request ends, even if a failure drops this response unclosed.
+    connection.close_at = time.monotonic()
     return StreamingHttpResponse(download, content_type="application/gzip", headers=headers)
 
 

@@ -68,7 +68,13 @@ def _web(bind: str) -> list[str]:
         "gunicorn",
         f"--bind={bind}",
         f"--workers={os.environ.get(WEB_PROCESSES) or DEFAULT_WEB_PROCESSES}",
-        "--threads=4",
+        "--worker-class=backend.web.worker.Worker",
+        "--asgi-lifespan=off",
+        "--asgi-disconnect-grace-period=0",
+        # Each may have 8 kB, which a stalled connection keeps in memory.
+        "--limit-request-fields=50",
+        # Or no worker could start while the disk is full.
+        *(["--worker-tmp-dir=/dev/shm"] if os.access("/dev/shm", os.W_OK) else []),
         "--preload",
         "--logger-class=backend.config.request_logs.GunicornLogger",
         "--graceful-timeout=5",

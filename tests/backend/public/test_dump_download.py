@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 from django.db import connection, connections
+from django.http import HttpResponse
 from django.test import RequestFactory
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
@@ -70,3 +71,13 @@ def test_collecting_a_dropped_answer_runs_no_query():
             del response
             gc.collect()
         assert list(queries) == []
+
+
+def test_an_answer_that_is_dropped_unclosed_keeps_no_place_after_its_request(monkeypatch):
+    connection.close()
+    monkeypatch.setitem(connection.settings_dict, "CONN_MAX_AGE", 600)
+    with closing(connection):
+        ask_for_dump("192.0.2.1")
+        assert locks_held() == 2
+        HttpResponse(status=500).close()
+        assert locks_held() == 0

@@ -1,0 +1,1 @@
+"""The web server: what stands between a visitor's connection and Django."""
