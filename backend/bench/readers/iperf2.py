@@ -3,16 +3,17 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from backend.bench.readers.intervals import Interval, sum_intervals
 from backend.bench.readers.iperf2_runs import Run, Stream, Way, is_listening
 from backend.bench.readers.iperf_rows import Row, percent
-from backend.bench.readers.lines import NUMBER, Found, Line, lines_with
+from backend.bench.readers.lines import NUMBER, Found, Line, lines_with, read_time
 from backend.bench.readers.reading import Direction, Reading
 
 _SUM = "-1"
+_LONGEST_RUN_S = 10**8
 _SIGN = re.compile(r"""[,;\t] ?"?[0-9]{1,9}[.,][0-9]{1,4}"?[-,;\t] ?"?[0-9]|transferid""")
 # From 2.2, `-e` gives the interval two columns.
 _ROW = re.compile(
@@ -21,7 +22,7 @@ _ROW = re.compile(
     rf"(?:,(?P<jitter>[0-9]{{1,9}}\.[0-9]{{1,9}}),(?P<lost>-?[0-9]{{1,18}}),(?P<expected>-?[0-9]{{1,18}}),"
     rf"(?P<loss>{NUMBER})?|,|$)"
 )
-_TIME = re.compile(r"(?<![0-9])((?:19|20)[0-9]{2})([0-9]{2})([0-9]{2})([0-9]{2})([0-9]{2})([0-9]{2})")
+_TIME = re.compile(r"(?<![0-9])(?:19|20)[0-9]{12}")
 _NO_TIMES = "its rows have no times, so streams cannot be told from runs; use the text output"
 
 
@@ -31,7 +32,7 @@ class _Record(NamedTuple):
     row: Row
     ports: tuple[int, int]
     peer: str
-    began_s: float | None
+    began_at: datetime | None
 
 
 def read_iperf2(listener_text: str, caller_text: str, warmup_s: float, end_s: float) -> Reading:
@@ -79,7 +80,7 @@ class _Test:
 
     def is_over_at(self, record: _Record) -> bool:
         if record.row.stream == _SUM:
-            return False
+            return bool(record.began_at) and not self._began_together(record)
         if known := self.streams.get(record.row.stream):
             return set(known[0].ports) != set(record.ports)
         return is_listening(*record.ports) in self.ways and not self._began_together(record)
@@ -114,10 +115,12 @@ class _Test:
         self.last_way = way
 
     def _began_together(self, record: _Record) -> bool:
-        if record.began_s is None or self.first.began_s is None:
-            return True
+        first = self.first
+        if record.began_at is None or first.began_at is None:
+            return record.began_at == first.began_at
         # Times are in whole seconds.
-        return abs(record.began_s - self.first.began_s) <= max(1.5, record.row.end_s / 2)
+        slack_s = max(1.5, min(record.row.end_s, first.row.end_s) / 2)
+        return abs((record.began_at - first.began_at).total_seconds()) <= slack_s
 
     def found(self, text: str) -> Found:
         was_answered = any(each.report for way in self.ways.values() for each in way.streams.values())
@@ -125,7 +128,7 @@ class _Test:
         ways: dict[Direction, Way] = {
             "forward" if is_called == forward else "reverse": way for is_called, way in self.ways.items()
         }
-        is_unclear = self.first.began_s is None and any(
+        is_unclear = self.first.began_at is None and any(
             len(way.streams) > 1 and not way.sums.total for way in ways.values()
         )
         run = Run(
@@ -137,6 +140,7 @@ class _Test:
             # A client's rows of `-R` look like a server's, and both ends print the same of `-d`.
             direction_known=was_answered or True not in self.ways,
             peer=self.first.peer,
+            started_at=self.first.began_at,
             error=_NO_TIMES if is_unclear else None,
         )
         heading = f"{self.first.heading}\n" if self.first.heading else ""
@@ -172,7 +176,7 @@ def _records(text: str) -> Iterator[_Record]:
         elif match := _ROW.match(cells):
             row = _row(match, dict(zip(heading.split(","), cells.split(","), strict=False)))
             ports = (int(match["port"]), int(match["peer_port"]))
-            yield _Record(line, heading, row, ports, match["peer"], _began_s(match["time"], row))
+            yield _Record(line, heading, row, ports, match["peer"], _began_at(match["time"], row))
 
 
 def _row(match: re.Match[str], named: dict[str, str]) -> Row:
@@ -192,13 +196,10 @@ def _row(match: re.Match[str], named: dict[str, str]) -> Row:
     )
 
 
-def _began_s(time: str, row: Row) -> float | None:
+def _began_at(time: str, row: Row) -> datetime | None:
     """Without `-i`, 2.1.8 dates every row to the start of 1970."""
     match = _TIME.search(time)
     if not match or time.startswith(("19700101000000", "19691231")):
         return None
-    year, month, day, hour, minute, second = map(int, match.groups())
-    try:
-        return (datetime(year, month, day, hour, minute, second) - datetime.min).total_seconds() - row.end_s
-    except ValueError:
-        return None
+    printed_at = read_time(match[0], "%Y%m%d%H%M%S")
+    return printed_at and printed_at - timedelta(seconds=round(min(row.end_s, _LONGEST_RUN_S)))

@@ -3,11 +3,20 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 
 from backend.bench.identify.sections import label
-from backend.bench.readers.iperf_rows import CONNECTION, SUM, Row, add_rows, judge, measure, read_row
-from backend.bench.readers.lines import Found, Line, ip_version
+from backend.bench.readers.iperf_rows import (
+    CONNECTION,
+    NO_SUM,
+    SUM,
+    Gaps,
+    Row,
+    adds_up,
+    judge,
+    measure,
+    read_row,
+)
+from backend.bench.readers.lines import Found, Line, ip_version, read_time
 from backend.bench.readers.reading import Direction, Measurement, Protocol
 
 IDLE_SERVER_STOPPED = "interrupt - the server has terminated"
@@ -27,6 +36,7 @@ _SETTINGS = {
     "segment": re.compile(r"TCP MSS: ([0-9]{1,9})$"),
     "target": re.compile(r"Target Bitrate: ([0-9]{1,15})$"),
 }
+_SAME_END_S = 0.015
 _ROLES: dict[str, Direction] = {"TX-C": "forward", "RX-S": "forward", "RX-C": "reverse", "TX-S": "reverse"}
 
 
@@ -44,6 +54,8 @@ class _Run:
     in_servers_copy: bool = False
     last_row: Row | None = None
     connections: set[str] = field(default_factory=set)
+    seen: dict[str, set[str]] = field(default_factory=dict)
+    """By role, the streams that have any row."""
     settings: dict[str, str] = field(default_factory=dict)
     totals: dict[tuple[str, str], dict[str, Row]] = field(default_factory=dict)
     """By role and end, then by stream. The end is `both` in the one row of UDP before 3.2."""
@@ -57,18 +69,49 @@ class _Run:
         ends = {end for (_, end), rows in self.totals.items() if any(each.rate_bps for each in rows.values())}
         return ends >= {"sender", "receiver"}
 
-    def is_over_at(self, line: str, row: Row | None) -> bool:
+    def is_over_at(self, line: str, row: Row | None, *, follows_gap: bool) -> bool:
         """People paste summaries one after another, without the lines that open a run."""
         if self.in_servers_copy:
-            return "Connecting to host " in line
+            return "Connecting to host " in line or bool(row and follows_gap)
         if _OPENING.search(line) or _PREAMBLE.search(line):
             return self.has_begun
+        if row and follows_gap and self._is_stranger(row):
+            return True
         if not self.totals:
             return False
         if not row:
             return "] Interval" in line or "Reverse mode" in line or bool(CONNECTION.search(line))
+        return not self._continues_summary(row, follows_gap=follows_gap)
+
+    def streams_of(self, role: str) -> set[str]:
+        return self.seen.get(role, set()) | (set() if role else self.connections)
+
+    def _is_stranger(self, row: Row) -> bool:
+        known = self.streams_of(row.role)
+        return bool(known) and row.stream not in known and (row.stream != SUM or len(known) == 1)
+
+    def _continues_summary(self, row: Row, *, follows_gap: bool) -> bool:
+        """A summary has each stream's sender and then its receiver, by rising number, and then their sum."""
         end = self._end_of(row)
-        return not end or row.stream in self.totals.get((row.role, end), {})
+        if not end or bool(row.role) != bool(next(iter(self.totals))[0]):
+            return False
+        alike = self.totals.get((row.role, end), {})
+        shown = {name for (role, _), rows in self.totals.items() if role == row.role for name in rows}
+        if row.stream in alike or row.stream in self.totals.get((row.role, "receiver"), {}):
+            return False
+        if not shown:
+            return True
+        if any(abs(each.end_s - row.end_s) > _SAME_END_S for each in list(alike.values())[:1]):
+            return False
+        if row.stream == SUM:
+            return not follows_gap and all(each.rate_bps <= row.rate_bps for each in alike.values())
+        if SUM in shown or row.stream in shown:
+            return SUM not in shown and not follows_gap
+        # A stream's number is that of its socket, and each stream opens a file too.
+        number = row.stream.lstrip("*")
+        return row.stream in self.streams_of(row.role) or (
+            int(number) > int(next(reversed(alike), "0").lstrip("*")) + 1
+        )
 
     def take(self, line: str, row: Row | None, previous: str) -> None:
         if self.in_servers_copy or "Server output:" in line:
@@ -96,6 +139,7 @@ class _Run:
 
     def _take_row(self, row: Row) -> None:
         self.last_row = row
+        self.seen.setdefault(row.role, set()).add(row.stream)
         self.is_udp |= row.jitter_ms is not None
         if end := self._end_of(row):
             retransmits = _RETRANSMITS.match(row.rest)
@@ -110,7 +154,7 @@ class _Run:
 
 def read_iperf3_lines(lines: list[Line], text: str) -> Iterator[Found]:
     waiting: _Run | None = None
-    for run in (each for each in _split(lines) if each.has_begun or each.error):
+    for run in (each for each in _split(lines, text) if each.has_begun or each.error):
         # Where both streams go to one file, an error lands ahead of the buffered output of its run.
         if waiting and run.has_begun and not run.error and not run.heard_both_ends:
             run.start, run.error = waiting.start, waiting.error
@@ -125,9 +169,9 @@ def read_iperf3_lines(lines: list[Line], text: str) -> Iterator[Found]:
         yield _found(waiting, text)
 
 
-def _split(lines: list[Line]) -> Iterator[_Run]:
+def _split(lines: list[Line], text: str) -> Iterator[_Run]:
     run: _Run | None = None
-    previous = ""
+    previous, gaps = "", Gaps(text)
     for line in lines:
         row, said = read_row(line.text), _ERROR.search(line.text)
         if said:
@@ -135,7 +179,8 @@ def _split(lines: list[Line]) -> Iterator[_Run]:
         elif "Server listening" in line.text:
             is_over = run is not None and not run.in_servers_copy
         else:
-            is_over = run is not None and run.is_over_at(line.text, row)
+            follows_gap = bool(row or CONNECTION.search(line.text)) and gaps.is_before(line)
+            is_over = run is not None and run.is_over_at(line.text, row, follows_gap=follows_gap)
         if run and is_over:
             yield run
             run = None
@@ -168,14 +213,14 @@ def _found(run: _Run, text: str) -> Found:
     elif not any(each.duration_s for each in measurements) and any(
         row.rate_bps for rows in run.totals.values() for row in rows.values()
     ):
-        error = error or "only some of its streams are shown"
+        error = error or NO_SUM
     elif run.side == "client" and not run.heard_both_ends and ("", "sender") in run.totals and is_whole:
         error = error or "it ended before the sender reported"
     reading = replace(
         judge("iperf3", measurements, error, is_whole=is_whole),
         protocol=_protocol(run),
         version=run.settings.get("version"),
-        started_at=_started_at(run),
+        started_at=read_time(run.settings.get("time", ""), "%d %b %Y %H:%M:%S"),
         ip_version=ip_version(run.peer),
         text=text[run.start : run.end],
         direction_known=bool(run.side) or "" not in roles,
@@ -184,21 +229,18 @@ def _found(run: _Run, text: str) -> Found:
 
 
 def _measure(run: _Run, role: str) -> Measurement:
-    named = {stream for end in ("sender", "receiver", "both") for stream in run.totals.get((role, end), {})}
-    streams = max(len(named - {SUM}), len(run.connections) // (2 if role else 1))
+    """Streams are never added up: iperf3 prints their sum, and without it they may be some, or several runs."""
+    known = run.streams_of(role)
+    connections = len(run.connections) // (2 if role else 1)
+    is_single = len(known) == 1 and SUM not in known and connections < 2
 
     def total(end: str) -> Row | None:
-        rows = run.totals.get((role, end), {})
-        return rows.get(SUM) or (add_rows(list(rows.values())) if rows and len(rows) == streams else None)
+        return run.totals.get((role, end), {}).get(next(iter(known)) if is_single else SUM)
 
     both = total("both")
     sent, received = total("sender") or both, total("receiver")
-    measurement = measure(
-        _direction(run, role, sent, received),
-        sent,
-        received,
-        None if SUM in named and streams < 2 else streams,
-    )
+    streams = 1 if is_single else _count(run, role, connections)
+    measurement = measure(_direction(run, role, sent, received), sent, received, streams)
     if (
         both
         and not received
@@ -212,6 +254,18 @@ def _measure(run: _Run, role: str) -> Measurement:
         payload_bytes=int(run.settings.get("datagram") or run.settings.get("segment") or 0) or None,
         offered_bps=int(run.settings.get("target", 0)) * (measurement.streams or 0) or None,
     )
+
+
+def _count(run: _Run, role: str, connections: int) -> int | None:
+    """Of the streams in a sum. Lines may have been cut from the top, or from the middle."""
+    for (own_role, _), rows in run.totals.items():
+        streams = [row for name, row in rows.items() if name != SUM]
+        if own_role == role and len(streams) > 1 and SUM in rows and rows[SUM].rate_bps:
+            if adds_up(streams, rows[SUM]):
+                return len(streams)
+            if len(streams) >= connections:
+                return None
+    return connections if run.side and connections >= max(len(run.streams_of(role) - {SUM}), 2) else None
 
 
 def _direction(run: _Run, role: str, sent: Row | None, received: Row | None) -> Direction:
@@ -233,10 +287,3 @@ def _protocol(run: _Run) -> Protocol | None:
     if run.is_udp:
         return "udp"
     return "tcp" if (run.last_row or run.first_heading) and run.settings.get("protocol") != "SCTP" else None
-
-
-def _started_at(run: _Run) -> datetime | None:
-    try:
-        return datetime.strptime(run.settings.get("time", ""), "%d %b %Y %H:%M:%S").replace(tzinfo=UTC)
-    except ValueError:
-        return None

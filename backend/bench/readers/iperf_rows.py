@@ -1,14 +1,18 @@
 """The rows that iperf 2 and iperf3 print alike, and how a run of either is judged."""
 
+import math
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from backend.bench.readers.lines import NUMBER
+from backend.bench.readers.lines import NUMBER, Line
 from backend.bench.readers.reading import Direction, Measurement, Reading
 
 SUM = "SUM"
+NO_SUM = (
+    "only some of its streams are shown, or several runs with nothing between them. Paste its [SUM] lines too"
+)
 _ROW = re.compile(
     rf"\[ *+(?P<stream>\*? *+[0-9]{{1,5}}|SUM(?:-[0-9]{{1,5}})?)\\?\](?:\\?\[(?P<role>[TR]X-[CS])\\?\])?\s*+"
     rf"(?P<start>{NUMBER}) *+- *+(?P<end>{NUMBER})\s*+sec\s++(?P<size>{NUMBER}) *+(?P<size_prefix>[KMGT]?)Bytes?"
@@ -23,6 +27,23 @@ CONNECTION = re.compile(
     r"connected (?P<word>to|with) (?P<peer>\S++) port (?P<peer_port>[0-9]{1,5})"
 )
 _PREFIXES = ("", "K", "M", "G", "T")
+_TAG = r"\[ *+(?:\*? *+[0-9]{1,5}|ID|CT|SUM(?:-\w{1,5})?)\\?\]"
+_OWN_LINE = re.compile(
+    rf"(?m)^.*?(?:{_TAG}|- - - -|-{{50}}|Test Complete|Starting Test: |(?i:warning):|Server listening on "
+    r"|Client connecting to |(?:window|buffer) size: | byte datagrams|Waiting for server threads).*\n"
+)
+_ELISION = re.compile(
+    r"(?i)[\W_]*(?:\.\.|\u2026|\b(?:snip|etc)\b|[(\[<][\w ]*\b(?:cut|omitted|trimmed|removed|skipped)\b)[\W_]*"
+)
+_ROW_START = rf"{_TAG}(?:\[[\w-]{{4}}\])? *+(?:[0-9.]{{3,20}} *+-|local |Interval)"
+_JOINED_LINE = re.compile(rf"(?m)^(?>.*?{_ROW_START}).*?{_ROW_START}.*")
+_LINE_START = re.compile(
+    rf"(?={_TAG}|Connecting to host |Reverse mode|Accepted connection |Server listening |Client connecting "
+    r"|Server output:|iperf Done|iperf[23]?(?:\.exe)?(?::| -))|(?<= sender)|(?<= receiver)"
+)
+_WRAPPED = re.compile(r"(?m)\n(?= *+(?:sender|receiver) *+$)")
+# Each stream's rate is printed with three digits.
+_ROUNDING = 0.011
 
 
 @dataclass(frozen=True)
@@ -66,6 +87,45 @@ def read_row(line: str) -> Row | None:
         loss_percent=percent(float(datagrams["loss"])) if datagrams and datagrams["loss"] else None,
         role=match["role"] or "",
         rest=match["rest"],
+    )
+
+
+def with_line_breaks(text: str) -> str:
+    """Where a web page has joined iperf's lines, or a mail program has broken one."""
+    if "/sec" not in text:
+        return text
+    return _JOINED_LINE.sub(
+        lambda line: "\n".join(filter(str.strip, _LINE_START.split(line[0]))), _WRAPPED.sub(" ", text)
+    )
+
+
+class Gaps:
+    """Tells where someone has put words or an empty line between two rows, which iperf never does."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._end: int | None = None
+        self._spacing: int | None = None
+
+    def is_before(self, row_line: Line) -> bool:
+        """Call it for each row. `...` stands for rows of the same run, and some pastes are double spaced."""
+        between = self._text[self._end : row_line.start] if self._end else ""
+        foreign, own_lines = _OWN_LINE.subn("", between)
+        spacing, is_first = self._spacing, self._end is None
+        self._end = row_line.end
+        if foreign.strip():
+            return not _ELISION.fullmatch(foreign[:200])
+        if own_lines or is_first:
+            return False
+        self._spacing = foreign.count("\n")
+        return spacing is not None and self._spacing > spacing
+
+
+def adds_up(streams: Collection[Row], total: Row) -> bool:
+    """Whether these are all the streams of that sum. Those of iperf 2 may end at different times."""
+    return any(
+        math.isclose(sum(getattr(each, name) for each in streams), getattr(total, name), rel_tol=_ROUNDING)
+        for name in ("rate_bps", "carried_bytes")
     )
 
 

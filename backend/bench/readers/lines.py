@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from ipaddress import IPv6Address, ip_address
 from typing import Literal, NamedTuple
 
@@ -58,6 +59,14 @@ def lines_with(sign: re.Pattern[str], text: str) -> Iterator[Line]:
         start = text.rfind("\n", 0, match.start()) + 1
         end = text.find("\n", match.end()) + 1 or len(text)
         yield Line(start, end, text[start : min(end, start + LONGEST_LINE)].strip())
+
+
+def read_time(text: str, form: str) -> datetime | None:
+    """A time that names no offset counts as UTC."""
+    try:
+        return datetime.strptime(text, form).replace(tzinfo=UTC)
+    except ValueError:
+        return None
 
 
 def ip_version(address: str | None) -> Literal[4, 6] | None:

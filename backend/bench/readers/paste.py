@@ -17,6 +17,7 @@ from backend.bench.readers.commands import with_command
 from backend.bench.readers.embedded import Piece, at, pieces
 from backend.bench.readers.iperf2 import find_iperf2_csv
 from backend.bench.readers.iperf3_text import IDLE_SERVER_STOPPED
+from backend.bench.readers.iperf_rows import with_line_breaks
 from backend.bench.readers.iperf_text import find_iperf_text
 from backend.bench.readers.lines import plain
 from backend.bench.readers.openssl import find_openssl
@@ -27,6 +28,7 @@ _FINDERS = (find_iperf_text, find_iperf2_csv, find_pings, find_openssl)
 _RELEASE_LINE = re.compile(r"\bDISTRIB_[A-Z]{1,20}=.{0,300}")
 _WG_BENCH_ADDRESS = re.compile(r"169\.254\.200\.2\b")
 _WG_BENCH_HEADING = re.compile(r"Routers? details:")
+_ABOVE_KEPT = 2000
 _TOO_MANY = f"The text holds more than {limits.RESULTS} runs. Split it."
 _TOO_LONG = (
     f"The text is longer than {limits.LINES:,} lines or {limits.UPLOAD_BYTES // 2**20} MiB. "
@@ -76,6 +78,7 @@ def _limited(items: Iterable[T]) -> list[T]:
 def _readings(text: str, boards: list[str]) -> Iterator[Reading]:
     """Adds each board JSON that it passes to `boards`."""
     events: list[Piece] = []
+    above = ""
     for piece in _within_limits(pieces(text)):
         if piece.kind == "text" and piece.text.isspace():
             continue
@@ -89,7 +92,7 @@ def _readings(text: str, boards: list[str]) -> Iterator[Reading]:
         if piece.kind == "event" and at(piece.value, "data") is not None:
             events.append(piece)
         elif piece.kind == "iperf3" and (reading := _of_document(piece)):
-            yield reading
+            yield replace(reading, above=above)
         elif piece.kind == "flent" and flent.is_flent(piece.value):
             yield flent.read_flent(piece.value)
         elif piece.kind == "flent" and piece.value is None and "FLENT_VERSION" in piece.text:
@@ -98,6 +101,7 @@ def _readings(text: str, boards: list[str]) -> Iterator[Reading]:
             boards.append(piece.text)
             if len(boards) > limits.RESULTS:
                 raise UserError(_TOO_MANY)
+        above = piece.text[-_ABOVE_KEPT:] if piece.kind == "text" and not in_text else ""
     if events:
         yield _of_events(events)
 
@@ -109,6 +113,8 @@ def _within_limits(found: Iterable[Piece]) -> Iterator[Piece]:
         if piece.kind != "text":
             lines += 1
         elif not piece.text.isspace():
+            if characters + len(piece.text) <= limits.UPLOAD_BYTES:
+                piece = piece._replace(text=with_line_breaks(piece.text))
             lines, characters = lines + piece.text.count("\n"), characters + len(piece.text)
         if lines > limits.LINES or characters > limits.UPLOAD_BYTES:
             raise UserError(_TOO_LONG)
@@ -119,7 +125,8 @@ def _in_text(text: str) -> list[Reading]:
     found = _limited(each for find in _FINDERS for each in find(text))
     readings, end = [], 0
     for start, reading in sorted(found, key=lambda each: each.start):
-        readings.append(with_command(reading, text[end:start]))
+        above = text[end:start]
+        readings.append(replace(with_command(reading, above), above=above[-_ABOVE_KEPT:]))
         end = start + len(reading.text)
     return readings
 
