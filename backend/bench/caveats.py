@@ -1,6 +1,8 @@
 """What is odd about a result."""
 
+from backend.bench import limits
 from backend.bench.bottlenecks import saturated_hosts
+from backend.bench.messages import shorten
 from backend.bench.reports import Caveat, Result, Summary
 from backend.bench.units import format_rate
 
@@ -23,7 +25,7 @@ def judge(result: Result, *, never_settled: bool) -> list[Caveat]:
 def with_caveat(result: Result, code: str, text: str | None) -> Result:
     """Sets the caveat, or with no text takes it away."""
     others = [each for each in result.caveats if each.code != code]
-    caveats = [Caveat(code=code, text=text), *others] if text else others
+    caveats = [Caveat(code=code, text=shorten(text, limits.CHARACTERS["text"])), *others] if text else others
     is_same = {(each.code, each.text) for each in caveats} == {
         (each.code, each.text) for each in result.caveats
     }

@@ -1,9 +1,9 @@
 """The report: the versioned, self-contained document in which results travel. Unknown is None, never zero."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 from uuid import UUID
 
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import AwareDatetime, FailFast, Field, model_validator
 
 from backend.bench.facts import Count, Firewall, Firmware, Model, Size
 from backend.bench.plans import Direction, Plan, Topology, TrafficKind
@@ -21,6 +21,9 @@ LARGEST_AMOUNT = 1e18
 Amount = Annotated[float, Field(ge=0, le=LARGEST_AMOUNT)]
 Tally = Annotated[int, Field(ge=0)]
 Percent = Annotated[float, Field(ge=0, le=100)]
+T = TypeVar("T")
+# An error for each of a million bad entries would take more memory than the report.
+Entries = Annotated[list[T], FailFast()]
 
 
 class Caveat(Strict):
@@ -42,7 +45,7 @@ class CoreLoad(Strict):
 class DeviceLoad(Strict):
     """One device while the traffic flowed."""
 
-    cores: list[CoreLoad] = []
+    cores: Entries[CoreLoad] = []
     busiest_process_percent: Amount | None = Field(
         default=None, description="Of one core, among the tunnel's and the traffic's programs"
     )
@@ -84,7 +87,7 @@ class Trial(Figures):
     retransmits: Tally | None = None
     tunnel_drops: Tally | None = Field(default=None, description="Dropped or faulty packets, on both ends")
     reconnections: Tally | None = Field(default=None, description="Null for a tunnel without sessions")
-    rtt_samples_ms: list[Amount] = []
+    rtt_samples_ms: Entries[Amount] = []
     ping_loss_percent: Percent | None = Field(default=None, description="Of a ping under load")
     working_mtu: Count | None = Field(default=None, description="The largest packet that passed a black hole")
     tool: Label
@@ -171,7 +174,7 @@ class Summary(Figures):
     cipher_speed_bps: Amount | None = Field(
         default=None, description="OpenSSL alone with the tunnel's cipher, on one of the router's cores"
     )
-    caveats: list[Caveat] = []
+    caveats: Entries[Caveat] = []
     conditions: Conditions = Conditions()
 
     @model_validator(mode="after")
@@ -186,7 +189,7 @@ class Summary(Figures):
 class Result(Summary):
     """A case's trials, summarised, on one model and firmware."""
 
-    trials: list[Trial] = []
+    trials: Entries[Trial] = []
 
     @model_validator(mode="after")
     def _check_trials(self) -> Self:
@@ -199,4 +202,4 @@ class Report(Strict):
     format: Literal[1] = 1
     created_at: AwareDatetime
     plan: Plan | None = None
-    results: list[Result]
+    results: Entries[Result]

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
 
+from backend.bench.limits import LABEL_CHARACTERS
+
 
 class Strict(BaseModel):
     """Immutable data that refuses unknown fields, so that a misspelt one is not silently ignored."""
@@ -30,9 +32,10 @@ Name = Annotated[
 
 def _storable(text: str) -> str:
     # PostgreSQL's text and jsonb take neither NUL nor half of a surrogate pair.
-    return text.encode(errors="replace").decode().replace("\0", "\ufffd")
+    # Text that needs no change is not copied.
+    return (text if text.isascii() else text.encode(errors="replace").decode()).replace("\0", "\ufffd")
 
 
 Text = Annotated[str, AfterValidator(_storable)]
-Label = Annotated[str, StringConstraints(max_length=200), AfterValidator(_storable)]
+Label = Annotated[str, StringConstraints(max_length=LABEL_CHARACTERS), AfterValidator(_storable)]
 Scalar = bool | int | float | Label | None

@@ -3,7 +3,13 @@
 import gzip
 import io
 import json
+import math
+import re
+import time
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from backend.bench import limits
@@ -11,6 +17,13 @@ from backend.bench.errors import UserError
 
 _GZIP_MARK = b"\x1f\x8b"
 TOO_DEEP = f"The JSON is nested more than {limits.NESTING} levels deep. Is it the right file?"
+_BEYOND_UTF16 = re.compile(rb"[\xf0-\xf4][\x80-\xbf]{3}")
+_NESTED = (dict, list)
+_deadline_s: ContextVar[float] = ContextVar("deadline_s", default=math.inf)
+
+
+class OutOfTime(BaseException):
+    """No Exception, which a reader may take for one damaged part, and go on."""
 
 
 class _Unpacked(bytes):
@@ -35,10 +48,46 @@ def unpacked(data: bytes) -> bytes:
         raise UserError(f"The gzip file unpacks to more than {limits.UNPACKED_BYTES // 2**20} MiB. Split it.")
     if content.startswith(_GZIP_MARK):
         raise UserError("The file was packed with gzip twice. Unpack it once.")
+    # One such character makes Python keep each copy of the text at four times its size.
+    if len(content) > limits.UPLOAD_BYTES and not content.isascii() and _BEYOND_UTF16.search(content):
+        raise UserError(
+            f"A text of more than {limits.UPLOAD_BYTES // 2**20} MiB may hold no emoji. Remove them, or split it."
+        )
     return _Unpacked(content)
 
 
+@contextmanager
+def time_limit() -> Iterator[None]:
+    """By this thread's CPU time, so that a busy site takes what an idle one does."""
+    token = _deadline_s.set(time.thread_time() + limits.READING_CPU_S)
+    try:
+        yield
+    except OutOfTime:
+        raise UserError(
+            f"Reading this takes more than {limits.READING_CPU_S} s of CPU time. Send it in parts."
+        ) from None
+    finally:
+        _deadline_s.reset(token)
+
+
+def check_time() -> None:
+    """For each turn of a loop over an upload's text. Outside `time_limit` there is none."""
+    if time.thread_time() > _deadline_s.get():
+        raise OutOfTime
+
+
+def count_values(text: str) -> int:
+    """Of JSON, before it is parsed. A mark before an escape is inside a string, as in a tool's own JSON."""
+    return sum(text.count(mark) - text.count(f"{mark}\\") for mark in ",:[{")
+
+
+def check_values(count: int) -> None:
+    if count > limits.VALUES:
+        raise UserError(f"The JSON holds more than {limits.VALUES:,} names and values. Send it in parts.")
+
+
 def load_json(text: str) -> Any:
+    check_values(count_values(text))
     try:
         value = json.loads(text)
     except json.JSONDecodeError as error:
@@ -60,7 +109,8 @@ def check_nesting(value: object) -> None:
             child
             for each in level
             for child in (each.values() if isinstance(each, dict) else each if isinstance(each, list) else ())
-            if isinstance(child, dict | list)
+            if isinstance(child, _NESTED)
         ]
-    if level:
-        raise UserError(TOO_DEEP)
+        if not level:
+            return
+    raise UserError(TOO_DEEP)

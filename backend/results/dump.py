@@ -25,7 +25,9 @@ from backend.results.arrivals import Arrival, Source, arrival_of
 from backend.results.export import every_result
 from backend.results.ingest import Intake
 
-MAX_LINE_BYTES = 64 * 2**20
+# A line is one result, of any size that a site has stored. PostgreSQL takes 1 GiB in one field.
+MAX_LINE_BYTES = 2**30
+_LONGEST_HEADING_BYTES = 2**20
 PIECE_BYTES = 2**18
 BATCH_RESULTS = 1000
 BATCH_BYTES = 16 * 2**20
@@ -152,12 +154,14 @@ def _pseudonym(voter: str) -> str:
 def _numbered_lines(file: BufferedReader) -> Iterator[tuple[int, bytes]]:
     """Browsers unpack some downloads, and editors add a byte order mark and empty lines."""
     source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
+    most_bytes = _LONGEST_HEADING_BYTES
     try:
         for number in itertools.count(1):
-            if not (line := source.readline(MAX_LINE_BYTES)):
+            if not (line := source.readline(most_bytes)):
                 return
             if line.strip():
                 yield number, line.removeprefix(b"\xef\xbb\xbf")
+                most_bytes = MAX_LINE_BYTES
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise UserError("The dump's compression is cut off or damaged. Download it again.") from None
 

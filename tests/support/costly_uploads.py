@@ -1,8 +1,10 @@
 """For each kind of upload, those within the limits that cost the most to read."""
 
 import gzip
+import io
 import json
 import re
+import zipfile
 from functools import cache
 from uuid import UUID
 
@@ -88,6 +90,43 @@ def _many_models():
     return report_of(results).encode()
 
 
+def _many_trials():
+    """With as many cores as the objects that are left, and in each result a trial that no summary follows from."""
+    cores = [{"busy_percent": 50}] * (limits.ALL_OBJECTS // limits.ALL_TRIALS - 4)
+    trials = [trial(each + 1, load={"router": {"cores": cores}}) for each in range(limits.ALL_TRIALS // 1000)]
+    return report_of([typed_result(trials=trials)] * 1000).encode()
+
+
+def _many_samples():
+    samples = [each / 8 for each in range(limits.ENTRIES["rtt_samples_ms"] - 100)]
+    trials = [trial(each + 1, rtt_samples_ms=samples) for each in range(limits.VALUES // limits.LINES - 1)]
+    return packed(report_of([typed_result(trials=trials)]))
+
+
+def _many_caveats():
+    def caveats(result):
+        texts = (f"{result} {each} {'Something odd. ' * 130}" for each in range(limits.ENTRIES["caveats"]))
+        return [{"code": text[:20], "text": text} for text in texts]
+
+    return packed(report_of(typed_result(caveats=caveats(each)) for each in range(200)))
+
+
+def largest_plan():
+    """A sixteenth of the most combinations is the most cases."""
+    switches = ("link_tso", "link_gso", "link_gro", "tunnel_tso", "tunnel_gso", "tunnel_gro")
+    settings = dict.fromkeys(switches, (True, False)) | {"link_mtu": [1500, 1600], "ip_version": [4, 6]}
+    return {
+        "name": "largest",
+        "description": "A plan. " * 250,
+        "tunnels": ["wireguard"],
+        "settings": [settings | {"tunnel_mtu": [*range(1300, 1331)]}],
+        "traffic": [{"kind": "ping"}],
+        "design": {"factors": [*settings], "fraction": 16},
+        "repeats": 100,
+        "duration_s": 1,
+    }
+
+
 def _iperf3_json():
     run = capture("iperf3-3.12-udp-bidir.json")
     return packed("".join(_another_run(run, each) for each in range(limits.RESULTS)))
@@ -130,7 +169,8 @@ def _transcript():
 def _flent():
     series = {f"TCP upload::{each}": {"UNITS": "Mbits/s", "MEAN_VALUE": 9.4} for each in range(12)}
     samples = [
-        {"t": 1700000000.25 + each / 5, "val": 9.412345678901, "dur": 0.200000001} for each in range(40_000)
+        {"t": 1700000000.25 + each / 5, "val": 9.412345678901, "dur": 0.200000001}
+        for each in range(limits.VALUES // 85)
     ]
     metadata = {"FLENT_VERSION": "2.1.1", "NAME": "tcp_12up", "LENGTH": 8000, "SERIES_META": series}
     return packed(json.dumps({"metadata": metadata, "raw_values": dict.fromkeys(series, samples)}))
@@ -153,10 +193,47 @@ def _rows(columns, note):
     return [row + [""] * (columns - len(header)) for row in [header, *rows]]
 
 
+def workbook_with(part, before, filling, encoding="utf-8"):
+    """A small one, with more in one of its parts."""
+    file = io.BytesIO()
+    small = zipfile.ZipFile(io.BytesIO(as_xlsx([["Model", "Throughput (Mbit/s)"], ["Acme R1", 94]])))
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as book:
+        for name in small.namelist():
+            text = small.read(name).decode()
+            book.writestr(
+                name, text.replace(before, filling + before).encode(encoding) if name == part else text
+            )
+    return file.getvalue()
+
+
+def _filled(unit):
+    return unit * ((limits.UNPACKED_BYTES - 5000) // len(unit.encode()))
+
+
+def _with_outputs(unit, characters, count):
+    trials = [
+        trial(each + 1, raw_output=f"{each}\n" + unit * (characters // len(unit))) for each in range(count)
+    ]
+    return packed(report_of([typed_result(trials=trials)]))
+
+
+def _wide_flent():
+    """The most values, where each takes the most memory, in a text of two bytes for each character."""
+    values = ",".join(f'"{each:017}":"\u0416{each:017}"' for each in range(limits.VALUES // 2 - 100))
+    metadata = '"FLENT_VERSION":"2","SERIES_META":{"TCP upload":{"UNITS":"Mbits/s","MEAN_VALUE":9.4}}'
+    return packed('{"metadata":{' + metadata + '},"results":{' + values + "}}")
+
+
+SHEET = "xl/worksheets/sheet1.xml"
 _NOTE = "From gw.example.org (10.9.0.1). " * 15
 MAKERS = {
     "engine-report": ("report.json.gz", _engine_report),
     "many-models": ("report.json", _many_models),
+    "many-trials": ("report.json", _many_trials),
+    "many-samples": ("report.json.gz", _many_samples),
+    "many-caveats": ("report.json.gz", _many_caveats),
+    "largest-plan": ("report.json", lambda: report_of([typed_result()], plan=largest_plan()).encode()),
+    "wide-flent": ("tcp_upload.flent.gz", _wide_flent),
     "iperf3-json": ("runs.json.gz", _iperf3_json),
     "iperf3-text": ("runs.txt", _iperf3_text),
     "pings": ("pings.txt", _pings),
@@ -166,3 +243,37 @@ MAKERS = {
     "markdown": ("table.md", lambda: as_markdown(_rows(100, _NOTE)).encode()),
     "xlsx": ("table.xlsx", lambda: as_xlsx(_rows(100, _NOTE))),
 }
+REFUSED = {
+    "cores": (
+        "names and values",
+        lambda: packed(
+            report_of([typed_result(load={"router": {"cores": [{"busy_percent": 1}] * 1_500_000}})])
+        ),
+    ),
+    "caveat": (
+        "2,000",
+        lambda: packed(report_of([typed_result(caveats=[{"code": "a", "text": _filled("a ")}])])),
+    ),
+    "nested-objects": (
+        "100",
+        lambda: packed(
+            '{"format":1,"results":[],'
+            + ",".join(f'"{each}":{{"k{each}":"ab"}}' for each in range(370_000))
+            + "}"
+        ),
+    ),
+    "empty-lists": ("names and values", lambda: packed('{"metadata":{"a":[' + _filled("[],") + "[]]}}")),
+    "slow-redaction": ("CPU time", lambda: _with_outputs("--- ", 990_000, 32)),
+    "slow-reading": ("CPU time", lambda: _with_outputs("= 1 " * 100 + "\n", 990_000, 32)),
+    "short-lines": ("CPU time", lambda: _with_outputs("a@\n", 8_000_000, 3)),
+    "empty-rows": ("8 MiB", lambda: packed("Model,Throughput (Mbit/s)\nAcme R1,94\n" + _filled(",\n"))),
+    "utf-16-sheet": (
+        "too many cells",
+        lambda: workbook_with(SHEET, "</sheetData>", "<row/>" * 2_500_000, "utf-16"),
+    ),
+    "workbook-views": (
+        "beside its cells",
+        lambda: workbook_with("xl/workbook.xml", "</bookViews>", "<workbookView/>" * 290_000),
+    ),
+}
+"""By name, words of the refusal and a maker. Each is within the limits on bytes."""

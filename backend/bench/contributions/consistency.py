@@ -9,11 +9,13 @@ from backend.bench.readers.paste import read_paste
 from backend.bench.readers.reading import Measurement, Reading
 from backend.bench.reports import Result, Trial
 from backend.bench.units import format_bytes, format_rate
+from backend.bench.uploads import check_time
 
 # Streams end at slightly different times, and a sender's clock stops before its receiver's.
 TOLERANCE = 0.05
 SECONDS_ROUNDING = 0.05
 _PRINTED = re.compile(r"(?<![\d.])(\d{1,15}(?:\.(\d{1,6}))?) ([KMGT]?)(bits|Bytes)(/sec)?")
+_UNIT = re.compile(r" [KMGT]?(?:bits|Bytes)")
 _OMIT_SETTING = re.compile(r'"omit":\s*(\d{1,4})')
 _OMITTED_ROW = re.compile(r"-\s*(\d{1,4}\.\d{1,4})\s+sec[^\n]{0,120}\(omitted\)")
 
@@ -75,6 +77,9 @@ def _rate_against_bytes(measured: Measurement, text: str) -> str | None:
 
 def _rounding(text: str, bits: float, *, is_rate: bool) -> float:
     """Half of the last digit with which this figure was printed, as `0.09 Gbits/sec` is coarse."""
+    if not _UNIT.search(text):
+        return 0
+    check_time()
     for number, decimals, prefix, unit, per_second in set(_PRINTED.findall(text)):
         power = " KMGT".index(prefix or " ")
         unit_bits = 1000**power if unit == "bits" else 8 * 1024**power

@@ -12,7 +12,8 @@ from backend.bench.contributions.tables.grids import text_grids
 from backend.bench.documents import decode
 from backend.bench.errors import UserError
 from backend.bench.readers.paste import read_paste
-from backend.bench.uploads import unpacked
+from backend.bench.report_sizes import check_sizes
+from backend.bench.uploads import time_limit, unpacked
 
 ACCEPTED = (
     "You can send the output of iperf3, iperf 2, ping, Flent, wg-bench or the router script, "
@@ -47,7 +48,15 @@ _HEAD = 250_000
 
 def interpret(upload: Upload, answers: Answers) -> Interpretation:
     """Raises UserError if the upload cannot be read. A bad answer is its question's `problem` instead."""
-    upload = replace(upload, data=unpacked(upload.data))
+    with time_limit():
+        found = _interpret(replace(upload, data=unpacked(upload.data)), answers)
+    if found.report:
+        # Also of a report that passed as it was sent: redaction lengthens text.
+        check_sizes(found.report.model_dump(exclude_defaults=True))
+    return found
+
+
+def _interpret(upload: Upload, answers: Answers) -> Interpretation:
     data = upload.data
     if data.startswith(_ZIP_MARK):
         return interpret_table(upload, answers)

@@ -5,7 +5,6 @@ from collections import Counter
 from functools import cache
 from typing import Any
 
-from backend.bench import limits
 from backend.bench.contributions import questions
 from backend.bench.contributions.interpretation import Answers, Interpretation, Upload
 from backend.bench.contributions.times import possible_time
@@ -13,9 +12,10 @@ from backend.bench.contributions.verification import verify
 from backend.bench.documents import suggest, validate
 from backend.bench.errors import UserError
 from backend.bench.redaction import public_text
+from backend.bench.report_sizes import check_sizes
 from backend.bench.reports import Evidence, Report, Result
 from backend.bench.tunnels import tunnels
-from backend.bench.uploads import load_json
+from backend.bench.uploads import check_time, load_json
 
 _SIGNS = re.compile(r'"format"\s*:\s*\d+\s*[,}]|"measured_at"\s*:|"created_at"\s*:')
 _LISTS = re.compile(r'"(?:results|items|trials)"\s*:\s*\[')
@@ -23,7 +23,7 @@ _SET_BY_A_SITE = {"origin", "credit", "licence", "evidence"}
 # A version such as 5.15.167.4 would be taken for an address.
 _VERSIONS = {"version", "kernel", "revision", "implementation"}
 _PLAIN_VERSION = re.compile(r"(?:[A-Za-z]+ )?[\w.+~-]*")
-_NAMED_FREELY = {"options", "settings", "tools", "packages"}
+_NAMED_FREELY = {"options", "settings", "tools", "packages", "other"}
 _NOT_TEXT = {"id", "created_at", "measured_at", "started_at", "image_sha256"}
 _NUMBERS_SHOWN = 8
 
@@ -43,6 +43,7 @@ def interpret_report(upload: Upload, text: str, answers: Answers) -> Interpretat
     evidence: dict[Any, Evidence] = {}
     remarks: dict[str, list[int]] = {}
     for number, stated in enumerate(report.results, start=1):
+        check_time()
         dated = _with_possible_times(stated, upload)
         result, evidence[stated.id], remark = verify(dated, has_plan=report.plan is not None)
         is_virtual = result.virtual or questions.names_hypervisor(result.model)
@@ -81,9 +82,8 @@ def _read(text: str) -> Report:
         raise UserError(
             "This report is from a newer tunnelbench than this site runs. Tell the site's operator."
         )
-    if len(listed) > limits.RESULTS:
-        raise UserError(f"The report holds more than {limits.RESULTS} results. Send it in parts.")
-    report = validate(Report, document, "The report")
+    check_sizes(document)
+    report = validate(Report, _redacted(document), "The report")
     if not report.results:
         raise UserError("The report holds no results. Did the measurement stop before its first case?")
     result_id, count = Counter(each.id for each in report.results).most_common(1)[0]
@@ -93,23 +93,22 @@ def _read(text: str) -> Report:
         raise UserError(
             f"The report's tunnel {unknown[:40]!r} is not known. {suggest(unknown, list(tunnels()))}"
         )
-    return validate(Report, _redacted(report.model_dump(mode="json", exclude_unset=True)), "The report")
+    return report
 
 
 def _redacted(document: dict[str, Any]) -> dict[str, Any]:
     public = cache(public_text)
 
     def walk(value: Any, key: str) -> Any:
+        if isinstance(value, str):
+            is_kept = key in _NOT_TEXT or (key in _VERSIONS and _PLAIN_VERSION.fullmatch(value))
+            return value if is_kept else public(value)
         if isinstance(value, dict) and key in _NAMED_FREELY:
             inner = "version" if key in ("tools", "packages") else ""
             return {public(name): walk(each, inner) for name, each in value.items()}
         if isinstance(value, dict):
             return {name: walk(each, name) for name, each in value.items()}
-        if isinstance(value, list):
-            return [walk(each, key) for each in value]
-        if not isinstance(value, str) or key in _NOT_TEXT:
-            return value
-        return value if key in _VERSIONS and _PLAIN_VERSION.fullmatch(value) else public(value)
+        return [walk(each, key) for each in value] if isinstance(value, list) else value
 
     return dict(walk(document, ""))
 

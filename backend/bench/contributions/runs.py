@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from backend.bench.readers.reading import Measurement, Reading
 from backend.bench.redaction import public_text
+from backend.bench.uploads import check_time
 
 # iperf sends UDP at 1.05 Mbit/s for each stream, unless it is told otherwise.
 DEFAULT_UDP_BPS = 1.1e6
@@ -90,9 +91,11 @@ def _once_each(runs: list[Run], left_out: dict[str, list[int]]) -> list[Run]:
     seen = set()
     unpaired: dict[tuple[object, ...], int] = {}
     for run in runs:
+        check_time()
         text, direction = run.reading.text, run.measurement.direction
         ports = next(filter(None, (frozenset(each.findall(text)) for each in _PORTS)), frozenset())
-        fingerprint = (run.measurement, run.reading.started_at, ports, tuple(_PRINTED_RATE.findall(text)))
+        rates = tuple(_PRINTED_RATE.findall(text)) if "/sec" in text else ()
+        fingerprint = (run.measurement, run.reading.started_at, ports, rates)
         if fingerprint in seen:
             left_out["the same output was given twice"].append(run.number)
             continue

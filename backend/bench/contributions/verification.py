@@ -15,13 +15,14 @@ from backend.bench.readers.reading import Measurement, Reading
 from backend.bench.reports import Evidence, Result, Trial
 from backend.bench.statistics import Repeats
 from backend.bench.summary import summarise
+from backend.bench.uploads import check_time
 
 _FROM_TRIALS = (
     *("throughput_bps", "throughput_low_bps", "throughput_high_bps", "packet_rate_pps", "payload_bytes"),
     *("rtt_ms", "rtt_low_ms", "rtt_high_ms", "rtt_p50_ms", "rtt_p90_ms", "rtt_p99_ms"),
     *("jitter_ms", "loss_percent", "overhead_bytes", "link_utilisation_percent"),
 )
-_IPERF3_DOCUMENT = re.compile(r'(?=\{\s*"start"\s*:\s*\{)')
+_IPERF3_DOCUMENT = re.compile(r'\{(?=\s*+"start"\s*+:\s*+\{)')
 _IPERF2_ROW = re.compile(r"^(?:[^,\n]{0,100},){6}[0-9.]{1,12}-(?P<end>[0-9]{1,6}\.[0-9]{1,6}),", re.MULTILINE)
 
 
@@ -76,6 +77,7 @@ def _following_from_trials(stated: Result) -> Result:
 
 
 def _reads_as_the_engine_did(trial: Trial, result: Result) -> bool:
+    check_time()
     if trial.rtt_ms is not None and not _agree(trial.rtt_ms, _first(read_ping(trial.raw_output)).rtt_avg_ms):
         return False
     if trial.throughput_bps is None:
@@ -96,7 +98,7 @@ def _engine_readings(trial: Trial, result: Result) -> list[Reading]:
         return [read_iperf2(_listener_rows(text, end_s), "", warmup_s, end_s)]
     if result.traffic == "tcp":
         return [read_iperf3(text)]
-    documents = _IPERF3_DOCUMENT.split(text)[1:]
+    documents = ["{" + each for each in _IPERF3_DOCUMENT.split(text, maxsplit=3)[1:]]
     return [read_iperf3_udp(documents[0], documents[1], warmup_s, end_s)] if len(documents) == 2 else []
 
 

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
+from backend.bench import limits
 from backend.bench.identify.sections import label
+from backend.bench.uploads import check_time, check_values, count_values
 
 # The second branch steps over the server's copy of a run, which would pass for a run of its own.
 _START = re.compile(
@@ -19,7 +21,7 @@ _START = re.compile(
     | "server_output_json"\s*+:\s*+\{""",
     re.VERBOSE,
 )
-_NOT_A_NUMBER = re.compile(r"(?<=:)(\s*+)(-?)(?:nan|inf)\b")
+_NOT_A_NUMBER = re.compile(r"(:\s*+)(-?)(?:nan|inf)\b")
 
 
 class Piece(NamedTuple):
@@ -33,7 +35,12 @@ class Piece(NamedTuple):
 def pieces(text: str) -> Iterator[Piece]:
     """All of the text, cut into the JSON objects that a reader knows and what lies between them."""
     starts = ((match.start(), match.lastgroup) for match in _START.finditer(text) if match.lastgroup)
+    streamed = 0
     for (start, kind), (end, _) in pairwise(chain([(0, "text")], starts, [(len(text), "text")])):
+        check_time()
+        if kind == "event":
+            # A stream's events are kept until its end.
+            check_values(streamed := streamed + count_values(text[start:end]))
         if kind != "text":
             value, length = decode_object(text[start:end])
             yield Piece(kind, text[start : start + length], value)
@@ -44,6 +51,8 @@ def pieces(text: str) -> Iterator[Piece]:
 
 def decode_object(text: str) -> tuple[dict[str, Any] | None, int]:
     """The object that the text begins with, and how far it could be read."""
+    if len(text) > limits.VALUES:
+        check_values(count_values(text))
     # Each replacement is as long as what it replaces.
     valid = _NOT_A_NUMBER.sub(lambda match: match[1] + ("null" if match[2] else "NaN"), text)
     try:

@@ -7,17 +7,18 @@ from ipaddress import IPv6Address, ip_address
 from typing import Literal, NamedTuple
 
 from backend.bench.readers.reading import Reading
+from backend.bench.uploads import check_time
 
 LONGEST_LINE = 500
 """No tool says anything after this many characters, and the limit bounds the work of every pattern."""
 NUMBER = r"[0-9]{1,18}(?:\.[0-9]{1,18})?"
 
-_ESCAPES = r"\x1b(?:\[[0-?]{0,40}[ -/]{0,2}[@-~]|\][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78])"
-_INVISIBLE = re.compile(
-    rf"{_ESCAPES}|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b-\u200f\u2060\ufeff\ud800-\udfff]+"
-)
-_LINE_END = re.compile(r"\r{1,3}\n|[\r\u2028\u2029]")
-_FENCES = re.compile(r"`{3,9}|\[/?(?:code|quote)(?:=[^\]\n]{0,80})?\]|</?(?:pre|code)>", re.IGNORECASE)
+_ESCAPES = r"(?:\[[0-?]{0,40}[ -/]{0,2}[@-~]|\][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78])"
+_UNSEEN = r"\x00-\x08\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f\u200b-\u200f\u2060\ufeff\ud800-\udfff"
+# A pattern that begins with a set of characters is searched for ten times as fast.
+_INVISIBLE = re.compile(rf"[\x1b{_UNSEEN}](?:(?<=\x1b){_ESCAPES}|[{_UNSEEN}]*)")
+_LINE_END = re.compile(r"[\r\u2028\u2029](?:(?<=\r)\r{0,2}\n)?")
+_FENCES = re.compile(r"``{2,8}|\[/?(?i:code|quote)(?:=[^\]\n]{0,80})?\]|</?(?i:pre|code)>")
 _QUOTE_MARKS = re.compile(r"^(?:[ \t]{0,8}>){1,9} ?", re.MULTILINE)
 _TYPOGRAPHY = {
     " ": "\u00a0\u2007\u2009\u202f",
@@ -50,12 +51,14 @@ def plain(text: str) -> str:
     for typed, forms in _TYPOGRAPHY.items():
         for form in forms:
             text = text.replace(form, typed)
-    return _QUOTE_MARKS.sub("", _FENCES.sub("", text))
+    text = _FENCES.sub("", text)
+    return _QUOTE_MARKS.sub("", text) if ">" in text else text
 
 
 def lines_with(sign: re.Pattern[str], text: str) -> Iterator[Line]:
     end = 0
     while match := sign.search(text, end):
+        check_time()
         start = text.rfind("\n", 0, match.start()) + 1
         end = text.find("\n", match.end()) + 1 or len(text)
         yield Line(start, end, text[start : min(end, start + LONGEST_LINE)].strip())

@@ -25,7 +25,7 @@ from backend.bench.readers.ping import find_pings
 from backend.bench.readers.reading import Paste, Reading
 
 _FINDERS = (find_iperf_text, find_iperf2_csv, find_pings, find_openssl)
-_RELEASE_LINE = re.compile(r"\bDISTRIB_[A-Z]{1,20}=.{0,300}")
+_RELEASE_LINE = re.compile(r"DISTRIB_(?<!\wDISTRIB_)[A-Z]{1,20}=.{0,300}")
 _WG_BENCH_ADDRESS = re.compile(r"169\.254\.200\.2\b")
 _WG_BENCH_HEADING = re.compile(r"Routers? details:")
 _ABOVE_KEPT = 2000

@@ -4,6 +4,7 @@ import io
 import pytest
 from django.core.management import CommandError, call_command
 
+from backend.bench import limits
 from backend.bench.errors import UserError
 from backend.inventory.models import HardwareModel
 from backend.results.dump import import_dump
@@ -124,3 +125,50 @@ def test_the_command(client, tmp_path, capsys):
     assert capsys.readouterr().out == "Stored 1 results. 0 were here already.\n"
     with pytest.raises(CommandError, match="No such file"):
         call_command("import_dump", tmp_path / "absent")
+
+
+def sized(count):
+    """At the limits on what is sent, or `count` entries past each."""
+    names = [f"name {each}" for each in range(limits.ENTRIES["packages"] + count)]
+    cores = [{"busy_percent": 1}] * (limits.ENTRIES["cores"] + count)
+    text = "a" * (limits.CHARACTERS["text"] + count)
+    return make_result(
+        trials=range(1, limits.ENTRIES["trials"] + count + 1),
+        load={"router": {"cores": cores}},
+        caveats=[{"code": "odd", "text": text}] * (limits.ENTRIES["caveats"] + count),
+        message="a" * (limits.CHARACTERS["message"] + count),
+        options=dict.fromkeys(names[: limits.OBJECT_ENTRIES + count], 1),
+        firmware={"distribution": "OpenWrt", "packages": dict.fromkeys(names, "1")},
+        conditions={"cipher": "a" * (limits.LABEL_CHARACTERS + count)},
+    )
+
+
+@pytest.mark.parametrize("past", [0, 100])
+def test_a_stored_result_of_any_size_opens_and_travels_whole(client, past):
+    result = sized(past)
+    (row,) = store(result)
+    for url in (
+        "/",
+        "/api/v1/results",
+        f"/api/v1/results/{row.pk}",
+        f"/results/{row.pk}/",
+        f"/models/{row.model_id}/",
+    ):
+        assert client.get(url).status_code == 200
+    dump = download(client)
+    become_another_site()
+
+    assert load(dump) == (1, 0)
+    assert to_result(Result.objects.get()) == result
+
+
+def test_a_line_may_be_longer_than_any_upload(client):
+    """Defaults and escapes make a stored result several times as long as it was sent."""
+    (row,) = store(make_result())
+    output = "\x01" * (limits.UNPACKED_BYTES // 3 + 1000)
+    row.trials.update(raw_output=output)
+    dump = download(client)
+    become_another_site()
+
+    assert load(dump) == (1, 0)
+    assert Result.objects.get().trials.get().raw_output == output

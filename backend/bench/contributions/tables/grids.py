@@ -13,6 +13,7 @@ from backend.bench.contributions.tables.cells import is_figure
 from backend.bench.contributions.tables.columns import understand
 from backend.bench.errors import UserError
 from backend.bench.sheets import DELIMITERS, INVISIBLE, Line, tidy
+from backend.bench.uploads import check_time
 
 MOST_COLUMNS = 100
 MOST_TABLES = 50
@@ -41,6 +42,10 @@ class Grid:
 
 
 def text_grids(text: str) -> list[Grid]:
+    if len(text) > limits.UPLOAD_BYTES:
+        raise UserError(
+            f"The table is larger than {limits.UPLOAD_BYTES // 2**20} MiB. Split it into several files."
+        )
     text = INVISIBLE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
     return _markdown_grids(text) or _delimited_grids(text)
 
@@ -81,6 +86,7 @@ def line_of(number: int, cells: list[str]) -> Line:
 
 
 def tidy_cell(cell: str) -> str:
+    check_time()
     return tidy(cell[:LONGEST_CELL])[:LONGEST_CELL] if cell else cell
 
 

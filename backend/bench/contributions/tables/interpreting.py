@@ -25,7 +25,7 @@ from backend.bench.contributions.tables.workbooks import workbook_grids
 from backend.bench.documents import MAX_PROBLEMS_SHOWN, decode
 from backend.bench.errors import UserError
 from backend.bench.reports import Report, Result
-from backend.bench.uploads import unpacked
+from backend.bench.uploads import check_time, unpacked
 
 _ALL = "all"
 _SUFFIXES = {"rtt": " ms", "jitter": " ms", "duration": " ms", "loss": "%"}
@@ -113,6 +113,7 @@ def _interpret(upload: Upload, answers: Answers, interview: Interview, grids: li
         _check_count(rows, figures)
         reader, bad = Rows(upload, answers, interview, columns, values), []
         for row in rows:
+            check_time()
             try:
                 _check_width(row, grid, figures)
                 with suppress(Unanswered):

@@ -23,14 +23,27 @@ from backend.bench.contributions.tables.grids import (
 from backend.bench.errors import UserError
 from backend.bench.sheets import Line
 from backend.bench.units import format_bytes
+from backend.bench.uploads import check_time
 
 # Empty cells count too, since they take as long to read.
 MOST_CELLS = 2 * MOST_COLUMNS * limits.RESULTS
 _LAST_ROW = 2**20
 # A cell takes two or three. They are counted before they are parsed.
 _MOST_ELEMENTS = 300_000
+_ATTRIBUTES_AN_ELEMENT = 3
 # openpyxl builds an object of each of these before it reads a cell.
 _MOST_STYLE_ELEMENTS = 30_000
+# And of each that is no part of a cell, at many times a cell's cost.
+_MOST_OTHER_ELEMENTS = 60_000
+_OF_A_CELL = re.compile(rb"<(?:\w{1,9}:)?(?:c|v|f|t|is|si|row)[ />]")
+
+
+class _TimedFile(io.BytesIO):
+    """Any number of sheets may name one part, which openpyxl then parses for each."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        check_time()
+        return super().read(size)
 
 
 def workbook_grids(data: bytes) -> list[Grid]:
@@ -80,13 +93,21 @@ def _check_size(data: bytes) -> bool:
         styles = archive.read("xl/styles.xml") if "xl/styles.xml" in archive.namelist() else b""
         if styles.count(b"<") > _MOST_STYLE_ELEMENTS:
             raise UserError("The workbook has too many styles. Save the sheet with the results as CSV.")
-        elements, has_formulas = 0, False
+        elements, others, has_formulas = 0, 0, False
         for content in map(archive.read, parts):
-            if content.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"<"):
-                elements += content.count(b"<") - content.count(b"</")
+            # In UTF-8 or UTF-16.
+            if content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<"):
+                tags = content.count(b"<") - content.count(b"</")
+                elements += max(tags, content.count(b"=") // _ATTRIBUTES_AN_ELEMENT)
+                if elements > _MOST_ELEMENTS:
+                    raise _too_large()
+                others += tags - len(_OF_A_CELL.findall(content))
                 has_formulas = has_formulas or bool(re.search(rb"[<:]f[ >]", content))
-    if elements > _MOST_ELEMENTS:
-        raise _too_large()
+    if others > _MOST_OTHER_ELEMENTS:
+        raise UserError(
+            f"The workbook has more than {_MOST_OTHER_ELEMENTS:,} elements beside its cells. "
+            "Save the sheet with the results as CSV."
+        )
     return has_formulas
 
 
@@ -101,7 +122,7 @@ def _sheets(data: bytes, *, with_formulas: bool) -> list[Any]:
     import openpyxl
 
     book = openpyxl.load_workbook(
-        io.BytesIO(data), read_only=True, data_only=not with_formulas, keep_links=False
+        _TimedFile(data), read_only=True, data_only=not with_formulas, keep_links=False
     )
     sheets: list[Any] = list(book.worksheets)
     for sheet in sheets:
@@ -113,6 +134,7 @@ def _sheets(data: bytes, *, with_formulas: bool) -> list[Any]:
 def _lines(sheet: Any, formulas: Any, budget: Iterator[int]) -> Iterator[Line]:
     written = formulas.iter_rows(values_only=True) if formulas else None
     for number, row in enumerate(sheet.iter_rows(), start=1):
+        check_time()
         sources = next(written) if written else ()
         if number > _LAST_ROW or any(next(budget, None) is None for _ in row):
             raise _too_large()

@@ -1,0 +1,81 @@
+"""The CPU time and the memory of each request that the costliest uploads lead to, within the limits and past them."""
+
+import multiprocessing
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+from django.db import connections
+from django.test import Client
+
+from backend.config.garbage import collect_between_requests
+from tests.support.costly_uploads import ANSWERS, MAKERS, REFUSED, RELEASE
+from tests.support.submitting import client_of, contributor
+
+pytestmark = pytest.mark.django_db(transaction=True)
+URL = "/api/v1/submissions"
+
+
+def apart(work, *arguments):
+    """In a process of its own, so that no step's peak holds what an earlier one left."""
+    connections.close_all()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def make(name):
+    return (MAKERS | REFUSED)[name][1]()
+
+
+def ask(cookies, method, url, data):
+    collect_between_requests()
+    client = Client()
+    client.cookies = cookies
+    kind = "application/octet-stream" if isinstance(data, bytes) else "application/json"
+    began = time.process_time()
+    response = getattr(client, method)(url, data, content_type=kind)
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 // 10**6
+    cost = f"{time.process_time() - began:.1f} s, {peak_mb} MB"
+    if response["Content-Type"].startswith("application/json"):
+        return response.json() | {"results": None}, cost
+    return response.status_code, cost
+
+
+@pytest.fixture
+def timed(name, show, settings):
+    settings.REVIEW_FIRST_SUBMISSION = False
+    client, costs = client_of(contributor()), []
+    # Loads the modules that a web process has loaded after its first requests.
+    client.get(
+        client.post(
+            URL, (RELEASE / "measured-report.json").read_bytes(), content_type="application/octet-stream"
+        ).json()["url"]
+    )
+
+    def timed(step, method, url, data=None):
+        answer, cost = apart(ask, client.cookies, method, url, data)
+        costs.append(f"{step} {cost}")
+        return answer
+
+    yield timed
+    show(f"{name}: {'; '.join(costs)} (aim: 10 s, 500 MB)")
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_from_upload_to_publication(name, timed):
+    draft = timed("upload", "post", URL, apart(make, name))
+    assert "id" in draft, draft
+    own = f"{URL}/{draft['id']}"
+    while not draft["ready"]:
+        asked = {each["key"] for each in draft["questions"] if not each["answer"]} & ANSWERS.keys()
+        assert asked, draft["questions"]
+        draft = timed("answer", "patch", own, {"answers": {key: ANSWERS[key] for key in asked}})
+        assert "id" in draft, draft
+    assert timed("preview", "get", draft["url"]) == 200
+    assert timed("send", "post", f"{own}/send", {"licence": "CC0-1.0"})["state"] in ("published", "held")
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refusal(name, timed):
+    assert REFUSED[name][0] in str(timed("refusal", "post", URL, apart(make, name)))
