@@ -10,11 +10,21 @@ from backend.bench import wire
 from backend.bench.generators import Flow, header_bytes
 from backend.bench.identify.sections import Sections
 from backend.bench.paths import Path
-from backend.bench.readers.kernel import Counters, Segments, Window, counters_between, read_temperature_c
+from backend.bench.readers.kernel import (
+    TICKS_PER_S,
+    Counters,
+    Segments,
+    Window,
+    counters_between,
+    read_temperature_c,
+)
 from backend.bench.reports import DeviceLoad
 from backend.bench.testbeds import Place
 
 ENDS: tuple[Place, ...] = ("router", "server")
+_UPTIME = re.compile(r"([0-9]{1,12}\.[0-9]{2})")
+_LISTED = re.compile(f"@@listed {_UPTIME.pattern}")
+_LOSS = re.compile(r"\b(?:rcv_ooopack:|retrans:[0-9]+/)[1-9]")
 
 
 @dataclass(frozen=True)
@@ -80,6 +90,27 @@ class Observation:
     def segments(self, flow: Flow) -> list[Segments]:
         window = self.windows.get(self.path.destination_place)
         return wire.segments_in(window, flow.port, sending=flow.is_download)
+
+    def arrived_bps(self, flow: Flow, retransmits: int | None) -> int | None:
+        """The most TCP payload that can have reached the receiver between the snapshots, in order or not.
+
+        iperf counts data when it is handed over in order, so what waited behind a loss in the warm-up counts as the
+        trial's. None where that cannot have happened, or the far end did not see the flow at both snapshots.
+        """
+        window, segments = self.windows.get(self.path.destination_place), self.segments(flow)
+        if not (window and flow.warmup_s and len(segments) == 2):
+            return None
+        first, last = (wire.sockets_in(each, flow.port) for each in (window.first, window.last))
+        listed, resumed = _LISTED.findall(window.first), _UPTIME.match(window.last)
+        if not (listed and resumed and (retransmits or _LOSS.search(last))):
+            return None
+        counter = re.compile(rf"\b{'delivered' if flow.is_download else 'data_segs_in'}:([0-9]{{1,20}})\b")
+        packets = sum(map(int, counter.findall(last))) - sum(map(int, counter.findall(first)))
+        # The shortest that the time between the two listings can have been.
+        seconds = float(resumed[1]) - float(listed[-1]) - 1 / TICKS_PER_S
+        if packets <= 0 or seconds <= 0:
+            return None
+        return math.ceil(8 * packets * max(each.full_bytes for each in segments) / seconds)
 
     def utilisation_percent(
         self, flow: Flow, throughput_bps: float, payload_bytes: int | None

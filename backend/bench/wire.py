@@ -53,10 +53,14 @@ def utilisation_percent(
     return round(100 * max(counted_bps, implied_bps) / speed_bps, 1)
 
 
+def sockets_in(snapshot: str, port: int) -> str:
+    return snapshot.partition(f"@@sockets {port}\n")[2].partition("@@")[0]
+
+
 def segments_in(window: Window | None, port: int, *, sending: bool) -> list[Segments]:
     """At the window's start and end, where the sockets could be seen."""
     found = [
-        read_segments(each.partition(f"@@sockets {port}\n")[2].partition("@@")[0], sending=sending)
+        read_segments(sockets_in(each, port), sending=sending)
         for each in ([window.first, window.last] if window else [])
     ]
     return [each for each in found if each]

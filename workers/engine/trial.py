@@ -160,6 +160,9 @@ class _Trial:
             measured.received_bytes or 0
         ):
             raise ImpossibleFigures
+        if (arrived_bps := seen.arrived_bps(flow, measured.retransmits)) and arrived_bps < throughput_bps:
+            throughput_bps = arrived_bps
+            self._raw_output += f"\narrived_bps={arrived_bps}"
         payload_bytes = flow.datagram_bytes or self._segment_bytes(seen, flow)
         utilisation = seen.utilisation_percent(flow, throughput_bps, payload_bytes)
         bottleneck = find_bottleneck(seen.load, utilisation)

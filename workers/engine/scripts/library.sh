@@ -120,6 +120,8 @@ snapshot() {
     for port; do
         echo "@@sockets $port"
         ss -tin "sport = :$port or dport = :$port"
+        read -r uptime_s _ </proc/uptime
+        echo "@@listed $uptime_s"
     done
 } 2>/dev/null
 
