@@ -9,6 +9,7 @@ from backend.bench.caveats import judge
 from backend.bench.reports import Bottleneck, CoreLoad, DeviceLoad, Result, Status, Trial
 from backend.bench.statistics import Repeats, percentile
 from backend.bench.testbeds import Place
+from backend.bench.units import counted
 
 # A case that fails this often is given up, since each failure can take a whole timeout.
 MAX_FAILED_TRIALS = 2
@@ -109,8 +110,9 @@ def _mean_core(samples: Sequence[CoreLoad]) -> CoreLoad:
 def _message(status: Status, good: int, tried: int, problem: str | None) -> str | None:
     if status == "partial":
         if good >= tried:
-            return f"It stopped after {good} trials, before its interval was narrow enough. {problem or ''}".strip()
-        return f"{good} of {tried} trials gave a figure. {problem or ''}".strip()
+            stopped = f"It stopped after {counted(good, 'trial')}, before its interval was narrow enough."
+            return f"{stopped} {problem or ''}".strip()
+        return f"{good} of {counted(tried, 'trial')} gave a figure. {problem or ''}".strip()
     return problem if status == "failed" else None
 
 

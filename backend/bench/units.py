@@ -25,3 +25,8 @@ def format_duration(seconds: float) -> str:
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def counted(count: float, noun: str) -> str:
+    """For a noun whose plural adds an s."""
+    return f"{count:.15g} {noun}{'s' * (count != 1)}"

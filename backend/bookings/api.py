@@ -7,19 +7,19 @@ from django.shortcuts import get_object_or_404
 from django.utils import timezone
 from ninja import Query, Router, Status
 from ninja.errors import HttpError
-from pydantic import AfterValidator, BaseModel, Field, StrictInt, StringConstraints
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from backend.accounts.api import MemberRequest
 from backend.accounts.models import User
 from backend.bench.errors import UserError
-from backend.bench.schema import Name, Strict, check_name
+from backend.bench.schema import Strict, check_name
 from backend.bench.testbeds import Access
 from backend.bookings import closing, reserving
 from backend.bookings.handover import handover
 from backend.bookings.models import PURPOSE_LENGTH, Booking, State
 from backend.config.moments import Moment
 from backend.config.paging import Page, Paging, page
-from backend.inventory.api import Reference, reference
+from backend.inventory.api import IdOrName, Reference, reference
 from backend.inventory.models import Device, Testbed
 
 NamedT = TypeVar("NamedT", Device, Testbed)
@@ -33,10 +33,10 @@ router = Router(tags=["bookings"])
 
 
 class BookingIn(Strict):
-    devices: list[StrictInt | Name] = Field(
+    devices: list[IdOrName] = Field(
         default=[], max_length=200, description="A number is an id, and a string is a name"
     )
-    testbed: StrictInt | Name | None = Field(default=None, description="Adds all of its devices")
+    testbed: IdOrName | None = Field(default=None, description="Adds all of its devices")
     starts_at: Moment | None = Field(default=None, description="Null means now")
     ends_at: Moment
     purpose: Line

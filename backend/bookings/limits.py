@@ -6,7 +6,7 @@ from django.conf import settings
 
 from backend.accounts.models import User
 from backend.bench.errors import UserError
-from backend.bench.units import format_duration
+from backend.bench.units import counted, format_duration
 from backend.bookings.models import Booking
 
 WEEK = timedelta(weeks=1)
@@ -34,7 +34,9 @@ def require_allowed(booking: Booking, user: User, now: datetime) -> None:
             f"A booking may last {settings.BOOKING_LONGEST_HOURS} h at most. Ask an operator for more."
         )
     if booking.starts_at > now + timedelta(days=settings.BOOKING_AHEAD_DAYS):
-        raise UserError(f"A booking must start within {settings.BOOKING_AHEAD_DAYS} days from now.")
+        raise UserError(
+            f"A booking must start within {counted(settings.BOOKING_AHEAD_DAYS, 'day')} from now."
+        )
     monday = week_of(booking.starts_at)
     while monday < booking.ends_at:
         used_s = booked_s(user, monday, but=booking)

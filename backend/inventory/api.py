@@ -1,22 +1,25 @@
 """The API's models, devices and testbeds."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictInt
 
 from backend.accounts.api import MemberRequest
 from backend.accounts.models import User
 from backend.bench.facts import Facts, Firmware, Model
 from backend.bench.plans import Topology
-from backend.bench.schema import Text
+from backend.bench.schema import Name, Text
 from backend.bench.testbeds import Access
 from backend.config.paging import Page, Paging, page
 from backend.inventory.models import PLACES, Device, HardwareModel, Testbed
+
+# Or 1.5 would be read as the name "1.5".
+IdOrName = StrictInt | Annotated[Name, Field(strict=True)]
 
 router = Router()
 

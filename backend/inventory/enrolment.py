@@ -144,7 +144,7 @@ def change_device(device: Device, changed_fields: list[str], user: User) -> None
         _require_idle(device)
         for testbed in testbeds_with(device):
             testbed.require_no_paused_job()
-        device.refresh_from_db(fields=["state", "jump_host_key"])
+        device.refresh_from_db(fields=["state", "jump_host_key", "is_flashable", "was_flashable"])
         device.host_key = ""
         if JUMP_FIELDS.intersection(changed_fields):
             device.jump_host_key = ""
@@ -153,11 +153,12 @@ def change_device(device: Device, changed_fields: list[str], user: User) -> None
         # A probe of the old address is no ground for a release.
         quarantined = Device.objects.filter(pk=device.pk, state=Device.State.QUARANTINED)
         quarantined.update(quarantined_at=timezone.now())
+        device.was_flashable |= device.is_flashable
         device.is_flashable = device.owes_return = False
         device.key_set = ""  # another user or jump host has its own file of keys
         device.key_missing_on, device.lets_anyone_in = "", False
         forgotten = ["host_key", "jump_host_key", "state", "is_flashable", "owes_return", "key_set"]
-        forgotten += ["key_missing_on", "lets_anyone_in"]
+        forgotten += ["key_missing_on", "lets_anyone_in", "was_flashable"]
         _save(device, [*changed_fields, *forgotten])
         # What these found, or would do, is about the old address.
         device.errands.filter(Q(kind=Errand.Kind.SCAN) | Q(state=Errand.State.QUEUED)).exclude(

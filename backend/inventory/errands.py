@@ -6,11 +6,17 @@ from django.db import transaction
 
 from backend.accounts import audit
 from backend.accounts.models import User
+from backend.bench.schema import Strict
 from backend.config.celery import nudge_worker
 from backend.inventory.models import Device, Errand, Testbed
 
 # How a new device gets confirmed.
 ENROLLING = (Errand.Kind.SCAN, Errand.Kind.INSTALL_KEY, Errand.Kind.PROBE)
+
+
+class InstallRequest(Strict):
+    packages: list[str]
+    relay_feeds: list[str] = []
 
 
 @transaction.atomic

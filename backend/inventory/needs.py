@@ -19,7 +19,9 @@ _resources = fixed_query(
     lambda: Testbed.resources.through.objects.values_list("testbed", "resource", "resource__name")
 )
 _devices = fixed_query(
-    lambda: Device.objects.order_by().values_list("pk", "name", "state", "model", "owes_return", *HOST_FIELDS)
+    lambda: Device.objects.order_by().values_list(
+        "pk", "name", "state", "model", "owes_return", "was_flashable", *HOST_FIELDS
+    )
 )
 
 
@@ -31,6 +33,7 @@ class DeviceRow(NamedTuple):
     state: str
     model_id: int | None
     owes_return: bool
+    was_flashable: bool
     site: str
     key: str
 
@@ -67,7 +70,7 @@ class Equipment:
         resources: dict[int, dict[int, str]] = defaultdict(dict)
         for testbed_id, pk, name in _resources():
             resources[testbed_id][pk] = name
-        self.devices = {row[0]: DeviceRow._make((*row[:6], repr(row[5:]))) for row in _devices()}
+        self.devices = {row[0]: DeviceRow._make((*row[:7], repr(row[6:]))) for row in _devices()}
         self.testbeds: dict[int, Needs] = {}
         for pk, *device_ids in wiring:
             places = {

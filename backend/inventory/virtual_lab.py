@@ -1,11 +1,12 @@
 """Whether the virtual lab's guests can be used. The row alone cannot say: it outlives a killed lab."""
 
+from django.db.models import Q
 from django.utils import timezone
 
 from backend.config.celery import nudge_worker
 from backend.config.locks import Lock, exclusively, hold_while_connected, is_held_elsewhere
 from backend.config.queries import fixed_objects
-from backend.inventory.models import MAIN_SITE, VirtualLabStatus
+from backend.inventory.models import MAIN_SITE, Device, VirtualLabStatus
 
 State = VirtualLabStatus.State
 _statuses = fixed_objects(VirtualLabStatus.objects.all)
@@ -45,8 +46,9 @@ def absent_devices() -> dict[int, str]:
         return {}
     reason = {
         State.STOPPED.value: "is not running. Start tunnelbench without --no-lab, or Compose with --profile lab.",
-        State.FAILED.value: f"has failed. {status.message}",
+        State.FAILED.value: "has failed. Operators see why on the home page.",
     }.get(status.state, f"is {status.state}.")
-    return {
-        device.pk: f"Waiting for the virtual lab, which {reason}" for device in status.testbed.places.values()
-    }
+    # With the guests' namespaces that an operator has taken out of the testbed.
+    hosts = Q(*(Q(**device.host) for device in status.testbed.places.values()), _connector=Q.OR)
+    guests = Device.objects.filter(hosts).values_list("pk", flat=True)
+    return dict.fromkeys(guests, f"Waiting for the virtual lab, which {reason}")

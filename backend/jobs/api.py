@@ -14,6 +14,7 @@ from backend.bench.progress import LogEntry
 from backend.bench.reports import Report
 from backend.config.paging import Page, Paging, page
 from backend.inventory.models import HardwareModel, Image, Testbed
+from backend.inventory.privacy import Redactor
 from backend.jobs import granting, queue
 from backend.jobs.choosing import on_testbed
 from backend.jobs.export import job_report
@@ -69,14 +70,14 @@ def list_images(request: MemberRequest, paging: Query[Paging]) -> Page[ImageOut]
 @router.get("/jobs", response=Page[JobOut], tags=["jobs"])
 def list_jobs(request: MemberRequest, query: Query[JobQuery]) -> Page[JobOut]:
     """Newest first."""
-    jobs, outlook = _jobs(), Outlook()
+    jobs, outlook, redactor = _jobs(), Outlook(), Redactor(request.auth)
     if query.state:
         jobs = jobs.filter(state=query.state)
     if query.testbed_id is not None:
         jobs = jobs.filter(on_testbed(_find(Testbed, query.testbed_id)))
     if query.mine:
         jobs = jobs.filter(owner=request.auth)
-    return page(request, query, jobs, lambda job: JobOut.of(job, outlook.of(job)))
+    return page(request, query, jobs, lambda job: JobOut.of(job, outlook.of(job), redactor))
 
 
 @router.post("/jobs", response={201: JobOut}, tags=["jobs"])
@@ -90,7 +91,7 @@ def queue_job(request: MemberRequest, body: JobIn) -> Status[JobOut]:
         priority=body.priority,
         notify=body.notify,
     )
-    return Status(201, _job_out(job))
+    return Status(201, _job_out(request, job))
 
 
 @router.post("/jobs/cancel-waiting", response=Cancelled, tags=["jobs"])
@@ -101,7 +102,7 @@ def cancel_waiting_jobs(request: MemberRequest) -> Cancelled:
 
 @router.get("/jobs/{id}", response=JobOut, tags=["jobs"])
 def get_job(request: MemberRequest, id: int) -> JobOut:
-    return _job_out(get_object_or_404(_jobs(), pk=id))
+    return _job_out(request, get_object_or_404(_jobs(), pk=id))
 
 
 @router.patch("/jobs/{id}", response=JobOut, tags=["jobs"])
@@ -112,7 +113,7 @@ def change_job(request: MemberRequest, id: int, body: JobChange) -> JobOut:
             queue.change_priority(job, body.priority, request.auth)
         if body.notify is not None:
             queue.change_notify(job, body.notify, request.auth)
-    return _job_out(job)
+    return _job_out(request, job)
 
 
 @router.post("/jobs/{id}/cancel", response=JobOut, tags=["jobs"])
@@ -120,19 +121,20 @@ def cancel_job(request: MemberRequest, id: int) -> JobOut:
     """A running job stays `running` until its devices are clean. An ended one is left as it is."""
     job = _job_to_manage(request, id)
     queue.cancel_job(job, request.auth)
-    return _job_out(job)
+    return _job_out(request, job)
 
 
 @router.post("/jobs/{id}/run-again", response={201: JobOut}, tags=["jobs"])
 def run_job_again(request: MemberRequest, id: int) -> Status[JobOut]:
     """Queues a new job with the same plan, testbed or model, image and priority."""
-    return Status(201, _job_out(queue.run_again(get_object_or_404(Job, pk=id), request.auth)))
+    return Status(201, _job_out(request, queue.run_again(get_object_or_404(Job, pk=id), request.auth)))
 
 
 @router.get("/jobs/{id}/log", response=Page[LogEntry], tags=["jobs"])
 def get_job_log(request: MemberRequest, id: int, paging: Query[Paging]) -> Page[LogEntry]:
     """Oldest first. To follow it, set `offset` to the number of lines read so far."""
-    return page(request, paging, get_object_or_404(Job, pk=id).log.all(), _log_entry)
+    lines, redactor = get_object_or_404(Job, pk=id).log.all(), Redactor(request.auth)
+    return page(request, paging, lines, lambda line: _log_entry(line, redactor))
 
 
 @router.get("/jobs/{id}/report", response=Report, tags=["jobs"])
@@ -168,8 +170,8 @@ def _jobs() -> QuerySet[Job]:
     return jobs.prefetch_related("job_results")
 
 
-def _job_out(job: Job) -> JobOut:
-    return JobOut.of(job, Outlook().of(job))
+def _job_out(request: MemberRequest, job: Job) -> JobOut:
+    return JobOut.of(job, Outlook().of(job), Redactor(request.auth))
 
 
 def _job_to_manage(request: MemberRequest, id: int) -> Job:
@@ -187,5 +189,6 @@ def _find(model: type[NamedT], wanted: int | str) -> NamedT:
     raise UserError(f"There is no {kind} with the {field} {wanted!r}. /api/v1/{kind}s lists them.")
 
 
-def _log_entry(line: LogLine) -> LogEntry:
-    return LogEntry(at=line.at, place=line.place or None, kind=line.kind, text=line.text, output=line.output)
+def _log_entry(line: LogLine, redactor: Redactor) -> LogEntry:
+    text, output = redactor.apply(line.text), redactor.apply(line.output)
+    return LogEntry(at=line.at, place=line.place or None, kind=line.kind, text=text, output=output)

@@ -30,6 +30,8 @@ class Calendar:
         return next((each for each in self.on(needs) if each.start < until), None)
 
     def against_errand(self, needs: Needs, errand: Errand, until: float) -> Hold | None:
+        if errand.kind == Errand.Kind.BASELINE:
+            return self.against_job(needs, until)  # later ones are judged by its figures
         user = errand.requested_by
         # Settling only watches. A flash would cut off the holder, so not even an operator's gets in.
         if errand.kind in (Errand.Kind.SETTLE, Errand.Kind.POWER_ON) or (

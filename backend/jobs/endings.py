@@ -45,15 +45,14 @@ def end_errand(errand: Errand, state: Errand.State, message: str, dirty_ids: Col
     if state == Errand.State.FAILED and errand.kind == Errand.Kind.CLEAN and is_still_dirty:
         delay_s = min(FIRST_RETRY_S * 2 ** (errand.attempt - 1), LONGEST_RETRY_S)
         errand.not_before = timezone.now() + timedelta(seconds=delay_s)
-        state, message = (
-            Errand.State.QUEUED,
-            f"{message}\nThe next try is at {errand.not_before:%H:%M:%S} UTC.",
-        )
+        state = Errand.State.QUEUED
     errand.state, errand.message = state, message
     errand.ended_at = None if errand.is_open else timezone.now()
     errand.save()
     if state == Errand.State.FAILED and errand.request == pinning.RETURN:
         pinning.report_failed_return(errand)
+    if is_still_dirty and errand.request == pinning.RETURN:
+        dirty_ids = [*dirty_ids, errand.subject.pk]  # so that it is checked again at once
     release(errand, dirty_ids)
 
 

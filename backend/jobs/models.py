@@ -1,4 +1,5 @@
 import uuid
+from functools import cached_property
 from typing import Self
 
 import pgtrigger
@@ -102,6 +103,9 @@ class Job(models.Model):
     flash_failure = models.CharField(
         max_length=20, choices=FlashFailure, blank=True, help_text="Why its image was never measured."
     )
+    every_case_failed = models.BooleanField(
+        default=False, help_text="It failed for that alone: it got as far as trying each of them."
+    )
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True)
     state = models.CharField(max_length=20, choices=State, default=State.QUEUED)
     message = models.TextField(blank=True, help_text="Why it waits or failed, and the cure.")
@@ -172,6 +176,13 @@ class Job(models.Model):
     def is_open(self) -> bool:
         return self.state in (self.State.QUEUED, self.State.RUNNING)
 
+    @cached_property
+    def took_s(self) -> float | None:
+        """For how long it held its testbed, without the waits between its turns. None once retention has one."""
+        turns = self.leases.exclude(testbed=None).exclude(released_at=None)
+        held = [(each.released_at - each.acquired_at).total_seconds() for each in turns if each.released_at]
+        return sum(held) if held and len(held) >= self.attempt else None
+
     def bench_plan(self) -> plans.Plan:
         return plans.Plan.model_validate(self.plan)
 
@@ -203,7 +214,7 @@ class JobResult(models.Model):
 
 
 class LogLine(models.Model):
-    """A backend.bench.progress.LogEntry. Holds the lab's addresses, so it is never public."""
+    """A backend.bench.progress.LogEntry. Holds the lab's addresses, so only operators read it whole."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="log")
     at = models.DateTimeField()

@@ -11,6 +11,7 @@ from backend.inventory.models import Device, Errand
 from backend.inventory.needs import DeviceRow, Equipment, Needs
 from backend.inventory.virtual_lab import absent_devices
 from backend.inventory.workers import sites
+from backend.jobs import pinning
 from backend.jobs.booked import Calendar, errand_s, useful_s, why_booked
 from backend.jobs.lines import QueuedJob
 from backend.jobs.models import Flash
@@ -18,6 +19,7 @@ from backend.jobs.quotas import Hours
 
 NO_SUCH_TESTBED = "Waiting for a usable testbed that has this model, and suits its plan and any image."
 REPAIRS = {
+    Device.State.NEW.value: "Waiting for an operator to confirm {}. See its page.",
     Device.State.DIRTY.value: "Waiting for {} to be cleaned and checked. See its page.",
     Device.State.QUARANTINED.value: "Waiting for {}, which is quarantined. See its page.",
     Device.State.MAINTENANCE.value: "Waiting for {}, which is in maintenance. See its page.",
@@ -62,7 +64,7 @@ class Obstacles:
         self._unhindered = {
             needs
             for needs, why in self._closed.items()
-            if not why and not self.calendar.against_job(needs, horizon)
+            if not why and not needs.router.was_flashable and not self.calendar.against_job(needs, horizon)
         }
 
     def for_job(self, job: QueuedJob) -> tuple[list[Needs], str | None]:
@@ -74,7 +76,9 @@ class Obstacles:
         options, why = [], NO_SUCH_TESTBED
         for needs in job.options:
             if needs not in self._unhindered and (
-                reason := self._closed[needs] or self._too_short(job, needs)
+                reason := self._closed[needs]
+                or _leave_to_flash(job, needs.router)
+                or self._too_short(job, needs)
             ):
                 why = reason
             else:
@@ -134,7 +138,15 @@ class Obstacles:
             yield self.unserved[needs.site]
 
 
+def _leave_to_flash(job: QueuedJob, router: DeviceRow) -> str | None:
+    if job.image_id and router.was_flashable:
+        return f"Waiting for an operator to allow flashing {router.name} again, since its address was edited."
+    return None
+
+
 def _may_meet(errand: Errand, device: DeviceRow) -> bool:
+    if errand.request == pinning.RETURN and device.state == Device.State.DIRTY:
+        return pinning.unfit_routers().filter(pk=device.pk).exists()
     # A quarantined namespace must not keep its host from being mended.
     is_guest = errand.device_id not in (None, device.pk)
     return (is_guest and device.state == Device.State.QUARANTINED) or errand.may_start_on(device.state)

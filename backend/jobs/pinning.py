@@ -1,10 +1,12 @@
 """What operators decide about a router's firmware, and its return to the image that they pinned."""
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from backend.accounts import audit
 from backend.accounts.models import User
 from backend.bench.errors import UserError
+from backend.bench.inspection.devices import LEFTOVERS, SSH
 from backend.config.locks import Lock, exclusively
 from backend.inventory import images
 from backend.inventory.errands import start_errand
@@ -20,7 +22,7 @@ RETURN = {"is_return": True}
 def allow_flashing(device: Device, is_allowed: bool, user: User) -> None:
     if is_allowed and (reason := why_never_flashable(device)):
         raise UserError(reason)
-    Device.objects.filter(pk=device.pk).update(is_flashable=is_allowed)
+    Device.objects.filter(pk=device.pk).update(is_flashable=is_allowed, was_flashable=False)
     audit.record(user, "allowed flashing" if is_allowed else "forbade flashing", device)
 
 
@@ -51,6 +53,16 @@ def note_end_of(job: Job) -> None:
     if job.returns_to_pinned and not job.is_open:
         pinned = Device.objects.filter(pk=job.testbed.router_id).exclude(pinned_image=None)
         pinned.exclude(state=Device.State.RETIRED).update(owes_return=True)
+
+
+def unfit_routers() -> QuerySet[Device]:
+    """Dirty ones that answer and have nothing left to undo, but fail their checks, as on a faulty image."""
+    failing = Device.objects.filter(state=Device.State.DIRTY, problems__outcome="failed")
+    return failing.exclude(problems__key__in=[SSH, LEFTOVERS])
+
+
+def is_return_queued(device: Device) -> bool:
+    return device.errands.filter(request=RETURN, ended_at=None).exists()
 
 
 def start_return(device: Device) -> None:

@@ -11,6 +11,7 @@ from django.db import transaction
 
 from backend.accounts.models import User
 from backend.bench.errors import UserError
+from backend.bench.units import counted
 from backend.config.queries import fixed_query
 from backend.jobs import usage
 from backend.jobs.fairness import Member
@@ -98,8 +99,8 @@ def require_room(user: User | None, count: int = 1) -> None:
     now = standing(user)
     if now.queued + count > now.max_queued_jobs:
         raise UserError(
-            f"You may have {now.max_queued_jobs} jobs queued. You have {now.queued}, and this would add {count}. "
-            "Wait for some to start, cancel some, or ask an operator for a higher quota."
+            f"You may have {counted(now.max_queued_jobs, 'job')} queued. You have {now.queued}, and this would "
+            f"add {count}. Wait for some to start, cancel some, or ask an operator for a higher quota."
         )
 
 

@@ -8,9 +8,10 @@ from pydantic import BaseModel, Field, StrictBool, StrictInt, model_validator
 
 from backend.accounts.models import User
 from backend.bench import plans
-from backend.bench.schema import Name, Strict
-from backend.inventory.api import Reference, reference
+from backend.bench.schema import Strict
+from backend.inventory.api import IdOrName, Reference, reference
 from backend.inventory.models import Image
+from backend.inventory.privacy import Redactor
 from backend.jobs.choosing import open_model
 from backend.jobs.forecast import Expected
 from backend.jobs.granting import MAX_LIMIT
@@ -56,13 +57,11 @@ class PlanOut(BaseModel):
 
 
 class JobIn(Strict):
-    testbed: StrictInt | Name | None = Field(
-        default=None, description="A number is an id, and a string is a name"
-    )
+    testbed: IdOrName | None = Field(default=None, description="A number is an id, and a string is a name")
     model_id: StrictInt | None = Field(
         default=None, description="In place of `testbed`: any testbed whose router is of this model"
     )
-    plan: StrictInt | Name = Field(description="A number is an id, and a string is a name")
+    plan: IdOrName = Field(description="A number is an id, and a string is a name")
     image: StrictInt | None = Field(
         default=None, description="The id of an image to flash first, unless the router runs it already"
     )
@@ -161,12 +160,12 @@ class JobOut(BaseModel):
     result_ids: list[UUID] = Field(description="Of the cases measured so far, in the plan's order")
 
     @classmethod
-    def of(cls, job: Job, expected: Expected | None) -> Self:
+    def of(cls, job: Job, expected: Expected | None, redactor: Redactor) -> Self:
         model = job.wanted_model
         return cls(
             id=job.pk,
             state=job.state,
-            message=expected.reason if expected else job.message or None,
+            message=expected.reason if expected else redactor.apply(job.message) or None,
             position=expected.position if expected else None,
             expected_start_at=expected.starts_at if expected else None,
             testbed=None if open_model(job) else reference(job.testbed),

@@ -7,6 +7,7 @@ from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from backend.bench.errors import UserError
+from backend.bench.units import counted
 from backend.config.celery import nudge_worker
 from backend.config.locks import Lock, exclusively
 from backend.inventory.models import PLACES, Device, Testbed
@@ -80,11 +81,8 @@ def _cause(job: Job, testbed: Testbed, cutoff: datetime) -> str | None:
         return f"{retired[0]} was retired while this job waited for it. {cure}"
     for device in devices_in(testbed, Device.State.QUARANTINED):
         if device.quarantined_at and max(device.quarantined_at, job.queued_at) < cutoff:
-            days = settings.QUARANTINE_WAIT_DAYS
-            return (
-                f"This job waited more than {days:g} day{'s' * (days != 1)} for {device}, which is "
-                f"quarantined. {cure}"
-            )
+            days = counted(settings.QUARANTINE_WAIT_DAYS, "day")
+            return f"This job waited more than {days} for {device}, which is quarantined. {cure}"
     return None
 
 

@@ -1,6 +1,6 @@
 """Makes up for lost messages and lost workers. Running it twice, or twice at once, does no harm."""
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from backend.config.celery import nudge_worker
@@ -10,6 +10,7 @@ from backend.inventory.models import Device, Errand
 from backend.inventory.virtual_lab import note_if_stopped
 from backend.jobs import pinning
 from backend.jobs.claims import WorkT, live_leases
+from backend.jobs.departures import former_members, stop_work_of
 from backend.jobs.endings import lose_errand, lose_job
 from backend.jobs.lines import QueuedJob
 from backend.jobs.models import Flash, Job, Lease
@@ -23,6 +24,7 @@ def sweep() -> None:
             lose_job(job)
         for errand in _abandoned(Errand.objects.all()):
             lose_errand(errand)
+        stop_work_of(former_members())
         note_if_stopped()
         _settle_abandoned_flashes()
         _clean_dirty_devices()
@@ -43,7 +45,8 @@ def _settle_abandoned_flashes() -> None:
 
 def _return_to_pinned() -> None:
     """Not while a job with an image is next in line: a chain of them would be flashed back between each two."""
-    owing = list(_unleased().filter(owes_return=True, state=Device.State.READY))
+    may_go = Q(state=Device.State.READY) | Q(pk__in=pinning.unfit_routers())
+    owing = list(_unleased().filter(may_go, owes_return=True))
     if not owing:
         return
     survey = Survey()

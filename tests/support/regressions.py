@@ -108,7 +108,7 @@ def finish(run, figures=None, *, model=MODEL, virtual=False, firmware=None, cond
     if any(result.trials for result in results):
         end(run, "finished")
     else:
-        end(run, "failed", message="No case gave a figure.\nNo handshake.")
+        end(run, "failed", message="No handshake.", every_case_failed=True)
 
 
 def end(run, state, **fields):

@@ -8,9 +8,7 @@ from pydantic import ValidationError
 from backend.bench import caveats
 from backend.bench.conditions import blank_result, changed_conditions, on_path
 from backend.bench.errors import Unsupported, UserError
-from backend.bench.messages import harmless
 from backend.bench.plans import Case, Plan
-from backend.bench.redaction import redact
 from backend.bench.reports import Result, Summary, Trial
 from backend.bench.summary import summarise
 from backend.bench.tunnels import BASELINE
@@ -74,9 +72,7 @@ class Results:
 
     async def give_up(self, case: Case, error: UserError, open_path: OpenPath | None) -> None:
         so_far = self._so_far(case, open_path)
-        result = summarise(
-            so_far, so_far.trials, self._plan.repeats_of(case), harmless(redact(str(error), self._rig.facts))
-        )
+        result = summarise(so_far, so_far.trials, self._plan.repeats_of(case), self._rig.public(error))
         if isinstance(error, Unsupported) and not result.trials:
             result = result.model_copy(update={"status": "unsupported"})
         if isinstance(error, PathRefuted):
@@ -103,7 +99,7 @@ class Results:
             blank = on_path(blank, open_path.path, open_path.seen)
         speed = self.cipher_speeds.get(blank.conditions.cipher or "")
         if isinstance(speed, UserError):
-            text = f"The cipher's own speed is not known. {redact(str(speed), self._rig.facts)}"
+            text = f"The cipher's own speed is not known. {self._rig.public(speed)}"
             return caveats.with_caveat(blank, caveats.NO_CIPHER_SPEED, text)
         return blank.model_copy(update={"cipher_speed_bps": speed})
 

@@ -8,9 +8,11 @@ from typing import TypeVar
 
 import asyncssh
 
-from backend.bench.errors import Unsupported
+from backend.bench.access_redaction import without_access
+from backend.bench.errors import Unsupported, UserError
 from backend.bench.facts import Facts
 from backend.bench.generators import cannot_send
+from backend.bench.messages import harmless
 from backend.bench.needs import Module, Need, explain_missing, is_met
 from backend.bench.paths import Path, free_blocks
 from backend.bench.plans import Case
@@ -60,6 +62,12 @@ class Rig:
 
     def note(self, text: str) -> None:
         self._observer.log(LogEntry(kind="note", text=text))
+
+    def public(self, error: UserError) -> str:
+        """Its message, fit for a result."""
+        logins = [login for each in self.testbed.places.values() for login in (each, each.jump) if login]
+        names = [name for login in logins for name in (login.address, login.user, login.namespace) if name]
+        return harmless(without_access(str(error), names, self.facts))
 
     def plan_path(self, case: Case) -> Path:
         """Changes nothing. Raises UserError if the testbed is not as it is described."""

@@ -141,8 +141,9 @@ class Burst:
         lead_and_span = {1: (0.4, 0.4), 2: (1, 0.7)}.get(self._total_s, (lead_s, self._total_s - lead_s - 1))
         is_far_end = place == self.open_path.path.destination_place
         ports = [str(flow.port) for flow in self.flows if is_far_end and flow.traffic.protocol == "tcp"]
-        if ports and self.warmup_s and self.duration_s == 1 and not self.open_path.path.is_loopback:
-            lead_and_span = (self.warmup_s, 0.7)  # its sockets must speak of the trial, not of the warm-up
+        if ports and self.warmup_s and self.duration_s < 5 and not self.open_path.path.is_loopback:
+            # Its sockets bound the figure, so they must speak of most of the trial, and not of the warm-up.
+            lead_and_span = (self.warmup_s, round(self.duration_s - 0.3, 1))
         return (
             "sh",
             "-c",

@@ -83,7 +83,7 @@ class _Trial:
     def failed(self, error: StepFailed) -> Trial:
         return self._trial(
             status="failed",
-            message=harmless(redact(str(error), self._path.facts)),
+            message=self._open_path.rig.public(error),
             path_verified=False if isinstance(error, PathRefuted) else None,
             working_mtu=error.working_mtu if isinstance(error, BlackHole) else None,
         )

@@ -24,7 +24,7 @@ from workers.standalone.signals import run_until_signalled
 
 @dataclass
 class _Host:
-    """Namespaces share their host's programs, and only the host itself reaches the feeds."""
+    """Namespaces share their host's programs, so one install serves them all."""
 
     access: Access
     facts: Facts
@@ -72,7 +72,7 @@ def offer_packages(
 def _hosts(plan: Plan, accesses: Mapping[Place, Access], facts: Mapping[Place, Facts]) -> list[_Host]:
     hosts: dict[object, _Host] = {}
     for place, needs in installable(plan, facts).items():
-        access = accesses[place].model_copy(update={"namespace": None, "name": f"the {place}"})
+        access = accesses[place].model_copy(update={"name": f"the {place}"})
         host = hosts.setdefault((access.address, access.port, access.jump), _Host(access, facts[place]))
         host.places.append(place)
         host.packages.update(packages_for(needs, facts[place]))

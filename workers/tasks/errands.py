@@ -6,10 +6,9 @@ from typing import Any
 from asyncssh import SSHKey
 
 from backend.bench.documents import validate
-from backend.bench.schema import Strict
 from backend.bench.testbeds import Access
 from backend.inventory import enrolment
-from backend.inventory.errands import ENROLLING, require_fit_for
+from backend.inventory.errands import ENROLLING, InstallRequest, require_fit_for
 from backend.inventory.keys import lab_private_key
 from backend.inventory.models import Device, Errand, Image, Testbed
 from backend.jobs import flash_records, recording
@@ -30,11 +29,6 @@ from workers.tasks.log_buffer import LogBuffer
 from workers.tasks.rekeying import rekey
 
 _STATES = {"done": Errand.State.FINISHED, "failed": Errand.State.FAILED}
-
-
-class InstallRequest(Strict):
-    packages: list[str]
-    relay_feeds: list[str] = []
 
 
 class ErrandAttempt(Attempt[Errand]):
@@ -121,10 +115,8 @@ class ErrandAttempt(Attempt[Errand]):
     async def _install(self, device: Device, key: SSHKey) -> None:
         request = validate(InstallRequest, self.claim.work.request, "The request")
         holder = await self.store(self.holder)
-        # A namespace shares its host's programs, and only the host reaches the feeds.
-        host = device.to_access().model_copy(update={"namespace": None})
         await install_packages(
-            host, key, self, holder, packages=request.packages, relay_feeds=request.relay_feeds
+            device.to_access(), key, self, holder, packages=request.packages, relay_feeds=request.relay_feeds
         )
         await self._probe(device, key)
 

@@ -41,6 +41,7 @@ _STATES = {
 
 class JobAttempt(Attempt[Job]):
     _flash_failure = ""
+    _every_case_failed = False
     _handed_back = HANDED_BACK
     _has_run_a_trial = False
     _next_offer_at = 0.0
@@ -102,11 +103,15 @@ class JobAttempt(Attempt[Job]):
             run_id=job.run_id,
             earlier=earlier,
         )
-        _require_a_figure(report.results)
+        if all(result.throughput_bps is None and result.rtt_ms is None for result in report.results):
+            self._every_case_failed = True
+            causes = list(dict.fromkeys(result.message for result in report.results if result.message))
+            raise UserError("\n".join(["No case gave a figure.", *causes[:MAX_CAUSES_SHOWN]]))
 
     def end(self, job: Job, outcome: Outcome) -> None:
         message = self._handed_back if outcome.kind == "interrupted" else outcome.message
         job.flash_failure = self._flash_failure or job.flash_failure
+        job.every_case_failed = self._every_case_failed and outcome.kind == "failed"
         end_job(job, _STATES[outcome.kind], message, self.dirty)
 
 
@@ -116,9 +121,3 @@ def run_job(claim: Claim[Job]) -> None:
     devices: dict[PlaceOrDevice, Device] = dict([*testbed.places.items(), ("device", testbed.router)])
     attempt = JobAttempt(claim, devices, LogBuffer(*recording.log_size(claim.work)))
     attempt.run(attempt.measure, attempt.end)
-
-
-def _require_a_figure(results: list[Result]) -> None:
-    if all(result.throughput_bps is None and result.rtt_ms is None for result in results):
-        causes = list(dict.fromkeys(result.message for result in results if result.message))
-        raise UserError("\n".join(["No case gave a figure.", *causes[:MAX_CAUSES_SHOWN]]))

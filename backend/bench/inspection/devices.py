@@ -9,6 +9,7 @@ from backend.bench.inspection.sighting import Negotiated, Sighting
 from backend.bench.units import format_bytes, format_rate
 
 SSH = "ssh"
+LEFTOVERS = "leftovers"
 BUSY_PERCENT = 50
 TMP_NEEDED_KIB = 512
 TMP_LOW_BYTES = 2 * 2**20
@@ -48,7 +49,7 @@ def unreachable(error: str) -> HealthFinding:
 
 def not_cleaned(error: str) -> HealthFinding:
     text = "It could not be cleaned."
-    return HealthFinding(key="leftovers", subject="Leftovers", outcome="failed", text=text, detail=error)
+    return HealthFinding(key=LEFTOVERS, subject="Leftovers", outcome="failed", text=text, detail=error)
 
 
 def judge_device(seen: Sighting, expected: Expectation) -> list[HealthFinding]:
@@ -57,7 +58,7 @@ def judge_device(seen: Sighting, expected: Expectation) -> list[HealthFinding]:
     if seen.holder and seen.holder != expected.owner:
         # Its links and its load are no leftovers, and a job cannot take the device from it.
         text = "A tunnelbench run from outside this lab is using it."
-        return [*findings, HealthFinding(key="leftovers", subject="Leftovers", outcome="warning", text=text)]
+        return [*findings, HealthFinding(key=LEFTOVERS, subject="Leftovers", outcome="warning", text=text)]
     return [*findings, _judge_leftovers(seen), _judge_load(seen, expected), _judge_tmp(seen)]
 
 
@@ -102,7 +103,7 @@ def _fault_of(link: Negotiated, port: ExpectedPort) -> str | None:
 
 
 def _judge_leftovers(seen: Sighting) -> HealthFinding:
-    finding = partial(HealthFinding, key="leftovers", subject="Leftovers")
+    finding = partial(HealthFinding, key=LEFTOVERS, subject="Leftovers")
     if seen.leftovers:
         return finding(outcome="failed", text="A run left something on it.", detail="\n".join(seen.leftovers))
     return finding(text="None.")

@@ -14,6 +14,7 @@ from backend.health.recovery.rules import is_booked
 from backend.inventory import quarantine
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Testbed
+from backend.jobs import pinning
 
 IN_USE = (Device.State.READY, Device.State.DIRTY)
 MARKED_DIRTY = "marked dirty"
@@ -56,7 +57,8 @@ def _take_out_of_use(device: Device, failures: list[HealthFinding]) -> None:
                 start_errand(Errand.Kind.INSPECT, device=peer)
         elif failure.quarantines:
             lasting.append(history.describe(failure))
-    if lasting:
+    # The image that it is about to leave may be the cause. If not, the check after its return quarantines it.
+    if lasting and not (device.owes_return or pinning.is_return_queued(device)):
         quarantine.impose(device, "\n".join(lasting))
     elif device.state == Device.State.READY:
         _mark_dirty(device, failures)

@@ -17,6 +17,7 @@ class Plug(models.Model):
 
     device = models.OneToOneField(Device, models.CASCADE, related_name="plug")
     site = models.SlugField(help_text="At another site, the same address is another thing.")
+    machine = models.TextField(default="", help_text="How the device was reached when this was entered.")
     kind = models.CharField(max_length=20, choices=Kind)
     encrypted_outlet = models.BinaryField(help_text="Its URLs and credentials.")
     off_since = models.DateTimeField(

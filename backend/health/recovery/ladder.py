@@ -8,6 +8,7 @@ from django.db.models import Max, Q
 from django.utils import timezone
 
 from backend.bench.inspection.devices import SSH
+from backend.bench.units import counted
 from backend.config.locks import Lock, exclusively
 from backend.health.models import Plug, Recovery, RecoveryStep
 from backend.health.recovery import rules, steps
@@ -15,6 +16,7 @@ from backend.inventory import enrolment, quarantine
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, VirtualLabStatus
 from backend.inventory.virtual_lab import unavailable_devices
+from backend.jobs import pinning
 from backend.jobs.endings import LONGEST_RETRY_S
 
 Action, Outcome = RecoveryStep.Action, RecoveryStep.Outcome
@@ -100,6 +102,7 @@ def _tend(device: Device) -> None:
         or rules.is_booked(device)
         or rules.awaits_its_host(device)
         or device.pk in unavailable_devices()
+        or (pinning.is_return_queued(device) and pinning.unfit_routers().filter(pk=device.pk).exists())
     ):
         return
     if pending := device.recovery_steps.filter(outcome=Outcome.PENDING).first():
@@ -108,8 +111,7 @@ def _tend(device: Device) -> None:
         return
     clean = cleans.filter(state=Errand.State.QUEUED, not_before__gt=timezone.now()).first()
     if clean and _keeps_failing(device, clean):
-        fault = clean.message.rpartition("\nThe next try")[0] or clean.message
-        _climb(recovery or Recovery.objects.create(device=device), fault)
+        _climb(recovery or Recovery.objects.create(device=device), clean.message)
 
 
 def _keeps_failing(device: Device, clean: Errand) -> bool:
@@ -135,7 +137,8 @@ def _climb(recovery: Recovery, fault: str) -> None:
         _note(recovery, Action.CLEAN, Outcome.FAILED, fault)
     if last is None and (count := _recent_recoveries(device)) >= settings.RECOVERY_DAILY_LIMIT:
         _give_up(
-            recovery, f"It keeps failing: it was restarted {count} times in a day, and has failed again."
+            recovery,
+            f"It keeps failing: it was restarted {counted(count, 'time')} in a day, and has failed again.",
         )
         return
     for action in RUNGS:

@@ -28,9 +28,7 @@ def restart(device: Device, action: str, user: User) -> RecoveryStep:
 @transaction.atomic
 def allow_restarts(device: Device, is_allowed: bool, user: User) -> None:
     if is_allowed:
-        RebootPermission.objects.update_or_create(
-            device=device, defaults={"machine": rules.machine_of(device)}
-        )
+        RebootPermission.objects.update_or_create(device=device, defaults={"machine": device.machine})
     else:
         RebootPermission.objects.filter(device=device).delete()
     audit.record(user, "allowed restarts" if is_allowed else "forbade restarts", device)

@@ -25,11 +25,24 @@ def outlet_of(plug: Plug) -> Outlet:
         raise UserError("The plug's settings cannot be decrypted. Enter them again.") from None
 
 
+def why_stale(plug: Plug, device: Device) -> str | None:
+    """A stale plug is kept: its outlet may still feed the device, which a neighbour's power cycle must mind."""
+    if plug.site != device.site:
+        return f"The plug of {device} was set up for the site {plug.site}. Enter it again."
+    if plug.machine != device.machine:
+        return (
+            f"{device} has another address than when its plug was entered, so the plug may feed another machine "
+            "and is not switched off. Enter it again, or remove it."
+        )
+    return None
+
+
 def set_plug(device: Device, outlet: Outlet, user: User) -> None:
     if device.namespace:
         raise UserError(f"{device} is a namespace, so its plug would be its host's.")
     values = {
         "site": device.site,
+        "machine": device.machine,
         "kind": outlet.kind,
         "encrypted_outlet": cipher().encrypt(outlet.model_dump_json().encode()),
     }

@@ -88,12 +88,7 @@ def needs_permission(device: Device) -> bool:
 
 
 def has_permission(device: Device) -> bool:
-    return RebootPermission.objects.filter(device=device, machine=machine_of(device)).exists()
-
-
-def machine_of(device: Device) -> str:
-    """Permissions store it, so a jump host without a namespace adds nothing at its end."""
-    return " ".join(map(str, device.host.values())).rstrip()
+    return RebootPermission.objects.filter(device=device, machine=device.machine).exists()
 
 
 def awaits_its_host(device: Device) -> bool:
@@ -161,8 +156,8 @@ def _require_plug(device: Device) -> None:
     plug = plugs.plug_of(device)
     if plug is None:
         raise NotApplicable(f"{device} has no plug.")
-    if plug.site != device.site:
-        raise NotApplicable(f"The plug of {device} was set up for the site {plug.site}. Enter it again.")
+    if reason := plugs.why_stale(plug, device):
+        raise NotApplicable(reason)
     for other in plugs.on_same_outlet(device):
         if reason := why_never_restarted(other):
             raise NotApplicable(f"Its plug also feeds {other}. {reason}")

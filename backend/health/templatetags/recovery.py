@@ -25,6 +25,7 @@ def recovery_panel(device: Device, user: User) -> dict[str, Any]:
             "needs_permission": rules.needs_permission(device) and not device.namespace,
         }
         if plug:
+            context["plug_fault"] = plugs.why_stale(plug, device)
             try:
                 context |= {"outlet": plugs.outlet_of(plug), "sharers": plugs.on_same_outlet(device)}
             except UserError as error:

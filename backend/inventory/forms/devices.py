@@ -7,6 +7,7 @@ from backend.bench.schema import check_name
 from backend.bench.testbeds import check_address, check_word
 from backend.config.sites import check_site
 from backend.inventory.equipment import COMMON, readiness
+from backend.inventory.errands import InstallRequest
 from backend.inventory.forms.fields import CheckedField
 from backend.inventory.models import Device
 from backend.inventory.workers import sites
@@ -108,6 +109,6 @@ class InstallForm(forms.Form):
         if not facts.feeds:
             del self.fields["relay_feeds"]
 
-    def to_request(self) -> dict[str, list[str]]:
+    def to_request(self) -> InstallRequest:
         packages = {package for key in self.cleaned_data["wanted"] for package in self.on_offer[key]}
-        return {"packages": sorted(packages), "relay_feeds": self.cleaned_data.get("relay_feeds", [])}
+        return InstallRequest(packages=sorted(packages), relay_feeds=self.cleaned_data.get("relay_feeds", []))

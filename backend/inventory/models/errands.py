@@ -79,6 +79,8 @@ class Errand(models.Model):
         """A device's state, apart from an unfinished flash, which only SETTLE may meet."""
         if self.kind == self.Kind.POWER_ON:
             return True
+        if state == Device.State.NEW:
+            return self.testbed_id is None
         if state == Device.State.QUARANTINED:
             is_restart = self.kind in (self.Kind.REBOOT, self.Kind.POWER_CYCLE)
             return not self.changes_devices or (is_restart and self.requested_by_id is not None)

@@ -105,6 +105,9 @@ class Device(models.Model):
     probed_at = models.DateTimeField(null=True, blank=True)
     quarantined_at = models.DateTimeField(null=True, blank=True)
     is_flashable = models.BooleanField(default=False)
+    was_flashable = models.BooleanField(
+        default=False, help_text="An edit withdrew the leave to flash, and no operator has decided anew."
+    )
     pinned_image = models.ForeignKey(Image, models.PROTECT, null=True, blank=True, related_name="pinned_on")
     owes_return = models.BooleanField(default=False, help_text="It is due to go back to its pinned image.")
     key_set = models.CharField(max_length=50, blank=True, help_text="Which lab keys it was last given.")
@@ -140,6 +143,11 @@ class Device(models.Model):
     @property
     def host(self) -> dict[str, str | int]:
         return {name: getattr(self, name) for name in HOST_FIELDS}
+
+    @property
+    def machine(self) -> str:
+        """Plugs and permissions store it, so a jump host without a namespace adds nothing at its end."""
+        return " ".join(map(str, self.host.values())).rstrip()
 
     @property
     def probed(self) -> Facts | None:
@@ -326,6 +334,9 @@ class VirtualLabStatus(models.Model):
     message = models.TextField(blank=True)
     percent = models.PositiveSmallIntegerField(default=0)
     testbed = models.ForeignKey(Testbed, models.SET_NULL, null=True, blank=True, related_name="+")
+    link_speed_bps = models.PositiveBigIntegerField(
+        null=True, blank=True, help_text="To which its link was shaped at its last start."
+    )
     first_job_queued = models.BooleanField(default=False)
     updated_at = models.DateTimeField(auto_now=True)
 

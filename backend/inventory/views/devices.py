@@ -111,7 +111,7 @@ def device_install(request: MemberRequest, pk: int) -> HttpResponse:
     form = InstallForm(request.POST, facts)
     if form.is_valid():
         with refusal_on_form(form):
-            ask_for(Errand.Kind.INSTALL, device, request.user, form.to_request())
+            ask_for(Errand.Kind.INSTALL, device, request.user, form.to_request().model_dump())
             return redirect("device", pk)
     return _device_page(request, device, install_form=form, may_install=True)
 

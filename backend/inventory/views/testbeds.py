@@ -7,6 +7,7 @@ from django.views.decorators.http import require_POST, require_safe
 from backend.accounts import audit
 from backend.accounts.access import MemberRequest, members_only, operators_only
 from backend.bench.errors import UserError
+from backend.bench.units import counted
 from backend.config.locks import Lock, exclusively
 from backend.config.pages import page_of, posted, refusal_as_message, refusal_on_form
 from backend.inventory.errands import ask_for
@@ -14,6 +15,7 @@ from backend.inventory.forms.testbeds import TestbedForm
 from backend.inventory.models import PLACES, Device, Errand, Testbed
 from backend.inventory.signals import vacating
 
+_FORM = "inventory/testbed_form.html"
 RECENT_JOBS = 10
 WORST_FIRST = ["failed", "warning", "ok"]
 WITH_DEVICES = Testbed.objects.prefetch_related(
@@ -55,13 +57,15 @@ def edit_testbed(request: MemberRequest, pk: int | None = None) -> HttpResponse:
                 if testbed and set(form.changed_data) - {"name"}:
                     _require_idle(testbed)
                     testbed.require_no_paused_job()
+                    if "confirmed" not in request.POST and (effects := _effects_of_rewiring(form)):
+                        return render(request, _FORM, {"form": form, "effects": effects, **context})
                     testbed.errands.all().delete()  # a check of the old wiring says nothing of the new
                 saved = form.save()
                 if form.has_changed():
                     changes = ", ".join(form.changed_data) if testbed else saved.name
                     audit.record(request.user, "edited" if testbed else "added", saved, changes)
                 return redirect("testbed", saved.pk)
-    return render(request, "inventory/testbed_form.html", {"form": form, **context})
+    return render(request, _FORM, {"form": form, **context})
 
 
 @operators_only
@@ -91,6 +95,31 @@ def testbed_delete(request: MemberRequest, pk: int) -> HttpResponse:
         messages.success(request, f"Deleted {testbed.name}.")
         return redirect("testbeds")
     return redirect("testbed", pk)
+
+
+def _effects_of_rewiring(form: TestbedForm) -> list[str]:
+    """The form's instance has the new wiring already."""
+    testbed, effects = form.instance, []
+    if not set(form.changed_data) - {"name", "resources", "new_resource"}:
+        return []
+    waiting = list(
+        testbed.jobs.filter(state="queued", wanted_model=None).values_list("plan__topology", flat=True)
+    )
+    if unfit := sum(not set(each) <= set(testbed.topologies) for each in waiting):
+        effects.append(f"{counted(unfit, 'waiting job')} will fail, for lack of a place that the plan needs.")
+    if fit := len(waiting) - unfit:
+        router = f", and measure {testbed.router}" * ("router" in form.changed_data)
+        effects.append(f"{counted(fit, 'waiting job')} will run on the new wiring{router}.")
+    if count := testbed.subscriptions.count():
+        effects.append(
+            f"For {counted(count, 'subscription')}, figures from before and after this change will not be compared."
+        )
+    former = {form.initial[place] for place in PLACES if place in form.changed_data} - {None}
+    for device in Device.objects.filter(
+        pk__in=former, bookings__isnull=False, bookings__closed_at=None
+    ).distinct():
+        effects.append(f"{device} is booked. Its bookings keep it, and get no other device in its place.")
+    return effects
 
 
 def _require_idle(testbed: Testbed) -> None:

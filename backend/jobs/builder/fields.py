@@ -44,8 +44,9 @@ class PlanField:
 
     @property
     def default_words(self) -> str:
+        """Empty if there is none, or if its name says that it is the default."""
         values = self.default if isinstance(self.default, list) else [self.default]
-        return ", ".join(word_for(each) for each in values if each is not None)
+        return ", ".join(word_for(each) for each in values if each not in (None, "default"))
 
     @property
     def limits(self) -> str:

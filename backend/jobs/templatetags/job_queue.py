@@ -8,6 +8,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from backend.config.formatting import moment
+from backend.inventory.privacy import Redactor
 from backend.jobs import choosing
 from backend.jobs.forecast import Expected
 from backend.jobs.models import Job
@@ -16,6 +17,11 @@ from backend.jobs.outlook import Outlook, Pause, pauses
 register = template.Library()
 register.filter(choosing.where)
 register.filter(choosing.open_model)
+
+
+@register.filter
+def redacted(text: str, redactor: Redactor) -> str:
+    return redactor.apply(text)
 
 
 @register.filter

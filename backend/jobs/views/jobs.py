@@ -13,6 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 from backend.accounts.access import MemberRequest, members_only
 from backend.config.pages import Fragment, page_of, refusal_as_message
 from backend.config.tables import exported
+from backend.inventory.privacy import Redactor
 from backend.jobs import queue
 from backend.jobs.choosing import on_testbed, open_model
 from backend.jobs.comparison import job_rows
@@ -143,7 +144,7 @@ def job_log(request: MemberRequest, pk: int) -> StreamingHttpResponse:
     if job.log_removed_at:
         text = iter([f"Retention removed this log on {job.log_removed_at:%Y-%m-%d}.\n"])
     else:
-        text = _as_text(job.log.iterator())
+        text = _as_text(job.log.iterator(), Redactor(request.user))
     return StreamingHttpResponse(text, content_type="text/plain; charset=utf-8")
 
 
@@ -154,11 +155,11 @@ def _job_to_manage(request: MemberRequest, pk: int) -> Job:
     return job
 
 
-def _as_text(lines: Iterator[LogLine]) -> Iterator[str]:
+def _as_text(lines: Iterator[LogLine], redactor: Redactor) -> Iterator[str]:
     for line in lines:
         mark = {"command": "$ ", "error": "error: "}.get(line.kind, "")
-        output = "".join(f"    {each}\n" for each in line.output.splitlines())
-        yield f"{line.at:%H:%M:%S} {line.place:6} {mark}{line.text}\n{output}"
+        output = "".join(f"    {each}\n" for each in redactor.apply(line.output).splitlines())
+        yield f"{line.at:%H:%M:%S} {line.place:6} {mark}{redactor.apply(line.text)}\n{output}"
 
 
 def _job_context(request: MemberRequest, job: Job) -> dict[str, Any]:
@@ -168,6 +169,7 @@ def _job_context(request: MemberRequest, job: Job) -> dict[str, Any]:
     buttons = (job.state, job.attempt, job.priority, job.notify, job.cancel_requested, figures["has_results"])
     context = {
         "job": job,
+        "redactor": Redactor(request.user),
         "expected": expected,
         "pause": pauses([job]).get(job.pk),
         "poll_s": FAR_BACK_POLL_S if expected and expected.position > 1 else 1,
@@ -195,6 +197,4 @@ def _job_context(request: MemberRequest, job: Job) -> dict[str, Any]:
         ]
     if job.expected_end_at:
         context["left_s"] = max((job.expected_end_at - timezone.now()).total_seconds(), 0)
-    if job.started_at and job.ended_at:
-        context["took_s"] = (job.ended_at - job.started_at).total_seconds()
     return context

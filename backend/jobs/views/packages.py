@@ -11,7 +11,7 @@ from django.urls import reverse
 
 from backend.accounts.access import MemberRequest, operators_only
 from backend.config.pages import posted, refusal_on_form
-from backend.inventory.errands import ask_for
+from backend.inventory.errands import InstallRequest, ask_for
 from backend.inventory.models import Errand, Testbed
 from backend.jobs.models import Plan
 from backend.jobs.shortages import Shortage, shortages
@@ -41,8 +41,10 @@ def testbed_install(request: MemberRequest, pk: int, plan_pk: int) -> HttpRespon
     if lacking and form.is_valid():
         with refusal_on_form(form), transaction.atomic():
             for each in lacking:
-                wanted = {"packages": each.packages, "relay_feeds": form.cleaned_data.get(each.place, [])}
-                ask_for(Errand.Kind.INSTALL, each.device, request.user, wanted)
+                wanted = InstallRequest(
+                    packages=each.packages, relay_feeds=form.cleaned_data.get(each.place, [])
+                )
+                ask_for(Errand.Kind.INSTALL, each.device, request.user, wanted.model_dump())
             messages.success(
                 request, "The install is queued, ahead of any job. Each device's page shows how it goes."
             )

@@ -128,10 +128,12 @@ def _step(regression: Regression, night: Night | None) -> bool:
                 has_queued = stage(regression, night)
             except MustWait as reason:
                 is_stuck = isinstance(reason, NeedsOperator) and regression.state == State.SUSPECTED
-                if is_stuck and str(reason) != regression.message:
+                if is_stuck and regression.awaits != Regression.Awaited.OPERATOR:
                     link = address_of("regression", regression.pk)
                     call_operator(regression.subscription, [f"{regression} is stuck. {reason}\n{link}"])
-                update(regression, message=str(reason))
+                update(
+                    regression, message=str(reason), awaits=Regression.Awaited.OPERATOR if is_stuck else ""
+                )
     is_final = regression.state == State.FIXED or (
         regression.state == State.CONFIRMED and regression.is_bisected
     )

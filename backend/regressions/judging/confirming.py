@@ -4,6 +4,7 @@ from copy import copy
 
 from django.utils import timezone
 
+from backend.bench.units import counted
 from backend.regressions.judging import figures, measuring
 from backend.regressions.judging.histories import Metric, Reading, by_case, readings, works
 from backend.regressions.judging.measuring import NeedsOperator
@@ -40,7 +41,9 @@ def confirm(regression: Regression, night: Night | None) -> bool:
     failed = measuring.in_vain(runs, found)
     if len(failed) >= MOST_FAILURES or len(runs) >= MOST_JOBS:
         cause = measuring.describe_failure(failed[-1]) if failed else "the testbed kept changing"
-        raise NeedsOperator(f"It was not settled in {len(runs)} jobs: {cause}. An operator can try again.")
+        raise NeedsOperator(
+            f"It was not settled in {counted(len(runs), 'job')}: {cause}. An operator can try again."
+        )
     for build in builds:
         if reason := measuring.why_not(build, after_job=regression.tries_after):
             raise NeedsOperator(f"It cannot be measured again: {reason}.")

@@ -11,7 +11,6 @@ from backend.regressions.models import Build, Night, Regression, Run
 
 NIGHTS_TO_AGREE = 2
 MOST_JOBS_ON_A_BUILD = 2
-_SEEMS_FIXED = "seems to fix it. A second night must agree."
 
 
 def look_for_fix(regression: Regression, night: Night | None) -> bool:
@@ -44,11 +43,12 @@ def look_for_fix(regression: Regression, night: Night | None) -> bool:
             update(regression, state=State.FIXED, fixed_in=back[0].build, ended_at=timezone.now(), message="")
             return False
     if not (back and (build := back[-1].build)):
-        if regression.message.endswith(_SEEMS_FIXED):
+        if regression.awaits == Regression.Awaited.SECOND_NIGHT:
             update(regression, message="")
         return False
 
-    update(regression, message=f"{back[0].build} {_SEEMS_FIXED}")
+    message = f"{back[0].build} seems to fix it. A second night must agree."
+    update(regression, message=message, awaits=Regression.Awaited.SECOND_NIGHT)
     runs = [run for run in measuring.runs_of(regression, Run.Purpose.CONFIRM) if run.build == build]
     if (
         not night

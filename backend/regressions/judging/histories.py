@@ -22,9 +22,7 @@ Metric = Finding.Metric
 Place = tuple[int, ...]
 
 # Any other failure of a job is the lab's own, and says nothing about a build.
-_TRIED_EVERY_CASE = Q(job__state=Job.State.FINISHED) | Q(
-    job__state=Job.State.FAILED, job__message__startswith="No case gave a figure."
-)
+_TRIED_EVERY_CASE = Q(job__state=Job.State.FINISHED) | Q(job__every_case_failed=True)
 _HOST_FACTS = ("kernel", "cpu", "cores", "tools", "implementation")
 
 

@@ -62,6 +62,8 @@ def start_afresh(regression: Regression) -> None:
 
 def update(regression: Regression, **values: Any) -> None:
     """Only these fields are written, since a merge may have given it another model meanwhile."""
+    if "message" in values:
+        values.setdefault("awaits", "")
     for name, value in values.items():
         setattr(regression, name, value)
     regression.save(update_fields=list(values))

@@ -17,12 +17,17 @@ class Regression(models.Model):
         ACCEPTED = "accepted", "Accepted as the new baseline"
         FIXED = "fixed", "Fixed"
 
+    class Awaited(models.TextChoices):
+        OPERATOR = "operator"
+        SECOND_NIGHT = "second-night"
+
     subscription = models.ForeignKey(Subscription, models.PROTECT, related_name="regressions")
     model = models.ForeignKey(HardwareModel, models.PROTECT, related_name="regressions")
     virtual = models.BooleanField()
     is_improvement = models.BooleanField()
     state = models.CharField(max_length=20, choices=State, default=State.SUSPECTED)
     message = models.TextField(blank=True, help_text="What it waits for, or why it went no further. Public.")
+    awaits = models.CharField(max_length=20, choices=Awaited, blank=True, help_text="Goes with the message.")
 
     # Bisecting moves these two together.
     last_before = models.ForeignKey(Build, models.PROTECT, related_name="+")

@@ -49,6 +49,11 @@ class Subscription(models.Model):
     message = models.TextField(blank=True, help_text="What went wrong in the last check.")
     profile_choices = models.JSONField(default=list, blank=True, help_text="While the operator must choose.")
     mailed = models.JSONField(default=list, blank=True, help_text="The troubles that have been mailed.")
+    told_obstacles = models.JSONField(
+        default=list,
+        blank=True,
+        help_text="What operators know to stop a night: `router`, `testbed` or a build's id.",
+    )
 
     class Meta:
         ordering = ["id"]

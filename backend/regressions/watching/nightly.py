@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from backend.bench.errors import UserError
 from backend.bench.openwrt.versions import line_of, order_key
 from backend.config.locks import Lock, exclusively
+from backend.jobs.flashing import NotFlashed, why_not_flashable
 from backend.jobs.models import Job
 from backend.regressions.models import Build, Night, Run, Subscription
 from backend.regressions.watching.checks import call_operator
@@ -21,6 +22,7 @@ from backend.regressions.watching.runs import (
 )
 
 MAX_FAILURES = 3
+_ROUTER, _TESTBED = "router", "testbed"
 _REFUSALS = (Job.FlashFailure.REFUSED, Job.FlashFailure.COMPAT_VERSION)
 
 logger = logging.getLogger(__name__)
@@ -86,24 +88,34 @@ def _awaits_check(subscription: Subscription, night: Night) -> bool:
 
 def _queue_next(night: Night) -> None:
     tried = set(night.runs.filter(purpose=Run.Purpose.NIGHTLY).values_list("build", flat=True))
-    newest = _newest(night.subscription)
-    obstacles = [why for build in newest if build and (why := _why_given_up(build, night))]
-    outage = []
+    subscription = night.subscription
+    newest = _newest(subscription)
+    obstacles: dict[int | str, str] = {
+        build.pk: why for build in newest if build and (why := _why_given_up(build, night))
+    }
+    outage, told = [], subscription.told_obstacles
     for build in newest:
         if (build.pk if build else None) in tried or (build and not _is_wanted(build, night)):
             continue
         try:
             queue_run(night, build, Run.Purpose.NIGHTLY)
+            told = [
+                each for each in told if each not in (_ROUTER, _TESTBED)
+            ]  # mended, so news if they come back
             break
         except OutOfService as error:
             outage = [str(error)]
+        except NotFlashed as error:
+            is_routers_fault = why_not_flashable(subscription.testbed.router)
+            obstacles[_ROUTER if is_routers_fault or not build else build.pk] = str(error)
         except UserError as error:
-            obstacles.append(str(error))
-    if (message := "\n".join(dict.fromkeys(obstacles + outage))) != night.message:
-        nights = night.subscription.nights
-        if news := [each for each in obstacles if not nights.filter(message__contains=each).exists()]:
-            call_operator(night.subscription, news)
-        nights.filter(pk=night.pk).update(message=message)
+            obstacles[_TESTBED] = str(error)
+    if news := [code for code in obstacles if code not in told]:
+        call_operator(subscription, [obstacles[code] for code in news])
+    if told + news != subscription.told_obstacles:
+        Subscription.objects.filter(pk=subscription.pk).update(told_obstacles=told + news)
+    if (message := "\n".join(dict.fromkeys([*obstacles.values(), *outage]))) != night.message:
+        subscription.nights.filter(pk=night.pk).update(message=message)
 
 
 def _is_wanted(build: Build, night: Night) -> bool:

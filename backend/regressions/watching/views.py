@@ -10,6 +10,7 @@ from backend.accounts.access import MemberRequest, members_only, operators_only
 from backend.accounts.mail import verified_addresses
 from backend.config.locks import Lock, exclusively
 from backend.config.pages import Fragment, page_of, posted, refusal_as_message, refusal_on_form
+from backend.inventory.privacy import Redactor
 from backend.regressions.judging.states import OPEN_STATES
 from backend.regressions.models import Run, Subscription
 from backend.regressions.telling.queries import public_regressions
@@ -38,6 +39,7 @@ def subscription_detail(request: MemberRequest, pk: int) -> HttpResponse:
     runs = Run.objects.select_related("job", "build").defer("job__plan")
     context: dict[str, object] = {
         "subscription": subscription,
+        "redactor": Redactor(request.user),
         "open_night": nights.open_night(subscription),
         "next_opening": nights.next_opening(subscription, timezone.now()),
         "builds": subscription.builds.select_related("image")

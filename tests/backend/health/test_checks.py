@@ -10,16 +10,21 @@ from django.utils import timezone
 
 from backend.bench.errors import UserError
 from backend.bench.inspection.baselines import judge_baseline, not_measured
-from backend.bench.inspection.devices import judge_device, unreachable
+from backend.bench.inspection.devices import judge_device, not_cleaned, unreachable
 from backend.bench.inspection.sighting import Negotiated, Sighting
 from backend.health.checks import acts, baselines, history, inspections
 from backend.health.checks.problems import open_problems
 from backend.health.checks.schedule import start_due_checks
 from backend.health.models import Check
+from backend.health.recovery.ladder import recover_devices
 from backend.inventory.models import Device, Errand, Firmware, Testbed, VirtualLabStatus, Worker
 from backend.inventory.workers import note_alive
+from backend.jobs import pinning
 from backend.jobs.claims import claim_next
+from backend.jobs.endings import end_errand
 from backend.jobs.queue import queue_job
+from backend.jobs.sweep import sweep
+from tests.support.images import keep_bytes
 from tests.support.pages import MANAGEMENT_ADDRESS, make_job, probed_device
 from tests.support.records import make_plan, make_testbed, make_user
 from tests.support.recovering import book
@@ -308,3 +313,63 @@ def test_problems_take_one_query_and_leave_with_a_retired_device(bed, django_ass
         assert [each.subject for each in open_problems()] == [bed, bed.server]
     Device.objects.filter(name="server").update(state="retired")
     assert list(open_problems()) == []
+
+
+def owe_return(router):
+    Device.objects.filter(pk=router.pk).update(
+        is_flashable=True, pinned_image=keep_bytes(b"pinned"), owes_return=True
+    )
+
+
+def fail_next_clean(device, **seen):
+    clean = claim_next().work
+    assert clean.kind == "clean"
+    see(device, kind="clean", **seen)
+    end_errand(clean, "failed", "It is unfit.")
+
+
+@pytest.mark.parametrize("fault", [{"busy_percent": 99}, {"speed_mbps": 100}])
+def test_a_router_whose_image_fails_its_checks_returns_to_its_pinned_one(bed, fault, settings):
+    settings.RECOVERY_WAIT_S = 0
+    see(bed.router)
+    owe_return(bed.router)
+    see(bed.router, **fault)
+    fail_next_clean(bed.router, **fault)
+
+    sweep()
+    recover_devices()
+    flash = claim_next().work
+
+    assert (flash.kind, flash.request, bed.router.recoveries.count()) == ("flash", pinning.RETURN, 0)
+    end_errand(flash, "finished", "")
+    assert state(bed.router) == "dirty"
+    fail_next_clean(bed.router, speed_mbps=100)
+    assert state(bed.router) == "quarantined", "so the image was not the cause"
+
+
+@pytest.mark.parametrize("finding", [None, unreachable("No route."), not_cleaned("It hangs.")])
+def test_a_router_that_is_silent_or_not_clean_is_not_flashed(bed, finding):
+    see(bed.router, busy_percent=99 * bool(finding))
+    Device.objects.filter(pk=bed.router_id).update(state="dirty")
+    history.update_problems(bed.router, [finding] if finding else [], is_complete=False)
+    owe_return(bed.router)
+    sweep()
+    assert not Errand.objects.filter(kind="flash").exists()
+
+    Errand.objects.all().delete()
+    pinning.start_return(Device.objects.get(pk=bed.router_id))
+    assert claim_next() is None
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+def test_an_operators_baseline_waits_for_the_end_of_a_booking(bed, operator, is_own):
+    booking = book(bed.server)
+    if is_own:
+        booking.owner = operator
+        booking.save()
+    errand = acts.check_now(bed, operator)
+
+    assert claim_next() is None
+    assert "which is booked" in Errand.objects.get(pk=errand.pk).message
+    booking.delete()
+    assert claim_next().work == errand

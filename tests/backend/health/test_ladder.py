@@ -10,10 +10,11 @@ from django.utils import timezone
 from backend.health.models import Plug, RecoveryStep
 from backend.health.recovery import operating, rules, steps
 from backend.health.recovery.ladder import recover_devices
-from backend.inventory import maintenance, quarantine
+from backend.inventory import enrolment, maintenance, quarantine
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, VirtualLabStatus
 from backend.jobs.claims import claim_next
+from backend.jobs.endings import end_errand
 from backend.jobs.models import Lease
 from tests.support.pages import MANAGEMENT_ADDRESS, make_job, probed_device
 from tests.support.records import make_testbed, make_user
@@ -382,3 +383,36 @@ def test_an_idle_lab_costs_three_queries(operator, django_assert_num_queries):
     probed_device()
     with django_assert_num_queries(3):
         recover_devices()
+
+
+@pytest.mark.parametrize(
+    "change", [{"address": "127.0.0.2"}, {"port": 2222}, {"jump_address": "127.0.0.3"}, {"site": "north"}]
+)
+def test_a_plug_is_not_switched_after_a_change_of_address_until_it_is_entered_again(
+    router, operator, client, change
+):
+    vars(router).update(change)
+    enrolment.change_device(router, list(change), operator)
+    client.force_login(operator)
+
+    with pytest.raises(rules.NotApplicable, match="Enter it again"):
+        rules.require_restartable(router, "power-cycle", is_automatic=True)
+    with pytest.raises(rules.NotApplicable, match="Enter it again"):
+        operating.restart(router, "power-cycle", operator)
+    page = client.get(f"/devices/{router.pk}/").text
+    assert ("Enter it again" in page, "Power-cycle" in page) == (True, False)
+
+    add_plug(router)
+    assert operating.restart(router, "power-cycle", operator).outcome == "pending"
+
+
+def test_a_rung_quotes_the_whole_cause_of_a_failed_clean(router, operator, client):
+    clean = start_errand("clean", device=router)
+    end_errand(claim_next().work, "failed", "It said:\nThe next try may work.")
+    Errand.objects.update(started_at=timezone.now() - timedelta(minutes=10))
+    recover_devices()
+
+    assert router.recovery_steps.get(action="clean").detail == "It said:\nThe next try may work."
+    clean.refresh_from_db()
+    client.force_login(operator)
+    assert f"next try is at {clean.not_before:%H:%M:%S} UTC" in client.get(f"/devices/{router.pk}/").text

@@ -21,7 +21,7 @@ from backend.bookings.models import Booking
 from backend.health.models import Plug, RecoveryStep
 from backend.inventory.keys import cipher
 from backend.inventory.models import Device, VirtualLabStatus, Worker
-from backend.jobs.models import Job
+from backend.jobs.models import Job, LogLine
 from backend.notifications.models import Delivery
 from backend.regressions.telling.announcing import announce
 from backend.results.models import Result, Trial
@@ -86,6 +86,11 @@ def marked_site(user):
         label, _, field = name.rpartition(".")
         marked = Concat(field, Value(f" {name}"), output_field=TextField())
         assert apps.get_model(label).objects.update(**{field: marked}), name
+    # As release 0.1.0 logged them, and as operators still read them.
+    access = " ".join([MANAGEMENT_ADDRESS, "198.18.2.1", FEED, "lab-user", "lab-namespace", *JUMP.values()])
+    logged = Value(" ".join(["", access, *KEYS, *map(fingerprint, KEYS)]))
+    for table, field in ((Job, "message"), (LogLine, "text"), (LogLine, "output")):
+        table.objects.update(**{field: Concat(field, logged, output_field=TextField())})
     # As the engine stores what a device said.
     said = f"sudo: unable to resolve host {JUMP['jump_address']} from {MANAGEMENT_ADDRESS} to 198.18.2.1"
     public = redact(said, {"router": lab.router.probed})

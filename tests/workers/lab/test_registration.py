@@ -4,15 +4,18 @@ import asyncssh
 import pytest
 from django.db import connection
 
-from backend.inventory.models import Device, Errand
+from backend.bench.errors import UserError
+from backend.inventory.models import Device, Errand, Testbed
+from backend.inventory.virtual_lab import absent_devices
 from backend.jobs.claims import claim_next
 from backend.jobs.models import Job
-from tests.support.records import make_user
+from tests.support.pages import public_key
+from tests.support.records import make_device, make_user
 from workers.lab.registration import register
 from workers.lab.status import State, StatusBoard
 from workers.lab.wiring import SshServer, make_testbed
 
-HOST_KEY = asyncssh.generate_private_key("ssh-ed25519").export_public_key().decode()
+HOST_KEY = asyncssh.generate_private_key("ssh-ed25519").export_public_key().decode().strip()
 
 
 def wiring(router_port=2201, server_port=2202):
@@ -74,3 +77,63 @@ def test_a_renamed_guest_is_recognised_at_the_next_start(board):
         "virtual-server",
         "virtual-target",
     ]
+
+
+@pytest.mark.parametrize("host_key", [HOST_KEY, ""], ids=["confirmed", "unconfirmed"])
+@pytest.mark.parametrize("ports", [(2201, 2202), (2202, 2201), (2203, 2204)])
+@pytest.mark.parametrize("is_deleted", [True, False], ids=["deleted", "retired"])
+def test_a_guest_that_was_added_again_under_another_name_is_recognised(board, is_deleted, ports, host_key):
+    register(wiring())
+    Testbed.objects.update(target=None)
+    old = Device.objects.filter(name="virtual-target")
+    old.delete() if is_deleted else old.update(state="retired")
+    again = make_device(name="mine", port=2202, namespace="target", host_key=host_key, state="new")
+
+    register(wiring(*ports))
+
+    again.refresh_from_db()
+    assert (again.port, again.state, again.host_key) == (ports[1], "ready", HOST_KEY)
+    assert Device.objects.exclude(state="retired").count() == 4
+    assert again.pk in absent_devices(), "it is down with the lab, though it is in no testbed"
+
+
+def test_a_restart_keeps_edits_to_the_testbed_until_the_link_is_shaped_anew(board):
+    register(wiring())
+    edits = {
+        "name": "mine",
+        "target": None,
+        "target_address": None,
+        "client_on_wifi": True,
+        "link_speed_bps": 10**7,
+    }
+    Testbed.objects.update(**edits)
+    Testbed.objects.get().resources.clear()
+
+    register(wiring(2203, 2204))
+    assert Testbed.objects.filter(**edits, resources=None).count() == 1
+
+    register(wiring().model_copy(update={"link_speed_bps": 5 * 10**6}))
+    assert Testbed.objects.get().link_speed_bps == 5 * 10**6
+    register(wiring())
+    assert Testbed.objects.get().link_speed_bps is None
+
+
+def test_guests_with_new_keys_keep_their_rows(board):
+    register(wiring())
+    Device.objects.update(host_key=public_key(1))
+    Device.objects.filter(name="virtual-client").update(name="mine")
+    register(wiring(2203, 2204))
+    assert Device.objects.filter(host_key=HOST_KEY).count() == Device.objects.count() == 4
+
+
+def test_other_machines_are_never_taken_for_guests(board):
+    namesake = make_device(name="virtual-target", address="127.0.0.2", host_key=public_key(1))
+    squatter = make_device(name="mine", port=2201, host_key=public_key(2))
+    with pytest.raises(UserError, match="mine has the address and port of virtual-router"):
+        register(wiring())
+    squatter.delete()
+
+    register(wiring())
+
+    assert Device.objects.get(pk=namesake.pk).address == "127.0.0.2"
+    assert Testbed.objects.get().target.name == "virtual-target-2"

@@ -196,6 +196,7 @@ def test_a_trial_whose_tool_misbehaves_gives_no_figure(
     before = hosts.state()
     job = run(queue_job(testbed, short_plan(), operator))
     assert (job.state, said in job.message) == ("failed", True), job.message
+    assert job.every_case_failed
     assert_harmless(Trial.objects.get().raw_output, 70_000)
     page(client, "job", job.pk)
     # The shell of a step that timed out may outlast the job by a moment.

@@ -38,13 +38,15 @@ async def install_packages(
 
     `relay_files`, by address, are relayed instead of upstream's, and gain those that are fetched.
     """
-    async with held_alone(access, key, observer, holder) as device, AsyncExitStack() as stack:
+    # A namespace shares its host's programs, and only the host reaches the feeds.
+    host = access.model_copy(update={"namespace": None})
+    async with held_alone(host, key, observer, holder) as device, AsyncExitStack() as stack:
         name, facts = device.connection.name, device.facts
         manager_type = _choose_manager(name, facts)
         _check_packages(name, facts, packages)
         relay = None
         if relay_feeds:
-            _check_relay(name, facts, access, relay_feeds)
+            _check_relay(name, facts, relay_feeds)
             relay = await stack.enter_async_context(relayed(device, relay_feeds, relay_files))
         manager = manager_type(Jobs(device, relay))
         asked = list(dict.fromkeys(packages))
@@ -78,15 +80,11 @@ def _check_packages(name: str, facts: Facts, packages: list[str]) -> None:
         )
 
 
-def _check_relay(name: str, facts: Facts, access: Access, feeds: list[str]) -> None:
+def _check_relay(name: str, facts: Facts, feeds: list[str]) -> None:
     if facts.package_manager == "apt":
         raise UserError(
             f"Feeds are relayed only for opkg and apk. {name} uses apt, so it needs its own access to its "
             "mirror. Give it that, and install with no feed ticked."
-        )
-    if access.namespace:
-        raise UserError(
-            f"{name} is a network namespace, which a forwarded port does not reach. Install on its host instead."
         )
     if others := [feed for feed in feeds if feed not in facts.feeds]:
         raise UserError(

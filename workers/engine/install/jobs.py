@@ -6,6 +6,7 @@ import time
 from itertools import count
 
 from backend.bench.errors import UserError
+from backend.bench.messages import without_passwords
 from backend.bench.progress import LogEntry
 from workers.engine import shell
 from workers.engine.device import LOGGED_OUTPUT_CHARACTERS, STEP_TIMEOUT_S, Device
@@ -80,6 +81,8 @@ class Jobs:
         pause_s = 0.05
         while True:
             state, _, printed = (await self._send(f"report_job {number}")).stdout.partition("\n")
+            # Before anything quotes a part of it, which may begin in the middle of a URL.
+            printed = without_passwords(printed)
             if ended := re.fullmatch(r"ended (\d{1,3})", state):
                 return Output(int(ended[1]), printed)
             if state != "running":

@@ -7,6 +7,7 @@ from django.core.management.base import BaseCommand, CommandError
 from backend.bench import limits
 from backend.bench.errors import UserError
 from backend.bench.openwrt_profiles import Profile, products_of, read_profiles
+from backend.bench.units import counted
 from backend.inventory.curation import import_products
 
 
@@ -23,7 +24,7 @@ class Command(BaseCommand):
         products = products_of(profiles)
         added = import_products(products)
         self.stdout.write(
-            f"Read {len(profiles)} profiles. New models: {added}. Known already: {len(products) - added}. "
+            f"Read {counted(len(profiles), 'profile')}. New models: {added}. Known already: {len(products) - added}. "
             f"Left out, as not for one product: {len(profiles) - len(products)}."
         )
 

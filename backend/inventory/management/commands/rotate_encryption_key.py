@@ -2,6 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
+from backend.bench.units import counted
 from backend.inventory import encryption
 
 
@@ -19,8 +20,8 @@ class Command(BaseCommand):
         if options["finish"]:
             count = encryption.retire_older_keys()
             self.stdout.write(
-                f"Encrypted {count} values anew. The older keys are now in secrets/{encryption.RETIRED_FILE}: "
-                "keep that file for as long as you keep older backups."
+                f"Encrypted {counted(count, 'value')} anew. The older keys are now in "
+                f"secrets/{encryption.RETIRED_FILE}: keep that file for as long as you keep older backups."
             )
         else:
             encryption.add_key()

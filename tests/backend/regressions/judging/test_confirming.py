@@ -325,3 +325,23 @@ def test_merging_models_carries_regressions_along(db):
     curation.merge(regression.model_id, into_pk=kept.pk, by=make_user())
     regression.refresh_from_db()
     assert regression.model == kept
+
+
+def test_a_fix_that_does_not_last_is_forgotten_however_it_was_worded(bench):
+    bench.nights(3)
+    bench.nights(3, SLOW)
+    bench.nights(1)
+    bench.subscription.regressions.update(message="In other words.")
+    bench.nights(1, SLOW)
+    assert (bench.regression.state, bench.regression.message) == ("confirmed", "")
+
+
+def test_a_stuck_suspect_is_told_once_however_it_was_worded(bench, monkeypatch):
+    told = []
+    monkeypatch.setattr("backend.regressions.judging.advance.call_operator", lambda *said: told.append(said))
+    old, _ = suspect(bench)
+    bench.failures[old] = {"flash_failure": "old-image"}
+    for _ in range(3):
+        bench.night()
+        bench.subscription.regressions.update(message="In other words.")
+    assert len(told) == 1

@@ -9,6 +9,7 @@ from backend.inventory.models import Device, Testbed
 from backend.jobs.models import Job
 from backend.jobs.queue import cancel_job, queue_job
 from backend.regressions.models import Night, Run, Subscription
+from backend.regressions.watching import nightly
 from backend.regressions.watching.nightly import MAX_FAILURES, tend_nights
 from backend.regressions.watching.nights import open_night, run_now
 from backend.regressions.watching.runs import NEVER_STARTED, queue_run, wiring_of
@@ -334,3 +335,18 @@ def test_a_run_records_the_wiring_that_it_runs_on(clock):
     Testbed.objects.update(link_speed_bps=10**9)
     tick()
     assert Run.objects.get().wiring in seen
+
+
+def test_an_obstacle_is_told_once_however_it_is_worded_and_again_if_it_comes_back(clock, monkeypatch):
+    told = []
+    monkeypatch.setattr(nightly, "call_operator", lambda subscription, troubles: told.extend(troubles))
+    subscription = subscribe("stable")
+    router = Device.objects.filter(pk=subscription.testbed.router_id)
+    counts = []
+    for day, is_flashable in enumerate([False, False, True, False], start=11):
+        router.update(is_flashable=is_flashable, name=f"router of day {day}")
+        found(subscription, "stable", f"24.10.{day}")
+        clock.go_to(f"2026-01-{day} 02:00")
+        work_through()
+        counts.append(len(told))
+    assert counts == [1, 1, 1, 2]

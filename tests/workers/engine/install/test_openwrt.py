@@ -277,3 +277,16 @@ async def test_an_install_outlives_its_worker_and_the_undo_timer(router):
     assert ran_and_is_off(router)
     await clean(router.access, ssh_key(), Recorder(), Holder())
     assert router.host.state() == state
+
+
+async def test_a_feeds_password_reaches_neither_the_log_nor_the_message(router):
+    router.add_feed(router.feed.address.replace("://", "://lab:hunter2@"), replace=True)
+    said = await refusal(router, OPENVPN, feeds=[]) + router.observer.text
+    assert ("hunter2" in said, "://[login]@" in said) == (False, True), said
+
+
+@only_opkg
+async def test_an_install_on_a_namespace_goes_to_its_host(router):
+    router.access = router.access.model_copy(update={"namespace": "client"})
+    await router.install("kmod-tun")
+    assert router.installed() == {"kmod-tun"}
