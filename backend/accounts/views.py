@@ -13,9 +13,10 @@ from backend.accounts.access import MemberRequest, contributors_only, operators_
 from backend.accounts.events import LOGGED_IN
 from backend.accounts.forms import MemberForm, MemberSearch, NewMemberForm, TokenForm
 from backend.accounts.models import ApiToken, User
+from backend.accounts.replays import refuse_replay
 from backend.accounts.tokens import issue_token
 from backend.config.locks import Lock, exclusively
-from backend.config.pages import PAGE_SIZE, page_of, posted, refusal_on_form
+from backend.config.pages import PAGE_SIZE, page_of, posted, refusal_as_message, refusal_on_form
 
 
 @operators_only
@@ -60,9 +61,10 @@ def tokens(request: MemberRequest) -> HttpResponse:
     if form.is_valid():
         with refusal_on_form(form), transaction.atomic():
             wanted = form.cleaned_data
-            token, secret = issue_token(request.user, wanted["name"], form.expires_at(), wanted["scopes"])
+            token, made = issue_token(request.user, wanted["name"], form.expires_at(), wanted["scopes"])
             audit.record(request.user, "token made", request.user, _describe(token))
-            form = TokenForm(user=request.user)
+            refuse_replay(request)
+            form, secret = TokenForm(user=request.user), made
     context = {"form": form, "secret": secret, "tokens": request.user.tokens.order_by("-id")}
     return render(request, "accounts/tokens.html", context)
 
@@ -98,10 +100,12 @@ def _give_new_password(request: MemberRequest, member: User, action: str, detail
     """Answers with the page itself: across a redirect the password would have to be stored."""
     password = secrets.token_urlsafe(12)
     member.set_password(password)
-    with transaction.atomic():
+    with refusal_as_message(request), transaction.atomic():
         member.save()
         audit.record(request.user, action, member, detail)
-    return _members_page(request, form=NewMemberForm(), password=password, password_of=member)
+        refuse_replay(request)
+        return _members_page(request, form=NewMemberForm(), password=password, password_of=member)
+    return redirect("members")
 
 
 def _members_page(request: MemberRequest, **context: object) -> HttpResponse:
