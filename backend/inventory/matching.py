@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
 
+from django.db.models import Q
+
 from backend.bench import facts, model_names
 from backend.inventory.models.catalogue import HardwareModel, identity_key
 
@@ -16,12 +18,12 @@ def find_model(model: facts.Model, *, virtual: bool) -> HardwareModel | None:
 
 
 def find_models(
-    named: Iterable[tuple[facts.Model, bool]],
+    named: Iterable[tuple[facts.Model, bool]], leaving: Q | None = None
 ) -> dict[tuple[facts.Model, bool], HardwareModel | None]:
-    """As `find_model`, for each model and whether it is virtual. One query."""
+    """As `find_model`, for each model and whether it is virtual, once the `leaving` results have gone."""
     wanted = {(model, virtual): lookup_keys(model) for model, virtual in set(named)}
     having: dict[str, list[HardwareModel]] = {key: [] for keys in wanted.values() for key in keys}
-    for row in _shown(list(HardwareModel.objects.with_any_key(having))):
+    for row in _shown(list(HardwareModel.objects.with_any_key(having)), leaving):
         for key in having.keys() & row.keys:
             having[key].append(row)
     found = {}
@@ -109,11 +111,11 @@ def _names_a_product(key: str) -> bool:
     return kind in ("name", "board") or (kind == "bare" and model_names.is_distinctive(name))
 
 
-def _shown(rows: list[HardwareModel]) -> list[HardwareModel]:
+def _shown(rows: list[HardwareModel], leaving: Q | None) -> list[HardwareModel]:
     """Most need no look at their results, which keeps a bulk import quick."""
     if not any(row.community_only for row in rows):
         return rows
-    return list(HardwareModel.objects.shown().filter(pk__in=[row.pk for row in rows]))
+    return list(HardwareModel.objects.shown(leaving).filter(pk__in=[row.pk for row in rows]))
 
 
 def _having(rows: Iterable[HardwareModel], keys: set[str]) -> list[HardwareModel]:

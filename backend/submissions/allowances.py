@@ -2,9 +2,10 @@
 
 import math
 from datetime import datetime, timedelta
+from ipaddress import ip_network
 
 from django.db import transaction
-from django.db.models import Min, Sum
+from django.db.models import Sum
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
@@ -21,6 +22,8 @@ ANSWERS_AN_HOUR = 500
 DRAFT_BYTES = 512 * 2**20
 """Of one account's drafts, and of all unclaimed drafts together."""
 UNCLAIMED_LIFETIME = timedelta(days=3)
+# A site, or anyone who asks a tunnel broker, gets this much.
+_IPV6_SENDER_PREFIX = 48
 _HOUR = timedelta(hours=1)
 
 
@@ -67,17 +70,35 @@ def count_answers(request: HttpRequest, user: User | None) -> None:
     _count(request, user, "changes of answers", ANSWERS_AN_HOUR)
 
 
-def check_room(draft: Submission) -> None:
+def sender_of(request: HttpRequest) -> str:
+    """Strangers share their room by this."""
+    address = client_address(request)
+    return _hashed(
+        str(ip_network((address, _IPV6_SENDER_PREFIX), strict=False)) if ":" in address else address
+    )
+
+
+def make_room(draft: Submission) -> None:
+    """In the transaction that stores it. When strangers' room is full, whoever holds the most of it gives way."""
     drafts = Submission.objects.filter(state=Submission.State.DRAFT).exclude(pk=draft.pk)
     drafts = drafts.filter(author=draft.author) if draft.author else drafts.unclaimed()
-    found = drafts.aggregate(total=Sum("stored_bytes", default=0), first_expiry=Min("expires_at"))
-    if found["total"] + draft.stored_bytes > DRAFT_BYTES:
-        cause = (
-            "Your drafts take all the room that they may. Send or discard some."
-            if draft.author
-            else "There is no room for more drafts without an account. Log in, and there is."
+    held = Sum("stored_bytes", default=0)
+    while drafts.aggregate(total=held)["total"] + draft.stored_bytes > DRAFT_BYTES:
+        if draft.author:
+            cause = "Your drafts take all the room that they may. Send or discard some."
+            raise TooMany(cause, timezone.now() + _HOUR)
+        sender, _ = drafts.values_list("sender").annotate(total=held).order_by("-total").first() or ("", 0)
+        theirs = drafts.filter(sender=sender).order_by("-stored_bytes", "expires_at")
+        # A locked one is being claimed, answered or deleted.
+        largest = (
+            theirs.only("sender", "stored_bytes", "expires_at").select_for_update(skip_locked=True).first()
         )
-        raise TooMany(cause, found["first_expiry"] or timezone.now() + _HOUR)
+        if largest is None:
+            return
+        if sender == draft.sender and largest.stored_bytes <= draft.stored_bytes:
+            cause = "Drafts from your address take all the room that they may. Log in, and there is more."
+            raise TooMany(cause, largest.expires_at or timezone.now())
+        largest.delete()
 
 
 def delete_expired() -> None:
@@ -95,7 +116,7 @@ def _count(request: HttpRequest, user: User | None, what: str, allowed: int) -> 
     now = timezone.now()
     senders = {"address": client_address(request)} | ({"account": str(user.pk)} if user else {})
     for kind, sender in senders.items():
-        key = salted_hmac(__name__, f"{what}/{kind}/{sender}", algorithm="sha256").hexdigest()
+        key = _hashed(f"{what}/{kind}/{sender}")
         usage, _ = Usage.objects.select_for_update().get_or_create(key=key, defaults={"resets_at": now})
         if usage.resets_at <= now:
             usage.count, usage.resets_at = 0, now + _HOUR
@@ -103,3 +124,7 @@ def _count(request: HttpRequest, user: User | None, what: str, allowed: int) -> 
             raise TooMany(f"One {kind} may make {allowed} {what} an hour.", usage.resets_at)
         usage.count += 1
         usage.save()
+
+
+def _hashed(text: str) -> str:
+    return salted_hmac(__name__, text, algorithm="sha256").hexdigest()

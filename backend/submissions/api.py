@@ -105,7 +105,9 @@ def upload_submission(request: HttpRequest, corrects: UUID | None = None) -> Sta
     user = _user(request)
     allowances.count_upload(request, user)
     original = _find(request, corrects) if corrects else None
-    submission, is_new = drafts.receive(_body(request), author=user, corrects=original)
+    submission, is_new = drafts.receive(
+        _body(request), author=user, corrects=original, sender=allowances.sender_of(request)
+    )
     # OpenWrt's wget takes 201 for an error and drops the body, which holds the link to the draft.
     takes_201 = request.headers.get("User-Agent") != "uclient-fetch"
     return Status(201 if is_new and takes_201 else 200, _whole(submission))

@@ -30,7 +30,7 @@ _READ_FIELDS = (
 
 
 def receive(
-    data: bytes, *, author: User | None, corrects: Submission | None = None
+    data: bytes, *, author: User | None, corrects: Submission | None = None, sender: str = ""
 ) -> tuple[Submission, bool]:
     """Make a draft, or find the author's submission of the same bytes. Also say whether it is new."""
     if len(data) > limits.UPLOAD_BYTES:
@@ -41,16 +41,19 @@ def receive(
     if corrects:
         _base_on(draft, corrects)
     if author is None:
-        draft.expires_at = timezone.now() + allowances.UNCLAIMED_LIFETIME
+        draft.expires_at, draft.sender = timezone.now() + allowances.UNCLAIMED_LIFETIME, sender
     if twin := _twins(draft, author).first():
         return twin, False
     _read(draft)
+    if corrects and (inherited := _inherited_answers(draft, corrects)):
+        draft.answers = inherited
+        _read(draft)
     with transaction.atomic():
         if author:
             _take_turn(author)
         if twin := _twins(draft, author).first():
             return twin, False
-        allowances.check_room(draft)
+        allowances.make_room(draft)
         draft.save()
     return draft, True
 
@@ -64,13 +67,19 @@ def answer(draft: Submission, answers: Mapping[str, str]) -> None:
             raise UserError(f"This draft has no question {key[:40]!r}. {suggest(key[:40], asked)}")
         if len(text) > ANSWER_LENGTH or not " ".join(text.split()).isprintable():
             raise UserError(f"The answer to {key} must be text of at most {ANSWER_LENGTH} characters.")
-    draft.answers |= {key: " ".join(text.split()) for key, text in answers.items()}
+    before = draft.answers
+    draft.answers = before | {key: " ".join(text.split()) for key, text in answers.items()}
     _read(draft)
-    allowances.check_room(draft)
-    # Reading takes time, in which the draft may have been sent or claimed.
-    unchanged = Submission.objects.filter(pk=draft.pk, state=State.DRAFT, author=draft.author)
-    if not unchanged.update(**{name: getattr(draft, name) for name in _READ_FIELDS}):
-        raise UserError("This is no longer a draft of yours, so the answers were not stored.")
+    # Reading takes too long to hold a lock. Meanwhile the draft may have been sent, claimed or answered.
+    unsent = Submission.objects.filter(pk=draft.pk, state=State.DRAFT, author=draft.author)
+    with transaction.atomic():
+        stored = unsent.select_for_update(no_key=True).values_list("answers", flat=True).first()
+        if stored is None:
+            raise UserError("This is no longer a draft of yours, so the answers were not stored.")
+        if stored not in (before, draft.answers):
+            raise UserError("Other answers came at the same time, so these were not stored. Send them again.")
+        allowances.make_room(draft)
+        unsent.update(**{name: getattr(draft, name) for name in _READ_FIELDS})
 
 
 @transaction.atomic
@@ -79,7 +88,7 @@ def claim(draft: Submission, user: User) -> Submission:
     if draft.author == user:
         return draft
     _take_turn(user)
-    if not Submission.objects.unclaimed().filter(pk=draft.pk).update(author=user, expires_at=None):
+    if not Submission.objects.unclaimed().filter(pk=draft.pk).update(author=user, expires_at=None, sender=""):
         raise UserError("This draft has expired, or someone else has claimed it.")
     draft.author, draft.expires_at = user, None
     if sent := _twins(draft, user).exclude(state=State.DRAFT).first():
@@ -108,15 +117,21 @@ def _base_on(draft: Submission, original: Submission) -> None:
         raise UserError("Only its author can correct a submission.")
     if original.state in (State.DRAFT, State.CORRECTED):
         raise UserError("A draft needs no correction, and what a correction has replaced can have no other.")
-    draft.answers = original.answers
     if draft.upload_sha256 == original.upload_sha256:
-        draft.received_at = original.received_at
-    else:
-        # An answer may be about the third run or the second column, which are now others.
-        draft.answers = {key: text for key, text in original.answers.items() if key in _ABOUT_THE_ROUTER}
-    # A second attempt at a correction must still replace what is public.
-    is_attempt = original.corrects is not None and original.corrects.state == State.PUBLISHED
-    draft.corrects = original.corrects if is_attempt else original
+        draft.answers, draft.received_at = original.answers, original.received_at
+    # From whichever version it starts, a correction must replace the one that is public.
+    draft.corrects = (
+        original if original.state == State.PUBLISHED else original.other_public_version() or original
+    )
+
+
+def _inherited_answers(draft: Submission, original: Submission) -> dict[str, str]:
+    """For a new upload that names no router. Other answers may be about a run or a column that is now another."""
+    names_none = any(each["key"] == "model" and each["required"] for each in draft.questions)
+    if draft.upload_sha256 == original.upload_sha256 or not names_none:
+        return {}
+    asked = {each["key"] for each in original.questions}.intersection(_ABOUT_THE_ROUTER)
+    return {key: text for key, text in original.answers.items() if key in asked and text}
 
 
 def _twins(draft: Submission, author: User | None) -> QuerySet[Submission]:

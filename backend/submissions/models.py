@@ -49,6 +49,9 @@ class Submission(models.Model):
     upload_sha256 = models.CharField(max_length=64, db_index=True)
     received_at = models.DateTimeField(default=timezone.now, help_text="When the upload first came.")
     answers = models.JSONField(default=dict, blank=True)
+    sender = models.CharField(
+        max_length=64, blank=True, default="", help_text="A keyed hash of an unclaimed draft's network."
+    )
 
     # What the upload was last read as. Showing a page never reads it again.
     upload_kind = models.CharField(max_length=20)
@@ -94,6 +97,23 @@ class Submission(models.Model):
     def preview_digest(self) -> str:
         """Changes whenever what would be public does."""
         return hashlib.sha256(json.dumps([self.report, self.evidence], sort_keys=True).encode()).hexdigest()
+
+    def other_versions(self) -> SubmissionQuerySet:
+        """All that corrections link it to, however indirectly. At most one version is published."""
+        own = Submission.objects.filter(author=self.author_id, author__isnull=False)
+        corrected = dict(own.exclude(corrects=None).values_list("pk", "corrects"))
+
+        def first(pk: uuid.UUID) -> uuid.UUID:
+            while pk in corrected:
+                pk = corrected[pk]
+            return pk
+
+        root = first(self.corrects_id or self.pk)
+        versions = [root, *(pk for pk in corrected if first(pk) == root)]
+        return own.filter(pk__in=versions).exclude(pk=self.pk).briefly()
+
+    def other_public_version(self) -> "Submission | None":
+        return self.other_versions().filter(state=self.State.PUBLISHED).first()
 
     def to_report(self) -> Report:
         return Report.model_validate(self.report)

@@ -15,6 +15,7 @@ from backend.config.locks import Lock, exclusively
 from backend.results.ingest import ingest
 from backend.results.models import Result
 from backend.submissions.models import LICENCE, Submission
+from backend.submissions.placement import report_to_ingest
 
 State = Submission.State
 
@@ -38,15 +39,17 @@ def publish(submission: Submission, *, by: User | None) -> None:
         if author is None or submission.report is None:
             raise UserError("This submission has no author or no results, so it cannot be published.")
         refuse_stored_ids(submission)
+        report = report_to_ingest(submission)
         if submission.corrects and submission.corrects.state in (State.HELD, State.PUBLISHED):
             replace(submission.corrects, correction=submission)
         rows = ingest(
-            submission.to_report(),
+            report,
             origin=Result.Origin.COMMUNITY,
             credit=author.get_username(),
             licence=LICENCE,
             submitter=author,
             evidence={UUID(key): value for key, value in submission.evidence.items()},
+            unreviewed=by is None,
         )
         submission.results.set(rows)
         submission.published_at = timezone.now()
@@ -123,5 +126,7 @@ def _require(submission: Submission, outcome: str, *states: State) -> None:
 def _tell(submission: Submission, by: User | None, subject: str, decision: str) -> None:
     if submission.author and by and by != submission.author:
         reason = f"The reason: {submission.verdict}" if submission.verdict else ""
+        if submission.state != State.PUBLISHED and submission.other_public_version():
+            decision += " The version that it was to correct stays public."
         paragraphs = [f"About your submission “{submission.description}”:", decision, reason, submission.link]
         notify(submission.author, subject, "\n\n".join(filter(None, paragraphs)))

@@ -1,11 +1,11 @@
 """An author sends a draft: the checks hold it for review, or it is published."""
 
-from django.db.models import Q
 from django.utils import timezone
 
 from backend.accounts import audit
 from backend.accounts.models import User
 from backend.bench.errors import UserError
+from backend.results.derived import catch_up
 from backend.submissions import drafts, publishing
 from backend.submissions.models import LICENCE, Submission
 from backend.submissions.moderation.alerts import tell_moderators
@@ -20,6 +20,8 @@ def send(submission: Submission, *, by: User, previewed: str | None = None) -> S
 
     `previewed` is the digest of the preview that the author saw. Sending again changes nothing.
     """
+    # The checks ask which models are confirmed.
+    catch_up()
     with publishing.locked(submission):
         if submission.author == by and submission.state in (State.HELD, State.PUBLISHED):
             return submission
@@ -50,12 +52,17 @@ def _check(submission: Submission, previewed: str | None) -> None:
         raise UserError("Nothing was sent, because a question still needs an answer.")
     if not submission.report["results"]:
         raise UserError("Nothing was sent, because this draft holds no results.")
-    if submission.corrects and submission.corrects.state == State.CORRECTED:
+    original = submission.corrects
+    if (
+        original
+        and original.state != State.PUBLISHED
+        and (original.state == State.CORRECTED or submission.other_public_version())
+    ):
         raise UserError("Another correction has replaced what this one corrects. Correct that one instead.")
 
 
 def _replace_waiting_versions(submission: Submission) -> None:
     """Moderators see only the newest version."""
-    if original := submission.corrects_id:
-        for earlier in Submission.objects.filter(Q(pk=original) | Q(corrects=original), state=State.HELD):
+    if submission.corrects_id:
+        for earlier in submission.other_versions().filter(state=State.HELD):
             publishing.replace(earlier, correction=submission)

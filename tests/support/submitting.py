@@ -1,5 +1,6 @@
 """Uploads, and the steps that an author takes with them."""
 
+import json
 from pathlib import Path
 
 from django.test import Client
@@ -7,6 +8,7 @@ from django.test import Client
 from backend.accounts.tokens import issue_token
 from backend.bench.reports import Report
 from backend.submissions import drafts, sending
+from tests.support.interpreting import tcp_run
 from tests.support.records import NOON, make_result, make_user
 
 IPERF3 = (Path(__file__).parents[1] / "backend/bench/captures/iperf3-3.12-download.json").read_text()
@@ -39,6 +41,28 @@ def report_upload(*results, **fields):
     """Made-up results, which need no answers."""
     results = results or [make_result(trials=(), **fields)]
     return Report(created_at=NOON, results=list(results)).model_dump_json().encode()
+
+
+def wg_bench_paste(model, mbps):
+    board = {
+        "kernel": "6.6.73",
+        "system": "MediaTek MT7628AN ver:1 eco:2",
+        "model": model,
+        "release": {"distribution": "OpenWrt", "version": "24.10.0", "target": "ath79/generic"},
+    }
+    board["board_name"] = model.lower().replace(" ", ",", 1).replace(" ", "-")
+    return f"Routers details:\n{json.dumps(board, indent=1)}\n{tcp_run(mbps, host='169.254.200.2')}".encode()
+
+
+def accept_suggestions(draft, **answers):
+    """As the form does, which sends back all that it showed."""
+    for _ in range(2):
+        shown = {
+            each["key"]: draft.answers.get(each["key"]) or answers.get(each["key"], each["suggestion"])
+            for each in draft.questions
+        }
+        drafts.answer(draft, shown)
+    return draft
 
 
 def draft_of(author, data=None, corrects=None):

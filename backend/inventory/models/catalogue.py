@@ -47,9 +47,10 @@ class HardwareModelQuerySet(models.QuerySet["HardwareModel"]):
         """Those that are shown, and not listed."""
         return self.filter(~_in_use(HardwareModel), community_only=False)
 
-    def shown(self) -> Self:
-        """Without those that only hidden community results name."""
-        return self.filter(models.Q(community_only=False) | _in_use(HardwareModel))
+    def shown(self, leaving: models.Q | None = None) -> Self:
+        """Without proposals that only hidden results name, or results that are `leaving`."""
+        staying = _PUBLIC & ~leaving if leaving else _PUBLIC
+        return self.filter(models.Q(community_only=False) | _in_use(HardwareModel, staying))
 
     def with_any_key(self, keys: Iterable[str]) -> Self:
         """Not `overlap`, which for many keys compares each with each model's."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from django.conf import settings
+from django.db.models import Q
 from django.utils import timezone
 
 from backend.bench.contributions.consistency import contradictions
@@ -10,7 +11,7 @@ from backend.bench.reports import Caveat
 from backend.config.naming import is_usable
 from backend.submissions.models import Submission
 from backend.submissions.moderation import plausibility
-from backend.submissions.moderation.claims import Claim, claims_of, other_results
+from backend.submissions.moderation.claims import Claim, by_author, claims_of, other_results, vouching_results
 from backend.submissions.moderation.peers import Peers
 from backend.submissions.moderation.repeats import Fate, repeats_of, same_upload
 
@@ -33,17 +34,26 @@ def reasons_to_hold(submission: Submission) -> list[Caveat]:
 
 
 def _about_figures(submission: Submission, claims: Sequence[Claim]) -> dict[str, str]:
-    others = other_results(submission)
-    usable, voter = [each for each in claims if is_usable(each.result)], f"user:{submission.author_id}"
-    peers, today = Peers(usable, others), timezone.now().date()
+    usable, today = [each for each in claims if is_usable(each.result)], timezone.now().date()
+    peers = Peers(usable, vouching_results(submission))
+    # These two can only speak against a figure.
+    stored, is_own = other_results(submission), by_author(submission.author)
+    own, others = Peers(usable, stored.filter(is_own)), Peers(usable, stored.exclude(is_own))
+
+    def far_from_its_soc(claim: Claim) -> str | None:
+        return plausibility.far_from_its_soc(claim, peers if peers.of_soc(claim) else own)
+
+    def doubtful_firmware(claim: Claim) -> str | None:
+        return plausibility.unreleased_firmware(claim, peers, today) or plausibility.takes_over_its_row(
+            claim, peers, others.of_model(claim)
+        )
+
     return {
         "above-port-speed": _joined((each, plausibility.above_port_speed(each)) for each in usable),
         "contradicts-itself": _joined((each, " ".join(contradictions(each.result)[:1])) for each in usable),
-        "far-from-soc": _joined((each, plausibility.far_from_its_soc(each, peers)) for each in usable),
+        "far-from-soc": _joined((each, far_from_its_soc(each)) for each in usable),
         "tops-board": _joined((each, plausibility.tops_its_board(each, peers)) for each in usable),
-        "doubtful-firmware": _joined(
-            (each, plausibility.doubtful_firmware(each, peers, voter=voter, today=today)) for each in usable
-        ),
+        "doubtful-firmware": _joined((each, doubtful_firmware(each)) for each in claims),
     }
 
 
@@ -67,11 +77,12 @@ def _code(fate: Fate) -> str:
 
 
 def _is_first(submission: Submission) -> bool:
-    """Until something of the author's has been published, and has not been taken down."""
-    earlier = Submission.objects.filter(
-        author=submission.author_id, published_at__isnull=False, refused=False
-    )
-    return settings.REVIEW_FIRST_SUBMISSION and not (submission.author_id and earlier.exists())
+    """Until a moderator has approved one since the last that was taken down. What nobody saw earns no trust."""
+    if not settings.REVIEW_FIRST_SUBMISSION:
+        return False
+    published = Submission.objects.filter(author=submission.author_id, published_at__isnull=False)
+    judged = published.filter(~Q(holds=[]) | Q(refused=True), author__isnull=False).order_by("-published_at")
+    return judged.values_list("refused", flat=True).first() is not False
 
 
 def _joined(findings: Iterable[tuple[Claim, str | None]]) -> str:

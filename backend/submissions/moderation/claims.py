@@ -3,14 +3,16 @@
 from typing import NamedTuple
 
 from django.contrib.postgres.aggregates import ArrayAgg
+from django.db.models import Q
 
+from backend.accounts.models import User
 from backend.bench import categories, facts, reports
 from backend.bench.plans import tunnel_label
 from backend.bench.socs import soc_key
-from backend.inventory.matching import find_models
 from backend.inventory.models import Firmware, HardwareModel
 from backend.results.models import Result, ResultQuerySet
 from backend.submissions.models import Submission
+from backend.submissions.placement import models_of, results_of
 
 
 class BoardKey(NamedTuple):
@@ -41,7 +43,7 @@ class Claim(NamedTuple):
 
 def claims_of(submission: Submission) -> list[Claim]:
     results = submission.to_report().results if submission.report else []
-    models = find_models((each.model, each.virtual) for each in results)
+    models = models_of(submission, results)
     return [
         Claim(
             each,
@@ -55,8 +57,19 @@ def claims_of(submission: Submission) -> list[Claim]:
 
 def other_results(submission: Submission) -> ResultQuerySet:
     """Without its own, and without those that it would replace."""
-    own = Submission.results.through.objects.filter(submission__in=[submission.pk, submission.corrects_id])
-    return Result.objects.exclude(pk__in=own.values("result"))
+    return Result.objects.exclude(results_of(submission.pk, submission.corrects_id))
+
+
+def by_author(author: User | None) -> Q:
+    """Results that came by way of a dump have another voter, and the same credit."""
+    if author is None:
+        return Q(pk__in=[])
+    return Q(voter=f"user:{author.pk}") | Q(origin=Result.Origin.COMMUNITY, credit__iexact=author.username)
+
+
+def vouching_results(submission: Submission) -> ResultQuerySet:
+    """Those that may bear it out: other people's, on models that are more than one contributor's word."""
+    return other_results(submission).exclude(by_author(submission.author)).filter(model__confirmed=True)
 
 
 def builds_by_name() -> dict[facts.Firmware, list[int]]:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from backend.config.naming import is_usable
 from backend.submissions.models import Submission
-from backend.submissions.moderation.claims import Claim, claims_of, other_results
+from backend.submissions.moderation.claims import Claim, claims_of, vouching_results
 from backend.submissions.moderation.peers import Peers, middle
 
 SHOWN = 20
@@ -31,7 +31,7 @@ def comparables(submission: Submission) -> dict[str, Any]:
     """The oddest figures first."""
     claims = claims_of(submission)
     rated = [each for each in claims if is_usable(each.result) and each.result.throughput_bps]
-    peers = Peers(rated, other_results(submission))
+    peers = Peers(rated, vouching_results(submission))
     lines = sorted((_line(each, peers) for each in rated), key=lambda each: -each.oddness)[:SHOWN]
     alike = peers.results_like(each.claim for each in lines)
     return {

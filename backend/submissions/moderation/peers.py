@@ -3,6 +3,8 @@
 import statistics
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 
 from django.db.models import Aggregate, Count, FloatField, Max, Q, QuerySet
@@ -19,7 +21,7 @@ _IS_EXACT = ~Q(bottleneck__in=[each for each in get_args(Bottleneck) if is_lower
 
 
 class Vote(NamedTuple):
-    """One for each model and submitter, so that nobody moves the middle by sending more."""
+    """One for each account, so that nobody moves the middle by sending more. A lab has one for each model."""
 
     voter: str
     results: int
@@ -70,12 +72,12 @@ class Peers:
             condition |= Q(**board._asdict(), model__in=models)
         return self._alike.filter(condition).order_by(*Result._meta.ordering or ())
 
-    def _has_series(self, series: str, not_by: str) -> bool:
-        """Whether any voter but that one has a usable result on it, on whatever board."""
+    def _has_series(self, series: str) -> bool:
+        """Whether a usable result is on it, on whatever board."""
         builds = [
             pk for build, ids in builds_by_name().items() if firmware_series(build) == series for pk in ids
         ]
-        return self._usable.filter(firmware__in=builds).exclude(voter=not_by).exists()
+        return self._usable.filter(firmware__in=builds).exists()
 
     @cached_property
     def _kin(self) -> dict[int, str | None]:
@@ -91,7 +93,7 @@ class Peers:
         for board, row, vote in _votes(self._alike.filter(model__in=self._kin)):
             for key in {row["model"], self._kin[row["model"]]} - {None}:
                 found.setdefault((board, key), []).append(vote)
-        return found
+        return {key: _one_for_each_account(votes) for key, votes in found.items()}
 
     @cached_property
     def _by_model(self) -> dict[tuple[BoardKey, int | None], dict[str, list[Vote]]]:
@@ -112,6 +114,15 @@ class Peers:
 def middle(rates: Sequence[float]) -> float:
     """The median on a log scale."""
     return statistics.geometric_mean([statistics.median_low(rates), statistics.median_high(rates)])
+
+
+def _one_for_each_account(votes: list[Vote]) -> list[Vote]:
+    found = []
+    for voter, group in groupby(sorted(votes, key=attrgetter("voter", "rate_bps")), attrgetter("voter")):
+        own = list(group)
+        typical = own[len(own) // 2]._replace(results=sum(each.results for each in own))
+        found += [typical] if voter.startswith("user:") else own
+    return found
 
 
 def _votes(results: ResultQuerySet, *also_by: str) -> Iterable[tuple[BoardKey, dict[str, Any], Vote]]:

@@ -1,18 +1,28 @@
 """Checks on whether a figure can be true. Each gives its reason, or None."""
 
+import re
 from datetime import date
 
 from backend.bench.bottlenecks import is_lower_bound
 from backend.bench.categories import series_newness, series_order
 from backend.bench.units import format_rate, three_digits
+from backend.config.naming import is_usable
 from backend.submissions.moderation.claims import Claim
-from backend.submissions.moderation.peers import Peers, middle
+from backend.submissions.moderation.peers import Peers, Vote, middle
 
 OUTLIER_RATIO = 4
 TAKEOVER_RATIO = 2
 # On a smaller board, an honest newcomer is the fastest too often.
 SMALLEST_GUARDED_BOARD = 3
 HIGHEST_CREDIBLE_BPS = 100e9
+# OpenWrt names a series after the year and month of its branch. A later one is believed once someone else has it.
+OPENWRT_SERIES = {
+    *((7, 6), (7, 7), (7, 9), (8, 9), (10, 3), (12, 9), (14, 7), (15, 5), (17, 1)),
+    *((18, 6), (19, 7), (21, 2), (22, 3), (23, 5), (24, 10), (25, 12)),
+}
+# The longest series ended at 19.07.10.
+MOST_POINT_RELEASES = 15
+_NUMBERED_AS_OPENWRT = ("openwrt", "lede", "immortalwrt")
 
 
 def above_port_speed(claim: Claim) -> str | None:
@@ -67,22 +77,33 @@ def tops_its_board(claim: Claim, peers: Peers) -> str | None:
     return f"{format_rate(rate_bps)} is more than {what}, and no other result of its SoC bears it out."
 
 
-def doubtful_firmware(claim: Claim, peers: Peers, *, voter: str, today: date) -> str | None:
-    """The leaderboard ranks a model on its newest series alone."""
-    newness = series_newness(claim.series)
-    is_openwrt = newness[0]
-    # OpenWrt names a series after the year and month of its branch.
-    if is_openwrt and series_order(claim.series) > (today.year - 2000, today.month):
-        return f"{claim.series} would be a release from the future. Check the firmware's version."
-    stored = peers.of_model(claim)
-    shown = max(stored, key=series_newness, default=claim.series)
-    replaced = [each for each in stored.get(shown, []) if each.voter != voter]
-    if not replaced or newness <= series_newness(shown):
+def unreleased_firmware(claim: Claim, peers: Peers, today: date) -> str | None:
+    firmware, number = claim.result.firmware, series_order(claim.series)
+    if len(number) < 2 or not claim.series.lower().startswith(_NUMBERED_AS_OPENWRT):
         return None
-    effect = f"It would replace other people's results on {shown} in its model's row"
-    if not peers.has_series(claim.series, voter):
+    months = 12 * (today.year - 2000 - number[0]) + today.month - number[1]
+    point = re.match(r"v?\d+\.\d+\.(\d{1,9})", firmware.version or "")
+    # Point releases have come less often than monthly.
+    if months < 0 or (point and int(point[1]) > min(months, MOST_POINT_RELEASES)):
+        named = f"{firmware.distribution} {firmware.version}"
+        return f"{named} would be a release from the future. Check the firmware's version."
+    if number not in OPENWRT_SERIES and not peers.has_series(claim.series):
+        return f"{claim.series} is no release that this site knows. Check the firmware's version."
+    return None
+
+
+def takes_over_its_row(claim: Claim, peers: Peers, stored: dict[str, list[Vote]]) -> str | None:
+    """`stored` has other people's votes on its model, by series. Of equal evidence, a row shows the newest."""
+    shown = max(stored, key=series_newness, default=claim.series)
+    if not is_usable(claim.result) or series_newness(claim.series) <= series_newness(shown):
+        return None
+    effect = f"It could replace other people's results on {shown} in its model's row"
+    is_release = (
+        claim.result.firmware.distribution == "OpenWrt" and series_order(claim.series) in OPENWRT_SERIES
+    )
+    if not (is_release or peers.has_series(claim.series)):
         return f"{effect}, and nobody else has a result on {claim.series}."
-    rate_bps, row_bps = _comparable_rate(claim), middle([each.rate_bps for each in replaced])
+    rate_bps, row_bps = _comparable_rate(claim), middle([each.rate_bps for each in stored[shown]])
     if rate_bps and not row_bps / TAKEOVER_RATIO <= rate_bps <= row_bps * TAKEOVER_RATIO:
         return f"{effect}, and change it from {format_rate(row_bps)} to {format_rate(rate_bps)}."
     return None

@@ -9,10 +9,12 @@ from backend.accounts.models import User
 from backend.bench import reports
 from backend.bench.categories import UNKNOWN, category_of, is_tuned
 from backend.config.naming import is_usable
-from backend.inventory.matching import find_models
 from backend.inventory.models import HardwareModel
+from backend.results.derived import catch_up
 from backend.results.models import Result
 from backend.submissions.models import Submission
+from backend.submissions.moderation.claims import by_author
+from backend.submissions.placement import models_of
 
 RESULTS_A_PAGE = 25
 SHOWN_CHARACTERS = 40_000
@@ -25,6 +27,8 @@ class Row:
     evidence: str
     model: HardwareModel | None
     """None if it would be proposed."""
+    is_confirmed: bool
+    """Its model, once this result is public."""
 
     @property
     def ranking(self) -> str:
@@ -36,7 +40,8 @@ class Row:
             *(["tuned set-ups"] if is_tuned(self.result) else []),
             *([f"results of unknown {', '.join(unknown).replace('_', ' ')}"] if unknown else []),
         ]
-        return f"Ranked apart, with {' and '.join(kinds)}" if kinds else "Ranked"
+        place = f"Ranked apart, with {' and '.join(kinds)}" if kinds else "Ranked"
+        return place if self.is_confirmed else f"{place}, once its model is confirmed"
 
     @property
     def raw_output(self) -> str:
@@ -56,19 +61,29 @@ def preview_context(
         page
     )
     results = [*map(reports.Result.model_validate, shown)]
-    matched = find_models((each.model, each.virtual) for each in results)
+    catch_up()
+    matched, credit = models_of(submission, results), submission.author or claimant
+    models = {matched[each.model, each.virtual] for each in results}
+    confirmed = {each for each in models if each and _is_confirmed(each, credit)}
     rows = [
         Row(
             result,
             Result.Evidence(submission.evidence.get(str(result.id), "typed")).label,
             matched[result.model, result.virtual],
+            matched[result.model, result.virtual] in confirmed,
         )
         for result in results
     ]
     preview = {
         "rows": rows,
         "page": shown,
-        "credit": submission.author or claimant,
+        "credit": credit,
+        "has_unconfirmed": not all(each.is_confirmed for each in rows),
         "shown_characters": SHOWN_CHARACTERS,
     }
     return {"submission": submission, "preview": preview}
+
+
+def _is_confirmed(model: HardwareModel, author: User | None) -> bool:
+    """The author may be its second person."""
+    return model.confirmed or model.results.visible().exclude(by_author(author)).exists()

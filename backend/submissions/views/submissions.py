@@ -97,7 +97,7 @@ def discard(request: HttpRequest, submission: Submission) -> HttpResponse:
     if request.method != "POST":
         context = {
             "name": "this draft",
-            "note": "Its upload and your answers are deleted. Nothing was public.",
+            "note": "Its upload and your answers are deleted. None of it was public.",
         }
         return render(request, "parts/delete.html", context)
     with refusal_as_message(request):
@@ -112,7 +112,9 @@ def discard(request: HttpRequest, submission: Submission) -> HttpResponse:
 @_with_submission
 def withdraw(request: MemberRequest, submission: Submission) -> HttpResponse:
     if request.method != "POST":
-        return render(request, "submissions/withdraw.html", {"submission": submission})
+        is_waiting = submission.corrections.filter(state=State.HELD).exists()
+        context = {"submission": submission, "has_waiting_correction": is_waiting}
+        return render(request, "submissions/withdraw.html", context)
     with refusal_as_message(request):
         publishing.withdraw(submission, by=request.user)
     return redirect(submission)
@@ -129,6 +131,7 @@ def _page(request: HttpRequest, submission: Submission, typed: dict[str, str] | 
     context = preview_context(submission, page=request.GET.get("page"), claimant=user_of(request))
     history = audit.trail(submission).filter(action__in=["sent", *State.values])
     context |= {"corrections": submission.corrections.briefly(), "history": history}
+    context["public_version"] = submission.other_public_version()
     if submission.state == State.DRAFT:
         context |= _questions(submission, typed or {})
     elif result := submission.results.usable().first():

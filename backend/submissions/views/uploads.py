@@ -76,7 +76,9 @@ def _upload_page(
         try:
             allowances.count_upload(request, user_of(request))
             data = bytes(corrects.upload) if corrects and keeps_upload else form.upload()
-            submission, is_new = drafts.receive(data, author=user_of(request), corrects=corrects)
+            submission, is_new = drafts.receive(
+                data, author=user_of(request), corrects=corrects, sender=allowances.sender_of(request)
+            )
         except (UserError, OverLimit) as error:
             refusal = error
             form.errors.clear()

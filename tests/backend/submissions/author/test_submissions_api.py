@@ -183,10 +183,41 @@ def test_answers_are_limited(client, monkeypatch):
     assert [client.patch(url, {"answers": {}}, JSON).status_code for _ in range(2)] == [200, 429]
 
 
-def test_when_unclaimed_drafts_fill_their_room_accounts_still_have_theirs(author, client, monkeypatch):
-    monkeypatch.setattr(allowances, "DRAFT_BYTES", draft_of(None).stored_bytes + 100)
+@pytest.mark.parametrize(
+    "addresses",
+    [["192.0.2.1"] * 5, [f"2001:db8:1:{each}::1" for each in range(5)]],
+    ids=["IPv4", "one IPv6 site"],
+)
+def test_one_address_cannot_use_up_the_strangers_room(author, client, monkeypatch, addresses):
+    def send(address, size=0):
+        return upload(client, IPERF3 + " " * size, REMOTE_ADDR=address)
 
-    assert [upload(each).status_code for each in (client, token_client(author))] == [429, 201]
+    early = send("198.51.100.1").json()["id"]
+    monkeypatch.setattr(allowances, "DRAFT_BYTES", 5 * Submission.objects.get().stored_bytes + 400_100)
+    flood = [send(each, 100_000) for each in addresses]
+    assert [each.status_code for each in flood] == [201] * 4 + [429]
+    assert "Retry-After" in flood[-1]
+
+    newcomers = [send("203.0.113.1", 100_000), send("2001:db8:2::1", 100_000), send(addresses[0])]
+
+    assert [each.status_code for each in (*newcomers, upload(token_client(author)))] == [201] * 4
+    kept = [early, *(each.json()["id"] for each in newcomers)]
+    assert [client.get(f"{API}/{each}").status_code for each in kept] == [200] * 4
+    assert sum(each.stored_bytes for each in Submission.objects.unclaimed()) <= allowances.DRAFT_BYTES
+    assert addresses[0] not in str(list(Submission.objects.values("sender")))
+
+
+def test_a_newcomer_gets_room_however_many_addresses_filled_it(client, monkeypatch):
+    monkeypatch.setattr(allowances, "DRAFT_BYTES", 3 * draft_of(None).stored_bytes + 100)
+
+    assert {upload(client, REMOTE_ADDR=f"192.0.2.{each}").status_code for each in range(6)} == {201}
+    assert Submission.objects.count() == 3
+
+
+def test_an_account_is_refused_at_its_own_limit_and_loses_nothing(author, monkeypatch):
+    monkeypatch.setattr(allowances, "DRAFT_BYTES", draft_of(author).stored_bytes + 100)
+
+    assert (upload(token_client(author)).status_code, Submission.objects.count()) == (429, 1)
 
 
 def test_an_unclaimed_draft_is_gone_when_due_and_then_deleted(author, client):

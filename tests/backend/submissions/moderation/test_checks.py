@@ -7,12 +7,14 @@ from django.utils import timezone
 
 from backend.bench.reports import Trial
 from backend.bench.socs import soc_key
+from backend.inventory import curation
 from backend.inventory.models import HardwareModel
 from backend.results.models import Result
 from backend.submissions import publishing
 from backend.submissions.moderation import plausibility
 from backend.submissions.moderation.checks import reasons_to_hold
 from backend.submissions.moderation.claims import claims_of
+from backend.submissions.moderation.comparables import comparables
 from backend.submissions.moderation.peers import Peers
 from tests.support.moderation import contributor, draft, sent
 from tests.support.ranking import measured
@@ -150,6 +152,76 @@ def test_a_known_series_takes_over_a_row_unless_the_figure_jumps():
     assert (
         "from 100 Mbit/s to 300 Mbit/s" in holds(measured("A", 300, version="24.10.1"))["doubtful-firmware"]
     )
+
+
+@pytest.mark.parametrize("version", ["{year}.{month:02}", "24.10.99", "24.13", "2031.1"])
+@pytest.mark.parametrize("distribution", ["OpenWrt", "ImmortalWrt"])
+def test_a_version_that_cannot_exist_is_held_and_ones_own_result_does_not_make_it_so(distribution, version):
+    today = timezone.now()
+    firmware = {
+        "distribution": distribution,
+        "version": version.format(year=today.year - 2000, month=today.month),
+    }
+    store(measured("A", 55, direction="upload"))
+    first = sent(measured("A", 55, firmware=firmware))
+    assert [each["code"] for each in first.holds] == ["doubtful-firmware"]
+    publishing.publish(first, by=moderator())
+    assert list(holds(measured("A", 56, firmware=firmware), author=first.author)) == ["doubtful-firmware"]
+
+
+def test_a_new_series_is_believed_once_someone_else_has_it(monkeypatch):
+    monkeypatch.setattr(plausibility, "OPENWRT_SERIES", {(23, 5)})
+    assert "no release" in holds(measured("B", 100, version="24.10.0"))["doubtful-firmware"]
+    store(measured("A", 100, version="24.10.0"))
+    assert holds(measured("B", 100, version="24.10.0")) == {}
+
+
+def test_an_honest_newcomer_on_a_real_release_or_a_new_model_is_published_at_once():
+    store(*(measured(f"R{each}", each, soc="MT7621") for each in (95, 100, 105)))
+    honest = sent(measured("R100", 110, version="25.12.0"), measured("New", 120, soc="MT7621"))
+    assert (honest.state, honest.results.filter(unreviewed=True).count()) == ("published", 2)
+
+
+@pytest.mark.parametrize("is_confirmed", [True, False])
+def test_an_approved_figure_is_no_ladder_for_its_author_or_on_an_unconfirmed_model(is_confirmed):
+    store(*(measured(f"R{each}", each) for each in (20, 100, 900)))
+    first = sent(measured("Rocket 1", 3000, soc="RK9001"))
+    publishing.publish(first, by=moderator())
+    assert not first.results.get().unreviewed
+    if is_confirmed:
+        curation.confirm(first.results.get().model_id, by=moderator())
+    for soc, mbps in (("RK9001", 11000), ("RK9002", 2900)):
+        next_one = measured("Rocket 2", mbps, soc=soc)
+        assert list(holds(next_one, author=first.author)) == ["tops-board"]
+        assert list(holds(next_one)) == ([] if is_confirmed else ["tops-board"])
+        assert comparables(draft(next_one, author=first.author))["lines"][0][1:] == (0, None, 900e6)
+
+
+def test_ones_own_results_still_show_a_slip_of_the_unit():
+    first = sent(measured("A", 100, soc="MT7621"))
+    assert list(holds(measured("A", 800, soc="MT7621"), author=first.author)) == ["far-from-soc"]
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_one_account_cannot_get_honest_results_held_by_naming_many_models(known):
+    store(measured("A", 100, soc="MT7621"))
+    if known:
+        store(*(measured(f"M{each}", 50, soc="MT7621", direction="upload") for each in range(9)))
+    sent(*(measured(f"M{each}", 26, soc="MT7621") for each in range(9)))
+    assert holds(measured("B", 130, soc="MT7621")) == {}
+
+
+@pytest.mark.parametrize("taken_down", [0, 1])
+def test_what_nobody_reviewed_earns_no_trust_and_a_take_down_ends_it(settings, taken_down):
+    settings.REVIEW_FIRST_SUBMISSION = True
+    first = sent(measured("A", 100))
+    publishing.publish(first, by=moderator())
+    both = [first, sent(measured("B", 100), author=first.author)]
+    publishing.withdraw(both[taken_down], by=moderator(), reason="Made up.")
+    again = sent(measured("C", 100), author=first.author)
+    assert [each["code"] for each in again.holds] == ["first-submission"]
+    publishing.publish(again, by=moderator())
+    assert holds(measured("D", 100), author=first.author) == {}
 
 
 FIRST = with_output(IPERF3.format(112))

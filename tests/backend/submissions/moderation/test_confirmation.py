@@ -12,8 +12,9 @@ from backend.results.dump import dump_lines, import_dump
 from backend.results.models import Result, StaleGroup
 from backend.submissions import publishing
 from backend.submissions.people.deletion import delete_account
-from tests.support.moderation import contributor, sent
+from tests.support.moderation import contributor, draft, sent
 from tests.support.ranking import measured
+from tests.support.submitting import client_of
 
 
 @pytest.fixture(autouse=True)
@@ -69,3 +70,16 @@ def test_a_moderator_or_the_lab_confirms_and_every_group_is_derived_again(way):
     }[way]()
     assert StaleGroup.objects.filter(model_id=novel).values("category").distinct().count() == 2
     assert is_confirmed()
+
+
+def test_the_author_is_told_that_the_model_is_unconfirmed_and_what_confirms_it():
+    def is_told(submission):
+        text = client_of(submission.author).get(submission.get_absolute_url()).text
+        return {each in text for each in ("once its model is confirmed", "once a second person publishes")}
+
+    assert is_told(draft(measured("Novel", 100))) == {True}
+    first = sent(measured("Novel", 100))
+    assert is_told(first) == is_told(draft(measured("Novel", 101), author=first.author)) == {True}
+    assert is_told(draft(measured("Novel", 102))) == {False}
+    sent(measured("Novel", 102))
+    assert is_told(first) == {False}
