@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from backend.bench.differences import BOUNDS, Bound
+from backend.bench.metrics import rates_are_lower_bounds
 from backend.bench.plans import Case, Plan
 from backend.bench.reports import Summary
 from backend.bench.tunnels import BASELINE
@@ -17,10 +19,28 @@ class Row:
 
     @property
     def percent_of_baseline(self) -> float | None:
+        """None where the test's limits leave nothing to say. See `percent_bound`."""
         own, baseline = _usable(self.result), _usable(self.baseline)
-        if own and baseline and own.throughput_bps is not None and baseline.throughput_bps:
-            return 100 * own.throughput_bps / baseline.throughput_bps
-        return None
+        if not (own and baseline and own.throughput_bps is not None and baseline.throughput_bps):
+            return None
+        percent = 100 * own.throughput_bps / baseline.throughput_bps
+        bound = self.percent_bound
+        return None if bound == "open" or (bound == "at-most" and percent >= 100) else percent
+
+    @property
+    def percent_bound(self) -> Bound:
+        if not (self.result and self.baseline) or self.case.tunnel == BASELINE:
+            return "exact"
+        if self.result.bottleneck == self.baseline.bottleneck == "link":
+            return "exact"  # what the tunnel's headers cost on this link
+        return BOUNDS[rates_are_lower_bounds(self.result), rates_are_lower_bounds(self.baseline)]
+
+    @property
+    def percent_words(self) -> str | None:
+        if (percent := self.percent_of_baseline) is None:
+            return None
+        bound = {"at-least": "at least ", "at-most": "at most "}.get(self.percent_bound, "")
+        return f"{bound}{percent:.{0 if percent >= 10 else 1}f}%"
 
     @property
     def added_rtt_ms(self) -> float | None:

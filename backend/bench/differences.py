@@ -8,7 +8,8 @@ from backend.bench.standings import Standing
 Bound = Literal["exact", "at-least", "at-most", "open"]
 Verdict = Literal["higher", "lower", "unclear", "no-interval", "limited"]
 
-_BOUNDS: dict[tuple[bool, bool], Bound] = {
+# By whether the figure, and whether the baseline, is a lower bound.
+BOUNDS: dict[tuple[bool, bool], Bound] = {
     (False, False): "exact",
     (True, False): "at-least",
     (False, True): "at-most",
@@ -42,7 +43,7 @@ def difference(figure: Standing, baseline: Standing) -> Difference | None:
     ratio = figure.median / baseline.median if baseline.median else math.inf
     if not math.isfinite(100 * ratio):
         return None
-    bound = _BOUNDS[figure.is_lower_bound, baseline.is_lower_bound]
+    bound = BOUNDS[figure.is_lower_bound, baseline.is_lower_bound]
     limits = _ratio_limits(figure, baseline)
     low, high = (100 * (each - 1) for each in limits) if limits else (None, None)
     return Difference(100 * (ratio - 1), low, high, bound)

@@ -10,7 +10,8 @@ from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from backend.bench import bottlenecks, units
+from backend.bench import units
+from backend.bench.metrics import packet_rate_interval, rates_are_lower_bounds
 from backend.bench.plans import Case, Plan, Traffic, tunnel_label
 from backend.bench.reports import Summary
 from backend.bench.tunnels import tunnels
@@ -95,7 +96,7 @@ def figure(result: Summary) -> str:
         return ""
     if result.throughput_bps is None:
         return "" if result.rtt_ms is None else format_time(result.rtt_ms)
-    bound = "at least " if bottlenecks.is_lower_bound(result.bottleneck) else ""
+    bound = "at least " if rates_are_lower_bounds(result) else ""
     if result.traffic == "udp-search" and result.packet_rate_pps is not None:
         return bound + format_packet_rate(result.packet_rate_pps)
     return bound + units.format_rate(result.throughput_bps)
@@ -134,15 +135,6 @@ def with_reproducers(results: Iterable[Result]) -> list[tuple[Result, str]]:
     rows = list(results)
     found = reproducers(rows)
     return [(row, REPRODUCED_WORDS[found[row.pk]] if row.pk in found else "") for row in rows]
-
-
-def packet_rate_interval(result: Summary) -> tuple[float | None, float | None]:
-    """A search's datagrams are all of one size, so its packet rate is its throughput in another unit."""
-    low, high = result.throughput_low_bps, result.throughput_high_bps
-    if low is None or high is None or not result.throughput_bps or result.packet_rate_pps is None:
-        return None, None
-    packets_per_bit = result.packet_rate_pps / result.throughput_bps
-    return low * packets_per_bit, high * packets_per_bit
 
 
 def span(low: float | None, high: float | None, word: Callable[[float], str]) -> str:

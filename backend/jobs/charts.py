@@ -4,13 +4,13 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from backend.bench.bottlenecks import is_lower_bound
 from backend.bench.comparison import Row
+from backend.bench.metrics import packet_rate_interval, rates_are_lower_bounds
 from backend.bench.plans import Case, Traffic
 from backend.bench.reports import Summary
 from backend.bench.units import format_rate
 from backend.config.formatting import format_packet_rate, format_percent, format_time
-from backend.config.naming import is_insecure, is_usable, limit, packet_rate_interval, span
+from backend.config.naming import is_insecure, is_usable, limit, span
 
 FEWEST_SIZES_FOR_A_LINE = 3
 
@@ -149,7 +149,7 @@ class _Plotter:
         if result is None or mean is None:
             word = self.absence if result is None else "unknown" if is_usable(result) else result.status
             return point | {"value": None, "low": None, "high": None, "text": word, "notes": []}
-        is_bound = measure.is_capacity and is_lower_bound(result.bottleneck)
+        is_bound = measure.is_capacity and rates_are_lower_bounds(result)
         spread = span(low, high, measure.word)
         notes = [spread and f"95% interval: {spread}", limit(result)]
         if row.case.traffic.payload_bytes and result.payload_bytes is None:

@@ -30,8 +30,8 @@ class Cell:
     def against_baseline(self) -> str:
         if self.row.case.tunnel == BASELINE:
             return ""
-        if (percent := self.row.percent_of_baseline) is not None:
-            return f"{percent:.{0 if percent >= 10 else 1}f}% of no tunnel"
+        if percent := self.row.percent_words:
+            return f"{percent} of no tunnel"
         if (added_ms := self.row.added_rtt_ms) is not None:
             return f"{three_digits(abs(added_ms))} ms {'less' if added_ms < 0 else 'more'} than no tunnel"
         return ""

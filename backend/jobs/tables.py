@@ -1,7 +1,7 @@
 """A job's table of results, for taking away."""
 
-from backend.bench.bottlenecks import is_lower_bound
 from backend.bench.comparison import Row
+from backend.bench.metrics import rates_are_lower_bounds
 from backend.config.naming import figure, interval, is_usable
 from backend.config.tables import Column, Table
 from backend.jobs.models import Job
@@ -29,7 +29,8 @@ def results_table(job: Job, rows: list[Row]) -> Table:
         Column("traffic", "Traffic"),
         Column("figure", "Result"),
         Column("interval", "95% interval"),
-        Column("percent_of_baseline", "Of no tunnel", "{:.1f}%".format),
+        Column("of_baseline", "Of no tunnel"),
+        Column("percent_of_baseline"),
         Column("status", "Status"),
         *map(Column, (*_FIGURES, "is_lower_bound", "trials", "virtual", "caveats", "message", "result_id")),
     ]
@@ -60,7 +61,8 @@ def _row(row: Row) -> dict[str, object]:
         cells |= {name: getattr(result, name) for name in _FIGURES}
         cells |= {"figure": figure(result), "interval": interval(result) or None}
         cells |= {
-            "is_lower_bound": is_lower_bound(result.bottleneck),
+            "is_lower_bound": rates_are_lower_bounds(result),
+            "of_baseline": row.percent_words,
             "percent_of_baseline": row.percent_of_baseline,
         }
     return cells

@@ -7,8 +7,8 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from backend.bench import reports
-from backend.bench.bottlenecks import is_lower_bound
 from backend.bench.errors import UserError
+from backend.bench.metrics import rates_are_lower_bounds
 from backend.bench.plans import tunnel_label
 from backend.bench.units import format_bytes, format_rate
 from backend.config import naming
@@ -81,7 +81,7 @@ def _result_row(row: Result) -> dict[str, Any]:
         "interval": (figures and naming.interval(result)) or None,
         "model": f"{result.model}{' (virtual)' * row.virtual}",
         "firmware": str(result.firmware),
-        "is_lower_bound": is_lower_bound(row.bottleneck),
+        "is_lower_bound": rates_are_lower_bounds(row),
         "caveats": [each.text for each in result.caveats],
     }
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from backend.bench.bottlenecks import describe_bottleneck, is_lower_bound
+from backend.bench.bottlenecks import describe_bottleneck
+from backend.bench.metrics import rates_are_lower_bounds
 from backend.bench.reports import CoreLoad, Result, Trial
 from backend.bench.testbeds import Place
 from backend.config.naming import is_usable
@@ -31,7 +32,7 @@ def result_totals(result: Result) -> dict[str, Any]:
     places: tuple[Place, ...] = get_args(Place)
     return {
         "bottleneck": describe_bottleneck(result.bottleneck) if is_usable(result) else None,
-        "is_lower_bound": is_usable(result) and is_lower_bound(result.bottleneck),
+        "is_lower_bound": is_usable(result) and rates_are_lower_bounds(result),
         "has_more_figures": bool(result.trials) or _has_more_figures(result),
         "retransmits": _total(good, "retransmits"),
         # These may be why a trial failed.

@@ -51,3 +51,15 @@ def test_the_three_questions(site, page, tmp_path):
     ask(page, "#ask-firmware", "Example Fast, Example S4")
     expect(page.locator("#firmware")).to_contain_text("20.0% slower than OpenWrt 23.05.5")
     assert [point[1] for point in plotted(page, "firmware-chart") if "WireGuard" in point[0]] == [800, 640]
+
+    # Two trials can give such an interval, and the axis stops short of it.
+    page.route(
+        "**/models/*/", lambda route: route.fulfill(response=(got := route.fetch()), body=widened(got.text()))
+    )
+    expect(page.locator("#tunnels .chart-legend")).not_to_contain_text("go further")
+    page.reload()
+    expect(page.locator("#tunnels .chart-legend")).to_contain_text("reach the end of the axis go further")
+
+
+def widened(html):
+    return html.replace("652.8", "9000")

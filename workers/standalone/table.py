@@ -3,8 +3,9 @@
 from rich.console import Console
 from rich.table import Table
 
-from backend.bench.bottlenecks import is_lower_bound, name_bottleneck
+from backend.bench.bottlenecks import name_bottleneck
 from backend.bench.comparison import Row
+from backend.bench.metrics import rates_are_lower_bounds
 from backend.bench.reports import Summary
 from backend.bench.units import format_rate, three_digits
 from workers.standalone.display import plain
@@ -41,7 +42,7 @@ def print_table(rows: list[Row]) -> None:
 def figure_of(result: Summary) -> tuple[str, str]:
     if (rate_bps := result.throughput_bps) is not None:
         high = result.throughput_high_bps
-        at_least = "at least " if is_lower_bound(result.bottleneck) else ""
+        at_least = "at least " if rates_are_lower_bounds(result) else ""
         return at_least + format_rate(rate_bps), f"± {format_rate(high - rate_bps)}" if high else ""
     if (rtt_ms := result.rtt_ms) is not None:
         high = result.rtt_high_ms
@@ -66,6 +67,6 @@ def _details(result: Summary) -> list[str]:
 
 
 def _against(row: Row) -> str:
-    if row.percent_of_baseline is not None:
-        return f"{row.percent_of_baseline:.0f}%"
+    if row.percent_words:
+        return row.percent_words
     return "" if row.added_rtt_ms is None else f"{row.added_rtt_ms:+.2f} ms"

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from backend.bench.bottlenecks import is_lower_bound
 from backend.bench.effects import Factor, Observation, analyse
 from backend.bench.errors import UserError
+from backend.bench.metrics import rates_are_lower_bounds
 from backend.config.naming import is_usable
 from backend.jobs.effects import Section
 from backend.public.studies.transcripts import Study
@@ -23,7 +23,7 @@ class Stored(NamedTuple):
 
     @property
     def is_lower_bound(self) -> bool:
-        return is_lower_bound(self.result.bottleneck)
+        return rates_are_lower_bounds(self.result)
 
 
 # In the paper's order, and with its low levels, so that the letters and the signs are its own.

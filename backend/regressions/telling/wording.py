@@ -7,7 +7,7 @@ from django.conf import settings
 from django.urls import reverse
 
 from backend.bench import units
-from backend.bench.bottlenecks import is_lower_bound
+from backend.bench.metrics import rates_are_lower_bounds
 from backend.bench.openwrt.versions import CommitRange, commit_range, is_release
 from backend.bench.plans import tunnel_label
 from backend.config.formatting import format_packet_rate, format_time
@@ -210,4 +210,4 @@ def figure_text(metric: str, value: float, result: Result) -> str:
 
 
 def is_bounded(metric: str, result: Result) -> bool:
-    return metric in RATES and is_lower_bound(result.bottleneck)
+    return metric in RATES and rates_are_lower_bounds(result)

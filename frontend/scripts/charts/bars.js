@@ -107,6 +107,6 @@ export function bars(chart, width) {
   return {
     config: { type: BarWithErrorBarsController.id, data: { datasets: [dataset] }, options, plugins: [texts(layout)] },
     height: height + AXIS_PX,
-    keys: points.some((point) => point.high !== null) ? [whiskerKey(chart)] : [],
+    keys: points.some((point) => point.high !== null) ? [whiskerKey(chart, options.scales.x)] : [],
   };
 }

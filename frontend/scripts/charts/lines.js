@@ -98,7 +98,7 @@ export function lines(chart, width) {
     plugins: { tooltip: tooltip(width) },
   };
   const notes = [
-    points.some((point) => point.high !== null) && whiskerKey(chart).textContent,
+    points.some((point) => point.high !== null) && whiskerKey(chart, options.scales.y).textContent,
     points.some((point) => point.is_lower_bound) && "Hollow: at least this much",
   ];
   return {

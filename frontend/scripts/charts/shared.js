@@ -62,4 +62,7 @@ export function key(text, className = "") {
   return Object.assign(document.createElement("span"), { textContent: text, className });
 }
 
-export const whiskerKey = (chart) => key(`Whiskers: ${chart.whiskers ?? "95% interval"}`, "muted");
+export function whiskerKey(chart, { max }) {
+  const cut = max === undefined ? "" : ". Those that reach the end of the axis go further: see the table";
+  return key(`Whiskers: ${chart.whiskers ?? "95% interval"}${cut}`, "muted");
+}

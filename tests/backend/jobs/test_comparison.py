@@ -31,3 +31,22 @@ def test_each_case_is_compared_with_the_same_traffic_in_one_query(django_assert_
 def test_an_unusable_baseline_gives_no_percentage(baseline):
     job = job_with({4: make_result()} | ({1: make_result(**baseline)} if baseline else {}))
     assert job_rows(job)[3].percent_of_baseline is None
+
+
+@pytest.mark.parametrize(
+    ("mbps", "own", "baseline", "words"),
+    [
+        (50, None, None, "50%"),
+        (50, None, "link", "at most 50%"),
+        (300, None, "test-host", None),
+        (50, "test-host", None, "at least 50%"),
+        (96, "link", "link", "96%"),
+        (96, "test-host", "link", None),
+    ],
+)
+def test_a_share_of_a_lower_bound_is_only_a_bound(mbps, own, baseline, words):
+    results = {
+        1: make_result(throughput_bps=100e6, bottleneck=baseline),
+        4: make_result(throughput_bps=mbps * 1e6, bottleneck=own),
+    }
+    assert job_rows(job_with(results))[3].percent_words == words
