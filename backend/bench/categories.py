@@ -8,10 +8,11 @@ from backend.bench.reports import Summary
 from backend.bench.tunnels import tunnels
 
 # Raise it when the rules below change, and stored results are classed again.
-CATEGORY_VERSION = 1
+CATEGORY_VERSION = 2
 UNKNOWN = "unknown"
-# The largest payload of each class. A full segment is smaller inside a tunnel, but never by 500 bytes.
-_PAYLOAD_CLASSES = ((200, "small"), (1000, "medium"), (1500, "full"))
+PLAIN_LINE = "plain"
+# The largest payload of each class. At its default MTU, no tunnel's full segment is as small as 1,300 bytes.
+_PAYLOAD_CLASSES = ((200, "small"), (1000, "medium"), (1300, "large"), (1500, "full"))
 # A plan that asks for one of these has asked for what OpenWrt does anyway.
 _STOCK_SETTINGS = {"firewall": True, "nat": True, "flow_offloading": False, "link_mtu": 1500}
 _OPENWRT_NAMES = ("openwrt", "lede")
@@ -29,10 +30,11 @@ class Category(NamedTuple):
     payload: str
     streams: str
     medium: str
+    line: str = PLAIN_LINE
 
     @property
     def key(self) -> str:
-        return "/".join(self)
+        return "/".join(self[:-1] if self.line == PLAIN_LINE else self)
 
     @classmethod
     def from_key(cls, key: str) -> Self:
@@ -58,6 +60,7 @@ def category_of(result: Summary) -> Category:
         "payload": _payload_class(result),
         "streams": "one" if is_ping or result.streams == 1 else result.streams and "several",
         "medium": "none" if result.topology == "loopback" else conditions.medium,
+        "line": _line(result),
     }
     return Category(**{name: str(value or UNKNOWN).replace("/", "-") for name, value in values.items()})
 
@@ -100,6 +103,12 @@ def series_newness(series: str) -> tuple[bool, tuple[int, ...], str]:
     return series.lower().startswith(_OPENWRT_NAMES), series_order(series), series
 
 
+def lineage(name: str) -> str:
+    """Of a series or a build. Only within one is a build earlier or later than another."""
+    distribution = re.split(r" (?:v?\d|snapshot)", name.lower())[0]
+    return _OPENWRT_NAMES[0] if distribution in _OPENWRT_NAMES else distribution
+
+
 def _direction(result: Summary) -> str | None:
     return (
         f"{result.direction}-simultaneous" if result.direction and result.simultaneous else result.direction
@@ -110,4 +119,12 @@ def _payload_class(result: Summary) -> str | None:
     payload_bytes = result.payload_bytes
     if payload_bytes is None:
         return "full" if result.conditions.full_packets else None
-    return next((name for largest, name in _PAYLOAD_CLASSES if payload_bytes <= largest), "jumbo")
+    found = next((name for largest, name in _PAYLOAD_CLASSES if payload_bytes <= largest), "jumbo")
+    return "full" if found == "large" and result.conditions.full_packets else found
+
+
+def _line(result: Summary) -> str:
+    """A line that nobody described counts as a plain one. A loopback run crosses none."""
+    conditions = result.conditions
+    parts = ["pppoe"] * (conditions.wan == "pppoe") + ["sqm"] * bool(conditions.sqm)
+    return "-".join(parts) if parts and result.topology != "loopback" else PLAIN_LINE

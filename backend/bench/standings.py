@@ -2,7 +2,10 @@
 
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
+
+from backend.bench.grouping import grouped
 
 AGREEMENT_SHARE = 0.2
 
@@ -44,9 +47,7 @@ class Standing(NamedTuple):
 
 def standing(results: Iterable[Vote]) -> Standing:
     """Each voter's results become one vote, their median. There must be at least one."""
-    by_voter: dict[Hashable, list[Vote]] = {}
-    for each in results:
-        by_voter.setdefault(each.voter, []).append(each)
+    by_voter = grouped(results, attrgetter("voter"))
     # A lone voter has nobody to outweigh, and results of theirs that disagree must not look precise.
     votes = [*map(_middle, by_voter.values())] if len(by_voter) > 1 else next(iter(by_voter.values()))
     votes.sort(key=lambda each: each.value)
@@ -64,30 +65,22 @@ def standing(results: Iterable[Vote]) -> Standing:
     )
 
 
+def are_near(one: float, other: float) -> bool:
+    return abs(one - other) <= AGREEMENT_SHARE * (one + other) / 2
+
+
 def agree(results: Iterable[Vote]) -> bool:
-    """Whether there are several voters, and the interval of their votes is narrow. Own intervals do not count."""
-    exact = [each._replace(low=None, high=None) for each in results]
-    if len({each.voter for each in exact}) < 2:
-        return False
-    votes = standing(exact)
-    low, high = votes.bounds
-    return high - low <= AGREEMENT_SHARE * votes.median
+    """Whether there are several voters, and the votes of most are near each other."""
+    values = sorted(_middle(own).value for own in grouped(results, attrgetter("voter")).values())
+    return len(values) > 1 and any(map(are_near, values, values[len(values) // 2 :]))
 
 
 def _middle(votes: list[Vote]) -> Vote:
-    """The median, with the interval and the bound of the one or two votes that make it."""
+    """Of two in the middle, the lower: their midpoint would be a figure that nobody measured."""
     if len(votes) == 1:
         return votes[0]
     ordered = sorted(votes, key=lambda each: (each.value, each.low or 0, each.high or 0, each.is_lower_bound))
-    middle = ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1]
-    lows, highs = [each.low for each in middle], [each.high for each in middle]
-    return Vote(
-        votes[0].voter,
-        (middle[0].value + middle[-1].value) / 2,
-        None if None in lows else min(each or 0 for each in lows),
-        None if None in highs else max(each or 0 for each in highs),
-        any(each.is_lower_bound for each in middle),
-    )
+    return ordered[(len(ordered) - 1) // 2]
 
 
 @lru_cache(maxsize=1024)

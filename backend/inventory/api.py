@@ -30,6 +30,7 @@ class ModelOut(Model):
     board_names: list[str]
     aliases: list[str]
     proposed: bool = Field(description="A contributor named it, and no moderator has checked it yet")
+    confirmed: bool = Field(description="False while only one contributor has named it. It then has no rank.")
 
 
 class ModelQuery(Paging):
@@ -125,6 +126,7 @@ def _model_out(model: HardwareModel) -> ModelOut:
         board_names=model.board_names,
         aliases=model.aliases,
         proposed=model.proposed,
+        confirmed=model.confirmed,
     )
 
 

@@ -7,10 +7,8 @@ class PublicConfig(AppConfig):
     def ready(self) -> None:
         """Registers what fills this app's tables."""
         from backend.public.caching.announcing import start_announcing
-        from backend.public.comparing.keeping.cases import keep_comparisons
-        from backend.public.ranking.keeping import keep_rankings
+        from backend.public.keeping import keep_figures
         from backend.results.derived import keep_with
 
-        keep_with(keep_comparisons)
-        keep_with(keep_rankings)
+        keep_with(keep_figures)
         start_announcing()

@@ -8,7 +8,10 @@ from django.db.models import BooleanField, Model
 from django.db.models.expressions import RawSQL
 from pydantic_core import to_json
 
-from backend.config.queries import Rows, fetch
+from backend.config.queries import Rows, fetch, fixed_query
+from backend.inventory.models import HardwareModel
+
+_unconfirmed = fixed_query(lambda: HardwareModel.objects.filter(confirmed=False).order_by().values_list("pk"))
 
 
 def digest(value: object) -> int:
@@ -20,6 +23,11 @@ def rows_by_id(table: type[Model], columns: Sequence[str], ids: Iterable[int]) -
     """Each starts with its id."""
     sql = f"SELECT id, {', '.join(columns)} FROM {table._meta.db_table} WHERE id = ANY(%s::bigint[])"
     return fetch(sql, [numbers(set(ids))])
+
+
+def unconfirmed_models() -> set[int]:
+    """Read for each page, since confirming a model changes none of its results."""
+    return {pk for (pk,) in _unconfirmed()}
 
 
 def among(columns: Sequence[str], keys: Collection[Sequence[Any]]) -> RawSQL:

@@ -5,7 +5,6 @@ class ResultsConfig(AppConfig):
     name = "backend.results"
 
     def ready(self) -> None:
-        from backend.results import derived, evidence, tallies
+        from backend.results import derived, tallies
 
         derived.keep_with(tallies.retally)
-        derived.keep_with(evidence.find_agreements)

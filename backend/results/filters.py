@@ -9,10 +9,11 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from django.db.models import Func, Q, TextField, Value
+from django.db.models.functions import Concat
 from django.db.models.lookups import Exact
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from backend.bench.categories import Category
+from backend.bench.categories import PLAIN_LINE, Category
 from backend.bench.documents import describe_problem
 from backend.bench.errors import UserError
 from backend.bench.facts import Size
@@ -43,6 +44,7 @@ class CategoryFields(BaseModel):
     payload: str
     streams: str
     medium: str
+    line: str = Field(description="The key leaves it out if it is `plain`")
 
 
 class StoredSummary(Summary):
@@ -116,7 +118,8 @@ class CategoryFilter(Filter):
 
 def category_field(name: str) -> Func:
     place = Value(Category._fields.index(name) + 1)
-    return Func("category", Value("/"), place, function="split_part", output_field=TextField())
+    whole = Concat("category", Value(f"/{PLAIN_LINE}"), output_field=TextField())
+    return Func(whole, Value("/"), place, function="split_part", output_field=TextField())
 
 
 def in_category(name: str, value: str) -> Q:

@@ -5,7 +5,6 @@ from functools import reduce
 from typing import Any, Self, cast
 
 from django.apps import apps
-from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import MD5, Coalesce, Replace
 
@@ -295,21 +294,11 @@ class KindTally(Tally):
 
 
 class Agreement(models.Model):
-    """Several voters agree on what the leaderboard would make one row of. See evidence.py."""
+    """A result that was reproduced. The leaderboard's keeper writes it."""
 
-    model_id = models.BigIntegerField()
-    category = models.TextField()
-    firmware_series = models.CharField(max_length=220)
-    virtual = models.BooleanField()
-    tuned = models.BooleanField()
-    offered_bps = models.FloatField(null=True)
-    median = models.FloatField()
-    labs = ArrayField(models.TextField(), help_text="The voters that agree and are labs.")
-
-    class Meta:
-        indexes = [
-            models.Index(fields=["model_id", "category", "firmware_series"], name="agreements_by_group")
-        ]
+    group_id = models.BigIntegerField(db_index=True, help_text="The digest of its group.")
+    result_id = models.UUIDField(db_index=True)
+    reproduced_by = models.TextField()
 
     def __str__(self) -> str:
-        return f"Model {self.model_id}, {self.category}, {self.firmware_series}"
+        return str(self.result_id)

@@ -1,4 +1,4 @@
-"""A board's ranking by one plain aggregate query over the results, to check and to time the leaderboard against."""
+"""A board's ranking by one plain aggregate query over the results, to time the leaderboard against."""
 
 from django.db import connection
 
@@ -32,7 +32,7 @@ SELECT model_id, median FROM newest ORDER BY median {order}, model_id
 
 
 def plain_ranking(board, metric="throughput"):
-    """Pairs of a model's id and its median, best first. Unlike the leaderboard, it gives no intervals or ties."""
+    """Pairs of a model's id and its median, best first. It ignores conditions and evidence, and gives no intervals."""
     query = QUERY.format(figure=FIGURES[metric], order="ASC" if metric == "latency" else "DESC")
     with connection.cursor() as cursor:
         cursor.execute(query, board._asdict() | {"category": board.category.key})

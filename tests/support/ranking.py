@@ -1,9 +1,11 @@
 """Results for tests of the rankings. Every figure is made up."""
 
 from backend.bench.categories import series_newness
-from backend.public.grouping import grouped
-from backend.public.ranking.figures import basis_of
-from backend.public.ranking.ranks import Mark, Ranking
+from backend.bench.grouping import grouped
+from backend.bench.pools import pools_of
+from backend.public.comparing.samples import samples_of
+from backend.public.ranking.entries import entries_of
+from backend.results.models import Result
 from tests.support.records import make_result
 
 WIREGUARD = {
@@ -32,15 +34,12 @@ def measured(name, mbps, *, within=None, version="23.05.3", conditions=(), soc=N
     return make_result(trials=(), **defaults | fields)
 
 
-def rank_directly(entries, metric):
-    """One board's entries, without the derived tables: each model's id, places and basis, best first."""
-    bases, marks = {}, []
-    for model, own in grouped(
-        (each for each in entries if metric in each.votes), lambda each: each.model_id
-    ).items():
-        newest = max((each.firmware_series for each in own), key=series_newness)
-        bases[model] = basis_of(each for each in own if each.firmware_series == newest)
-        figure = bases[model].standings[metric]
-        marks.append(Mark(model, figure.median, *figure.bounds, figure.is_lower_bound, basis_id=0))
-    ranking = Ranking(marks, metric)
-    return [(each.model_id, ranking.places(each), bases[each.model_id]) for each in ranking.marks]
+def stored_entries(**filters):
+    return entries_of(samples_of(Result.objects.filter(**filters)))
+
+
+def headline(samples, metric):
+    """Of one model's samples, without the derived tables: the series, and its pools with the headline first."""
+    by_series = grouped(samples, lambda each: each.firmware_series)
+    found = {series: pools for series, own in by_series.items() if (pools := pools_of(own, metric))}
+    return max(found.items(), key=lambda pair: (pair[1][0].merit, series_newness(pair[0])), default=None)

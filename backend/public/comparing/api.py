@@ -13,6 +13,7 @@ from backend.public.comparing.figures import MOST_NAMED, MetricName, credits_of
 from backend.public.comparing.query import Question, Varying
 from backend.public.comparing.rows import compare
 from backend.public.comparing.windows import ROWS_ON_A_PAGE, Window
+from backend.public.ranking.items import OtherFigure
 from backend.results.derived import steady_tables
 
 router = Router(tags=["comparisons"])
@@ -45,6 +46,7 @@ class ComparedRow(BaseModel):
     median: float = Field(description="In the answer's `unit`, with one vote for each submitter")
     low: float | None
     high: float | None
+    firmware_series: str | None = Field(description="Null where a build is named")
     is_lower_bound: bool
     measured_by_sender: bool
     submitters: int
@@ -52,6 +54,9 @@ class ComparedRow(BaseModel):
     result_ids: list[UUID] = Field(description=f"Up to {MOST_NAMED}, the nearest to the median first")
     credits: list[str] = Field(description=f"Up to {MOST_NAMED}, and then a last one that counts the rest")
     caveats: list[str]
+    beside: list[OtherFigure] = Field(
+        description="Newer but weaker figures, and those that were not pooled with it"
+    )
     difference: BaselineDifference | None = Field(description="Null for the baseline, or if that is zero")
 
 
@@ -113,6 +118,7 @@ def _item(row: Row) -> ComparedRow:
         median=found.median,
         low=found.low,
         high=found.high,
+        firmware_series=row.of.firmware_series or None,
         is_lower_bound=found.is_lower_bound,
         measured_by_sender=row.figure.is_senders,
         submitters=found.voters,
@@ -120,5 +126,6 @@ def _item(row: Row) -> ComparedRow:
         result_ids=[*map(UUID, row.figure.sources.result_ids)],
         credits=credits_of([row.figure]),
         caveats=row.figure.caveats,
+        beside=[*map(OtherFigure.of, row.figure.sources.beside)],
         difference=BaselineDifference(**gap._asdict(), verdict=gap.verdict) if gap else None,
     )

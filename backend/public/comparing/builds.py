@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
+from backend.bench.categories import lineage, series_newness
+from backend.bench.grouping import grouped
 from backend.inventory.models import Firmware
 from backend.public.lookups import rows_by_id
 
 # OpenWrt began to count its revisions anew with this series.
 _FIRST_OF_TODAYS_REVISIONS = (17, 1)
+_VERSIONED = re.compile(r" ([\d.]+|snapshot)$")
 Series = tuple[float, ...]
 
 
@@ -27,6 +30,7 @@ class Build(NamedTuple):
     description: str
 
 
+ItemT = TypeVar("ItemT")
 BuildT = TypeVar("BuildT", Build, Firmware)
 
 
@@ -38,8 +42,27 @@ def builds_by_id(ids: Iterable[int]) -> dict[int, Build]:
 
 
 def oldest_first(builds: Iterable[BuildT]) -> list[BuildT]:
-    """By version. A snapshot of the main branch follows the newest series that its revision is past."""
-    distinct = set(builds)
+    """Each distribution's together, OpenWrt's last. Those with neither version nor revision come before all."""
+    lineages = grouped(set(builds), lambda each: lineage(each.distribution))
+    ordered = [each for name in sorted(lineages, key=series_newness) for each in _by_version(lineages[name])]
+    return sorted(ordered, key=lambda each: bool(each.version or each.revision))
+
+
+def in_one_lineage(builds: Iterable[ItemT], series_of: Callable[[ItemT], str]) -> list[ItemT]:
+    """Of builds that are oldest first, the last distribution's that has several with a version. Or none."""
+    versioned = [each for each in builds if _VERSIONED.search(series_of(each))]
+    lineages = grouped(versioned, lambda each: lineage(series_of(each))).values()
+    return next((own for own in reversed(lineages) if len(own) > 1), [])
+
+
+@lru_cache(maxsize=4096)
+def newness_in_series(version: str, revision: str) -> Series:
+    patch, *candidate = _within_series(version)
+    return patch, *(candidate or [0]), _revision(revision) or 0
+
+
+def _by_version(distinct: list[BuildT]) -> list[BuildT]:
+    """A snapshot of the main branch follows the newest series that its revision is past."""
     revisions: dict[Series, list[int | None]] = {}
     for build in distinct:
         if series := _series(build.version):

@@ -54,7 +54,7 @@ class Candidate(NamedTuple):
     model_id: int
     firmware_id: int = 0
     firmware_series: str = ""
-    """Where models vary, it stands in for the build."""
+    """Where no build is named, it stands in for one."""
 
 
 @dataclass
@@ -97,6 +97,8 @@ class Comparison:
     rows: list[Row] = field(default_factory=list)
     """Those in the window, with the baseline wherever its own place is."""
     is_baseline_outside: bool = False
+    unconfirmed: Collection[int] = ()
+    """Where models vary, those that come last and have no say in what is held equal."""
     build_names: dict[int, str] = field(default_factory=dict)
     """Those that were read so far."""
     problems: list[str] = field(default_factory=list)

@@ -24,6 +24,7 @@ _CONDITIONS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "flow_offloading": ("Flow offloading", str),
     "packet_steering": ("Packet steering", setting),
     "sqm": ("SQM", setting),
+    "wan": ("WAN", str),
     "payload": ("Kind of payload", str),
     "duration_s": ("Trial length", "{:g} s".format),
     "warmup_s": ("Warm-up", "{:g} s".format),
@@ -40,6 +41,17 @@ _OF_DEVICES = {
 _TRAFFIC_ENDS = {"forwarding": ("client", "server"), "site-to-site": ("client", "target")}
 # Two figures that both leave these out may still differ in them.
 _WEIGHTY = ("Link speed", "Firewall", "NAT", "Flow offloading", "Measured by")
+# Results that are known to differ in one of these are never pooled.
+PARTING = (
+    *(name for key, (name, _) in _CONDITIONS.items() if key not in ("duration_s", "warmup_s")),
+    *(
+        "Payload size",
+        "Measured by",
+        "Router's governor",
+        "Router's link offloads",
+        "Router's tunnel offloads",
+    ),
+)
 # What changes with the thing that varies, and so is part of it.
 PART_OF = {
     "model": {"Model", "Router's CPU", "Router's cores"},
@@ -118,6 +130,7 @@ def own_conditions(result: Circumstances | Result) -> Conditions:
         ("Changed settings", ", ".join(changed) or "none"),
         ("Payload size", f"{result.payload_bytes} B" if result.payload_bytes else None),
     ]
+    found += [(f"“{name}”", value) for name, value in result.conditions.get("other", {}).items()]
     for key, (name, word) in _CONDITIONS.items():
         if (value := result.conditions.get(key)) is not None:
             found.append((name, word(value)))

@@ -9,7 +9,9 @@ from typing import Any, Literal, NamedTuple
 from pydantic_core import from_json
 
 from backend.bench.categories import UNKNOWN
-from backend.bench.standings import Standing, Vote, standing
+from backend.bench.plans.sweeps import spell
+from backend.bench.pools import Pool, Provenance, pools_of
+from backend.bench.standings import Standing, Vote
 from backend.bench.units import format_rate
 from backend.config.formatting import format_packet_rate, format_time
 from backend.config.naming import span
@@ -22,27 +24,33 @@ MOST_NAMED = 20
 # And this many values of one condition. `OTHER_VALUES` stands for the rest.
 MOST_VALUES = 8
 OTHER_VALUES = "others"
+MOST_BESIDE = 3
 _OTHER_CAVEATS = "Further caveats are on the results' own pages."
 _UNKNOWN = (UNKNOWN,)
 
 
 class Sample(NamedTuple):
-    """As much of a result as comparing it takes."""
+    """As much of a result as ranking and comparing it take."""
 
     id: str
     model_id: int
     firmware_id: int
     firmware_series: str
+    firmware: str
+    measured_at: datetime | None
     sort_date: datetime
     circumstances: Circumstances
     setup: Setup
     workload: Workload
     votes: Mapping[str, Vote]
     """By the key of each metric that it has."""
+    provenance: Provenance
     conditions: Conditions
     credit: str
     origin: str
-    caveats: Sequence[str]
+    evidence: str
+    caveats: Sequence[tuple[str, str]]
+    """Each with its code and its text."""
     is_senders: bool
     bottleneck: str | None
     router_cores: str | None
@@ -63,19 +71,10 @@ class Metric:
     more: str
     less: str
 
-    def weigh(self, samples: Iterable[Sample]) -> tuple[Standing, list[Sample]] | None:
-        """With the samples that have this metric, nearest to the median first."""
-        key = self.key
-        if not (voting := [each for each in samples if key in each.votes]):
-            return None
-        found = standing(each.votes[key] for each in voting)
-        voting.sort(key=lambda each: abs(each.votes[key].value - found.median))
-        return found, voting
-
     def figure(self, samples: Iterable[Sample]) -> "Figure | None":
         """The samples must agree in set-up and workload. None if none of them has this metric."""
-        weighed = self.weigh(samples)
-        return weighed and Figure(self, weighed[0], sources_of(weighed[1]))
+        pools = pools_of(samples, self.key)
+        return Figure(self, pools[0].standing, sources_of(pools)) if pools else None
 
 
 THROUGHPUT = Metric(
@@ -121,6 +120,21 @@ def metrics_for(workload: Workload) -> Sequence[Metric]:
     return (PACKET_RATE, THROUGHPUT, LATENCY) if workload.traffic == "udp-search" else METRICS
 
 
+class Beside(NamedTuple):
+    """A figure that was not pooled with the one that is shown."""
+
+    result_id: str
+    median: float
+    is_lower_bound: bool
+    voters: int
+    words: Sequence[str]
+    """Its firmware, and how else it differs."""
+
+    def text(self, word: Callable[[float], str]) -> str:
+        people = [f"{self.voters} submitters"] * (self.voters > 1)
+        return f"{'at least ' * self.is_lower_bound}{word(self.median)} ({', '.join([*self.words, *people])})"
+
+
 class Sources(NamedTuple):
     """What the results of a figure say beside it. Each list starts with the result nearest to the median."""
 
@@ -134,11 +148,15 @@ class Sources(NamedTuple):
     origins: Sequence[str]
     has_senders: bool
     cpu_percent: Mapping[str, float | None] | None
+    beside: Sequence[Beside]
 
 
-def sources_of(samples: Sequence[Sample]) -> Sources:
+def sources_of(pools: Sequence[Pool[Sample]]) -> Sources:
+    """Of the first pool."""
+    key, median = pools[0].metric, pools[0].standing.median
+    samples = sorted(pools[0].members, key=lambda each: (abs(each.votes[key].value - median), each.id))
     credits = list(dict.fromkeys(each.credit for each in samples))
-    caveats = list(dict.fromkeys(text for each in samples for text in each.caveats))
+    caveats = list(dict.fromkeys(text for each in samples for _, text in each.caveats))
     cores = next((each.router_cores for each in samples if each.router_cores), None)
     return Sources(
         [each.id for each in samples[:MOST_NAMED]],
@@ -150,7 +168,30 @@ def sources_of(samples: Sequence[Sample]) -> Sources:
         sorted({each.origin for each in samples}),
         any(each.is_senders for each in samples),
         _cpu_percent(from_json(cores)) if cores else None,
+        [beside(each, pools[0]) for each in pools[1 : MOST_BESIDE + 1]],
     )
+
+
+def beside(pool: Pool[Sample], headline: Pool[Sample]) -> Beside:
+    found = pool.standing
+    lead = next(each for each in pool.counted if each.votes[pool.metric].value == found.median)
+    conflicts = [
+        f"{name}: {value}"
+        for name, value in pool.conditions.items()
+        if headline.conditions.get(name, value) != value
+    ]
+    words = conflicts if lead.provenance.case == headline.counted[0].provenance.case else particulars(lead)
+    return Beside(lead.id, found.median, found.is_lower_bound, found.voters, [lead.firmware, *words])
+
+
+def particulars(sample: Sample) -> list[str]:
+    """What tells its case from the others of its board, where that is not the usual."""
+    size, streams = sample.workload.payload_bytes, sample.workload.streams or 1
+    of_the_line = () if sample.workload.topology == "loopback" else ("sqm", "wan")
+    changes = [
+        spell(*each) for each in (*sample.setup.options, *sample.setup.settings) if each[0] not in of_the_line
+    ]
+    return [*changes, *[f"{size} B"] * bool(size), *[f"{streams} streams"] * (streams > 1)]
 
 
 def _merged(each_ones: Sequence[Conditions]) -> Conditions:
@@ -198,8 +239,26 @@ class Figure:
         return list(self.sources.caveats)
 
     @property
+    def beside(self) -> list[tuple[str, str]]:
+        return [(each.result_id, each.text(self.metric.word)) for each in self.sources.beside]
+
+    @property
     def is_senders(self) -> bool:
         return self.metric.name != "latency" and self.sources.has_senders
+
+    def with_newer(self, newer: Iterable[tuple[str, "Figure"]]) -> "Figure":
+        """Each with its firmware series."""
+        beside = [
+            Beside(
+                each.result_id,
+                each.standing.median,
+                each.standing.is_lower_bound,
+                each.standing.voters,
+                [series],
+            )
+            for series, each in newer
+        ]
+        return replace(self, sources=self.sources._replace(beside=[*beside, *self.sources.beside]))
 
     def with_condition(self, name: str, values: Iterable[str]) -> "Figure":
         conditions = {name: some_values(values), **self.sources.conditions}

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from django.db import connection
 from pydantic_core import from_json
 
+from backend.bench.categories import lineage
+from backend.bench.grouping import grouped
 from backend.config.queries import rows_of
+from backend.public.comparing.builds import in_one_lineage
 from backend.public.comparing.comparison import Choice
 from backend.public.comparing.confounders import PART_OF, Confounder, confounders
 from backend.public.comparing.figures import LATENCY, METRICS, Figure, Metric, credits_of, metrics_for
@@ -14,7 +17,6 @@ from backend.public.comparing.holding import MOST_CASES, everyday_first
 from backend.public.comparing.setups import Setup, Workload, setup_labels
 from backend.public.comparing.stored import setups_by_id, stored_cases, workloads_by_id
 from backend.public.comparing.wording import Change, change_of
-from backend.public.grouping import grouped
 from backend.public.lookups import among
 from backend.public.models.comparing import CaseFigures, CaseTrack
 
@@ -124,6 +126,7 @@ def history_of(
     shown = tracks if in_full else tracks[: MOST_ROWS // 2]
     used = {step.firmware_id for track in shown for step in track.steps}
     choice = Choice("history", "Traffic", {each.key: each.label for each in found}, workload.key)
+    newest, *later = list(builds.values())[outline.newest_place :]
     return History(
         choice.shortened(MOST_CASES),
         workload,
@@ -134,7 +137,7 @@ def history_of(
         max((track.steps[-1] for track in tracks), key=lambda step: places[step.firmware_id]),
         is_partial,
         {each.key: each.label for each in found if each != workload and found[each].got_worse},
-        list(builds.values())[outline.newest_place + 1 :],
+        [each for each in later if lineage(each) == lineage(newest)],
     )
 
 
@@ -174,11 +177,10 @@ def _tracks(
     for setup, label in setup_labels(ids).items():
         if ids[setup] in recent:
             figures = [
-                (each.firmware_id or 0, figure)
-                for each in by_setup[ids[setup]]
-                if (figure := each.figure(outline.metric))
+                (each, figure) for each in by_setup[ids[setup]] if (figure := each.figure(outline.metric))
             ]
-            steps = _steps(figures, builds)
+            figures = in_one_lineage(figures, lambda pair: pair[0].firmware_series)
+            steps = _steps([(each.firmware_id or 0, figure) for each, figure in figures], builds)
             tracks.append(Track(setup, label, steps if in_full else steps[-most:]))
     is_partial = len(recent) > MOST_ROWS // 2 or any(len(each) > most for each in recent.values())
     return sorted(tracks, key=lambda track: not _got_worse(track)), is_partial and not in_full

@@ -1,11 +1,11 @@
 """Chooses, step by step, what a comparison holds equal. Each step reads only what lies within the one before."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from django.db.models import Count
-
 from backend.bench.categories import series_newness
+from backend.bench.grouping import grouped
 from backend.bench.plans import tunnel_label
 from backend.bench.tunnels import BASELINE
 from backend.config.queries import rows_of
@@ -16,12 +16,18 @@ from backend.public.comparing.naming import model_labels
 from backend.public.comparing.query import Question
 from backend.public.comparing.setups import Setup, Workload, setup_labels
 from backend.public.comparing.stored import MEDIANS, setups_by_id, workloads_by_id
-from backend.public.grouping import grouped
-from backend.public.models.comparing import CaseCoverage, CaseFigures, CaseTrack, TunnelCoverage
+from backend.public.lookups import unconfirmed_models
+from backend.public.models.comparing import (
+    CaseCoverage,
+    CaseFigures,
+    CaseTrack,
+    ModelCoverage,
+    TunnelCoverage,
+)
 
 # Of set-ups or workloads in one choice.
 MOST_CASES = 100
-_BUILDS_AT_FIRST = 8
+BEST_SUPPORTED = "Best-supported figure, on any firmware"
 
 
 class Offer(NamedTuple):
@@ -35,24 +41,23 @@ def tunnels_on(
     comparison: Comparison, question: Question, model_id: int, builds: Mapping[int, str]
 ) -> list[Candidate]:
     """`builds` are the model's, oldest first."""
-    options = {str(pk): label for pk, label in reversed(list(builds.items()))}
-    best = (
-        question.firmware
-        if question.firmware in options
-        else str(_best_build(model_id, list(builds), question.traffic))
-    )
-    choice = comparison.choose("firmware", "Firmware", options, question.firmware, best)
+    options = {"": BEST_SUPPORTED} if len(builds) > 1 else {}
+    options |= {str(pk): label for pk, label in reversed(list(builds.items()))}
+    choice = comparison.choose("firmware", "Firmware", options, question.firmware, next(iter(options)))
     comparison.held.append(choice.shortened())
-    cases = CaseFigures.objects.filter(model_id=model_id, firmware_id=int(choice.key))
-    by_workload = grouped(
-        rows_of(cases.values_list("workload_id", "tunnel", "setup_id", *MEDIANS)), lambda row: row[0]
-    )
-    offers = {pk: Offer(len(rows), len({row[1] for row in rows})) for pk, rows in by_workload.items()}
+    build_id = int(choice.key or 0)
+    table = CaseFigures.objects.filter(firmware_id=build_id) if build_id else CaseTrack.objects.all()
+    cases = rows_of(table.filter(model_id=model_id).values_list("workload_id", "setup_id", *MEDIANS))
+    setups = setups_by_id(row[1] for row in cases)
+    by_workload = grouped(cases, lambda row: row[0])
+    offers = {
+        pk: Offer(len(rows), len({setups[row[1]].tunnel for row in rows})) for pk, rows in by_workload.items()
+    }
     workload_id = _hold_workload(comparison, question, offers, workloads_by_id(offers))
-    medians = _hold_metric(comparison, question, [row[2:] for row in by_workload[workload_id]])
-    ids = {setup: pk for pk, setup in setups_by_id(medians).items()}
+    medians = _hold_metric(comparison, question, [row[1:] for row in by_workload[workload_id]])
+    ids = {setups[pk]: pk for pk in medians}
     return [
-        Candidate(setup.key, label, medians[ids[setup]], setup, model_id, int(choice.key))
+        Candidate(setup.key, label, medians[ids[setup]], setup, model_id, build_id)
         for setup, label in setup_labels(ids).items()
     ]
 
@@ -77,17 +82,33 @@ def models_with(comparison: Comparison, question: Question) -> list[Candidate]:
     tunnels = rows_of(
         TunnelCoverage.objects.order_by("tunnel").values_list("tunnel", "hardware_count", "model_count")
     )
-    if not (scores := {name: (hardware, every, name != BASELINE) for name, hardware, every in tunnels}):
+    comparison.unconfirmed = unconfirmed_models()
+    doubtful = CaseTrack.objects.filter(model_id__in=comparison.unconfirmed)
+    of_tunnels = ModelCoverage.objects.filter(model__in=comparison.unconfirmed).values_list(
+        "tunnels", "virtual"
+    )
+    less = Counter((name, virtual) for names, virtual in of_tunnels for name in names)
+    scores = {
+        name: (hardware - less[name, False], every - less[name, False] - less[name, True], name != BASELINE)
+        for name, hardware, every in tunnels
+    }
+    if not scores:
         return []
     wanted = question.tunnel if question.tunnel in scores else question.tunnel.rpartition("~")[0]
     name = wanted if wanted in scores else max(scores, key=lambda name: scores[name])
     of_tunnel = CaseCoverage.objects.filter(tunnel=name, firmware_series="")
-    counts = rows_of(of_tunnel.values_list("setup_id", "workload_id", "model_count"))
+    discounts = Counter(doubtful.values_list("setup_id", "workload_id"))
+    counts = [
+        (setup_id, pk, count - discounts[setup_id, pk])
+        for setup_id, pk, count in rows_of(of_tunnel.values_list("setup_id", "workload_id", "model_count"))
+    ]
     workloads = workloads_by_id(row[1] for row in counts)
     setup_id, setup = _hold_setup(
         comparison, question, counts, workloads, [each for each in scores if each != name]
     )
     series, offers = _hold_series(comparison, question, setup_id)
+    if not series:
+        offers = {pk: Offer(count, count) for own, pk, count in counts if own == setup_id}
     case = {"setup_id": setup_id, "workload_id": _hold_workload(comparison, question, offers, workloads)}
     table = (
         CaseFigures.objects.filter(spans_series=True, firmware_series=series)
@@ -112,27 +133,6 @@ def _variety(workload: Workload, subjects: int) -> tuple[bool, ...]:
     return not workload.virtual, subjects > 1, workload.traffic != "ping", workload.topology != "loopback"
 
 
-def _best_build(model_id: int, builds: list[int], traffic: str) -> int:
-    """The newest that has tunnels to compare, however many more an older one has."""
-    tracks = CaseTrack.objects.filter(model_id=model_id).values_list("workload_id").annotate(count=Count("*"))
-    setups: dict[int, int] = dict(rows_of(tracks))
-    workloads = workloads_by_id(setups)
-    workloads = {pk: each for pk, each in workloads.items() if each.key == traffic} or workloads
-    ideal = max(_variety(each, setups[pk]) for pk, each in workloads.items())
-    cases = CaseFigures.objects.filter(model_id=model_id)
-    if len(workloads) < len(setups):
-        cases = cases.filter(workload_id__in=workloads)
-    places = {pk: place for place, pk in enumerate(builds)}
-    best: tuple[tuple[bool, ...], int] = ((), 0)
-    end, step = len(builds), _BUILDS_AT_FIRST
-    while end > 0 and best[0] < ideal:
-        some = cases.filter(firmware_id__in=builds[max(end - step, 0) : end])
-        counts = rows_of(some.values_list("firmware_id", "workload_id").annotate(count=Count("*")))
-        best = max([best, *((_variety(workloads[pk], count), places[build]) for build, pk, count in counts)])
-        end, step = end - step, 4 * step
-    return builds[best[1]]
-
-
 def _hold_setup(
     comparison: Comparison,
     question: Question,
@@ -147,7 +147,7 @@ def _hold_setup(
         for has_several in (False, True)
     }
     best_of = {
-        setup_id: max([(merits[pk, count > 1], count) for _, pk, count in rows])
+        setup_id: max([(count > 0, merits[pk, count > 1], count) for _, pk, count in rows])
         for setup_id, rows in grouped(counts, lambda row: row[0]).items()
     }
     ids = {setup: pk for pk, setup in setups_by_id(best_of).items()}
@@ -169,7 +169,7 @@ def _hold_series(comparison: Comparison, question: Question, setup_id: int) -> t
     counts = grouped(
         rows_of(cases.values_list("firmware_series", "workload_id", "model_count")), lambda row: row[0]
     )
-    options = {"": "Each model's newest firmware"} | {
+    options = {"": BEST_SUPPORTED} | {
         each: each for each in sorted(filter(None, counts), key=series_newness, reverse=True)
     }
     choice = comparison.choose("firmware_series", "Firmware series", options, question.firmware_series, "")
@@ -181,7 +181,10 @@ def _hold_workload(
     comparison: Comparison, question: Question, offers: Mapping[int, Offer], workloads: Mapping[int, Workload]
 ) -> int:
     order = everyday_first({pk: workloads[pk] for pk in offers})
-    best = max(order, key=lambda pk: (_variety(order[pk], offers[pk].subjects), offers[pk].kinds))
+    best = max(
+        order,
+        key=lambda pk: (offers[pk].subjects > 0, _variety(order[pk], offers[pk].subjects), offers[pk].kinds),
+    )
     options = {each.key: each.label for each in order.values()}
     choice = comparison.choose("traffic", "Traffic", options, question.traffic, order[best].key)
     comparison.held.append(choice.shortened(MOST_CASES))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from django import forms
 
 from backend.bench.errors import UserError
+from backend.bench.grouping import grouped
 from backend.inventory.models import HardwareModel
 from backend.jobs.choosing import where
 from backend.jobs.models import Job
@@ -14,7 +15,6 @@ from backend.public.comparing.figures import Figure, Metric, Sample, metrics_for
 from backend.public.comparing.samples import samples_of
 from backend.public.comparing.setups import Setup, Workload, setup_labels
 from backend.public.comparing.wording import Change, change_of
-from backend.public.grouping import grouped
 from backend.results.models import Result
 
 OFFERED_JOBS = 200

@@ -13,7 +13,7 @@ from backend.public.comparing.query import Question
 from backend.public.lookups import rows_by_id
 from backend.public.models.comparing import ModelCoverage
 
-_NAMING = ("vendor", "name", "revision", "virtual", "soc")
+_NAMING = ("vendor", "name", "revision", "virtual", "confirmed", "soc")
 NO_MATCH = "No model that was measured in this way has the words of `q`."
 
 
@@ -24,8 +24,8 @@ def model_label(model: HardwareModel) -> str:
 def model_labels(ids: Iterable[int]) -> dict[int, str]:
     """By name. PCs share a product name across processors, and are then given theirs."""
     named = sorted(
-        (" ".join(filter(None, (vendor, name, revision))) + " (virtual)" * virtual, pk, soc)
-        for pk, vendor, name, revision, virtual, soc in rows_by_id(HardwareModel, _NAMING, ids)
+        (" ".join(filter(None, names)) + " (virtual)" * virtual + " (unconfirmed)" * (not confirmed), pk, soc)
+        for pk, *names, virtual, confirmed, soc in rows_by_id(HardwareModel, _NAMING, ids)
     )
     counts = Counter([label for label, _, _ in named])
     return {
@@ -66,7 +66,9 @@ def _most_varied(question: Question, words: str) -> list[int]:
     count = "tunnel_count" if question.vary == "tunnel" else "build_count"
     has_several = ExpressionWrapper(Q(**{f"{count}__gt": 1}), BooleanField())
     by_name = [f"model__{each}" for each in ("vendor", "name", "revision", "id")]
-    models = ModelCoverage.objects.order_by(has_several.desc(), "virtual", f"-{count}", *by_name)
+    models = ModelCoverage.objects.order_by(
+        "-model__confirmed", has_several.desc(), "virtual", f"-{count}", *by_name
+    )
     if words:
         models = models.filter(model__in=models_matching(words))
     return list(models.values_list("model", flat=True)[: MOST_OPTIONS + 1])

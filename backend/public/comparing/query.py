@@ -22,9 +22,13 @@ class Question(BaseModel):
         default="",
         description="Words of a model's name, alias or SoC; narrows the models to choose from, or the rows",
     )
-    firmware: Key = Field(default="", description="A build's id; held where tunnels vary")
+    firmware: Key = Field(
+        default="",
+        description="A build's id, where tunnels vary; else each best-supported figure",
+    )
     firmware_series: Key = Field(
-        default="", description="Where models vary, such as `OpenWrt 23.05`; else their newest"
+        default="",
+        description="Where models vary, such as `OpenWrt 23.05`; else the best supported",
     )
     tunnel: Key = Field(default="", description="A tunnel's name, or the key of one set-up of it")
     traffic: Key = Field(default="", description="The key of a topology with a kind of traffic")

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
+from backend.bench.categories import series_newness
+from backend.bench.grouping import grouped
 from backend.bench.tunnels import BASELINE
 from backend.config.queries import rows_of
 from backend.public.comparing.builds import build_name, builds_by_id
 from backend.public.comparing.comparison import Candidate, Comparison, Row
-from backend.public.comparing.figures import LATENCY, METRICS, Figure
+from backend.public.comparing.figures import LATENCY, METRICS, MOST_BESIDE, Figure
 from backend.public.comparing.holding import builds_on, models_with, tunnels_on
 from backend.public.comparing.naming import NO_MATCH, hold_model, labelled_builds, models_matching
 from backend.public.comparing.query import Question
@@ -53,6 +55,8 @@ def fill(
     )
     if question.vary != "firmware":
         ranked.sort(key=lambda each: each.median, reverse=comparison.metric is not LATENCY)
+    if question.vary == "model":
+        ranked.sort(key=lambda each: each.model_id in comparison.unconfirmed)
     options = {each.key: each.label for each in ranked}
     wanted = named[0] if named else question.baseline
     choice = comparison.choose("baseline", "Baseline", options, wanted, (plain or ranked)[0].key)
@@ -84,8 +88,8 @@ def read_rows(comparison: Comparison, candidates: Sequence[Candidate]) -> list[R
     if not (candidates and comparison.workload):
         return []
     workload_id = term_id(comparison.workload)
-    if not (candidates[0].firmware_id or candidates[0].firmware_series):
-        candidates = _on_newest_series(candidates, workload_id, METRICS.index(comparison.metric))
+    if is_any_firmware := not (candidates[0].firmware_id or candidates[0].firmware_series):
+        candidates = _on_best_series(candidates, workload_id, METRICS.index(comparison.metric))
     cases = cases_of(candidates, [workload_id])
     rows = [
         Row(each, case.category, figure)
@@ -95,19 +99,32 @@ def read_rows(comparison: Comparison, candidates: Sequence[Candidate]) -> list[R
     ]
     for row, figure in with_builds(comparison, [(row, row.figure) for row in rows]):
         row.figure = figure
+    if is_any_firmware:
+        _add_newer_figures(rows, workload_id)
     return rows
 
 
-def _on_newest_series(
-    candidates: Sequence[Candidate], workload_id: int, metric_index: int
-) -> list[Candidate]:
-    tracks = CaseTrack.objects.filter(
-        setup_id=term_id(candidates[0].setup),
-        workload_id=workload_id,
-        model_id__in=[each.model_id for each in candidates],
+def _add_newer_figures(rows: list[Row], workload_id: int) -> None:
+    by_key = {(row.of.model_id, term_id(row.setup)): row for row in rows}
+    cases = CaseFigures.objects.filter(among(["model_id", "setup_id"], by_key), workload_id=workload_id)
+    found = grouped(
+        stored_cases(cases.filter(spans_series=True)), lambda each: (each.model_id, each.setup_id)
     )
-    series: dict[int, list[str]] = dict(rows_of(tracks.values_list("model_id", "newest_series")))
-    return [each._replace(firmware_series=series[each.model_id][metric_index]) for each in candidates]
+    for key, row in by_key.items():
+        newer = [
+            (each.firmware_series, figure)
+            for each in sorted(found[key], key=lambda each: series_newness(each.firmware_series))
+            if series_newness(each.firmware_series) > series_newness(row.of.firmware_series)
+            and (figure := each.figure(row.figure.metric))
+        ]
+        row.figure = row.figure.with_newer(newer[:MOST_BESIDE])
+
+
+def _on_best_series(candidates: Sequence[Candidate], workload_id: int, metric_index: int) -> list[Candidate]:
+    keys = {each: (each.model_id, term_id(each.setup)) for each in candidates}
+    tracks = CaseTrack.objects.filter(among(["model_id", "setup_id"], keys.values()), workload_id=workload_id)
+    series = {row[:2]: row[2] for row in rows_of(tracks.values_list("model_id", "setup_id", "best_series"))}
+    return [each._replace(firmware_series=series[key][metric_index]) for each, key in keys.items()]
 
 
 def cases_of(candidates: Sequence[Candidate], workload_ids: Collection[int]) -> dict[str, list[StoredCase]]:
@@ -124,8 +141,8 @@ def cases_of(candidates: Sequence[Candidate], workload_ids: Collection[int]) -> 
 
 
 def with_builds(comparison: Comparison, figures: list[tuple[Row, Figure]]) -> list[tuple[Row, Figure]]:
-    """Only where models vary can the firmware differ without being meant to."""
-    if comparison.vary != "model":
+    """Where no build is named, the firmware can differ without being meant to."""
+    if comparison.candidates[0].firmware_id:
         return figures
     names = comparison.build_names
     if unread := {pk for _, figure in figures for pk in figure.sources.build_ids} - names.keys():

@@ -1,7 +1,7 @@
 """The two halves of what a result measured: the tunnel as it was set up, and the traffic.
 
-Results that agree in both are of one category. Both are finer than it, since a comparison must not take a
-median over two ciphers or two packet sizes.
+Results that agree in both are of one category. Both are finer than it, since no figure may be a median over two
+ciphers or two packet sizes.
 """
 
 import hashlib
@@ -22,6 +22,8 @@ Pairs = tuple[tuple[str, Scalar], ...]
 _TRAITS = ("cipher", "datapath", "outer_transport", "compression", "security")
 _TRAFFIC = {"tcp": "TCP", "udp": "UDP", "udp-search": "UDP at its highest rate,", "ping": "Ping"}
 _SIZES = {"full": "full-size packets", "jumbo": "jumbo packets"}
+# A result that does not state one of these is taken to have this value.
+_USUAL = {"sqm": False, "wan": "ethernet", "flow_offloading": "off", "ip_version": 4}
 _MEDIA = {"wifi": "over Wi-Fi", UNKNOWN: "medium unknown"}
 
 
@@ -46,6 +48,7 @@ class Setup(NamedTuple):
     options: Pairs
     """Those that differ from the tunnel's defaults."""
     settings: Pairs
+    """With those of its conditions that a router fresh from its box does not have."""
     tuned: bool
     cipher: str
     datapath: str
@@ -167,7 +170,7 @@ def setup_of(result: Circumstances) -> Setup:
     return Setup(
         result.tunnel,
         tuple(sorted(pair for pair in result.options.items() if defaults.get(pair[0]) != pair[1])),
-        tuple(sorted(pair for pair in result.settings.items() if pair != ("ip_version", 4))),
+        _settings(result),
         result.tuned,
         result.conditions.get("cipher") or ("none" if category.security == "none" else UNKNOWN),
         category.datapath,
@@ -175,6 +178,20 @@ def setup_of(result: Circumstances) -> Setup:
         category.compression,
         category.security,
     )
+
+
+def _settings(result: Circumstances) -> Pairs:
+    stated = {name: result.conditions.get(name) for name in _USUAL}
+    unusual = {name: value for name, value in stated.items() if value not in (None, _USUAL[name])}
+    others = {f"{name}:": value for name, value in result.conditions.get("other", {}).items()}
+    return tuple(
+        sorted(pair for pair in (others | unusual | result.settings).items() if pair != ("ip_version", 4))
+    )
+
+
+def plainness(setup: Setup, workload: Workload) -> int:
+    """Higher for what a visitor would expect a figure to be of: the defaults, then packets as large as fit."""
+    return 2 * max(99 - setup.changes, 0) + (workload.payload_bytes is None)
 
 
 def workload_of(result: Circumstances) -> Workload:

@@ -8,6 +8,7 @@ from typing import Any
 from django.db.models import QuerySet
 from pydantic_core import from_json, to_json
 
+from backend.bench.pools import Pool, pools_of
 from backend.bench.standings import Standing
 from backend.config.queries import rows_of
 from backend.public.comparing.figures import (
@@ -15,6 +16,7 @@ from backend.public.comparing.figures import (
     PACKET_RATE,
     STATED_IDLE_LATENCY,
     THROUGHPUT,
+    Beside,
     Figure,
     Metric,
     Sample,
@@ -55,19 +57,23 @@ def _setup(fields: str) -> Setup:
     return Setup._make([tunnel, tuple(map(tuple, options)), tuple(map(tuple, settings)), *rest])
 
 
-def packed(samples: list[Sample], sizes: Sequence[list[Sample]]) -> tuple[dict[str, Standing], str]:
-    """The standings and the details of a case. `sizes` are the samples of each point that it has in a chart by size."""
-    places: dict[tuple[str, ...], int] = {}
+def packed(samples: list[Sample], sizes: Sequence[list[Sample]]) -> tuple[dict[str, Pool[Sample]], str]:
+    """The headlines and the details of a case. `sizes` are the samples of each point that it has in a chart by size."""
+    places: dict[object, int] = {}
     sources: list[Sources] = []
+    headlines: dict[str, Pool[Sample]] = {}
 
     def weigh(own: list[Sample], metrics: Iterable[Metric]) -> dict[str, tuple[Standing, int]]:
         found = {}
         for metric in metrics:
-            if weighed := metric.weigh(own):
-                place = places.setdefault(tuple([each.id for each in weighed[1]]), len(places))
+            if pools := pools_of(own, metric.key):
+                # Most cases have one result, which is then the source of each metric.
+                place = places.setdefault(own[0].id if len(own) == 1 else object(), len(places))
                 if place == len(sources):
-                    sources.append(sources_of(weighed[1]))
-                found[metric.key] = weighed[0], place
+                    sources.append(sources_of(pools))
+                found[metric.key] = pools[0].standing, place
+                if own is samples:
+                    headlines[metric.key] = pools[0]
         return found
 
     figures = weigh(samples, (*METRICS, STATED_IDLE_LATENCY))
@@ -80,7 +86,7 @@ def packed(samples: list[Sample], sizes: Sequence[list[Sample]]) -> tuple[dict[s
         ],
         "sources": sources,
     }
-    return {key: found for key, (found, _) in figures.items()}, to_json(details).decode()
+    return headlines, to_json(details).decode()
 
 
 @dataclass
@@ -115,7 +121,9 @@ class StoredCase:
         if metric.key not in figures:
             return None
         found, place = figures[metric.key]
-        return Figure(metric, Standing(*found), Sources(*self._parsed["sources"][place]))
+        sources = Sources(*self._parsed["sources"][place])
+        beside = [Beside(*each) for each in sources.beside]
+        return Figure(metric, Standing(*found), sources._replace(beside=beside))
 
 
 def stored_cases(rows: QuerySet[CaseFigures]) -> list[StoredCase]:

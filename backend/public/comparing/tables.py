@@ -31,7 +31,7 @@ def note(about: str, credits: Sequence[str], others: Iterable[Confounder] = ()) 
 
 def figure_columns(metric: Metric) -> list[Column]:
     numbers = [f"{name}_{metric.unit}" for name in ("median", "low", "high")]
-    rest = ["is_lower_bound", "measured_by_sender", "results", "submitters", "credits", "caveats"]
+    rest = ["is_lower_bound", "measured_by_sender", "results", "submitters", "credits", "caveats", "beside"]
     return [Column("figure", metric.title), Column("interval", "Interval"), *map(Column, [*numbers, *rest])]
 
 
@@ -49,6 +49,7 @@ def figure_values(figure: Figure) -> dict[str, Any]:
         "submitters": found.voters,
         "credits": credits_of([figure]),
         "caveats": figure.caveats,
+        "beside": [text for _, text in figure.beside],
     }
 
 
@@ -59,8 +60,11 @@ def fitness_values(fitness: Fitness) -> dict[str, Any]:
 def comparison_table(comparison: Comparison, name: str = "comparison") -> Table:
     fitness = FITNESS_COLUMNS if comparison.vary == "tunnel" else []
     columns = [Column("name", comparison.vary.capitalize()), Column("virtual")]
+    if any(row.of.firmware_series for row in comparison.rows):
+        columns.append(Column("firmware_series", "Firmware"))
     rows = [
         {"name": row.label, "virtual": comparison.workload and comparison.workload.virtual}
+        | {"firmware_series": row.of.firmware_series}
         | figure_values(row.figure)
         | ({"difference": "baseline"} if row.is_baseline else _change_values(row.change))
         | fitness_values(fitness_of(row.setup))

@@ -63,10 +63,10 @@ class CaseFigures(Medians):
 
 
 class CaseTrack(Medians):
-    """One case on one model, over all builds. Each median is of the newest series that has that metric."""
+    """One case on one model, over all builds. Each median is of the series whose figure is best supported."""
 
     builds = models.PositiveIntegerField()
-    newest_series = ArrayField(models.TextField(null=True))
+    best_series = ArrayField(models.TextField(null=True))
     last_builds = ArrayField(models.BigIntegerField(null=True), help_text="Null unless there is one before.")
     got_worse = ArrayField(models.BooleanField(), help_text="Clearly, from the build before to the last.")
     recent_builds = models.TextField(help_text="Three lists of ids, oldest first.")
@@ -138,7 +138,7 @@ class SweepPoint(models.Model):
     has_caveats = models.BooleanField()
     measured_by_sender = models.BooleanField()
     newest_id = models.UUIDField()
-    measured_at = models.DateTimeField()
+    sort_date = models.DateTimeField()
 
     def __str__(self) -> str:
         return f"{self.payload_bytes} B"
@@ -152,14 +152,14 @@ class SizeSweep(models.Model):
     example = models.ForeignKey(
         Result, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+"
     )
-    measured_at = models.DateTimeField()
+    sort_date = models.DateTimeField()
     sizes_bytes = ArrayField(models.PositiveIntegerField())
     throughputs_bps = ArrayField(models.FloatField())
     has_caveats = models.BooleanField()
     measured_by_sender = models.BooleanField()
 
     class Meta:
-        indexes = [models.Index(fields=["model_id", "-measured_at", "id"], name="sweeps_newest_first")]
+        indexes = [models.Index(fields=["model_id", "-sort_date", "id"], name="sweeps_newest_first")]
 
     def __str__(self) -> str:
         return f"{len(self.sizes_bytes)} sizes on model {self.model_id}"

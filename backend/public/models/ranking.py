@@ -38,8 +38,9 @@ class BoardFigure(models.Model):
     newness = models.TextField(db_collation="C", help_text="The firmware series, written so that it sorts.")
     facets = ArrayField(models.BigIntegerField(), help_text="Those that the whole set has.")
     is_unfiltered = models.BooleanField()
-    results = models.IntegerField()
+    results = models.IntegerField(help_text="Of the whole set, whether the figure stands on them or not.")
     votes = models.IntegerField()
+    merit = models.SmallIntegerField(help_text="See backend.bench.pools.")
     median = models.FloatField()
     low = models.FloatField()
     high = models.FloatField()
@@ -51,11 +52,11 @@ class BoardFigure(models.Model):
             # Each holds all that ranking reads, so that a board lies together on the disk.
             models.Index(
                 fields=["board_id", "model_id", "metric", "-newness", "-results"],
-                include=["facets", "median", "low", "high", "is_lower_bound", "basis_id"],
+                include=["facets", "merit", "median", "low", "high", "is_lower_bound", "basis_id"],
                 name="board_figures_by_model",
             ),
             models.Index(
-                fields=["board_id", "metric", "model_id", "-newness"],
+                fields=["board_id", "metric", "model_id", "-merit", "-newness"],
                 include=["median", "low", "high", "is_lower_bound", "basis_id"],
                 condition=models.Q(is_unfiltered=True),
                 name="board_figures_unfiltered",
@@ -78,7 +79,7 @@ class FigureBasis(models.Model):
 
 
 class FinderCandidate(models.Model):
-    """One model's newest throughput with one set-up, in both directions. For the limits, see ranking/sufficiency.py."""
+    """One model's throughput with one set-up, in both directions. For the limits, see ranking/sufficiency.py."""
 
     id = models.BigIntegerField(primary_key=True)
     set_up_id = models.BigIntegerField(help_text="The id of its board for downloads.")
@@ -99,7 +100,7 @@ class FinderCandidate(models.Model):
             models.Index(
                 fields=["-slowest_bps", "id"],
                 include=[
-                    *("answers", "tunnel", "is_encrypted"),
+                    *("model_id", "answers", "tunnel", "is_encrypted"),
                     *("suffices_bps", "one_way_bps", "borderline_bps", "link_limited_bps"),
                 ],
                 name="candidates_by_speed",

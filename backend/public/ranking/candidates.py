@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json, to_json
 
 from backend.bench.categories import Category
+from backend.bench.grouping import grouped
+from backend.bench.pools import Merit
 from backend.config.queries import fetch
-from backend.public.grouping import grouped
-from backend.public.lookups import among, digest
+from backend.public.lookups import among, digest, numbers, unconfirmed_models
 from backend.public.models.ranking import FinderCandidate
 from backend.public.ranking.entries import board_of
 from backend.public.ranking.facets import ABILITIES
@@ -48,17 +49,27 @@ class Found(NamedTuple):
 
 
 class _Option(NamedTuple):
-    """The best figure of a board among those with just these abilities."""
+    """The fullest figure of a board and a series among those with just these abilities."""
 
     newness: str
     results: int
+    merit: int
     abilities: int
     mark: Mark
 
 
-def find(needs: Needs, tunnel: str | None, most: int) -> dict[Verdict, Found]:
+def find(needs: Needs, tunnel: str | None, most: int) -> list[dict[Verdict, Found]]:
+    """Among the confirmed models, and then among the others if there are any."""
+    unconfirmed = unconfirmed_models()
+    tests = ["<> ALL", "= ANY"] if unconfirmed else ["<> ALL"]
+    return [
+        _find(needs, tunnel, most, f"model_id {test}('{numbers(unconfirmed)}'::bigint[])") for test in tests
+    ]
+
+
+def _find(needs: Needs, tunnel: str | None, most: int, of_models: str) -> dict[Verdict, Found]:
     abilities = sum(2**place for place, name in enumerate(ABILITIES) if getattr(needs, name))
-    fitting = f"public_findercandidate WHERE answers & {2**abilities} <> 0"
+    fitting = f"public_findercandidate WHERE answers & {2**abilities} <> 0 AND {of_models}"
     fitting += " AND tunnel = %(tunnel)s" * bool(tunnel) + " AND is_encrypted" * needs.encrypted
     asked = {"line": float(needs.line_bps), "tunnel": tunnel}
     reaching = ", ".join(f"count(*) FILTER (WHERE {name} >= %(line)s::float8)" for name in Limits._fields)
@@ -107,17 +118,17 @@ def _options(pairs: Collection[tuple[int, int]]) -> dict[tuple[int, int], list[_
     chosen = among(["board_id", "model_id"], pairs)
     rows = fetch(
         f"""
-        SELECT DISTINCT ON (board_id, model_id, abilities)
-            board_id, newness, results, {_ABILITIES_OF_A_FIGURE} AS abilities, {", ".join(Mark._fields)}
+        SELECT DISTINCT ON (board_id, model_id, newness, abilities)
+            board_id, newness, results, merit, {_ABILITIES_OF_A_FIGURE} AS abilities, {", ".join(Mark._fields)}
         FROM public_boardfigure WHERE {chosen.sql} AND metric = {METRICS.index("throughput")}
-        ORDER BY board_id, model_id, abilities, newness DESC, results DESC
+        ORDER BY board_id, model_id, newness, abilities, results DESC
         """,
         chosen.params,
     )
     options = defaultdict(list)
-    for board, newness, results, abilities, *rest in rows:
+    for board, newness, results, merit, abilities, *rest in rows:
         mark = Mark(*rest)
-        options[board, mark.model_id].append(_Option(newness, results, abilities, mark))
+        options[board, mark.model_id].append(_Option(newness, results, merit, abilities, mark))
     return options
 
 
@@ -128,7 +139,7 @@ def _rows(
     own = {board: found for board in boards if (found := options.get((board_id(board), model_id)))}
     answers: dict[tuple[Way, ...], int] = defaultdict(int)
     for needed in _ABILITY_SETS if own else ():
-        if ways := _newest_ways(own, needed):
+        if ways := _best_ways(own, needed):
             answers[ways] += 2**needed
     category, set_up = boards[0].category, board_id(boards[0])
     for ways, answered in answers.items():
@@ -140,15 +151,20 @@ def _rows(
         )
 
 
-def _newest_ways(options: Mapping[Board, list[_Option]], needed: int) -> tuple[Way, ...]:
-    """A direction that was measured only on an older series is left out."""
-    best = {
-        board: max(able)
-        for board, own in options.items()
-        if (able := [each for each in own if each.abilities & needed == needed])
-    }
-    newest = max((each.newness for each in best.values()), default=None)
-    return tuple(Way(board, each.mark) for board, each in best.items() if each.newness == newest)
+def _best_ways(options: Mapping[Board, list[_Option]], needed: int) -> tuple[Way, ...]:
+    """Each direction's headline. One of an older series than the other's is left out, unless it is better supported."""
+    best = {}
+    for board, own in options.items():
+        fullest = {each.newness: each for each in sorted(own) if each.abilities & needed == needed}
+        if fullest:
+            best[board] = max(fullest.values(), key=lambda each: (each.merit, each.newness))
+    newest = max(best.values(), default=None)
+    return tuple(
+        Way(board, each.mark)
+        for board, each in best.items()
+        if newest
+        and (each.newness == newest.newness or Merit.support_of(each.merit) > Merit.support_of(newest.merit))
+    )
 
 
 def _unpacked(ways: str) -> Candidate:

@@ -7,8 +7,8 @@ facets asked for, the largest is then exactly what those filters leave.
 
 from collections.abc import Iterator, Sequence
 
+from backend.bench.grouping import grouped
 from backend.bench.schema import Scalar
-from backend.public.grouping import grouped
 from backend.public.ranking.figures import Entry
 
 Values = tuple[Scalar | None, ...]

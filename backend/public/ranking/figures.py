@@ -1,20 +1,20 @@
 """What a row of a board says of the results behind it. No database here."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from backend.bench.categories import Category
+from backend.bench.categories import UNKNOWN, Category
+from backend.bench.pools import Pool, Trust, pools_of
 from backend.bench.schema import Scalar
-from backend.bench.standings import Standing, Vote, agree, standing
-from backend.results.models import EPOCH
+from backend.bench.standings import Standing, Vote
+from backend.public.comparing.figures import MOST_BESIDE, MOST_NAMED, Beside, Sample, beside, particulars
 
 Metric = Literal["throughput", "packet_rate", "latency"]
-Trust = Literal["reproduced", "disputed", "verified", "unconfirmed"]
 
 METRICS: tuple[Metric, ...] = ("throughput", "packet_rate", "latency")
 SENDER_SIDE = "sender-side"
+_SENDERS = SENDER_SIDE, "The rate is the sender's. Less may have arrived."
 NEWEST_RESULTS = 5
 NEWEST_CREDITS = 20
 
@@ -34,28 +34,14 @@ class Board(NamedTuple):
         return ("latency",) if self.category.traffic in ("udp", "ping") else METRICS
 
 
-@dataclass(slots=True)
-class Entry:
-    """What ranking needs of one result."""
+class Entry(NamedTuple):
+    """A result on its board."""
 
-    id: str
+    sample: Sample
     board: Board
-    model_id: int
-    firmware_series: str
-    firmware: str
-    measured_at: datetime | None
-    origin: str
-    credit: str
-    licence: str
-    votes: Mapping[Metric, Vote]
+    votes: Mapping[str, Vote]
     """For at least one of the board's metrics, and for no other."""
-    evidence: str = "typed"
-    path_verified: bool | None = None
-    cipher: str | None = None
-    payload_bytes: int | None = None
-    options: Mapping[str, Scalar] = field(default_factory=dict)
-    caveats: Mapping[str, str] = field(default_factory=dict)
-    facets: tuple[Scalar | None, ...] = ()
+    facets: tuple[Scalar | None, ...]
 
 
 class SharedCaveat(NamedTuple):
@@ -74,6 +60,8 @@ class Basis(NamedTuple):
     newest: Sequence[tuple[str, Mapping[Metric, tuple[float, bool]]]]
     """Ids, with each figure and whether it is a lower bound."""
     measured_at: datetime | None
+    beside: Sequence[Beside]
+    particulars: Sequence[str]
     firmware: Sequence[str]
     sources: Sequence[tuple[str, str]]
     """Pairs of an origin and a kind of evidence."""
@@ -88,7 +76,7 @@ class Basis(NamedTuple):
 
 
 class Figure(NamedTuple):
-    """Of one model's results on one board and firmware series. Each of them has a vote for `metric`."""
+    """The headline of one model's results on one board and firmware series."""
 
     board: Board
     model_id: int
@@ -104,43 +92,55 @@ class Figure(NamedTuple):
     def trust(self) -> Trust:
         return self.basis.trust[self.metric]
 
+    def beside_another(self) -> Beside:
+        basis, found = self.basis, self.standing
+        words = [self.firmware, *basis.particulars]
+        return Beside(basis.newest[0][0], found.median, found.is_lower_bound, found.voters, words)
+
+    @property
+    def firmware(self) -> str:
+        builds = self.basis.firmware
+        return builds[0] if len(builds) == 1 else f"{self.firmware_series}, {len(builds)} versions"
+
     @property
     def is_senders(self) -> bool:
         return self.metric != "latency" and any(each.code == SENDER_SIDE for each in self.basis.caveats)
 
 
-def basis_of(entries: Iterable[Entry]) -> Basis:
-    ordered = sorted(entries, key=lambda each: (each.measured_at or EPOCH, each.id), reverse=True)
-    if len({(each.board, each.model_id, each.firmware_series) for each in ordered}) != 1:
-        raise ValueError("A figure is of one model, board and firmware series.")
-    votes = {
-        name: cast
-        for name in METRICS
-        if (cast := [each.votes[name] for each in ordered if name in each.votes])
+def basis_of(pools: Sequence[Pool[Sample]], metrics: Sequence[Metric]) -> Basis:
+    """Of the first pool, with the figures that its results have for the other `metrics`."""
+    headline = pools[0]
+    ordered = sorted(headline.members, key=lambda each: (each.sort_date, each.id), reverse=True)
+    by_metric = {
+        name: found[0]
+        for name in metrics
+        if (found := pools if name == headline.metric else pools_of(ordered, name))
     }
-    standings = {name: standing(cast) for name, cast in votes.items()}
-    # Anyone can write `path_verified` into an upload.
-    is_verified = all(each.origin == "lab" and each.path_verified for each in ordered)
-    credits = list(dict.fromkeys([(each.credit, each.licence) for each in ordered]))
+    credits = distinct([each.credit for each in ordered])
     return Basis(
-        standings,
-        {
-            name: _trust(cast, standings[name].voters, is_verified)
-            for name, cast in votes.items()
-            if len(cast) == len(ordered)
-        },
-        _shared_caveats(ordered),
-        [
-            (each.id, {name: (vote.value, vote.is_lower_bound) for name, vote in each.votes.items()})
+        standings={name: each.standing for name, each in by_metric.items()},
+        trust={name: each.trust for name, each in by_metric.items()},
+        caveats=_shared_caveats(ordered),
+        newest=[
+            (
+                each.id,
+                {
+                    name: (own.value, own.is_lower_bound)
+                    for name in by_metric
+                    if (own := each.votes.get(name))
+                },
+            )
             for each in ordered[:NEWEST_RESULTS]
         ],
-        ordered[0].measured_at,
-        distinct([each.firmware for each in ordered]),
-        list(dict.fromkeys([(each.origin, each.evidence) for each in ordered])),
-        distinct([each.cipher for each in ordered if each.cipher != "none"]),
-        sorted({each.payload_bytes for each in ordered if each.payload_bytes}),
-        [f"{credit} ({licence})" for credit, licence in credits[:NEWEST_CREDITS]],
-        len(credits),
+        measured_at=ordered[0].measured_at,
+        beside=[beside(each, headline) for each in pools[1 : MOST_BESIDE + 1]],
+        particulars=particulars(ordered[0]),
+        firmware=distinct([each.firmware for each in ordered]),
+        sources=list(dict.fromkeys([(each.origin, each.evidence) for each in ordered])),
+        ciphers=[each for each in [ordered[0].setup.cipher] if each not in ("none", UNKNOWN)],
+        payload_sizes_bytes=sorted({size for each in ordered if (size := each.circumstances.payload_bytes)}),
+        credits=credits[:NEWEST_CREDITS],
+        credit_count=len(credits),
     )
 
 
@@ -148,29 +148,11 @@ def distinct(texts: Iterable[str | None]) -> list[str]:
     return [each for each in dict.fromkeys(texts) if each]
 
 
-def _trust(votes: Sequence[Vote], voters: int, is_verified: bool) -> Trust:
-    if voters > 1:
-        return "reproduced" if agree(votes) else "disputed"
-    return "verified" if is_verified else "unconfirmed"
-
-
-def _shared_caveats(entries: Sequence[Entry]) -> list[SharedCaveat]:
+def _shared_caveats(samples: Sequence[Sample]) -> list[SharedCaveat]:
     texts: dict[str, list[str]] = {}
-    for entry in entries:
-        for code, text in entry.caveats.items():
+    for sample in samples:
+        for code, text in dict([_SENDERS] * sample.is_senders + [*sample.caveats]).items():
             texts.setdefault(code, []).append(text)
-    own = [SharedCaveat(code, each[0], len(each)) for code, each in texts.items()]
-    if len(entries) > 1 and (unequal := _unequal_conditions(entries)):
-        text = f"These results share a category, but differ in: {', '.join(unequal)}."
-        return [SharedCaveat("conditions-differ", text, len(entries)), *own]
-    return own
-
-
-def _unequal_conditions(entries: Sequence[Entry]) -> list[str]:
-    values: dict[str, set[Scalar | None]] = {
-        "payload size": {each.payload_bytes for each in entries},
-        "cipher": {each.options.get("cipher", each.cipher) for each in entries},
-    }
-    for name, value in dict.fromkeys([pair for each in entries for pair in each.options.items()]):
-        values.setdefault(name, set()).add(value)
-    return [name for name, found in values.items() if len(found - {None}) > 1]
+    # The sender's comes first, so that no number of others can push it out.
+    codes = sorted(texts, key=lambda code: code != SENDER_SIDE)[:MOST_NAMED]
+    return [SharedCaveat(code, texts[code][0], len(texts[code])) for code in codes]

@@ -58,6 +58,7 @@ class BoardFilter(forms.Form):
     outer_transport = _category_choice("outer_transport")
     compression = _stored_text("Compression")
     medium = _category_choice("medium")
+    line = _choice(FIELD_LABELS["line"], VALUE_WORDS["line"])
     cipher = _stored_text("Exact cipher")
     payload_bytes = forms.IntegerField(
         label="Exact payload (B)", required=False, min_value=1, max_value=10**6
@@ -74,7 +75,7 @@ class BoardFilter(forms.Form):
 
     def clean_category(self) -> str | None:
         key: str | None = self.cleaned_data["category"]
-        if key and key.count("/") != len(Category._fields) - 1:
+        if key and len(Category._fields) - len(key.split("/")) not in (0, 1):
             raise forms.ValidationError("This is not the key of a category.")
         return key
 
@@ -86,7 +87,7 @@ class BoardFilter(forms.Form):
         return [facet_id(name, value) for name in FILTERS if (value := self.cleaned_data[name]) is not None]
 
     def offer(self, name: str, values: Iterable[str | None]) -> None:
-        _offer(self, name, values, "Newest" if name == "firmware_series" else "Any")
+        _offer(self, name, values)
 
     def problems(self) -> list[str]:
         return [f"{name}: {str(errors[0])[:200]}" for name, errors in self.errors.items()]
@@ -113,7 +114,7 @@ class FinderForm(forms.Form):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        _offer(self, "tunnel", tunnels().keys() - {"none"}, "Any")
+        _offer(self, "tunnel", tunnels().keys() - {"none"})
 
     def clean_tunnel(self) -> str | None:
         name: str | None = self.cleaned_data["tunnel"]
@@ -134,8 +135,8 @@ class ModelChoice(forms.Form):
     section = forms.ChoiceField(choices=[(each, each) for each in ("tunnels", "firmware")], required=False)
 
 
-def _offer(form: forms.Form, name: str, values: Iterable[str | None], blank: str) -> None:
+def _offer(form: forms.Form, name: str, values: Iterable[str | None]) -> None:
     """What was asked for stays chosen, even if no result has it."""
     known = {each for each in (*values, form.data.get(name, "")[:220]) if each}
     choices = [(each, value_words(name, each) if name in FIELD_LABELS else each) for each in known]
-    form.fields[name].widget.choices = [("", blank), *sorted(choices, key=lambda each: each[1].lower())]
+    form.fields[name].widget.choices = [_ANY, *sorted(choices, key=lambda each: each[1].lower())]

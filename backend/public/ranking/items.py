@@ -1,11 +1,14 @@
 """A ranked row as plain values: the API's item, and a line of an exported table."""
 
 from datetime import datetime
+from typing import Self
 from uuid import UUID
 
 from pydantic import BaseModel, Field
 
-from backend.public.ranking.figures import NEWEST_CREDITS, NEWEST_RESULTS, Figure, Metric, Trust, distinct
+from backend.bench.pools import Trust
+from backend.public.comparing.figures import Beside
+from backend.public.ranking.figures import NEWEST_CREDITS, NEWEST_RESULTS, Figure, Metric, distinct
 from backend.public.ranking.leaderboard import Row
 
 
@@ -15,13 +18,34 @@ class RankedCaveat(BaseModel):
     results: int = Field(description="How many of the row's results have it")
 
 
+class OtherFigure(BaseModel):
+    result_id: UUID = Field(description="One of its results")
+    median: float = Field(description="In the unit of the figure that it stands beside")
+    is_lower_bound: bool
+    submitters: int
+    differences: list[str] = Field(description="Its firmware, and how else it differs, in words")
+
+    @classmethod
+    def of(cls, figure: Beside) -> Self:
+        return cls(
+            result_id=UUID(figure.result_id),
+            median=figure.median,
+            is_lower_bound=figure.is_lower_bound,
+            submitters=figure.voters,
+            differences=list(figure.words),
+        )
+
+
 class RankedModel(BaseModel):
-    rank: int = Field(description="One more than the number of rows whose whole interval is better")
-    last_rank: int = Field(
+    rank: int | None = Field(
+        description="One more than the number of rows whose whole interval is better. Null for an unconfirmed model."
+    )
+    last_rank: int | None = Field(
         description="The lowest place that the intervals allow. Above `rank`, it is a tie."
     )
     model_id: int
     model: str
+    model_confirmed: bool = Field(description="False while only one contributor has named it")
     soc: str | None
     architecture: str | None
     virtual: bool
@@ -30,7 +54,9 @@ class RankedModel(BaseModel):
     tunnel: str
     firmware_series: str
     firmware: list[str]
-    throughput_bps: float | None = Field(description="The median, with one vote for each submitter")
+    throughput_bps: float | None = Field(
+        description="A measured figure: the middle one, with one vote for each submitter"
+    )
     throughput_low_bps: float | None = Field(description="Of the median's interval")
     throughput_high_bps: float | None
     throughput_min_bps: float | None = Field(description="Of the votes, or of a lone submitter's results")
@@ -55,6 +81,12 @@ class RankedModel(BaseModel):
     trust: Trust
     ciphers: list[str]
     payload_sizes_bytes: list[int]
+    conditions: list[str] = Field(
+        description="What sets its results apart from the board's usual ones, in words"
+    )
+    beside: list[OtherFigure] = Field(
+        description="Newer but weaker figures, and those that were not pooled with it"
+    )
     caveats: list[RankedCaveat]
     credits: list[str] = Field(description=f"Each with its licence. The newest {NEWEST_CREDITS}.")
     credit_count: int
@@ -76,6 +108,7 @@ def item_of(row: Row) -> RankedModel:
         last_rank=row.last_rank,
         model_id=model.pk,
         model=str(model),
+        model_confirmed=model.confirmed,
         soc=model.soc or None,
         architecture=model.architecture or None,
         virtual=board.virtual,
@@ -93,6 +126,8 @@ def item_of(row: Row) -> RankedModel:
         trust=figure.trust,
         ciphers=list(basis.ciphers),
         payload_sizes_bytes=list(basis.payload_sizes_bytes),
+        conditions=list(basis.particulars),
+        beside=[*map(OtherFigure.of, row.beside)],
         caveats=[RankedCaveat(**each._asdict()) for each in basis.caveats],
         credits=list(basis.credits),
         credit_count=basis.credit_count,

@@ -3,16 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from heapq import nsmallest
+from itertools import chain
 from operator import ne
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
+from backend.bench.categories import PLAIN_LINE
+from backend.bench.grouping import grouped
 from backend.config.queries import by_ids, rows_of
 from backend.inventory.models import HardwareModel
+from backend.public.comparing.figures import MOST_BESIDE, Beside
+from backend.public.lookups import unconfirmed_models
 from backend.public.ranking.figures import Board, Figure, Metric
 from backend.public.ranking.forms import BoardFilter
-from backend.public.ranking.queries import marks_on
+from backend.public.ranking.queries import marks_on, newer_marks
 from backend.public.ranking.ranks import Mark, Ranking
 from backend.public.ranking.stocks import Stock, stocks_of
 from backend.public.ranking.stored import figures_at
@@ -25,12 +30,14 @@ NO_RATE_RANKING = (
 
 
 class Row(NamedTuple):
-    rank: int
-    """One more than the number of rows that are clearly better."""
-    last_rank: int
+    rank: int | None
+    """One more than the number of rows that are clearly better. An unconfirmed model has none."""
+    last_rank: int | None
     """The lowest place that the intervals allow. Above `rank`, the row is in a tie."""
     model: HardwareModel
     figure: Figure
+    beside: Sequence[Beside] = ()
+    """The figures of newer series first, and then the others of its own."""
 
 
 @dataclass(frozen=True)
@@ -48,19 +55,27 @@ class Leaderboard:
     boards_opposite: int = 0
     """How many virtual boards the filters leave beside hardware ones, or the other way round."""
     notice: str | None = None
+    facets: Sequence[int] = ()
 
     def rows(self, marks: Sequence[Mark]) -> list[Row]:
         """Reads what is shown of some of its marks."""
         if not (self.board and self.ranking):
             return []
-        figures = figures_at(((self.board, each) for each in marks), self.metric)
         models = by_ids(HardwareModel, [each.model_id for each in marks])
+        found = grouped(newer_marks(self.board, self.metric, self.facets, models), lambda each: each.model_id)
+        newer = {pk: own[:MOST_BESIDE] for pk, own in found.items()}
+        figures = figures_at(((self.board, each) for each in chain(marks, *newer.values())), self.metric)
+        rows = []
         # A model that was just merged into another keeps its figures until the keeper comes by.
-        return [
-            Row(*self.ranking.places(each), models[each.model_id], figures[each.basis_id])
-            for each in marks
-            if each.model_id in models
-        ]
+        for mark in (each for each in marks if each.model_id in models):
+            figure = figures[mark.basis_id]
+            beside = [figures[each.basis_id].beside_another() for each in newer.get(mark.model_id, [])]
+            rows.append(
+                Row(
+                    *self.ranking.places(mark), models[mark.model_id], figure, [*beside, *figure.basis.beside]
+                )
+            )
+        return rows
 
 
 def leaderboard(form: BoardFilter) -> Leaderboard:
@@ -79,7 +94,12 @@ def leaderboard(form: BoardFilter) -> Leaderboard:
     opposite = len(stocks) - len(own)
     if asked["tuned"] is not None and not asked["category"]:
         own = [each for each in own if each.board.tuned == asked["tuned"]]
-    own.sort(key=_most_data_first)
+    unconfirmed = unconfirmed_models()
+    doubtful = unconfirmed if named is None else unconfirmed & named
+    discounts = (
+        {each.board: each for each in stocks_of(form.category_fields(), facets, doubtful)} if doubtful else {}
+    )
+    own.sort(key=lambda each: _most_data_first(each, discounts.get(each.board)))
     chosen = next((each for each in own if _is_asked_for(each, asked)), None)
     if not chosen:
         has_set_rate = asked["traffic"] in ("udp", "ping") or any(
@@ -92,11 +112,13 @@ def leaderboard(form: BoardFilter) -> Leaderboard:
         )
 
     board, metric = chosen.board, asked["sort"] or chosen.metrics[0]
-    ranking = Ranking(marks_on(board, metric, facets, ranked), metric)
+    ranking = Ranking(marks_on(board, metric, facets, ranked), metric, unconfirmed)
     marks = ranking.marks if named is None else [each for each in ranking.marks if each.model_id in named]
     own.remove(chosen)
     others = nsmallest(MOST_OTHER_BOARDS, own, key=lambda each: _distance(board, each.board))
-    return Leaderboard(virtual, board, metric, chosen.metrics, ranking, marks, others, len(own), opposite)
+    return Leaderboard(
+        virtual, board, metric, chosen.metrics, ranking, marks, others, len(own), opposite, facets=facets
+    )
 
 
 def parameters_of(board: Board) -> dict[str, str]:
@@ -124,14 +146,24 @@ def _is_asked_for(stock: Stock, asked: Mapping[str, Any]) -> bool:
     return asked["sort"] in (None, *stock.metrics) and all(asked[name] in (None, has[name]) for name in has)
 
 
-def _most_data_first(stock: Stock) -> tuple[Any, ...]:
+def _most_data_first(stock: Stock, unconfirmed: Stock | None) -> tuple[Any, ...]:
     """Stock before tuned. Results count last, since one person can send any number of them."""
     category = stock.board.category
     unusual = (
         category.tunnel == "none",
         category.traffic != "tcp",
         category.payload != "full",
+        category.line != PLAIN_LINE,
         category.security != "modern",
     )
     tie_break = (category.key, stock.board.offered_bps or 0)
-    return stock.board.tuned, -stock.models, -stock.votes, unusual, -stock.results, tie_break
+    counts = stock.models, stock.votes, stock.results
+    # Anyone can invent models, so theirs count only among boards that have no others.
+    has_confirmed = not unconfirmed or unconfirmed.models < stock.models
+    if unconfirmed and has_confirmed:
+        counts = (
+            counts[0] - unconfirmed.models,
+            counts[1] - unconfirmed.votes,
+            counts[2] - unconfirmed.results,
+        )
+    return not has_confirmed, stock.board.tuned, -counts[0], -counts[1], unusual, -counts[2], tie_break

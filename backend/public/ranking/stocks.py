@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from django.db import connection
 
-from backend.bench.categories import Category
+from backend.bench.categories import PLAIN_LINE, Category
+from backend.bench.grouping import grouped
 from backend.config.queries import fetch
-from backend.public.grouping import grouped
 from backend.public.lookups import among, numbers
 from backend.public.models.ranking import ModelStock
 from backend.public.ranking.entries import board_of
@@ -101,7 +101,8 @@ def _of_boards(
             f"SELECT board_id, {least} FROM ({stocks}) AS each GROUP BY 1 HAVING count(*) = {len(facets)}"
         )
     equal = "".join(
-        f" AND split_part(category, '/', {Category._fields.index(name) + 1}) = %({name})s" for name in fields
+        f" AND split_part(category || '/{PLAIN_LINE}', '/', {Category._fields.index(name) + 1}) = %({name})s"
+        for name in fields
     )
     rows = fetch(
         f"""

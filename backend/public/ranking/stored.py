@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 from backend.bench.categories import series_newness
 from backend.bench.schema import Scalar
 from backend.bench.standings import Standing
+from backend.public.comparing.figures import Beside
 from backend.public.lookups import digest, rows_by_id
 from backend.public.models.ranking import FigureBasis
 from backend.public.ranking.figures import Basis, Board, Figure, Metric, SharedCaveat
@@ -47,12 +48,13 @@ def figures_at(marks: Iterable[tuple[Board, Mark]], metric: Metric) -> dict[int,
 
 
 def _unpacked(fields: str) -> Basis:
-    standings, trust, caveats, newest, measured_at, *rest = from_json(fields)
+    standings, trust, caveats, newest, measured_at, beside, *rest = from_json(fields)
     return Basis(
         {metric: Standing(*each) for metric, each in standings.items()},
         trust,
         [SharedCaveat(*each) for each in caveats],
         newest,
         measured_at and datetime.fromisoformat(measured_at),
+        [Beside(*each) for each in beside],
         *rest,
     )

@@ -49,7 +49,7 @@ class Way(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """One model with one tunnel, set up one way, on one firmware series."""
+    """One model with one tunnel, set up one way."""
 
     ways: tuple[Way, ...]
     """In the order of the directions. One that was not measured is missing."""

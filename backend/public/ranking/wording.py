@@ -5,10 +5,11 @@ from functools import lru_cache
 from typing import Any
 
 from backend.bench.categories import UNKNOWN, Category
+from backend.bench.pools import Trust
 from backend.bench.tunnels import tunnels
 from backend.bench.units import format_rate
 from backend.config.formatting import format_packet_rate, format_time
-from backend.public.ranking.figures import Board, Metric, Trust, distinct
+from backend.public.ranking.figures import Board, Metric, distinct
 
 FIELD_LABELS = {
     "tunnel": "Tunnel",
@@ -22,6 +23,7 @@ FIELD_LABELS = {
     "outer_transport": "Outer transport",
     "compression": "Compression",
     "medium": "Medium",
+    "line": "Line",
 }
 VALUE_WORDS = {
     "security": {
@@ -40,6 +42,7 @@ VALUE_WORDS = {
     },
     "payload": {
         "full": "full-size packets",
+        "large": "1,001 to 1,300 B",
         "medium": "201 to 1,000 B",
         "small": "up to 200 B",
         "jumbo": "jumbo packets",
@@ -54,6 +57,12 @@ VALUE_WORDS = {
     "datapath": {"kernel": "in the kernel", "userspace": "in userspace", "ovs": "in Open vSwitch"},
     "outer_transport": {"ip": "over IP", "udp": "over UDP", "tcp": "over TCP", "none": "no outer packet"},
     "medium": {"wire": "wired", "wifi": "Wi-Fi", "none": "no link"},
+    "line": {
+        "plain": "plain line",
+        "sqm": "with SQM",
+        "pppoe": "over PPPoE",
+        "pppoe-sqm": "over PPPoE with SQM",
+    },
 }
 TOPOLOGY_MEANINGS = {
     "forwarding": "The router passed a client's traffic through the tunnel.",

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from backend.bench import cost_model
 from backend.bench.cost_model import CostModel, Link, Prediction, Sample
+from backend.bench.grouping import grouped
 from backend.bench.plans import tunnel_label
 from backend.bench.tunnels import tunnels
 from backend.bench.units import format_rate
 from backend.config.tables import Column, Table
 from backend.inventory.models import HardwareModel
 from backend.public.comparing.samples import samples_from
-from backend.public.grouping import grouped
 from backend.public.models.comparing import SizeSweep
 from backend.public.studies.sweeps import TRANSPORT_HEADER_BYTES, is_a_sweep, points_of
 from backend.results.models import Result
@@ -92,7 +92,7 @@ def predictions_for(
     model: HardwareModel, payload_bytes: int | None = None, most: int | None = None
 ) -> list[Sweep]:
     """For public/studies/predictions.html, in one query: of the `most` sweeps that were measured last."""
-    rows = SizeSweep.objects.filter(model_id=model.pk).order_by("-measured_at", "id")
+    rows = SizeSweep.objects.filter(model_id=model.pk).order_by("-sort_date", "id")
     rows = rows.select_related("example__model", "example__firmware").defer("example__firmware__packages")
     return _in_order(
         _sweep(

@@ -7,25 +7,16 @@ from typing import NamedTuple
 from backend.bench.bottlenecks import is_lower_bound
 from backend.bench.categories import Category
 from backend.bench.cost_model import FEWEST_SIZES
-from backend.bench.standings import standing
+from backend.bench.grouping import grouped
+from backend.bench.pools import pools_of
 from backend.public.comparing.figures import THROUGHPUT, Sample
-from backend.public.grouping import grouped
 from backend.public.lookups import digest
 
 # A set rate says nothing of what the router could do.
 TRANSPORT_HEADER_BYTES = {"tcp": 32, "udp-search": 8}
 # Full packets of slightly different sizes are no sweep.
 LEAST_SIZE_RATIO = 2
-_HELD_EQUAL = (
-    "link_speed_bps",
-    "link_mtu",
-    "ip_version",
-    "firewall",
-    "nat",
-    "flow_offloading",
-    "sqm",
-    "cipher",
-)
+_HELD_EQUAL = ("link_speed_bps", "link_mtu", "firewall", "nat", "flow_offloading", "packet_steering")
 
 
 class Point(NamedTuple):
@@ -36,25 +27,27 @@ class Point(NamedTuple):
     has_caveats: bool
     measured_by_sender: bool
     newest_id: str
-    measured_at: datetime
+    sort_date: datetime
 
 
 def points_of(samples: Iterable[Sample]) -> list[Point]:
     sized = grouped(
         filter(_counts, samples), lambda each: (_sweep_id(each), each.circumstances.payload_bytes or 0)
     )
+    headlines = {key: pools_of(own, THROUGHPUT.key)[0] for key, own in sized.items()}
     return [
         Point(
             sweep_id,
             own[0].model_id,
             size,
-            standing(each.votes[THROUGHPUT.key] for each in own).median,
+            pool.standing.median,
             any(each.caveats for each in own),
             any(each.is_senders for each in own),
             own[0].id,
             own[0].sort_date,
         )
-        for (sweep_id, size), own in sized.items()
+        for (sweep_id, size), pool in headlines.items()
+        if (own := pool.counted)
     ]
 
 
@@ -75,6 +68,6 @@ def _counts(sample: Sample) -> bool:
 
 def _sweep_id(sample: Sample) -> int:
     of = sample.circumstances
-    held = [sorted(of.options.items()), sorted(of.settings.items()), [*map(of.conditions.get, _HELD_EQUAL)]]
+    held = [sample.setup, *map(of.conditions.get, _HELD_EQUAL)]
     category = Category.from_key(of.category)._replace(payload="")
-    return digest([sample.model_id, sample.firmware_id, category, of.streams, of.tuned, held])
+    return digest([sample.model_id, sample.firmware_id, category, of.streams, held])

@@ -10,7 +10,11 @@ from tests.support.ranking import measured
     [
         ({"payload_bytes": 200}, "payload", "small"),
         ({"payload_bytes": 201}, "payload", "medium"),
-        ({"payload_bytes": 1001}, "payload", "full"),
+        ({"payload_bytes": 1288}, "payload", "large"),
+        ({"payload_bytes": 1228, "conditions": {"full_packets": True}}, "payload", "full"),
+        ({"payload_bytes": 1301}, "payload", "full"),
+        ({"conditions": {"sqm": True, "wan": "pppoe"}}, "line", "pppoe-sqm"),
+        ({"conditions": {"sqm": True}, "topology": "loopback"}, "line", "plain"),
         ({"payload_bytes": 8948}, "payload", "jumbo"),
         ({"payload_bytes": None}, "payload", "unknown"),
         ({"payload_bytes": None, "conditions": {"full_packets": True}}, "payload", "full"),

@@ -12,10 +12,9 @@ import pytest
 from django.urls import reverse
 
 from backend.bench.reports import LARGEST_AMOUNT
-from backend.public.ranking.entries import entries_of
 from backend.public.ranking.leaderboard import parameters_of
 from backend.results.models import Result
-from tests.support.ranking import measured
+from tests.support.ranking import measured, stored_entries
 from tests.support.records import NOON, make_user, store
 
 pytestmark = [pytest.mark.django_db, pytest.mark.slow]
@@ -45,7 +44,7 @@ def visit(client):
     for row in {(row.model_id, row.firmware_id, row.category): row for row in rows}.values():
         known += [f"/results/{row.pk}/", f"/api/v1/results/{row.pk}", f"/firmware/{row.firmware_id}/"]
         known += [f"/models/{row.model_id}/", f"/models/{row.model_id}/badge.svg"]
-    for board in dict.fromkeys(each.board for each in entries_of(Result.objects.usable())):
+    for board in dict.fromkeys(each.board for each in stored_entries()):
         known += [
             f"{at}?{urlencode(parameters_of(board))}" for at in ("/leaderboard/", "/api/v1/leaderboard")
         ]
@@ -108,7 +107,11 @@ def test_markup_in_any_field_stays_text(client):
             "options": {MARKUP: MARKUP},
             "message": MARKUP,
             "caveats": [{"code": MARKUP, "text": f"{MARKUP} `{MARKUP}`"}],
-            "conditions": {"cipher": MARKUP, "devices": {"router": device | {"tools": {MARKUP: MARKUP}}}},
+            "conditions": {
+                "cipher": MARKUP,
+                "other": {MARKUP: MARKUP},
+                "devices": {"router": device | {"tools": {MARKUP: MARKUP}}},
+            },
         }
         result = measured(name, 100, **defaults | fields)
         return type(result)(**dict(result) | {"trials": [trial]})

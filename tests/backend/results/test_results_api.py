@@ -20,6 +20,18 @@ def test_filters_combine(client):
     assert (item["id"], item["credit"], item["licence"]) == (str(wanted.id), "A lab", "CC0-1.0")
 
 
+def test_undated_results_come_last_and_a_cursor_reaches_them(client):
+    undated, dated = [make_result(measured_at=None) for _ in range(2)], make_result()
+    store(*undated, dated)
+    seen, query = [], {"limit": 1}
+    for _ in range(3):
+        page = client.get(URL, query).json()
+        seen += [(each["id"], each["measured_at"] is None) for each in page["items"]]
+        query["cursor"] = page["next_cursor"]
+    assert seen == [(str(dated.id), False), *sorted((str(each.id), True) for each in undated)]
+    assert "On an unknown date" in client.get(f"/results/{undated[0].id}/").text
+
+
 def test_a_result_is_found_by_each_value_that_it_shows(client):
     store(make_full_result())
     [item] = client.get(URL).json()["items"]

@@ -101,7 +101,7 @@ def test_against_a_plain_query(sites, sizes, copies, figures):
         ]
 
     assert expected
-    assert {each["model_id"]: each["throughput_bps"] for each in items} == pytest.approx(dict(expected))
+    assert {each["model_id"] for each in items} == dict(expected).keys()
     assert [each["throughput_bps"] for each in items] == pytest.approx([median for _, median in expected])
     plain_s, *own = map(statistics.median, zip(*rounds, strict=True))
     figures.note(

@@ -5,24 +5,21 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from backend.bench.grouping import grouped
 from backend.public.comparing.figures import METRICS, Sample
 from backend.public.comparing.keeping.coverage import Entry, count_cases, cover_models
 from backend.public.comparing.keeping.sweeps import keep_sweeps
 from backend.public.comparing.keeping.tracks import keep_tracks
-from backend.public.comparing.samples import samples_of
 from backend.public.comparing.stored import MEDIANS, packed, term_id
-from backend.public.grouping import grouped
 from backend.public.lookups import among, digest
 from backend.public.models.comparing import CaseFigures, CaseTerm
 from backend.public.writing import copy_into, take_out
-from backend.results.derived import Group, in_groups
-from backend.results.models import Result
+from backend.results.derived import Group
 
 _COLUMNS = (*Entry._fields, "group_id", *MEDIANS, "standings", "details")
 
 
-def keep_comparisons(groups: Collection[Group]) -> None:
-    samples = samples_of(Result.objects.filter(in_groups(groups)))
+def keep_comparisons(groups: Collection[Group], samples: list[Sample]) -> None:
     found = grouped(samples, lambda each: (each.model_id, each.circumstances.category, each.firmware_series))
     by_group = {digest(group): found.get(group, []) for group in groups}
     replaced = among(["group_id"], [(each,) for each in by_group])
@@ -77,7 +74,7 @@ def _row(
     sizes: list[list[Sample]],
 ) -> tuple[Any, ...]:
     first = samples[0]
-    standings, details = packed(samples, sizes)
+    headlines, details = packed(samples, sizes)
     entry = Entry(
         first.model_id,
         term_id(first.setup),
@@ -87,5 +84,6 @@ def _row(
         spans_series,
         first.setup.tunnel,
     )
-    medians = [standings[each.key].median if each.key in standings else None for each in METRICS]
+    medians = [headlines[each.key].standing.median if each.key in headlines else None for each in METRICS]
+    standings = {key: (each.merit.number, each.standing) for key, each in headlines.items()}
     return *entry, group_id, *medians, to_json(standings).decode(), details

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from django.db import connection
 
+from backend.bench.grouping import grouped
 from backend.config.queries import rows_of
 from backend.public.comparing.builds import builds_by_id, oldest_first
 from backend.public.comparing.keeping.tracks import TrackKey
-from backend.public.grouping import grouped
 from backend.public.lookups import among
 from backend.public.models.comparing import CaseCoverage, CaseFigures, CaseTerm, ModelCoverage, TunnelCoverage
 from backend.public.writing import copy_into, take_out

@@ -13,8 +13,8 @@ from backend.public.writing import copy_into, take_out
 
 _SUM_UP = """
     INSERT INTO public_sizesweep
-        (id, model_id, example_id, measured_at, sizes_bytes, throughputs_bps, has_caveats, measured_by_sender)
-    SELECT sweep_id, model_id, (array_agg(newest_id ORDER BY payload_bytes))[1], max(measured_at),
+        (id, model_id, example_id, sort_date, sizes_bytes, throughputs_bps, has_caveats, measured_by_sender)
+    SELECT sweep_id, model_id, (array_agg(newest_id ORDER BY payload_bytes))[1], max(sort_date),
         array_agg(payload_bytes ORDER BY payload_bytes), array_agg(throughput_bps ORDER BY payload_bytes),
         bool_or(has_caveats), bool_or(measured_by_sender)
     FROM public_sweeppoint WHERE sweep_id = ANY(%s) GROUP BY sweep_id, model_id

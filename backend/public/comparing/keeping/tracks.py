@@ -8,20 +8,21 @@ from pydantic_core import from_json, to_json
 
 from backend.bench.categories import series_newness
 from backend.bench.differences import difference
+from backend.bench.grouping import grouped
 from backend.bench.standings import Standing
 from backend.config.queries import rows_of
+from backend.public.comparing.builds import in_one_lineage
 from backend.public.comparing.figures import METRICS, Metric
 from backend.public.comparing.history import MOST_STEPS
 from backend.public.comparing.stored import MEDIANS
 from backend.public.comparing.wording import Change
-from backend.public.grouping import grouped
 from backend.public.lookups import among
 from backend.public.models.comparing import CaseFigures, CaseTrack
 from backend.public.writing import copy_into, take_out
 
 TrackKey = tuple[int, int, int]
 _KEY = ("model_id", "setup_id", "workload_id")
-_COLUMNS = (*_KEY, "builds", *MEDIANS, "newest_series", "last_builds", "got_worse", "recent_builds")
+_COLUMNS = (*_KEY, "builds", *MEDIANS, "best_series", "last_builds", "got_worse", "recent_builds")
 _newness = lru_cache(maxsize=1024)(series_newness)
 
 
@@ -30,6 +31,10 @@ class _Figures(NamedTuple):
     firmware_series: str
     spans_series: bool
     standings: dict[str, list[Any]]
+    """By metric, a merit and a standing."""
+
+    def standing(self, key: str) -> Standing:
+        return Standing(*self.standings[key][1])
 
 
 def keep_tracks(
@@ -71,14 +76,17 @@ def _of_metric(
     metric: Metric, builds: list[_Figures], series: list[_Figures]
 ) -> tuple[float | None, str | None, int | None, bool, list[int]]:
     key = metric.key
-    if not (steps := [each for each in builds if key in each.standings]):
+    if not (measured := [each for each in series if key in each.standings]):
         return None, None, None, False, []
-    newest = next(each for each in reversed(series) if key in each.standings)
-    median = Standing(*newest.standings[key]).median
-    if len(steps) == 1:
-        return median, newest.firmware_series, None, False, []
-    gap = difference(Standing(*steps[-1].standings[key]), Standing(*steps[-2].standings[key]))
+    best = max(reversed(measured), key=lambda each: each.standings[key][0])
+    median = best.standing(key).median
+    steps = in_one_lineage(
+        (each for each in builds if key in each.standings), lambda each: each.firmware_series
+    )
+    if not steps:
+        return median, best.firmware_series, None, False, []
+    gap = difference(steps[-1].standing(key), steps[-2].standing(key))
     got_worse = gap is not None and Change(metric, gap).tone == "worse"
     # The oldest step shown needs the build before it.
     recent = [each.firmware_id for each in steps[-MOST_STEPS - 1 :]]
-    return median, newest.firmware_series, recent[-1], got_worse, recent
+    return median, best.firmware_series, recent[-1], got_worse, recent

@@ -10,6 +10,7 @@ from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
 from backend.accounts.access import is_moderator
+from backend.bench.grouping import grouped
 from backend.bench.tunnels import BASELINE, tunnels
 from backend.config.queries import rows_of
 from backend.config.tables import Column, Table, exported
@@ -25,7 +26,6 @@ from backend.public.comparing.query import Question, read_question
 from backend.public.comparing.rows import fill, read_rows
 from backend.public.comparing.tables import comparison_table, history_table
 from backend.public.comparing.windows import EVERYTHING, FIRST_PAGE, Window
-from backend.public.grouping import grouped
 from backend.public.models.comparing import CaseFigures, ModelCoverage
 from backend.public.studies.predictions import predictions_for, predictions_table
 from backend.public.studies.views import SizeForm

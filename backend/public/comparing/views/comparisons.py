@@ -3,6 +3,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from backend.accounts.access import MemberRequest, members_only
+from backend.bench.categories import lineage
 from backend.config.pages import refusal_on_form
 from backend.config.tables import exported
 from backend.public.comparing import charts
@@ -33,7 +34,8 @@ def compare_page(request: HttpRequest) -> HttpResponse:
     has_more_models = (
         comparison.window.is_partial if by_model else any(each.has_more for each in comparison.held[:1])
     )
-    has_history = question.vary == "firmware" and len(comparison.own_rows) > 1
+    builds = [lineage(each.label) for each in comparison.own_rows]
+    has_history = question.vary == "firmware" and len(builds) > 1 and len(set(builds)) == 1
     context = {
         "comparison": comparison,
         "problems": [*problems, *comparison.problems],

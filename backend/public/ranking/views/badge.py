@@ -9,10 +9,12 @@ from django.utils.text import Truncator
 from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_safe
 
+from backend.bench.categories import PLAIN_LINE
+from backend.bench.pools import Support
 from backend.inventory.models import HardwareModel
 from backend.public.ranking.figures import Board, Figure
-from backend.public.ranking.queries import marks_on
-from backend.public.ranking.stocks import stocks_of
+from backend.public.ranking.queries import headlines_of
+from backend.public.ranking.ranks import Mark
 from backend.public.ranking.stored import figures_at
 from backend.public.ranking.sufficiency import is_bulk_transfer
 from backend.public.ranking.views.cells import Cell
@@ -29,7 +31,11 @@ def badge(request: HttpRequest, pk: int) -> HttpResponse:
     model = get_object_or_404(HardwareModel.objects.shown(), pk=pk)
     tunnel = request.GET.get("tunnel")
     figure = _headline(model, tunnel)
-    name = Truncator(str(model)).chars(_LONGEST_NAME) + (" (virtual)" if model.virtual else "")
+    name = (
+        Truncator(str(model)).chars(_LONGEST_NAME)
+        + " (virtual)" * model.virtual
+        + " (unconfirmed)" * (not model.confirmed)
+    )
     texts = [_printable(name), _printable(_figure_words(figure) if figure else "no full-size TCP result")]
     left, right = (_width_px(each) + 2 * _PADDING_PX for each in texts)
     context = {
@@ -45,28 +51,28 @@ def badge(request: HttpRequest, pk: int) -> HttpResponse:
 
 @steady_tables()
 def _headline(model: HardwareModel, tunnel: str | None) -> Figure | None:
-    boards = [
-        each.board
-        for each in stocks_of({}, model_ids=[model.pk])
-        if "throughput" in each.metrics
-        and each.board.virtual == model.virtual
-        and is_bulk_transfer(each.board.category)
-        and tunnel in (None, "", each.board.category.tunnel)
+    headlines = [
+        (board, support, mark)
+        for board, support, mark in headlines_of(model.pk)
+        if board.virtual == model.virtual
+        and is_bulk_transfer(board.category)
+        and tunnel in (None, "", board.category.tunnel)
     ]
-    if not boards:
+    if not headlines:
         return None
-    board = min(boards, key=_most_telling_first)
-    [mark] = marks_on(board, "throughput", model_ids=[model.pk])
+    board, _, mark = min(headlines, key=lambda each: _most_telling_first(*each))
     return figures_at([(board, mark)], "throughput")[mark.basis_id]
 
 
-def _most_telling_first(board: Board) -> tuple[Any, ...]:
-    """By what people run, never by which figure flatters."""
+def _most_telling_first(board: Board, support: Support, mark: Mark) -> tuple[Any, ...]:
+    """By what people run. Speed decides only between tunnels that are alike in all this, as on the model's page."""
     category = board.category
     return (
-        category.topology == "loopback",
         category.tunnel == "none",
+        support < Support.REPRODUCED,
+        category.topology == "loopback",
         board.tuned,
+        category.line != PLAIN_LINE,
         category.security != "modern",
         category.tunnel != "wireguard",
         category.topology != "forwarding",
@@ -75,6 +81,8 @@ def _most_telling_first(board: Board) -> tuple[Any, ...]:
         category.streams != "one",
         category.compression != "none",
         category.outer_transport == "tcp",
+        -support,
+        -mark.median,
         category.key,
     )
 
@@ -86,7 +94,8 @@ def _figure_words(figure: Figure) -> str:
         words["topology"],
         words["direction"],
         category.tunnel != "none" and category.security != "modern" and words["security"],
-        category.streams == "several" and words["streams"],
+        category.line != PLAIN_LINE and words["line"],
+        Truncator(", ".join(figure.basis.particulars)).chars(_LONGEST_NAME),
         category.medium == "wifi" and words["medium"],
         category.compression.endswith("-random") and words["compression"],
         board.tuned and "tuned",

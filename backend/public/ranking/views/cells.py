@@ -1,5 +1,6 @@
 """Figures as the tables show them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlencode
@@ -7,9 +8,10 @@ from urllib.parse import urlencode
 from django.urls import reverse
 
 from backend.bench.standings import Standing
+from backend.public.comparing.figures import Beside
 from backend.public.ranking.figures import Figure, Metric, distinct
 from backend.public.ranking.leaderboard import parameters_of
-from backend.public.ranking.wording import ORIGIN_WORDS, TRUST_WORDS, figure_words, range_words
+from backend.public.ranking.wording import FORMATS, ORIGIN_WORDS, TRUST_WORDS, figure_words, range_words
 from backend.results.evidence import REPRODUCED_WORDS, evidence_words
 
 
@@ -31,6 +33,7 @@ class Bar:
 @dataclass(frozen=True)
 class Cell:
     figure: Figure
+    others: Sequence[Beside] | None = None
 
     def text(self) -> str:
         return figure_words(
@@ -53,16 +56,21 @@ class Cell:
             if metric != self.figure.metric
         ]
 
-    def firmware(self) -> str:
-        builds = self.figure.basis.firmware
-        return builds[0] if len(builds) == 1 else f"{self.figure.firmware_series}, {len(builds)} versions"
+    def particulars(self) -> str:
+        """With the size, also where it is as large as fits."""
+        named = [each for each in self.figure.basis.particulars if each != f"cipher {self.ciphers()}"]
+        return ", ".join(distinct([*named, self.payload()]))
+
+    def beside(self) -> list[tuple[str, str]]:
+        figures = self.figure.basis.beside if self.others is None else self.others
+        return [(each.result_id, each.text(FORMATS[self.figure.metric])) for each in figures]
 
     def ciphers(self) -> str:
         return ", ".join(self.figure.basis.ciphers)
 
     def payload(self) -> str:
         sizes = self.figure.basis.payload_sizes_bytes
-        return f"{' to '.join(distinct(map(str, (sizes[0], sizes[-1]))))} B" if sizes else ""
+        return f"{sizes[0]} B" if sizes else ""
 
     def origins(self) -> str:
         found = self.figure.basis.origins

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from backend.bench.categories import UNKNOWN
+from backend.bench.categories import PLAIN_LINE, UNKNOWN
 from backend.bench.units import format_rate
 from backend.config.queries import by_ids
 from backend.config.tables import Column, Table, exported
@@ -30,6 +30,7 @@ from backend.results.derived import steady_tables
 from backend.results.models import KindTally
 
 MOST_SHOWN = 35
+MOST_UNCONFIRMED = 10
 # Of each verdict.
 LEAST_SHOWN = 3
 MOST_EXPORTED = 500
@@ -52,10 +53,12 @@ _COLUMNS = [
     Column("verdict", "Verdict"),
     Column("model_id"),
     Column("model", "Model"),
+    Column("model_confirmed", "Model is", lambda is_so: "confirmed" if is_so else "unconfirmed"),
     Column("tunnel", "Tunnel"),
     Column("topology", "Topology"),
     Column("set_up", "Set-up"),
     Column("firmware_series", "Firmware"),
+    Column("conditions", "Conditions"),
     Column("direction", "Direction"),
     Column("direction_verdict"),
     Column("figure", "Throughput"),
@@ -97,6 +100,7 @@ class Line(NamedTuple):
             *(words[name] for name in ("outer_transport", "datapath") if getattr(category, name) != UNKNOWN),
             category.compression != "none" and words["compression"],
             category.streams != "one" and words["streams"],
+            category.line != PLAIN_LINE and words["line"],
             category.medium == "wifi" and words["medium"],
             category.direction.endswith("-simultaneous") and "both directions at once",
             board.tuned and "tuned",
@@ -118,8 +122,11 @@ def finder_page(request: HttpRequest) -> HttpResponse:
     of_tunnel = {"tunnel": tunnel} if tunnel else {}
     if request.GET.get("format") and (response := exported(request, _table(needs, tunnel))):
         return response
-    found = find(needs, tunnel, MOST_SHOWN)
-    lines = _lines(_shown(found.values()), needs)
+    confirmed, *others = found = find(needs, tunnel, MOST_SHOWN)
+    shown = _shown(confirmed.values()) + [
+        each for own in others for each in _shown(own.values())[:MOST_UNCONFIRMED]
+    ]
+    lines = _lines(shown, needs)
     topologies = distinct(each.first.board.category.topology for each in lines)
     context = {
         "form": form,
@@ -127,7 +134,7 @@ def finder_page(request: HttpRequest) -> HttpResponse:
         "line_bps": needs.line_bps,
         "tunnel": tunnel,
         "tunnel_title": tunnel and value_words("tunnel", tunnel),
-        "groups": [_group(verdict, own.total, lines) for verdict, own in found.items()],
+        "groups": [_group(verdict, sum(own[verdict].total for own in found), lines) for verdict in confirmed],
         "has_candidates": bool(lines),
         "has_other_results": not lines and KindTally.objects.filter(usable__gt=0, **of_tunnel).exists(),
         "topologies": [(each, TOPOLOGY_MEANINGS[each]) for each in topologies],
@@ -167,16 +174,19 @@ def _lines(candidates: Sequence[Candidate], needs: Needs) -> list[Line]:
 
 
 def _table(needs: Needs, tunnel: str | None) -> Table:
-    found = find(needs, tunnel, MOST_EXPORTED).values()
+    parts = find(needs, tunnel, MOST_EXPORTED)
+    found = [own[verdict] for verdict in _GROUPS for own in parts]
     rows: list[dict[str, Any]] = [
         {
             "verdict": line.verdict,
             "model_id": figure.model_id,
             "model": str(line.model),
+            "model_confirmed": line.model.confirmed,
             "tunnel": figure.board.category.tunnel,
             "topology": figure.board.category.topology,
             "set_up": line.set_up(),
             "firmware_series": figure.firmware_series,
+            "conditions": list(figure.basis.particulars),
             "direction": way,
             "direction_verdict": line.verdicts[way],
             "figure": Cell(figure).text(),

@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from backend.bench.categories import PLAIN_LINE
 from backend.config.tables import Column, Table, exported
 from backend.public.ranking import wording
 from backend.public.ranking.figures import distinct
@@ -22,6 +23,7 @@ from backend.results.derived import steady_tables
 
 ROWS_ON_A_PAGE = 25
 NEAREST_BOARDS = 9
+UNCONFIRMED = "unconfirmed model"
 _BOARD_PARAMETERS = ("category", "tuned", "offered_bps")
 _HEADLINE_FIELDS = ("topology", "direction", "traffic", "payload")
 
@@ -60,16 +62,17 @@ def board_context(found: Leaderboard, marks: Sequence[Mark]) -> dict[str, Any]:
     if not found.board:
         return {"found": found}
     words = wording.board_words(found.board)
-    longest = max((each.high for each in found.marks), default=0)
+    named = _HEADLINE_FIELDS + ("line",) * (found.board.category.line != PLAIN_LINE)
+    longest = found.ranking.longest if found.ranking else 0
     return {
         "found": found,
         "words": words,
-        "headline": ", ".join(words[name] for name in _HEADLINE_FIELDS),
-        "details": [text for name, text in words.items() if name not in ("tunnel", *_HEADLINE_FIELDS)],
+        "headline": ", ".join(words[name] for name in named),
+        "details": [text for name, text in words.items() if name not in ("tunnel", *named)],
         "topology_meaning": wording.TOPOLOGY_MEANINGS.get(found.board.category.topology),
         "metric_title": wording.metric_title(found.metric, found.board),
         "lines": [
-            (row, row.model, Cell(row.figure), Bar.of(row.figure.standing, longest))
+            (row, row.model, Cell(row.figure, row.beside), Bar.of(row.figure.standing, longest))
             for row in found.rows(marks)
         ],
     }
@@ -121,24 +124,36 @@ def _other_boards(found: Leaderboard, asked: dict[str, str]) -> list[dict[str, A
 
 def _table(found: Leaderboard) -> Table:
     """Markdown has the page's words, which keep "at least" beside its figure. CSV and JSON have numbers too."""
-    titles = {"model": "Model", "firmware": "Firmware", "results": "Results", "submitters": "Submitters"}
+    titles = {
+        "model": "Model",
+        "firmware": "Firmware",
+        "conditions": "Conditions",
+        "results": "Results",
+        "submitters": "Submitters",
+    }
     columns = [
         Column("place", "Rank"),
         Column("figure", wording.metric_title(found.metric, found.board)),
         Column("interval", "Interval"),
-        *(Column(name, titles.get(name)) for name in RankedModel.model_fields if name != "caveats"),
+        *(
+            Column(name, titles.get(name))
+            for name in RankedModel.model_fields
+            if name not in ("beside", "caveats")
+        ),
         Column("source", "Source"),
+        Column("beside", "Also measured"),
         Column("caveats", "Caveats"),
     ]
     columns.sort(key=lambda each: each.key not in ("place", "model"))
     rows: list[dict[str, Any]] = []
     for row in found.rows(found.marks):
-        item, cell = item_of(row), Cell(row.figure)
+        item, cell = item_of(row), Cell(row.figure, row.beside)
         in_words = {
-            "place": " to ".join(distinct([str(row.rank), str(row.last_rank)])),
+            "place": " to ".join(distinct([str(row.rank), str(row.last_rank)])) if row.rank else UNCONFIRMED,
             "figure": cell.text(),
             "interval": cell.interval() or None,
             "source": f"{cell.origins()}. {cell.evidence()}. {cell.trust()}",
+            "beside": [text for _, text in cell.beside()],
             "caveats": [each.text for each in item.caveats],
         }
         rows.append(item.model_dump(mode="json") | in_words)

@@ -25,7 +25,8 @@ MOST_OFFERED = 100
 def visitors_context() -> dict[str, Any]:
     history = CaseTrack.objects.filter(model_id=OuterRef("pk"), builds__gt=1)
     shown = usable_models().only(*HardwareModel.IDENTITY, "virtual").annotate(has_history=Exists(history))
-    most_measured = ModelTally.objects.filter(usable__gt=0).order_by("-usable", "pk")
+    is_unconfirmed = Exists(HardwareModel.objects.filter(pk=OuterRef("pk"), confirmed=False))
+    most_measured = ModelTally.objects.filter(usable__gt=0).order_by(is_unconfirmed.asc(), "-usable", "pk")
     models = list(shown.filter(pk__in=most_measured[:MOST_OFFERED].values("pk")))
     unfiltered = BoardFilter({})
     unfiltered.full_clean()

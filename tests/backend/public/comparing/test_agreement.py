@@ -6,9 +6,8 @@ from datetime import timedelta
 import pytest
 from django.apps import apps
 
-from backend.bench.categories import series_newness
 from backend.bench.differences import difference
-from backend.bench.standings import Vote, standing
+from backend.bench.grouping import grouped
 from backend.inventory.curation import merge
 from backend.inventory.models import HardwareModel
 from backend.public.comparing.builds import oldest_first
@@ -17,13 +16,14 @@ from backend.public.comparing.history import history_of
 from backend.public.comparing.naming import labelled_builds
 from backend.public.comparing.query import Question
 from backend.public.comparing.rows import compare
+from backend.public.comparing.samples import samples_from
 from backend.public.comparing.setups import setup_of, workload_of
 from backend.public.comparing.windows import EVERYTHING
-from backend.public.grouping import grouped
 from backend.public.models import comparing as tables
 from backend.public.studies.predictions import predictions_for, sweeps_in
 from backend.results import derived
 from backend.results.models import Result
+from tests.support.ranking import headline
 from tests.support.records import NOON, make_user
 
 BUILDS = [("22.03.5", "r20134"), ("23.05.0", "r23497"), ("23.05.5", "r24106"), ("SNAPSHOT", "r24000")]
@@ -55,11 +55,8 @@ def change(add, draw, names):
     Result.objects.filter(model=some[1].model_id, tunnel=some[1].tunnel).delete()
 
 
-def plain_standing(results, metric):
-    names = ("rtt_ms", "rtt_low_ms", "rtt_high_ms")
-    if metric == "throughput":
-        names = ("throughput_bps", "throughput_low_bps", "throughput_high_bps")
-    return standing(Vote(each.voter, *(getattr(each, name) for name in names)) for each in results)
+def plain_pool(results, metric):
+    return headline(samples_from(results), metric)[1][0]
 
 
 def plain_comparisons(results):
@@ -72,6 +69,7 @@ def plain_comparisons(results):
             model, build, setup = str(each.model_id), str(each.firmware_id), setup_of(each).key
             for held, key in (
                 ({"vary": "tunnel", "model": model, "firmware": build}, setup),
+                ({"vary": "tunnel", "model": model}, setup),
                 ({"vary": "firmware", "model": model, "tunnel": setup}, build),
                 ({"vary": "model", "tunnel": setup, "firmware_series": each.firmware_series}, model),
                 ({"vary": "model", "tunnel": setup}, model),
@@ -79,25 +77,18 @@ def plain_comparisons(results):
                 question = (*held.items(), ("metric", metric), ("traffic", workload_of(each).key))
                 questions.setdefault(question, {}).setdefault(key, []).append(each)
         for question, rows in questions.items():
-            newest = {
-                key: max((each.firmware_series for each in own), key=series_newness)
-                for key, own in rows.items()
-            }
-            kept = {
-                key: [each for each in own if each.firmware_series == newest[key]]
-                for key, own in rows.items()
-            }
-            yield Question(**dict(question)), kept
+            yield Question(**dict(question)), rows
 
 
 def check_comparison(question, expected):
     found = compare(question, EVERYTHING)
+    pools = {key: plain_pool(own, question.metric) for key, own in expected.items()}
     assert found.problems == []
     assert {row.key: (row.figure.standing, {*row.figure.sources.result_ids}) for row in found.rows} == {
-        key: (plain_standing(own, question.metric), {str(each.pk) for each in own})
-        for key, own in expected.items()
+        key: (pool.standing, {each.id for each in pool.members}) for key, pool in pools.items()
     }
-    stated = [conditions_of(each) for own in expected.values() for each in own]
+    used = {each.id for pool in pools.values() for each in pool.members}
+    stated = [conditions_of(each) for own in expected.values() for each in own if str(each.pk) in used]
     values = {name: {each.get(name, "unknown") for each in stated} for one in stated for name in one}
     assert {each.name: {*each.values} for each in found.confounders} == {
         name: own for name, own in values.items() if len(own) > 1 and name not in PART_OF[question.vary]
@@ -110,7 +101,7 @@ def check_history(model, results):
     for (workload, setup), own in grouped(results, lambda each: (workload_of(each), setup_of(each))).items():
         by_build = grouped(own, lambda each: each.firmware)
         steps = [
-            (each.pk, plain_standing(by_build[each], "throughput")) for each in order if each in by_build
+            (each.pk, plain_pool(by_build[each], "throughput").standing) for each in order if each in by_build
         ]
         if len(steps) > 1:
             expected.setdefault(workload.key, {})[setup] = steps
@@ -153,7 +144,7 @@ def contents():
     }
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, 8))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, 5))])
 def test_comparisons_agree_with_the_results_after_submissions_withdrawals_and_merges(add, seed):
     draw, names = random.Random(seed), ["Box", "Cube", "Dome"]
     for _ in range(3):

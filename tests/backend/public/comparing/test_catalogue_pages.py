@@ -45,7 +45,10 @@ def test_a_models_tunnels_stand_side_by_side_with_their_fitness(add, client):
         ({"mbps": 80, "margin": 0}, "with no interval that may be chance"),
         ({"mbps": 80, "bottleneck": "link"}, "Cannot be told from OpenWrt 22.03.5"),
         ({"mbps": 120, "bottleneck": "link"}, "At least 20.0% faster"),
-        ({"mbps": 80, "conditions": {"sqm": True}}, "may be the cause: SQM (unknown / on)"),
+        (
+            {"mbps": 80, "conditions": {"packet_steering": True}},
+            "may be the cause: Packet steering (unknown / on)",
+        ),
         ({"mbps": 80, "streams": 4}, "never with the same tunnel and traffic on two of them"),
     ],
 )

@@ -71,8 +71,8 @@ def test_a_submitter_has_one_vote(add, ask):
 
 def test_every_other_difference_is_listed_and_goes_along_with_the_markdown(add, ask, client):
     add(100, conditions={"nat": True, "devices": {"server": {"cpu": "Old"}}}, version="22.03.5")
-    add(80, conditions={"nat": False, "sqm": True, "devices": {"server": {"cpu": "New"}}})
-    assert ask(vary="firmware")["also_differs"].keys() == {"NAT", "SQM", "Server's CPU"}
+    add(80, conditions={"nat": False, "packet_steering": True, "devices": {"server": {"cpu": "New"}}})
+    assert ask(vary="firmware")["also_differs"].keys() == {"NAT", "Packet steering", "Server's CPU"}
     assert "Also differs:" in client.get("/compare/?vary=firmware").text
     assert "Also differs\\: NAT" in client.get("/compare/?vary=firmware&format=markdown").text
 

@@ -86,9 +86,11 @@ def test_pages_show_the_newest_builds_and_exports_all(builds, client):
     assert shown_mbps(client.get(url, {"firmware": builds[0].firmware_id}))[0] == 1
 
 
-def test_an_old_build_is_the_default_if_no_newer_one_has_tunnels_to_compare(builds, client):
+def test_a_tunnel_of_an_old_build_is_compared_too_and_the_difference_is_named(builds, client):
     store(make_result(tunnel="gre", firmware={"distribution": "OpenWrt", "version": "23.05.3"}))
-    assert client.get("/api/v1/compare").json()["held"]["firmware"]["label"] == "OpenWrt 23.05.3"
+    answer = client.get("/api/v1/compare").json()
+    assert (answer["count"], answer["held"]["firmware"]["key"]) == (2, "")
+    assert "Firmware" in answer["also_differs"]
 
 
 def test_a_figure_of_many_results_names_some_and_counts_the_rest(add, client):

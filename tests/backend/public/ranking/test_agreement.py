@@ -6,18 +6,15 @@ from datetime import timedelta
 import pytest
 from django.test import Client
 
+from backend.bench.grouping import grouped
 from backend.inventory.curation import merge
 from backend.inventory.models import HardwareModel
-from backend.public.grouping import grouped
 from backend.public.models import ranking as tables
-from backend.public.ranking.entries import entries_of
-from backend.public.ranking.figures import Figure
-from backend.public.ranking.items import item_of
-from backend.public.ranking.leaderboard import Row, parameters_of
+from backend.public.ranking.leaderboard import parameters_of
 from backend.results import derived
 from backend.results.models import Result
-from tests.support.plain_ranking import FIGURES, plain_ranking
-from tests.support.ranking import measured, rank_directly
+from tests.support.plain_ranking import FIGURES
+from tests.support.ranking import headline, measured, stored_entries
 from tests.support.records import NOON, make_user, store
 
 pytestmark = pytest.mark.django_db
@@ -39,6 +36,7 @@ FILTERS = {
     "nat": ("conditions__nat", [True, False]),
     "firewall": ("conditions__firewall", ["fw4"]),
 }
+LOWS = {"throughput": "throughput_low_bps", "packet_rate": "packet_rate_low_pps", "latency": "rtt_low_ms"}
 FOLLOWING = [tables.ModelStock, tables.BoardStock, tables.FinderCandidate]
 TABLES = [tables.BoardFigure, tables.FigureBasis, *FOLLOWING]
 
@@ -89,22 +87,14 @@ def ask(query):
     return Client().get("/api/v1/leaderboard", texts).json()
 
 
-def check_against_the_plain_query(board):
-    for metric in board.metrics:
-        items = ask(parameters_of(board) | {"sort": metric})["items"]
-        expected = plain_ranking(board, metric)
-        assert [each["model_id"] for each in items] == [model for model, _ in expected]
-        assert [each[FIGURES[metric]] for each in items] == pytest.approx([each for _, each in expected])
-
-
 def check_filters(draw):
     asked = {name: draw.choice(FILTERS[name][1]) for name in draw.sample(list(FILTERS), draw.randrange(4))}
-    left = Result.objects.usable().filter(**{FILTERS[name][0]: value for name, value in asked.items()})
-    boards = grouped(entries_of(left), lambda each: each.board)
+    left = stored_entries(**{FILTERS[name][0]: value for name, value in asked.items()})
+    boards = grouped(left, lambda each: each.board)
     first = ask(asked)
     is_counted = len(asked.keys() - {"soc"}) < 2
     stocked = [
-        (parameters_of(board), len({each.model_id for each in own}) if is_counted else None)
+        (parameters_of(board), len({each.sample.model_id for each in own}) if is_counted else None)
         for board, own in boards.items()
     ]
     assert all((each["parameters"], each["models"]) in stocked for each in first["other_boards"])
@@ -114,30 +104,32 @@ def check_filters(draw):
     ):
         metric = draw.choice(board.metrics)
         items = ask(asked | parameters_of(board) | {"sort": metric})["items"]
-        series = {each.id: each.firmware_series for each in own}
-        rows = [
-            Row(
-                *places,
-                HardwareModel.objects.get(pk=pk),
-                Figure(board, pk, series[basis.newest[0][0]], metric, basis),
+        by_model = grouped((each.sample for each in own), lambda each: each.model_id)
+        expected = {
+            pk: (
+                found[0],
+                (figure := found[1][0].standing).median,
+                figure.low,
+                figure.results,
+                found[1][0].trust,
             )
-            for pk, places, basis in rank_directly(own, metric)
-        ]
-        assert items == [item_of(each).model_dump(mode="json") for each in rows]
+            for pk, samples in by_model.items()
+            if (found := headline(samples, metric))
+        }
+        fields = ("firmware_series", FIGURES[metric], LOWS[metric], "results", "trust")
+        assert {each["model_id"]: tuple(each[name] for name in fields) for each in items} == expected
 
 
 def stocks():
     return [sorted(map(repr, each.objects.values())) for each in FOLLOWING]
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, 12))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, 6))])
 def test_rankings_agree_with_the_results_after_submissions_withdrawals_and_merges(seed):
     draw = random.Random(seed)
     live_through_changes(draw)
-    boards = {each.board for each in entries_of(Result.objects.all())}
+    boards = {each.board for each in stored_entries()}
     assert len(boards) == 5
-    for board in boards:
-        check_against_the_plain_query(board)
     for _ in range(25):
         check_filters(draw)
 

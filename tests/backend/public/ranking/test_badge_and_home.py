@@ -22,9 +22,10 @@ def test_a_badge_shows_what_people_run_and_not_what_flatters(client):
         measured("A", 900, topology="loopback"),
         measured("A", 500, tunnel="gre", conditions={"security": "none"}),
     )
-    assert badge_texts(client, row) == ["A", "WireGuard: at least 94.0 Mbit/s (forwarding, download)"]
+    assert badge_texts(client, row) == ["A", "WireGuard: at least 94.0 Mbit/s (forwarding, download, 1368 B)"]
     assert (
-        badge_texts(client, row, tunnel="gre")[1] == "GRE: 500 Mbit/s (forwarding, download, not encrypted)"
+        badge_texts(client, row, tunnel="gre")[1]
+        == "GRE: 500 Mbit/s (forwarding, download, not encrypted, 1368 B)"
     )
     assert badge_texts(client, row, tunnel="ipip")[1] == "no full-size TCP result"
 

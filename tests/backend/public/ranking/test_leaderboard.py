@@ -15,7 +15,7 @@ from backend.inventory.models import HardwareModel
 from backend.public.ranking.forms import BoardFilter, FinderForm
 from backend.results.models import Result
 from tests.support.ranking import measured
-from tests.support.records import make_user, store
+from tests.support.records import NOON, make_user, store
 
 pytestmark = pytest.mark.django_db
 PAGE, API = "/leaderboard/", "/api/v1/leaderboard"
@@ -37,12 +37,18 @@ def test_it_opens_the_board_with_most_models_and_links_to_the_others(client):
     assert ("90.0 Mbit/s" in page, "600 Mbit/s" in page, ">download</a>" in page) == (True, False, True)
 
 
-def test_a_row_marks_a_proposed_model_and_an_unknown_date(client):
-    undated = {"code": "undated", "text": "The table gives no date."}
-    store(measured("A", 94, caveats=[undated]), origin="community", submitter=make_user())
+def test_a_row_marks_an_unconfirmed_model_and_an_unknown_date(client):
+    store(measured("A", 94, measured_at=None), origin="community", submitter=make_user())
     store(measured("B", 93))
     page = client.get(PAGE).text
-    assert (page.count(">Proposed<"), page.count("an unknown date")) == (1, 1)
+    assert (page.count(">Unconfirmed<"), page.count("an unknown date")) == (1, 1)
+
+
+def test_a_row_names_the_newest_credits_and_counts_them_all(client):
+    for day in range(1, 26):
+        store(measured("A", 5, measured_at=NOON.replace(day=day)), credit=f"P{day}")
+    [row] = client.get(API).json()["items"]
+    assert (row["credits"][0], len(row["credits"]), row["credit_count"]) == ("P25 (CC0-1.0)", 20, 25)
 
 
 def test_a_row_says_what_it_rests_on(client):
@@ -51,7 +57,7 @@ def test_a_row_says_what_it_rests_on(client):
     store(measured("A", 93, bottleneck="link"), origin="community", submitter=make_user())
     page = client.get(PAGE).text
     expected = [
-        "at least 93.5 Mbit/s",
+        "at least 94.0 Mbit/s",
         "2 results, 2 submitters",
         "SQM was on. (1 of 2 results)",
         "lab and community",
@@ -157,6 +163,7 @@ def test_the_number_of_queries_is_fixed(client, url):
         return len(queries)
 
     store(measured("A", 1))
+    store(measured("Z", 1), origin="community", submitter=make_user())
     few = count()
     store(
         *(measured(f"B{number}", 200, direction=way) for number in range(5) for way in ("upload", "download"))
@@ -192,6 +199,8 @@ VARIANTS = [
     {"simultaneous": True},
     {"payload_bytes": 88},
     {"streams": 4},
+    {"conditions": {"sqm": True}},
+    {"conditions": {"wan": "pppoe"}},
     {"traffic": "udp-search"},
     *(
         {"conditions": {name: None}}
