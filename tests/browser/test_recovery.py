@@ -100,3 +100,26 @@ def test_a_router_is_brought_back_by_its_plug_and_later_quarantined_and_released
         page.goto(f"/jobs/{job['id']}/")
         expect(page.locator("#job-state")).to_have_text("Finished")
     assert not [path for path in (site.home / "logs").glob("*.log") if "hunter2" in path.read_text()]
+
+
+AT_WORK = """
+from datetime import timedelta
+from django.utils import timezone
+from backend.inventory.models import Errand
+from tests.support.records import make_device
+
+device = make_device(state="maintenance", state_reason="Soldering", site="north")
+errand = Errand.objects.create(kind="inspect", device=device, state="running")
+errand.leases.create(device=device, expires_at=timezone.now() + timedelta(hours=1))
+"""
+LET_GO = "from backend.jobs.models import Lease; Lease.objects.all().delete()"
+
+
+def test_a_devices_page_stops_warning_once_the_lab_has_let_go_of_it(page, site):
+    site.manage("shell", "-c", AT_WORK)
+    log_in(page, site)
+    page.goto("/devices/1/")
+    expect(page.get_by_text("The lab is still at work on it")).to_be_visible()
+    site.manage("shell", "-c", LET_GO)
+    expect(page.get_by_text("The lab is still at work on it")).to_have_count(0)
+    expect(page.get_by_text("Soldering")).to_be_visible()

@@ -18,7 +18,7 @@ from backend.bench.paths import Path, free_blocks
 from backend.bench.plans import Case
 from backend.bench.progress import LogEntry
 from backend.bench.requirements import needs_of
-from backend.bench.testbeds import Place, Testbed
+from backend.bench.testbeds import Access, Jump, Place, Testbed
 from workers.engine.device import Device
 from workers.engine.errors import StepFailed
 from workers.engine.lease import Holder, held, to_the_end
@@ -65,7 +65,8 @@ class Rig:
 
     def public(self, error: UserError) -> str:
         """Its message, fit for a result."""
-        logins = [login for each in self.testbed.places.values() for login in (each, each.jump) if login]
+        accesses = self.testbed.places.values()
+        logins: list[Access | Jump] = [*accesses, *(each.jump for each in accesses if each.jump)]
         names = [name for login in logins for name in (login.address, login.user, login.namespace) if name]
         return harmless(without_access(str(error), names, self.facts))
 

@@ -1,11 +1,15 @@
 import pytest
 
+from backend.bench import testbeds
 from backend.bench.access_redaction import without_access
 from backend.bench.progress import LogEntry
-from backend.bench.testbeds import Login, fingerprint
+from backend.bench.testbeds import Login, Router, fingerprint
 from tests.support.engine import ssh_key
 from tests.support.pages import public_key
 from workers.engine import login
+from workers.engine.errors import StepFailed
+from workers.engine.observer import Observer
+from workers.engine.rig import Rig
 
 
 @pytest.mark.parametrize("address", ["198.18.99.7", "2001:db8::7", "gateway.lab.invalid", "gateway"])
@@ -55,3 +59,10 @@ def test_no_log_entry_holds_a_urls_password(said):
 def test_text_without_a_password_stays_as_it_is():
     said = '4: gre0@NONE: <NOARP> {"url":"https://feed.invalid","by":"a@feed.invalid"} root@router:~ Why?'
     assert LogEntry(kind="note", text=said).text == said
+
+
+def test_a_results_message_names_no_login_of_its_testbed():
+    router = Router(address="gw.lab.invalid", user="lab-user", jump={"address": "jump.lab.invalid"})
+    rig = Rig(testbeds.Testbed(router=router), {}, Observer())
+    said = StepFailed(f"It said: lab-user on gw.lab.invalid, from jump.lab.invalid with {public_key(1)}")
+    assert rig.public(said) == "It said: [name] on [name], from [name] with [key]"

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 from ipaddress import IPv4Network
 
 import pytest
@@ -63,3 +64,28 @@ def test_receiver_drops_are_unknown_where_the_kernel_counts_none(before, after, 
     )
 
     assert seen.receiver_drops("server") == drops
+
+
+@pytest.mark.parametrize(
+    ("warmup_s", "last_socket", "arrived_bps"),
+    [
+        (2, "bytes_received:4000000 data_segs_in:3000 rcv_ooopack:900", 8_000_000),
+        (2, "bytes_received:4000000 data_segs_in:3000", None),
+        (0, "bytes_received:4000000 data_segs_in:3000 rcv_ooopack:900", None),
+        (2, "bytes_received:4000000 rcv_ooopack:900", None),
+        (2, "bytes_received:200 data_segs_in:3000 rcv_ooopack:900", None),
+    ],
+    ids=["held data", "no loss", "no warm-up", "an old kernel", "after the flow's end"],
+)
+def test_segments_count_when_they_arrive_and_not_when_they_are_in_order(warmup_s, last_socket, arrived_bps):
+    flow = replace(flow_through("none"), warmup_s=warmup_s)
+    snapshots = "".join(
+        f"@@snapshot\n{began} 9.00\n@@sockets {flow.port}\nrcvmss:1000 {socket}\n@@listed {ended}\n"
+        for began, socket, ended in (
+            ("10.00", "bytes_received:100000 data_segs_in:1000", "10.24"),
+            ("12.25", last_socket, "12.50"),
+        )
+    )
+    seen = Observation(flow.path, {}, {"server": Sections(snapshots=snapshots)})
+
+    assert seen.arrived_bps(flow, retransmits=0) == pytest.approx(arrived_bps, abs=1)

@@ -1,10 +1,12 @@
 """Real traffic over real SSH, on hosts in namespaces."""
 
+from dataclasses import replace
 from uuid import uuid4
 
 import pytest
 
 from backend.bench.errors import UserError
+from backend.bench.readers.iperf3 import read_iperf3
 from tests.support.engine import Recorder, measure, public_key, short_plan
 from tests.support.hosts import running_hosts
 
@@ -18,6 +20,29 @@ async def test_throughput_on_a_shaped_link_is_within_two_percent_of_the_arithmet
     for result in results:
         assert result.throughput_bps == pytest.approx(20e6 * 1448 / 1514, rel=0.02)
         assert (result.payload_bytes, result.measured_by, result.bottleneck) == (1448, "receiver", "link")
+
+
+@pytest.mark.slow
+async def test_after_a_loss_no_more_is_stored_than_arrived(tmp_path, monkeypatch):
+    def with_held_data(text):
+        """Real data waits at the very end of a warm-up only by chance, so iperf's figure is raised as by that."""
+        reading = read_iperf3(text)
+        [counted] = reading.measurements
+        return replace(reading, measurements=[replace(counted, receiver_bps=1.9 * counted.receiver_bps)])
+
+    monkeypatch.setattr("backend.bench.readers.iperf3.read_iperf3", with_held_data)
+    with running_hosts(tmp_path, public_key(), link_speed_bps=5_000_000) as hosts:
+        for host in (hosts.client, hosts.server):
+            host.run("ip link set eth0 gso_max_segs 1")
+        hosts.router.run(
+            "nft 'add table ip loss; add chain ip loss out { type filter hook forward priority -10; }; "
+            "add rule ip loss out meta length > 1000 numgen inc mod 100 == 99 drop'"
+        )
+        results = await measure(short_plan(traffic="tcp", duration_s=3, warmup_s=1), hosts.testbed)
+
+    assert [each.throughput_bps for each in results] == pytest.approx([5e6 * 1448 / 1514] * 2, rel=0.25)
+    for result in results:
+        assert result.trials[0].raw_output.endswith(f"arrived_bps={result.throughput_bps:.0f}")
 
 
 @pytest.mark.slow

@@ -13,7 +13,6 @@ from backend.results.models import Result
 from tests.support.judging import SLOW, Bench, span
 from tests.support.records import make_plan
 from tests.support.regressions import changed, end, make_run, result_of
-from workers.tasks.jobs import _require_a_figure
 
 pytestmark = pytest.mark.slow
 NEW_SERVER = {"conditions": {"devices": {"server": {"kernel": "6.12.0"}}}}
@@ -220,12 +219,12 @@ def test_a_job_that_the_lab_ended_is_no_evidence(bench, state, fields):
     assert bench.regressions == []
 
 
-def test_the_workers_words_for_a_job_without_figures_are_those_that_count(bench):
+@pytest.mark.parametrize("every_case_failed", [True, False])
+def test_a_job_without_figures_counts_by_its_code_and_not_its_words(bench, every_case_failed):
     run = make_run(bench.build(), {"wireguard": None, "none": None})
-    with pytest.raises(Exception, match="figure") as error:
-        _require_a_figure([result_of(run)])
-    end(run, "failed", message=str(error.value))
-    assert len(readings(bench.runs)) == 2
+    message = "In other words." if every_case_failed else "No case gave a figure."
+    end(run, "failed", message=message, every_case_failed=every_case_failed)
+    assert len(readings(bench.runs)) == 2 * every_case_failed
 
 
 @pytest.mark.parametrize("firmware", [{"revision": "r1-0000000"}, {"image_sha256": "f" * 64}])
