@@ -61,7 +61,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         return _login(credentials)
 
     def get_login_stages(self) -> list[str]:
-        return ["backend.accounts.adapter.VerificationStage"]
+        return ["backend.accounts.adapter.VerificationStage", "allauth.mfa.stages.AuthenticateStage"]
 
     def get_client_ip(self, request: HttpRequest) -> str:
         return client_address(request)

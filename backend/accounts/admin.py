@@ -1,7 +1,11 @@
+from allauth.mfa.admin import Authenticator
 from django.contrib import admin
 from django.contrib.auth import admin as auth_admin
 
 from backend.accounts.models import User
+
+# Or one stolen session could take away, or swap, anybody's second factor.
+admin.site.unregister(Authenticator)
 
 
 @admin.register(User)

@@ -3,6 +3,8 @@
 from typing import Any
 
 from allauth.account import forms as account
+from allauth.mfa.base import forms as mfa
+from allauth.mfa.totp import forms as totp
 from allauth.socialaccount import forms as social
 from django import forms
 
@@ -22,12 +24,14 @@ _HELP = {
 
 
 class Worded(forms.Form):
+    helps = _HELP
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         for name, field in self.fields.items():
             field.label = _LABELS.get(name) or str(field.label).capitalize()
             # allauth's help is HTML, which the site's forms show as text.
-            field.help_text = _HELP.get(name, "")
+            field.help_text = self.helps.get(name, "")
             field.widget.attrs.pop("placeholder", None)
 
 
@@ -53,6 +57,18 @@ class ResetPasswordForm(Worded, account.ResetPasswordForm): ...  # type: ignore[
 
 
 class ResetPasswordKeyForm(Worded, account.ResetPasswordKeyForm): ...  # type: ignore[misc]
+
+
+class CodeForm(Worded, mfa.AuthenticateForm):  # type: ignore[misc]
+    helps = {"code": "From your authenticator app, or one of your recovery codes."}
+
+
+class ConfirmByCodeForm(Worded, mfa.ReauthenticateForm):  # type: ignore[misc]
+    helps = CodeForm.helps
+
+
+class FirstCodeForm(Worded, totp.ActivateTOTPForm):  # type: ignore[misc]
+    helps = {"code": "The six digits that the app then shows."}
 
 
 class ReauthenticateForm(Worded, account.ReauthenticateForm): ...  # type: ignore[misc]

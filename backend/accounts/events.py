@@ -3,6 +3,7 @@
 from typing import Any
 
 from allauth.account import signals as account
+from allauth.mfa import signals as mfa
 from allauth.socialaccount import signals as social
 from django.core.cache import cache
 from django.db.models import Q
@@ -15,6 +16,7 @@ from backend.accounts.models import User
 
 LOGGED_IN = "logged in"
 LOCKED_OUT = "locked out"
+FACTOR_REMOVED = "second factor removed"
 # Or whoever is locked out could fill the log.
 LOCKOUT_NOTED_S = 300
 _ACTIONS = {
@@ -26,11 +28,18 @@ _ACTIONS = {
     account.email_changed: "mail address changed",
     social.social_account_added: "connected GitHub",
     social.social_account_removed: "disconnected GitHub",
+    mfa.authenticator_added: "second factor added",
+    mfa.authenticator_removed: FACTOR_REMOVED,
+    mfa.authenticator_reset: "recovery codes replaced",
+    mfa.authentication_failed: "wrong second factor",
 }
 
 
 @receiver(list(_ACTIONS))
 def _record(signal: Signal, request: HttpRequest, **details: Any) -> None:
+    comes_or_goes = signal in (mfa.authenticator_added, mfa.authenticator_removed)
+    if comes_or_goes and details["authenticator"].type != "totp":
+        return  # the recovery codes, which come and go with it
     user = details.get("user") or request.user
     assert isinstance(user, User)
     audit.record(user, _ACTIONS[signal], user)

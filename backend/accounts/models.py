@@ -67,6 +67,15 @@ class ApiToken(models.Model):
         return self.expires_at <= timezone.now()
 
 
+class SecondFactorSecret(models.Model):
+    """The key of an authenticator app, or the seed of recovery codes. allauth's row holds its id."""
+
+    encrypted_text = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"Secret {self.pk}"
+
+
 class AuditEntry(models.Model):
     """Who did what. Entries are only ever added."""
 

@@ -4,16 +4,20 @@ from functools import wraps
 from typing import Any
 
 from allauth.account import views as account
+from allauth.mfa.base import views as mfa
+from allauth.mfa.totp import views as totp
 from allauth.socialaccount import views as social
 from allauth.socialaccount.providers.github import views as github
 from django.conf import settings
 from django.http import Http404, HttpRequest
 from django.http.response import HttpResponseBase
 from django.urls import include, path, re_path
+from django.views.decorators.cache import never_cache
 
 from backend.accounts import views
 from backend.accounts.access import View
 from backend.accounts.audit_log import audit_log
+from backend.accounts.second_factor import CodeView
 
 
 def _if_github_is_on(view: View) -> View:
@@ -62,6 +66,14 @@ _ACCOUNT = [
     path("tokens/", views.tokens, name="tokens"),
     path("tokens/<int:pk>/revoke/", views.token_revoke, name="token_revoke"),
 ]
+_SECOND_FACTOR = [
+    path("", mfa.index, name="mfa_index"),
+    path("code/", CodeView.as_view(), name="mfa_authenticate"),
+    path("confirm/", mfa.reauthenticate, name="mfa_reauthenticate"),
+    path("on/", never_cache(totp.activate_totp), name="mfa_activate_totp"),
+    path("off/", totp.deactivate_totp, name="mfa_deactivate_totp"),
+    path("recovery-codes/", include("allauth.mfa.recovery_codes.urls")),
+]
 _GITHUB = [
     path("", _if_github_is_on(social.connections), name="socialaccount_connections"),
     path("login/", _if_github_is_on(github.oauth2_login), name="github_login"),
@@ -72,6 +84,7 @@ _GITHUB = [
 
 urlpatterns = [
     path("accounts/", include(_ACCOUNT)),
+    path("accounts/second-factor/", include(_SECOND_FACTOR)),
     path("accounts/github/", include(_GITHUB)),
     path("audit/", audit_log, name="audit_log"),
     path("members/", views.members, name="members"),

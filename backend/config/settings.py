@@ -102,6 +102,7 @@ INSTALLED_APPS = [
     "django.forms",
     "allauth",
     "allauth.account",
+    "allauth.mfa",
     "allauth.socialaccount",
     "allauth.socialaccount.providers.github",
     "csp",
@@ -224,6 +225,17 @@ ACCOUNT_RATE_LIMITS = {
     "reset_password": "20/m/ip,60/h/ip,5/h/key",
     "manage_email": "10/m/user,30/h/user",
 }
+MFA_ADAPTER = "backend.accounts.second_factor.Adapter"
+MFA_FORMS = {
+    "authenticate": "backend.accounts.entry_forms.CodeForm",
+    "reauthenticate": "backend.accounts.entry_forms.ConfirmByCodeForm",
+    "activate_totp": "backend.accounts.entry_forms.FirstCodeForm",
+}
+MFA_TOTP_ISSUER = LAB_NAME
+# A lab without the Internet has a clock that drifts.
+MFA_TOTP_TOLERANCE = 1
+# Otherwise a second factor would forbid adding or changing an address. No stranger logs in before verifying theirs.
+MFA_ALLOW_UNVERIFIED_EMAIL = True
 SOCIALACCOUNT_PROVIDERS = {
     "github": {
         "APPS": [{"client_id": _github["ID"], "secret": _github["SECRET"]}] if GITHUB_LOGIN else [],

@@ -1,7 +1,8 @@
 from ninja import Router
 
-from backend.accounts.api import MemberRequest
-from backend.overview.schemas import LabOut
+from backend.accounts.api import OPERATORS, MemberRequest
+from backend.accounts.mail import acknowledge
+from backend.overview.schemas import Acknowledged, Acknowledgement, LabOut
 from backend.overview.snapshot import snapshot
 
 router = Router()
@@ -9,5 +10,11 @@ router = Router()
 
 @router.get("/lab", response=LabOut, tags=["lab"])
 def get_lab(request: MemberRequest) -> LabOut:
-    """What is running, queued, booked and broken, and each site's workers."""
-    return snapshot()
+    """What is running, queued, held up, booked and broken, the open alerts, and each site's workers."""
+    return snapshot(for_operator=request.auth.is_operator)
+
+
+@router.post("/lab/alerts/acknowledge", response=Acknowledged, tags=["lab"], auth=OPERATORS)
+def acknowledge_alerts(request: MemberRequest, body: Acknowledgement) -> Acknowledged:
+    """Takes these alerts off the lab page."""
+    return Acknowledged(count=acknowledge(body.ids, request.auth))

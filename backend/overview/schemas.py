@@ -1,13 +1,13 @@
 """The lab at one moment, as its page and its API route both show it."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
 
 class Subject(BaseModel):
-    kind: Literal["job", "device", "testbed", "booking"]
+    kind: Literal["job", "device", "testbed", "booking", "subscription"]
     id: int
     name: str
 
@@ -29,6 +29,7 @@ class Waiting(BaseModel):
     position: int
     reason: str
     expected_start_at: datetime | None
+    missing_packages: list[str] = Field(description="By the last probes. Cases that need them will not run.")
 
 
 class Booked(BaseModel):
@@ -46,10 +47,31 @@ class Trouble(BaseModel):
     reasons: list[str]
 
 
+class Hindrance(BaseModel):
+    reason: str
+    subjects: list[Subject] = Field(description="Testbeds, subscriptions, and each member's next job")
+
+
+class AlertOut(BaseModel):
+    id: int
+    title: str
+    text: str | None = Field(description="For operators")
+    path: str = Field(description="Of the page on which to act")
+    made_at: datetime
+
+
+class Acknowledgement(BaseModel):
+    ids: list[Annotated[int, Field(gt=0, lt=2**63)]] = Field(max_length=1000)
+
+
+class Acknowledged(BaseModel):
+    count: int = Field(description="Of those that were still open")
+
+
 class Placed(BaseModel):
     device: Subject
     place: str | None = Field(description="Null for a device that is in no testbed")
-    state: str
+    state: str = Field(description="The device's status, or `unavailable` while its virtual lab is not up")
 
 
 class Group(BaseModel):
@@ -57,6 +79,7 @@ class Group(BaseModel):
     site: str
     virtual: bool
     devices: list[Placed]
+    hindrance: str | None = Field(default=None, description="Why no job could start on it now")
 
 
 class WorkerOut(BaseModel):
@@ -81,3 +104,13 @@ class LabOut(BaseModel):
     testbeds: list[Group]
     sites: list[SiteOut]
     upkeep_problem: str | None
+    virtual_lab_problem: str | None
+    care_count: int = Field(
+        description="All in `broken`, and each problem of a site, the upkeep or the virtual lab"
+    )
+    held_up: list[Hindrance]
+    alert_count: int
+    alerts: list[AlertOut] = Field(description="The newest that no operator has acknowledged")
+    mail_problems: list[str] = Field(
+        description="For operators: why an alert would not reach them, and the cure"
+    )

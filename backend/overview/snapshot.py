@@ -4,37 +4,96 @@ import heapq
 from collections import defaultdict
 from datetime import timedelta
 
+from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 
+from backend.accounts.mail import mail_problems
 from backend.accounts.models import User
 from backend.bookings.models import Booking
 from backend.health.checks.problems import open_problems
 from backend.inventory import workers
-from backend.inventory.models import PLACES, Device, Errand, Testbed
+from backend.inventory.models import PLACES, Device, Errand, Testbed, VirtualLabStatus
+from backend.inventory.virtual_lab import absent_devices
 from backend.jobs.forecast import forecast
 from backend.jobs.models import Job
-from backend.overview import schemas
+from backend.jobs.waiting import Survey
+from backend.notifications.models import Alert
+from backend.overview import hindrances, schemas
 from backend.overview.schemas import Subject
 
 QUEUED_SHOWN = 10
+ALERTS_SHOWN = 20
 BOOKED_AHEAD = timedelta(days=7)
-_OUT_OF_ORDER = (Device.State.DIRTY, Device.State.QUARANTINED, Device.State.MAINTENANCE)
+_LOOKS = (Errand.Kind.PROBE, Errand.Kind.INSPECT, Errand.Kind.CLEAN)
 
 
-def snapshot() -> schemas.LabOut:
-    in_service = Device.objects.exclude(state=Device.State.RETIRED)
-    devices = {each.pk: each for each in in_service.with_status().select_related("model").defer("facts")}
+def snapshot(*, for_operator: bool = False) -> schemas.LabOut:
+    survey, devices = Survey(), _devices()
+    testbeds = _testbeds(devices)
+    closed = {each: reason for each in testbeds if (reason := hindrances.of_testbed(each, survey))}
     queued_count, queued = _queued()
+    broken, sites = _broken(devices, closed), list(map(_site, survey.obstacles.sites.values()))
+    upkeep, virtual_lab = workers.upkeep().problem or None, _virtual_lab_problem(for_operator)
+    alerts = Alert.objects.filter(acknowledged_at=None)
     return schemas.LabOut(
         running=_running(),
         queued_count=queued_count,
         queued=queued,
         booked=_booked(),
-        broken=_broken(devices),
-        testbeds=_groups(devices),
-        sites=list(map(_site, workers.sites())),
-        upkeep_problem=workers.upkeep().problem or None,
+        broken=broken,
+        testbeds=_groups(devices, testbeds, closed),
+        sites=sites,
+        upkeep_problem=upkeep,
+        virtual_lab_problem=virtual_lab,
+        care_count=len(broken) + sum(map(bool, [upkeep, virtual_lab, *(site.problem for site in sites)])),
+        held_up=_held_up(closed, survey),
+        alert_count=alerts.count(),
+        alerts=[
+            schemas.AlertOut(**vars(each) | ({} if for_operator else {"text": None}))
+            for each in alerts[:ALERTS_SHOWN]
+        ],
+        mail_problems=[f"{each.text} {each.cure}" for each in mail_problems()] if for_operator else [],
     )
+
+
+def _devices() -> dict[int, Device]:
+    in_service = Device.objects.exclude(state=Device.State.RETIRED).with_status()
+    devices = {each.pk: each for each in in_service.select_related("model").defer("facts")}
+    for pk in absent_devices().keys() & devices.keys():
+        if devices[pk].status == Device.State.READY:
+            devices[pk].status = "unavailable"
+    return devices
+
+
+def _testbeds(devices: dict[int, Device]) -> list[Testbed]:
+    """Those in service, each with its devices."""
+    found = []
+    for testbed in Testbed.objects.all():
+        places = {place: pk for place in PLACES if (pk := getattr(testbed, f"{place}_id"))}
+        if devices.keys() >= set(places.values()):
+            for place, pk in places.items():
+                setattr(testbed, place, devices[pk])
+            found.append(testbed)
+    return found
+
+
+def _virtual_lab_problem(for_operator: bool) -> str | None:
+    """It can fail before it has a testbed, so no device or job need show it."""
+    failed = VirtualLabStatus.objects.filter(state=VirtualLabStatus.State.FAILED).first()
+    return f"The virtual lab has failed. {failed.message * for_operator}".strip() if failed else None
+
+
+def _held_up(closed: dict[Testbed, str], survey: Survey) -> list[schemas.Hindrance]:
+    subjects: dict[str, list[Subject]] = defaultdict(list)
+    for testbed, reason in closed.items():
+        subjects[reason].append(_equipment(testbed))
+    for pk, reason in hindrances.of_jobs(survey).items():
+        subjects[reason].append(Subject(kind="job", id=pk, name=f"Job {pk}"))
+    for each, reason in hindrances.of_subscriptions():
+        subjects[reason].append(
+            Subject(kind="subscription", id=each.pk, name=f"Nightly runs on {each.testbed}")
+        )
+    return [schemas.Hindrance(reason=reason, subjects=each) for reason, each in subjects.items()]
 
 
 def _running() -> list[schemas.Running]:
@@ -68,7 +127,7 @@ def _queued() -> tuple[int, list[schemas.Waiting]]:
         return starts_at.timestamp() if starts_at else float("inf"), expected[pk].position, pk
 
     shown = heapq.nsmallest(QUEUED_SHOWN, expected, key=soonest)
-    jobs = Job.objects.select_related("testbed", "owner", "wanted_model").filter(pk__in=shown)
+    jobs = Job.objects.select_related("owner", "wanted_model", *(f"testbed__{place}" for place in PLACES))
     return len(expected), [
         schemas.Waiting(
             job=_job(job),
@@ -78,8 +137,9 @@ def _queued() -> tuple[int, list[schemas.Waiting]]:
             position=expected[job.pk].position,
             reason=expected[job.pk].reason,
             expected_start_at=expected[job.pk].starts_at,
+            missing_packages=hindrances.missing_packages(job),
         )
-        for job in sorted(jobs, key=lambda job: soonest(job.pk))
+        for job in sorted(jobs.filter(pk__in=shown), key=lambda job: soonest(job.pk))
     ]
 
 
@@ -99,12 +159,22 @@ def _booked() -> list[schemas.Booked]:
     ]
 
 
-def _broken(devices: dict[int, Device]) -> list[schemas.Trouble]:
+def _broken(devices: dict[int, Device], closed: dict[Testbed, str]) -> list[schemas.Trouble]:
     reasons: dict[Device | Testbed, list[str]] = defaultdict(list)
+    states: dict[Device | Testbed, str] = {}
+    looks = Errand.objects.filter(device=OuterRef("pk"), kind__in=_LOOKS, ended_at__isnull=False)
+    last = Device.objects.annotate(look=Subquery(looks.order_by("-ended_at").values("pk")[:1])).values("look")
+    unanswered = Errand.objects.filter(pk__in=last, kind=Errand.Kind.PROBE, state=Errand.State.FAILED)
     for device in devices.values():
-        if device.state in _OUT_OF_ORDER:
-            reasons[device] = [device.state_reason] if device.state_reason else []
-    states = {each: each.state for each in reasons if isinstance(each, Device)}
+        if device.state != Device.State.READY:
+            states[device] = device.state
+            reasons[device] = list(filter(None, [device.state_reason or hindrances.why_refused(device)]))
+    for pk in devices.keys() & set(unanswered.values_list("device", flat=True)):
+        states.setdefault(devices[pk], "failed")
+        reasons[devices[pk]].append("Its last probe failed.")
+    for testbed in closed:
+        if states.keys().isdisjoint(testbed.places.values()) and (why := hindrances.why_refused(testbed)):
+            states[testbed], reasons[testbed] = "failed", [why]
     found: dict[Device | Testbed, str] = {}
     for problem in open_problems():
         if not any(problem.text in reason for reason in reasons[problem.subject]):
@@ -117,22 +187,25 @@ def _broken(devices: dict[int, Device]) -> list[schemas.Trouble]:
     ]
 
 
-def _groups(devices: dict[int, Device]) -> list[schemas.Group]:
+def _groups(
+    devices: dict[int, Device], testbeds: list[Testbed], closed: dict[Testbed, str]
+) -> list[schemas.Group]:
     def placed(device: Device, place: str | None) -> schemas.Placed:
         return schemas.Placed(device=_equipment(device), place=place, state=device.status)
 
     groups, spare = [], dict(devices)
-    for testbed in Testbed.objects.all():
-        places = {place: pk for place in PLACES if (pk := getattr(testbed, f"{place}_id"))}
-        if devices.keys() >= set(places.values()):
-            router = devices[testbed.router_id]
-            members = [placed(devices[pk], place) for place, pk in places.items()]
-            virtual = bool(router.model and router.model.virtual)
-            groups.append(
-                schemas.Group(testbed=_equipment(testbed), site=router.site, virtual=virtual, devices=members)
+    for testbed in testbeds:
+        groups.append(
+            schemas.Group(
+                testbed=_equipment(testbed),
+                site=testbed.site,
+                virtual=bool(testbed.router.model and testbed.router.model.virtual),
+                devices=[placed(device, place) for place, device in testbed.places.items()],
+                hindrance=closed.get(testbed),
             )
-            for pk in places.values():
-                spare.pop(pk, None)
+        )
+        for device in testbed.places.values():
+            spare.pop(device.pk, None)
     for site in sorted({device.site for device in spare.values()}):
         members = [placed(device, None) for device in spare.values() if device.site == site]
         groups.append(schemas.Group(testbed=None, site=site, virtual=False, devices=members))

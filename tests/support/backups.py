@@ -13,6 +13,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 from psycopg import sql
+from tests.support.second_factor import add_second_factor
 
 from backend.accounts import audit
 from backend.health.models import Check, Port, Problem, RebootPermission, Recovery
@@ -111,6 +112,7 @@ def _add_announcing(lab):
     regression = lab.regression
     renew_secret(lab.webhook)
     Follower.objects.create(user=lab.member)
+    add_second_factor(lab.member)
     Delivery.objects.create(webhook=lab.webhook, subject="Fixed", body=AWKWARD, attempts=1, due_at=FAR_AHEAD)
     Alert.objects.create(title="A router is quarantined", text=AWKWARD, path="/lab/")
     Recheck.objects.create(earlier=regression.last_before, later=regression.first_after)

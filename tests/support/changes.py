@@ -19,6 +19,7 @@ from backend.inventory.forms.devices import InstallForm
 from backend.inventory.keys import cipher
 from backend.inventory.models import Errand, LabKey
 from backend.jobs.plans import save_plan
+from backend.notifications.models import Alert
 from tests.support.images import keep_bytes
 from tests.support.pages import public_key
 from tests.support.records import make_device, make_lone_router
@@ -158,6 +159,8 @@ def _each(names, ready):
 
 CHANGES = {
     "members": _steps(username="newcomer"),
+    "alerts_acknowledge": lambda lab: {"ids": Alert.objects.create().pk},
+    "api:acknowledge_alerts": lambda lab: {"ids": [Alert.objects.create().pk]},
     "member_edit": _steps(is_moderator="on"),
     **_each("member_quota api:set_member_quota", _steps(weekly_hours=1, max_queued_jobs=1)),
     **_each("plan_add plan_copy plan_edit api:create_plan", _steps(**PLAN)),

@@ -25,7 +25,7 @@ AUDIENCES = {
     "contributors": """account account_export account_delete tokens token_revoke
         submissions submission_claim submission_withdraw submission_correct regressions_follow""",
     "members": """bookings own_bookings booking_add booking booking_extend booking_cancel
-        lab lab_live
+        lab lab_live device_badge
         devices device testbeds testbed jobs job_add job_estimate job job_live job_cancel job_again
         job_priority job_notify jobs_cancel_waiting
         job_report job_log compare_jobs plans plan_add plan_reference plan plan_copy plan_edit plan_delete
@@ -43,6 +43,7 @@ AUDIENCES = {
         device_flash device_release subscription_add subscription_edit subscription_run subscription_pause
         subscription_resume subscription_profile subscription_delete regression_accept regression_retry
         webhooks webhook_test webhook_secret webhook_delete
+        alerts_acknowledge
         keys key_begin key_abandon key_switch key_retry""",
 }
 # `contributors` need a token's scope `submit`, and all above them the scope `lab`.
@@ -62,7 +63,7 @@ API_AUDIENCES = {
     "operators": """quarantine_device probe_device release_device start_device_maintenance
         end_device_maintenance reboot_device power_cycle_device list_quotas set_member_quota
         inspect_device accept_device_ports measure_testbed_baseline accept_testbed_baseline
-        list_audit_entries
+        list_audit_entries acknowledge_alerts
         """,
 }
 # allauth's pages, and routes with no name. All that is under /admin/ is for staff.
@@ -70,9 +71,11 @@ FOREIGN_AUDIENCES = {
     "anyone": """favicon.ico account_login account_logout account_signup account_inactive account_confirm_email
         account_email_verification_sent account_reset_password account_reset_password_done
         account_reset_password_from_key account_reset_password_from_key_done
-        github_login github_callback socialaccount_login_cancelled socialaccount_signup""",
+        github_login github_callback socialaccount_login_cancelled socialaccount_signup mfa_authenticate""",
     "contributors": """account_email account_change_password account_set_password account_reauthenticate
-        account_request_reauthentication_code account_confirm_reauthentication_code socialaccount_connections""",
+        account_request_reauthentication_code account_confirm_reauthentication_code socialaccount_connections
+        mfa_index mfa_reauthenticate mfa_activate_totp mfa_deactivate_totp
+        mfa_view_recovery_codes mfa_generate_recovery_codes mfa_download_recovery_codes""",
 }
 # Made in this order, after the rows of `make_lab`. `lab.author` opens the pages, and should own what is private.
 ROWS = {
@@ -135,7 +138,7 @@ EVERY = open_to("operator")
 ROUTES = {
     each.name: each
     for each in _patterns(get_resolver())
-    if each.name and not each.callback.__module__.startswith("allauth.")
+    if each.name and not each.callback.__module__.startswith(("allauth.", "backend.accounts.second_factor"))
 }
 
 

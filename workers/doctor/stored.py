@@ -7,15 +7,18 @@ from cryptography.fernet import InvalidToken
 from django.conf import settings
 from django.db import connection
 
+from backend.accounts import mail
 from backend.accounts.models import User
+from backend.accounts.second_factor import unguarded_operators
 from backend.bench.errors import UserError
 from backend.config import migration_state
+from backend.config.encryption import cipher
 from backend.config.secrets import ENCRYPTION_KEYS, secret_path
 from backend.config.sites import MAIN_SITE
 from backend.inventory import images, workers
 from backend.inventory.encryption import encrypted_fields
-from backend.inventory.keys import cipher
 from backend.inventory.models import Device, Image, LabKey
+from backend.notifications.models import Alert
 from backend.regressions.models import Subscription
 from backend.results import derived
 from workers.backups.database import find_pg_dump
@@ -115,6 +118,23 @@ def _operators() -> Findings:
     else:
         cure = "Run `tunnelbench manage createsuperuser`, log in, and mark an active operator under /admin/."
         yield Finding("operator", "failed", "No operator can log in.", cure)
+    if names := list(unguarded_operators().values_list("username", flat=True)):
+        text = (
+            f"These operators have no second factor, so a password is root on every device: {some_of(names)}."
+        )
+        yield Finding("operator", "warning", text, "Each can set one up under Account.")
+
+
+def _alerts() -> Findings:
+    """A lab may do without a mail server, and a trial with only the virtual lab without any mail."""
+    hardware = Device.objects.filter(model__virtual=False).exclude(state=Device.State.RETIRED)
+    is_at_stake = bool(settings.EMAIL_URL) or hardware.exists()
+    for problem in mail.mail_problems():
+        has_failed = is_at_stake and problem != mail.NO_SERVER
+        yield Finding("alerts", "failed" if has_failed else "warning", problem.text, problem.cure)
+    if titles := list(Alert.objects.filter(acknowledged_at=None).values_list("title", flat=True)):
+        cure = "Read them on the lab page, and acknowledge them there."
+        yield Finding("alerts", "warning", f"No operator has acknowledged: {some_of(titles)}.", cure)
 
 
 def _workers() -> Findings:
@@ -165,6 +185,7 @@ CHECKS: dict[str, Callable[[], Iterable[Finding]]] = {
     "keys": _keys,
     "images": _images,
     "operator": _operators,
+    "alerts": lambda: or_ok("alerts", _alerts(), "An operator can be mailed, and no alert waits."),
     "workers": lambda: or_ok("workers", _workers(), "No site has a device in service."),
     "upkeep": lambda: or_ok("upkeep", _upkeep(), "The sweep is running."),
     "devices": lambda: or_ok("devices", _devices(), "No device is quarantined."),

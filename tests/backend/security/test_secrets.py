@@ -22,7 +22,7 @@ from backend.health.models import Plug, RecoveryStep
 from backend.inventory.keys import cipher
 from backend.inventory.models import Device, VirtualLabStatus, Worker
 from backend.jobs.models import Job, LogLine
-from backend.notifications.models import Delivery
+from backend.notifications.models import Alert, Delivery
 from backend.regressions.telling.announcing import announce
 from backend.results.models import Result, Trial
 from tests.support.pages import FEED, MANAGEMENT_ADDRESS, public_key
@@ -46,12 +46,14 @@ FOR_MEMBERS = [
     "inventory.Device.notes",
     "inventory.Device.state_reason",
     "inventory.Worker.name",
+    "notifications.Alert.title",
 ]
 FOR_OPERATORS = [
     "inventory.Errand.message",
     "inventory.Errand.log",
     "inventory.VirtualLabStatus.message",
     "notifications.Delivery.problem",
+    "notifications.Alert.text",
     "health.RecoveryStep.detail",
 ]
 PLUG, PLUG_PASSWORD = "plug.lab.invalid", "plug-password"
@@ -73,7 +75,8 @@ def marked_site(user):
     Job.objects.filter(pk=lab.regression.first_after.runs.get().job_id).update(state="failed")
     Booking.objects.update(owner=lab.member)  # or it is the reader's own
     VirtualLabStatus.objects.create(state="failed")
-    Delivery.objects.create(webhook=lab.webhook)
+    Delivery.objects.create(webhook=lab.webhook, body="never read by a page")
+    Alert.objects.create(path="/lab/")
     RecoveryStep.objects.create(device=lab.router, action="reboot", outcome="failed")
     Worker.objects.create(name="one", site="main", slots=1, started_at=NOON, seen_at=timezone.now())
     outlet = Outlet(kind="tasmota", url=f"http://{PLUG}", password=PLUG_PASSWORD)

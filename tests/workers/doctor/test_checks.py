@@ -5,6 +5,7 @@ import shutil
 
 import pgtrigger
 import pytest
+from allauth.account.models import EmailAddress
 from cryptography.fernet import Fernet
 from django.core.management import call_command
 from django.db import connection
@@ -14,13 +15,15 @@ from backend.accounts.models import User
 from backend.inventory import images
 from backend.inventory.keys import lab_public_key
 from backend.inventory.workers import note_sweep
+from backend.notifications.models import Alert
 from backend.results import derived
 from backend.results.models import StaleGroup
 from tests.support.images import keep_bytes
-from tests.support.queueing import add_worker
+from tests.support.queueing import add_model, add_worker
 from tests.support.records import make_device, make_user
 from tests.support.recovering import add_plug
 from tests.support.regressions import make_subscription
+from tests.support.second_factor import add_second_factor
 from workers.doctor import configuration, machine, servers, stored
 from workers.launcher.installation import Installation
 
@@ -62,6 +65,11 @@ BREAKAGES = {
     "failed images": lambda _: images.path_of(keep_bytes(b"lost")).unlink(),
     "no file of the right size": lambda _: images.path_of(keep_bytes(b"cut short")).write_bytes(b"cut"),
     "failed operator": lambda _: User.objects.update(is_active=False),
+    "failed alerts: No operator has a verified": lambda _: EmailAddress.objects.update(verified=False),
+    "failed alerts: Mail to an operator has": lambda _: User.objects.get().deliveries.create(problem="Down."),
+    "warning alerts: There is no mail server": lambda settings: setattr(settings, "EMAIL_URL", ""),
+    "has acknowledged: Smoke": lambda _: Alert.objects.create(title="Smoke"),
+    "have no second factor": lambda _: make_user(is_operator=True),
     "failed workers: The site north is not served. It has no worker.": lambda _: make_device(site="north"),
     "failed upkeep": lambda settings: setattr(settings, "LEASE_S", 0),
     "warning upkeep: 1001 changes": _backlog,
@@ -76,9 +84,12 @@ BREAKAGES = {
 @pytest.mark.parametrize("expected", BREAKAGES)
 def test_what_is_stored(settings, expected):
     settings.LEASE_S = 600
+    settings.EMAIL_URL = "smtp://127.0.0.1:1"
+    operator = make_user(is_operator=True)
+    EmailAddress.objects.create(user=operator, email="olga@lab.test", verified=True, primary=True)
     (
+        add_second_factor(operator),
         lab_public_key(),
-        make_user(is_operator=True),
         make_device(),
         add_worker(),
         note_sweep(),
@@ -88,6 +99,14 @@ def test_what_is_stored(settings, expected):
     assert troubles(*checks) == ""
     BREAKAGES[expected](settings)
     assert expected in troubles(*checks)
+
+
+@pytest.mark.django_db
+def test_a_first_operator_without_an_address_fails_once_there_is_hardware():
+    call_command("create_first_operator")
+    assert "warning alerts: No operator has a verified" in troubles(stored.CHECKS["alerts"])
+    make_device(model=add_model())
+    assert "failed alerts: No operator has a verified" in troubles(stored.CHECKS["alerts"])
 
 
 @pytest.mark.parametrize(
