@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 import statistics
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ from backend.bench.errors import UserError
 
 MAX_FACTORS = 15
 
-Signs = tuple[int, ...]
 Term = tuple[int, ...]
 
 
@@ -25,6 +25,17 @@ class Factor(NamedTuple):
 class Observation(NamedTuple):
     levels: tuple[str, ...]
     value: float
+
+
+class _Design(NamedTuple):
+    """A column of the sign table, or a run, is named by a number with one bit for each basic factor."""
+
+    identity: list[tuple[Term, int]]
+    """The terms whose sign never changes, with that sign."""
+    classes: dict[int, list[tuple[Term, int]]]
+    """The others by their column, the shortest first, each with its sign in the first run."""
+    places: list[int]
+    """For each run, the basic factors in which it differs from the first."""
 
 
 @dataclass(frozen=True)
@@ -77,12 +88,11 @@ def analyse(
     for levels, value in observations:
         cells.setdefault(levels, []).append(value)
     factors = _oriented(list(factors), list(cells), unordered)
-    identity, classes = _alias_classes(factors, list(cells))
+    identity, classes, places = _alias_classes(factors, list(cells))
     means = [statistics.fmean(values) for values in cells.values()]
-    effects = {
-        signs: math.fsum(sign * mean for sign, mean in zip(signs, means, strict=True)) / len(cells)
-        for signs in classes
-    }
+    contrasts = _contrasts(means, places)
+    # Adding 0 turns -0.0 into 0.0.
+    effects = {column: terms[0][1] * contrasts[column] + 0 for column, terms in classes.items()}
     count = sum(map(len, cells.values()))
     freedom = count - len(cells)
     # The harmonic mean makes this the usual analysis where every combination has as many replications.
@@ -94,14 +104,14 @@ def analyse(
     total = error + weight * math.fsum(effect**2 for effect in effects.values()) if varies else 0
     margin = _student(freedom) * math.sqrt(error / freedom / weight) if freedom else None
 
-    def described(signs: Signs, effect: float) -> Effect:
-        (term, _), *aliases = classes[signs]
+    def described(column: int, effect: float) -> Effect:
+        (term, sign), *aliases = classes[column]
         return Effect(
             factors=tuple(factors[index].name for index in term),
             letters=_letters(term, 1),
             effect=effect,
             percent=100 * weight * effect**2 / total if total else None,
-            aliases=tuple(_letters(*alias) for alias in aliases),
+            aliases=tuple(_letters(alias, sign * own) for alias, own in aliases),
             low=None if margin is None else effect - margin,
             high=None if margin is None else effect + margin,
         )
@@ -135,7 +145,7 @@ def _letters(term: Term, sign: int) -> str:
 def _oriented(factors: list[Factor], runs: list[tuple[str, ...]], unordered: Collection[str]) -> list[Factor]:
     if not unordered:
         return factors
-    identity, _ = _alias_classes(factors, runs)
+    identity = _alias_classes(factors, runs).identity
     # A word's last factor is the product of those before it. Each generator has only one such factor.
     generated = {term[-1] for term, _ in identity}
     negative = {term[-1] for term, sign in identity if sign < 0 and not generated.intersection(term[:-1])}
@@ -145,32 +155,45 @@ def _oriented(factors: list[Factor], runs: list[tuple[str, ...]], unordered: Col
     ]
 
 
-def _alias_classes(
-    factors: list[Factor], runs: list[tuple[str, ...]]
-) -> tuple[list[tuple[Term, int]], dict[Signs, list[tuple[Term, int]]]]:
-    """The terms whose sign never changes, and the others by their column of signs, the shortest first."""
+def _alias_classes(factors: list[Factor], runs: list[tuple[str, ...]]) -> _Design:
+    """A regular fraction is the full design of its basic factors, and each other factor is a product of those."""
     for index, factor in enumerate(factors):
         if factor.low == factor.high or {run[index] for run in runs} != {factor.low, factor.high}:
             raise UserError(f"The factor {factor.name} needs figures at exactly two levels.")
-    columns: dict[Term, Signs] = {(): (1,) * len(runs)}
-    identity: list[tuple[Term, int]] = []
-    classes: dict[Signs, list[tuple[Term, int]]] = {}
-    for size in range(1, len(factors) + 1):
-        for term in itertools.combinations(range(len(factors)), size):
-            last, before = term[-1], columns[term[:-1]]
-            signs = columns[term] = tuple(
-                sign if run[last] == factors[last].high else -sign
-                for sign, run in zip(before, runs, strict=True)
-            )
-            if abs(sum(signs)) == len(runs):
-                identity.append((term, signs[0]))
-            elif sum(signs):
-                raise UserError(_unbalanced(factors, runs))
-            elif (opposite := tuple(-sign for sign in signs)) in classes:
-                classes[opposite].append((term, -1))
-            else:
-                classes.setdefault(signs, []).append((term, 1))
-    return identity, classes
+    changes = [[run[index] != runs[0][index] for run in runs] for index in range(len(factors))]
+    places, size = [0] * len(runs), 1
+    for changed in changes:
+        finer = [place + size * each for place, each in zip(places, changed, strict=True)]
+        if len(set(finer)) > size:
+            places, size = finer, 2 * size
+    if not len(set(places)) == len(runs) == size:
+        raise UserError(_unbalanced(factors, runs))
+    # The runs in which one basic factor alone has changed tell which of them a factor is the product of.
+    alone = {place: at for at, place in enumerate(places) if place.bit_count() == 1}
+    own = [sum(place for place, at in alone.items() if changed[at]) for changed in changes]
+    for column, changed in zip(own, changes, strict=True):
+        if changed != [(column & place).bit_count() % 2 for place in places]:
+            raise UserError(_unbalanced(factors, runs))
+    columns: dict[Term, tuple[int, int]] = {(): (0, 1)}
+    classes: dict[int, list[tuple[Term, int]]] = {}
+    for length in range(1, len(factors) + 1):
+        for term in itertools.combinations(range(len(factors)), length):
+            last, (column, sign) = term[-1], columns[term[:-1]]
+            column, sign = column ^ own[last], sign if runs[0][last] == factors[last].high else -sign
+            columns[term] = column, sign
+            classes.setdefault(column, []).append((term, sign))
+    return _Design(classes.pop(0, []), classes, places)
+
+
+def _contrasts(means: list[float], places: list[int]) -> list[float]:
+    """For each column, the mean of its signs times `means`, by Yates's algorithm. Whole numbers keep it exact."""
+    ratios = [mean.as_integer_ratio() for _, mean in sorted(zip(places, means, strict=True))]
+    scale = max(below for _, below in ratios)
+    sums = [above * (scale // below) for above, below in ratios]
+    for _ in range(len(sums).bit_length() - 1):
+        even, odd = sums[::2], sums[1::2]
+        sums = [*map(operator.add, even, odd), *map(operator.sub, even, odd)]
+    return [each / (scale * len(sums)) for each in sums]
 
 
 def _unbalanced(factors: list[Factor], runs: list[tuple[str, ...]]) -> str:

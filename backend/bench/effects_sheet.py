@@ -37,10 +37,11 @@ def _levels(sheet: Sheet, column: int) -> list[str]:
     """Each row's, as it was first spelt: `tcp` is `TCP`, and `1.0` is `1`."""
     spellings: dict[object, str] = {}
     cells = [line.cells[column] for line in sheet.lines]
-    return [
-        spellings.setdefault(cell.casefold() if _value(cell) is None else _value(cell), cell)
-        for cell in cells
-    ]
+    firsts = {
+        cell: spellings.setdefault(cell.casefold() if _value(cell) is None else _value(cell), cell)
+        for cell in dict.fromkeys(cells)
+    }
+    return [firsts[cell] for cell in cells]
 
 
 def _factor_columns(sheet: Sheet, response_column: int) -> list[int]:

@@ -4,7 +4,10 @@ import csv
 import io
 import re
 import unicodedata
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from backend.bench.documents import decode, suggest
@@ -22,8 +25,13 @@ _SPELLINGS = {
     )
     for mark, other in (".,", ",.")
 }
+_AS_PYTHON = {mark: str.maketrans(mark, ".", f"{other}' ") for mark, other in (".,", ",.")}
 SUMMARY = re.compile(r"(grand |sub)?(total|sum|average|mean)s?:?", re.IGNORECASE)
 _LARGEST = 1e100
+MOST_LINES = 500_000
+MOST_CELLS = 3_000_000
+_TOO_MANY_CELLS = f"The file has more than {MOST_CELLS:,} cells. Remove the columns that are not needed."
+_REMEMBERED_CELLS = 4096
 
 
 class Line(NamedTuple):
@@ -87,15 +95,22 @@ def read_sheet(data: bytes, needed_column: str) -> Sheet:
     text = INVISIBLE.sub("", decode(data))
     if "\0" in text or data.startswith((b"PK\3\4", b"%PDF")):
         raise UserError("This is not a CSV file. In a spreadsheet, save it as CSV in UTF-8.")
-    splits = {delimiter: _split(text, delimiter) for delimiter in DELIMITERS}
-    headers = [
-        (line.number, delimiter, line)
-        for delimiter, lines in splits.items()
-        for line in lines
-        if _filled(line) > 1 and _key(needed_column) in map(_key, line.cells)
-    ]
-    if not headers:
-        lines = [line for each in splits.values() for line in each[:20]]
+    # Before the work: a line and a cell take far more room in memory than in the file.
+    if max(text.count("\n"), text.count("\r")) > MOST_LINES:
+        raise UserError(f"The file has more than {MOST_LINES:,} lines. Split it, or leave out older rows.")
+    if max(map(text.count, DELIMITERS)) > MOST_CELLS:
+        raise UserError(_TOO_MANY_CELLS)
+    key, needed = lru_cache(_REMEMBERED_CELLS)(_key), _key(needed_column)
+    # A title may name the column too, but is narrower than the header.
+    headers = (
+        (-_filled(line), line.number, DELIMITERS.index(delimiter), line)
+        for delimiter in DELIMITERS
+        if delimiter in text
+        for line in _split(text, delimiter, fewest_cells=2)
+        if _filled(line) > 1 and needed in map(key, line.cells)
+    )
+    if not (best := min(headers, default=None)):
+        lines = [line for delimiter in DELIMITERS for line in islice(_split(text, delimiter), 20)]
         widest = max(lines, key=lambda line: (_filled(line), -line.number), default=None)
         if widest is None or _filled(widest) < 2:
             raise UserError(
@@ -103,15 +118,21 @@ def read_sheet(data: bytes, needed_column: str) -> Sheet:
             )
         names = [cell[:40] for cell in widest.cells if cell]
         raise UserError(f"There is no column {needed_column!r}. {suggest(needed_column, names)}")
-    # A title may name the column too, but is narrower than the header.
-    _, delimiter, header = min(headers, key=lambda each: (-_filled(each[2]), each[0]))
-    return _below(header, splits[delimiter], delimiter)
+    delimiter = DELIMITERS[best[2]]
+    return _below(best[3], _split(text, delimiter), delimiter)
 
 
-def _below(header: Line, lines: list[Line], delimiter: str) -> Sheet:
+def _below(header: Line, lines: Iterable[Line], delimiter: str) -> Sheet:
     width = max(index for index, cell in enumerate(header.cells) if cell) + 1
+    is_wide = _filled(header) > 2
     rows, skipped = [], []
     for line in lines:
+        if not line.cells:
+            raise UserError(
+                f'Line {line.number}: a quote is not closed, or a cell is far too long. Check its " marks.'
+            )
+        if len(rows) * width > MOST_CELLS:
+            raise UserError(_TOO_MANY_CELLS)
         if (
             line.number <= header.number
             or line.cells == header.cells
@@ -119,7 +140,7 @@ def _below(header: Line, lines: list[Line], delimiter: str) -> Sheet:
         ):
             continue
         first = next(filter(None, line.cells))
-        is_note = _filled(line) == 1 and _filled(header) > 2 and not re.search(r"([,;\t|].*){2}", first)
+        is_note = _filled(line) == 1 and is_wide and not re.search(r"([,;\t|].*){2}", first)
         is_units = line.number == header.number + 1 and all(map(_UNIT.fullmatch, line.cells))
         if is_note or is_units or first.startswith("#") or SUMMARY.fullmatch(first):
             skipped.append(line)
@@ -134,13 +155,17 @@ def _below(header: Line, lines: list[Line], delimiter: str) -> Sheet:
     return Sheet(header.cells[:width], rows, delimiter, skipped)
 
 
-def _split(text: str, delimiter: str) -> list[Line]:
+def _split(text: str, delimiter: str, fewest_cells: int = 1) -> Iterator[Line]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    # Equal cells then share one string, too.
+    tidied = lru_cache(_REMEMBERED_CELLS)(tidy)
     try:
-        lines = [Line(reader.line_num, list(map(tidy, cells))) for cells in reader]
+        for cells in reader:
+            if len(cells) >= fewest_cells and any(cells := list(map(tidied, cells))):
+                yield Line(reader.line_num, cells)
     except csv.Error:
-        return []
-    return [line for line in lines if _filled(line)]
+        # A field of over 128 kB. With another delimiter there may be none.
+        yield Line(reader.line_num, [])
 
 
 def tidy(cell: str) -> str:
@@ -160,5 +185,5 @@ def _key(name: str) -> str:
 def read_number(text: str, decimal_mark: str) -> float | None:
     if not _SPELLINGS[decimal_mark].fullmatch(text):
         return None
-    value = float(re.sub(rf"[^-+\deE{decimal_mark}]", "", text).replace(",", "."))
+    value = float(text.translate(_AS_PYTHON[decimal_mark]))
     return value if abs(value) < _LARGEST else None

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 MAX_FILE_BYTES = 5_000_000
 ALIASES_SHOWN = 3
+EFFECTS_SHOWN = 1023
 
 
 @click.command()
@@ -82,7 +83,7 @@ def _print_table(analysis: Analysis, response: str) -> None:
         table.add_column(title, justify="right", no_wrap=True)
     if analysis.defining_relation:
         table.add_column("Aliases")
-    for each in analysis.effects:
+    for each in analysis.effects[:EFFECTS_SHOWN]:
         share = "none" if each.percent is None else f"{each.percent:.2f}%"
         cells = [each.letters, " x ".join(each.factors), f"{each.effect:+.4g}", share]
         if is_replicated:
@@ -93,6 +94,10 @@ def _print_table(analysis: Analysis, response: str) -> None:
             )
         table.add_row(*cells)
     console.print("", table, "")
+    if len(analysis.effects) > EFFECTS_SHOWN:
+        console.print(
+            f"These are the largest {EFFECTS_SHOWN} of {len(analysis.effects)} effects. --json has all."
+        )
     if analysis.defining_relation:
         console.print(f"A fraction of the full design: {analysis.defining_relation}")
     if analysis.error_percent is not None:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from functools import partial
-from itertools import product
 
 from backend.bench.errors import UserError
 from backend.bench.sheets import read_number
@@ -13,7 +12,8 @@ Place = tuple[float, ...]
 Reader = Callable[[str], Place | None]
 
 _DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%b %d %Y", "%d %b %y")
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+# By the number of colons, and whether AM or PM follows.
+_CLOCKS = {(1, False): " %H:%M", (2, False): " %H:%M:%S", (1, True): " %I:%M %p", (2, True): " %I:%M:%S %p"}
 _VERSION = re.compile(r"(\D*)(\d{1,3}(?:\.\d{1,9})+|\d{1,15})(?:-?rc(\d{1,9})|-[0-9a-f]{7,40})?", re.I)
 
 
@@ -73,7 +73,11 @@ def _iso_time(name: str) -> Place | None:
 
 def _time(day: str, name: str) -> Place | None:
     text = re.sub(r"[-/., ]+", " ", name)
-    for spelling, clock in product({day, day.replace("%b", "%B")}, _CLOCKS):
+    # strptime remembers only five formats, and is slow to read another.
+    if text.count(" ") < 2:
+        return None
+    clock = _CLOCKS.get((text.count(":"), text[-1] in "mM"), "")
+    for spelling in dict.fromkeys([day, day.replace("%b", "%B")]):
         try:
             return _place(datetime.strptime(text, spelling + clock))
         except ValueError:

@@ -7,6 +7,8 @@ from backend.bench.changes.run_order import Place, places_of
 from backend.bench.errors import UserError
 from backend.bench.sheets import SUMMARY, DecimalMark, Line, Sheet
 
+MOST_RUNS = 100_000
+"""Of all series together."""
 _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 
@@ -23,6 +25,8 @@ def read_histories(
     series, run, value = map(sheet.column, ("series", "run", "value"))
     lines = sorted(sheet.lines + _named_like_totals(sheet, series, run))
     measured = [line for line in lines if line.cells[value].casefold() not in _NO_VALUE]
+    if len({(line.cells[series], line.cells[run]) for line in measured}) > MOST_RUNS:
+        raise UserError(f"The file has more than {MOST_RUNS:,} runs in all. Split it, or drop older runs.")
     figures = replace(sheet, lines=measured).numbers(value, decimal_mark)
     trials: dict[str, dict[str, list[float]]] = {
         line.cells[series]: {} for line in lines if line.cells[series]

@@ -109,3 +109,19 @@ def test_the_score_on_histories_with_known_changes():
     reported = sum(map(len, found.values()))
     assert reported - hits <= 5
     assert 2 * hits / (reported + len(known)) >= 0.96
+
+
+@pytest.mark.parametrize(
+    ("said", "make"),
+    [
+        ("500,000 lines", lambda: HEADER + "wg,1,94\n" * 500_000),
+        ("500,000 lines", lambda: HEADER + "wg,1,94\r" * 500_001),
+        ("3,000,000 cells", lambda: HEADER + ("wg,1,94" + "," * 1000 + "\n") * 3000),
+        ("3,000,000 cells", lambda: "series,run,value" + ",a" * 10_000 + "\n" + "wg,1,94\n" * 1000),
+        ("100,000 runs", lambda: HEADER + "".join(f"{each % 2},{each // 2},9\n" for each in range(100_001))),
+        ("Line 3: a quote is not closed", lambda: HEADER + 'wg,1,94\nwg,2,"' + "9" * 200_000),
+    ],
+)
+def test_a_file_past_a_limit_is_refused_by_its_name(detect, said, make):
+    result = detect(make())
+    assert (result.exit_code, said in result.stderr) == (1, True)

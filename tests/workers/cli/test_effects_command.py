@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pytest
@@ -79,3 +80,14 @@ def test_a_count_of_replications_is_no_factor(effects):
     assert answer["factors"] == [{"name": "cipher", "low": "none", "high": "aes"}]
     assert answer["error_percent"] == pytest.approx(10)
     assert "-6.042 to +0.04243" in effects(content).stdout
+
+
+def test_the_full_design_of_the_most_factors_is_analysed(effects):
+    """Its sign table would have a billion entries."""
+    runs = itertools.product((-1, 1), repeat=15)
+    rows = (f"{','.join(map(str, run))},{100 + 7 * run[0] - 2 * run[3] * run[14]}\n" for run in runs)
+    lines = effects(",".join("abcdefghijklmno") + ",rate\n" + "".join(rows)).stdout.splitlines()
+
+    assert [line.split()[-2] for line in lines[18:21]] == ["+7", "-2", "+0"]
+    assert lines[19].startswith("DO ")
+    assert "These are the largest 1023 of 32767 effects. --json has all." in lines
