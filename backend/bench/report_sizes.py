@@ -6,6 +6,8 @@ from typing import Any
 from backend.bench import limits
 from backend.bench.errors import UserError
 
+NAMED_FREELY = {"options", "settings", "tools", "packages", "other"}
+"""The objects whose names are their author's words too."""
 _SIZED = (str, list, dict)
 # JSON is stored with an escape of this length for each character beyond ASCII.
 _ESCAPE_CHARACTERS = 6
@@ -28,11 +30,12 @@ def check_sizes(report: dict[str, Any]) -> None:
             raise UserError(f"The report holds more than {most:,} {what}. Send it in parts.")
 
 
-def _measure(value: Any, field: str, path: Path, totals: Counter[str]) -> None:
+def _measure(value: Any, field: str, path: Path, totals: Counter[str]) -> int:
+    """Adds to the totals. Returns the characters in it, but for those in trials."""
     if isinstance(value, str):
         _check(path, len(value), limits.CHARACTERS.get(field, limits.LABEL_CHARACTERS), "characters")
         totals["characters of text"] += len(value) * (1 if value.isascii() else _ESCAPE_CHARACTERS)
-        return
+        return len(value)
     is_object = isinstance(value, dict)
     usual = limits.OBJECT_ENTRIES if is_object else limits.LIST_ENTRIES
     _check(path, len(value), limits.ENTRIES.get(field, usual), "entries")
@@ -42,9 +45,13 @@ def _measure(value: Any, field: str, path: Path, totals: Counter[str]) -> None:
         totals["trials"] += len(value)
     if path[:1] == ("plan",):
         totals["values in its plan"] += len(value)
+    characters = sum(map(len, value)) if field in NAMED_FREELY and is_object else 0
     for key, each in value.items() if is_object else enumerate(value):
         if isinstance(each, _SIZED):
-            _measure(each, key if is_object else "", (*path, key), totals)
+            characters += _measure(each, key if is_object else "", (*path, key), totals)
+    if len(path) == 2 and path[0] == "results":
+        _check(path, characters, limits.SUMMARY_CHARACTERS, "characters outside its trials")
+    return 0 if field == "trials" else characters
 
 
 def _check(path: Path, size: int, most: int, unit: str) -> None:

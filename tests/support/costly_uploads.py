@@ -105,10 +105,10 @@ def _many_samples():
 
 def _many_caveats():
     def caveats(result):
-        texts = (f"{result} {each} {'Something odd. ' * 130}" for each in range(limits.ENTRIES["caveats"]))
+        texts = (f"{result} {each} {'Something odd. ' * 105}" for each in range(limits.ENTRIES["caveats"]))
         return [{"code": text[:20], "text": text} for text in texts]
 
-    return packed(report_of(typed_result(caveats=caveats(each)) for each in range(200)))
+    return packed(report_of(typed_result(caveats=caveats(each)) for each in range(300)))
 
 
 def largest_plan():

@@ -12,7 +12,7 @@ from backend.bench.contributions.verification import verify
 from backend.bench.documents import suggest, validate
 from backend.bench.errors import UserError
 from backend.bench.redaction import public_text
-from backend.bench.report_sizes import check_sizes
+from backend.bench.report_sizes import NAMED_FREELY, check_sizes
 from backend.bench.reports import Evidence, Report, Result
 from backend.bench.tunnels import tunnels
 from backend.bench.uploads import check_time, load_json
@@ -23,7 +23,6 @@ _SET_BY_A_SITE = {"origin", "credit", "licence", "evidence"}
 # A version such as 5.15.167.4 would be taken for an address.
 _VERSIONS = {"version", "kernel", "revision", "implementation"}
 _PLAIN_VERSION = re.compile(r"(?:[A-Za-z]+ )?[\w.+~-]*")
-_NAMED_FREELY = {"options", "settings", "tools", "packages", "other"}
 _NOT_TEXT = {"id", "created_at", "measured_at", "started_at", "image_sha256"}
 _NUMBERS_SHOWN = 8
 
@@ -103,7 +102,7 @@ def _redacted(document: dict[str, Any]) -> dict[str, Any]:
         if isinstance(value, str):
             is_kept = key in _NOT_TEXT or (key in _VERSIONS and _PLAIN_VERSION.fullmatch(value))
             return value if is_kept else public(value)
-        if isinstance(value, dict) and key in _NAMED_FREELY:
+        if isinstance(value, dict) and key in NAMED_FREELY:
             inner = "version" if key in ("tools", "packages") else ""
             return {public(name): walk(each, inner) for name, each in value.items()}
         if isinstance(value, dict):

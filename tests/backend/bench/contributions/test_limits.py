@@ -98,6 +98,10 @@ def test_a_field_is_taken_at_its_limit_and_refused_past_it(most, make):
 @pytest.mark.parametrize(
     ("said", "make"),
     [
+        (
+            "outside its trials, and the limit is 50,000",
+            lambda: report_of([typed_result(caveats=[{"code": "odd", "text": "a" * 2000}] * 25)]),
+        ),
         ("10,000 trials", lambda: report_of([typed_result(trials=[0] * 2000)] * 6)),
         (
             "100,000 JSON objects",
