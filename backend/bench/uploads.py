@@ -57,15 +57,13 @@ def unpacked(data: bytes) -> bytes:
 
 
 @contextmanager
-def time_limit() -> Iterator[None]:
+def time_limit(cpu_s: float) -> Iterator[None]:
     """By this thread's CPU time, so that a busy site takes what an idle one does."""
-    token = _deadline_s.set(time.thread_time() + limits.READING_CPU_S)
+    token = _deadline_s.set(time.thread_time() + cpu_s)
     try:
         yield
     except OutOfTime:
-        raise UserError(
-            f"Reading this takes more than {limits.READING_CPU_S} s of CPU time. Send it in parts."
-        ) from None
+        raise UserError(f"Reading this takes more than {cpu_s} s of CPU time. Send it in parts.") from None
     finally:
         _deadline_s.reset(token)
 

@@ -217,6 +217,14 @@ def _with_outputs(unit, characters, count):
     return packed(report_of([typed_result(trials=trials)]))
 
 
+def _unread_output():
+    """The figure is borne out at once, so only the checks on sending read the rest."""
+    (first,) = MEASURED["results"][0]["trials"]
+    output = first["raw_output"] + ("\n" + "= 1 " * 100) * 2000
+    trials = [first | {"number": each + 1, "raw_output": output} for each in range(38)]
+    return packed(report_of([MEASURED["results"][0] | {"trials": trials}]))
+
+
 def _wide_flent():
     """The most values, where each takes the most memory, in a text of two bytes for each character."""
     values = ",".join(f'"{each:017}":"\u0416{each:017}"' for each in range(limits.VALUES // 2 - 100))
@@ -232,6 +240,7 @@ MAKERS = {
     "many-trials": ("report.json", _many_trials),
     "many-samples": ("report.json.gz", _many_samples),
     "many-caveats": ("report.json.gz", _many_caveats),
+    "unread-output": ("report.json.gz", _unread_output),
     "largest-plan": ("report.json", lambda: report_of([typed_result()], plan=largest_plan()).encode()),
     "wide-flent": ("tcp_upload.flent.gz", _wide_flent),
     "iperf3-json": ("runs.json.gz", _iperf3_json),

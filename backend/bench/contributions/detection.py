@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from backend.bench import limits
 from backend.bench.contributions.engine_reports import interpret_report, is_report
 from backend.bench.contributions.interpretation import Answers, Interpretation, Upload
 from backend.bench.contributions.outputs import interpret_output
@@ -48,7 +49,7 @@ _HEAD = 250_000
 
 def interpret(upload: Upload, answers: Answers) -> Interpretation:
     """Raises UserError if the upload cannot be read. A bad answer is its question's `problem` instead."""
-    with time_limit():
+    with time_limit(limits.READING_CPU_S):
         found = _interpret(replace(upload, data=unpacked(upload.data)), answers)
     if found.report:
         # Also of a report that passed as it was sent: redaction lengthens text.
