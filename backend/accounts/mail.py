@@ -1,5 +1,6 @@
 """Who is told what. Call these in the transaction that causes the notice: they only write to the outbox."""
 
+import re
 from dataclasses import dataclass
 
 from django.conf import settings
@@ -23,7 +24,7 @@ NO_ADDRESS = MailProblem(
     "As an operator, add an address under Account, and open the link that is mailed to it.",
 )
 NO_SERVER = MailProblem(
-    "There is no mail server, so alerts show only on the lab page and in the folder `mail`.",
+    "There is no mail server, so no alert leaves this machine.",
     "Set `TUNNELBENCH_EMAIL_URL` and `TUNNELBENCH_EMAIL_FROM`, and start tunnelbench again.",
 )
 
@@ -44,7 +45,8 @@ def alert_operators(title: str, text: str, path: str, *, first_choice: int | Non
     operators = User.objects.filter(is_operator=True, pk__in=mailable().values("user")).order_by("id")
     for operator in [each for each in operators if each.pk == first_choice] or operators:
         notify(operator, title, f"{text}\n{settings.SITE_URL}{path}")
-    return Alert.objects.create(title=title, text=text, path=path)
+    # In a mail, a colon at the end leads to the link.
+    return Alert.objects.create(title=title, text=re.sub(r":$", ".", text).strip(), path=path)
 
 
 @transaction.atomic
