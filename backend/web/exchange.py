@@ -64,7 +64,7 @@ def call(application: Application, environ: Environ, body: IO[bytes] | None, clo
     closing.callback(response.close)
     if environ["REQUEST_METHOD"] == "HEAD":
         return answer
-    pieces: Iterator[bytes] = iter(response)  # type: ignore[call-overload]
+    pieces: Iterator[bytes] = iter(response)
     is_stream, content = response.streaming and "Content-Length" not in response, io.BytesIO()
     for piece in pieces:
         content.write(piece)

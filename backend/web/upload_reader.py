@@ -54,24 +54,22 @@ class UploadReader:
 
     @asynccontextmanager
     async def turn(self, address: str) -> AsyncIterator[None]:
-        """Next is the address that has had the least time since nobody last waited."""
+        """Next is the address that has spent the least time here, waiting or being read, since the queue was empty."""
         ours = asyncio.Event()
         if not self._turns:
             ours.set()
         self._turns[ours] = address
-        began = None
+        began = time.monotonic()
         try:
             try:
                 async with asyncio.timeout(LONGEST_WAIT_S):
                     await ours.wait()
             except TimeoutError:
                 raise Refusal("The site is busy reading other uploads, and has changed nothing.") from None
-            began = time.monotonic()
             yield
         finally:
             del self._turns[ours]
-            if began:
-                self._spent_s[address] += time.monotonic() - began
+            self._spent_s[address] += time.monotonic() - began
             if not self._turns:
                 self._spent_s.clear()
             elif ours.is_set():
@@ -87,8 +85,8 @@ class UploadReader:
                 with readers_end:
                     socket.send_fds(self._orders, [b"."], [readers_end.fileno()])
             self._pipe.send((environ, body))
-            answer: Answer
-            answer, has_more, is_spent = self._pipe.recv()
+            reply: tuple[Answer, bool, bool] = self._pipe.recv()
+            answer, has_more, is_spent = reply
             if has_more:
                 # The stream keeps this reader.
                 answer.rest, self._pipe = iter(self._pipe.recv_bytes, b""), None
