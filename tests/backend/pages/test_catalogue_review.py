@@ -102,10 +102,9 @@ def test_a_correction_that_makes_a_twin_is_refused(moderator):
 
 
 @pytest.mark.parametrize("visibility", ["held", "withdrawn"])
-def test_what_only_hidden_results_name_is_not_public(client, moderator, visibility):
+def test_what_only_hidden_results_name_is_not_public(client, visibility):
     sibling = store(make_result(model=KEPT | {"soc": "S1000"}))[0]
     row = contribute({"name": "Secret 1", "soc": "S1000"}, firmware={"distribution": "SecretOS"})
-    moderator.post(f"/models/{row.model_id}/confirm/")
     Result.objects.filter(pk=row.pk).update(visibility=visibility)
 
     pages = [
