@@ -42,7 +42,7 @@ class Migration(migrations.Migration):
     dependencies = [("notifications", "0001_initial"), ("regressions", "0001_initial")]
 
     operations = [
-        migrations.RunPython(move),
+        migrations.RunPython(move, migrations.RunPython.noop),
         migrations.DeleteModel(name="Delivery"),
         migrations.DeleteModel(name="Webhook"),
     ]

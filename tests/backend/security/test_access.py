@@ -83,9 +83,15 @@ def faults_on(route, url, client, wanted):
             return
 
 
-# Without the mail or the visit to GitHub that comes before them.
-LEAD_TO_LOGIN = {"socialaccount_signup", "github_callback"}
-FIND_NOTHING = {"api:api-root"}
+# Without the mail, the password or the visit to GitHub that comes before them.
+LEAD_TO_LOGIN = {"socialaccount_signup", "github_callback", "mfa_authenticate"}
+# The callers have no second factor.
+FIND_NOTHING = {
+    "api:api-root",
+    "mfa_deactivate_totp",
+    "mfa_view_recovery_codes",
+    "mfa_download_recovery_codes",
+}
 
 
 def test_every_route_has_a_rule_and_every_rule_a_route():
