@@ -95,7 +95,7 @@ class HardwareModel(models.Model):
         db_default=False, editable=False, help_text="Two people have public results on it. Derived."
     )
     confirmed = models.GeneratedField(
-        expression=models.Q(community_only=False) | models.Q(seconded=True),
+        expression=models.Q(community_only=False) | models.Q(seconded=True),  # type: ignore[arg-type]
         output_field=models.BooleanField(),
         db_persist=True,
         help_text="It is more than one contributor's word, so it may take a rank.",
