@@ -31,8 +31,8 @@ def why_stale(plug: Plug, device: Device) -> str | None:
         return f"The plug of {device} was set up for the site {plug.site}. Enter it again."
     if plug.machine != device.machine:
         return (
-            f"{device} has another address than when its plug was entered, so the plug may feed another machine "
-            "and is not switched off. Enter it again, or remove it."
+            f"The address of {device} has changed since its plug was entered. The plug may feed another machine, "
+            "so it is not switched off. Enter it again, or remove it."
         )
     return None
 

@@ -103,7 +103,7 @@ def test_a_job_gives_its_report_and_log(member):
         ("plans", "[", "Cannot parse"),
         ("jobs", {"testbed": "absent", "plan": "first"}, "no testbed with the name 'absent'"),
         ("jobs", {"testbed": 10**30, "plan": "first"}, "no testbed with the id"),
-        ("jobs", {"testbed": 1.5, "plan": "first"}, "no testbed with the name '1.5'"),
+        ("jobs", {"testbed": 1.5, "plan": "first"}, "testbed: Input should be a valid integer"),
         ("jobs", {"testbed": "a\0", "plan": "first"}, "testbed: "),
     ],
 )
