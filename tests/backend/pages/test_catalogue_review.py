@@ -23,12 +23,12 @@ def contribute(model, **fields):
 
 def test_a_proposal_is_shown_as_one_until_it_is_confirmed(client, moderator):
     pk = contribute(TYPO).model_id
-    assert all(">Proposed<" in client.get(path).text for path in ("/models/", f"/models/{pk}/"))
+    assert all(">Unconfirmed<" in client.get(path).text for path in ("/models/", f"/models/{pk}/"))
     assert client.get(f"/api/v1/models/{pk}").json()["proposed"] is True
 
     moderator.post(f"/models/{pk}/confirm/")
 
-    assert ">Proposed<" not in client.get(f"/models/{pk}/").text
+    assert not any(each in client.get(f"/models/{pk}/").text for each in (">Unconfirmed<", ">Proposed<"))
     assert "Confirmed by user-" in moderator.get(f"/models/{pk}/edit/").text
 
 
