@@ -80,7 +80,7 @@ class Trial(Figures):
     """One timed run of a case."""
 
     number: Count
-    started_at: AwareDatetime
+    started_at: AwareDatetime | None
     status: Literal["ok", "failed"]
     message: Text | None = Field(default=None, description="Why it failed")
     sender_bps: Amount | None = None

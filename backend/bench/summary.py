@@ -38,7 +38,9 @@ def summarise(blank: Result, trials: list[Trial], repeats: Repeats, problem: str
     status: Status = "ok" if is_whole else "partial" if good else "failed"
     result = blank.model_copy(
         update={
-            "measured_at": trials[0].started_at if trials else blank.measured_at,
+            "measured_at": next(filter(None, (trial.started_at for trial in trials)), None)
+            if trials
+            else blank.measured_at,
             "status": status,
             "message": _message(status, len(good), max(repeats.fewest, len(trials)), problem),
             "throughput_bps": throughput.mean,

@@ -48,12 +48,10 @@ def interpret_report(upload: Upload, text: str, answers: Answers) -> Interpretat
         is_virtual = result.virtual or questions.names_hypervisor(result.model)
         results.append(result.model_copy(update={"model": model or result.model, "virtual": is_virtual}))
         if dated != stated:
-            remarks.setdefault("the date is impossible, so the time of the upload stands in.", []).append(
-                number
-            )
+            remarks.setdefault("the date is impossible, so it is left unknown.", []).append(number)
         if remark:
             remarks.setdefault(remark, []).append(number)
-    created_at = possible_time(report.created_at, upload.received_at)
+    created_at = possible_time(report.created_at, upload.received_at) or upload.received_at
     public = report.model_copy(update={"results": results, "created_at": created_at})
     return Interpretation(
         "report",

@@ -17,7 +17,7 @@ Answers = Mapping[str, str]
 class Upload:
     data: bytes
     received_at: datetime
-    """Stands in for the time of a measurement that names none, or an impossible one."""
+    """No measurement in it can be later."""
     id: UUID
     """Result ids derive from it, so that reading the upload again gives the same ids."""
 

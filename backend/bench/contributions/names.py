@@ -1,6 +1,7 @@
 """Reads models, firmware, tunnels and port speeds as people write them. Each parser may raise UserError."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import get_args
 
@@ -41,6 +42,29 @@ _FILLER_WORDS = {"over", "with", "and", "on", "via", "vpn", "tunnel", "cipher", 
 _VERSION = re.compile(r"(?i)(?<![\w.-])(?:v?\d+(?:\.\d+)*(?:-[\w.]+)*|snapshot|master|main|trunk)(?![\w.])")
 _REVISION = re.compile(r"(?<![\w.])r\d{3,6}(?:\+\d+)*(?:-[0-9a-f]+)?\b")
 _OPENWRT_VERSION = re.compile(r"(?:1[2-9]|[2-9]\d)\.(?:0\d|1[0-2])(?!\d)|SNAPSHOT")
+_KERNEL_VERSION = r"[2-7]\.(?!0\d)\d+(?:\.\d+)*(?:[-+][\w.+-]*)?"
+# In `Alpine Linux 3.18`, the number is Alpine's.
+_KERNEL = re.compile(
+    rf"(?i)(?:\b(?:(?:with|on) )?(?:linux[ -])?kernel(?: version)?|(?:^|(?<=[(\[,/\d])|(?<=wrt)|\b(?:with|on)) ?linux)"
+    rf"[: -]*v?({_KERNEL_VERSION})|(?<![\w.])({_KERNEL_VERSION}) kernel\b(?![: -]*v?\d)"
+)
+_NIGHTLY = r"snapshots?|nightly"
+_RESPELLINGS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
+    (r"(?<=\d)\.x\b", ""),
+    (rf"(?<=\d)[ _(\[,-]+(?:(?:stable|branch) )?(?:{_NIGHTLY})\b[)\]]?", "-SNAPSHOT"),
+    (rf"\b(?:{_NIGHTLY}) (?:of )?\(?v?(\d\d\.\d\d)(?![.\d])\)?", r"\1-SNAPSHOT"),
+    (
+        r"(?<=\d)[ _(-]*(rc|beta|alpha)(?:[ .-]?(\d{1,2})(?![.\d]))?\b\)?",
+        lambda found: f"-{found[1].lower()}{found[2] or ''}",
+    ),
+    (r"\b(openwrt|lede)[-_]?(?=\d|snapshot)", r"\1 "),
+)
+# What follows one of these is the version of something else.
+_ASIDE = re.compile(r"(?i)[(\[,/+]\s*[a-z]| (?:with|on|based|luci|iperf3?|pre|post|before|after)\b")
+_OPENWRT_WORDS = re.compile(
+    r"(?i)\b(?:kamikaze|backfire|attitude adjustment|barrier breaker|chaos calmer|reboot|release|version|stable"
+    r"|official|stock|vanilla|build|\w*\d\w*)\b|\W"
+)
 _DISTRIBUTIONS = {
     each.lower(): each for each in ("OpenWrt", "LEDE", "ImmortalWrt", "DD-WRT", "Debian", "Ubuntu")
 }
@@ -60,23 +84,49 @@ def parse_firmware(text: str) -> Firmware:
     text = re.sub(r"(?i)^(powered by )?luci [^/]*/ ", "", " ".join(text.split())[:200])
     if text.lower() in ("unknown", "?", "-", "n/a", ""):
         return UNKNOWN_FIRMWARE
+    kernel = next((each[1] or each[2] for each in _KERNEL.finditer(text)), None)
+    text = _respelt(text) or "Linux"
     revision, found = _REVISION.search(text), _VERSION.search(text)
     start = min((each.start() for each in (revision, found) if each), default=len(text))
-    name = text[:start].strip(" ,:(-")
-    version = found[0] if found else None
-    if version:
-        version = re.sub(r"(?i)snapshot|^(master|main|trunk)$", "SNAPSHOT", version)
-    if glued := re.fullmatch(r"(?i)(openwrt|lede)[-_]?(\d.*|snapshot)", name):
-        return parse_firmware(f"{glued[1]} {glued[2]} {text[start:]}")
+    name = text[:start].strip(" ,:([/-")
+    version = found and re.sub(r"(?i)snapshot|^(master|main|trunk)$", "SNAPSHOT", found[0])
     if not name and not (_OPENWRT_VERSION.match((version or "").lstrip("vV")) or (revision and not version)):
         raise UserError("Put the firmware's name before its version, such as OpenWrt 23.05.5 or Debian 12.")
-    # A release's code name may follow.
-    distribution = _DISTRIBUTIONS.get(name.lower().partition(" ")[0], name or "OpenWrt")
+    first, rest = re.split(r"(?=[ (\[,/])|$", name, maxsplit=1) if name else ("OpenWrt", "")
+    distribution = _DISTRIBUTIONS.get(first.lower(), name)
+    if version and distribution != "DD-WRT":
+        version = version.lstrip("vV")
+        if first.lower() in _DISTRIBUTIONS and _ASIDE.search(rest.replace("GNU/", "")):
+            version = None
+        elif (
+            first.lower() in _DISTRIBUTIONS
+            and re.fullmatch(_KERNEL_VERSION, version)
+            and not (distribution == "Debian" and version.count(".") < 2)
+        ):
+            kernel, version = kernel or version, None
+        elif distribution == "OpenWrt" and _OPENWRT_WORDS.sub("", rest):
+            # A fork has numbers of its own.
+            distribution += rest
     return Firmware(
-        distribution=distribution,
-        version=version.lstrip("vV") if version and distribution != "DD-WRT" else version,
-        revision=revision[0] if revision else None,
+        distribution=distribution, version=version, revision=revision and revision[0], kernel=kernel
     )
+
+
+def firmware_remark(text: str) -> str:
+    """What `parse_firmware` passes over after the version, such as `NSS build`."""
+    text = _REVISION.sub("", _respelt(re.sub(r"(?i)^(powered by )?luci [^/]*/ |/ luci.*", "", text[:200])))
+    found, aside = _VERSION.search(text), _ASIDE.search(text)
+    start = min(found.end() if found else len(text), aside.start() if aside else len(text))
+    rest = re.sub(r"(?i)\b(?:lts|stable|release|official|stock|vanilla)\b", "", text[start:])
+    return rest.strip(" ,;:+/-()[]") if re.search(r"[^\W\d_]{2}", rest) else ""
+
+
+def _respelt(text: str) -> str:
+    """Without its kernel, and with `24.10 snapshot` as OpenWrt writes it."""
+    text = _KERNEL.sub("", text)
+    for pattern, spelling in _RESPELLINGS:
+        text = re.sub(pattern, spelling, text, flags=re.IGNORECASE)
+    return text.strip()
 
 
 def parse_port_speed(text: str) -> int:

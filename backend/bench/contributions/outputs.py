@@ -8,15 +8,17 @@ from pydantic import ValidationError
 from backend.bench import limits
 from backend.bench.contributions import questions
 from backend.bench.contributions.interpretation import Answers, Interpretation, Question, Upload
-from backend.bench.contributions.names import NamedTunnel
+from backend.bench.contributions.names import NamedTunnel, option_values
 from backend.bench.contributions.questions import Interview
-from backend.bench.contributions.run_results import Setting, has_unlike_repeats, results_of
+from backend.bench.contributions.remarks import Stated, read_remark
+from backend.bench.contributions.run_results import Setting, SetUp, has_unlike_repeats, results_of
 from backend.bench.contributions.runs import Run, name_runs, usable_runs
 from backend.bench.contributions.times import possible_time
 from backend.bench.documents import decode, describe_problem
 from backend.bench.errors import UserError
 from backend.bench.readers.openssl import PACKET_BYTES
 from backend.bench.readers.reading import Paste, Reading
+from backend.bench.redaction import public_text
 from backend.bench.reports import Report, Result
 from backend.bench.units import format_rate, three_digits
 
@@ -40,11 +42,11 @@ def interpret_output(upload: Upload, paste: Paste, answers: Answers) -> Interpre
     model = questions.ask_model(interview, paste.model)
     firmware = questions.ask_firmware(interview, paste.firmware)
     if paste.is_wg_bench:
-        tunnels = [(NamedTunnel("wireguard"), runs)]
+        set_ups = _ask_set_ups(interview, runs, NamedTunnel("wireguard"))
         virtual = paste.virtual if paste.model else questions.ask_virtual(interview, model)
         setting = model and Setting(model, firmware, "loopback", virtual, "router", None, None)
     else:
-        tunnels = _ask_tunnels(interview, runs)
+        set_ups = _ask_set_ups(interview, runs)
         topology = questions.ask_topology(interview)
         has_link = topology != "loopback"
         has_direction = any(run.rate_bps and run.reading.direction_known for run in runs)
@@ -57,18 +59,17 @@ def interpret_output(upload: Upload, paste: Paste, answers: Answers) -> Interpre
         )
     report = None
     if interview.is_complete and setting:
-        results = _results(tunnels, setting, upload, interview.notes)
+        results = _results(set_ups, setting, upload, interview.notes)
         if speeds and _SEVERAL_CORES.search(decode(upload.data)):
             interview.notes.append("Left out openssl speed: with -multi it does not time one core.")
         elif speeds:
             results = _with_cipher_speeds(results, speeds, interview.notes)
         report = Report(created_at=upload.received_at, results=results)
         if any(
-            run.reading.started_at
-            and possible_time(run.reading.started_at, upload.received_at) is upload.received_at
+            run.reading.started_at and not possible_time(run.reading.started_at, upload.received_at)
             for run in runs
         ):
-            interview.notes.append("The output's date is impossible, so the time of the upload stands in.")
+            interview.notes.append("The output's date is impossible, so it is left unknown.")
     return Interpretation(
         "output",
         _describe(paste),
@@ -99,49 +100,76 @@ def _choose_runs(interview: Interview, readings: list[Reading]) -> list[Run]:
     return runs
 
 
-def _ask_tunnels(interview: Interview, runs: list[Run]) -> list[tuple[NamedTunnel, list[Run]]]:
-    """Once for each address that was called, or for each run if the author wishes."""
+def _ask_set_ups(
+    interview: Interview, runs: list[Run], known: NamedTunnel | None = None
+) -> list[tuple[SetUp, list[Run]]]:
+    """Once for each address that was called and each remark, or for each run if the author wishes."""
     by_peer: dict[object, list[Run]] = {}
     by_number: dict[object, list[Run]] = {}
+    remark, remarks = "", {}
     for run in runs:
-        by_peer.setdefault(run.peer, []).append(run)
+        # It holds until the next.
+        remark = remarks[run.number] = run.remark or remark
+        by_peer.setdefault((run.peer, remark), []).append(run)
         by_number.setdefault(run.number, []).append(run)
-    groups = list(by_peer.values())
+    groups, is_each = list(by_peer.values()), False
     if len(groups) > MAX_TUNNEL_QUESTIONS:
-        raise UserError(f"These runs went to more than {MAX_TUNNEL_QUESTIONS} addresses. Send them in parts.")
-    if len(groups) < len(by_number) <= MAX_TUNNEL_QUESTIONS:
-        is_doubtful = any(map(has_unlike_repeats, groups))
+        raise UserError(
+            f"These runs went to more than {MAX_TUNNEL_QUESTIONS} addresses or set-ups. Send them in parts."
+        )
+    is_doubtful = any(map(has_unlike_repeats, groups))
+    if len(groups) < len(by_number) <= MAX_TUNNEL_QUESTIONS and (is_doubtful or not known):
         question = Question(
             "runs_differ",
-            "Did you change the tunnel or its cipher between runs, or run some without it?",
+            "Did you change anything between runs, such as the tunnel, its cipher, SQM or offloading?",
             "Their figures are far apart. " * is_doubtful + "If not, runs of one kind are averaged.",
             {"no": "No", "yes": "Yes, ask me about each run"},
             required=is_doubtful,
             suggestion="" if is_doubtful else "no",
         )
-        groups = list(by_number.values()) if interview.choose(question) == "yes" else groups
-    first = questions.ask_tunnel(interview, subject=_subject(groups[0]) if groups[1:] else "the traffic")
-    chosen: list[tuple[NamedTunnel, list[Run]]] = [(first, list(groups[0]))] if first else []
+        is_each = interview.choose(question) == "yes"
+        groups = list(by_number.values()) if is_each else groups
+    first = known or questions.ask_tunnel(
+        interview, subject=_subject(groups[0]) if groups[1:] else "the traffic"
+    )
+    chosen: list[tuple[SetUp, list[Run]]] = []
     of_peer = {groups[0][0].peer: first}
-    for group in groups[1:]:
-        peer = group[0].peer
-        # Another address is often the run without a tunnel, which must not slip into the tunnel's mean.
-        is_new = peer not in of_peer and peer is not None and None not in of_peer
-        own = questions.ask_tunnel(
-            interview,
-            f"tunnel_{group[0].number}",
-            _subject(group),
-            required=is_new,
-            suggestion=first.name if first and is_new else "",
-        )
+    for group in groups:
+        peer, number, own = group[0].peer, group[0].number, None
+        if group is not groups[0] and not known:
+            # Another address is often the run without a tunnel, which must not slip into the tunnel's mean.
+            is_new = peer not in of_peer and peer is not None and None not in of_peer
+            suggestion = first.name if first and is_new else ""
+            own = questions.ask_tunnel(
+                interview, f"tunnel_{number}", _subject(group), required=is_new, suggestion=suggestion
+            )
+        # A remark may be a caption below its run.
+        stated = _ask_conditions(interview, group, remarks[number]) if is_each or remark else {}
         if not (tunnel := own or of_peer.get(peer) or first):
             continue
         of_peer.setdefault(peer, tunnel)
-        if same := next((alike for each, alike in chosen if each == tunnel), None):
+        if "dco" in stated and option_values(tunnel.name, "dco"):
+            tunnel = NamedTunnel(tunnel.name, tunnel.options | {"dco": stated["dco"]})
+        if same := next((alike for each, alike in chosen if each == (tunnel, stated)), None):
             same += group
         else:
-            chosen.append((tunnel, list(group)))
+            chosen.append((SetUp(tunnel, stated), list(group)))
     return chosen
+
+
+def _ask_conditions(interview: Interview, runs: list[Run], remark: str) -> Stated:
+    """A remark may be about another run, or a plan, so only its author's answer counts."""
+    question = Question(
+        f"conditions_{runs[0].number}",
+        f"What else was set for {_subject(runs)}?",
+        "Such as: SQM cake, PPPoE, no flow offloading. It is public. If nothing was, write none.",
+        required=bool(remark),
+        suggestion=remark,
+    )
+    text = interview.ask(question, str)
+    stated = read_remark("Set-up", text) if text and text.lower() != "none" else {}
+    # A run's payload is read from its output.
+    return {("Set-up",): public_text(text)} if text and "payload" in stated else stated
 
 
 def _subject(runs: list[Run]) -> str:
@@ -155,12 +183,12 @@ def _subject(runs: list[Run]) -> str:
 
 
 def _results(
-    tunnels: list[tuple[NamedTunnel, list[Run]]], setting: Setting, upload: Upload, notes: list[str]
+    set_ups: list[tuple[SetUp, list[Run]]], setting: Setting, upload: Upload, notes: list[str]
 ) -> list[Result]:
     results = []
     try:
-        for tunnel, runs in tunnels:
-            own, left_out = results_of(sorted(runs, key=lambda run: run.number), tunnel, setting, upload)
+        for set_up, runs in set_ups:
+            own, left_out = results_of(sorted(runs, key=lambda run: run.number), set_up, setting, upload)
             results += own
             notes += left_out
     except ValidationError as error:

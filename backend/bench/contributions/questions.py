@@ -130,8 +130,12 @@ def ask_tunnel(
         suggestion,
     )
     tunnel = interview.ask(question, parse_tunnel)
+    return tunnel and ask_options(interview, key, tunnel)
+
+
+def ask_options(interview: Interview, key: str, tunnel: NamedTunnel) -> NamedTunnel:
     for option in (*CIPHER_OPTIONS, *CARRIER_OPTIONS):
-        if tunnel and option not in tunnel.options and option_values(tunnel.name, option):
+        if option not in tunnel.options and option_values(tunnel.name, option):
             tunnel = _ask_option(interview, f"{key}_{option}", tunnel, option)
     return tunnel
 

@@ -3,11 +3,12 @@
 import re
 import statistics
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 from uuid import uuid5
 
 from backend.bench.contributions.interpretation import Upload
 from backend.bench.contributions.names import NamedTunnel
+from backend.bench.contributions.remarks import Stated, condition_fields
 from backend.bench.contributions.runs import Run, error_of, name_runs
 from backend.bench.contributions.times import possible_time
 from backend.bench.facts import Firmware, Model
@@ -42,8 +43,15 @@ class Setting:
     link_speed_bps: int | None
 
 
+class SetUp(NamedTuple):
+    """What may differ between its runs."""
+
+    tunnel: NamedTunnel
+    stated: Stated
+
+
 def results_of(
-    runs: list[Run], tunnel: NamedTunnel, setting: Setting, upload: Upload
+    runs: list[Run], set_up: SetUp, setting: Setting, upload: Upload
 ) -> tuple[list[Result], list[str]]:
     """With notes on the runs that were left out."""
     results, notes = [], []
@@ -51,7 +59,7 @@ def results_of(
         whole = [run for run in alike if run.reading.outcome == "ok"]
         if whole and (broken := [run.number for run in alike if run.reading.outcome != "ok"]):
             notes.append(f"Left out {name_runs(broken)}: it did not finish, and others of its kind did.")
-        results.append(_result(whole or alike, tunnel, setting, upload))
+        results.append(_result(whole or alike, set_up, setting, upload))
     if unknown := [run.number for run in runs if run.rate_bps and not run.reading.direction_known]:
         notes.append(
             f"The direction of {name_runs(unknown)} is unknown: the output's first lines are missing."
@@ -95,8 +103,8 @@ def _sent_alike(one: Run, other: Run) -> bool:
     return abs(one.sent_bps - other.sent_bps) <= SAME_RATE_SHARE * one.sent_bps
 
 
-def _result(runs: list[Run], tunnel: NamedTunnel, setting: Setting, upload: Upload) -> Result:
-    first = runs[0]
+def _result(runs: list[Run], set_up: SetUp, setting: Setting, upload: Upload) -> Result:
+    first, (tunnel, stated) = runs[0], set_up
     reading, measured = first.reading, first.measurement
     is_ping = not first.rate_bps
     traffic: Literal["ping", "udp", "tcp"] = (
@@ -108,7 +116,7 @@ def _result(runs: list[Run], tunnel: NamedTunnel, setting: Setting, upload: Uplo
     is_on_router = setting.topology == "loopback" and len(versions) == 1 and reading.version
     blank = Result(
         id=uuid5(upload.id, f"{first.number}/{reading.measurements.index(measured)}"),
-        measured_at=upload.received_at,
+        measured_at=None,
         virtual=setting.virtual,
         model=setting.model,
         firmware=setting.firmware,
@@ -122,6 +130,7 @@ def _result(runs: list[Run], tunnel: NamedTunnel, setting: Setting, upload: Uplo
         status="failed",
         conditions=Conditions(
             **dict(tunnel.traits()),
+            **condition_fields(stated),
             medium=setting.medium,
             link_speed_bps=setting.link_speed_bps,
             ip_version=reading.ip_version,

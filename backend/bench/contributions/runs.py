@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from backend.bench.contributions.questions import ANSWER_CHARACTERS
+from backend.bench.contributions.remarks import mentions_condition
 from backend.bench.readers.reading import Measurement, Reading
 from backend.bench.redaction import public_text
 from backend.bench.uploads import check_time
@@ -17,6 +19,7 @@ _PORTS = (
     re.compile(r'"local_port":\s*(\d{1,5}),\s*"remote_host":\s*"[^"]{0,100}",\s*"remote_port":\s*(\d{1,5})'),
     re.compile(r"^[\d.:+-]{14,30},[^,\n]{1,100},(\d{1,5}),[^,\n]{1,100},(\d{1,5}),", re.MULTILINE),
 )
+_OF_A_TOOL = re.compile(r"(?i)\d ?byte|\bPING\b")
 _PRINTED_RATE = re.compile(r"([\d.]{1,12}) \w{4,6}/sec")
 _PEER = re.compile(
     r"(?:Connecting to host |Client connecting to |Accepted connection from |PING |\Aiperf3? -c "
@@ -44,6 +47,13 @@ class Run:
         measured = self.measurement
         arrived_share = max(1 - (measured.loss_percent or 0) / 100, 0.001)
         return measured.sender_bps or (measured.receiver_bps or 0) / arrived_share
+
+    @property
+    def remark(self) -> str:
+        """The nearest line above it that names a condition, such as `With SQM:`."""
+        lines = reversed(self.reading.above.splitlines())
+        said = (each for each in lines if not _OF_A_TOOL.search(each) and mentions_condition(each))
+        return public_text(next(said, "")).strip(" :#*")[:ANSWER_CHARACTERS]
 
     @property
     def peer(self) -> str | None:

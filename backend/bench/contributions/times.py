@@ -7,9 +7,9 @@ _EARLIEST = datetime(2001, 1, 1, tzinfo=UTC)
 _AHEAD = timedelta(hours=14)
 
 
-def possible_time(stated: datetime | None, received_at: datetime) -> datetime:
-    """`received_at` stands in for a time that is missing or impossible."""
+def possible_time(stated: datetime | None, received_at: datetime) -> datetime | None:
+    """An impossible time is an unknown one."""
     if stated is None:
-        return received_at
+        return None
     stated = stated if stated.tzinfo else stated.replace(tzinfo=UTC)
-    return stated if _EARLIEST <= stated <= received_at + _AHEAD else received_at
+    return stated if _EARLIEST <= stated <= received_at + _AHEAD else None

@@ -89,5 +89,5 @@ def _numbered(version: str | None, description: str | None) -> str | None:
     if version.replace(" ", "").isalpha() and (
         series := re.search(r"\b\d\d\.\d\d(\.\d)?\b", description or "")
     ):
-        return version if version == "SNAPSHOT" else series[0]
+        return "SNAPSHOT" if version.upper() == "SNAPSHOT" else series[0]
     return version.partition(",")[0]

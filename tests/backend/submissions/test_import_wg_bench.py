@@ -7,6 +7,7 @@ from django.core.management import CommandError, call_command
 
 from backend.config.paths import ROOT
 from backend.inventory.models import HardwareModel
+from backend.results.dump import dump_lines, import_dump
 from backend.results.models import Result
 
 pytestmark = pytest.mark.django_db
@@ -81,6 +82,17 @@ def test_a_later_table_keeps_ids_and_replaces_a_corrected_figure(load):
     assert [each["id"] for each in after[1:5]] == [each["id"] for each in before[:4]]
     assert (after[1], len(after), after[-1]["throughput_bps"]) == (before[0], 6, 2.1e9)
     assert "of 4 runs" in str(after[2]["caveats"])
+
+
+def test_rows_have_no_date_and_a_dump_of_them_is_the_same_rows(load):
+    load(HEADER + ROWS)
+    dump = "".join(dump_lines()).encode()
+    Result.objects.all().delete()
+    import_dump(io.BufferedReader(io.BytesIO(dump)))
+
+    assert load(HEADER + ROWS) == "Stored 0 results. 5 were here already.\n"
+    assert [each["measured_at"] for each in stored()] == [None] * 5
+    assert "Removed 1" in load(HEADER + ROWS.partition("\n")[2])
 
 
 def test_a_withdrawn_result_stays_so(load):

@@ -61,7 +61,7 @@ def against_server(
         timing = {"duration_s": series.duration_s, "warmup_s": series.warmup_s}
         blank = Result(
             id=uuid5(upload.id, f"{SERVER} {series.direction}"),
-            measured_at=upload.received_at,
+            measured_at=None,
             virtual=device.virtual,
             model=device.model,
             firmware=device.firmware,

@@ -56,7 +56,7 @@ def interpret_transcript(upload: Upload, answers: Answers) -> Interpretation:
             results.append(result)
     if not results:
         raise UserError(" ".join(["The script's text holds no figure that can be used.", *notes[:3]]))
-    report = Report(created_at=measured_at, results=_beside_baseline(results))
+    report = Report(created_at=measured_at or upload.received_at, results=_beside_baseline(results))
     topology = "in loopback" if is_loopback else "against an iperf3 server"
     return Interpretation(
         upload_kind="script",
@@ -72,9 +72,9 @@ def _title(name: str) -> str:
     return tunnels()[name].title if name in tunnels() else "The server" if name == SERVER else name[:40]
 
 
-def _measured_at(sections: Sections, received_at: datetime) -> datetime:
+def _measured_at(sections: Sections, received_at: datetime) -> datetime | None:
     shown = datetime.fromtimestamp(number(sections["clock"], 2**33) or 0, UTC)
-    return shown if received_at - _BELIEVED_AGE <= shown <= received_at else received_at
+    return shown if received_at - _BELIEVED_AGE <= shown <= received_at else None
 
 
 def _device(sections: Sections, interview: questions.Interview) -> Facts:

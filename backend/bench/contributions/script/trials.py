@@ -31,7 +31,7 @@ class Series:
     warmup_s: int
 
 
-def read_series(sections: Sections, started_at: datetime) -> list[Series]:
+def read_series(sections: Sections, started_at: datetime | None) -> list[Series]:
     found: dict[tuple[str, Direction], Series] = {}
     headings = [match for heading in sections if (match := _HEADING.fullmatch(heading))]
     if len(headings) > MAX_TRIALS:

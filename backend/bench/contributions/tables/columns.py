@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from backend.bench.contributions.names import parse_tunnel
+from backend.bench.contributions.remarks import split_remark, understood
 from backend.bench.contributions.tables.cells import UNIT
 from backend.bench.errors import UserError
 
@@ -35,13 +36,17 @@ _ROLES = {
     "traffic": ("Traffic, TCP or UDP", "traffic|traffic type"),
     "direction": ("Direction", "direction|richtung"),
     "streams": ("Streams", "streams|parallel|parallel streams|connections"),
-    "payload": ("Payload of a packet", "payload|payload size"),
+    "payload": (
+        "Payload of a packet",
+        "payload|payload size|packet size|packet length|datagram size|paketgrösse",
+    ),
     "measured_by": ("Which end measured", "measured by"),
     "port_speed": ("Port speed", "port speed|link speed"),
     "medium": ("Wire or Wi-Fi", "medium"),
     "duration": ("Duration", "duration"),
     "date": ("Date", "date|measured at|measured on|measured|tested|test date|timestamp|datum|day"),
     "tuned": ("Tuned or not", "tuned"),
+    "condition": ("A condition, which keeps results apart", "wan|wan type|wan protocol|wan connection"),
     "note": ("Note", "note|notes|comment|comments|remark|remarks|notiz|bemerkung|kommentar"),
     "ignore": ("Left out", ""),
 }
@@ -80,6 +85,8 @@ class Meaning:
     unit: str = ""
     says: Mapping[str, str] = field(default_factory=dict)
     """What holds for each figure below, by role: `WireGuard download` names a tunnel and a direction."""
+    remark: str = ""
+    """The conditions that hold for each figure below, such as `with cake`."""
 
 
 @lru_cache(maxsize=1024)
@@ -87,6 +94,18 @@ def understand(heading: str) -> Meaning:
     """A heading that has a word too many is not understood: `CPU load` is no SoC, and `Max speed` no mean."""
     if len(heading) > _LONGEST_HEADING:
         return Meaning()
+    plain, (rest, remark) = _without_remark(heading), split_remark(heading)
+    if plain.role or not remark:
+        return plain
+    if understood(f"{heading}: yes"):
+        return Meaning("condition")
+    meaning = _without_remark(rest)
+    # `SQM download (Mbit/s)` may be the shaper's rate, and `Ping with SQM` holds for only one of a row's figures.
+    is_rate = meaning.role == "throughput" and ("tunnel" in meaning.says or not re.fullmatch(r"\w+", remark))
+    return replace(meaning, role=meaning.role if is_rate else None, remark=remark)
+
+
+def _without_remark(heading: str) -> Meaning:
     found = _TRAILING_UNIT.search(heading)
     unit, name = (found[1], heading[: found.start()]) if found else ("", heading)
     words = re.findall(r"[^\W_]+", name.casefold())
@@ -123,6 +142,11 @@ def role_by_cells(cells: Sequence[str]) -> str | None:
         return "revision"
     # `none` or `NAT` alone may be about anything.
     return "tunnel" if all(map(tunnel_named, words)) and any(map(tells_cases_apart, words)) else None
+
+
+def looks_like_model(cell: str) -> bool:
+    """As `E8450` and `AX-3000` do, and no word for a total."""
+    return bool(re.search(r"[A-Za-z]-?\d|\d[A-Za-z]", re.sub(r"\(.*", "", cell)))
 
 
 def tells_cases_apart(cell: str) -> bool:

@@ -4,11 +4,13 @@ import csv
 import html
 import io
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from backend.bench import limits
+from backend.bench.contributions.remarks import mentions_condition
 from backend.bench.contributions.tables.cells import is_figure
 from backend.bench.contributions.tables.columns import understand
 from backend.bench.errors import UserError
@@ -39,6 +41,11 @@ class Grid:
     lines: list[Line]
     line_name: str = "Line"
     """What a message puts before a line's number."""
+    titles: tuple[str, ...] = ()
+    """Its sheet's name, or the text around it."""
+    is_hidden: bool = False
+    hidden_lines: frozenset[int] = frozenset()
+    hidden_columns: frozenset[int] = frozenset()
 
 
 def text_grids(text: str) -> list[Grid]:
@@ -156,8 +163,12 @@ def _markdown_grids(text: str) -> list[Grid]:
         return []
     tables: list[list[tuple[int, str]]] = []
     above, count = (0, ""), 0
+    # Before each table, and after the last.
+    prose: list[deque[str]] = [deque(maxlen=_LINES_ABOVE_HEADER)]
     for number, line in enumerate(io.StringIO(text), start=1):
         if "|" not in line or not line.strip("| \t\n"):
+            if line.strip("| \t\n=-"):
+                prose[-1].append(line)
             continue
         if not _RULE.fullmatch(line):
             if tables:
@@ -168,15 +179,27 @@ def _markdown_grids(text: str) -> list[Grid]:
             if tables:
                 tables[-1].pop()
             tables.append([above])
+            prose.append(deque(maxlen=_LINES_ABOVE_HEADER))
             above = (0, "")
         if count > _MOST_LINES or len(tables) > MOST_TABLES:
             raise UserError(TOO_MANY_ROWS)
     grids = []
-    for table in filter(None, tables):
+    for table, before in zip(tables, prose, strict=False):
+        if not table:
+            continue
         header, *lines = (line_of(number, _markdown_cells(line)) for number, line in table)
         if not any(map(is_figure, header.cells)):
-            grids.append(Grid("Markdown table", f"Table on line {header.number}", [], header, lines))
+            titles = _titles(list(before), list(prose[-1]) if table is tables[-1] else [])
+            grids.append(
+                Grid("Markdown table", f"Table on line {header.number}", [], header, lines, titles=titles)
+            )
     return grids
+
+
+def _titles(before: list[str], after: list[str]) -> tuple[str, ...]:
+    nearest = [*[each for each in before if each.startswith("#")][-1:], *before[-1:]]
+    kept = [each for each in [*before, *after] if each in nearest or mentions_condition(each[:LONGEST_CELL])]
+    return tuple(_without_markup(each.strip("# \n")[:LONGEST_CELL]) for each in kept)
 
 
 def _markdown_cells(line: str) -> list[str]:

@@ -16,10 +16,22 @@ from backend.bench.contributions.interpretation import (
     Upload,
 )
 from backend.bench.contributions.questions import Interview
-from backend.bench.contributions.tables.columns import RATE_ROLES, ROLES
+from backend.bench.contributions.tables.cells import is_figure
+from backend.bench.contributions.tables.columns import RATE_ROLES, ROLES, understand
 from backend.bench.contributions.tables.grids import TOO_MANY_ROWS, Grid, text_grids
-from backend.bench.contributions.tables.layout import FIGURE_ROLES, Column, Row, columns_of, quoted, rows_of
+from backend.bench.contributions.tables.layout import (
+    FIGURE_ROLES,
+    TITLES,
+    Column,
+    Row,
+    columns_of,
+    listed,
+    quoted,
+    rows_of,
+    with_telling_titles,
+)
 from backend.bench.contributions.tables.results import BadRow, Rows
+from backend.bench.contributions.tables.totals import without_totals
 from backend.bench.contributions.tables.values import Unanswered, Values
 from backend.bench.contributions.tables.workbooks import workbook_grids
 from backend.bench.documents import MAX_PROBLEMS_SHOWN, decode
@@ -105,12 +117,15 @@ def _interpret(upload: Upload, answers: Answers, interview: Interview, grids: li
     if len(rows) > limits.RESULTS:
         raise UserError(TOO_MANY_ROWS)
     interview.notes += notes
+    rows = with_telling_titles(_shown_rows(grids, rows, interview))
     columns = columns_of(grid.header, units, rows, answers, interview)
+    _check_count(rows, columns)
+    if not (rows := without_totals(rows, columns, interview)):
+        raise UserError("The table holds only totals or means. Add the rows that were measured.")
     values = Values(interview, rows, upload.received_at, is_plain=grid.format == "CSV")
     results: list[Result] = []
     examples: dict[Column, tuple[str, Any]] = {}
     if figures := [each for each in columns if each.role in FIGURE_ROLES]:
-        _check_count(rows, figures)
         reader, bad = Rows(upload, answers, interview, columns, values), []
         for row in rows:
             check_time()
@@ -130,12 +145,46 @@ def _interpret(upload: Upload, answers: Answers, interview: Interview, grids: li
         report=Report(created_at=upload.received_at, results=results) if is_ready else None,
         evidence={result.id: "typed" for result in results} if is_ready else {},
         notes=interview.notes,
-        columns=[_reading(each, rows, examples) for each in columns],
+        columns=[_reading(each, rows, examples) for each in columns if each.role or each.index != TITLES],
     )
 
 
-def _check_count(rows: list[Row], figures: list[Column]) -> None:
-    rates = [each for each in figures if each.role in RATE_ROLES]
+def _shown_rows(grids: list[Grid], rows: list[Row], interview: Interview) -> list[Row]:
+    """People hide what they have discarded, but a filter also hides good rows."""
+    headings = grids[0].header.cells
+    columns = sorted({index for grid in grids for index in grid.hidden_columns if index < len(headings)})
+    hidden = [Column(index, headings[index], understand(headings[index]).role) for index in columns]
+    # Without a hidden condition, unlike rows would pass for repeats.
+    figures = {each.index: each for each in hidden if each.role in FIGURE_ROLES}
+    interview.notes += [
+        f"Column {each.name} is hidden, and is read like any other."
+        for each in hidden
+        if each.index not in figures and any(map(each.cell, rows))
+    ]
+    places = [f"Column {each.name}" for each in figures.values()] + [
+        row.place for row in rows if row.is_hidden
+    ]
+    if not places:
+        return rows
+    shown = [
+        replace(row, cells=["" if index in figures else cell for index, cell in enumerate(row.cells)])
+        for row in rows
+        if not row.is_hidden
+    ]
+    choices = {"skip": "Leave them out", "keep": "Publish them too"}
+    if not any(is_figure(cell) for row in shown for cell in row.cells):
+        del choices["skip"]
+    question = Question(
+        "hidden", "The workbook hides some figures. Do they count?", f"Hidden: {listed(places)}.", choices
+    )
+    if interview.choose(question) != "skip":
+        return rows
+    interview.notes.append(f"Left out, as hidden: {listed(places)}.")
+    return shown
+
+
+def _check_count(rows: list[Row], columns: list[Column]) -> None:
+    rates = [each for each in columns if each.role in RATE_ROLES]
     if sum(bool(column.cell(row)) for column in rates for row in rows) > limits.RESULTS:
         raise UserError(f"The table holds more than {limits.RESULTS} results. Split it into several files.")
 
@@ -181,9 +230,11 @@ def _reading(column: Column, rows: list[Row], examples: dict[Column, tuple[str, 
         shown = _shown(value, column.role or "")
         example = cell[:60] if shown == cell else f"{cell[:60]} \u2192 {shown[:60]}"
     else:
-        example = next(filter(None, map(column.cell, rows)))[:60]
+        example = next(filter(None, map(column.cell, rows)), "")[:60]
     return ColumnReading(
-        column.heading[:100] or f"Column {column.index + 1}", ", ".join([label, *says]), example
+        column.heading[:100] or f"Column {column.index + 1}",
+        ", ".join(filter(None, [label, *says, column.remark if column.role in RATE_ROLES else ""])),
+        example,
     )
 
 

@@ -6,23 +6,37 @@ from dataclasses import dataclass, field, replace
 
 from backend.bench.contributions.interpretation import Answers, Question
 from backend.bench.contributions.questions import Interview
+from backend.bench.contributions.remarks import mentions_condition, understood
 from backend.bench.contributions.tables.cells import UNIT, is_blank, is_figure
 from backend.bench.contributions.tables.columns import (
     RATE_ROLES,
     ROLES,
+    looks_like_model,
     role_by_cells,
     tells_cases_apart,
     understand,
 )
 from backend.bench.contributions.tables.grids import Grid
 from backend.bench.contributions.tables.templates import EXAMPLE
+from backend.bench.documents import MAX_PROBLEMS_SHOWN
 from backend.bench.errors import UserError
 from backend.bench.sheets import SUMMARY, Line
 
 FIGURE_ROLES = (*RATE_ROLES, "rtt")
-_REPEATABLE = (*RATE_ROLES, "unit", "ignore")
+_REPEATABLE = (*RATE_ROLES, "unit", "condition", "ignore")
 # To pass over one of these would put results in the wrong category.
-_TELLING = re.compile(r"(?i)proto|tcp|udp|reverse|mode\b|packet size|version")
+_TELLING = re.compile(r"(?i)proto|tcp|udp|reverse|mode\b|version")
+# Who measured, a count of repeats, and outcomes other than ours.
+_ASIDE = re.compile(
+    r"(?i)#|n[or]\.?|id|(?:run|test|trial|try|lauf)(?: ?(?:#|no\.?|number|\d+))?|time|(?:\w+ )?by"
+    r"|(?:author|tester|user|contributor|credit|source|quelle|reference|url|e-?mail|price|preis|cost"
+    r"|cpu ?(?:load|usage|util\w*|\(?%)|s(?:oft)?irq|retr\w*|temp(?:erature)?|power)s?(?!\w).*"
+)
+_REPEAT = re.compile(r"(?i)\b(?:run|test|trial|try|lauf) ?#?\d+")
+# Rows that differ only in these would pass for repeats of one set-up.
+_NO_SET_UP = (*FIGURE_ROLES, "jitter", "loss", "duration", "date", "note", "unit", "ignore", None)
+TITLES = -1
+"""The index of the column that holds each row's titles."""
 _CELLS_SAMPLED = 20
 
 
@@ -31,6 +45,9 @@ class Row:
     place: str
     """Such as `Line 5`."""
     cells: list[str]
+    titles: tuple[str, ...] = ()
+    """What is said of it outside the table's cells: by its sheet's name, a title, its section or a footnote."""
+    is_hidden: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,31 +57,34 @@ class Column:
     role: str | None
     unit: str = ""
     says: Mapping[str, str] = field(default_factory=dict)
+    remark: str = ""
     has_unit_column: bool = False
 
     @property
     def key(self) -> str:
-        return f"column_{self.index + 1}"
+        return "titles" if self.index == TITLES else f"column_{self.index + 1}"
 
     @property
     def name(self) -> str:
         return quoted(self.heading) if self.heading else str(self.index + 1)
 
     def cell(self, row: Row) -> str:
+        if self.index == TITLES:
+            return ", ".join(row.titles)
         cell = row.cells[self.index] if self.index < len(row.cells) else ""
         if self.has_unit_column and cell[-1:].isdigit():
             # The type says whether a workbook stored a number.
             return type(cell)(" ".join([cell, *row.cells[self.index + 1 : self.index + 2]]).strip())
         return "" if is_blank(cell) else cell
 
-    def question(self, *, required: bool = False) -> Question:
-        return Question(
-            self.key,
-            f"What does column {self.name} hold?",
-            "" if required or self.role else "Without an answer, it is left out.",
-            ROLES,
-            required,
-        )
+    def question(self, *, required: bool = False, help: str = "") -> Question:
+        what = "do the table's titles and sheet names" if self.index == TITLES else f"does column {self.name}"
+        return Question(self.key, f"What {what} hold?", help, ROLES, required)
+
+
+def listed(texts: list[str]) -> str:
+    more = len(texts) - MAX_PROBLEMS_SHOWN
+    return ", ".join(texts[:MAX_PROBLEMS_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
 def quoted(text: str) -> str:
@@ -76,6 +96,9 @@ def rows_of(grid: Grid) -> tuple[list[Row], list[str], list[str]]:
     rows: list[Row] = []
     units = [""] * len(grid.header.cells)
     notes = [_left_out(grid, line, "above the header") for line in grid.above]
+    titles = (*grid.titles, *(", ".join(filter(None, line.cells)) for line in grid.above))
+    section: list[str] = []
+    remarks: list[str] = []
     _refuse_two_headers(grid)
     for line in grid.lines:
         filled = [cell for cell in line.cells if cell.strip("-:= ")]
@@ -87,16 +110,32 @@ def rows_of(grid: Grid) -> tuple[list[Row], list[str], list[str]]:
             if rows and line is not grid.lines[-1]:
                 _refuse_section(grid, line, filled)
             notes.append(_left_out(grid, line, reason))
+            if len(filled) == 1:
+                remarks.append(filled[0])
         else:
-            rows.append(Row(f"{grid.line_name} {line.number}", line.cells))
-    return rows, units, notes
+            section, remarks = remarks[-_CELLS_SAMPLED:] or section, []
+            is_hidden = grid.is_hidden or line.number in grid.hidden_lines
+            rows.append(Row(f"{grid.line_name} {line.number}", line.cells, (*titles, *section), is_hidden))
+    return [replace(row, titles=(*row.titles, *remarks[:_CELLS_SAMPLED])) for row in rows], units, notes
+
+
+def with_telling_titles(rows: list[Row]) -> list[Row]:
+    """A title over all rows matters only if it names a condition."""
+    idle = {each for each in rows[0].titles if not mentions_condition(each)}
+    idle = idle.intersection(*(row.titles for row in rows))
+    return [replace(row, titles=tuple(each for each in row.titles if each not in idle)) for row in rows]
 
 
 def _refuse_two_headers(grid: Grid) -> None:
-    """Without the upper one, figures of different tunnels would pass for one's."""
+    """Without the upper one, figures of different tunnels or conditions would pass for repeats."""
+    headings = list(filter(None, grid.header.cells))
     for line in grid.above[-1:]:
         meanings = [understand(cell).says for cell in line.cells]
-        if any(len({each[role] for each in meanings if role in each}) > 1 for role in ("tunnel", "traffic")):
+        if (
+            any(len({each[role] for each in meanings if role in each}) > 1 for role in ("tunnel", "traffic"))
+            or (any(line.cells[1:]) and len(set(headings)) < len(headings))
+            or sum(map(mentions_condition, line.cells)) > 1
+        ):
             raise UserError(
                 f"{grid.line_name} {line.number} is a second header. "
                 "Give each column one heading, such as 'WireGuard upload (Mbit/s)'."
@@ -144,36 +183,106 @@ def columns_of(
     columns = []
     for index, heading in enumerate(header.cells):
         meaning = understand(heading)
-        column = Column(index, heading, meaning.role, meaning.unit or units[index], meaning.says)
+        column = Column(
+            index, heading, meaning.role, meaning.unit or units[index], meaning.says, meaning.remark
+        )
         if cells := list(filter(None, map(column.cell, rows))):
-            # `NAT` or `OpenVPN cipher` may head a column of words.
+            # `NAT` or `OpenVPN cipher` may head a column of words, and `With SQM` one of rates.
             is_bare_name = "tunnel" in column.says and not column.unit
             if is_bare_name and all(cell[0].isalpha() for cell in cells):
-                column = replace(column, role=None)
+                column = replace(column, role=None, says={})
+            elif column.role == "condition" and all(len(cell) > 1 and is_figure(cell) for cell in cells):
+                column = replace(column, role=None, remark=heading)
             columns.append(column if column.role else replace(column, role=role_by_cells(cells)))
     columns = _each_role_once(columns, first=[each for each in columns if understand(each.heading).role])
     candidates = [each for each in columns if any(is_figure(each.cell(row)) for row in rows)]
     lacks_figures = not any(each.role in FIGURE_ROLES for each in columns)
     if lacks_figures and not candidates:
         raise UserError("No column of the table holds a figure. Add one such as 'Throughput (Mbit/s)'.")
+    if any(row.titles for row in rows):
+        columns.insert(0, Column(TITLES, "Title", None))
     answered = []
-    for position, column in enumerate(columns):
-        if column.role is None or answers.get(column.key):
-            is_telling = column.role is None and _is_telling(column, rows)
-            if role := interview.choose(column.question(required=is_telling)):
-                columns[position] = replace(column, role=role)
-                answered.append(columns[position])
+    # Whether an aside matters depends on what the other columns are.
+    for position, column in sorted(enumerate(columns), key=lambda each: _is_aside(each[1], rows)):
+        role, question = _presumed(column, columns, rows)
+        if answer := (question or answers.get(column.key)) and interview.choose(
+            question or column.question()
+        ):
+            answered.append(replace(column, role=answer))
+        columns[position] = answered[-1] if answer else replace(column, role=role)
     columns = _each_role_once(columns, first=answered)
     if not any(each.role in FIGURE_ROLES for each in columns):
         _insist(interview, (candidates or answered)[0].key)
     before_units = {each.index - 1 for each in columns if each.role == "unit"}
-    columns = [replace(each, has_unit_column=each.index in before_units) for each in columns]
-    return _without_senders(columns, interview)
+    return _without_senders(
+        [
+            replace(each, has_unit_column=each.index in before_units, remark=_remark(each, columns))
+            for each in columns
+        ],
+        interview,
+    )
 
 
-def _is_telling(column: Column, rows: list[Row]) -> bool:
-    cells = list(dict.fromkeys(map(column.cell, rows)))[:_CELLS_SAMPLED]
-    return bool(_TELLING.search(column.heading)) or any(map(tells_cases_apart, cells))
+def _presumed(column: Column, columns: list[Column], rows: list[Row]) -> tuple[str | None, Question | None]:
+    """Its role until its author says otherwise, and what they are asked. No condition is dropped unasked."""
+    if column.role not in (None, "note"):
+        return column.role, None
+    cells = list(filter(None, dict.fromkeys(map(column.cell, rows))))
+    if not _is_aside(column, rows):
+        sample = cells[:_CELLS_SAMPLED]
+        lacks_model = all(each.role != "model" for each in columns)
+        if (
+            _TELLING.search(column.heading)
+            or any(map(tells_cases_apart, sample))
+            or (lacks_model and all(map(looks_like_model, sample)))
+            or column.remark
+            or re.search(r"(?i)bit|bps|b/s", f"{column.unit} {sample[0] if is_figure(sample[0]) else ''}")
+        ):
+            return None, column.question(required=True)
+        return "condition", column.question(help="Without an answer, it is published as a condition.")
+    if all(understood(f"{column.heading}: {cell}") for cell in cells):
+        return "condition", column.question(help="Without an answer, it is read as conditions.")
+    named = next(filter(mentions_condition, cells), None)
+    if telling := named or (not all(map(is_figure, cells)) and _telling_cell(column, columns, rows)):
+        help = f"If {quoted(telling)} says how the test was set up, choose a condition, or unlike runs are pooled."
+        return column.role, column.question(required=True, help=help)
+    is_silent = column.role or column.index == TITLES
+    return column.role, None if is_silent else column.question(help="Without an answer, it is left out.")
+
+
+def _is_aside(column: Column, rows: list[Row]) -> bool:
+    """Most often, it says nothing about the set-up."""
+    if column.role or column.index == TITLES:
+        return column.role in ("note", None)
+    first = next(filter(None, map(column.cell, rows)))
+    return bool(_ASIDE.fullmatch(column.heading) or re.search(r"://|\w@\w+\.", first))
+
+
+def _telling_cell(column: Column, columns: list[Column], rows: list[Row]) -> str | None:
+    """One that is all that tells its row from another."""
+    set_up = [each for each in columns if each.role not in _NO_SET_UP]
+    firsts: dict[tuple[str, ...], str] = {}
+    for row in rows:
+        cell = column.cell(row)
+        first = firsts.setdefault(tuple(each.cell(row).casefold() for each in set_up), cell)
+        if first != cell:
+            return cell or first
+    return None
+
+
+def _remark(column: Column, columns: list[Column]) -> str:
+    """A heading that was not understood may be all that tells two columns of rates apart."""
+    if column.role not in RATE_ROLES or understand(column.heading).role or _REPEAT.search(column.heading):
+        return column.remark
+    name = (
+        re.sub(rf"(?i)[(\[]?{re.escape(column.unit)}[)\]]?$", "", column.heading).strip()
+        if column.unit
+        else column.heading
+    )
+    if understood(name):
+        return name
+    has_twin = sum(each.role == column.role for each in columns) > 1
+    return name if has_twin or column.remark or re.search(r"(?i)\bwith|[(+]", name) else ""
 
 
 def _insist(interview: Interview, key: str) -> None:
@@ -196,11 +305,11 @@ def _each_role_once(columns: list[Column], first: list[Column]) -> list[Column]:
 def _without_senders(columns: list[Column], interview: Interview) -> list[Column]:
     """The sender's and the receiver's figure are of one run."""
     received = [
-        {**each.says, "measured_by": "sender"}
+        ({**each.says, "measured_by": "sender"}, each.remark)
         for each in columns
         if each.says.get("measured_by") == "receiver"
     ]
-    doubles = [each for each in columns if each.says in received]
+    doubles = [each for each in columns if (each.says, each.remark) in received]
     interview.notes += [
         f"Column {each.name} is left out, as the receiver's figure counts." for each in doubles
     ]

@@ -10,8 +10,16 @@ from backend.bench.contributions import names, questions
 from backend.bench.contributions.interpretation import Answers, Question, Upload
 from backend.bench.contributions.names import NamedTunnel
 from backend.bench.contributions.questions import UNKNOWN, Interview
+from backend.bench.contributions.remarks import (
+    Stated,
+    condition_fields,
+    merged,
+    read_remark,
+    split_remark,
+    understood,
+)
 from backend.bench.contributions.tables.cells import BadCell
-from backend.bench.contributions.tables.columns import RATE_ROLES
+from backend.bench.contributions.tables.columns import RATE_ROLES, tunnel_named
 from backend.bench.contributions.tables.layout import Column, Row, quoted
 from backend.bench.contributions.tables.values import FULL, Unanswered, Values, read_count
 from backend.bench.errors import UserError
@@ -19,6 +27,7 @@ from backend.bench.facts import Firmware, Model
 from backend.bench.identify.hardware import is_virtual
 from backend.bench.identify.sections import Sections
 from backend.bench.reports import Caveat, Conditions, Result
+from backend.bench.schema import Scalar
 from backend.bench.tunnels import tunnels
 
 # An empty cell among filled ones often means "as above", which is not for us to assume.
@@ -92,7 +101,7 @@ class Rows:
 
     def results(self, row: Row) -> list[Result]:
         """One for each throughput in the row, or one for its round trip. Raises BadRow or Unanswered."""
-        read = self._read(row)
+        read, remarks = self._read(row)
         said = self._common | {str(column.role): value for column, value in read.items()}
         cases: list[tuple[Column, dict[str, Any]]] = [
             (each, said | _says(each) | {"rate_bps": read[each]}) for each in self._rates if each in read
@@ -103,7 +112,16 @@ class Rows:
                 self._note(f"{row.place} has no throughput, so it is read as a ping.")
         if not cases:
             raise BadRow(row, "has no throughput and no round trip. Fill one in, or remove the row")
-        return [self._result(row, column, case) for column, case in cases]
+        of_row = [each for column, each in remarks.items() if column.role not in RATE_ROLES]
+        return [
+            self._result(row, column, case, merged([*of_row, self._heading(column), remarks.get(column, {})]))
+            for column, case in cases
+        ]
+
+    def _heading(self, column: Column) -> Stated:
+        return self._values.once(
+            column, lambda: read_remark("Heading", column.remark) if column.remark else {}
+        )
 
     def _is_said(self, role: str) -> bool:
         return role in self._by_role or (
@@ -148,28 +166,34 @@ class Rows:
 
         return self._interview.ask(question, parse)
 
-    def _read(self, row: Row) -> dict[Column, Any]:
-        read, is_waiting = {}, False
+    def _read(self, row: Row) -> tuple[dict[Column, Any], dict[Column, Stated]]:
+        """Its cells' values, and the conditions that they state."""
+        read, remarks, is_waiting = {}, {}, False
         for column in self._columns:
             if cell := column.cell(row):
                 try:
-                    read[column] = self._values.read(column, cell)
-                    self.examples.setdefault(column, (cell, read[column]))
+                    text, remark = _without_remark(column, cell)
+                    if remark:
+                        remarks[column] = understood(remark) or read_remark(column.heading, remark)
+                    value = self._values.read(column, text)
+                    (remarks if isinstance(value, dict) else read)[column] = value
+                    self.examples.setdefault(column, (cell, cell if isinstance(value, dict) else value))
                 except Unanswered:
                     is_waiting = True
                 except BadCell as error:
                     raise BadRow(row, str(error), column) from None
         if is_waiting:
             raise Unanswered
-        return read
+        return read, remarks
 
-    def _result(self, row: Row, column: Column, said: dict[str, Any]) -> Result:
+    def _result(self, row: Row, column: Column, said: dict[str, Any], stated: Stated) -> Result:
         for role in _NEEDED_IN_EACH_ROW:
             if role in self._by_role and not said.get(role):
                 raise BadRow(
                     row, "is empty. Fill it in each row, and unmerge merged cells", self._by_role[role]
                 )
-        tunnel, model, firmware = self._tunnel(row, said), self._model(row, said), self._firmware(row, said)
+        tunnel = self._tunnel(row, said, stated.get("dco"))
+        model, firmware = self._model(row, said), self._firmware(row, said)
         rate_bps, rtt_ms, traffic = said.get("rate_bps"), said.get("rtt"), said.get("traffic")
         if rate_bps and traffic == "ping":
             raise BadRow(row, "has a throughput, which a ping does not give. Correct its traffic")
@@ -178,10 +202,14 @@ class Rows:
             raise Unanswered
         if traffic == "tcp" and ("jitter" in said or "loss" in said):
             self._note("Jitter and loss are left out of TCP results.")
-        payload, is_loopback = said.get("payload"), said["topology"] == "loopback"
+        payload, is_loopback = stated.get("payload") or said.get("payload"), said["topology"] == "loopback"
+        try:
+            fields = condition_fields(stated) | ({"tuned": said["tuned"] == "yes"} if "tuned" in said else {})
+        except UserError as error:
+            raise BadRow(row, f"states too much. {str(error)[:-1]}") from None
         result = Result(
             id=uuid5(self._upload.id, f"{row.place}/{column.index}"),
-            measured_at=said.get("date", self._upload.received_at),
+            measured_at=said.get("date"),
             virtual=said.get("virtual") == "yes" or self._is_hypervisor(model),
             model=model,
             firmware=firmware,
@@ -202,13 +230,13 @@ class Rows:
                 **dict(self._values.once((tunnel.name, *tunnel.options.items()), tunnel.traits)),
                 medium=None if is_loopback else said.get("medium"),
                 link_speed_bps=None if is_loopback else said.get("port_speed"),
-                tuned=said["tuned"] == "yes" if "tuned" in said else None,
+                **fields,
                 full_packets=True if payload == FULL and rate_bps else None,
                 idle_rtt_ms=rtt_ms if is_idle else None,
                 duration_s=said["duration"] / 1000 if "duration" in said else None,
             ),
         )
-        return with_typed_caveats(result, said.get("note", ""), is_dated="date" in said)
+        return with_typed_caveats(result, said.get("note", ""))
 
     def _note(self, text: str) -> None:
         self._values.once(text, lambda: self._interview.notes.append(text))
@@ -244,48 +272,69 @@ class Rows:
                 raise BadRow(
                     row, f"is not understood. {str(error)[:-1]}", self._by_role["firmware"]
                 ) from None
-        return firmware.model_copy(update={"kernel": said.get("kernel") or None})
+        return firmware.model_copy(update={"kernel": said.get("kernel") or firmware.kernel})
 
-    def _tunnel(self, row: Row, said: Mapping[str, Any]) -> NamedTunnel | None:
+    def _tunnel(self, row: Row, said: Mapping[str, Any], dco: bool | None) -> NamedTunnel | None:
         if not (name := said.get("tunnel")):
             return None
         text = " ".join(filter(None, [name, said.get("cipher"), said.get("transport")]))
         try:
-            return self._values.once(("tunnel", text), lambda: self._completed(names.parse_tunnel(text)))
+            return self._values.once(
+                ("tunnel", text, dco), lambda: self._completed(names.parse_tunnel(text), dco)
+            )
         except UserError as error:
             raise BadRow(
                 row, f"names the tunnel {quoted(text)}. {' '.join(str(error).split()).rstrip('.')}"
             ) from None
 
-    def _completed(self, tunnel: NamedTunnel) -> NamedTunnel | None:
+    def _completed(self, named: NamedTunnel, dco: bool | None) -> NamedTunnel | None:
         """One whose cipher the table does not name gets questions, under keys such as `openvpn_cipher`."""
-        if tunnel.traits().security is not None:
-            unnamed = [each for each in names.CARRIER_OPTIONS if names.option_values(tunnel.name, each)]
-            if unnamed := [each for each in unnamed if each not in tunnel.options]:
-                self._note(f"{tunnel.title} is taken to have run with its default {', '.join(unnamed)}.")
-            return tunnel
-        is_the_answer = self._common.get("tunnel") == _spelt(tunnel)
-        key = "tunnel" if is_the_answer else re.sub(r"\W+", "_", _spelt(tunnel))
-        return self._values.once(("options", key), lambda: self._ask_options(tunnel, key))
+        # A row's DCO says nothing of its other tunnels.
+        stated = {"dco": dco} if dco is not None and names.option_values(named.name, "dco") else {}
+        tunnel: NamedTunnel | None = named
+        if named.traits().security is None:
+            is_the_answer = self._common.get("tunnel") == _spelt(named)
+            key = "tunnel" if is_the_answer else re.sub(r"\W+", "_", _spelt(named))
+            tunnel = self._ask_options(named, key, known=stated)
+        elif unnamed := [
+            each
+            for each in names.CARRIER_OPTIONS
+            if names.option_values(named.name, each) and each not in named.options | stated
+        ]:
+            self._note(f"{named.title} is taken to have run with its default {', '.join(unnamed)}.")
+        if tunnel:
+            tunnel = NamedTunnel(tunnel.name, stated | tunnel.options)
+            tunnel.traits()
+        return tunnel
 
-    def _ask_options(self, tunnel: NamedTunnel, key: str) -> NamedTunnel | None:
-        aside = Interview({**self._answers, key: _spelt(tunnel)})
-        completed = questions.ask_tunnel(aside, key)
-        self._interview.questions += aside.questions[1:]
-        self._interview.notes += aside.notes
+    def _ask_options(self, tunnel: NamedTunnel, key: str, known: Mapping[str, Scalar]) -> NamedTunnel | None:
+        aside = Interview(self._answers)
+        completed = questions.ask_options(aside, key, NamedTunnel(tunnel.name, {**known, **tunnel.options}))
+        asked = {each.key for each in self._interview.questions}
+        self._interview.questions += [each for each in aside.questions if each.key not in asked]
+        for note in aside.notes:
+            self._note(note)
         self._interview.is_complete &= aside.is_complete
         return completed if aside.is_complete else None
 
 
-def with_typed_caveats(result: Result, note: str, *, is_dated: bool) -> Result:
+def _without_remark(column: Column, cell: str) -> tuple[str, str]:
+    """`520 (with cake)`, `WireGuard + SQM`, `OpenWrt 24.10.0 (NSS build)`."""
+    if column.role == "firmware":
+        return cell, names.firmware_remark(cell)
+    if column.role not in (*RATE_ROLES, "rtt", "model", "tunnel") or tunnel_named(cell):
+        return cell, ""
+    rest, remark = split_remark(cell)
+    # A model's own name may end like a packet's size.
+    is_name = column.role == "model" and remark[:1].isdigit() and f"({remark}" not in cell
+    return (rest, remark) if rest and remark and not is_name else (cell, "")
+
+
+def with_typed_caveats(result: Result, note: str) -> Result:
     # No counters were read, so they did not fail to show the traffic.
     caveats = [each for each in judge(result, never_settled=False) if each.code != "path-unseen"]
     if note:
         caveats.append(Caveat(code="note", text=f"Its author notes: {note}"))
-    if not is_dated:
-        caveats.append(
-            Caveat(code="undated", text="The table gives no date, so this is the day that it arrived.")
-        )
     return result.model_copy(update={"caveats": caveats})
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 from backend.bench.contributions.interpretation import Question
 from backend.bench.contributions.names import parse_port_speed
 from backend.bench.contributions.questions import TOPOLOGIES, Interview
+from backend.bench.contributions.remarks import read_remark
 from backend.bench.contributions.tables.cells import (
     BadCell,
     Stored,
@@ -81,8 +83,14 @@ class Values:
             return _word(cell, WORDS[role])
         if role in ("rtt", "jitter", "duration"):
             return self._time_ms(column, cell)
-        if role in ("streams", "payload"):
+        if role == "streams":
             return read_count(cell, role)
+        if role == "payload":
+            with suppress(BadCell):
+                return read_count(cell, role)
+        if role in ("payload", "condition"):
+            heading = column.heading or f"Column {column.index + 1}"
+            return self.once((heading, cell), lambda: read_remark(heading, cell))
         if role == "loss":
             return self._percent(column, cell)
         if role == "date":

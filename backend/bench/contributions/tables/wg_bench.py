@@ -4,7 +4,6 @@ import re
 import uuid
 from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime
 
 from backend.bench.contributions.names import UNKNOWN_FIRMWARE, NamedTunnel, parse_firmware, parse_model
 from backend.bench.contributions.tables.cells import BadCell, rate_units, read_figure
@@ -49,7 +48,7 @@ class Entry:
     result: Result
 
 
-def read_wg_bench(data: bytes, now: datetime) -> list[Entry]:
+def read_wg_bench(data: bytes) -> list[Entry]:
     """From the table alone or the whole README. Every row is read, or UserError names those that are not."""
     lines = [line for grid in read_grids(data, []) if _is_the_table(grid.header) for line in grid.lines]
     if not lines:
@@ -62,7 +61,7 @@ def read_wg_bench(data: bytes, now: datetime) -> list[Entry]:
     entries, problems, seen = [], [], Counter[str]()
     for line in lines:
         try:
-            entries.append(_entry(line, now, slowest_ghz, seen))
+            entries.append(_entry(line, slowest_ghz, seen))
         except UserError as error:
             problems.append(f"Line {line.number}: {error}")
     if problems:
@@ -78,7 +77,7 @@ def _key(text: str) -> str:
     return re.sub(r"[\s*]", "", text.casefold())
 
 
-def _entry(line: Line, now: datetime, slowest_ghz: dict[str, float], seen: Counter[str]) -> Entry:
+def _entry(line: Line, slowest_ghz: dict[str, float], seen: Counter[str]) -> Entry:
     if len(line.cells) < len(_HEADER) or max(map(len, line.cells[:2])) > _LONGEST_NAME:
         raise UserError(f"the row needs a device, an OS and a speed, each within {_LONGEST_NAME} characters.")
     device, system, speed, *notes = line.cells
@@ -96,7 +95,7 @@ def _entry(line: Line, now: datetime, slowest_ghz: dict[str, float], seen: Count
     others = re.sub(r"-R\b|-P ?\d+", "", options).strip()
     result = Result(
         id=uuid.uuid5(_NAMESPACE, f"{identity}|{seen[identity]}"),
-        measured_at=now,
+        measured_at=None,
         virtual=bool(_VIRTUAL.search(note)),
         model=_model(device),
         firmware=firmware,
@@ -124,7 +123,7 @@ def _entry(line: Line, now: datetime, slowest_ghz: dict[str, float], seen: Count
         "iperf-options": others and f"iperf3 was given {others}.",
         "direction": is_doubtful and "The row says -R, which wg-bench's script for OpenWrt does not pass on.",
     }
-    result = with_typed_caveats(result, note, is_dated=False)
+    result = with_typed_caveats(result, note)
     caveats = [*result.caveats, *(Caveat(code=code, text=text) for code, text in texts.items() if text)]
     # The table names nobody. Rows of one device and system are often one person's, who must not confirm themself.
     voter = VOTER_PREFIX + uuid.uuid5(_NAMESPACE, _key("|".join([device, *software]))).hex
@@ -169,7 +168,7 @@ def _firmware(parts: list[str]) -> Firmware:
         firmware = Firmware(distribution=distribution or "Debian", version=version)
     else:
         firmware = parse_firmware(name) if name else UNKNOWN_FIRMWARE
-    return firmware.model_copy(update={"kernel": kernel or None})
+    return firmware.model_copy(update={"kernel": kernel or firmware.kernel})
 
 
 def _is_tuned(note: str, slowest_ghz: float | None) -> bool | None:

@@ -11,8 +11,10 @@ from decimal import Decimal
 from typing import Any
 
 from backend.bench import limits
+from backend.bench.contributions.remarks import mentions_condition
 from backend.bench.contributions.tables.cells import Stored, Uncalculated
 from backend.bench.contributions.tables.grids import (
+    LONGEST_CELL,
     MOST_COLUMNS,
     MOST_TABLES,
     Grid,
@@ -57,11 +59,7 @@ def workbook_grids(data: bytes) -> list[Grid]:
                 raise UserError(f"The workbook has more than {MOST_TABLES} sheets. Keep those with results.")
             formulas = _sheets(data, with_formulas=True) if has_formulas else [None] * len(values)
             budget = iter(range(MOST_CELLS))
-            grids = [
-                grid_of(_lines(sheet, twin, budget), "xlsx", f"Sheet {name}", f"Sheet {name}, row")
-                for sheet, twin in zip(values, formulas, strict=True)
-                for name in [tidy_cell(sheet.title)[:40]]
-            ]
+            grids = [_grid(sheet, twin, budget) for sheet, twin in zip(values, formulas, strict=True)]
     except UserError:
         raise
     # openpyxl passes on whatever a damaged part makes zipfile, zlib, the XML parser or its own code raise.
@@ -70,6 +68,53 @@ def workbook_grids(data: bytes) -> list[Grid]:
             "This file is damaged, or is no xlsx workbook. Save it again as xlsx or CSV."
         ) from None
     return [_widened(grid) for grid in grids if grid]
+
+
+def _grid(sheet: Any, formulas: Any, budget: Iterator[int]) -> Grid | None:
+    name, is_hidden = tidy_cell(sheet.title)[:40], sheet.sheet_state != "visible"
+    lines = _lines(sheet, formulas, budget)
+    if not (
+        grid := grid_of(
+            lines, "xlsx", f"{'Hidden sheet' if is_hidden else 'Sheet'} {name}", f"Sheet {name}, row"
+        )
+    ):
+        return None
+    rows, columns = _hidden(sheet)
+    return replace(grid, titles=(name,), is_hidden=is_hidden, hidden_lines=rows, hidden_columns=columns)
+
+
+def _hidden(sheet: Any) -> tuple[frozenset[int], frozenset[int]]:
+    """Rows by number, a filter's too, and columns by index. openpyxl's streaming reader drops this."""
+    from openpyxl.xml.functions import iterparse
+
+    rows, columns, number = set(), set[int](), 0
+    with sheet._get_source() as source:
+        for _, element in iterparse(source):
+            tag, size = element.tag.rpartition("}")[2], element.get("ht") or element.get("width") or 1
+            number = int(float(element.get("r", number + 1))) if tag == "row" else number
+            if tag in ("row", "col") and (element.get("hidden") in ("1", "true") or not float(size)):
+                if tag == "row":
+                    rows.add(number)
+                else:
+                    first, last = max(int(element.get("min")), 1), min(int(element.get("max")), MOST_COLUMNS)
+                    columns.update(range(first - 1, last))
+            element.clear()
+    return frozenset(rows), frozenset(columns)
+
+
+def _comments(sheet: Any) -> dict[str, str]:
+    """By cell, those that name a condition, without the author's name that a spreadsheet puts first."""
+    from openpyxl.packaging.relationship import get_dependents, get_rels_path
+    from openpyxl.xml.constants import COMMENTS_NS
+    from openpyxl.xml.functions import fromstring
+
+    archive, path = sheet.parent._archive, get_rels_path(sheet._worksheet_path)
+    part = next(get_dependents(archive, path).find(COMMENTS_NS), None) if path in archive.namelist() else None
+    texts = {
+        each.get("ref"): tidy_cell(re.sub(r"\A.{1,60}:\s*\n", "", "".join(each.itertext())[:LONGEST_CELL]))
+        for each in (fromstring(archive.read(part.target)).findall(".//{*}comment") if part else ())
+    }
+    return {cell: text for cell, text in texts.items() if mentions_condition(text)}
 
 
 def _widened(grid: Grid) -> Grid:
@@ -133,12 +178,16 @@ def _sheets(data: bytes, *, with_formulas: bool) -> list[Any]:
 
 def _lines(sheet: Any, formulas: Any, budget: Iterator[int]) -> Iterator[Line]:
     written = formulas.iter_rows(values_only=True) if formulas else None
+    comments = _comments(sheet)
     for number, row in enumerate(sheet.iter_rows(), start=1):
         check_time()
         sources = next(written) if written else ()
         if number > _LAST_ROW or any(next(budget, None) is None for _ in row):
             raise _too_large()
         cells = [_text(cell) for cell in row]
+        for index, cell in enumerate(row if comments else ()):
+            if cells[index] and cell.coordinate in comments:
+                cells[index] = f"{cells[index]} ({comments[cell.coordinate]})"
         for index, source in enumerate(sources):
             # A formula that gave empty text is stored as text.
             if source is not None and row[index].value is None and row[index].data_type == "n":

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from backend.bench import limits
-from backend.bench.contributions.tables.wg_bench import CREDIT, LICENCE, VOTER_PREFIX, Entry, read_wg_bench
+from backend.bench.contributions.tables.wg_bench import CREDIT, LICENCE, Entry, read_wg_bench
 from backend.bench.errors import UserError
 from backend.bench.reports import Report
 from backend.results.ingest import ingest
@@ -31,7 +31,7 @@ class Command(BaseCommand):
     def handle(self, *arguments: Any, file: Path, remove_missing: bool, **options: Any) -> None:
         try:
             with file.open("rb") as opened:
-                entries = read_wg_bench(opened.read(limits.UPLOAD_BYTES + 1), timezone.now())
+                entries = read_wg_bench(opened.read(limits.UPLOAD_BYTES + 1))
             new, removed = _store(entries, remove_missing=remove_missing)
         except OSError as error:
             raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
@@ -45,9 +45,11 @@ class Command(BaseCommand):
 @transaction.atomic
 def _store(entries: list[Entry], *, remove_missing: bool) -> tuple[int, int]:
     """Returns how many results were added and removed. One that a moderator has hidden stays so."""
-    imported = Result.objects.filter(origin=Result.Origin.PUBLISHED, voter__startswith=VOTER_PREFIX)
-    dates = dict(imported.values_list("id", "measured_at"))
-    missing = imported.visible().exclude(id__in=[entry.result.id for entry in entries])
+    # By their credit, since a dump renames voters.
+    imported = Result.objects.filter(origin=Result.Origin.PUBLISHED, credit=CREDIT)
+    ids = [entry.result.id for entry in entries]
+    known = Result.objects.filter(id__in=ids).count()
+    missing = imported.visible().exclude(id__in=ids)
     removed = missing.count()
     if removed > MOST_REMOVALS and not remove_missing:
         raise UserError(
@@ -56,8 +58,6 @@ def _store(entries: list[Entry], *, remove_missing: bool) -> tuple[int, int]:
         )
     missing.delete()
     for entry in entries:
-        measured_at = dates.get(entry.result.id, entry.result.measured_at)
-        result = entry.result.model_copy(update={"measured_at": measured_at})
-        report = Report(created_at=measured_at, results=[result])
+        report = Report(created_at=timezone.now(), results=[entry.result])
         ingest(report, origin=Result.Origin.PUBLISHED, credit=CREDIT, licence=LICENCE, voter=entry.voter)
-    return sum(entry.result.id not in dates for entry in entries), removed
+    return len(ids) - known, removed

@@ -37,6 +37,37 @@ def test_firmware(text, expected):
     assert (firmware.distribution, firmware.version, firmware.revision) == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "name", "kernel"),
+    [
+        ("OpenWrt (kernel 6.6)", "OpenWrt", "6.6"),
+        ("OpenWrt with Linux 5.15.167", "OpenWrt", "5.15.167"),
+        ("OpenWrt, 6.6 kernel", "OpenWrt", "6.6"),
+        ("OpenWrt / 6.6.73", "OpenWrt", "6.6.73"),
+        ("OpenWrt (kernel 6.6) 24.10.0", "OpenWrt 24.10.0", "6.6"),
+        ("OpenWrt 24.10.0 kernel 6.6.73", "OpenWrt 24.10.0", "6.6.73"),
+        ("Debian (Linux 6.1.0-13)", "Debian", "6.1.0-13"),
+        ("Debian GNU/Linux 12", "Debian 12", None),
+        ("Linux 6.6", "Linux", "6.6"),
+        ("Alpine Linux 3.18", "Alpine Linux 3.18", None),
+        ("OpenWrt (LuCI 23.05)", "OpenWrt", None),
+        ("OpenWrt on Archer C7 v5", "OpenWrt", None),
+        ("OpenWrt GL 21.02", "OpenWrt GL 21.02", None),
+        ("24.10 snapshot", "OpenWrt 24.10-SNAPSHOT", None),
+        ("OpenWrt 24.10.x (Snapshot)", "OpenWrt 24.10-SNAPSHOT", None),
+        ("OpenWrt snapshot 24.10", "OpenWrt 24.10-SNAPSHOT", None),
+        ("OpenWrt 24.10 nightly", "OpenWrt 24.10-SNAPSHOT", None),
+        ("OpenWrt snapshot (after 24.10)", "OpenWrt SNAPSHOT", None),
+        ("OpenWrt 24.10.0 RC 2", "OpenWrt 24.10.0-rc2", None),
+        ("OpenWrt24.10.0rc2", "OpenWrt 24.10.0-rc2", None),
+    ],
+)
+def test_no_other_number_passes_for_a_release(text, name, kernel):
+    firmware = parse_firmware(text)
+
+    assert (str(firmware), firmware.kernel) == (name, kernel)
+
+
 @pytest.mark.parametrize("text", ["12", "4.6.2", "6.12.5"])
 def test_a_bare_version_that_is_not_openwrts_is_refused(text):
     with pytest.raises(UserError, match="name before its version"):

@@ -9,8 +9,8 @@ from backend.bench import limits
 from backend.bench.categories import category_of
 from backend.bench.contributions.consistency import contradictions
 from backend.bench.errors import UserError
+from backend.bench.readers.paste import read_paste
 from tests.support.interpreting import (
-    RECEIVED_AT,
     codes,
     interrupted_run,
     read,
@@ -45,7 +45,7 @@ def test_five_answers_put_a_paste_into_a_known_category():
 
     assert sum(each.required for each in interpretation.questions) == 5
     assert category_of(result).key == "forwarding/wireguard/kernel/udp/none/modern/tcp/upload/full/one/wire"
-    assert (result.throughput_bps, result.measured_by, result.measured_at) == (92e6, "receiver", RECEIVED_AT)
+    assert (result.throughput_bps, result.measured_by, result.measured_at) == (92e6, "receiver", None)
     assert interpretation.evidence == {result.id: "raw-output"}
     assert codes(result) == ["one-trial"]
     assert "10.9.0" not in interpretation.report.model_dump_json()
@@ -157,6 +157,34 @@ def test_runs_to_one_address_may_be_of_several_tunnels():
     found = results(tcp_run(90) + tcp_run(200, 40002) + tcp_run(92, 40004), runs_differ="yes", tunnel_2="gre")
 
     assert [(each.tunnel, len(each.trials)) for each in found] == [("wireguard", 2), ("gre", 1)]
+
+
+def test_runs_under_a_remark_are_asked_about_and_kept_apart():
+    paste = f"{tcp_run(605)}Now with cake:\n{tcp_run(520, 40002)}{tcp_run(522, 40004)}"
+    plain, shaped = results(paste, conditions_2="with cake")
+
+    assert read(paste).report is None
+    assert question(read(paste), "conditions_2").suggestion == "Now with cake"
+    assert [(each.throughput_bps, each.conditions.sqm) for each in (plain, shaped)] == [
+        (605e6, None),
+        (521e6, True),
+    ]
+    assert len(results(paste, conditions_2="none")) == 1
+
+
+def test_what_changed_between_runs_keeps_them_apart():
+    found = results(tcp_run(605) + tcp_run(320, 40002), runs_differ="yes", conditions_2="one core")
+
+    assert [each.conditions.other for each in found] == [{}, {"Set-up": "one core"}]
+
+
+@pytest.mark.parametrize(
+    "name", ["iperf3-3.12-omit-verbose.txt", "iperf2-2.1.8-enhanced.txt", "iperf2-2.1.8-csv.txt"]
+)
+def test_a_run_keeps_the_time_that_it_printed(name):
+    (run,) = read_paste(capture(name).encode()).readings
+
+    assert f"{run.started_at:%Y-%m-%d %H:%M}" == "2026-12-25 15:25"
 
 
 def test_ping_gives_a_latency_and_needs_no_direction():

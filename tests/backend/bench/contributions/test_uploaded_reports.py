@@ -105,10 +105,10 @@ def test_all_free_text_is_redacted(document):
     assert "10.11.12.13" not in read(json.dumps(document)).report.model_dump_json()
 
 
-def test_an_impossible_date_gives_way(document):
+def test_an_impossible_date_is_unknown(document):
     document["results"][0]["measured_at"] = "1970-01-01T00:00:00Z"
 
-    assert upload(document)[0].measured_at == RECEIVED_AT
+    assert upload(document)[0].measured_at is None
 
 
 def test_the_model_can_be_corrected(document):

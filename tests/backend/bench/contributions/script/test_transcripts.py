@@ -46,7 +46,7 @@ def test_a_clock_is_believed_only_if_it_is_recent():
 
     hour = timedelta(hours=1)
     assert measured_at(RECEIVED_AT - hour) == RECEIVED_AT - hour
-    assert measured_at(RECEIVED_AT + hour) == measured_at(RECEIVED_AT - 10_000 * hour) == RECEIVED_AT
+    assert measured_at(RECEIVED_AT + hour) == measured_at(RECEIVED_AT - 10_000 * hour) is None
 
 
 def test_an_arm_router_is_known_by_its_device_tree():
