@@ -97,7 +97,9 @@ def merged(remarks: Iterable[Stated]) -> Stated:
 def condition_fields(stated: Stated) -> dict[str, Any]:
     """For `Conditions`. The tunnel's options and the payload are the caller's."""
     other = {name[0]: text for name, text in stated.items() if isinstance(name, tuple)}
-    fields = {name: stated[name] for name in ("sqm", "packet_steering", "nat") if name in stated}
+    fields: dict[str, Any] = {
+        name: stated[name] for name in ("sqm", "packet_steering", "nat") if name in stated
+    }
     if "pppoe" in stated:
         fields["wan"] = "pppoe" if stated["pppoe"] else "ethernet"
     if "queue" in stated:
@@ -125,7 +127,7 @@ def _meaning(phrase: re.Match[str]) -> Stated:
     if subject == "ethernet":
         return {"pppoe": False} if is_on else {}
     if subject == "queue" and phrase[subject].lower() == "cake":
-        return {"sqm": is_on} | ({subject: "cake"} if is_on else {})
+        return {"sqm": True, subject: "cake"} if is_on else {"sqm": False}
     if subject == "queue":
         # OpenWrt runs it without SQM too.
         return {subject: "fq_codel" if is_on else "not fq_codel"}

@@ -62,6 +62,7 @@ def test_rows_become_the_senders_loopback_results(load):
         "6.1.0",
     )
     assert [each for each in results if each.tuned] == [overclocked]
+    assert overclocked.conditions["other"] == {"Tuning": "Overclocked, see #1"}
     assert [each for each in results if each.virtual] == [guest]
     assert {"varies", "note"} <= {each["code"] for each in overclocked.caveats}
     assert "best-run" in {each["code"] for each in other.caveats}

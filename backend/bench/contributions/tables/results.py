@@ -168,7 +168,8 @@ class Rows:
 
     def _read(self, row: Row) -> tuple[dict[Column, Any], dict[Column, Stated]]:
         """Its cells' values, and the conditions that they state."""
-        read, remarks, is_waiting = {}, {}, False
+        read: dict[Column, Any] = {}
+        remarks, is_waiting = {}, False
         for column in self._columns:
             if cell := column.cell(row):
                 try:

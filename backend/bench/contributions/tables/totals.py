@@ -9,7 +9,7 @@ from backend.bench.contributions.interpretation import Question
 from backend.bench.contributions.questions import Interview
 from backend.bench.contributions.tables.cells import BadCell, is_figure, rate_units, read_figure
 from backend.bench.contributions.tables.columns import looks_like_model
-from backend.bench.contributions.tables.layout import FIGURE_ROLES, Column, Row, listed, quoted
+from backend.bench.contributions.tables.layout import FIGURE_ROLES, TITLES, Column, Row, listed, quoted
 from backend.bench.sheets import DecimalMark
 
 # These spare their author a question.
@@ -17,7 +17,6 @@ _WORD = re.compile(
     r"(?i)(?<!\w)(?:(?:sub)?totale?|sum(?:me|a)?|somme|gesamt|avg|average|mean|median|mittel(?:wert)?|durchschnitt"
     r"|moyenne|media|promedio|m[ai][xn](?:imum)?|std ?dev|\u00f8|\u03a3)(?!\w)"
 )
-_LABELS = (None, "ignore", "condition", "note")
 _ROUNDING = 0.003
 _TOP_ROWS = 5
 
@@ -27,7 +26,8 @@ Figures = dict[Column, float]
 def without_totals(rows: list[Row], columns: list[Column], interview: Interview) -> list[Row]:
     """A router may by chance be as fast as the mean or the best, so its figures alone only raise the question."""
     table = _Table(rows, columns)
-    certain, doubtful = [], []
+    certain: list[Row] = []
+    doubtful: list[Row] = []
     for position, row in enumerate(rows):
         name = table.names[position]
         if _WORD.fullmatch(name.strip(":.")):
@@ -61,7 +61,9 @@ def _shown(row: Row) -> str:
 class _Table:
     def __init__(self, rows: list[Row], columns: list[Column]) -> None:
         self._rows = rows
-        self._labels = [each for each in columns if each.role in _LABELS and each.index >= 0]
+        self._labels = [
+            each for each in columns if each.role not in (*FIGURE_ROLES, "model") and each.index != TITLES
+        ]
         model = next((each for each in columns if each.role == "model"), None)
         cases = [each for each in columns if each.role in ("tunnel", "direction", "traffic")]
         figures = [each for each in columns if each.role in FIGURE_ROLES]
@@ -81,16 +83,14 @@ class _Table:
         if name and not looks_like_model(name):
             is_one_word = not re.search(r"[\s\d]", re.sub(r" ?\(.*", "", name))
             return (is_one_word and self._has_models) or self.sums_up(position)
-        if not position:
+        before = next((each for each in reversed(range(position)) if each not in self.totals), None)
+        if before is None or not name.startswith(self.names[before] if name else ""):
             return False
         # Under its router's name, or under none. There, repeats often equal the best of those before.
-        name_before, labels = self.names[position - 1], self._words(row)
-        if name and not name.startswith(name_before):
-            return False
-        if any(map(_WORD.search, [name.removeprefix(name_before), *labels])):
-            return self.sums_up(position)
-        is_marked = len(labels) != len(self._words(self._rows[position - 1])) or name != name_before
-        return is_marked and self.sums_up(position, ends=False)
+        added, words = name.removeprefix(self.names[before]), self._words(row)
+        is_named = any(map(_WORD.search, [added, *words]))
+        is_marked = name != self.names[before] or len(words) != len(self._words(self._rows[before]))
+        return (is_named or is_marked) and self.sums_up(position, ends=is_named or before < position - 1)
 
     def sums_up(self, position: int, *, ends: bool = True) -> bool:
         """`ends` also counts the least, the greatest and the deviation."""

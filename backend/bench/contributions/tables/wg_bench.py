@@ -93,6 +93,10 @@ def _entry(line: Line, slowest_ghz: dict[str, float], seen: Counter[str]) -> Ent
     # Its script for OpenWrt takes no options.
     is_doubtful = is_reversed and firmware.distribution == "OpenWrt"
     others = re.sub(r"-R\b|-P ?\d+", "", options).strip()
+    is_tuned = _is_tuned(note, slowest_ghz.get(_key(device)))
+    # Two tunings of one device are not repeats.
+    stated = {"Tuning": is_tuned and note[:_LONGEST_NAME], "iperf3 options": others}
+    stated["Processor"] = device.partition(" / ")[2].partition(" (")[2].strip(")* ")
     result = Result(
         id=uuid.uuid5(_NAMESPACE, f"{identity}|{seen[identity]}"),
         measured_at=None,
@@ -111,7 +115,8 @@ def _entry(line: Line, slowest_ghz: dict[str, float], seen: Counter[str]) -> Ent
             **dict(NamedTunnel("wireguard").traits()),
             ip_version=4,
             firewall="none" if _NO_FIREWALL.search(note) else None,
-            tuned=True if others else _is_tuned(note, slowest_ghz.get(_key(device))),
+            tuned=True if others else is_tuned,
+            other={name: text for name, text in stated.items() if text},
             full_packets=None if others else True,
         ),
     )

@@ -108,7 +108,8 @@ def _comments(sheet: Any) -> dict[str, str]:
     from openpyxl.xml.constants import COMMENTS_NS
     from openpyxl.xml.functions import fromstring
 
-    archive, path = sheet.parent._archive, get_rels_path(sheet._worksheet_path)
+    archive = sheet.parent._archive
+    path = get_rels_path(sheet._worksheet_path)  # type: ignore[no-untyped-call]
     part = next(get_dependents(archive, path).find(COMMENTS_NS), None) if path in archive.namelist() else None
     texts = {
         each.get("ref"): tidy_cell(re.sub(r"\A.{1,60}:\s*\n", "", "".join(each.itertext())[:LONGEST_CELL]))

@@ -220,6 +220,7 @@ def test_totals_in_any_language_are_asked_about(row):
     [
         "Router,Mbit/s\nKaikki reitittimet,150\nR1,100\nR2,200",
         "Router,Mbit/s\nR1,100\nR1,200\nR1 keskiarvo,150",
+        "Firmware,Mbit/s\n24.10 rc1,100\n24.10 rc1,200\n,150\n,300\n,200",
         "Router,Run,Mbit/s\nR1,1,100\nR1,2,200\nR1,avg,150",
         "Run,Mbit/s\n1,100\n2,200\nkeskiarvo,150",
     ],
