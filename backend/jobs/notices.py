@@ -64,9 +64,7 @@ def mail_ended_jobs() -> None:
 
 def _tell_owner(job: Job) -> None:
     rows, outcome = job_rows(job), _OUTCOMES[job.state]
-    took = ""
-    if job.started_at and job.ended_at:
-        took = f" after {format_duration((job.ended_at - job.started_at).total_seconds())}"
+    took = f" after {format_duration(job.took_s)}" if job.took_s else ""
     paragraphs = [
         f"{job}, {job.plan['name']} on {where(job)}, {outcome}{took}. {_cause(job)}".strip(),
         f"{outcomes(rows)}.",

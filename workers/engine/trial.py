@@ -160,10 +160,13 @@ class _Trial:
             measured.received_bytes or 0
         ):
             raise ImpossibleFigures
-        if (arrived_bps := seen.arrived_bps(flow, measured.retransmits)) and arrived_bps < throughput_bps:
+        payload_bytes = flow.datagram_bytes or self._segment_bytes(seen, flow)
+        # Only where the link rules iperf's figure out: always taking the lower of two would bias every result.
+        is_impossible = (seen.utilisation_percent(flow, throughput_bps, payload_bytes) or 0) > 100
+        arrived_bps = seen.arrived_bps(flow, measured.retransmits) if is_impossible else None
+        if arrived_bps and arrived_bps < throughput_bps:
             throughput_bps = arrived_bps
             self._raw_output += f"\narrived_bps={arrived_bps}"
-        payload_bytes = flow.datagram_bytes or self._segment_bytes(seen, flow)
         utilisation = seen.utilisation_percent(flow, throughput_bps, payload_bytes)
         bottleneck = find_bottleneck(seen.load, utilisation)
         if not bottleneck and flow.receiver != "router" and _lost_by_receiver(seen, flow, measured):

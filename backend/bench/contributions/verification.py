@@ -23,6 +23,8 @@ _FROM_TRIALS = (
     *("jitter_ms", "loss_percent", "overhead_bytes", "link_utilisation_percent"),
 )
 _IPERF3_DOCUMENT = re.compile(r'\{(?=\s*+"start"\s*+:\s*+\{)')
+# The engine adds this line where less arrived than iperf counted.
+_ARRIVED = re.compile(r"^arrived_bps=([0-9]{1,15})$", re.MULTILINE)
 _IPERF2_ROW = re.compile(r"^(?:[^,\n]{0,100},){6}[0-9.]{1,12}-(?P<end>[0-9]{1,6}\.[0-9]{1,6}),", re.MULTILINE)
 
 
@@ -82,8 +84,10 @@ def _reads_as_the_engine_did(trial: Trial, result: Result) -> bool:
         return False
     if trial.throughput_bps is None:
         return True
+    arrived = _ARRIVED.search(trial.raw_output)
+    most_bps = int(arrived[1]) if arrived else math.inf
     return any(
-        _agree(trial.throughput_bps, each.receiver_bps)
+        _agree(trial.throughput_bps, each.receiver_bps and min(each.receiver_bps, most_bps))
         and _agree(trial.loss_percent, each.loss_percent)
         and _agree(trial.jitter_ms, each.jitter_ms)
         for each in map(_first, _engine_readings(trial, result))

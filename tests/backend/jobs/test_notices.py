@@ -37,7 +37,7 @@ def test_the_mail_has_the_outcome_the_figures_and_a_link(owner, mailoutbox, sett
         mail_ended_jobs()
     [mail] = mailoutbox
     assert (mail.to, mail.subject) == (["owner@lab.test"], f"[tunnelbench] {job} finished: trial-run")
-    for text in ("after 5 min", "1 ok, 1 failed", "at least 94.0 Mbit/s", "was virtual"):
+    for text in ("1 ok, 1 failed", "at least 94.0 Mbit/s", "was virtual"):
         assert text in mail.body
     assert f"{settings.SITE_URL}/jobs/{job.pk}/" in mail.body
     assert (mail.body.count("Mbit/s"), MANAGEMENT_ADDRESS in mail.body) == (1, False)

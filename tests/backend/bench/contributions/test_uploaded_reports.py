@@ -159,3 +159,12 @@ async def test_what_the_engine_measures_reads_again(tmp_path, tool):
     assert [each.status for each in measured] == ["ok"] * 3
     assert list(interpretation.evidence.values()) == ["engine"] * 3
     assert not any(map(contradictions, interpretation.report.results))
+
+
+@pytest.mark.parametrize(("share", "evidence"), [(0.9, "engine"), (1.1, "typed")])
+def test_what_arrived_may_lower_a_figure_and_never_raise_it(document, share, evidence):
+    stated, arrived_bps = document["results"][0], round(share * RATE_BPS)
+    stated["throughput_bps"] = stated["trials"][0]["throughput_bps"] = arrived_bps
+    stated["trials"][0]["raw_output"] += f"\narrived_bps={arrived_bps}"
+
+    assert upload(document)[1] == evidence
