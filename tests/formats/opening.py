@@ -6,6 +6,7 @@ import sys
 
 from django.apps import apps
 from django.conf import settings
+from django.test import Client
 
 from backend.accounts.models import User
 from backend.inventory import images, keys
@@ -14,6 +15,7 @@ from backend.jobs.models import Job, Plan
 from backend.regressions.models import Subscription
 from backend.results import derived
 from backend.results.dump import dump_lines
+from backend.results.ingest import class_again
 from backend.submissions.models import Submission
 from tests.support.walking import by_session, by_token
 
@@ -57,7 +59,12 @@ def main():
     asked = json.load(sys.stdin)
     settings.ALLOWED_HOSTS.append("testserver")
     found = {"contents": contents()}
+    class_again()
     derived.adopt_current_rules()
     derived.work_off()
     found["pages"] = statuses(asked["pages"], User.objects.get(pk=asked["operator"]))
+    board = (
+        Client().get("/api/v1/leaderboard", {"tunnel": "pptp", "payload": "full", "q": "wr841n v9"}).json()
+    )
+    found["study_bps"] = [each["throughput_bps"] for each in board["items"]]
     print(json.dumps(found))

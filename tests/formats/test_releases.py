@@ -36,6 +36,9 @@ def as_migrated(inventory, version):
     """Where a migration changes stored values on purpose, make the same change here, to earlier releases."""
     rows = inventory["rows"]
     if version == "0.1.0":
+        # These are derived again, from the results.
+        for table in [each for each in rows if each.startswith("public_") or each == "results_agreement"]:
+            del rows[table]
         rows["notifications_webhook"] = rows.pop("regressions_webhook")
         rows["notifications_delivery"] = rows.pop("regressions_delivery")
         told = {each["id"]: each for each in rows["regressions_announcement"]}
@@ -126,6 +129,7 @@ def test_a_backup_is_restored_with_every_value_and_its_pages_open(folder, tmp_pa
     assert backups.files_of(tmp_path) == recorded["files"]
     assert list(losses(recorded["contents"], found["contents"])) == []
     assert found["pages"] == dict.fromkeys(recorded["pages"], 200)
+    assert found["study_bps"] == [54.5e6]
 
 
 def test_the_comparison_notices_each_kind_of_loss():
