@@ -11,8 +11,9 @@ from django.db.models import Model
 
 from backend.accounts import audit
 from backend.bench.errors import UserError
+from backend.config.encryption import cipher
 from backend.config.paths import home
-from backend.inventory.keys import cipher, current_key
+from backend.inventory.keys import current_key
 
 RETIRED_FILE = "retired-encryption-keys"
 

@@ -3,10 +3,9 @@
 import hashlib
 from typing import TYPE_CHECKING
 
-from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from cryptography.fernet import InvalidToken
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
-from django.conf import settings
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
@@ -14,6 +13,7 @@ from django.utils import timezone
 from backend.accounts import audit
 from backend.bench.authorized_keys import KeyChange
 from backend.bench.errors import UserError
+from backend.config.encryption import CURE, cipher
 from backend.config.locks import Lock, exclusively
 from backend.inventory.models import Device, LabKey
 
@@ -22,10 +22,6 @@ if TYPE_CHECKING:
 
 # RSA, because old Dropbear takes nothing else.
 KEY_BITS = 3072
-_CURE = (
-    "Restore secrets/encryption-keys in TUNNELBENCH_HOME from a backup. Without one, stop tunnelbench, delete "
-    "that file, run `tunnelbench manage replace_lab_key`, and install the key that it prints on every device."
-)
 
 
 def lab_public_key() -> str:
@@ -59,7 +55,7 @@ def private_half(key: LabKey) -> "asyncssh.SSHKey":
         private = cipher().decrypt(bytes(key.encrypted_private_key))
     except InvalidToken:
         raise UserError(
-            f"The lab's SSH key cannot be decrypted: the key that encrypted it is gone. {_CURE}"
+            f"The lab's SSH key cannot be decrypted: the key that encrypted it is gone. {CURE}"
         ) from None
     # Fernet has shown that this is the key we made, and testing its primes would delay every job.
     return asyncssh.import_private_key(private, unsafe_skip_rsa_key_validation=True)
@@ -109,10 +105,3 @@ def make_key(state: LabKey.State) -> LabKey:
     return LabKey.objects.create(
         state=state, public_key=f"{public} tunnelbench", encrypted_private_key=cipher().encrypt(private)
     )
-
-
-def cipher() -> MultiFernet:
-    try:
-        return MultiFernet([Fernet(key) for key in settings.ENCRYPTION_KEYS])
-    except ValueError:
-        raise UserError(f"The file of encryption keys is empty or damaged. {_CURE}") from None

@@ -12,7 +12,7 @@ from redis import RedisError
 from backend.bench.errors import UserError
 from backend.bench.testbeds import Login
 from backend.config.celery import redis_client
-from backend.inventory.keys import cipher
+from backend.config.encryption import cipher
 from backend.inventory.models import Device
 
 LIFE_S = 120

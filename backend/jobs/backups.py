@@ -7,7 +7,8 @@ from django.db.models import Q
 
 from backend.bench.errors import UserError
 from backend.bench.facts import Facts
-from backend.inventory.keys import cipher, key_change
+from backend.config.encryption import cipher
+from backend.inventory.keys import key_change
 from backend.inventory.models import Device, Image
 from backend.jobs.models import Backup
 

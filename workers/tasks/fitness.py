@@ -4,8 +4,8 @@ from cryptography.fernet import InvalidToken
 
 from backend.bench.errors import UserError
 from backend.config import migration_state
+from backend.config.encryption import cipher
 from backend.config.secrets import ENCRYPTION_KEYS, secret_path
-from backend.inventory.keys import cipher
 from backend.inventory.models import LabKey
 
 UNPREPARED = "Run `tunnelbench prepare` on the machine that serves the pages"

@@ -85,7 +85,7 @@ def watch() -> None:
 
 
 def deliver() -> None:
-    from backend.regressions.telling.delivery import deliver_due
+    from backend.notifications.outbox import deliver_due
 
     with unless_held(Lock.DELIVERING) as is_ours:
         if is_ours:

@@ -8,9 +8,9 @@ from backend.accounts import audit
 from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.bench.outlets import Outlet
+from backend.config.encryption import cipher
 from backend.config.locks import Lock, exclusively
 from backend.health.models import Plug
-from backend.inventory.keys import cipher
 from backend.inventory.models import Device, Errand
 
 

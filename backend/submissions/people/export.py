@@ -5,6 +5,7 @@ from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from allauth.account.models import EmailAddress
+from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -73,6 +74,8 @@ def _account(user: User) -> dict[str, Any]:
     lists: dict[str, QuerySet[Any, Any]] = {
         "mail_addresses": EmailAddress.objects.filter(user=user).values("email", "verified"),
         "logins": SocialAccount.objects.filter(user=user).values("provider", "uid", "extra_data"),
+        "second_factor": Authenticator.objects.filter(user=user).values("type", "created_at", "last_used_at"),
+        "mail": user.deliveries.values("subject", "made_at", "delivered_at"),
         "tokens": user.tokens.values("name", "scopes", "created_at", "expires_at", "last_used_at"),
         "plans": Plan.objects.filter(author=user).values("name", "source", "created_at"),
         "jobs": Job.objects.filter(owner=user).values("id", "state", "queued_at"),

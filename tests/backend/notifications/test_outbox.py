@@ -1,5 +1,8 @@
+import json
 import re
 from datetime import timedelta
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
 from allauth.account.models import EmailAddress
@@ -17,11 +20,13 @@ from backend.notifications.outbox import deliver_due
 from backend.regressions.telling.announcing import announce
 from backend.regressions.watching.checks import call_operator
 from backend.submissions.people.deletion import delete_account
+from backend.submissions.people.export import zipped_data
 from tests.support.celery import Celery
 from tests.support.mail_server import MailServer
 from tests.support.pages import make_job
 from tests.support.records import make_device, make_testbed, make_user
 from tests.support.regressions import make_regression, make_subscription
+from tests.support.second_factor import SECRET, add_second_factor
 from tests.support.services import wait_for
 
 pytestmark = pytest.mark.django_db
@@ -181,3 +186,14 @@ def test_the_upkeep_worker_sends_an_alert_once_the_server_is_up():
             Delivery.objects.update(due_at=timezone.now())
             wait_for(lambda: Delivery.objects.get().delivered_at, "the mail")
     assert server.subjects == ["attic is quarantined"]
+
+
+def test_an_export_names_the_mail_and_the_second_factor_without_their_secrets():
+    user = mailable()
+    add_second_factor(user)
+    notify(user, "Hello", "A private link")
+    text = ZipFile(BytesIO(b"".join(zipped_data(user)))).read("account.json").decode()
+    account = json.loads(text)
+    assert [each["subject"] for each in account["mail"]] == ["Hello"]
+    assert {each["type"] for each in account["second_factor"]} == {"totp", "recovery_codes"}
+    assert (SECRET in text, "private link" in text) == (False, False)
