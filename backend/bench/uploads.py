@@ -79,13 +79,13 @@ def count_values(text: str) -> int:
     return sum(text.count(mark) - text.count(f"{mark}\\") for mark in ",:[{")
 
 
-def check_values(count: int) -> None:
-    if count > limits.VALUES:
-        raise UserError(f"The JSON holds more than {limits.VALUES:,} names and values. Send it in parts.")
+def check_values(count: int, most: int) -> None:
+    if count > most:
+        raise UserError(f"The JSON holds more than {most:,} names and values. Send it in parts.")
 
 
 def load_json(text: str) -> Any:
-    check_values(count_values(text))
+    check_values(count_values(text), limits.VALUES)
     try:
         value = json.loads(text)
     except json.JSONDecodeError as error:

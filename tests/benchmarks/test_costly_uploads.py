@@ -10,7 +10,7 @@ from django.db import connections
 from django.test import Client
 
 from backend.config.garbage import collect_between_requests
-from tests.support.costly_uploads import ANSWERS, MAKERS, REFUSED, RELEASE
+from tests.support.costly_uploads import ANSWERS, MAKERS, REFUSED, report_of, trial, typed_result
 from tests.support.submitting import client_of, contributor
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -49,7 +49,9 @@ def timed(name, show, settings):
     # Loads the modules that a web process has loaded after its first requests.
     client.get(
         client.post(
-            URL, (RELEASE / "measured-report.json").read_bytes(), content_type="application/octet-stream"
+            URL,
+            report_of([typed_result(trials=[trial(1), trial(2)])]).encode(),
+            content_type="application/octet-stream",
         ).json()["url"]
     )
 

@@ -92,7 +92,7 @@ def _many_models():
 
 def _many_trials():
     """With as many cores as the objects that are left, and in each result a trial that no summary follows from."""
-    cores = [{"busy_percent": 50}] * (limits.ALL_OBJECTS // limits.ALL_TRIALS - 4)
+    cores = [{"busy_percent": 50}] * (limits.ALL_OBJECTS // limits.ALL_TRIALS - 5)
     trials = [trial(each + 1, load={"router": {"cores": cores}}) for each in range(limits.ALL_TRIALS // 1000)]
     return report_of([typed_result(trials=trials)] * 1000).encode()
 
@@ -170,7 +170,7 @@ def _flent():
     series = {f"TCP upload::{each}": {"UNITS": "Mbits/s", "MEAN_VALUE": 9.4} for each in range(12)}
     samples = [
         {"t": 1700000000.25 + each / 5, "val": 9.412345678901, "dur": 0.200000001}
-        for each in range(limits.VALUES // 85)
+        for each in range(limits.TOOL_VALUES // 85)
     ]
     metadata = {"FLENT_VERSION": "2.1.1", "NAME": "tcp_12up", "LENGTH": 8000, "SERIES_META": series}
     return packed(json.dumps({"metadata": metadata, "raw_values": dict.fromkeys(series, samples)}))
@@ -225,11 +225,12 @@ def _unread_output():
     return packed(report_of([MEASURED["results"][0] | {"trials": trials}]))
 
 
-def _wide_flent():
-    """The most values, where each takes the most memory, in a text of two bytes for each character."""
-    values = ",".join(f'"{each:017}":"\u0416{each:017}"' for each in range(limits.VALUES // 2 - 100))
-    metadata = '"FLENT_VERSION":"2","SERIES_META":{"TCP upload":{"UNITS":"Mbits/s","MEAN_VALUE":9.4}}'
-    return packed('{"metadata":{' + metadata + '},"results":{' + values + "}}")
+def _padded_flent():
+    """The most values, each with a name of its own. The prompt, the bell and `nan` each cause a copy of the text."""
+    values = ",".join(f'"{each:030}":"{each:030}"' for each in range(limits.TOOL_VALUES // 2 - 100))
+    series = '{"TCP upload":{"UNITS":"Mbits/s","MEAN_VALUE":9.4}}'
+    head = '{"metadata":{"FLENT_VERSION":"2","LENGTH":nan,"SERIES_META":' + series + '},"results":{'
+    return packed("$ cat \a\n" + head + values + "}}\n$ ")
 
 
 SHEET = "xl/worksheets/sheet1.xml"
@@ -242,7 +243,7 @@ MAKERS = {
     "many-caveats": ("report.json.gz", _many_caveats),
     "unread-output": ("report.json.gz", _unread_output),
     "largest-plan": ("report.json", lambda: report_of([typed_result()], plan=largest_plan()).encode()),
-    "wide-flent": ("tcp_upload.flent.gz", _wide_flent),
+    "padded-flent": ("tcp_upload.flent.gz", _padded_flent),
     "iperf3-json": ("runs.json.gz", _iperf3_json),
     "iperf3-text": ("runs.txt", _iperf3_text),
     "pings": ("pings.txt", _pings),

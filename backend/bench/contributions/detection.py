@@ -77,7 +77,7 @@ def _interpret(upload: Upload, answers: Answers) -> Interpretation:
         return interpret_table(upload, answers)
     if "@@tunnelbench" in text and is_transcript(data):
         return interpret_transcript(upload, answers)
-    paste = read_paste(data)
+    paste = read_paste(text)
     if paste.is_wg_bench and text.count('"board_name"') > 1 and not (paste.model and paste.firmware):
         raise UserError(
             "This holds wg-bench runs of several routers or firmware builds. Send each by itself."

@@ -40,7 +40,7 @@ def pieces(text: str) -> Iterator[Piece]:
         check_time()
         if kind == "event":
             # A stream's events are kept until its end.
-            check_values(streamed := streamed + count_values(text[start:end]))
+            check_values(streamed := streamed + count_values(text[start:end]), limits.TOOL_VALUES)
         if kind != "text":
             value, length = decode_object(text[start:end])
             yield Piece(kind, text[start : start + length], value)
@@ -51,8 +51,8 @@ def pieces(text: str) -> Iterator[Piece]:
 
 def decode_object(text: str) -> tuple[dict[str, Any] | None, int]:
     """The object that the text begins with, and how far it could be read."""
-    if len(text) > limits.VALUES:
-        check_values(count_values(text))
+    if len(text) > limits.TOOL_VALUES:
+        check_values(count_values(text), limits.TOOL_VALUES)
     # Each replacement is as long as what it replaces.
     valid = _NOT_A_NUMBER.sub(lambda match: match[1] + ("null" if match[2] else "NaN"), text)
     try:

@@ -38,9 +38,14 @@ _TOO_LONG = (
 T = TypeVar("T")
 
 
-def read_paste(data: bytes) -> Paste:
+def read_paste(data: bytes | str) -> Paste:
     """Has no readings if no tool is recognised. Raises UserError past a limit."""
-    text = decode(uploads.unpacked(data))
+    text = data if isinstance(data, str) else decode(uploads.unpacked(data))
+    # One character of another script doubles the size of each copy of the text.
+    if len(text) > limits.UNPACKED_BYTES // 2 and not text.isascii():
+        raise UserError(
+            f"Output of more than {limits.UNPACKED_BYTES // 2**21} MiB may hold only ASCII characters. Split it."
+        )
     if len(text) > limits.UPLOAD_BYTES and "{" not in text:
         raise UserError(_TOO_LONG)
     text = plain(text)
