@@ -36,10 +36,10 @@ CHARACTERS = {"raw_output": UPLOAD_BYTES, "message": 21_000, "text": 2000, "desc
 """Of a text, by its field's name."""
 LABEL_CHARACTERS = 200
 """Of any other text."""
-OUTPUT_LINE_CHARACTERS = 1_000_000
+OUTPUT_LINE_CHARACTERS = 500_000
 SUMMARY_CHARACTERS = 50_000
 """Of all text in a result but its trials. Lists show many of these at once."""
-ALL_TRIALS = 10_000
+ALL_TRIALS = 5000
 ALL_OBJECTS = 100_000
 PLAN_VALUES = 50_000
 """A plan file's 20,000, and the defaults that it leaves out."""

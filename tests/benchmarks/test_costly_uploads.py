@@ -60,8 +60,9 @@ def timed(name, show, settings):
         costs.append(f"{step} {cost}")
         return answer
 
+    _, rest = apart(ask, client.cookies, "get", URL, None)
     yield timed
-    show(f"{name}: {'; '.join(costs)} (aim: 10 s, 500 MB)")
+    show(f"{name}: {'; '.join(costs)} (aim: 10 s, 500 MB). At rest: {rest}")
 
 
 @pytest.mark.parametrize("name", MAKERS)

@@ -71,10 +71,13 @@ def _another_run(output, number):
 
 
 def _engine_report():
-    """As many of the engine's own trials as unpack."""
+    """The most trials, of the engine's own, with as many intervals as make them the most that unpacks."""
     result = MEASURED["results"][0]
     (first,) = result["trials"]
-    count = limits.UNPACKED_BYTES // len(report_of([result | {"trials": [first] * 12}]))
+    interval = re.search(r'(?s)(?<="intervals":\t\[).*?\n\t\t\}', first["raw_output"])[0]
+    first = first | {"raw_output": first["raw_output"].replace(interval, ", ".join([interval] * 5))}
+    each_bytes = len(report_of([result | {"trials": [first] * 12}]))
+    count = min(limits.UNPACKED_BYTES // each_bytes, limits.ALL_TRIALS // 12)
     trials = [
         first | {"number": number % 12 + 1, "raw_output": _another_run(first["raw_output"], number)}
         for number in range(12 * count)
@@ -272,9 +275,11 @@ REFUSED = {
             + "}"
         ),
     ),
-    "empty-lists": ("names and values", lambda: packed('{"metadata":{"a":[' + _filled("[],") + "[]]}}")),
-    "slow-redaction": ("CPU time", lambda: _with_outputs("--- ", 990_000, 32)),
-    "slow-reading": ("CPU time", lambda: _with_outputs("= 1 " * 100 + "\n", 990_000, 32)),
+    "empty-lists": (
+        "names and values",
+        lambda: packed('{"metadata":{"FLENT_VERSION":[' + _filled("[],") + "[]]}}"),
+    ),
+    "slow-redaction": ("CPU time", lambda: _with_outputs("--- ", 490_000, 64)),
     "short-lines": ("CPU time", lambda: _with_outputs("a@\n", 8_000_000, 3)),
     "empty-rows": ("8 MiB", lambda: packed("Model,Throughput (Mbit/s)\nAcme R1,94\n" + _filled(",\n"))),
     "utf-16-sheet": (

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from backend.bench.contributions import questions
@@ -24,6 +24,8 @@ _SET_BY_A_SITE = {"origin", "credit", "licence", "evidence"}
 _VERSIONS = {"version", "kernel", "revision", "implementation"}
 _PLAIN_VERSION = re.compile(r"(?:[A-Za-z]+ )?[\w.+~-]*")
 _NOT_TEXT = {"id", "created_at", "measured_at", "started_at", "image_sha256"}
+_MAY_HOLD_TEXT = (str, list, dict)
+_TEXTS_REMEMBERED = 256
 _NUMBERS_SHOWN = 8
 
 
@@ -80,7 +82,8 @@ def _read(text: str) -> Report:
             "This report is from a newer tunnelbench than this site runs. Tell the site's operator."
         )
     check_sizes(document)
-    report = validate(Report, _redacted(document), "The report")
+    _redact(document)
+    report = validate(Report, document, "The report")
     if not report.results:
         raise UserError("The report holds no results. Did the measurement stop before its first case?")
     result_id, count = Counter(each.id for each in report.results).most_common(1)[0]
@@ -93,8 +96,9 @@ def _read(text: str) -> Report:
     return report
 
 
-def _redacted(document: dict[str, Any]) -> dict[str, Any]:
-    public = cache(public_text)
+def _redact(document: dict[str, Any]) -> None:
+    """In place, so that a large report is not held twice."""
+    public = lru_cache(maxsize=_TEXTS_REMEMBERED)(public_text)
 
     def walk(value: Any, key: str) -> Any:
         if isinstance(value, str):
@@ -103,11 +107,14 @@ def _redacted(document: dict[str, Any]) -> dict[str, Any]:
         if isinstance(value, dict) and key in NAMED_FREELY:
             inner = "version" if key in ("tools", "packages") else ""
             return {public(name): walk(each, inner) for name, each in value.items()}
-        if isinstance(value, dict):
-            return {name: walk(each, name) for name, each in value.items()}
-        return [walk(each, key) for each in value] if isinstance(value, list) else value
+        if not isinstance(value, _MAY_HOLD_TEXT):
+            return value
+        for place, each in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(each, _MAY_HOLD_TEXT):
+                value[place] = walk(each, key if isinstance(place, int) else place)
+        return value
 
-    return dict(walk(document, ""))
+    walk(document, "")
 
 
 def _with_possible_times(result: Result, upload: Upload) -> Result:

@@ -54,9 +54,9 @@ def decode_object(text: str) -> tuple[dict[str, Any] | None, int]:
     if len(text) > limits.TOOL_VALUES:
         check_values(count_values(text), limits.TOOL_VALUES)
     # Each replacement is as long as what it replaces.
-    valid = _NOT_A_NUMBER.sub(lambda match: match[1] + ("null" if match[2] else "NaN"), text)
+    text = _NOT_A_NUMBER.sub(lambda match: match[1] + ("null" if match[2] else "NaN"), text)
     try:
-        return _DECODER.raw_decode(valid)
+        return _DECODER.raw_decode(text)
     except json.JSONDecodeError as error:
         return None, error.pos
     except ValueError:

@@ -102,7 +102,7 @@ def test_a_field_is_taken_at_its_limit_and_refused_past_it(most, make):
             "outside its trials, and the limit is 50,000",
             lambda: report_of([typed_result(caveats=[{"code": "odd", "text": "a" * 2000}] * 25)]),
         ),
-        ("10,000 trials", lambda: report_of([typed_result(trials=[0] * 2000)] * 6)),
+        ("5,000 trials", lambda: report_of([typed_result(trials=[0] * 1667)] * 3)),
         (
             "100,000 JSON objects",
             lambda: report_of([typed_result(load={"router": {"cores": [{}] * 1000}})] * 100),
@@ -116,8 +116,8 @@ def test_a_field_is_taken_at_its_limit_and_refused_past_it(most, make):
             lambda: packed(report_of([typed_result(trials=[trial(raw_output="é" * 6_000_000)])])),
         ),
         (
-            "1,000,000 characters",
-            lambda: report_of([typed_result(trials=[trial(raw_output="a" * 1_000_001)])]),
+            "500,000 characters",
+            lambda: report_of([typed_result(trials=[trial(raw_output="a" * 500_001)])]),
         ),
         ("1,500,000 names and values", lambda: report_of([typed_result(cores=[0] * 1_500_000)])),
         ("1,000,000 names and values", lambda: '{"metadata":{"FLENT_VERSION":[' + "0," * 1_000_000 + "0]}}"),
