@@ -48,7 +48,7 @@ def _measure(value: Any, field: str, path: Path, totals: Counter[str]) -> int:
     characters = sum(map(len, value)) if field in NAMED_FREELY and is_object else 0
     for key, each in value.items() if is_object else enumerate(value):
         if isinstance(each, _SIZED):
-            characters += _measure(each, key if is_object else "", (*path, key), totals)
+            characters += _measure(each, key if isinstance(key, str) else "", (*path, key), totals)
     if len(path) == 2 and path[0] == "results":
         _check(path, characters, limits.SUMMARY_CHARACTERS, "characters outside its trials")
     return 0 if field == "trials" else characters

@@ -125,7 +125,8 @@ def read_sheet(data: bytes, needed_column: str) -> Sheet:
 def _below(header: Line, lines: Iterable[Line], delimiter: str) -> Sheet:
     width = max(index for index, cell in enumerate(header.cells) if cell) + 1
     is_wide = _filled(header) > 2
-    rows, skipped = [], []
+    rows: list[Line] = []
+    skipped = []
     for line in lines:
         if not line.cells:
             raise UserError(

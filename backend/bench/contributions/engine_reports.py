@@ -24,7 +24,7 @@ _SET_BY_A_SITE = {"origin", "credit", "licence", "evidence"}
 _VERSIONS = {"version", "kernel", "revision", "implementation"}
 _PLAIN_VERSION = re.compile(r"(?:[A-Za-z]+ )?[\w.+~-]*")
 _NOT_TEXT = {"id", "created_at", "measured_at", "started_at", "image_sha256"}
-_MAY_HOLD_TEXT = (str, list, dict)
+_MAY_HOLD_TEXT: tuple[type, ...] = (str, list, dict)
 _TEXTS_REMEMBERED = 256
 _NUMBERS_SHOWN = 8
 
@@ -107,11 +107,12 @@ def _redact(document: dict[str, Any]) -> None:
         if isinstance(value, dict) and key in NAMED_FREELY:
             inner = "version" if key in ("tools", "packages") else ""
             return {public(name): walk(each, inner) for name, each in value.items()}
-        if not isinstance(value, _MAY_HOLD_TEXT):
-            return value
-        for place, each in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(each, _MAY_HOLD_TEXT):
-                value[place] = walk(each, key if isinstance(place, int) else place)
+        if isinstance(value, dict):
+            value.update(
+                {name: walk(each, name) for name, each in value.items() if isinstance(each, _MAY_HOLD_TEXT)}
+            )
+        elif isinstance(value, list):
+            value[:] = [walk(each, key) for each in value]
         return value
 
     walk(document, "")
