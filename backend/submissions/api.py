@@ -106,7 +106,10 @@ def upload_submission(request: HttpRequest, corrects: UUID | None = None) -> Sta
     allowances.count_upload(request, user)
     original = _find(request, corrects) if corrects else None
     submission, is_new = drafts.receive(
-        _body(request), author=user, corrects=original, sender=allowances.sender_of(request)
+        request.read(limits.UPLOAD_BYTES + 1),
+        author=user,
+        corrects=original,
+        sender=allowances.sender_of(request),
     )
     # OpenWrt's wget takes 201 for an error and drops the body, which holds the link to the draft.
     takes_201 = request.headers.get("User-Agent") != "uclient-fetch"
@@ -175,13 +178,6 @@ def _user(request: HttpRequest) -> User | None:
 
 def _find(request: HttpRequest, id: UUID) -> Submission:
     return get_object_or_404(Submission.objects.open_to(_user(request)).defer("upload"), pk=id)
-
-
-def _body(request: HttpRequest) -> bytes:
-    """OpenWrt's wget posts in chunks, with no length, and Django would take that for an empty body."""
-    is_chunked = not request.META.get("CONTENT_LENGTH") and request.META.get("wsgi.input_terminated")
-    stream = request.META["wsgi.input"] if is_chunked else request
-    return bytes(stream.read(limits.UPLOAD_BYTES + 1))
 
 
 def _listed(row: Submission) -> dict[str, Any]:

@@ -1,4 +1,6 @@
 from django.apps import AppConfig
+from django.conf import settings
+from django.db.models.signals import pre_delete
 
 
 class SubmissionsConfig(AppConfig):
@@ -6,5 +8,10 @@ class SubmissionsConfig(AppConfig):
 
     def ready(self) -> None:
         from backend.submissions.moderation.confirmation import keep_confirmations
+        from backend.submissions.people.deletion import forget_reasons
 
+        # An account can be deleted in /admin/ too.
+        pre_delete.connect(
+            lambda instance, **_: forget_reasons(instance), settings.AUTH_USER_MODEL, weak=False
+        )
         keep_confirmations()

@@ -13,7 +13,6 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 from psycopg import sql
-from tests.support.second_factor import add_second_factor
 
 from backend.accounts import audit
 from backend.health.models import Check, Port, Problem, RebootPermission, Recovery
@@ -33,6 +32,7 @@ from tests.support.ranking import measured
 from tests.support.records import NOON, make_full_result, store
 from tests.support.recovering import add_flash, add_plug
 from tests.support.routes import whole_site
+from tests.support.second_factor import add_second_factor
 from tests.support.services import Tunnelbench
 from workers.launcher import roles
 

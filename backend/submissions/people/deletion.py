@@ -32,7 +32,7 @@ def delete_account(user: User, *, withdraw_results: bool) -> None:
         if withdraw_results:
             for pk in list(published.values_list("pk", flat=True)):
                 publishing.withdraw(published.briefly().get(pk=pk), by=user)
-        _forget_reasons(user)
+        forget_reasons(user)
         user.submissions.exclude(state=State.PUBLISHED).only("pk").delete()
         # What is left of these is public already, and lets a moderator withdraw them later.
         published.update(upload=b"", upload_sha256="", answers={}, questions=[], notes=[], columns=[])
@@ -44,7 +44,7 @@ def delete_account(user: User, *, withdraw_results: bool) -> None:
         user.delete()
 
 
-def _forget_reasons(user: User) -> None:
+def forget_reasons(user: User) -> None:
     """What moderators wrote about their submissions goes whole. From any other reason, their name goes."""
     own = [f"submission:{pk}" for pk in user.submissions.values_list("pk", flat=True)]
     AuditEntry.objects.filter(subject__in=own, action__in=State.values).update(detail="")

@@ -4,8 +4,10 @@ import re
 
 import pytest
 from django.test import Client
+from django.urls import reverse
 
 from backend.accounts.models import ApiToken, User
+from backend.notifications.models import Webhook
 from tests.support.records import make_user
 from tests.support.submitting import client_of
 from tests.support.threads import all_at_once
@@ -55,3 +57,14 @@ def test_reloading_keeps_the_password_that_was_shown(db):
 
     assert "sent before" in client.post(f"{url}password/", form, follow=True).text
     assert User.objects.get(pk=member.pk).check_password(password)
+
+
+def test_reloading_keeps_the_webhooks_secret_that_was_shown(db):
+    client = client_of(make_user(is_operator=True))
+    webhook = Webhook.objects.create(name="chat", url="http://127.0.0.1:9/", encrypted_secret=b"")
+    url, form = reverse("webhook_secret", args=[webhook.pk]), filled(client, reverse("webhooks"))
+    client.post(url, form)
+    shown = bytes(Webhook.objects.get().encrypted_secret)
+
+    assert "sent before" in client.post(url, form, follow=True).text
+    assert bytes(Webhook.objects.get().encrypted_secret) == shown != b""

@@ -33,3 +33,14 @@ def test_a_moderators_reason_that_names_a_person_goes_with_their_account(db, set
     assert AuditEntry.objects.get(action="deleted").detail.endswith("by [a former contributor].")
     stored = str([list(each.objects.values()) for each in (AuditEntry, Submission, Delivery)])
     assert set(re.findall(r"(?i)(?:Older than )?a\.da(?!-)|first\+x|surname", stored)) == {"Older than a.da"}
+
+
+def test_deleting_an_account_in_the_admin_forgets_its_name_too(db, settings, admin_client):
+    settings.REVIEW_FIRST_SUBMISSION = True
+    person, copy = contributor(username="a.da"), sent(measured("A", 1))
+    publishing.reject(copy, by=contributor(is_moderator=True), reason="Copied from a.da")
+
+    admin_client.post(f"/admin/accounts/user/{person.pk}/delete/", {"post": "yes"})
+
+    copy.refresh_from_db()
+    assert copy.verdict == "Copied from [a former contributor]"

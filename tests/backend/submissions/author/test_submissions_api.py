@@ -77,12 +77,6 @@ def test_the_same_bytes_are_the_same_submission_only_for_its_author(author):
     assert len({each.json()["id"] for each in answers}) == 3
 
 
-def test_a_body_in_chunks_is_read(client):
-    chunked = {"CONTENT_LENGTH": "", "wsgi.input_terminated": True, "wsgi.input": BytesIO(report_upload())}
-
-    assert upload(client, b"-", **chunked).json()["result_count"] == 1
-
-
 @pytest.mark.parametrize("header", ["Bearer wrong", "Bearer", "wrong", "Basic d3Jvbmc="])
 def test_a_wrong_token_makes_no_draft(header):
     assert upload(Client(headers={"Authorization": header})).status_code == 401
@@ -151,14 +145,6 @@ def test_too_large_an_upload_is_refused_unread(author, url, has_session):
     )
 
     assert response.status_code == 413
-
-
-def test_too_large_an_upload_in_chunks_is_refused(client):
-    body = BytesIO(b"x" * 2 * limits.UPLOAD_BYTES)
-
-    response = upload(client, **{"CONTENT_LENGTH": "", "wsgi.input_terminated": True, "wsgi.input": body})
-
-    assert (response.status_code, body.tell()) == (413, limits.UPLOAD_BYTES + 1)
 
 
 def test_uploads_are_limited_by_address_and_by_account(author, client, monkeypatch):
