@@ -15,6 +15,8 @@ TOOL_VALUES = 1_000_000
 """Likewise of a tool's JSON, which takes more to read than a report."""
 READING_CPU_S = 7
 """For text that is within every other limit, and is made to be slow."""
+CHECKING_CPU_S = 4
+"""For reading its raw output again, when it is sent."""
 
 # A report's own limits hold for what is sent to a site. They are no part of the schema, which must also
 # describe whatever a site has stored.

@@ -1,7 +1,6 @@
 """A submission while it is private: received, answered, claimed, discarded or expired."""
 
 import hashlib
-import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
+from pydantic_core import to_json
 
 from backend.accounts import audit
 from backend.accounts.models import User
@@ -165,7 +165,7 @@ def _read(draft: Submission) -> None:
     draft.evidence = {str(key): value for key, value in found.evidence.items()}
     draft.result_count = len(found.report.results) if found.report else 0
     reading = [draft.questions, draft.notes, draft.columns, draft.report]
-    draft.stored_bytes = len(draft.upload) + len(json.dumps(reading))
+    draft.stored_bytes = len(draft.upload) + len(to_json(reading))
 
 
 def _storable(value: Any) -> Any:

@@ -6,8 +6,11 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
+from backend.bench import limits
 from backend.bench.contributions.consistency import contradictions
+from backend.bench.errors import UserError
 from backend.bench.reports import Caveat
+from backend.bench.uploads import time_limit
 from backend.config.naming import is_usable
 from backend.submissions.models import Submission
 from backend.submissions.moderation import plausibility
@@ -50,11 +53,19 @@ def _about_figures(submission: Submission, claims: Sequence[Claim]) -> dict[str,
 
     return {
         "above-port-speed": _joined((each, plausibility.above_port_speed(each)) for each in usable),
-        "contradicts-itself": _joined((each, " ".join(contradictions(each.result)[:1])) for each in usable),
+        "contradicts-itself": _contradictions(usable),
         "far-from-soc": _joined((each, far_from_its_soc(each)) for each in usable),
         "tops-board": _joined((each, plausibility.tops_its_board(each, peers)) for each in usable),
         "doubtful-firmware": _joined((each, doubtful_firmware(each)) for each in claims),
     }
+
+
+def _contradictions(claims: Sequence[Claim]) -> str:
+    try:
+        with time_limit(limits.CHECKING_CPU_S):
+            return _joined((each, " ".join(contradictions(each.result)[:1])) for each in claims)
+    except UserError:
+        return "Its raw output is too long to be checked against its figures."
 
 
 def _about_repeats(submission: Submission, claims: Sequence[Claim]) -> dict[str, str]:

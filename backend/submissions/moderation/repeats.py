@@ -142,9 +142,11 @@ def _own_marks(result: reports.Result) -> list[Mark]:
 def _digests(result: reports.Result) -> list[str]:
     """As `RAW_OUTPUT_DIGEST` has them. Failures are left out, since everyone's read alike."""
     texts = (
-        re.sub(f"[{WHITE_SPACE}]+", "", each.raw_output) for each in result.trials if each.status == "ok"
+        each.raw_output.encode().translate(None, WHITE_SPACE.encode())
+        for each in result.trials
+        if each.status == "ok"
     )
-    return [hashlib.md5(text.encode(), usedforsecurity=False).hexdigest() for text in texts if text]
+    return [hashlib.md5(text, usedforsecurity=False).hexdigest() for text in texts if text]
 
 
 def _figure_mark(result: reports.Summary, model: str | int | None, *, is_typed: bool) -> Mark:
