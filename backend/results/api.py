@@ -22,6 +22,8 @@ from backend.results.listing import MOST_SKIPPED
 from backend.results.models import EPOCH, Result, ResultQuerySet
 
 router = Router(tags=["results"])
+# Twice what 1,000 of the engine's results take.
+PAGE_BYTES = 8 * 2**20
 _TICK = timedelta(microseconds=1)
 _FILTER_PARAMETERS = [
     {"in": "query", "name": name, "required": False, "schema": each.values.json_schema()}
@@ -55,7 +57,10 @@ class ResultPage(Page[StoredSummary]):
     openapi_extra={"parameters": _FILTER_PARAMETERS, "responses": declared(503)},
 )
 def list_results(request: HttpRequest, paging: Query[ResultPaging]) -> ResultPage:
-    """Newest first, undated last. A result must equal every filter that is given. Provisional ones are left out."""
+    """Newest first, undated last. A result must equal every filter that is given. Provisional ones are left out.
+
+    A page of very large results may end before `limit`. Its `next_cursor` leads on.
+    """
     listing = matching({name: request.GET.get(name, "") for name in request.GET})
     refuse_unknown_filters(request, [*ResultPaging.model_fields, *FILTERS])
     if paging.offset > MOST_SKIPPED:
@@ -69,8 +74,14 @@ def list_results(request: HttpRequest, paging: Query[ResultPaging]) -> ResultPag
         rows = listing.rows(paging.offset, paging.offset + paging.limit + 1, _after(paging.cursor))
         has_more, rows = len(rows) > paging.limit, rows[: paging.limit]
         count = listing.count(seen=max(0, len(rows) - 1))
+    items, room = [], PAGE_BYTES
+    for row in rows:
+        items.append(StoredSummary(**_fields(row)))
+        if (room := room - len(items[-1].model_dump_json())) < 0:
+            break
+    has_more, rows = has_more or len(items) < len(rows), rows[: len(items)]
     return ResultPage(
-        items=[StoredSummary(**_fields(row)) for row in rows],
+        items=items,
         count=count.number,
         count_is_exact=count.is_exact,
         next_cursor=_cursor_at(rows[-1]) if rows and has_more else None,

@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 from backend.bench.bottlenecks import describe_bottleneck
 from backend.bench.metrics import rates_are_lower_bounds
+from backend.bench.readers.kernel import MAX_CORES
 from backend.bench.reports import CoreLoad, Result, Trial
 from backend.bench.testbeds import Place
 from backend.config.naming import is_usable
@@ -41,7 +42,7 @@ def result_totals(result: Result) -> dict[str, Any]:
         "working_mtu": min((trial.working_mtu for trial in result.trials if trial.working_mtu), default=None),
         "cipher_share_percent": _cipher_share_percent(result),
         "loads": [
-            (place, load, [(core, _slices(core)) for core in load.cores])
+            (place, load, [(core, _slices(core)) for core in load.cores[:MAX_CORES]])
             for place in places
             if (load := result.load.get(place))
         ],
