@@ -79,7 +79,9 @@ def update_rows(apps: Any, submission: Any, results: list[Fields], changes: Chan
         row, change = rows[result["id"]], changes[result["id"]]
         if change is None and row.visibility == "public":
             row.visibility = "held"
-            print(f"\n  Result {row.pk} is hidden: it sums up several rows or runs.", file=sys.stderr)
+            print(
+                f"\n  Result {row.pk} is hidden: it is a total, or no run gave its figure.", file=sys.stderr
+            )
         for name, value in (change or {}).items():
             if name == "firmware":
                 build = {each: value[each] or "" for each in BUILD}
@@ -98,7 +100,8 @@ def update_rows(apps: Any, submission: Any, results: list[Fields], changes: Chan
 
 def of_paste(submission: Any) -> Changes:
     readings = read_paste(bytes(submission.upload)).readings
-    rates = {each.receiver_bps or each.sender_bps for run in readings for each in run.measurements} | {None}
+    measured = [each for run in readings for each in run.measurements]
+    rates = {None, *(each.receiver_bps for each in measured), *(each.sender_bps for each in measured)}
     is_typed = any(each["key"] == "firmware" for each in submission.questions)
     change = {"firmware": parse_firmware(submission.answers["firmware"]).model_dump()} if is_typed else {}
     return {

@@ -39,6 +39,11 @@ def as_migrated(inventory, version):
         # These are derived again, from the results.
         for table in [each for each in rows if each.startswith("public_") or each == "results_agreement"]:
             del rows[table]
+        # Its clock is not believed, and the time of the upload stood in.
+        for result in inventory["read"]["transcript.txt"]["results"]:
+            result["measured_at"] = None
+            for trial in result["trials"]:
+                trial["started_at"] = None
         rows["notifications_webhook"] = rows.pop("regressions_webhook")
         rows["notifications_delivery"] = rows.pop("regressions_delivery")
         told = {each["id"]: each for each in rows["regressions_announcement"]}
@@ -81,7 +86,12 @@ def test_no_recorded_file_has_been_edited(folder):
 @each_release
 @pytest.mark.parametrize("name", READERS)
 def test_a_file_is_read_as_it_was(folder, name):
-    assert list(losses(inventory_of(folder)["read"][name], READERS[name](folder / name))) == []
+    assert (
+        list(
+            losses(as_migrated(inventory_of(folder), folder.name)["read"][name], READERS[name](folder / name))
+        )
+        == []
+    )
 
 
 @each_release

@@ -116,7 +116,9 @@ def firmware_remark(text: str) -> str:
     """What `parse_firmware` passes over after the version, such as `NSS build`."""
     text = _REVISION.sub("", _respelt(re.sub(r"(?i)^(powered by )?luci [^/]*/ |/ luci.*", "", text[:200])))
     found, aside = _VERSION.search(text), _ASIDE.search(text)
-    start = min(found.end() if found else len(text), aside.start() if aside else len(text))
+    start = found.end() if found else len(text)
+    if aside and aside.end() <= (found.start() if found else start):
+        start = aside.start()
     rest = re.sub(r"(?i)\b(?:lts|stable|release|official|stock|vanilla)\b", "", text[start:])
     return rest.strip(" ,;:+/-()[]") if re.search(r"[^\W\d_]{2}", rest) else ""
 

@@ -42,7 +42,7 @@ _PHRASE = re.compile(
 )
 _FILLER = re.compile(
     r"(?i)\b(?:wan|type|mode|connection|uplink|set-?up|config(?:uration)?|conditions?|settings?|scenario|title"
-    r"|heading|notes?|comments?|remarks?|notiz|bemerkung|kommentar|results?|tests?|runs?|all|measured)\b"
+    r"|heading|openvpn|datapath|notes?|comments?|remarks?|notiz|bemerkung|kommentar|results?|tests?|runs?|all|measured)\b"
     r"|[-\s,;:.+#_()\[\]\ufe0f]"
 )
 _AND = re.compile(r"(?i)and|und|et|[&/]")
@@ -79,7 +79,12 @@ def understood(text: str) -> Stated | None:
 
 def read_remark(heading: str, text: str) -> Stated:
     known = understood(f"{heading}: {text}")
-    return known or {(public_text(heading)[:_LONGEST],): public_text(text)[:_LONGEST]}
+    if known:
+        return known
+    # `SQM: cake 500/50` says more than we can keep in a field.
+    start = re.match(r"(?i)(?:sqm|qos|wan)[\w ]*: (?:cake|fq_codel|pppoe)\b", f"{heading}: {text}")
+    known = (start and understood(start[0])) or {}
+    return known | {(public_text(heading)[:_LONGEST],): public_text(text)[:_LONGEST]}
 
 
 def merged(remarks: Iterable[Stated]) -> Stated:

@@ -28,9 +28,9 @@ _REPEATABLE = (*RATE_ROLES, "unit", "condition", "ignore")
 _TELLING = re.compile(r"(?i)proto|tcp|udp|reverse|mode\b|version")
 # Who measured, a count of repeats, and outcomes other than ours.
 _ASIDE = re.compile(
-    r"(?i)#|n[or]\.?|id|(?:run|test|trial|try|lauf)(?: ?(?:#|no\.?|number|\d+))?|time|(?:\w+ )?by"
-    r"|(?:author|tester|user|contributor|credit|source|quelle|reference|url|e-?mail|price|preis|cost"
-    r"|cpu ?(?:load|usage|util\w*|\(?%)|s(?:oft)?irq|retr\w*|temp(?:erature)?|power)s?(?!\w).*"
+    r"(?i)#|n[or]\.?|id|(?:run|test|trial|try|lauf)(?: ?(?:#|no\.?|number|\d+))?|time|(?:\w+ )?by|cpu ?\(?%\)?"
+    r"|(?:author|tester|user|contributor|credit|source|quelle|reference|url|e-?mail|price|preis|cost|retr\w*"
+    r"|cpu ?(?:load|usage|util\w*)|s(?:oft)?irq|temp(?:erature)?|power (?:draw|consumption))s?(?: ?[(\[%].*)?"
 )
 _REPEAT = re.compile(r"(?i)\b(?:run|test|trial|try|lauf) ?#?\d+")
 # Rows that differ only in these would pass for repeats of one set-up.

@@ -84,8 +84,12 @@ class _Table:
             is_one_word = not re.search(r"[\s\d]", re.sub(r" ?\(.*", "", name))
             return (is_one_word and self._has_models) or self.sums_up(position)
         before = next((each for each in reversed(range(position)) if each not in self.totals), None)
-        if before is None or not name.startswith(self.names[before] if name else ""):
+        if before is None:
             return False
+        if name and not name.startswith(self.names[before]):
+            # Such as `Fastest: R2`.
+            _, colon, router = name.rpartition(": ")
+            return bool(colon) and router in self.names and self.sums_up(position)
         # Under its router's name, or under none. There, repeats often equal the best of those before.
         added, words = name.removeprefix(self.names[before]), self._words(row)
         is_named = any(map(_WORD.search, [added, *words]))

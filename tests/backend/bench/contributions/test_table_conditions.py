@@ -57,6 +57,8 @@ def test_sqm_wan_and_dco_columns_give_four_set_ups():
         ("SQM", "none", {"sqm": False}),
         ("SQM", "fq_codel", {"sqm": True, "other": {"Queue discipline": "fq_codel"}}),
         ("SQM", "download only", {"other": {"SQM": "download only"}}),
+        ("WAN", "PPPoE (VLAN 7)", {"wan": "pppoe", "other": {"WAN": "PPPoE (VLAN 7)"}}),
+        ("Power mode", "eco", {"other": {"Power mode": "eco"}}),
         ("Without SQM", "yes", {"sqm": False}),
         ("PPPoE", "nein", {"wan": "ethernet"}),
         ("WAN", "static", {"wan": "ethernet"}),
@@ -143,7 +145,7 @@ def test_a_packets_size_is_read_from_a_column_or_a_heading():
 
 
 def test_dco_is_openvpns_alone_and_its_cipher_is_asked_once():
-    table = "DCO,WireGuard (Mbit/s),OpenVPN (Mbit/s)\nno,900,190\nyes,901,880"
+    table = "OpenVPN DCO,WireGuard (Mbit/s),OpenVPN (Mbit/s)\nno,900,190\nyes,901,880"
     found = read(table, openvpn_cipher="aes-256-gcm")
 
     assert [each.options.get("dco") for each in found.report.results] == [None, False, None, True]
@@ -221,6 +223,7 @@ def test_totals_in_any_language_are_asked_about(row):
         "Router,Mbit/s\nKaikki reitittimet,150\nR1,100\nR2,200",
         "Router,Mbit/s\nR1,100\nR1,200\nR1 keskiarvo,150",
         "Firmware,Mbit/s\n24.10 rc1,100\n24.10 rc1,200\n,150\n,300\n,200",
+        "Router,Mbit/s\nR1,100\nR2,200\nFastest: R2,200",
         "Router,Run,Mbit/s\nR1,1,100\nR1,2,200\nR1,avg,150",
         "Run,Mbit/s\n1,100\n2,200\nkeskiarvo,150",
     ],
@@ -279,12 +282,14 @@ def test_a_table_without_dates_has_none():
 
 def test_a_firmwares_kernel_and_remark_are_kept():
     found = read(
-        "Firmware;Mbit/s\nOpenWrt (kernel 6.6);5\nOpenWrt 24.10.0 (NSS build);6\n24.10 snapshot r28000-abc;7"
+        "Firmware;Mbit/s\nOpenWrt (kernel 6.6);5\nOpenWrt 24.10.0 (NSS build);6\n24.10 snapshot r28000-abc;7\n"
+        "OpenWrt (snapshot);8"
     )
 
     assert [(each.firmware.version, each.firmware.kernel) for each in found.report.results] == [
         (None, "6.6"),
         ("24.10.0", None),
         ("24.10-SNAPSHOT", None),
+        ("SNAPSHOT", None),
     ]
-    assert stated(found) == [{}, {"other": {"Firmware": "NSS build"}}, {}]
+    assert stated(found) == [{}, {"other": {"Firmware": "NSS build"}}, {}, {}]
