@@ -48,9 +48,10 @@ def without_totals(rows: list[Row], columns: list[Column], interview: Interview)
             f"{listed([_shown(row) for row in doubtful])}. If only some do, remove those from the table.",
             {"skip": "Yes, leave them out", "keep": "No, each was measured"},
         )
-        certain += doubtful if interview.choose(question) == "skip" else []
+        if answer := interview.choose(question):
+            certain, doubtful = certain + (doubtful if answer == "skip" else []), []
     interview.notes += [f"{_shown(row)} is left out, as it is a summary." for row in certain]
-    places = {row.place for row in certain}
+    places = {row.place for row in certain + doubtful}
     return [row for row in rows if row.place not in places]
 
 
