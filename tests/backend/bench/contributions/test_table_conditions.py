@@ -58,7 +58,7 @@ def test_sqm_wan_and_dco_columns_give_four_set_ups():
         ("SQM", "fq_codel", {"sqm": True, "other": {"Queue discipline": "fq_codel"}}),
         ("SQM", "download only", {"other": {"SQM": "download only"}}),
         ("WAN", "PPPoE (VLAN 7)", {"wan": "pppoe", "other": {"WAN": "PPPoE (VLAN 7)"}}),
-        ("Power mode", "eco", {"other": {"Power mode": "eco"}}),
+        ("Power plan", "eco", {"other": {"Power plan": "eco"}}),
         ("Without SQM", "yes", {"sqm": False}),
         ("PPPoE", "nein", {"wan": "ethernet"}),
         ("WAN", "static", {"wan": "ethernet"}),
