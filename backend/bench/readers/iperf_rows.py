@@ -138,6 +138,7 @@ def add_rows(rows: Sequence[Row]) -> Row:
     """The totals of streams that ran side by side, as one."""
     if len(rows) == 1:
         return rows[0]
+    end_s = max(each.end_s for each in rows)
     jitters = [each.jitter_ms for each in rows if each.jitter_ms is not None]
     retransmits = [each.retransmits for each in rows if each.retransmits is not None]
     lost = sum(each.lost_packets or 0 for each in rows)
@@ -145,9 +146,10 @@ def add_rows(rows: Sequence[Row]) -> Row:
     return Row(
         stream=SUM,
         start_s=0,
-        end_s=max(each.end_s for each in rows),
+        end_s=end_s,
         carried_bytes=sum(each.carried_bytes for each in rows),
-        rate_bps=sum(each.rate_bps for each in rows),
+        # A stream that ends late has the link to itself by then, so the plain sum can exceed the link's speed.
+        rate_bps=sum(each.rate_bps * (each.end_s / end_s if end_s else 1) for each in rows),
         jitter_ms=statistics.fmean(jitters) if jitters else None,
         loss_percent=percent(100 * lost / expected) if expected > 0 else None,
         retransmits=sum(retransmits) if len(retransmits) == len(rows) else None,

@@ -9,6 +9,7 @@ from backend.bench.readers.iperf2 import read_iperf2
 from backend.bench.readers.iperf3 import read_iperf3
 from backend.bench.readers.kernel import Counters, Window, counters_between, read_segments, read_temperature_c
 from backend.bench.readers.openssl import read_cipher_speed_bps
+from backend.bench.readers.paste import read_paste
 from backend.bench.readers.ping import read_ping
 from tests.support.tool_output import OUTSIDE, capture
 
@@ -145,3 +146,12 @@ def test_openssl_counts_bytes_for_each_block_size():
 
     assert read_cipher_speed_bps(output) == 500e6
     assert read_cipher_speed_bps("speed: bf-cbc is an unknown cipher or digest") is None
+
+
+def test_streams_that_end_at_different_times_are_added_over_the_longest():
+    rows = [
+        "20270102120002,192.0.2.1,5001,192.0.2.2,40001,1,0.0-2.0,1250000,5000000",
+        "20270102120003,192.0.2.1,5001,192.0.2.2,40002,2,0.0-3.0,2500000,6666667",
+    ]
+    [reading] = read_paste("\n".join(rows).encode()).readings
+    assert reading.measurements[0].receiver_bps == pytest.approx(10e6)
