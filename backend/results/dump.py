@@ -185,6 +185,14 @@ def _read_ending(line: bytes) -> Ending | None:
     return None
 
 
+def _without_invented_date(result: reports.Result) -> reports.Result:
+    """A dump of 0.1.0 gives an undated result the day that it arrived, and a caveat that says so."""
+    caveats = [each for each in result.caveats if each.code != "undated"]
+    if caveats == result.caveats:
+        return result
+    return result.model_copy(update={"measured_at": None, "caveats": caveats})
+
+
 def _read_entry(number: int, line: bytes, *, keep_origin: bool) -> Arrival:
     try:
         entry = Entry.model_validate_json(line)
@@ -196,7 +204,7 @@ def _read_entry(number: int, line: bytes, *, keep_origin: bool) -> Arrival:
             voter=f"dump:{entry.voter}",
             evidence=entry.evidence or ("engine" if entry.origin == "lab" else "typed"),
         )
-        return arrival_of(entry.result, source, entry.model_aliases)
+        return arrival_of(_without_invented_date(entry.result), source, entry.model_aliases)
     except ValidationError as error:
         raise UserError(f"Line {number} of the dump: {describe_problem(error.errors()[0])}.") from None
     except UserError as error:

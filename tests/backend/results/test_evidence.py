@@ -97,3 +97,11 @@ def test_a_member_can_follow_a_jobs_link_to_a_hidden_result(client):
     client.force_login(member)
     assert "This result is held." in client.get(f"/results/{labs.pk}/").text
     assert client.get(f"/results/{others.pk}/").status_code == 404
+
+
+def test_a_dump_of_the_first_release_loses_its_invented_dates():
+    community(measured("A", 100, caveats=[{"code": "undated", "text": "This is the day that it arrived."}]))
+    dump = "".join(dump_lines()).encode()
+    Result.objects.all().delete()
+    import_dump(io.BufferedReader(io.BytesIO(dump)))
+    assert list(Result.objects.values_list("measured_at", "caveats")) == [(None, [])]
