@@ -84,10 +84,7 @@ class _Request:
     ) -> None:
         self._gateway, self._receive, self._send = gateway, receive, send
         self._environ = _environ(scope)
-        self._method, self._path = (
-            scope["method"],
-            unquote_to_bytes(scope["raw_path"]).decode(errors="replace"),
-        )
+        self._method, self._path = scope["method"], _path(scope).decode(errors="replace")
         self._stated_bytes = int(self._environ.get("CONTENT_LENGTH") or 0)
         self._has_more = bool(self._stated_bytes) or "HTTP_TRANSFER_ENCODING" in self._environ
         # 499 is nginx's status for a visitor who left before the answer.
@@ -252,6 +249,11 @@ def _close(closing: ExitStack) -> None:
         logger.exception("An answer could not be closed")
 
 
+def _path(scope: Message) -> bytes:
+    """A proxy may send the whole URL, which gunicorn's ASGI worker passes on as the path."""
+    return unquote_to_bytes(re.sub(rb"(?i)^https?://[^/]*/?", b"/", scope["raw_path"]))
+
+
 def _environ(scope: Message) -> Environ:
     environ: Environ = {}
     for name, value in scope["headers"]:
@@ -263,7 +265,7 @@ def _environ(scope: Message) -> Environ:
     host, port = scope["server"] or ("localhost", 0)
     return environ | {
         "REQUEST_METHOD": scope["method"],
-        "PATH_INFO": unquote_to_bytes(scope["raw_path"]).decode("latin-1"),
+        "PATH_INFO": _path(scope).decode("latin-1"),
         "QUERY_STRING": scope["query_string"].decode("latin-1"),
         "REMOTE_ADDR": (scope["client"] or [""])[0],
         "SERVER_NAME": host,

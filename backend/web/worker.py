@@ -43,7 +43,7 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
 
     def eof_received(self) -> bool:
         """Some clients, such as BusyBox's wget, close their half once they have asked, and still read the answer."""
-        return bool(self._callback_parser.is_complete)
+        return bool(self._callback_parser and self._callback_parser.is_complete)
 
     def pause_writing(self) -> None:
         super().pause_writing()
