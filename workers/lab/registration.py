@@ -63,6 +63,10 @@ def register(wiring: testbeds.Testbed, install: InstallRequest | None = None) ->
 def _known_devices(testbed: Testbed | None, wiring: testbeds.Testbed) -> dict[testbeds.Place, Device]:
     """An operator may have renamed a guest, or deleted it and added it again. Its port changes with each start."""
     wired = testbed.places if testbed else {}
+    keys = [each.host_key for each in wiring.places.values()]
+    if Device.objects.filter(host_key__in=keys).exists():
+        # The guests have kept their keys, so one with another is a machine that an operator put in their place.
+        wired = {place: each for place, each in wired.items() if each.host_key in ("", *keys)}
     known: dict[testbeds.Place, Device] = {}
     for place, access in wiring.places.items():
         # The guest's last port is that of the rows that have its key.
@@ -83,8 +87,8 @@ def _known_devices(testbed: Testbed | None, wiring: testbeds.Testbed) -> dict[te
         ranks = {
             each: (
                 each.state != Device.State.RETIRED,
+                each.host_key == access.host_key and each.namespace == (access.namespace or ""),
                 each == wired.get(place),
-                each.host_key == access.host_key,
                 each.name == access.name,
             )
             for each in found

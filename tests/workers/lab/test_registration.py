@@ -10,6 +10,7 @@ from backend.inventory.virtual_lab import absent_devices
 from backend.jobs.claims import claim_next
 from backend.jobs.models import Job
 from tests.support.pages import public_key
+from tests.support.queueing import add_model
 from tests.support.records import make_device, make_user
 from workers.lab.registration import register
 from workers.lab.status import State, StatusBoard
@@ -137,3 +138,21 @@ def test_other_machines_are_never_taken_for_guests(board):
 
     assert Device.objects.get(pk=namesake.pk).address == "127.0.0.2"
     assert Testbed.objects.get().target.name == "virtual-target-2"
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "127.0.0.2"])
+@pytest.mark.parametrize("is_guest_deleted", [False, True])
+def test_a_machine_that_was_put_in_a_guests_place_stays_as_it_is(board, address, is_guest_deleted):
+    server = SshServer(2202, public_key(2))
+    register(make_testbed(SshServer(2201, HOST_KEY), server, None))
+    model = add_model()
+    type(model).objects.update(virtual=True)
+    mine = make_device(name="mine", address=address, port=2222, host_key=public_key(1), model=model)
+    Testbed.objects.update(router=mine)
+    if is_guest_deleted:
+        Device.objects.filter(name="virtual-router").delete()
+
+    register(make_testbed(SshServer(2203, HOST_KEY), server, None))
+
+    assert Testbed.objects.get().router.to_access() == mine.to_access()
+    assert Device.objects.get(name="virtual-router").port == 2203
