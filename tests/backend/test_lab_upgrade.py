@@ -7,15 +7,17 @@ from django.db import connection
 from django.db.migrations import RunPython
 from django.db.migrations.loader import MigrationLoader
 
+from backend.bench.caveats import NO_CIPHER_SPEED
 from backend.health.models import Plug
 from backend.health.recovery import plugs
 from backend.inventory import enrolment
-from backend.inventory.models import Errand, VirtualLabStatus
+from backend.inventory.models import Device, Errand, VirtualLabStatus
 from backend.jobs.models import Job
 from backend.regressions.models import Regression
-from tests.support.pages import make_job
+from backend.results.models import Trial
+from tests.support.pages import make_job, public_key
 from tests.support.queueing import add_model
-from tests.support.records import NOON, make_device, make_testbed, make_user
+from tests.support.records import NOON, make_device, make_result, make_testbed, make_user, store
 from tests.support.recovering import add_plug
 from tests.support.watching import found, subscribe
 
@@ -68,6 +70,30 @@ def test_jobs_get_their_code_and_logs_lose_passwords():
     stored = [*other.log.values_list("text", "output", "job__message").get()]
     stored += Errand.objects.values_list("message", "log").get()
     assert set(stored) == {"Downloading https://[login]@feed.invalid/base"}
+
+
+def test_the_labs_public_results_lose_its_logins():
+    testbed = make_testbed()
+    Device.objects.filter(pk=testbed.router_id).update(address="gw.lab.invalid")
+    said = f"Cannot reach the router at old.lab.invalid port 2222: gw.lab.invalid has {public_key(1)}"
+    own = {"code": "never-settled", "text": "See https://feed.invalid/why."}
+    failed = {
+        "status": "failed",
+        "message": said,
+        "caveats": [{"code": NO_CIPHER_SPEED, "text": said}, own],
+    }
+    ours = make_job(testbed, results=[failed]).job_results.get().result
+    [theirs] = store(make_result(**failed))
+    Trial.objects.update(figures={"status": "failed", "message": said})
+
+    migrate("jobs", "0003_logins_in_results")
+
+    def texts(row):
+        row.refresh_from_db()
+        return {row.message, row.caveats[0]["text"], row.trials.get().figures["message"]}
+
+    assert texts(ours) == {"Cannot reach the router at [address]: [name] has [key]"}
+    assert (ours.caveats[1]["text"], texts(theirs)) == (own["text"], {said})
 
 
 def test_regressions_and_subscriptions_get_their_codes():
