@@ -56,6 +56,11 @@ class Needs:
             self.names.setdefault(device.key, device.name)
         self.names |= {resource_key(pk): name for pk, name in self.resources.items()}
 
+    def unconfirmed(self) -> dict[str, DeviceRow]:
+        """Of a testbed, by place."""
+        placed = zip(self.places, self.devices, strict=False)
+        return {place: device for place, device in placed if device.state == Device.State.NEW}
+
 
 def resource_key(pk: int) -> str:
     return f"resource {pk}"

@@ -20,7 +20,7 @@ from backend.inventory.errands import start_errand
 from backend.inventory.models import MAIN_SITE, Device, Errand, Testbed
 from backend.inventory.needs import Needs
 from backend.inventory.virtual_lab import note_if_stopped
-from backend.jobs.lines import QueuedJob
+from backend.jobs.lines import QueuedJob, places_in
 from backend.jobs.models import Job, Lease
 from backend.jobs.shortlist import has_shortlist
 from backend.jobs.waiting import Survey, Waiting, Work, site_of, store_reasons
@@ -135,6 +135,12 @@ def _read_equipment(work: Work, needs: Needs) -> None:
         work.testbed = testbed = by_ids(Testbed, [needs.testbed_id])[needs.testbed_id]
         for place, device in zip(needs.places, needs.devices, strict=True):
             setattr(testbed, place, devices[device.pk])
+        if isinstance(work, Job) and needs.unconfirmed():
+            # The engine logs in to every place that it is given. This is never saved.
+            for place in set(needs.places) - places_in(work.topologies):
+                setattr(testbed, place, None)
+            if not testbed.server:
+                testbed.router_wan_address = None
     elif isinstance(work, Errand):
         work.device = devices[needs.router.pk]
 

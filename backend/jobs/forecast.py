@@ -152,7 +152,9 @@ class _Play:
             return best
         open_at = max(open_at, self._line_free_at.get(job.line, 0))
         for needs in job.options:
-            if self._obstacles.outages[needs] or (minds_firmware and self._awaits_firmware(job, needs)):
+            if self._obstacles.outage_for(job, needs) or (
+                minds_firmware and self._awaits_firmware(job, needs)
+            ):
                 continue
             free_at = max(map(self._free_at.__getitem__, (*needs.contested, needs.router.key)))
             if slots := self._slots.get(needs.site):

@@ -22,7 +22,6 @@ from backend.jobs.flashing import may_go_to
 from backend.jobs.models import Job
 from backend.jobs.usage import Epoch
 
-_UNUSABLE = (Device.State.NEW, Device.State.RETIRED)
 _LINE = ("testbed_id", "owner_id", "priority")
 _MODEL_LINE = ("wanted_model_id", "owner_id", "priority", "image_id", "topologies")
 _QUEUED = Job.objects.filter(state=Job.State.QUEUED).order_by("id")
@@ -48,6 +47,11 @@ class QueuedJob(Ticket):
     image_id: int | None
     left_s: int
     has_started: bool
+
+
+def places_in(topologies: str) -> set[str]:
+    """Those that a job uses, by its `topologies`."""
+    return {place for topology in json.loads(topologies) for place in places_of(topology)}
 
 
 def _shortlisted(jobs: QuerySet[Job, Any], line: tuple[str, ...]) -> QuerySet[Job, Any]:
@@ -113,13 +117,14 @@ class Lines:
             )
 
     def _fit_for(self, model_id: int, image_id: int | None, topologies: str) -> list[Needs]:
-        places = {place for topology in json.loads(topologies) for place in places_of(topology)}
+        places = places_in(topologies)
         fit = [
             needs
             for needs in self._testbeds.values()
             if needs.router.model_id == model_id
             and places.issubset(needs.places)
-            and not any(device.state in _UNUSABLE for device in needs.devices)
+            and places.isdisjoint(needs.unconfirmed())
+            and not any(device.state == Device.State.RETIRED for device in needs.devices)
         ]
         if image_id is None:
             return fit

@@ -1,8 +1,9 @@
 """What keeps work from starting, apart from other work's leases and turns."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
+from functools import cached_property
 from itertools import chain
 from math import inf
 
@@ -13,8 +14,8 @@ from backend.inventory.virtual_lab import absent_devices
 from backend.inventory.workers import sites
 from backend.jobs import pinning
 from backend.jobs.booked import Calendar, errand_s, useful_s, why_booked
-from backend.jobs.lines import QueuedJob
-from backend.jobs.models import Flash
+from backend.jobs.lines import QueuedJob, places_in
+from backend.jobs.models import Flash, Job
 from backend.jobs.quotas import Hours
 
 NO_SUCH_TESTBED = "Waiting for a usable testbed that has this model, and suits its plan and any image."
@@ -58,12 +59,10 @@ class Obstacles:
         self.excused = self._in_the_way(jobs)
         """Half-done jobs that no quota holds, since they would keep a router from other members for days."""
         horizon = self._now + useful_s(inf, has_image=True)
-        self._closed = {
-            needs: outage or self._booking(needs, self._now) for needs, outage in self.outages.items()
-        }
+        self._booked_now = {needs: self._booking(needs, self._now) for needs in self.outages}
         self._unhindered = {
             needs
-            for needs, why in self._closed.items()
+            for needs, why in self.outages.items()
             if not why and not needs.router.was_flashable and not self.calendar.against_job(needs, horizon)
         }
 
@@ -76,7 +75,8 @@ class Obstacles:
         options, why = [], NO_SUCH_TESTBED
         for needs in job.options:
             if needs not in self._unhindered and (
-                reason := self._closed[needs]
+                reason := self.outage_for(job, needs)
+                or self._booked_now[needs]
                 or _leave_to_flash(job, needs.router)
                 or self._too_short(job, needs)
             ):
@@ -84,6 +84,19 @@ class Obstacles:
             else:
                 options.append(needs)
         return options, None if options else why
+
+    def outage_for(self, job: QueuedJob, needs: Needs) -> str | None:
+        """A job runs without an unconfirmed device that its plan does not use."""
+        if (outage := self.outages[needs]) and (unconfirmed := needs.unconfirmed()):
+            topologies = self._topologies.get(job.pk)
+            if topologies and places_in(topologies).isdisjoint(unconfirmed):
+                return next(self._outages(needs, None, unconfirmed.values()), None)
+        return outage
+
+    @cached_property
+    def _topologies(self) -> dict[int, str]:
+        open_jobs = Job.objects.filter(state__in=[Job.State.QUEUED, Job.State.RUNNING]).order_by()
+        return dict(open_jobs.values_list("pk", "topologies"))
 
     def is_over_quota(self, job: QueuedJob) -> bool:
         return job.member in self._used_up and job.pk not in self.excused
@@ -125,14 +138,20 @@ class Obstacles:
         hold = self.calendar.against_job(needs, until)
         return why_booked(hold, needs, self._now) if hold else None
 
-    def _outages(self, needs: Needs, errand: Errand | None) -> Iterator[str]:
+    def _outages(
+        self, needs: Needs, errand: Errand | None, unused: Collection[DeviceRow] = ()
+    ) -> Iterator[str]:
         """Those whose end nobody can foresee."""
         for device in needs.devices:
             if device.pk in self._flashing and not (errand and errand.kind == Errand.Kind.SETTLE):
                 yield f"Waiting for {device.name} to come back from a flash."
         yield from (self._unavailable[each.pk] for each in needs.devices if each.pk in self._unavailable)
         for device in needs.devices:
-            if device.state in REPAIRS and not (errand and _may_meet(errand, device)):
+            if (
+                device.state in REPAIRS
+                and device not in unused
+                and not (errand and _may_meet(errand, device))
+            ):
                 yield REPAIRS[device.state].format(device.name)
         if needs.site in self.unserved:
             yield self.unserved[needs.site]

@@ -14,6 +14,7 @@ from backend.inventory import enrolment
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Testbed
 from backend.jobs import pinning
+from backend.jobs.choosing import require_runnable
 from backend.jobs.claims import claim_next
 from backend.jobs.departures import OWNER_LEFT
 from backend.jobs.models import Job, Quota
@@ -24,7 +25,7 @@ from backend.jobs.sweep import sweep
 from tests.support.images import keep_bytes
 from tests.support.queueing import add_job, book, finish, message_of, pass_time
 from tests.support.records import make_plan, make_testbed, make_user
-from tests.support.watching import subscribe
+from tests.support.watching import found, subscribe
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def move(device, user):
     device.errands.all().delete()
 
 
-@pytest.mark.parametrize("place", ["router", "client"])
+@pytest.mark.parametrize("place", ["router", "server"])
 def test_work_waits_for_an_edited_device_to_be_confirmed(idle, place):
     job = queue_job(idle.testbed, make_plan(topology="endpoint"), idle.member)
     baseline = start_errand("baseline", testbed=idle.testbed)
@@ -55,6 +56,30 @@ def test_work_waits_for_an_edited_device_to_be_confirmed(idle, place):
     baseline.delete()
     Device.objects.update(state="ready")
     assert claim_next().work == job
+
+
+@pytest.mark.parametrize("wants_a_model", [False, True])
+@pytest.mark.parametrize(
+    ("place", "topology", "kept"),
+    [("client", "endpoint", {"router", "server"}), ("server", "loopback", {"router"})],
+)
+def test_a_job_runs_without_an_edited_device_that_its_plan_does_not_use(
+    idle, place, topology, kept, wants_a_model
+):
+    target = idle.router.model if wants_a_model else idle.testbed
+    held = queue_job(target, make_plan(topology="forwarding"), make_user())
+    job = queue_job(target, make_plan(topology=topology), idle.member)
+    move(getattr(idle, place), idle.operator)
+    assert (Outlook().of(held).starts_at, bool(Outlook().of(job).starts_at)) == (None, True)
+
+    claim = claim_next()
+
+    assert claim.work == job
+    require_runnable(claim.work.testbed, job.bench_plan())
+    assert claim.work.testbed.to_bench().places.keys() == kept
+    finish(claim)
+    assert claim_next() is None
+    assert Testbed.objects.get(pk=idle.testbed.pk).places == idle.testbed.places
 
 
 def test_a_job_with_an_image_waits_until_flashing_is_allowed_again(idle):
@@ -124,6 +149,14 @@ def test_the_work_of_someone_who_has_left_stops(idle, operator, client, how):
     assert (running.cancel_requested, booking.state) == (True, "cancelled")
     assert (others.state, probe.state, subscription.is_active) == ("queued", "queued", True)
     assert client.get("/api/v1/jobs", headers={"Authorization": f"Bearer {token}"}).status_code in (401, 403)
+
+
+def test_only_operators_read_the_address_in_a_builds_failure(idle, member, operator):
+    build = found(subscribe("stable", testbed=idle.testbed), "stable", "24.10.0")
+    type(build).objects.update(message="Cannot fetch https://mirror.lab.invalid/x from 198.18.99.7.")
+    url = reverse("subscription", args=[build.subscription_id])
+    assert "Cannot fetch [url] from [address]." in member.get(url).text
+    assert "mirror.lab.invalid" in operator.get(url).text
 
 
 def test_a_flash_that_has_begun_outlasts_whoever_asked_for_it(idle):
