@@ -54,7 +54,8 @@ class MemberForm(forms.ModelForm[User]):
         fields = [*_ROLES, "is_active", "needs_verified_email"]
         labels = _ROLES | {"needs_verified_email": "Needs a verified mail address to log in"}
         help_texts = _ROLE_HELP | {
-            "is_active": "A deactivated account can neither log in nor use its tokens. Its jobs and results stay.",
+            "is_active": "A deactivated account can neither log in nor use its tokens. Its waiting and running "
+            "jobs are cancelled. Its ended jobs and its results stay.",
             "needs_verified_email": "Turn it off for someone you know whom mail does not reach.",
         }
 

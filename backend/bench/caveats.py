@@ -4,7 +4,7 @@ from backend.bench import limits
 from backend.bench.bottlenecks import saturated_hosts
 from backend.bench.messages import shorten
 from backend.bench.reports import Caveat, Result, Summary
-from backend.bench.units import format_rate
+from backend.bench.units import counted, format_rate
 
 WIDE_INTERVAL_SHARE = 0.1
 WIDE_RTT_MS = 0.1
@@ -64,8 +64,8 @@ def _about_spread(result: Result, *, never_settled: bool) -> dict[str, str]:
     share = (high - mean) / mean if mean and high else 0
     if never_settled and good:
         return {
-            "never-settled": f"It never settled: after {good} trials the interval is ±{100 * share:.1f}%, "
-            f"and the plan asks for ±{result.conditions.precision_percent:g}%."
+            "never-settled": f"It never settled: after {counted(good, 'trial')} the interval is "
+            f"±{100 * share:.1f}%, and the plan asks for ±{result.conditions.precision_percent:g}%."
         }
     if share > WIDE_INTERVAL_SHARE and (is_rate or share * (mean or 0) > WIDE_RTT_MS):
         return {"wide-interval": f"The trials disagree: the interval is ±{100 * share:.0f}%."}

@@ -144,7 +144,7 @@ def _section(
         ]
     if missing:
         return Section(
-            title, response.unit, None, f"Needs a figure from all {len(rows)} cases, and lacks {missing}."
+            title, response.unit, None, f"Needs a figure from every case, and lacks {missing} of {len(rows)}."
         )
     levels = [list(dict.fromkeys(each.levels[index] for each in observations)) for index in range(len(names))]
     try:

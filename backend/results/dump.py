@@ -20,6 +20,7 @@ from backend.bench import reports
 from backend.bench.documents import describe_problem
 from backend.bench.errors import UserError
 from backend.bench.schema import Label, Strict, Text
+from backend.bench.units import counted
 from backend.config.paths import home
 from backend.results.arrivals import Arrival, Source, arrival_of
 from backend.results.export import every_result
@@ -126,7 +127,7 @@ def _batches(file: BufferedReader, *, keep_origin: bool) -> Iterator[Batch]:
             batch, batch_bytes = {}, 0
         batch[number] = _read_entry(number, line, keep_origin=keep_origin)
         count, batch_bytes = count + 1, batch_bytes + len(line)
-    raise UserError(f"The dump is cut off after {count} results. Download it again.")
+    raise UserError(f"The dump is cut off after {counted(count, 'result')}. Download it again.")
 
 
 def _store(batches: Iterable[Batch]) -> Imported:

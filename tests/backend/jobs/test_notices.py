@@ -4,9 +4,11 @@ import pytest
 from allauth.account.models import EmailAddress
 from django.utils import timezone
 
+from backend.jobs.claims import claim_next
 from backend.jobs.notices import mail_ended_jobs
 from backend.jobs.queue import cancel_job, queue_job
 from tests.support.pages import MANAGEMENT_ADDRESS, make_job
+from tests.support.queueing import add_job, finish, pass_time
 from tests.support.records import make_plan, make_testbed, make_user
 from tests.support.threads import all_at_once
 from workers.tasks.tending import tend_lab
@@ -53,6 +55,16 @@ def test_a_failure_is_told_without_what_ssh_said(owner, mailoutbox):
     assert "failed" in unreachable.subject
     assert MANAGEMENT_ADDRESS not in unreachable.body
     assert f"{router} was retired" in stranded.body
+
+
+def test_the_mail_says_for_how_long_the_job_held_its_testbed(owner, mailoutbox):
+    job = add_job(make_testbed(), owner, notify=True)
+    pass_time(60)
+    claim = claim_next()
+    pass_time(5)
+    finish(claim)
+    mail_ended_jobs()
+    assert f"on {job.testbed}, finished after 5 min" in mailoutbox[0].body
 
 
 def test_only_somebody_elses_cancelling_is_told(owner, mailoutbox):

@@ -73,7 +73,7 @@ def test_the_factorial_preset_is_analysed_as_its_study_was(member, job_with):
         "their effects: digest",
     ):
         assert expected in page
-    assert "Needs a figure from all 16 cases, and lacks 16." in page
+    assert "Needs a figure from every case, and lacks 16 of 16." in page
 
 
 def test_the_table_is_exported_without_the_figures_of_failures(member, job_with):

@@ -122,7 +122,7 @@ def test_the_command(client, tmp_path, capsys):
 
     call_command("import_dump", tmp_path / "dump.gz")
 
-    assert capsys.readouterr().out == "Stored 1 results. 0 were here already.\n"
+    assert capsys.readouterr().out == "Stored 1 result. 0 were here already.\n"
     with pytest.raises(CommandError, match="No such file"):
         call_command("import_dump", tmp_path / "absent")
 

@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from backend.bench.errors import UserError
+from backend.bench.units import counted
 from backend.results.dump import ImportStopped, import_dump
 
 
@@ -31,4 +32,6 @@ class Command(BaseCommand):
             raise CommandError(str(error)) from None
         except UserError as error:
             raise CommandError(f"{error} Nothing was stored.") from None
-        self.stdout.write(f"Stored {new} results. {known} were here already.")
+        self.stdout.write(
+            f"Stored {counted(new, 'result')}. {known} {'was' if known == 1 else 'were'} here already."
+        )

@@ -10,6 +10,7 @@ from backend.bench import limits
 from backend.bench.contributions.tables.wg_bench import CREDIT, LICENCE, Entry, read_wg_bench
 from backend.bench.errors import UserError
 from backend.bench.reports import Report
+from backend.bench.units import counted
 from backend.results.ingest import ingest
 from backend.results.models import Result
 
@@ -37,7 +38,10 @@ class Command(BaseCommand):
             raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
         except UserError as error:
             raise CommandError(f"{error} Nothing was stored.") from None
-        self.stdout.write(f"Stored {new} results. {len(entries) - new} were here already.")
+        known = len(entries) - new
+        self.stdout.write(
+            f"Stored {counted(new, 'result')}. {known} {'was' if known == 1 else 'were'} here already."
+        )
         if removed:
             self.stdout.write(f"Removed {removed} whose rows were edited or taken out.")
 
