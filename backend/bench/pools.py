@@ -1,11 +1,12 @@
 """Which results make one figure, and which of several figures leads. docs/leaderboard.md gives the rules in words."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
@@ -13,8 +14,10 @@ from backend.bench.grouping import grouped
 from backend.bench.standings import Standing, Vote, agree, are_near, standing
 
 Trust = Literal["reproduced", "disputed", "verified", "unconfirmed"]
-# Results may join this many of a case's best pools, so that a flood of odd ones costs no more than its size.
+# Results may join this many of each voter's best pools. A flood of odd ones is then cheap, and shuts nobody out.
 MOST_JOINED = 20
+# Each turn weighs all loose results again. So many of one voter's sendings in a row are a turn each, and the rest one.
+MOST_TURNS = 4
 
 
 class Support(IntEnum):
@@ -33,11 +36,11 @@ class Merit(NamedTuple):
     @property
     def number(self) -> int:
         """Sorts as the tuple does."""
-        return self.support * 1000 + self.plainness
+        return self.support * 100 + self.plainness
 
     @staticmethod
     def support_of(number: int) -> Support:
-        return Support(number // 1000)
+        return Support(number // 100)
 
 
 class Provenance(NamedTuple):
@@ -50,7 +53,7 @@ class Provenance(NamedTuple):
     """Those that are known, by name."""
     support: Support
     plainness: int
-    """Below 1000, and higher with fewer changes to the defaults."""
+    """Below 100, and higher with fewer changes to the defaults."""
     newness: tuple[float, ...]
     """Of the build, within its series."""
     preference: tuple[Any, ...]
@@ -98,6 +101,12 @@ class Pool(Generic[ResultT]):
     @property
     def is_firm(self) -> bool:
         return self.support >= Support.REPRODUCED
+
+    @property
+    def described(self) -> list[ResultT]:
+        """Those whose caveats and particulars go with the figure. An unreviewed result cannot add its own."""
+        counted = set(map(id, self.counted))
+        return [each for each in self.members if id(each) in counted or not each.provenance.unreviewed_at]
 
     @property
     def agreeing(self) -> list[ResultT]:
@@ -150,23 +159,32 @@ def pools_of(results: Iterable[ResultT], metric: str) -> list[Pool[ResultT]]:
 
 def _pools_of_case(results: list[ResultT], metric: str) -> list[Pool[ResultT]]:
     """Unreviewed results are taken as they came, and cannot move a figure that was firm by then."""
-    unreviewed = [each for each in results if each.provenance.unreviewed_at]
-    unreviewed.sort(key=attrgetter("provenance.unreviewed_at", "provenance.preference"))
-    turns = [[*own] for _, own in groupby(unreviewed, lambda each: each.votes[metric].voter)]
     firm: list[Pool[ResultT]] = []
     loose: list[Pool[ResultT]] = []
-    for turn in [[each for each in results if not each.provenance.unreviewed_at], *turns]:
-        rest = [each for pool in loose for each in pool.members]
+    for turn in _turns(results, metric):
+        new = []
         for alike in _alike(turn, metric):
             if taker := next((pool for pool in firm[:MOST_JOINED] if pool.takes(alike)), None):
                 taker.add(alike)
             else:
-                rest += alike.members
-        pools = _joined(_alike(rest, metric))
-        # As new objects, since `add` would leave a standing that was already worked out.
-        firm += [_copy(each) for each in pools if each.is_firm]
-        loose = [each for each in pools if not each.is_firm]
+                new += alike.members
+        if new:
+            pools = _joined(_alike([*(each for pool in loose for each in pool.members), *new], metric))
+            # As new objects, since `add` would leave a standing that was already worked out.
+            firm += [_copy(each) for each in pools if each.is_firm]
+            loose = [each for each in pools if not each.is_firm]
     return firm + loose
+
+
+def _turns(results: list[ResultT], metric: str) -> Iterator[Iterable[ResultT]]:
+    sendings = grouped(results, attrgetter("provenance.unreviewed_at"))
+    yield sendings.pop(None, [])
+    for _, run in groupby(
+        map(sendings.__getitem__, sorted(sendings)), lambda own: own[0].votes[metric].voter
+    ):
+        own = [*run]
+        yield from own[:MOST_TURNS]
+        yield chain(*own[MOST_TURNS:])
 
 
 def _alike(results: Iterable[ResultT], metric: str) -> list[Pool[ResultT]]:
@@ -181,12 +199,17 @@ def _joined(pools: list[Pool[ResultT]]) -> list[Pool[ResultT]]:
     if len(pools) < 2:
         return pools
     parts: list[list[Pool[ResultT]]] = []
+    joinable: list[list[Pool[ResultT]]] = []
+    led: Counter[Hashable] = Counter()
     for pool in sorted(pools, key=attrgetter("precedence"), reverse=True):
-        if own := next((own for own in parts[:MOST_JOINED] if own[0].takes(pool)), None):
+        if own := next((own for own in joinable if own[0].takes(pool)), None):
             own[0].conditions |= pool.conditions
             own.append(pool)
         else:
             parts.append([pool])
+            led[voter := pool.counted[0].votes[pool.metric].voter] += 1
+            if led[voter] <= MOST_JOINED:
+                joinable.append(parts[-1])
     return [_union(own) if len(own) > 1 else own[0] for own in parts]
 
 

@@ -1,7 +1,7 @@
 """Results on their way in, as rows for COPY. Making one reads no table, so it is done before any lock is taken."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC
+from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -52,6 +52,8 @@ class Arrival(NamedTuple):
     firmware_json: bytes
     values: Row
     trials: list[Row]
+    stored_at: datetime | None = None
+    """Where another site stored it first, and the order matters."""
 
 
 def arrival_of(result: reports.Result, source: Source, model_aliases: Sequence[str] = ()) -> Arrival:
@@ -89,13 +91,13 @@ def derived_fields(result: reports.Summary) -> dict[str, Any]:
 
 def insert(arrivals: Sequence[Arrival], catalogue_ids: Sequence[tuple[int, int]]) -> None:
     """Each with the ids of its model and its firmware."""
-    constants = {"stored_at": timezone.now().isoformat(), "visibility": Result.Visibility.PUBLIC.value}
-    columns = ["id", "model_id", "firmware_id", *constants, *Source._fields]
+    now, public = timezone.now().isoformat(), Result.Visibility.PUBLIC.value
+    columns = ["id", "model_id", "firmware_id", "stored_at", "visibility", *Source._fields]
     _copy(
         Result._meta.db_table,
         [*columns, "measured_at", *_PLAIN, *_NESTED, *_DERIVED],
         (
-            (each.id, *ids, *constants.values(), *each.source, *each.values)
+            (each.id, *ids, each.stored_at or now, public, *each.source, *each.values)
             for each, ids in zip(arrivals, catalogue_ids, strict=True)
         ),
     )

@@ -18,7 +18,7 @@ from backend.results.models import DerivedVersion, Result, StaleGroup
 from backend.results.triggers import marking
 
 # Raise it when a keeper's rules change, and the next start derives everything again.
-DERIVED_VERSION = 2
+DERIVED_VERSION = 3
 MARKS_AT_ONCE = 2000
 # They are held in memory, and a new result waits for them. A larger group goes alone.
 RESULTS_AT_ONCE = 4000

@@ -7,6 +7,7 @@ import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import UTC
 from io import BufferedReader
 from typing import Literal, NamedTuple
 
@@ -14,7 +15,7 @@ from django.conf import settings
 from django.db import DatabaseError
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
-from pydantic import AwareDatetime, ValidationError
+from pydantic import AwareDatetime, Field, ValidationError
 
 from backend.bench import reports
 from backend.bench.documents import describe_problem
@@ -25,6 +26,7 @@ from backend.config.paths import home
 from backend.results.arrivals import Arrival, Source, arrival_of
 from backend.results.export import every_result
 from backend.results.ingest import Intake
+from backend.results.models import EPOCH
 
 # A line is one result, of any size that a site has stored. PostgreSQL takes 1 GiB in one field.
 MAX_LINE_BYTES = 2**30
@@ -55,6 +57,8 @@ class Entry(Strict):
     licence: Text
     voter: Label
     """The same for results that share one vote. It names nobody."""
+    unreviewed_at: AwareDatetime | None = Field(None, ge=EPOCH, lt=EPOCH.replace(year=9999))
+    """When it was published, if no moderator saw it first."""
     model_aliases: list[Label] = []
     result: reports.Result
 
@@ -78,8 +82,11 @@ def dump_lines() -> Iterator[str]:
     heading = Heading(dump="tunnelbench", format=1, created_at=timezone.now(), site=settings.LAB_NAME)
     yield heading.model_dump_json() + "\n"
     count = 0
-    for row, model, result in every_result("origin", "evidence", "credit", "licence", "voter"):
+    fields = "origin", "evidence", "credit", "licence", "voter", "unreviewed", "stored_at"
+    for row, model, result in every_result(*fields):
         count += 1
+        stored_at = row.pop("stored_at")
+        row["unreviewed_at"] = stored_at if row.pop("unreviewed") else None
         entry = Entry(**row | {"voter": _pseudonym(row["voter"])}, model_aliases=model.aliases, result=result)
         yield entry.model_dump_json() + "\n"
     yield Ending(results=count).model_dump_json() + "\n"
@@ -204,8 +211,10 @@ def _read_entry(number: int, line: bytes, *, keep_origin: bool) -> Arrival:
             submitter_id=None,
             voter=f"dump:{entry.voter}",
             evidence=entry.evidence or ("engine" if entry.origin == "lab" else "typed"),
+            unreviewed=entry.unreviewed_at is not None,
         )
-        return arrival_of(_without_invented_date(entry.result), source, entry.model_aliases)
+        arrival = arrival_of(_without_invented_date(entry.result), source, entry.model_aliases)
+        return arrival._replace(stored_at=entry.unreviewed_at and entry.unreviewed_at.astimezone(UTC))
     except ValidationError as error:
         raise UserError(f"Line {number} of the dump: {describe_problem(error.errors()[0])}.") from None
     except UserError as error:

@@ -55,6 +55,8 @@ class Candidate(NamedTuple):
     firmware_id: int = 0
     firmware_series: str = ""
     """Where no build is named, it stands in for one."""
+    is_firm: bool = False
+    """It is the lab's or reproduced. Known only where tunnels vary."""
 
 
 @dataclass

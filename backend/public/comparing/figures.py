@@ -154,10 +154,11 @@ class Sources(NamedTuple):
 def sources_of(pools: Sequence[Pool[Sample]]) -> Sources:
     """Of the first pool."""
     key, median = pools[0].metric, pools[0].standing.median
-    samples = sorted(pools[0].members, key=lambda each: (abs(each.votes[key].value - median), each.id))
+    own = sorted(pools[0].described, key=lambda each: (abs(each.votes[key].value - median), each.id))
+    samples = [*{each.id: each for each in [*own, *pools[0].members]}.values()]
     credits = list(dict.fromkeys(each.credit for each in samples))
-    caveats = list(dict.fromkeys(text for each in samples for _, text in each.caveats))
-    cores = next((each.router_cores for each in samples if each.router_cores), None)
+    caveats = list(dict.fromkeys(text for each in own for _, text in each.caveats))
+    cores = next((each.router_cores for each in own if each.router_cores), None)
     return Sources(
         [each.id for each in samples[:MOST_NAMED]],
         list(dict.fromkeys(each.firmware_id for each in samples))[: MOST_VALUES + 1],
@@ -166,7 +167,7 @@ def sources_of(pools: Sequence[Pool[Sample]]) -> Sources:
         len(credits),
         caveats[:MOST_NAMED] + [_OTHER_CAVEATS] * (len(caveats) > MOST_NAMED),
         sorted({each.origin for each in samples}),
-        any(each.is_senders for each in samples),
+        any(each.is_senders for each in own),
         _cpu_percent(from_json(cores)) if cores else None,
         [beside(each, pools[0]) for each in pools[1 : MOST_BESIDE + 1]],
     )
@@ -180,7 +181,10 @@ def beside(pool: Pool[Sample], headline: Pool[Sample]) -> Beside:
         for name, value in pool.conditions.items()
         if headline.conditions.get(name, value) != value
     ]
-    words = conflicts if lead.provenance.case == headline.counted[0].provenance.case else particulars(lead)
+    other = headline.counted[0]
+    words = conflicts if lead.provenance.case == other.provenance.case else particulars(lead)
+    if (cipher := lead.setup.cipher) not in (other.setup.cipher, *dict(lead.setup.options).values()):
+        words.append(f"cipher {cipher}")
     return Beside(lead.id, found.median, found.is_lower_bound, found.voters, [lead.firmware, *words])
 
 

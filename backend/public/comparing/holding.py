@@ -35,6 +35,7 @@ class Offer(NamedTuple):
 
     subjects: int
     kinds: int
+    has_firm: bool = False
 
 
 def tunnels_on(
@@ -47,17 +48,23 @@ def tunnels_on(
     comparison.held.append(choice.shortened())
     build_id = int(choice.key or 0)
     table = CaseFigures.objects.filter(firmware_id=build_id) if build_id else CaseTrack.objects.all()
-    cases = rows_of(table.filter(model_id=model_id).values_list("workload_id", "setup_id", *MEDIANS))
+    cases = rows_of(
+        table.filter(model_id=model_id).values_list("workload_id", "setup_id", *MEDIANS, "is_firm")
+    )
     setups = setups_by_id(row[1] for row in cases)
     by_workload = grouped(cases, lambda row: row[0])
     offers = {
-        pk: Offer(len(rows), len({setups[row[1]].tunnel for row in rows})) for pk, rows in by_workload.items()
+        pk: Offer(len(rows), len({setups[row[1]].tunnel for row in rows}), any(row[-1] for row in rows))
+        for pk, rows in by_workload.items()
     }
     workload_id = _hold_workload(comparison, question, offers, workloads_by_id(offers))
     medians = _hold_metric(comparison, question, [row[1:] for row in by_workload[workload_id]])
     ids = {setups[pk]: pk for pk in medians}
+    firm = {row[1] for row in by_workload[workload_id] if row[-1]}
     return [
-        Candidate(setup.key, label, medians[ids[setup]], setup, model_id, build_id)
+        Candidate(
+            setup.key, label, medians[ids[setup]], setup, model_id, build_id, is_firm=ids[setup] in firm
+        )
         for setup, label in setup_labels(ids).items()
     ]
 
@@ -181,10 +188,14 @@ def _hold_workload(
     comparison: Comparison, question: Question, offers: Mapping[int, Offer], workloads: Mapping[int, Workload]
 ) -> int:
     order = everyday_first({pk: workloads[pk] for pk in offers})
-    best = max(
-        order,
-        key=lambda pk: (offers[pk].subjects > 0, _variety(order[pk], offers[pk].subjects), offers[pk].kinds),
-    )
+
+    def worth(pk: int) -> tuple[Any, ...]:
+        offer, workload = offers[pk], order[pk]
+        # Anyone can type many tunnels' figures, which must not push the lab's or reproduced ones off the page.
+        is_firm = offer.has_firm and not workload.virtual and workload.traffic != "ping"
+        return offer.subjects > 0, is_firm, _variety(workload, offer.subjects), offer.kinds
+
+    best = max(order, key=worth)
     options = {each.key: each.label for each in order.values()}
     choice = comparison.choose("traffic", "Traffic", options, question.traffic, order[best].key)
     comparison.held.append(choice.shortened(MOST_CASES))

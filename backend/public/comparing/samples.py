@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
+from math import inf
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from backend.public.comparing.figures import (
     Conditions,
     Sample,
 )
-from backend.public.comparing.setups import Circumstances, Setup, Workload, plainness, setup_of, workload_of
+from backend.public.comparing.setups import Circumstances, Setup, Workload, setup_of, workload_of
 from backend.results.models import Result, ResultQuerySet
 
 _REMEMBERED = 4096
@@ -122,9 +123,9 @@ def _samples(rows: Iterable[tuple[Any, ...]]) -> Iterator[Sample]:
             build_id=row.firmware_id,
             conditions=tuple([(name, conditions[name][0]) for name in PARTING if name in conditions]),
             support=_support(row),
-            plainness=plainness(setup, workload),
+            plainness=max(99 - setup.changes, 0),
             newness=newness_in_series(row.firmware__version, row.firmware__revision),
-            preference=(workload.payload_bytes or 0, -(workload.streams or 0), row.sort_date, row.id_text),
+            preference=(workload.payload_bytes or inf, -(workload.streams or 0), row.sort_date, row.id_text),
             unreviewed_at=row.stored_at if row.unreviewed else None,
         )
         yield Sample(

@@ -189,11 +189,6 @@ def _settings(result: Circumstances) -> Pairs:
     )
 
 
-def plainness(setup: Setup, workload: Workload) -> int:
-    """Higher for what a visitor would expect a figure to be of: the defaults, then packets as large as fit."""
-    return 2 * max(99 - setup.changes, 0) + (workload.payload_bytes is None)
-
-
 def workload_of(result: Circumstances) -> Workload:
     category, conditions = Category.from_key(result.category), result.conditions
     size = conditions.get("asked_payload_bytes") or result.payload_bytes

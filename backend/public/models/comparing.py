@@ -27,6 +27,7 @@ class Medians(models.Model):
     throughput_bps = models.FloatField(null=True)
     packet_rate_pps = models.FloatField(null=True)
     rtt_ms = models.FloatField(null=True)
+    is_firm = models.BooleanField(default=False, help_text="It has a lab's or a reproduced figure.")
 
     class Meta:
         abstract = True

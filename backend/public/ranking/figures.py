@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from backend.bench.categories import UNKNOWN, Category
@@ -110,7 +111,10 @@ class Figure(NamedTuple):
 def basis_of(pools: Sequence[Pool[Sample]], metrics: Sequence[Metric]) -> Basis:
     """Of the first pool, with the figures that its results have for the other `metrics`."""
     headline = pools[0]
-    ordered = sorted(headline.members, key=lambda each: (each.sort_date, each.id), reverse=True)
+    ordered, described = (
+        sorted(each, key=attrgetter("sort_date", "id"), reverse=True)
+        for each in (headline.members, headline.described)
+    )
     by_metric = {
         name: found[0]
         for name in metrics
@@ -120,7 +124,7 @@ def basis_of(pools: Sequence[Pool[Sample]], metrics: Sequence[Metric]) -> Basis:
     return Basis(
         standings={name: each.standing for name, each in by_metric.items()},
         trust={name: each.trust for name, each in by_metric.items()},
-        caveats=_shared_caveats(ordered),
+        caveats=_shared_caveats(described),
         newest=[
             (
                 each.id,
@@ -134,7 +138,7 @@ def basis_of(pools: Sequence[Pool[Sample]], metrics: Sequence[Metric]) -> Basis:
         ],
         measured_at=ordered[0].measured_at,
         beside=[beside(each, headline) for each in pools[1 : MOST_BESIDE + 1]],
-        particulars=particulars(ordered[0]),
+        particulars=particulars(described[0]),
         firmware=distinct([each.firmware for each in ordered]),
         sources=list(dict.fromkeys([(each.origin, each.evidence) for each in ordered])),
         ciphers=[each for each in [ordered[0].setup.cipher] if each not in ("none", UNKNOWN)],

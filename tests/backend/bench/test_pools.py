@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backend.bench.pools import Provenance, Support, pools_of
+from backend.bench.pools import MOST_TURNS, Provenance, Support, pools_of
 from backend.bench.standings import Vote
 from tests.support.records import NOON
 
@@ -107,6 +107,17 @@ def test_agreeing_with_someone_from_a_future_build_does_not_make_their_figure_ne
     assert figures(*firm, slow, result(94, "d", patch=99, unreviewed=True))[0] == (800, "reproduced")
 
 
+def test_whoever_confirmed_a_figure_cannot_move_it_afterwards():
+    firm = [result(420), result(430, "b", unreviewed=True)]
+    assert figures(*firm, *(result(55, "b", unreviewed=True) for _ in range(3)))[0] == (420, "reproduced")
+
+
+def test_a_flood_of_odd_results_does_not_keep_others_from_agreeing():
+    flood = [result(3000, "x", patch=9, support=RAW, unreviewed=True, link=f"{n}") for n in range(50)]
+    honest = [result(800, unreviewed=True), result(803, "b", patch=1, unreviewed=True)]
+    assert figures(*flood, *honest)[0] == (800, "reproduced")
+
+
 def drawn(voters, **fixed):
     fields = {
         "value": st.sampled_from([55, 420, 700, 790, 800, 803, 900, 3000]),
@@ -129,8 +140,9 @@ def test_whatever_one_unreviewed_account_adds_every_firm_figure_stays(honest, ad
         pools = [each for each in pools_of(results, "rate") if each.is_firm]
         return [(each.standing.median, each.standing.bounds, each.merit) for each in pools]
 
-    # Someone else comes between, so that the account's earlier results are not of one sending with these.
-    before = [*(result(**each) for each in honest), result(1, "z", unreviewed=True, changes=0, patch=7)]
+    before = [result(**each) for each in honest]
+    if len(before) > MOST_TURNS:
+        before.append(result(1, "z", unreviewed=True, patch=7))  # ends a long run of the account's sendings
     after = firm([*before, *(result(**each) for each in added)])
     assert [each for each in firm(before) if each not in after] == []
 

@@ -1,11 +1,14 @@
 """Better evidence is never displaced by one account's word. Every figure is made up."""
 
+import io
 import random
 import re
 
 import pytest
 
 from backend.inventory.curation import confirm
+from backend.results.dump import dump_lines, import_dump
+from backend.results.models import Result
 from tests.support.figures import COMPARE, LEADERBOARD, answer, badge, everywhere, table
 from tests.support.ranking import measured
 from tests.support.records import make_user, store
@@ -62,6 +65,40 @@ def test_an_unconfirmed_model_is_listed_at_once_and_ranked_once_confirmed(client
     else:
         send(measured("New", 30, tunnel="openvpn"))
     assert rows() == [("New", 1), ("Known", 2)]
+
+
+def test_a_dump_keeps_which_results_came_unreviewed_and_in_which_order():
+    for mbps, version in [(800, "23.05.3"), (803, "23.05.3"), (700, "23.05.3"), (690, "23.05.2")]:
+        model = send(measured("A", mbps, version=version)).model_id
+    dump = "".join(dump_lines()).encode()
+    Result.objects.all().delete()
+    import_dump(io.BufferedReader(io.BytesIO(dump)))
+    assert set(everywhere(model).values()) == {"800 Mbit/s"}
+
+
+def test_confirming_an_older_figure_in_other_packets_does_not_make_it_the_headline():
+    for mbps in (800, 803, 806):
+        send(measured("A", mbps))
+    for _ in range(2):
+        send(measured("A", 100, version="19.07.1", conditions={"full_packets": True}))
+    assert [each["throughput_bps"] for each in answer(LEADERBOARD)["items"]] == [800e6]
+
+
+def test_an_agreeing_result_adds_no_words_to_the_labs_figure(client):
+    model = store(measured("A", 800))[0].model_id
+    before = badge(model)
+    send(measured("A", 800, measured_by="sender", caveats=[{"code": "odd", "text": "Buy another router."}]))
+    [row] = answer(LEADERBOARD)["items"]
+    assert (row["trust"], row["caveats"], badge(model)) == ("reproduced", [], before)
+    assert "Buy another router." not in client.get(f"/models/{model}/").text
+
+
+def test_a_models_page_opens_on_the_labs_figure_and_names_faster_claims(client):
+    model = store(measured("A", 800))[0].model_id
+    send(*(measured("A", 5000, tunnel=each, streams=4) for each in ("wireguard", "openvpn", "ipsec")))
+    send(measured("A", 9000, conditions={"other": {"Mode": "turbo"}}))
+    pick = re.search('(?s)<dl class="picks">.*?</dl>', client.get(f"/models/{model}/").text)[0]
+    assert re.search("(?s)<strong>800 Mbit/s.*Faster, but not reproduced: .*turbo.*9.00 Gbit/s", pick)
 
 
 def firm_site(draw):

@@ -16,7 +16,7 @@ from backend.public.models.comparing import CaseFigures, CaseTerm
 from backend.public.writing import copy_into, take_out
 from backend.results.derived import Group
 
-_COLUMNS = (*Entry._fields, "group_id", *MEDIANS, "standings", "details")
+_COLUMNS = (*Entry._fields, "group_id", *MEDIANS, "is_firm", "standings", "details")
 
 
 def keep_comparisons(groups: Collection[Group], samples: list[Sample]) -> None:
@@ -86,4 +86,5 @@ def _row(
     )
     medians = [headlines[each.key].standing.median if each.key in headlines else None for each in METRICS]
     standings = {key: (each.merit.number, each.standing) for key, each in headlines.items()}
-    return *entry, group_id, *medians, to_json(standings).decode(), details
+    is_firm = any(each.is_firm for each in headlines.values())
+    return *entry, group_id, *medians, is_firm, to_json(standings).decode(), details

@@ -22,7 +22,7 @@ from backend.public.writing import copy_into, take_out
 
 TrackKey = tuple[int, int, int]
 _KEY = ("model_id", "setup_id", "workload_id")
-_COLUMNS = (*_KEY, "builds", *MEDIANS, "best_series", "last_builds", "got_worse", "recent_builds")
+_COLUMNS = (*_KEY, "builds", *MEDIANS, "is_firm", "best_series", "last_builds", "got_worse", "recent_builds")
 _newness = lru_cache(maxsize=1024)(series_newness)
 
 
@@ -30,6 +30,7 @@ class _Figures(NamedTuple):
     firmware_id: int
     firmware_series: str
     spans_series: bool
+    is_firm: bool
     standings: dict[str, list[Any]]
     """By metric, a merit and a standing."""
 
@@ -53,7 +54,7 @@ def keep_tracks(
     summaries = (
         (
             *key,
-            *_summary([_Figures(row[3], row[4], row[5], from_json(row[6])) for row in own], places[key[0]]),
+            *_summary([_Figures._make([*row[3:-1], from_json(row[-1])]) for row in own], places[key[0]]),
         )
         for key, own in tracks.items()
     )
@@ -69,7 +70,8 @@ def _summary(rows: list[_Figures], places: Mapping[int, int]) -> tuple[Any, ...]
     medians, names, last, worse, recent = zip(
         *(_of_metric(each, builds, series) for each in METRICS), strict=True
     )
-    return len(builds), *medians, list(names), list(last), list(worse), to_json(recent).decode()
+    is_firm = any(each.is_firm for each in series)
+    return len(builds), *medians, is_firm, list(names), list(last), list(worse), to_json(recent).decode()
 
 
 def _of_metric(

@@ -17,7 +17,7 @@ from backend.config.tables import Column, Table, exported
 from backend.inventory.models import Device, Firmware, HardwareModel
 from backend.public.comparing import charts
 from backend.public.comparing.comparison import Comparison, Row
-from backend.public.comparing.figures import LATENCY
+from backend.public.comparing.figures import LATENCY, MOST_BESIDE
 from backend.public.comparing.fitness import fitness_of
 from backend.public.comparing.history import history_of
 from backend.public.comparing.holding import tunnels_on
@@ -128,8 +128,8 @@ def _newest_results(listing: Listing) -> dict[str, Any]:
     return {"results": results, "result_count": count}
 
 
-def _picks(comparison: Comparison) -> list[tuple[str, Row, list[Row]]]:
-    """The fastest for each of two needs, with those that the figures cannot tell from it."""
+def _picks(comparison: Comparison) -> list[tuple[str, Row, list[Row], list[Row]]]:
+    """The fastest for each of two needs, with those that the figures cannot tell from it, and faster claims."""
     if comparison.metric is LATENCY:
         return []
     every = read_rows(comparison, comparison.ranked) if comparison.window.is_partial else comparison.rows
@@ -138,7 +138,12 @@ def _picks(comparison: Comparison) -> list[tuple[str, Row, list[Row]]]:
         "Fastest with a modern cipher": [row for row in fair if fitness_of(row.setup).is_modern],
         "Fastest without encryption": [row for row in fair if row.setup.security in ("none", "integrity")],
     }
-    return [(need, rows[0], _rivals(rows)) for need, rows in needs.items() if rows]
+    picks = []
+    for need, rows in needs.items():
+        if rows:
+            place = next((place for place, row in enumerate(rows) if row.of.is_firm), 0)
+            picks.append((need, rows[place], _rivals(rows[place:]), rows[:place][:MOST_BESIDE]))
+    return picks
 
 
 def _rivals(rows: Sequence[Row]) -> list[Row]:
