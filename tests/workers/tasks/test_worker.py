@@ -82,6 +82,17 @@ def test_a_router_alone_is_measured_in_loopback_with_trials_that_stop_early(cele
     assert len(result.trials) < plan.repeats_of(plan.cases[0]).most
 
 
+def test_a_job_leaves_an_unconfirmed_device_that_it_does_not_use_alone(celery, testbed):
+    job = queue_job(testbed, short_plan(topology="endpoint", traffic="ping"), None)
+    Device.objects.filter(pk=testbed.client_id).update(state="new", host_key="")
+    celery.start("jobs")
+    assert ended(job).state == "finished", job.message
+    assert [result.status for result in job_report(job).results] == ["ok"]
+    assert not job.log.filter(place="client").exists()
+    testbed.refresh_from_db()
+    assert (testbed.client.state, testbed.client.probed_at) == ("new", None)
+
+
 def test_a_changed_host_key_fails_the_job_and_a_rescan_finds_the_new_one(celery, testbed, hosts):
     Device.objects.filter(name="router").update(host_key=hosts.client.host_key)
     celery.start("jobs")
