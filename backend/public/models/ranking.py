@@ -40,6 +40,9 @@ class BoardFigure(models.Model):
     is_unfiltered = models.BooleanField()
     results = models.IntegerField(help_text="Of the whole set, whether the figure stands on them or not.")
     votes = models.IntegerField()
+    is_vouched_for = models.BooleanField(
+        default=False, help_text="It is reproduced, or a result is reviewed."
+    )
     merit = models.SmallIntegerField(help_text="See backend.bench.pools.")
     median = models.FloatField()
     low = models.FloatField()
@@ -118,6 +121,7 @@ class Stock(models.Model):
     facet_id = models.BigIntegerField(help_text="0 for no filter.")
     votes = models.IntegerField()
     results = models.IntegerField()
+    vouched_for = models.IntegerField(default=0, help_text="Models with a figure that is vouched for.")
     with_throughput = models.IntegerField()
     with_packet_rate = models.IntegerField()
     with_latency = models.IntegerField()
@@ -141,6 +145,7 @@ class ModelStock(Stock):
                     "board_id",
                     "votes",
                     "results",
+                    "vouched_for",
                     "with_throughput",
                     "with_packet_rate",
                     "with_latency",

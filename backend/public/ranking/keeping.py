@@ -22,7 +22,7 @@ from backend.results.models import Agreement
 
 _FIGURE_COLUMNS = (
     *("group_id", "board_id", "model_id", "newness", "facets", "is_unfiltered", "metric", "results", "votes"),
-    *("merit", "median", "low", "high", "is_lower_bound", "basis_id"),
+    *("merit", "median", "low", "high", "is_lower_bound", "basis_id", "is_vouched_for"),
 )
 
 
@@ -68,7 +68,8 @@ def _add_rows(rows: _Rows, board: Board, model_id: int, series: str, entries: li
             figure, voters = pools[0].standing, {each.votes[metric].voter for each in voting}
             counts = METRICS.index(metric), len(voting), len(voters), pools[0].merit.number
             mark = figure.median, *figure.bounds, figure.is_lower_bound, known[key]
-            rows.figures.append((*where, facets, is_unfiltered, *counts, *mark))
+            is_vouched_for = pools[0].is_firm or not all(each.provenance.unreviewed_at for each in voting)
+            rows.figures.append((*where, facets, is_unfiltered, *counts, *mark, is_vouched_for))
             if is_unfiltered and metric == board.metrics[0]:
                 rows.agreements += [(where[0], *each) for each in _reproduced(pools)]
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from heapq import nsmallest
 from itertools import chain
-from operator import ne
+from operator import ne, sub
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
@@ -157,13 +157,11 @@ def _most_data_first(stock: Stock, unconfirmed: Stock | None) -> tuple[Any, ...]
         category.security != "modern",
     )
     tie_break = (category.key, stock.board.offered_bps or 0)
-    counts = stock.models, stock.votes, stock.results
+    counts = [stock.vouched_for, stock.models, stock.votes, stock.results]
     # Anyone can invent models, so theirs count only among boards that have no others.
     has_confirmed = not unconfirmed or unconfirmed.models < stock.models
     if unconfirmed and has_confirmed:
-        counts = (
-            counts[0] - unconfirmed.models,
-            counts[1] - unconfirmed.votes,
-            counts[2] - unconfirmed.results,
-        )
-    return not has_confirmed, stock.board.tuned, -counts[0], -counts[1], unusual, -counts[2], tie_break
+        less = unconfirmed.vouched_for, unconfirmed.models, unconfirmed.votes, unconfirmed.results
+        counts = [*map(sub, counts, less)]
+    *most, results = (-each for each in counts)
+    return not has_confirmed, stock.board.tuned, most, unusual, results, tie_break

@@ -16,13 +16,13 @@ from backend.public.ranking.entries import board_of
 from backend.public.ranking.figures import METRICS, Board, Metric
 from backend.public.ranking.stored import NO_FACET
 
-_COUNTS = ("votes", "results", *(f"with_{metric}" for metric in METRICS))
+_COUNTS = ("votes", "results", "vouched_for", *(f"with_{metric}" for metric in METRICS))
 _COLUMNS = ", ".join(_COUNTS)
 _SUMS = ", ".join(f"sum({name})::integer AS {name}" for name in _COUNTS)
 # What the figures of one model on one board add to a stock. A sum would count a voter once for each series.
 _OF_A_MODEL = ", ".join(
     [
-        "max(votes) AS votes, max(results) AS results",
+        "max(votes) AS votes, max(results) AS results, bool_or(is_vouched_for)::integer AS vouched_for",
         *(f"bool_or(metric = {number})::integer AS with_{name}" for number, name in enumerate(METRICS)),
     ]
 )
@@ -33,6 +33,8 @@ class Stock(NamedTuple):
     models: int
     votes: int
     results: int
+    vouched_for: int
+    """Models whose figure is more than one unreviewed account's word."""
     metrics: tuple[Metric, ...]
     """Those that it can be ranked by."""
     is_exact: bool = True
@@ -142,5 +144,5 @@ def _with_all_facets(
     ]
 
 
-def _stock(board: Board, models: int, votes: int, results: int, *with_metric: int) -> Stock:
-    return Stock(board, models, votes, results, tuple(compress(METRICS, with_metric)))
+def _stock(board: Board, models: int, votes: int, results: int, vouched_for: int, *with_metric: int) -> Stock:
+    return Stock(board, models, votes, results, vouched_for, tuple(compress(METRICS, with_metric)))

@@ -163,6 +163,13 @@ def test_whatever_one_unreviewed_account_sends_no_firm_figure_moves(seed):
         assert confirmed == sorted(confirmed, reverse=True)
 
 
+def test_one_accounts_figures_for_known_models_do_not_choose_the_first_board():
+    store(measured("Known", 100))
+    for name in "ABC":
+        confirm(send(measured(name, 9000, tunnel="gre")).model_id, by=make_user())
+    assert [each["model"] for each in answer(LEADERBOARD)["items"]] == ["Known"]
+
+
 def test_a_flood_of_invented_models_does_not_choose_what_a_page_opens_on(client):
     store(measured("Known", 100))
     send(*(measured(f"Invented {n}", 9000, tunnel="gre", direction="upload") for n in range(30)))
