@@ -47,10 +47,10 @@ def read_again(apps: Any, schema_editor: Any) -> None:
         if not submission.report:
             continue
         results = submission.report["results"]
+        read = {"table": of_table, "output": of_paste}.get(submission.upload_kind)
         try:
-            changes = {"table": of_table, "output": of_paste}.get(submission.upload_kind, lambda _: {})(
-                submission
-            )
+            # A deleted account leaves its results, and takes its uploads.
+            changes = read(submission) if read and submission.upload else {}
         except UserError as error:
             changes = {}
             print(f"\n  Submission {submission.pk} keeps its old reading. {error}", file=sys.stderr)

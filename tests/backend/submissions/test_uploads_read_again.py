@@ -132,3 +132,10 @@ def test_only_an_undated_import_loses_its_date():
     dated, _ = store(make_result(throughput_bps=2e6), make_result(throughput_bps=1e6, caveats=[UNDATED]))
 
     assert [(each.measured_at, each.caveats) for each in upgrade()] == [(dated.measured_at, []), (None, [])]
+
+
+def test_the_results_that_a_deleted_account_left_stay():
+    submission = Submission(upload=b"", upload_kind="output", state="published")
+    save(submission, interpreting.results(interpreting.tcp_run(90)))
+
+    assert [each.throughput_bps for each in upgrade()] == [90e6]
