@@ -20,6 +20,8 @@ _PORTS = (
     re.compile(r"^[\d.:+-]{14,30},[^,\n]{1,100},(\d{1,5}),[^,\n]{1,100},(\d{1,5}),", re.MULTILINE),
 )
 _OF_A_TOOL = re.compile(r"(?i)\d ?byte|\bPING\b")
+_ROW = re.compile(r"\[ *(?:\d+|SUM)\].*(?:/sec|sender|receiver)")
+_END_OF_RUN = 400
 _PRINTED_RATE = re.compile(r"([\d.]{1,12}) \w{4,6}/sec")
 _PEER = re.compile(
     r"(?:Connecting to host |Client connecting to |Accepted connection from |PING |\Aiperf3? -c "
@@ -50,10 +52,12 @@ class Run:
 
     @property
     def remark(self) -> str:
-        """The nearest line above it that names a condition, such as `With SQM:`."""
-        lines = reversed(self.reading.above.splitlines())
+        """The nearest words that name a condition, such as `With SQM:`: beside its last rows, above, or below."""
+        reading = self.reading
+        beside = _ROW.sub("\n", reading.text[-_END_OF_RUN:]) if "/sec" in reading.text else ""
+        lines = [*beside.splitlines(), *reversed(reading.above.splitlines()), *reading.below.splitlines()]
         said = (each for each in lines if not _OF_A_TOOL.search(each) and mentions_condition(each))
-        return public_text(next(said, "")).strip(" :#*")[:ANSWER_CHARACTERS]
+        return public_text(next(said, "")).strip(" :#*<-=>")[:ANSWER_CHARACTERS]
 
     @property
     def peer(self) -> str | None:

@@ -133,6 +133,8 @@ def _in_text(text: str) -> list[Reading]:
         above = text[end:start]
         readings.append(replace(with_command(reading, above), above=above[-_ABOVE_KEPT:]))
         end = start + len(reading.text)
+    if readings:
+        readings[-1] = replace(readings[-1], below=text[end : end + _ABOVE_KEPT])
     return readings
 
 

@@ -50,6 +50,8 @@ class Reading:
     """The part of a paste that this was read from. It is not redacted."""
     above: str = field(default="", compare=False)
     """The end of the text since the run before, where people say what they changed. It is not redacted."""
+    below: str = field(default="", compare=False)
+    """Likewise, what follows the last run."""
     direction_known: bool = True
     """False where the text lacks the lines that tell. The measurements then say `forward`, as a guess."""
 

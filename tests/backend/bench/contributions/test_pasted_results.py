@@ -364,3 +364,12 @@ def test_a_gzip_file_may_unpack_to_more_than_an_upload():
     padded = text.replace('"intervals":', " " * limits.UPLOAD_BYTES + '"intervals":')
 
     assert results(gzip.compress(padded.encode(), 1))[0].throughput_bps == results(text)[0].throughput_bps
+
+
+@pytest.mark.parametrize("form", ["with SQM: {}", "{}  <- with SQM", "{}\n\nwith SQM"])
+def test_a_condition_beside_or_below_a_run_is_asked_about(form):
+    text = form.format("[  5]   0.00-10.00  sec   620 MBytes  520 Mbits/sec   receiver")
+
+    [question] = [each for each in read(text).questions if each.key == "conditions_1"]
+    assert (question.required, question.suggestion) == (True, "with SQM")
+    assert results(text, conditions_1="with SQM")[0].conditions.sqm
