@@ -43,6 +43,8 @@ _ARM_CORES = {
     "0xd09": "Cortex-A73",
     "0xd0b": "Cortex-A76",
 }
+UNNAMED = "Unnamed"
+"""Begins the name of a device that gives none."""
 
 
 def read_model(sections: Sections) -> Model:
@@ -52,7 +54,7 @@ def read_model(sections: Sections) -> Model:
     ram_kib = number(sections.field("meminfo", "MemTotal"))
     return Model(
         vendor=vendor,
-        name=name or label(f"Unnamed {soc or cpu or 'device'}") or "",
+        name=name or label(f"{UNNAMED} {soc or cpu or 'device'}") or "",
         revision=revision,
         board_name=sections.json("board", "board_name")
         or label(sections["sysinfo_board"])

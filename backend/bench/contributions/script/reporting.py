@@ -18,6 +18,7 @@ from backend.bench.errors import UserError
 from backend.bench.facts import Facts
 from backend.bench.generators import header_bytes
 from backend.bench.identify import identify
+from backend.bench.identify.hardware import UNNAMED
 from backend.bench.identify.sections import Sections, label, number
 from backend.bench.redaction import public_text
 from backend.bench.reports import Report, Result, Trial
@@ -80,7 +81,7 @@ def _measured_at(sections: Sections, received_at: datetime) -> datetime | None:
 def _device(sections: Sections, interview: questions.Interview) -> Facts:
     probe = sections | {"tree_compatible": sections["tree_compatible"].replace("\n", "\0")}
     device = identify("".join(f"@@tunnelbench {name}\n{text}\n" for name, text in probe.items()))
-    is_named = not device.model.name.startswith("Unnamed ")
+    is_named = not device.model.name.startswith(f"{UNNAMED} ")
     model = questions.ask_model(interview, device.model) or device.model
     if not is_named and str(model) == str(device.model):
         interview.notes.append("The device does not say what it is. Name it, so that others can find it.")
