@@ -44,6 +44,23 @@ class Row:
         return place if self.is_confirmed else f"{place}, once its model is confirmed"
 
     @property
+    def conditions(self) -> list[str]:
+        """Those that an upload may have stated, for its author to check."""
+        stated = self.result.conditions
+        switches = {"SQM": stated.sqm, "packet steering": stated.packet_steering, "NAT": stated.nat}
+        offloading = {"off": "no"}.get(stated.flow_offloading or "", stated.flow_offloading)
+        return [
+            *(
+                f"{'with' if is_on else 'without'} {name}"
+                for name, is_on in switches.items()
+                if is_on is not None
+            ),
+            *(["over PPPoE"] if stated.wan == "pppoe" else []),
+            *([f"{offloading} flow offloading"] if offloading else []),
+            *(f"{name}: {text}" for name, text in stated.other.items()),
+        ]
+
+    @property
     def raw_output(self) -> str:
         return "\n\n".join(trial.raw_output for trial in self.result.trials if trial.raw_output)
 

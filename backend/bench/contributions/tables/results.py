@@ -26,6 +26,7 @@ from backend.bench.errors import UserError
 from backend.bench.facts import Firmware, Model
 from backend.bench.identify.hardware import is_virtual
 from backend.bench.identify.sections import Sections
+from backend.bench.model_names import name_key
 from backend.bench.reports import Caveat, Conditions, Result
 from backend.bench.schema import Scalar
 from backend.bench.tunnels import tunnels
@@ -262,6 +263,9 @@ class Rows:
                 model = model.model_copy(
                     update={"revision": f"v{revision}" if revision[0].isdigit() else revision}
                 )
+            # Or two spellings of a new model would be proposed as two.
+            spelt = model
+            model = self._values.once(("spelling", name_key(str(spelt)) or str(spelt)), lambda: spelt)
         return model and model.model_copy(update={"soc": said.get("soc") or model.soc})
 
     def _firmware(self, row: Row, said: Mapping[str, Any]) -> Firmware:

@@ -191,3 +191,17 @@ def test_the_preview_of_the_most_results_is_paged(author):
     assert "1976 to 2000 of 2000" in page
     assert len(page) < 200_000
     assert queries == preview_of(1)[1]
+
+
+def test_a_preview_names_each_rows_conditions_and_the_model_that_it_gets(author):
+    table = b"Router,SQM,WAN,Governor,Mbit/s\nAcme ZX-90,off,,,905\nACME zx90,on,PPPoE,<i>eco,520"
+    draft = draft_of(author, table)
+    client, url = client_of(author), draft.get_absolute_url()
+    answers = FORM | {"answer-traffic": "tcp", "answer-direction": "upload"}
+    page = client.post(url, answers, follow=True)
+
+    assert "<b>without SQM</b>" in page.text
+    assert "<b>with SQM, over PPPoE, Governor: &lt;i&gt;eco</b>" in page.text
+    client.post(url, answers | {"send": digest_on(page)})
+    previewed = [str(row.result.model) for row in page.context["preview"]["rows"]]
+    assert [str(each.model) for each in Result.objects.all()] == previewed == ["Acme ZX-90"] * 2
