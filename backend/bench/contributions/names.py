@@ -65,6 +65,11 @@ _OPENWRT_WORDS = re.compile(
     r"(?i)\b(?:kamikaze|backfire|attitude adjustment|barrier breaker|chaos calmer|reboot|release|version|stable"
     r"|official|stock|vanilla|build|\w*\d\w*)\b|\W"
 )
+# Such words, a release's code name and OpenWrt's target follow from the version and the model.
+_IMPLIED = re.compile(
+    r"(?i)\b(?:lts|stable|release|official|stock|vanilla|buster|bullseye|bookworm|trixie|focal|jammy|noble"
+    r"|(?:ath79|ramips|mediatek|ipq\w+|qualcommax|mvebu|rockchip|bcm\w+|lantiq|sunxi)/\w+)\b"
+)
 _DISTRIBUTIONS = {
     each.lower(): each for each in ("OpenWrt", "LEDE", "ImmortalWrt", "DD-WRT", "Debian", "Ubuntu")
 }
@@ -119,7 +124,7 @@ def firmware_remark(text: str) -> str:
     start = found.end() if found else len(text)
     if aside and aside.end() <= (found.start() if found else start):
         start = aside.start()
-    rest = re.sub(r"(?i)\b(?:lts|stable|release|official|stock|vanilla)\b", "", text[start:])
+    rest = _IMPLIED.sub("", text[start:])
     return rest.strip(" ,;:+/-()[]") if re.search(r"[^\W\d_]{2}", rest) else ""
 
 

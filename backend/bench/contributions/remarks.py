@@ -31,7 +31,8 @@ _SUBJECTS = {
     "payload": r"(?<![.,-])[1-9]\d{1,3}[ -]?(?:bytes?|b)(?!/)(?: packets?)?",
 }
 _WITH, _WITHOUT = "with|using|over|w/|mit|avec|con", "without|w/o|no|non|ohne|kein|sans|sin"
-_ON, _OFF = "on|yes|true|enabled|active|ja|an|ein|oui", "off|false|disabled|inactive|none|nein|aus"
+_ON = "on|yes|true|enabled|active|ja|an|ein|aktiv|oui|s[i\u00ed\u00ec]|sim|tak|\u0434\u0430|\u662f"
+_OFF = "off|false|disabled|inactive|none|nein|aus|inaktiv|nee|n\u00e3o|nie|\u043d\u0435\u0442|\u5426"
 _PHRASE = re.compile(
     rf"(?i)(?<![^\W_])(?:(?:{_WITH}|(?P<without>{_WITHOUT}))[ _-]?)?"
     rf"(?:{'|'.join(f'(?P<{name}>{each})' for name, each in _SUBJECTS.items())})"
@@ -82,7 +83,9 @@ def read_remark(heading: str, text: str) -> Stated:
     if known:
         return known
     # `SQM: cake 500/50` says more than we can keep in a field.
-    start = re.match(r"(?i)(?:sqm|qos|wan)[\w ]*: (?:cake|fq_codel|pppoe)\b", f"{heading}: {text}")
+    start = re.match(
+        rf"(?i)(?:sqm|qos|wan)[\w ]*: (?:cake|fq_codel|pppoe|(?:{_ON})(?= ?[(,]))\b", f"{heading}: {text}"
+    )
     known = (start and understood(start[0])) or {}
     return known | {(public_text(heading)[:_LONGEST],): public_text(text)[:_LONGEST]}
 

@@ -26,11 +26,21 @@ FIGURE_ROLES = (*RATE_ROLES, "rtt")
 _REPEATABLE = (*RATE_ROLES, "unit", "condition", "ignore")
 # To pass over one of these would put results in the wrong category.
 _TELLING = re.compile(r"(?i)proto|tcp|udp|reverse|mode\b|version")
-# Who measured, a count of repeats, and outcomes other than ours.
+# Who measured and when, a count of repeats, notes, what a model is made of, and outcomes other than ours.
 _ASIDE = re.compile(
     r"(?i)#|n[or]\.?|id|(?:run|test|trial|try|lauf)(?: ?(?:#|no\.?|number|\d+))?|time|(?:\w+ )?by|cpu ?\(?%\)?"
     r"|(?:author|tester|user|contributor|credit|source|quelle|reference|url|e-?mail|price|preis|cost|retr\w*"
-    r"|cpu ?(?:load|usage|util\w*)|s(?:oft)?irq|temp(?:erature)?|power (?:draw|consumption))s?(?: ?[(\[%].*)?"
+    r"|cpu ?(?:load|usage|util\w*)|s(?:oft)?irq|temp(?:erature)?|power (?:draw|consumption)|watt"
+    r"|iteration|attempt|round|versuch|messung|durchlauf|essai|prueba|rank|platz|when|year|jahr|prix|precio"
+    r"|(?:\w+ )?(?:note|comment|remark)|anmerkung(?:en)?|bemerkungen|remarque|commentaire|nota|comentario|uwagi"
+    r"|observaciones|opmerking(?:en)?|\u5907\u6ce8|\u043f\u0440\u0438\u043c\u0435\u0447\u0430\u043d\u0438\w"
+    r"|ram|flash|arch(?:itecture)?|transfer|interval|cwnd|st(?:d|andard)?\.? ?dev\w*|(?:\w+ )?(?:cpu ?%|load ?%)"
+    r")s?(?: ?[(\[%].*)?"
+)
+# Under whatever heading: a link, a mail address, a date or a price.
+_ASIDE_CELL = re.compile(
+    r"://|\w@\w+\.|^[\w.-]+\.[a-z]{2,4}/|[$\u00a3\u20ac]"
+    r"|^(?:20\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]20\d\d)(?![\d.])"
 )
 _REPEAT = re.compile(r"(?i)\b(?:run|test|trial|try|lauf) ?#?\d+")
 # Rows that differ only in these would pass for repeats of one set-up.
@@ -255,7 +265,7 @@ def _is_aside(column: Column, rows: list[Row]) -> bool:
     if column.role or column.index == TITLES:
         return column.role in ("note", None)
     first = next(filter(None, map(column.cell, rows)))
-    return bool(_ASIDE.fullmatch(column.heading) or re.search(r"://|\w@\w+\.", first))
+    return bool(_ASIDE.fullmatch(column.heading) or _ASIDE_CELL.search(first))
 
 
 def _telling_cell(column: Column, columns: list[Column], rows: list[Row]) -> str | None:

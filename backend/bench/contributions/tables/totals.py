@@ -15,7 +15,13 @@ from backend.bench.sheets import DecimalMark
 # These spare their author a question.
 _WORD = re.compile(
     r"(?i)(?<!\w)(?:(?:sub)?totale?|sum(?:me|a)?|somme|gesamt|avg|average|mean|median|mittel(?:wert)?|durchschnitt"
-    r"|moyenne|media|promedio|m[ai][xn](?:imum)?|std ?dev|\u00f8|\u03a3)(?!\w)"
+    r"|moyenne|media|promedio|percentile|m[ai][xn](?:imum)?|std ?dev|\u00f8|\u03a3)(?!\w)"
+)
+# The others are in no router's name.
+_END = re.compile(r"(?i)\bm[ai][xn]\b|\(.*")
+# Of routers whose names may not look like a model's.
+_MAKER = re.compile(
+    r"(?i)raspberry|turris|avm|fritz|gl\W?inet|mikrotik|ubiquiti|unifi|banana|orange ?pi|google"
 )
 _ROUNDING = 0.003
 _TOP_ROWS = 5
@@ -81,13 +87,19 @@ class _Table:
 
     def may_be_total(self, position: int) -> bool:
         name, row = self.names[position], self._rows[position]
-        if name and not looks_like_model(name):
-            is_one_word = not re.search(r"[\s\d]", re.sub(r" ?\(.*", "", name))
-            return (is_one_word and self._has_models) or self.sums_up(position)
         before = next((each for each in reversed(range(position)) if each not in self.totals), None)
+        is_repeat = before is not None and name == self.names[before]
+        if name and not is_repeat and not looks_like_model(name):
+            is_one_word = not re.search(r"[\s\d]", re.sub(r" ?\(.*", "", name))
+            if (is_one_word and self._has_models) or _WORD.search(_END.sub("", name)):
+                return True
+            # Many routers fill a link, and so equal the best.
+            return self.sums_up(position, ends=not _MAKER.match(name) or bool(_WORD.search(name)))
         if before is None:
             return False
         if name and not name.startswith(self.names[before]):
+            if _WORD.search(_END.sub("", name)):
+                return True
             # Such as `Fastest: R2`.
             _, colon, router = name.rpartition(": ")
             return bool(colon) and router in self.names and self.sums_up(position)
@@ -95,6 +107,7 @@ class _Table:
         added, words = name.removeprefix(self.names[before]), self._words(row)
         is_named = any(map(_WORD.search, [added, *words]))
         is_marked = name != self.names[before] or len(words) != len(self._words(self._rows[before]))
+        is_marked |= any(each.cell(self._rows[before]) and not each.cell(row) for each in self._labels)
         return (is_named or is_marked) and self.sums_up(position, ends=is_named or before < position - 1)
 
     def sums_up(self, position: int, *, ends: bool = True) -> bool:

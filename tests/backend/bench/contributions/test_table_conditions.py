@@ -293,3 +293,58 @@ def test_a_firmwares_kernel_and_remark_are_kept():
         ("SNAPSHOT", None),
     ]
     assert stated(found) == [{}, {"other": {"Firmware": "NSS build"}}, {}, {}]
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell"),
+    [
+        ("Fecha", "2025-03-01"),
+        ("Testdatum", "22.04.2025"),
+        ("Link", "example.org/t/1"),
+        ("Additional notes", "runs hot"),
+        ("Anmerkungen", "wird warm"),
+        ("Remarques", "chauffe"),
+        ("Koszt", "100 \u20ac"),
+        ("Versuch", "2"),
+        ("RAM", "512 MB"),
+        ("Transfer", "540 MBytes"),
+        ("Std dev", "3.1"),
+        ("Router CPU %", "90"),
+    ],
+)
+def test_what_is_no_set_up_keeps_no_results_apart(heading, cell):
+    found = read(as_csv([["Router", heading, "Mbit/s"], ["R1", cell, 5]]))
+
+    assert (stated(found), required(found)) == ([{}], [])
+
+
+def test_a_code_name_or_a_target_is_no_condition():
+    assert stated(read("Firmware;Mbit/s\nDebian 12 (bookworm);5\nOpenWrt 23.05.5 ath79/generic;6")) == [
+        {},
+        {},
+    ]
+
+
+@pytest.mark.parametrize(("on", "off"), [("s\u00ed", "no"), ("tak", "nie"), ("on (500/50)", "off")])
+def test_a_shaped_row_is_not_ranked_as_a_plain_one(on, off):
+    assert [each["sqm"] for each in stated(read(f"SQM;Mbit/s\n{on};5\n{off};6"))] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "Router,Mbit/s\nR1,100\nR2,200\nMT7621 average,150",
+        "Router,Mbit/s\nR1,100\nR2,200\n95th percentile,195",
+        "Router,Mbit/s\nR1,100\nR2,200\nWeighted mean of both,170",
+        "Run,Mbit/s\n1,100\n2,200\n,300",
+    ],
+)
+def test_a_total_that_looks_like_a_row_is_asked_about(table):
+    assert required(read(table)) == ["totals"]
+    assert rates(read(table, totals="skip")) == [100, 200]
+
+
+def test_routers_that_fill_the_link_are_no_maximum():
+    table = "Router,Mbit/s\nRaspberry Pi 4,940\nAcme R1,450\nAcme R2,940\nTurris Omnia,940\n"
+
+    assert len(rates(read(table + "Acme Blue Box,300\n" * 3))) == 7
