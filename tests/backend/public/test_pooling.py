@@ -40,11 +40,14 @@ def test_a_stated_condition_has_a_board_of_its_own(client, conditions, query, wo
 
 
 def test_a_condition_that_has_no_field_keeps_its_result_beside_the_plain_one(client):
-    plain, _ = typed(measured("A", 905), measured("A", 520, conditions={"other": {"Governor": "powersave"}}))
+    plain, other = typed(
+        measured("A", 905), measured("A", 520, conditions={"other": {"Governor": "powersave"}})
+    )
     [row] = answer(LEADERBOARD)["items"]
     assert (row["throughput_bps"], row["results"], row["beside"][0]["median"]) == (905e6, 1, 520e6)
     for url in ("/leaderboard/", f"/models/{plain.model_id}/"):
         assert "Governor: powersave" in client.get(url).text, url
+    assert "<dt>Governor</dt><dd>powersave</dd>" in client.get(f"/results/{other.pk}/").text
 
 
 def test_a_figure_that_stands_beside_names_its_other_cipher(client):

@@ -98,12 +98,16 @@ def test_a_restart_is_proved_by_a_new_boot_id(router, plug, device, settings):
 
 
 def test_what_power_cannot_cure_leads_to_no_cut(router, plug, device, hosts):
-    known = Device.objects.filter(pk=device.pk)
+    def reach_by(**fields):
+        """With its plug entered again, as an operator must after such a change."""
+        Device.objects.filter(pk=device.pk).update(**fields)
+        Plug.objects.update(machine=Device.objects.get(pk=device.pk).machine)
+
     dead_jump = {"jump_address": hosts.client.address, "jump_port": 23, "jump_host_key": public_key(1)}
     for fields, reason in (({"host_key": public_key(1)}, "has changed"), (dead_jump, "the jump host of")):
-        known.update(**fields)
+        reach_by(**fields)
         assert reason in outcome_of(device, "power-cycle")
-        known.update(jump_address="", host_key=router.host.host_key)
+        reach_by(jump_address="", host_key=router.host.host_key)
     router.host.run("mkdir /tmp/tunnelbench-flash")
     assert outcome_of(device, "power-cycle") == "refused: router is being flashed."
     router.host.run(": >/etc/dropbear/authorized_keys")
