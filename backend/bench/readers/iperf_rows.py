@@ -44,6 +44,8 @@ _LINE_START = re.compile(
 _WRAPPED = re.compile(r"(?m)\n(?= *+(?:sender|receiver) *+$)")
 # Each stream's rate is printed with three digits.
 _ROUNDING = 0.011
+# A stream that lasts this share of the longest one ended together with it.
+_TOGETHER = 0.95
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,9 @@ def add_rows(rows: Sequence[Row]) -> Row:
         end_s=end_s,
         carried_bytes=sum(each.carried_bytes for each in rows),
         # A stream that ends late has the link to itself by then, so the plain sum can exceed the link's speed.
-        rate_bps=sum(each.rate_bps * (each.end_s / end_s if end_s else 1) for each in rows),
+        rate_bps=sum(
+            each.rate_bps * (each.end_s / end_s if each.end_s < _TOGETHER * end_s else 1) for each in rows
+        ),
         jitter_ms=statistics.fmean(jitters) if jitters else None,
         loss_percent=percent(100 * lost / expected) if expected > 0 else None,
         retransmits=sum(retransmits) if len(retransmits) == len(rows) else None,
