@@ -95,7 +95,7 @@ def _many_models():
 
 def _many_trials():
     """With as many cores as the objects that are left, and in each result a trial that no summary follows from."""
-    cores = [{"busy_percent": 50}] * (limits.ALL_OBJECTS // limits.ALL_TRIALS - 5)
+    cores = [{"busy_percent": 50}] * (limits.ALL_OBJECTS // limits.ALL_TRIALS - 9)
     trials = [trial(each + 1, load={"router": {"cores": cores}}) for each in range(limits.ALL_TRIALS // 1000)]
     return report_of([typed_result(trials=trials)] * 1000).encode()
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import get_args
 
 from backend.bench.documents import suggest, validate
@@ -183,16 +184,22 @@ def parse_tunnel(text: str) -> NamedTunnel:
     Otherwise `wireguard-go` would rank as the kernel's WireGuard, and `L2TP/IPsec` as one of the two.
     """
     words = _words(text[:200])
+    for spelling, name in _tunnel_spellings():
+        if spelling in words:
+            return _with_options(name, words.replace(spelling, " ", 1))
+    raise UserError(f"{text[:40]!r} is not a known tunnel. {suggest(text[:40].lower(), list(tunnels()))}")
+
+
+@cache
+def _tunnel_spellings() -> list[tuple[str, str]]:
     spellings = [
         (spelling, name)
         for name, tunnel in tunnels().items()
         for spelling in (name, tunnel.title, *_TUNNEL_ALIASES.get(name, ()))
     ]
     # `none` may be a cipher, so a real tunnel goes first.
-    for spelling, name in sorted(spellings, key=lambda each: (each[1] == "none", -len(each[0]))):
-        if _words(spelling) in words:
-            return _with_options(name, words.replace(_words(spelling), " ", 1))
-    raise UserError(f"{text[:40]!r} is not a known tunnel. {suggest(text[:40].lower(), list(tunnels()))}")
+    spellings.sort(key=lambda each: (each[1] == "none", -len(each[0])))
+    return [(_words(spelling), name) for spelling, name in spellings]
 
 
 def _with_options(name: str, words: str) -> NamedTunnel:
