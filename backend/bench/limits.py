@@ -11,7 +11,7 @@ LINES = 100_000
 """Of tools' text, or events of a JSON stream: a day's run with one line a second."""
 VALUES = 1_500_000
 """Of one JSON document, with their names. Parsed, each may take 30 times the room that it takes in the text."""
-TOOL_VALUES = 1_000_000
+TOOL_VALUES = 800_000
 """Likewise of a tool's JSON, which takes more to read than a report."""
 READING_CPU_S = 7
 """For text that is within every other limit, and is made to be slow."""

@@ -3,7 +3,7 @@
 import multiprocessing
 import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 from django.db import connections
@@ -34,7 +34,9 @@ def ask(cookies, method, url, data):
     client.cookies = cookies
     kind = "application/octet-stream" if isinstance(data, bytes) else "application/json"
     began = time.process_time()
-    response = getattr(client, method)(url, data, content_type=kind)
+    # On a stack as shallow as the server's. At the end of pytest's, a table took twice as long.
+    with ThreadPoolExecutor(1) as thread:
+        response = thread.submit(getattr(client, method), url, data, content_type=kind).result()
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 // 10**6
     cost = f"{time.process_time() - began:.1f} s, {peak_mb} MB"
     if response["Content-Type"].startswith("application/json"):

@@ -120,7 +120,7 @@ def test_a_field_is_taken_at_its_limit_and_refused_past_it(most, make):
             lambda: report_of([typed_result(trials=[trial(raw_output="a" * 500_001)])]),
         ),
         ("1,500,000 names and values", lambda: report_of([typed_result(cores=[0] * 1_500_000)])),
-        ("1,000,000 names and values", lambda: '{"metadata":{"FLENT_VERSION":[' + "0," * 1_000_000 + "0]}}"),
+        ("800,000 names and values", lambda: '{"metadata":{"FLENT_VERSION":[' + "0," * 800_000 + "0]}}"),
         ("only ASCII", lambda: packed(tcp_run(94) + "\u0416{" + " " * 2**24)),
         ("no emoji", lambda: packed("\U0001f600" + " " * limits.UPLOAD_BYTES)),
         ("8 MiB", lambda: packed("Model,Mbit/s\nAcme R1,94\n" + "," * limits.UPLOAD_BYTES)),
