@@ -1,10 +1,11 @@
 """The data of a job's charts. Which charts there are follows from the plan alone, so none moves as it runs."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from backend.bench.comparison import Row
+from backend.bench.grouping import grouped
 from backend.bench.metrics import packet_rate_interval, rates_are_lower_bounds
 from backend.bench.plans import Case, Traffic
 from backend.bench.reports import Summary
@@ -15,7 +16,6 @@ from backend.config.naming import is_insecure, is_usable, limit, span
 FEWEST_SIZES_FOR_A_LINE = 3
 
 Chart = dict[str, Any]
-KeyT = TypeVar("KeyT", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -90,13 +90,13 @@ class _Plotter:
         rows = [row for row in rows if self.measure.applies_to(row.case.traffic)]
         sweeps = {
             traffic: own
-            for traffic, own in _grouped(rows, _without_size).items()
+            for traffic, own in grouped(rows, lambda row: _without_size(row.case)).items()
             if len({row.case.traffic.payload_bytes for row in own}) >= FEWEST_SIZES_FOR_A_LINE
         }
         rest = [row for row in rows if _without_size(row.case) not in sweeps]
         # Idle and loaded round trips are there to be compared. A set rate and a highest one are not.
         is_one_chart = self.measure.name == "Round trip"
-        bars = _grouped(rest, lambda case: "" if is_one_chart else case.traffic.protocol.upper())
+        bars = grouped(rest, lambda row: "" if is_one_chart else row.case.traffic.protocol.upper())
         return [
             *(self._lines(traffic, own) for traffic, own in sweeps.items()),
             *(self._bars(protocol, own) for protocol, own in bars.items()),
@@ -106,7 +106,7 @@ class _Plotter:
         kinds = list(dict.fromkeys(row.case.traffic for row in rows))
         groups = [
             self._setup(own[0].case) | {"bars": [self._bar(row, kinds) for row in own]}
-            for own in _grouped(rows, lambda case: case.setup).values()
+            for own in grouped(rows, lambda row: row.case.setup).values()
         ]
         about = ", ".join(_shared_words(kinds)) if len(kinds) > 1 else str(kinds[0])
         if protocol and not about.startswith(protocol):
@@ -123,7 +123,7 @@ class _Plotter:
 
     def _lines(self, traffic: Traffic, rows: list[Row]) -> Chart:
         groups = []
-        for own in _grouped(rows, lambda case: case.setup).values():
+        for own in grouped(rows, lambda row: row.case.setup).values():
             points = [self._point(row) | {"payload_bytes": size} for row in own if (size := _size(row))]
             points.sort(key=lambda point: point["payload_bytes"])
             groups.append(self._setup(own[0].case) | {"points": points})
@@ -190,10 +190,3 @@ def _unspoken(traffic: Traffic, kinds: list[Traffic]) -> str:
 def _shared_words(kinds: list[Traffic]) -> list[str]:
     first, *others = (str(each).split(", ") for each in kinds)
     return [word for word in first if all(word in other for other in others)]
-
-
-def _grouped(rows: Iterable[Row], key: Callable[[Case], KeyT]) -> dict[KeyT, list[Row]]:
-    groups: dict[KeyT, list[Row]] = {}
-    for row in rows:
-        groups.setdefault(key(row.case), []).append(row)
-    return groups

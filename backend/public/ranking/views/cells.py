@@ -33,7 +33,7 @@ class Bar:
 @dataclass(frozen=True)
 class Cell:
     figure: Figure
-    others: Sequence[Beside] | None = None
+    others: Sequence[Beside] = ()
 
     def text(self) -> str:
         return figure_words(
@@ -62,8 +62,7 @@ class Cell:
         return ", ".join(distinct([*named, self.payload()]))
 
     def beside(self) -> list[tuple[str, str]]:
-        figures = self.figure.basis.beside if self.others is None else self.others
-        return [(each.result_id, each.text(FORMATS[self.figure.metric])) for each in figures]
+        return [(each.result_id, each.text(FORMATS[self.figure.metric])) for each in self.others]
 
     def ciphers(self) -> str:
         return ", ".join(self.figure.basis.ciphers)
