@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from backend.bench.bottlenecks import is_lower_bound
 from backend.bench.comparison import Row
 from backend.bench.effects import Analysis, Factor, Observation, analyse
 from backend.bench.errors import UserError
-from backend.bench.metrics import rates_are_lower_bounds
 from backend.bench.plans import Case, Plan, Traffic
 from backend.config.formatting import setting
 from backend.config.naming import is_usable
@@ -157,6 +157,6 @@ def _section(
         notes.append(
             f"These changed along with the factors, and are part of their effects: {', '.join(along)}."
         )
-    if response is THROUGHPUT and any(row.result and rates_are_lower_bounds(row.result) for row in rows):
+    if response is THROUGHPUT and any(row.result and is_lower_bound(row.result.bottleneck) for row in rows):
         notes.append("The link or a test host limited some cases, which distorts the effects.")
     return Section(title, response.unit, analysis, " ".join(notes))
