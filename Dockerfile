@@ -39,11 +39,11 @@ RUN apt-get update \
 USER tunnelbench
 # Only what builds the guests' disk, so that most upgrades keep it.
 COPY --chown=tunnelbench backend/bench/errors.py /opt/tunnelbench/backend/bench/
-COPY --chown=tunnelbench backend/config/paths.py /opt/tunnelbench/backend/config/
-COPY --chown=tunnelbench workers/lab/build.py workers/lab/cpio.py workers/lab/host.py workers/lab/image.py \
-    workers/lab/recipe.py /opt/tunnelbench/workers/lab/
+COPY --chown=tunnelbench backend/common/installation/paths.py /opt/tunnelbench/backend/common/installation/
+COPY --chown=tunnelbench workers/virtual_lab/build.py workers/virtual_lab/cpio.py workers/virtual_lab/host.py \
+    workers/virtual_lab/image.py workers/virtual_lab/recipe.py /opt/tunnelbench/workers/virtual_lab/
 ARG TUNNELBENCH_DEBIAN_MIRROR
-RUN python -c "from workers.lab.image import ensure_image; ensure_image(lambda step, done: None)"
+RUN python -c "from workers.virtual_lab.image import ensure_image; ensure_image(lambda step, done: None)"
 COPY --from=site --chown=tunnelbench /opt/tunnelbench /opt/tunnelbench
 CMD ["serve", "lab"]
 

@@ -17,11 +17,11 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from backend.bench.errors import UserError
-from backend.config import paths
+from backend.common.installation import paths
 from tests.support.services import Services, copy_migrated_cluster
-from workers.launcher import postgres
-from workers.launcher.isolation import isolate
-from workers.launcher.roles import DATABASE_URL
+from workers.ops.launcher import postgres
+from workers.ops.launcher.isolation import isolate
+from workers.ops.launcher.roles import DATABASE_URL
 
 # All of this happens on import, because pytest loads deeper conftest files, which may import models,
 # before it calls any hook.

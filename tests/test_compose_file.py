@@ -1,4 +1,4 @@
-"""What docker-compose.yml promises, as far as it shows without Docker. tests/compose/check.py runs it."""
+"""What docker-compose.yml promises, as far as it shows without Docker. tests/e2e/compose/check.py runs it."""
 
 import os
 import re
@@ -13,13 +13,13 @@ import pytest
 import yaml
 from django.utils import timezone
 
-from backend.config import variables
-from backend.config.paths import ROOT
+from backend.common.installation import variables
+from backend.common.installation.paths import ROOT
 from backend.inventory import workers
 from backend.inventory.models import Pulse, VirtualLabStatus, Worker
 from tests.support.records import child_environment
-from workers.lab.host import APT_PACKAGES
-from workers.launcher import roles
+from workers.ops.launcher import roles
+from workers.virtual_lab.host import APT_PACKAGES
 
 FILE = ROOT / "docker-compose.yml"
 COMPOSE = yaml.safe_load(FILE.read_text())

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from backend.config import paths
-from workers.launcher import roles
+from backend.common.installation import paths
+from workers.ops.launcher import roles
 
 PROBE = """
 import json, os

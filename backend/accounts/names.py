@@ -5,7 +5,7 @@ import re
 from django.conf import settings
 from django.core.exceptions import ValidationError
 
-from backend.config.paths import FIXTURES
+from backend.common.installation.paths import FIXTURES
 
 RULE = "2 to 39 characters: letters from A to Z, digits and . _ -, starting with a letter or a digit."
 # No other alphabet, whose letters can look the same, and no @, which would publish a mail address.

@@ -18,7 +18,7 @@ from qrcode.image.svg import SvgPathFillImage
 
 from backend.accounts.models import SecondFactorSecret, User
 from backend.bench.errors import UserError
-from backend.config.encryption import cipher
+from backend.common.encryption import cipher
 
 UNREADABLE = (
     "The site has lost the key to your second factor. Its host can restore the key, or remove the factor."

@@ -15,8 +15,8 @@ from backend.accounts.forms import MemberForm, MemberSearch, NewMemberForm, Toke
 from backend.accounts.models import ApiToken, User
 from backend.accounts.replays import refuse_replay
 from backend.accounts.tokens import issue_token
-from backend.config.locks import Lock, exclusively
-from backend.config.pages import PAGE_SIZE, page_of, posted, refusal_as_message, refusal_on_form
+from backend.common.locks import Lock, exclusively
+from backend.common.pages import PAGE_SIZE, page_of, posted, refusal_as_message, refusal_on_form
 
 
 @operators_only

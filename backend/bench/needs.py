@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from backend.bench.facts import Facts, PackageManager
+from backend.bench.devices.facts import Facts, PackageManager
 from backend.bench.openwrt.versions import is_snapshot, order_key
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
 
-from backend.bench.limits import LABEL_CHARACTERS
+from backend.bench.uploads.limits import LABEL_CHARACTERS
 
 
 class Strict(BaseModel):

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from backend.bench.devices.testbeds import Place
 from backend.bench.needs import Module
-from backend.bench.testbeds import Place
 
 Command = tuple[str, ...]
 

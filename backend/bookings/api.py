@@ -11,14 +11,14 @@ from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from backend.accounts.api import MemberRequest
 from backend.accounts.models import User
+from backend.bench.devices.testbeds import Access
 from backend.bench.errors import UserError
 from backend.bench.schema import Strict, check_name
-from backend.bench.testbeds import Access
 from backend.bookings import closing, reserving
 from backend.bookings.handover import handover
 from backend.bookings.models import PURPOSE_LENGTH, Booking, State
-from backend.config.moments import Moment
-from backend.config.paging import Page, Paging, page
+from backend.common.moments import Moment
+from backend.common.paging import Page, Paging, page
 from backend.inventory.api import IdOrName, Reference, reference
 from backend.inventory.models import Device, Testbed
 

@@ -8,7 +8,7 @@ from backend.accounts.mail import notify
 from backend.accounts.models import User
 from backend.bookings.holds import hold_of
 from backend.bookings.models import Booking
-from backend.config.locks import Lock, exclusively
+from backend.common.locks import Lock, exclusively
 from backend.inventory.models import Device
 
 STOP_WORK = "Stop work on it now: the lab cleans and checks its devices, and then uses them again."

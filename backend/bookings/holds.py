@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.contrib.postgres.aggregates import ArrayAgg
 
 from backend.bookings.models import Booking
-from backend.config.queries import fixed_objects
+from backend.common.queries import fixed_objects
 from backend.inventory.needs import Equipment, resource_key
 
 _open_bookings = fixed_objects(

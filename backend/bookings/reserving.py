@@ -11,7 +11,7 @@ from backend.bench.errors import UserError
 from backend.bookings import limits
 from backend.bookings.models import Booking
 from backend.bookings.reminders import NOTICE
-from backend.config.locks import Lock, exclusively
+from backend.common.locks import Lock, exclusively
 from backend.inventory.models import Device, Testbed
 
 # A start that passed while the form was being filled in means now.

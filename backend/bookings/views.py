@@ -22,7 +22,7 @@ from backend.bookings.forms import (
 )
 from backend.bookings.handover import handover
 from backend.bookings.models import Booking
-from backend.config.pages import Fragment, page_of, posted, refusal_on_form
+from backend.common.pages import Fragment, page_of, posted, refusal_on_form
 
 
 @members_only

@@ -20,14 +20,14 @@ from backend.accounts.audit_log import router as audit
 from backend.accounts.guesses import FORGOTTEN_AFTER_S, TooManyGuesses
 from backend.bench.errors import UserError
 from backend.bookings.api import router as bookings
-from backend.config.api_errors import declare_errors
+from backend.common.api_errors import declare_errors
 from backend.health.api import router as health
 from backend.inventory.api import router as inventory
 from backend.jobs.api import router as jobs
 from backend.overview.api import router as overview
-from backend.public.comparing.api import router as comparing
-from backend.public.ranking.api import router as ranking
-from backend.regressions.telling.api import router as regressions
+from backend.public.compare.api import router as comparing
+from backend.public.leaderboard.api import router as ranking
+from backend.regressions.alerts.api import router as regressions
 from backend.results.api import router as results
 from backend.results.patience import Busy
 from backend.submissions.allowances import OverLimit

@@ -12,7 +12,7 @@ from kombu.exceptions import OperationalError
 from kombu.pools import producers
 from redis import Redis, RedisError
 
-from backend.config.sites import jobs_queue
+from backend.common.installation.sites import jobs_queue
 
 LOOK_FOR_WORK = "tunnelbench.look_for_work"
 SWEEP = "tunnelbench.sweep"

@@ -4,7 +4,7 @@ from django.db import Error, connection
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.cache import never_cache
 
-from backend.config import migration_state
+from backend.common import migration_state
 from backend.web import disk
 
 NO_DATABASE = "The database does not answer."

@@ -7,12 +7,12 @@ import django_stubs_ext
 import environ
 from cryptography.fernet import Fernet
 
-from backend.bench import limits
-from backend.config import variables
-from backend.config.paths import FRONTEND, home, mail_folder
-from backend.config.restore_guard import keep_restores_out
-from backend.config.secrets import stored_secret
-from backend.config.sites import own_site
+from backend.bench.uploads import limits
+from backend.common.installation import variables
+from backend.common.installation.paths import FRONTEND, home, mail_folder
+from backend.common.installation.restore_guard import keep_restores_out
+from backend.common.installation.secrets import stored_secret
+from backend.common.installation.sites import own_site
 
 django_stubs_ext.monkeypatch()
 env = environ.Env()
@@ -126,7 +126,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 REDIS_URL = env.str("REDIS_URL", default="redis://127.0.0.1:6379/0")
 CACHES = {
     "default": {
-        "BACKEND": "backend.config.cache.RedisOrMemoryCache",
+        "BACKEND": "backend.common.cache.RedisOrMemoryCache",
         "LOCATION": REDIS_URL.replace("redis+socket://", "unix://"),
         "OPTIONS": {"socket_connect_timeout": 1, "socket_timeout": 1},
     }
@@ -135,11 +135,11 @@ CACHES = {
 PAGE_CACHE_MB = env.int("PAGE_CACHE_MB", default=64)
 
 MIDDLEWARE = [
-    "backend.config.request_logs.request_context",
+    "backend.common.request_logs.request_context",
     "django.middleware.security.SecurityMiddleware",
-    "backend.config.static_files.StaticFiles",
+    "backend.common.static_files.StaticFiles",
     "backend.public.caching.middleware.PageCache",
-    "backend.config.compression.Compression",
+    "backend.common.compression.Compression",
     "csp.middleware.CSPMiddleware",
     "backend.web.disk.FullDisk",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -167,16 +167,16 @@ TEMPLATES = [
                 "django.contrib.messages.context_processors.messages",
                 "backend.accounts.context.accounts",
             ],
-            "builtins": ["backend.config.formatting", "backend.config.naming"],
+            "builtins": ["backend.common.formatting", "backend.common.naming"],
         },
     }
 ]
-FORM_RENDERER = "backend.config.pages.FormRenderer"
+FORM_RENDERER = "backend.common.pages.FormRenderer"
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [FRONTEND / "static"]
 STORAGES = {
     "default": {"BACKEND": "django.core.files.storage.FileSystemStorage"},
-    "staticfiles": {"BACKEND": "backend.config.static_files.FingerprintingStorage"},
+    "staticfiles": {"BACKEND": "backend.common.static_files.FingerprintingStorage"},
 }
 WHITENOISE_USE_FINDERS = True
 CONTENT_SECURITY_POLICY = {
@@ -263,7 +263,7 @@ USE_I18N = False
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"chosen": {"()": "backend.config.logs.formatter"}},
+    "formatters": {"chosen": {"()": "backend.common.logs.formatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "chosen"}},
     "root": {"handlers": ["stderr"], "level": "INFO"},
     "loggers": {

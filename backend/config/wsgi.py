@@ -10,7 +10,7 @@ from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 from django.urls import get_resolver
 
-from backend.config.garbage import collect_between_requests
+from backend.common.garbage import collect_between_requests
 
 CONNECTION_LIFE_S = 600
 

@@ -7,7 +7,7 @@ from django.db.models import F
 from django.db.models.functions import Least, Now
 
 from backend.accounts import audit
-from backend.config.locks import Lock, exclusively
+from backend.common.locks import Lock, exclusively
 from backend.inventory import images, rotation
 from backend.inventory.models import Device, Errand, Image, VirtualLabStatus, Worker
 from backend.inventory.quarantine import set_aside

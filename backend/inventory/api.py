@@ -11,11 +11,11 @@ from pydantic import BaseModel, Field, StrictInt
 
 from backend.accounts.api import MemberRequest
 from backend.accounts.models import User
-from backend.bench.facts import Facts, Firmware, Model
+from backend.bench.devices.facts import Facts, Firmware, Model
+from backend.bench.devices.testbeds import Access
 from backend.bench.plans import Topology
 from backend.bench.schema import Name, Text
-from backend.bench.testbeds import Access
-from backend.config.paging import Page, Paging, page
+from backend.common.paging import Page, Paging, page
 from backend.inventory.models import PLACES, Device, HardwareModel, Testbed
 
 # Or 1.5 would be read as the name "1.5".

@@ -10,10 +10,10 @@ from django.utils import timezone
 
 from backend.accounts import audit
 from backend.accounts.models import AuditEntry, User
-from backend.bench import facts, model_names
+from backend.bench.devices import facts, model_names
 from backend.bench.errors import UserError
-from backend.bench.openwrt_profiles import Product
-from backend.config.locks import Lock, exclusively
+from backend.bench.openwrt.overview import Product
+from backend.common.locks import Lock, exclusively
 from backend.inventory.matching import find_model, find_models, lookup_keys
 from backend.inventory.models import Device, Firmware, HardwareModel
 from backend.inventory.models.catalogue import identity_key

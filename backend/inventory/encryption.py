@@ -11,8 +11,8 @@ from django.db.models import Model
 
 from backend.accounts import audit
 from backend.bench.errors import UserError
-from backend.config.encryption import cipher
-from backend.config.paths import home
+from backend.common.encryption import cipher
+from backend.common.installation.paths import home
 from backend.inventory.keys import current_key
 
 RETIRED_FILE = "retired-encryption-keys"

@@ -9,9 +9,9 @@ from django.views.decorators.debug import sensitive_variables
 
 from backend.accounts import audit
 from backend.accounts.models import User
+from backend.bench.devices.testbeds import Login, fingerprint
 from backend.bench.errors import UserError
-from backend.bench.testbeds import Login, fingerprint
-from backend.config.locks import Lock, exclusively
+from backend.common.locks import Lock, exclusively
 from backend.inventory import passwords
 from backend.inventory.errands import ask_for, start_errand
 from backend.inventory.models import Device, Errand, Testbed

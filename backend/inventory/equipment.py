@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cache
 
 from backend.bench import needs
-from backend.bench.facts import Facts
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Place
+from backend.bench.measure.requirements import needs_of
 from backend.bench.plans import Plan, places_of
-from backend.bench.requirements import needs_of
-from backend.bench.testbeds import Place
 from backend.bench.tunnels import tunnels
-from backend.config.presets import presets
+from backend.common.installation.presets import presets
 
 COMMON = "common"
 FIRST_PLANS = ("first", "quick")

@@ -18,8 +18,8 @@ from django.utils import timezone
 
 from backend.bench.errors import UserError
 from backend.bench.openwrt import fwtool
-from backend.config import paths
-from backend.config.locks import Lock, exclusively
+from backend.common.installation import paths
+from backend.common.locks import Lock, exclusively
 from backend.inventory.models import Device, Errand, Image
 
 MB = 10**6

@@ -11,10 +11,10 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from backend.accounts import audit
-from backend.bench.authorized_keys import KeyChange
+from backend.bench.devices.authorized_keys import KeyChange
 from backend.bench.errors import UserError
-from backend.config.encryption import CURE, cipher
-from backend.config.locks import Lock, exclusively
+from backend.common.encryption import CURE, cipher
+from backend.common.locks import Lock, exclusively
 from backend.inventory.models import Device, LabKey
 
 if TYPE_CHECKING:

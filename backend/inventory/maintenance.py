@@ -2,7 +2,7 @@
 
 from backend.accounts import audit
 from backend.accounts.models import User
-from backend.config.locks import Lock, exclusively
+from backend.common.locks import Lock, exclusively
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.inventory.quarantine import checked_reason, lock_in_service, set_aside

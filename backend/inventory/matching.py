@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from django.db.models import Q
 
-from backend.bench import facts, model_names
+from backend.bench.devices import facts, model_names
 from backend.inventory.models.catalogue import HardwareModel, identity_key
 
 _LEAST_LIKENESS = 0.6

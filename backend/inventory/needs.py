@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from backend.config.queries import fixed_query
+from backend.common.queries import fixed_query
 from backend.inventory.models import PLACES, Device, Errand, Testbed
 from backend.inventory.models.lab import HOST_FIELDS
 

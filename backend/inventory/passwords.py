@@ -9,10 +9,10 @@ from cryptography.fernet import InvalidToken
 from django.views.decorators.debug import sensitive_variables
 from redis import RedisError
 
+from backend.bench.devices.testbeds import Login
 from backend.bench.errors import UserError
-from backend.bench.testbeds import Login
+from backend.common.encryption import cipher
 from backend.config.celery import redis_client
-from backend.config.encryption import cipher
 from backend.inventory.models import Device
 
 LIFE_S = 120

@@ -8,7 +8,7 @@ from backend.accounts import audit
 from backend.accounts.mail import acknowledge, alert_operators
 from backend.accounts.models import User
 from backend.bench.errors import UserError
-from backend.config.locks import Lock, exclusively
+from backend.common.locks import Lock, exclusively
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.notifications.models import Alert

@@ -11,9 +11,9 @@ from django.utils import timezone
 
 from backend.accounts import audit
 from backend.accounts.models import User
-from backend.bench.authorized_keys import KeyChange
+from backend.bench.devices.authorized_keys import KeyChange
 from backend.bench.errors import UserError
-from backend.config.locks import Lock, exclusively
+from backend.common.locks import Lock, exclusively
 from backend.inventory import keys
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, LabKey

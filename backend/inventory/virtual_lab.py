@@ -3,9 +3,9 @@
 from django.db.models import Q
 from django.utils import timezone
 
+from backend.common.locks import Lock, exclusively, hold_while_connected, is_held_elsewhere
+from backend.common.queries import fixed_objects
 from backend.config.celery import nudge_worker
-from backend.config.locks import Lock, exclusively, hold_while_connected, is_held_elsewhere
-from backend.config.queries import fixed_objects
 from backend.inventory.models import MAIN_SITE, Device, VirtualLabStatus
 
 State = VirtualLabStatus.State

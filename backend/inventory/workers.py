@@ -9,7 +9,7 @@ from functools import cache
 from django.conf import settings
 from django.db.models.functions import Now
 
-from backend.config.queries import fixed_objects, fixed_query
+from backend.common.queries import fixed_objects, fixed_query
 from backend.inventory.models import MAIN_SITE, Device, Pulse, Worker
 from backend.inventory.models.workers import silent_since
 

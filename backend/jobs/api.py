@@ -10,9 +10,9 @@ from ninja.errors import HttpError
 
 from backend.accounts.api import OPERATORS, MemberRequest
 from backend.bench.errors import UserError
-from backend.bench.progress import LogEntry
-from backend.bench.reports import Report
-from backend.config.paging import Page, Paging, page
+from backend.bench.measure.progress import LogEntry
+from backend.bench.results.reports import Report
+from backend.common.paging import Page, Paging, page
 from backend.inventory.models import HardwareModel, Image, Testbed
 from backend.inventory.privacy import Redactor
 from backend.jobs import granting, queue

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from cryptography.fernet import InvalidToken
 from django.db.models import Q
 
+from backend.bench.devices.facts import Facts
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
-from backend.config.encryption import cipher
+from backend.common.encryption import cipher
 from backend.inventory.keys import key_change
 from backend.inventory.models import Device, Image
 from backend.jobs.models import Backup

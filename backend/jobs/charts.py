@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from backend.bench.comparison import Row
 from backend.bench.grouping import grouped
-from backend.bench.metrics import packet_rate_interval, rates_are_lower_bounds
 from backend.bench.plans import Case, Traffic
-from backend.bench.reports import Summary
+from backend.bench.results.metrics import packet_rate_interval, rates_are_lower_bounds
+from backend.bench.results.overheads import Row
+from backend.bench.results.reports import Summary
 from backend.bench.units import format_rate
-from backend.config.formatting import format_packet_rate, format_percent, format_time
-from backend.config.naming import is_insecure, is_usable, limit, span
+from backend.common.formatting import format_packet_rate, format_percent, format_time
+from backend.common.naming import is_insecure, is_usable, limit, span
 
 FEWEST_SIZES_FOR_A_LINE = 3
 

@@ -2,7 +2,7 @@
 
 from django.db.models import Count
 
-from backend.bench.comparison import Row, compare
+from backend.bench.results.overheads import Row, compare
 from backend.jobs.models import Job
 from backend.results.export import to_summary
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from backend.bench.bottlenecks import is_lower_bound
-from backend.bench.comparison import Row
-from backend.bench.effects import Analysis, Factor, Observation, analyse
+from backend.bench.analysis.effects import Analysis, Factor, Observation, analyse
 from backend.bench.errors import UserError
+from backend.bench.measure.bottlenecks import is_lower_bound
 from backend.bench.plans import Case, Plan, Traffic
-from backend.config.formatting import setting
-from backend.config.naming import is_usable
-from backend.config.tables import Column, Table
+from backend.bench.results.overheads import Row
+from backend.common.formatting import setting
+from backend.common.naming import is_usable
+from backend.common.tables import Column, Table
 from backend.jobs.models import Job
 from backend.results.models import Trial
 

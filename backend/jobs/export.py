@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from backend.bench.reports import Report, Result
+from backend.bench.results.reports import Report, Result
 from backend.jobs.models import Job
 from backend.results.export import to_result
 

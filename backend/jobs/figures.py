@@ -7,8 +7,8 @@ from typing import Any
 
 from django.template.defaultfilters import pluralize
 
-from backend.bench.comparison import Row
 from backend.bench.plans import Case, Plan, Traffic
+from backend.bench.results.overheads import Row
 from backend.bench.tunnels import BASELINE
 from backend.bench.units import three_digits
 from backend.jobs.charts import job_charts

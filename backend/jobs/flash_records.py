@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from django.conf import settings
 from django.utils import timezone
 
-from backend.bench.facts import Facts
+from backend.bench.devices.facts import Facts
 from backend.inventory import quarantine
 from backend.inventory.models import Device, Errand, Image
 from backend.jobs import backups

@@ -1,7 +1,7 @@
 """Whether a router may be flashed, and which image it runs."""
 
+from backend.bench.devices.facts import Facts
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
 from backend.bench.openwrt.versions import order_key
 from backend.inventory.models import Device, Image, Testbed
 from backend.jobs import backups

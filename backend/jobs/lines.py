@@ -14,7 +14,7 @@ from django.db.models.functions import Coalesce
 from django.db.models.lookups import IsNull
 
 from backend.bench.plans import places_of
-from backend.config.queries import Rows, fixed_query, rows_of
+from backend.common.queries import Rows, fixed_query, rows_of
 from backend.inventory.models import Device, Image
 from backend.inventory.needs import Equipment, Needs
 from backend.jobs.fairness import Ticket

@@ -214,7 +214,7 @@ class JobResult(models.Model):
 
 
 class LogLine(models.Model):
-    """A backend.bench.progress.LogEntry. Holds the lab's addresses, so only operators read it whole."""
+    """A backend.bench.measure.progress.LogEntry. Holds the lab's addresses, so only operators read it whole."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="log")
     at = models.DateTimeField()

@@ -10,10 +10,10 @@ from django.utils import timezone
 from backend.accounts import audit
 from backend.accounts.mail import notify, verified_addresses
 from backend.accounts.models import User
-from backend.bench.comparison import Row
 from backend.bench.errors import UserError
+from backend.bench.results.overheads import Row
 from backend.bench.units import format_duration
-from backend.config.naming import figure
+from backend.common.naming import figure
 from backend.jobs.choosing import where
 from backend.jobs.comparison import job_rows
 from backend.jobs.figures import outcomes

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain
 from math import inf
 
-from backend.config.queries import fixed_query
+from backend.common.queries import fixed_query
 from backend.inventory.models import Device, Errand
 from backend.inventory.needs import DeviceRow, Equipment, Needs
 from backend.inventory.virtual_lab import absent_devices

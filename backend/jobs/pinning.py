@@ -5,9 +5,9 @@ from django.db.models import QuerySet
 
 from backend.accounts import audit
 from backend.accounts.models import User
+from backend.bench.devices.inspection.devices import LEFTOVERS, SSH
 from backend.bench.errors import UserError
-from backend.bench.inspection.devices import LEFTOVERS, SSH
-from backend.config.locks import Lock, exclusively
+from backend.common.locks import Lock, exclusively
 from backend.inventory import images
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Image, Testbed

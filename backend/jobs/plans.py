@@ -7,8 +7,8 @@ from backend.accounts.models import User
 from backend.bench import plans
 from backend.bench.documents import decode, read_document
 from backend.bench.errors import UserError
-from backend.config.paths import FIXTURES
-from backend.config.presets import presets
+from backend.common.installation.paths import FIXTURES
+from backend.common.installation.presets import presets
 from backend.jobs.models import Plan
 
 

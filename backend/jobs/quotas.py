@@ -12,7 +12,7 @@ from django.db import transaction
 from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.bench.units import counted
-from backend.config.queries import fixed_query
+from backend.common.queries import fixed_query
 from backend.jobs import usage
 from backend.jobs.fairness import Member
 from backend.jobs.models import Job, Quota

@@ -7,10 +7,10 @@ from django.db.models import Count, Sum
 from django.db.models.functions import Length
 from django.utils import timezone
 
-from backend.bench.facts import Facts
-from backend.bench.progress import LogEntry, Progress
-from backend.bench.reports import Report, Result
-from backend.config.locks import Lock, exclusively
+from backend.bench.devices.facts import Facts
+from backend.bench.measure.progress import LogEntry, Progress
+from backend.bench.results.reports import Report, Result
+from backend.common.locks import Lock, exclusively
 from backend.inventory.curation import store_facts
 from backend.inventory.models import Device, Errand
 from backend.jobs.claims import Claim, WorkT

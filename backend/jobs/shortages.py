@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from backend.bench.facts import Facts
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Place
+from backend.bench.measure.requirements import installable
 from backend.bench.needs import packages_for
 from backend.bench.plans import Plan
-from backend.bench.requirements import installable
-from backend.bench.testbeds import Place
 from backend.inventory.models import Device, Errand, Testbed
 
 

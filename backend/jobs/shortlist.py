@@ -6,7 +6,7 @@ a testbed's next job belongs to one of the few members who were first in line fo
 
 from collections import defaultdict
 
-from backend.config.queries import fixed_query
+from backend.common.queries import fixed_query
 from backend.inventory.needs import Needs
 from backend.jobs.fairness import Member
 from backend.jobs.models import Job

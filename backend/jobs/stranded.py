@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from backend.bench.errors import UserError
 from backend.bench.units import counted
+from backend.common.locks import Lock, exclusively
 from backend.config.celery import nudge_worker
-from backend.config.locks import Lock, exclusively
 from backend.inventory.models import PLACES, Device, Testbed
 from backend.jobs.choosing import able_testbeds, devices_in, open_model
 from backend.jobs.endings import end_job

@@ -1,9 +1,9 @@
 """A job's table of results, for taking away."""
 
-from backend.bench.comparison import Row
-from backend.bench.metrics import rates_are_lower_bounds
-from backend.config.naming import figure, interval, is_usable
-from backend.config.tables import Column, Table
+from backend.bench.results.metrics import rates_are_lower_bounds
+from backend.bench.results.overheads import Row
+from backend.common.naming import figure, interval, is_usable
+from backend.common.tables import Column, Table
 from backend.jobs.models import Job
 
 _FIGURES = (

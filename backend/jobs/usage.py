@@ -7,7 +7,7 @@ from datetime import timedelta
 from django.db.models import DurationField, F, FloatField, Func, Max, Q, QuerySet, Sum, Value
 from django.db.models.functions import Cast, Coalesce, Now
 
-from backend.config.queries import fixed_query
+from backend.common.queries import fixed_query
 from backend.inventory.needs import Equipment
 from backend.jobs.fairness import Ledger, Member
 from backend.jobs.models import Lease

@@ -13,7 +13,7 @@ from django.db.models import Q, prefetch_related_objects
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from backend.config.queries import fixed_objects, fixed_query
+from backend.common.queries import fixed_objects, fixed_query
 from backend.inventory.models import Device, Errand
 from backend.inventory.needs import DeviceRow, Equipment, Needs, resource_key
 from backend.jobs.fairness import fair_order, first_for_a_worker

@@ -12,7 +12,7 @@ from cryptography.fernet import InvalidToken
 from pydantic_core import to_json
 
 from backend.bench.errors import UserError
-from backend.config.encryption import cipher
+from backend.common.encryption import cipher
 from backend.notifications.errors import NotDelivered
 from backend.notifications.models import Delivery, Webhook
 

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_POST, require_safe
 from backend.accounts.access import MemberRequest, members_only, operators_only
 from backend.accounts.mail import acknowledge
 from backend.accounts.second_factor import unguarded_operators
-from backend.config.pages import Fragment
+from backend.common.pages import Fragment
 from backend.inventory.models import Device
 from backend.overview.snapshot import snapshot
 

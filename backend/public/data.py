@@ -13,8 +13,8 @@ from django.urls import path
 from django.views.decorators.http import require_safe
 
 from backend.accounts.addresses import client_address
-from backend.config.locks import Lock, take_if_free
-from backend.config.tables import Column, Table, exported
+from backend.common.locks import Lock, take_if_free
+from backend.common.tables import Column, Table, exported
 from backend.results.derived import catch_up
 from backend.results.dump import compressed_dump
 from backend.results.models import KindTally

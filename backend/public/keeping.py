@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from backend.public.comparing.keeping.cases import keep_comparisons
-from backend.public.comparing.samples import samples_of
-from backend.public.ranking.keeping import keep_rankings
+from backend.public.compare.keeping.cases import keep_comparisons
+from backend.public.compare.samples import samples_of
+from backend.public.leaderboard.keeping import keep_rankings
 from backend.results.derived import Group, in_groups
 from backend.results.models import Result
 

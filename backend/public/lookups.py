@@ -8,7 +8,7 @@ from django.db.models import BooleanField, Model
 from django.db.models.expressions import RawSQL
 from pydantic_core import to_json
 
-from backend.config.queries import Rows, fetch, fixed_query
+from backend.common.queries import Rows, fetch, fixed_query
 from backend.inventory.models import HardwareModel
 
 _unconfirmed = fixed_query(lambda: HardwareModel.objects.filter(confirmed=False).order_by().values_list("pk"))

@@ -7,7 +7,7 @@ from django.db import connection
 from django.db.models import Model
 from django.db.models.expressions import RawSQL
 
-from backend.config.queries import Rows, fetch
+from backend.common.queries import Rows, fetch
 
 
 def copy_into(table: type[Model], columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

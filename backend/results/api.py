@@ -10,11 +10,11 @@ from django.shortcuts import get_object_or_404
 from ninja import Query, Router
 from pydantic import Field
 
-from backend.bench.categories import Category
 from backend.bench.errors import UserError
-from backend.bench.reports import Trial
-from backend.config.api_errors import declared
-from backend.config.paging import Page, Paging, refuse_unknown_filters
+from backend.bench.results.categories import Category
+from backend.bench.results.reports import Trial
+from backend.common.api_errors import declared
+from backend.common.paging import Page, Paging, refuse_unknown_filters
 from backend.results.evidence import Reproducer, reproducers
 from backend.results.export import summary_fields, to_trial
 from backend.results.filters import FILTERS, StoredSummary, matching

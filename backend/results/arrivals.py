@@ -10,8 +10,8 @@ from django.db.models import JSONField
 from django.utils import timezone
 from pydantic_core import to_json
 
-from backend.bench import categories, reports
 from backend.bench.errors import UserError
+from backend.bench.results import categories, reports
 from backend.results.models import Result, Trial
 
 Row = tuple[Any, ...]

@@ -12,8 +12,8 @@ from django.db import connection, transaction
 from django.db.models import BooleanField, Count
 from django.db.models.expressions import RawSQL
 
-from backend.config.locks import Lock, exclusively, unless_held
-from backend.config.queries import fixed_query, rows_of
+from backend.common.locks import Lock, exclusively, unless_held
+from backend.common.queries import fixed_query, rows_of
 from backend.results.models import DerivedVersion, Result, StaleGroup
 from backend.results.triggers import marking
 

@@ -17,12 +17,12 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from pydantic import AwareDatetime, Field, ValidationError
 
-from backend.bench import reports
 from backend.bench.documents import describe_problem
 from backend.bench.errors import UserError
+from backend.bench.results import reports
 from backend.bench.schema import Label, Strict, Text
 from backend.bench.units import counted
-from backend.config.paths import home
+from backend.common.installation.paths import home
 from backend.results.arrivals import Arrival, Source, arrival_of
 from backend.results.export import every_result
 from backend.results.ingest import Intake

@@ -9,8 +9,9 @@ from uuid import UUID
 
 from django.db import connection, transaction
 
-from backend.bench import facts, reports
-from backend.bench.reproduction import Reproduction, reproduce
+from backend.bench.devices import facts
+from backend.bench.results import reports
+from backend.bench.results.reproduction import Reproduction, reproduce
 from backend.inventory.models import Firmware, HardwareModel
 from backend.results.models import Result, Trial
 

@@ -13,15 +13,15 @@ from django.db.models.functions import Concat
 from django.db.models.lookups import Exact
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from backend.bench.categories import PLAIN_LINE, Category
+from backend.bench.devices.facts import Size
 from backend.bench.documents import describe_problem
 from backend.bench.errors import UserError
-from backend.bench.facts import Size
 from backend.bench.plans import Settings
-from backend.bench.reports import Evidence, Summary
+from backend.bench.results.categories import PLAIN_LINE, Category
+from backend.bench.results.reports import Evidence, Summary
 from backend.bench.schema import Label, Text
 from backend.bench.tunnels import tunnels
-from backend.config.moments import Moment
+from backend.common.moments import Moment
 from backend.results.listing import Listing
 
 # The catalogue keeps a list of board names, and a package list is not one value.

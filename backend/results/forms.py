@@ -5,9 +5,9 @@ from django import forms
 from django.db.models import QuerySet
 
 from backend.bench.plans import Direction, TrafficKind, tunnel_label
-from backend.bench.reports import Status
+from backend.bench.results.reports import Status
 from backend.bench.tunnels import tunnels
-from backend.config.pages import Menu, RowT, ScaledField
+from backend.common.pages import Menu, RowT, ScaledField
 from backend.inventory.models import Firmware, HardwareModel
 from backend.inventory.models.catalogue import HardwareModelQuerySet
 from backend.results.listing import Listing

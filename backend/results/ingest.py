@@ -8,9 +8,10 @@ from django.db.models import BooleanField
 from django.db.models.expressions import RawSQL
 
 from backend.accounts.models import User
-from backend.bench import categories, facts, reports
+from backend.bench.devices import facts
 from backend.bench.errors import UserError
-from backend.config.locks import Lock, exclusively
+from backend.bench.results import categories, reports
+from backend.common.locks import Lock, exclusively
 from backend.inventory.curation import Mention, take_in
 from backend.inventory.models import Firmware, HardwareModel
 from backend.results.arrivals import Arrival, Naming, Source, arrival_of, derived_fields, insert

@@ -1,4 +1,4 @@
-"""Stored results. The fields are those of backend.bench.reports, and only the ingest writes them."""
+"""Stored results. The fields are those of backend.bench.results.reports, and only the ingest writes them."""
 
 from datetime import UTC, datetime
 from functools import reduce
@@ -82,7 +82,7 @@ class Result(models.Model):
     voter = models.CharField(max_length=320, help_text="Results with the same voter share one vote.")
     unreviewed = models.BooleanField(default=False, help_text="It was published without a moderator.")
 
-    # Derived by backend.bench.categories.
+    # Derived by backend.bench.results.categories.
     category = models.TextField()
     category_version = models.PositiveSmallIntegerField()
     firmware_series = models.CharField(max_length=220)

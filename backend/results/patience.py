@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from psycopg.errors import QueryCanceled
 
 from backend.bench.errors import UserError
-from backend.config.locks import Lock, unless_held
+from backend.common.locks import Lock, unless_held
 
 SHORT_READ_MS = 500
 LONG_READ_MS = 10_000

@@ -6,14 +6,14 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from backend.bench import reports
 from backend.bench.errors import UserError
-from backend.bench.metrics import rates_are_lower_bounds
 from backend.bench.plans import tunnel_label
+from backend.bench.results import reports
+from backend.bench.results.metrics import rates_are_lower_bounds
 from backend.bench.units import format_bytes, format_rate
-from backend.config import naming
-from backend.config.formatting import format_time
-from backend.config.tables import Column, Table, exported
+from backend.common import naming
+from backend.common.formatting import format_time
+from backend.common.tables import Column, Table, exported
 from backend.results.evidence import reproducers
 from backend.results.export import to_summary
 from backend.results.models import Result

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from backend.bench.bottlenecks import describe_bottleneck
-from backend.bench.metrics import rates_are_lower_bounds
+from backend.bench.devices.testbeds import Place
+from backend.bench.measure.bottlenecks import describe_bottleneck
 from backend.bench.readers.kernel import MAX_CORES
-from backend.bench.reports import CoreLoad, Result, Trial
-from backend.bench.testbeds import Place
-from backend.config.naming import is_usable
+from backend.bench.results.metrics import rates_are_lower_bounds
+from backend.bench.results.reports import CoreLoad, Result, Trial
+from backend.common.naming import is_usable
 
 _PARTS = ("usr", "sys", "softirq")
 

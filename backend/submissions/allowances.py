@@ -13,7 +13,8 @@ from django.utils.crypto import salted_hmac
 from backend.accounts.addresses import client_address
 from backend.accounts.expiry import delete_unconfirmed
 from backend.accounts.models import User
-from backend.bench import limits, units
+from backend.bench import units
+from backend.bench.uploads import limits
 from backend.submissions.models import Submission, Usage
 
 UPLOADS_AN_HOUR = 100

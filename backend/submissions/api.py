@@ -12,12 +12,12 @@ from pydantic import BaseModel, Field, WithJsonSchema
 
 from backend.accounts.api import CONTRIBUTORS, MemberRequest
 from backend.accounts.models import User
-from backend.bench import limits
-from backend.bench.contributions.interpretation import ColumnReading, UploadKind
 from backend.bench.errors import UserError
-from backend.bench.reports import Caveat, Evidence, Report, Summary
+from backend.bench.results.reports import Caveat, Evidence, Report, Summary
 from backend.bench.schema import Strict
-from backend.config.paging import Page, Paging, page, refuse_unknown_filters
+from backend.bench.uploads import limits
+from backend.bench.uploads.interpretation import ColumnReading, UploadKind
+from backend.common.paging import Page, Paging, page, refuse_unknown_filters
 from backend.submissions import allowances, drafts, publishing, sending
 from backend.submissions.models import LICENCE, Submission
 

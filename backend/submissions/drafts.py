@@ -12,11 +12,11 @@ from pydantic_core import to_json
 
 from backend.accounts import audit
 from backend.accounts.models import User
-from backend.bench import limits
-from backend.bench.contributions.detection import interpret
-from backend.bench.contributions.interpretation import Upload
 from backend.bench.documents import suggest
 from backend.bench.errors import UserError
+from backend.bench.uploads import limits
+from backend.bench.uploads.detection import interpret
+from backend.bench.uploads.interpretation import Upload
 from backend.submissions import allowances
 from backend.submissions.models import Submission
 

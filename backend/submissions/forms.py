@@ -5,7 +5,8 @@ from typing import Any
 
 from django import forms
 
-from backend.bench import limits, units
+from backend.bench import units
+from backend.bench.uploads import limits
 from backend.submissions.drafts import ANSWER_LENGTH
 from backend.submissions.models import Submission
 

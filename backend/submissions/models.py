@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from backend.accounts.models import User
-from backend.bench.reports import Report
+from backend.bench.results.reports import Report
 from backend.results.models import Result
 
 LICENCE = "CC0-1.0"

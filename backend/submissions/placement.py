@@ -5,7 +5,8 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from backend.bench import facts, reports
+from backend.bench.devices import facts
+from backend.bench.results import reports
 from backend.inventory.matching import find_models
 from backend.inventory.models import HardwareModel
 from backend.submissions.models import Submission

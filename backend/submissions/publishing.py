@@ -11,7 +11,7 @@ from backend.accounts import audit
 from backend.accounts.mail import notify
 from backend.accounts.models import User
 from backend.bench.errors import UserError
-from backend.config.locks import Lock, exclusively
+from backend.common.locks import Lock, exclusively
 from backend.results.ingest import ingest
 from backend.results.models import Result
 from backend.submissions.models import LICENCE, Submission

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from django.views.decorators.http import require_safe
 
-from backend.bench.contributions.script import write_script
+from backend.bench.uploads.script import write_script
 
 _script_for = lru_cache(maxsize=1)(write_script)
 

@@ -12,7 +12,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 from psycopg.errors import DiskFull
 
-from backend.config import paths
+from backend.common.installation import paths
 from backend.web.refusals import RETRY_AFTER_S, Refusal
 
 FULL = "The site's disk is full."

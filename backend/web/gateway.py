@@ -24,8 +24,9 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from backend.accounts.addresses import client_address
-from backend.bench import limits
-from backend.config import paths, request_logs
+from backend.bench.uploads import limits
+from backend.common import request_logs
+from backend.common.installation import paths
 from backend.web import disk
 from backend.web.exchange import PIECE_BYTES, SMALL_BYTES, Answer, Application, Environ, call, next_piece
 from backend.web.refusals import Refusal, Room

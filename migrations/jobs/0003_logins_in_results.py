@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db import migrations
 
-from backend.bench.access_redaction import without_access
+from backend.bench.uploads.access_redaction import without_access
 
 PRIVATE = ("address", "user", "namespace", "jump_address", "jump_user", "jump_namespace")
 QUOTES_A_DEVICE = "no-cipher-speed"

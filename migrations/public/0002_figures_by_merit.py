@@ -49,7 +49,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="boardfigure",
             name="merit",
-            field=models.SmallIntegerField(default=0, help_text="See backend.bench.pools."),
+            field=models.SmallIntegerField(default=0, help_text="See backend.bench.results.pools."),
             preserve_default=False,
         ),
         migrations.AlterField(

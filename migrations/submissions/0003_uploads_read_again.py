@@ -12,13 +12,13 @@ from uuid import UUID, uuid5
 
 from django.db import migrations
 
-from backend.bench.contributions.interpretation import Upload
-from backend.bench.contributions.names import parse_firmware
-from backend.bench.contributions.remarks import OUR_HEADINGS
-from backend.bench.contributions.tables import interpret_table
-from backend.bench.contributions.tables.columns import understand
 from backend.bench.errors import UserError
 from backend.bench.readers.paste import read_paste
+from backend.bench.uploads.interpretation import Upload
+from backend.bench.uploads.names import parse_firmware
+from backend.bench.uploads.remarks import OUR_HEADINGS
+from backend.bench.uploads.tables import interpret_table
+from backend.bench.uploads.tables.columns import understand
 
 Fields = dict[str, Any]
 Changes = dict[str, Fields | None]

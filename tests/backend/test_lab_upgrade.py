@@ -7,7 +7,7 @@ from django.db import connection
 from django.db.migrations import RunPython
 from django.db.migrations.loader import MigrationLoader
 
-from backend.bench.caveats import NO_CIPHER_SPEED
+from backend.bench.results.caveats import NO_CIPHER_SPEED
 from backend.health.models import Plug
 from backend.health.recovery import plugs
 from backend.inventory import enrolment

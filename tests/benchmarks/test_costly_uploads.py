@@ -9,7 +9,7 @@ import pytest
 from django.db import connections
 from django.test import Client
 
-from backend.config.garbage import collect_between_requests
+from backend.common.garbage import collect_between_requests
 from tests.support.costly_uploads import ANSWERS, MAKERS, REFUSED, report_of, trial, typed_result
 from tests.support.submitting import client_of, contributor
 

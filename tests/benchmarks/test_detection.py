@@ -2,7 +2,7 @@
 
 import time
 
-from backend.bench.changes import confirm, find_changes, side_of, suspect_latest
+from backend.bench.analysis.changes import confirm, find_changes, side_of, suspect_latest
 from tests.support.histories import NOISES, VIRTUAL_MACHINE, Noise, seeded, step
 
 ATTEMPTS = 400

@@ -7,7 +7,7 @@ from unittest import mock
 
 import pytest
 
-from backend.bench.statistics import estimate
+from backend.bench.analysis.statistics import estimate
 from tests.support.engine import Recorder, short_plan
 from tests.support.lab import running_lab
 from workers.engine import traffic

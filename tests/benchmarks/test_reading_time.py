@@ -8,7 +8,7 @@ import pytest
 
 from backend.bench.errors import UserError
 from backend.bench.readers.paste import read_paste
-from backend.bench.redaction import public_text
+from backend.bench.uploads.redaction import public_text
 from tests.support.tool_output import capture
 
 USUAL_BYTES = 20_000

@@ -2,10 +2,10 @@
 
 import pytest
 
-from backend.bench.categories import category_of
-from backend.bench.contributions.script import write_script
-from backend.bench.statistics import estimate
-from tests.backend.bench.contributions.script.transcripts import interpret
+from backend.bench.analysis.statistics import estimate
+from backend.bench.results.categories import category_of
+from backend.bench.uploads.script import write_script
+from tests.backend.bench.uploads.script.transcripts import interpret
 from tests.support.engine import measure, short_plan
 from tests.support.lab import output, running_lab
 from workers.engine.observer import Observer

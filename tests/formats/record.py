@@ -22,8 +22,8 @@ import yaml
 from django.conf import settings
 from django.core.management import call_command
 
-from backend.bench.reports import Report
-from backend.config.version import VERSION
+from backend.bench.results.reports import Report
+from backend.common.version import VERSION
 from backend.results.dump import compressed_dump
 from tests.formats import opening, releases
 from tests.formats.releases import INPUTS, READERS, RELEASES
@@ -34,7 +34,7 @@ from tests.support.ranking import measured
 from tests.support.records import NOON, make_full_result, make_result
 from tests.support.services import Tunnelbench
 from tests.support.walking import all_routes
-from workers.launcher.roles import DATABASE_URL
+from workers.ops.launcher.roles import DATABASE_URL
 from workers.standalone.files import load_plan
 
 SHORT_PLAN = """
@@ -129,7 +129,7 @@ def main(arguments):
         sys.exit(__doc__)
     if folder.exists() and not arguments:
         sys.exit(
-            f"{VERSION} is recorded. Raise backend/config/version.py, or if it is unreleased add --again."
+            f"{VERSION} is recorded. Raise backend/common/version.py, or if it is unreleased add --again."
         )
     with tempfile.TemporaryDirectory() as draft:
         record(Path(draft))

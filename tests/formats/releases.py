@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import get_args
 from uuid import UUID
 
-from backend.bench import reports
-from backend.bench.contributions.detection import interpret
-from backend.bench.contributions.interpretation import Upload
-from backend.bench.contributions.script import transcript
+from backend.bench.devices.testbeds import Testbed
 from backend.bench.documents import read_document
 from backend.bench.plans import Plan
-from backend.bench.testbeds import Testbed
-from backend.config import paths
+from backend.bench.results import reports
+from backend.bench.uploads.detection import interpret
+from backend.bench.uploads.interpretation import Upload
+from backend.bench.uploads.script import transcript
+from backend.common.installation import paths
 from backend.results import dump
 from tests.support.records import NOON
-from workers.backups import archive
+from workers.ops.backups import archive
 from workers.standalone.files import load_plan
 
 RELEASES = Path(__file__).with_name("releases")

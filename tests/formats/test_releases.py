@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from backend.bench.reports import Report
-from backend.config.version import VERSION
+from backend.bench.results.reports import Report
+from backend.common.version import VERSION
 from backend.results.dump import dump_lines, import_dump
 from backend.results.export import to_result
 from tests.formats.releases import (
@@ -20,7 +20,7 @@ from tests.formats.releases import (
 )
 from tests.support import backups
 from tests.support.records import store
-from workers.launcher.roles import DATABASE_URL
+from workers.ops.launcher.roles import DATABASE_URL
 
 FOLDERS = sorted(RELEASES.glob("*"))
 each_release = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)

@@ -34,7 +34,7 @@ from tests.support.recovering import add_flash, add_plug
 from tests.support.routes import whole_site
 from tests.support.second_factor import add_second_factor
 from tests.support.services import Tunnelbench
-from workers.launcher import roles
+from workers.ops.launcher import roles
 
 FAR_AHEAD = datetime(2200, 1, 1, tzinfo=UTC)
 # What a dump's reader could take for the end of the rows, or for a command.

@@ -3,7 +3,7 @@
 import shlex
 import socket
 
-from backend.bench.testbeds import check_public_key
+from backend.bench.devices.testbeds import check_public_key
 from tests.support.services import wait_for
 
 PASSWORD = "s3cret 'pass' wörd $(id)"

@@ -4,11 +4,11 @@ import itertools
 import signal
 import subprocess
 
-from backend.config import paths
+from backend.common.installation import paths
 from backend.jobs.sweep import sweep
 from tests.support.records import child_environment, make_device, make_testbed
 from tests.support.services import PATIENCE_S, wait_for
-from workers.launcher import roles
+from workers.ops.launcher import roles
 
 
 class Celery:

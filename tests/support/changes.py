@@ -10,8 +10,8 @@ import asyncssh
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
-from backend.bench.outlets import Outlet
-from backend.bench.testbeds import fingerprint
+from backend.bench.devices.outlets import Outlet
+from backend.bench.devices.testbeds import fingerprint
 from backend.health.models import Check, Port, Problem
 from backend.health.recovery import operating, plugs
 from backend.inventory import rotation

@@ -8,8 +8,8 @@ import zipfile
 from functools import cache
 from uuid import UUID
 
-from backend.bench import limits
-from backend.config.paths import ROOT
+from backend.bench.uploads import limits
+from backend.common.installation.paths import ROOT
 from tests.support.interpreting import tcp_run
 from tests.support.tables import as_csv, as_markdown, as_xlsx
 from tests.support.tool_output import capture

@@ -13,10 +13,10 @@ import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
-from backend.config.paths import FIXTURES
+from backend.common.installation.paths import FIXTURES
 from tests.support.hosts import Hosts, overlay
 from workers.engine.flash import ImageFile
-from workers.lab.firmware import BOARD, TARGET, make_image
+from workers.virtual_lab.firmware import BOARD, TARGET, make_image
 
 FIRST_REVISION = "stand-in-1"
 

@@ -21,8 +21,8 @@ from pathlib import Path
 import asyncssh
 import pytest
 
-from backend.bench.testbeds import Testbed
-from backend.config.paths import FIXTURES
+from backend.bench.devices.testbeds import Testbed
+from backend.common.installation.paths import FIXTURES
 from tests.support.lab import STATE_SCRIPT, read_state
 
 _management_subnets = itertools.cycle(range(100, 250))

@@ -5,7 +5,7 @@ import struct
 import uuid
 
 from backend.inventory import images
-from workers.lab.firmware import BOARD, TARGET, make_image
+from workers.virtual_lab.firmware import BOARD, TARGET, make_image
 
 
 def keep_bytes(content, **fields):

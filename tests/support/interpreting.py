@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 from uuid import UUID
 
-from backend.bench.contributions.detection import interpret
-from backend.bench.contributions.interpretation import Upload
+from backend.bench.uploads.detection import interpret
+from backend.bench.uploads.interpretation import Upload
 
 RECEIVED_AT = datetime(2100, 1, 1, tzinfo=UTC)
 ANSWERS = {

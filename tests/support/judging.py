@@ -1,8 +1,8 @@
 """Plays nights against the real judge and queue. The figures are made up: nothing is flashed or measured."""
 
-from backend.regressions.judging.advance import advance
+from backend.regressions.detection.advance import advance
 from backend.regressions.models import Announcement, Run
-from backend.regressions.watching.runs import queue_run
+from backend.regressions.subscriptions.runs import queue_run
 from tests.support.regressions import end, finish, make_build, make_night, make_subscription
 
 SLOW = {"wireguard": 110e6}

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import asyncssh
 
-from backend.bench.inspection.state import read_state
-from backend.bench.testbeds import Access, Jump, Login, Testbed
+from backend.bench.devices.inspection.state import read_state
+from backend.bench.devices.testbeds import Access, Jump, Login, Testbed
 from workers.engine.state import state_script
-from workers.lab.guests import VirtualLab
-from workers.lab.image import Image, ensure_image
+from workers.virtual_lab.guests import VirtualLab
+from workers.virtual_lab.image import Image, ensure_image
 
 _KINDS = ("link", "address", "route", "rule", "firewall", "process")
 STATE_SCRIPT = state_script(_KINDS)

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from backend.bench.reports import Report
+from backend.bench.results.reports import Report
 from backend.submissions.models import Submission
 from backend.submissions.sending import send
 from tests.support.records import NOON, make_user

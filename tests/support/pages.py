@@ -7,7 +7,7 @@ import re
 from types import SimpleNamespace
 
 from backend.accounts.tokens import issue_token
-from backend.bench.facts import Facts
+from backend.bench.devices.facts import Facts
 from backend.inventory.curation import store_facts
 from backend.inventory.models import Errand, LabKey, Resource
 from backend.jobs.models import Job, JobResult

@@ -1,10 +1,10 @@
 """Results for tests of the rankings. Every figure is made up."""
 
-from backend.bench.categories import series_newness
 from backend.bench.grouping import grouped
-from backend.bench.pools import pools_of
-from backend.public.comparing.samples import samples_of
-from backend.public.ranking.entries import entries_of
+from backend.bench.results.categories import series_newness
+from backend.bench.results.pools import pools_of
+from backend.public.compare.samples import samples_of
+from backend.public.leaderboard.entries import entries_of
 from backend.results.models import Result
 from tests.support.records import make_result
 

@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 from django.db import connection
 
 from backend.accounts.models import User
-from backend.bench import reports
 from backend.bench.plans import Plan
+from backend.bench.results import reports
 from backend.inventory import models
 from backend.results.ingest import ingest
-from workers.launcher import roles
+from workers.ops.launcher import roles
 
 NOON = datetime(2026, 1, 1, 12, 0, 0, 123456, tzinfo=UTC)
 _numbers = itertools.count(1)

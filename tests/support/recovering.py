@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from backend.bench.outlets import Outlet
+from backend.bench.devices.outlets import Outlet
 from backend.bookings.models import Booking
 from backend.health.recovery import plugs
 from backend.inventory.models import Image

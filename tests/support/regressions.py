@@ -7,17 +7,17 @@ from datetime import time, timedelta
 
 from django.utils import timezone
 
-from backend.bench.conditions import blank_result
-from backend.bench.facts import Facts
+from backend.bench.analysis.statistics import Repeats
+from backend.bench.devices.facts import Facts
+from backend.bench.measure.summary import summarise
 from backend.bench.openwrt.versions import is_release
-from backend.bench.reports import Conditions, Trial
-from backend.bench.statistics import Repeats
-from backend.bench.summary import summarise
+from backend.bench.results.conditions import blank_result
+from backend.bench.results.reports import Conditions, Trial
 from backend.inventory.models import Image
 from backend.jobs.models import Job, JobResult
-from backend.regressions.judging.histories import case_key, case_of
+from backend.regressions.detection.histories import case_key, case_of
 from backend.regressions.models import Build, Finding, Night, Regression, Run, Subscription
-from backend.regressions.watching.runs import wiring_of
+from backend.regressions.subscriptions.runs import wiring_of
 from tests.support.records import make_device, make_plan, make_testbed, store
 
 MODEL = {"vendor": "Netgear", "name": "R7800", "soc": "IPQ8065", "cores": 2}

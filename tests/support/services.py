@@ -12,11 +12,11 @@ import time
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from backend.config import paths
-from workers.launcher import ledger, postgres, redis_server, roles
-from workers.launcher.installation import Installation
-from workers.launcher.sockets import remove_socket_folder, socket_folder
-from workers.launcher.supervisor import Supervisor
+from backend.common.installation import paths
+from workers.ops.launcher import ledger, postgres, redis_server, roles
+from workers.ops.launcher.installation import Installation
+from workers.ops.launcher.sockets import remove_socket_folder, socket_folder
+from workers.ops.launcher.supervisor import Supervisor
 
 PATIENCE_S = 180
 CLUSTERS = paths.ROOT / ".pytest_cache" / "clusters"

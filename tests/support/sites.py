@@ -12,14 +12,14 @@ from pathlib import Path
 import pytest
 from django.conf import settings
 
-from backend.config import paths
+from backend.common.installation import paths
 from backend.inventory.keys import lab_public_key
 from backend.inventory.models import Worker
 from tests.support.hosts import Host
 from tests.support.records import child_environment, make_device, make_lone_router
 from tests.support.services import PATIENCE_S, wait_for
-from workers.launcher import roles
-from workers.launcher.processes import all_statuses
+from workers.ops.launcher import roles
+from workers.ops.launcher.processes import all_statuses
 
 SERVE_JOBS = ["setpriv", "--pdeathsig", "KILL", "--", *roles.python_module("workers.cli", "serve", "jobs")]
 

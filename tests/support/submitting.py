@@ -6,7 +6,7 @@ from pathlib import Path
 from django.test import Client
 
 from backend.accounts.tokens import issue_token
-from backend.bench.reports import Report
+from backend.bench.results.reports import Report
 from backend.submissions import drafts, sending
 from tests.support.interpreting import tcp_run
 from tests.support.records import NOON, make_result, make_user

@@ -7,8 +7,8 @@ from uuid import UUID
 
 import openpyxl
 
-from backend.bench.contributions.interpretation import Upload
-from backend.bench.contributions.tables import interpret_table
+from backend.bench.uploads.interpretation import Upload
+from backend.bench.uploads.tables import interpret_table
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 ANSWERS = {

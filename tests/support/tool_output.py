@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from backend.bench.readers.paste import read_paste
-from backend.config.paths import ROOT
+from backend.common.installation.paths import ROOT
 
 CAPTURES = ROOT / "tests/backend/bench/captures"
 OUTSIDE = Path(os.environ.get("TUNNELBENCH_SAMPLES", ROOT.parent / "shared")) / "outputs"

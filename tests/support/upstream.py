@@ -7,7 +7,7 @@ import pytest
 
 from backend.bench.openwrt.profiles import Router
 from tests.support.tool_output import OUTSIDE
-from workers.lab.download_server import BUILD_PATH, LocalDownloads, Response
+from workers.virtual_lab.download_server import BUILD_PATH, LocalDownloads, Response
 
 SAMPLES = OUTSIDE.parent / "openwrt/samples"
 needs_samples = pytest.mark.skipif(

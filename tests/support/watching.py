@@ -7,7 +7,7 @@ import pytest
 from allauth.account.models import EmailAddress
 from django.utils import timezone
 
-from backend.bench.facts import Facts
+from backend.bench.devices.facts import Facts
 from backend.inventory.curation import store_facts
 from backend.inventory.models import Image
 from backend.regressions.models import Subscription

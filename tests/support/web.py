@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tests.support.records import child_environment
 from tests.support.services import PATIENCE_S
-from workers.launcher import roles
+from workers.ops.launcher import roles
 
 UPLOADS = "/api/v1/submissions"
 LARGE_FILE = "/static/ninja/swagger-ui-bundle.js"

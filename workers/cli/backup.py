@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from backend.bench.errors import UserError
-from backend.config import paths
-from workers.launcher.terminal import say
+from backend.common.installation import paths
+from workers.ops.launcher.terminal import say
 
 
 @click.command()
@@ -17,8 +17,8 @@ def backup(file: str) -> None:
     It works whether or not the site is up. The file opens every device of the lab, so keep it private.
     """
     # Slow to import, and --help can do without them.
-    from workers.backups import files, taking
-    from workers.launcher.installation import Installation
+    from workers.ops.backups import files, taking
+    from workers.ops.launcher.installation import Installation
 
     installation = Installation(paths.home())
     # So that a time limit leaves no half-written file.

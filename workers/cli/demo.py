@@ -1,7 +1,7 @@
 import click
 
-from workers.demo import launching
-from workers.launcher import packages
+from workers.ops.demo import launching
+from workers.ops.launcher import packages
 
 
 @click.command()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from backend.bench.changes import FLOOR_PERCENT, Change, find_changes
+from backend.bench.analysis.changes import FLOOR_PERCENT, Change, find_changes
 from workers.cli.csv_files import decimal_mark_option, read_file
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def detect(file: Path, decimal_mark: "DecimalMark | None", as_json: bool) -> Non
     Runs are named by numbers, dates or versions.
     """
     # These import pydantic, which --help can do without.
-    from backend.bench.changes.sheet import read_histories
+    from backend.bench.analysis.changes.sheet import read_histories
     from backend.bench.sheets import read_sheet
 
     histories, left_out = read_histories(read_sheet(read_file(file, MAX_FILE_BYTES), "value"), decimal_mark)

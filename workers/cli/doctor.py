@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import click
 
-from workers.doctor.findings import Finding
+from workers.ops.doctor.findings import Finding
 
 COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
 WIDTH = 110
@@ -19,7 +19,7 @@ def doctor(as_json: bool) -> None:
     It changes nothing, and contacts only the database and Redis. Give it the same TUNNELBENCH_ variables as
     the site. The exit status is 1 if a check has failed; a warning alone leaves it 0.
     """
-    from workers.doctor.examination import examine  # imports Django, which --help can do without
+    from workers.ops.doctor.examination import examine  # imports Django, which --help can do without
 
     findings = examine()
     outcomes = [each.outcome for each in findings]

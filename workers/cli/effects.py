@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from backend.bench.effects import Analysis
+from backend.bench.analysis.effects import Analysis
 from workers.cli.csv_files import decimal_mark_option, read_file
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def effects(
     Each row of the file is one run. Rows with the same levels are replications.
     """
     # These import pydantic, which --help can do without.
-    from backend.bench.effects_sheet import analyse_sheet
+    from backend.bench.analysis.effects_sheet import analyse_sheet
     from backend.bench.sheets import read_sheet
 
     sheet = read_sheet(read_file(file, MAX_FILE_BYTES), response)

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from backend.bench.errors import UserError
-from backend.config import variables
-from backend.config.version import VERSION
+from backend.common.installation import variables
+from backend.common.version import VERSION
 
 # Each is the function of that name in the module of that name, imported only when it is wanted.
 COMMANDS = (

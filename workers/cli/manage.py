@@ -8,6 +8,6 @@ def manage(arguments: tuple[str, ...]) -> None:
 
     It works whether or not the site is up. `manage help` lists the commands.
     """
-    from workers.launcher import management  # imports Django, which --help can do without
+    from workers.ops.launcher import management  # imports Django, which --help can do without
 
     management.manage(arguments)

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from backend.bench import limits
 from backend.bench.errors import UserError
 from backend.bench.units import format_rate
+from backend.bench.uploads import limits
 
 if TYPE_CHECKING:
     from backend.bench.readers.reading import Measurement, Paste, Reading

@@ -1,12 +1,12 @@
 import click
 
-from workers.launcher import roles
+from workers.ops.launcher import roles
 
 
 @click.command()
 def prepare() -> None:
     """Migrate, load the published results and create the first operator, ahead of `serve`."""
-    from workers.launcher import management  # imports Django, which --help can do without
+    from workers.ops.launcher import management  # imports Django, which --help can do without
 
     roles.require_storage_urls()
     management.prepare()

@@ -3,7 +3,7 @@ from typing import IO
 import click
 
 from backend.bench.errors import UserError
-from backend.config import paths
+from backend.common.installation import paths
 
 
 @click.command()
@@ -17,8 +17,8 @@ def restore(file: IO[bytes], replace: bool) -> None:
     The whole backup is checked first. Afterwards, real devices are in maintenance until an operator ends it.
     """
     # Slow to import, and --help can do without them.
-    from workers.backups import restoring
-    from workers.launcher.installation import Installation
+    from workers.ops.backups import restoring
+    from workers.ops.launcher.installation import Installation
 
     if file.isatty():
         raise UserError("A backup cannot come from a terminal. Redirect it; with Docker Compose, add -T.")

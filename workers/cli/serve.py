@@ -3,7 +3,7 @@ import resource
 
 import click
 
-from workers.launcher import roles
+from workers.ops.launcher import roles
 
 MOST_OPEN_FILES = 8192
 
@@ -26,7 +26,7 @@ def serve(role: str, bind: str, address: str) -> None:
     roles.require_storage_urls()
     command = roles.command(role, bind=bind, lab_address=address)
     if role == "jobs":
-        from workers.launcher import management  # imports Django, which --help can do without
+        from workers.ops.launcher import management  # imports Django, which --help can do without
 
         management.require_fit_worker()
         # Slots that are threads share one limit, and each opens about seven files.

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import click
 
 from backend.bench.errors import UserError
-from backend.config import paths
-from workers.launcher import checks, packages, roles, suite
-from workers.launcher.isolation import isolate
-from workers.launcher.terminal import say
+from backend.common.installation import paths
+from workers.ops.launcher import checks, packages, roles, suite
+from workers.ops.launcher.isolation import isolate
+from workers.ops.launcher.terminal import say
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -54,8 +54,8 @@ def test(quick: bool, long: bool, pytest_arguments: tuple[str, ...]) -> None:
 
 def _build_lab_image() -> None:
     """Now, because building needs the network and the tests have none."""
-    from workers.lab import dco
-    from workers.lab.image import each_step_once, ensure_image
+    from workers.virtual_lab import dco
+    from workers.virtual_lab.image import each_step_once, ensure_image
 
     progress = each_step_once(lambda step: say(f"Virtual lab image: {step}"))
     packages.install(dco.missing_packages())

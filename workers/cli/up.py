@@ -3,11 +3,11 @@ from pathlib import Path
 
 import click
 
-from backend.config import paths
-from workers.lab.router_image import check_router_image
-from workers.launcher import packages
-from workers.launcher import up as launcher
-from workers.launcher.installation import Installation
+from backend.common.installation import paths
+from workers.ops.launcher import packages
+from workers.ops.launcher import up as launcher
+from workers.ops.launcher.installation import Installation
+from workers.virtual_lab.router_image import check_router_image
 
 
 @click.command()

@@ -2,8 +2,8 @@
 
 import math
 
-from backend.bench.generators import Flow, header_bytes
-from backend.bench.progress import LogEntry
+from backend.bench.measure.generators import Flow, header_bytes
+from backend.bench.measure.progress import LogEntry
 from backend.bench.readers.kernel import counters_between
 from backend.bench.steps import command
 from workers.engine import shell

@@ -6,13 +6,13 @@ from ipaddress import IPv4Address
 
 import asyncssh
 
+from backend.bench.devices.testbeds import Place, Testbed
 from backend.bench.errors import UserError
+from backend.bench.measure.progress import Finding
 from backend.bench.needs import explain_missing, is_met
 from backend.bench.paths import find_port
 from backend.bench.plans import Plan, Topology
-from backend.bench.progress import Finding
 from backend.bench.steps import command
-from backend.bench.testbeds import Place, Testbed
 from backend.bench.tunnels import tunnels
 from backend.bench.units import format_rate
 from workers.engine import shell

@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable, Iterable
 from itertools import count
 
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.inspection.devices import TMP_NEEDED_KIB
+from backend.bench.devices.testbeds import PlaceOrDevice
 from backend.bench.errors import Unsupported
-from backend.bench.facts import Facts
-from backend.bench.inspection.devices import TMP_NEEDED_KIB
+from backend.bench.measure.progress import LogEntry
 from backend.bench.needs import explain_missing, is_met
-from backend.bench.progress import LogEntry
 from backend.bench.steps import Change, Command, Daemon, File, Step, Wait, command
-from backend.bench.testbeds import PlaceOrDevice
 from backend.bench.units import format_bytes
 from workers.engine import shell
 from workers.engine.errors import DeviceError, StepFailed, Unreachable

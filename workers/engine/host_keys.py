@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import asyncssh
 
-from backend.bench.testbeds import Access, OtherHostKeys, check_public_key, fingerprint, key_type
+from backend.bench.devices.testbeds import Access, OtherHostKeys, check_public_key, fingerprint, key_type
 from workers.engine.errors import DeviceError
 from workers.engine.login import HOST_KEY_TYPES, hops, offers
 from workers.engine.ssh import Connection

@@ -2,10 +2,10 @@
 
 import asyncssh
 
-from backend.bench.facts import Facts
-from backend.bench.identify.sections import Sections
-from backend.bench.inspection.sighting import Sighting, read_sighting
-from backend.bench.testbeds import Access
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.inspection.sighting import Sighting, read_sighting
+from backend.bench.devices.testbeds import Access
 from workers.engine import shell
 from workers.engine.errors import DeviceError
 from workers.engine.probe import probe

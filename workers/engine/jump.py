@@ -7,7 +7,7 @@ from typing import Any
 
 import asyncssh
 
-from backend.bench.testbeds import Jump
+from backend.bench.devices.testbeds import Jump
 from workers.engine import shell
 
 # Either side's end ends it. OpenBSD's nc would outlive a worker that was killed, so it is the second choice.

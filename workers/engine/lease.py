@@ -11,11 +11,11 @@ from typing import Any
 
 import asyncssh
 
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.inspection.devices import TMP_NEEDED_KIB
+from backend.bench.devices.testbeds import Access, PlaceOrDevice
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
-from backend.bench.inspection.devices import TMP_NEEDED_KIB
-from backend.bench.progress import LogEntry
-from backend.bench.testbeds import Access, PlaceOrDevice
+from backend.bench.measure.progress import LogEntry
 from workers.engine import shell
 from workers.engine.device import STEP_TIMEOUT_S, Device, LeaseLost, tmp_full
 from workers.engine.errors import DeviceError, FlashInProgress, Unreachable

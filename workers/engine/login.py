@@ -9,7 +9,7 @@ from typing import Any
 
 import asyncssh
 
-from backend.bench.testbeds import Access, Hop, Login, check_public_key, fingerprint, key_type
+from backend.bench.devices.testbeds import Access, Hop, Login, check_public_key, fingerprint, key_type
 from workers.engine.errors import DeviceError, HostKeyChanged, KeyRefused, Unreachable
 from workers.engine.jump import RelayFailed, Tunnel, through
 

@@ -7,10 +7,10 @@ from ipaddress import IPv4Address
 
 import asyncssh
 
+from backend.bench.devices.testbeds import Access, Router, Server, Testbed
 from backend.bench.errors import Unsupported
 from backend.bench.needs import IPROUTE2, VETH
 from backend.bench.steps import Change, Step, Wait, command
-from backend.bench.testbeds import Access, Router, Server, Testbed
 from workers.engine.lease import Holder
 from workers.engine.observer import Observer
 from workers.engine.rig import Rig, held_rig

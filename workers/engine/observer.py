@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from backend.bench.facts import Facts
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Place, PlaceOrDevice
+from backend.bench.measure.progress import LogEntry, Progress
 from backend.bench.plans import Case
-from backend.bench.progress import LogEntry, Progress
-from backend.bench.reports import Result
-from backend.bench.testbeds import Place, PlaceOrDevice
+from backend.bench.results.reports import Result
 
 
 class Observer:

@@ -17,8 +17,8 @@ from contextlib import closing, suppress
 from urllib.parse import urlsplit
 from urllib.request import parse_http_list, parse_keqv_list
 
+from backend.bench.devices.outlets import Outlet
 from backend.bench.errors import UserError
-from backend.bench.outlets import Outlet
 
 DEADLINE_S = 10
 MAX_ANSWER_BYTES = 16 * 1024

@@ -2,11 +2,11 @@
 
 import asyncssh
 
-from backend.bench.facts import Facts
-from backend.bench.identify import identify, shell_functions
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.identification import identify, shell_functions
+from backend.bench.devices.testbeds import Access
+from backend.bench.measure.progress import LogEntry
 from backend.bench.needs import Module, Program
-from backend.bench.progress import LogEntry
-from backend.bench.testbeds import Access
 from backend.bench.tunnels import all_needs
 from workers.engine import shell
 from workers.engine.errors import DeviceError

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import asyncssh
 
-from backend.bench.authorized_keys import KeyChange
-from backend.bench.progress import LogEntry
-from backend.bench.testbeds import Access
+from backend.bench.devices.authorized_keys import KeyChange
+from backend.bench.devices.testbeds import Access
+from backend.bench.measure.progress import LogEntry
 from workers.engine.errors import DeviceError, KeyRefused
 from workers.engine.login import hops, lets_anyone_in
 from workers.engine.observer import Observer

@@ -5,12 +5,12 @@ from uuid import UUID, uuid5
 
 from pydantic import ValidationError
 
-from backend.bench import caveats
-from backend.bench.conditions import blank_result, changed_conditions, on_path
 from backend.bench.errors import Unsupported, UserError
+from backend.bench.measure.summary import summarise
 from backend.bench.plans import Case, Plan
-from backend.bench.reports import Result, Summary, Trial
-from backend.bench.summary import summarise
+from backend.bench.results import caveats
+from backend.bench.results.conditions import blank_result, changed_conditions, on_path
+from backend.bench.results.reports import Result, Summary, Trial
 from backend.bench.tunnels import BASELINE
 from workers.engine.errors import ImpossibleFigures, PathRefuted, StepFailed
 from workers.engine.observer import Observer

@@ -8,17 +8,17 @@ from typing import TypeVar
 
 import asyncssh
 
-from backend.bench.access_redaction import without_access
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Access, Jump, Place, Testbed
 from backend.bench.errors import Unsupported, UserError
-from backend.bench.facts import Facts
-from backend.bench.generators import cannot_send
+from backend.bench.measure.generators import cannot_send
+from backend.bench.measure.progress import LogEntry
+from backend.bench.measure.requirements import needs_of
 from backend.bench.messages import harmless
 from backend.bench.needs import Module, Need, explain_missing, is_met
 from backend.bench.paths import Path, free_blocks
 from backend.bench.plans import Case
-from backend.bench.progress import LogEntry
-from backend.bench.requirements import needs_of
-from backend.bench.testbeds import Access, Jump, Place, Testbed
+from backend.bench.uploads.access_redaction import without_access
 from workers.engine.device import Device
 from workers.engine.errors import StepFailed
 from workers.engine.lease import Holder, held, to_the_end

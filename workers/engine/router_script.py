@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import asyncssh
 
-from backend.bench.contributions.script import write_script
+from backend.bench.devices.testbeds import Access
 from backend.bench.steps import File
-from backend.bench.testbeds import Access
+from backend.bench.uploads.script import write_script
 from workers.engine import shell
 from workers.engine.lease import Holder, held_alone
 from workers.engine.observer import Observer

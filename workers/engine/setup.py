@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from backend.bench.conditions import Seen
+from backend.bench.devices.identification.sections import Sections, number
+from backend.bench.devices.offloads import change_offloads, explain_refusal, read_offloads
+from backend.bench.devices.testbeds import Place
 from backend.bench.errors import Unsupported
-from backend.bench.identify.sections import Sections, number
 from backend.bench.needs import ETHTOOL, is_met
-from backend.bench.offloads import change_offloads, explain_refusal, read_offloads
 from backend.bench.paths import Path
 from backend.bench.plans.settings import Offload, Where
+from backend.bench.results.conditions import Seen
 from backend.bench.steps import Daemon, Step, command
-from backend.bench.testbeds import Place
 from workers.engine import shell
 from workers.engine.device import WAIT_S
 from workers.engine.errors import PathRefuted, StepFailed

@@ -1,12 +1,12 @@
 """Measurements beside a case's trials, which explain its figure."""
 
-from backend.bench import generators
 from backend.bench.errors import Unsupported
+from backend.bench.measure import generators
+from backend.bench.measure.requirements import needs_to_time
 from backend.bench.plans import Traffic
 from backend.bench.plans.settings import OFFLOADS
 from backend.bench.readers.openssl import read_cipher_speed_bps
-from backend.bench.reports import Result
-from backend.bench.requirements import needs_to_time
+from backend.bench.results.reports import Result
 from backend.bench.units import format_rate
 from workers.engine import shell
 from workers.engine.rig import Rig

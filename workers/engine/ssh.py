@@ -10,8 +10,8 @@ from typing import Self
 
 import asyncssh
 
+from backend.bench.devices.testbeds import Access
 from backend.bench.errors import UserError
-from backend.bench.testbeds import Access
 from workers.engine import shell
 from workers.engine.errors import DeviceError, Dropped, Hung, StepFailed
 from workers.engine.jump import Tunnel, through

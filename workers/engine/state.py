@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 import asyncssh
 
-from backend.bench.identify.sections import Sections
-from backend.bench.inspection.state import KINDS, Difference, differences, read_state
-from backend.bench.testbeds import Access
+from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.inspection.state import KINDS, Difference, differences, read_state
+from backend.bench.devices.testbeds import Access
 from workers.engine import shell
 from workers.engine.errors import DeviceError
 from workers.engine.ssh import Connection

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from backend.bench.generators import Flow
-from backend.bench.identify.sections import Sections
-from backend.bench.observation import Observation
+from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.testbeds import Place
+from backend.bench.measure.generators import Flow
+from backend.bench.measure.observation import Observation
 from backend.bench.paths import firewall
 from backend.bench.steps import Command
-from backend.bench.testbeds import Place
 from workers.engine import shell
 from workers.engine.black_holes import STALL_AFTER_S, rule_out_stall
 from workers.engine.device import STEP_TIMEOUT_S

@@ -6,18 +6,18 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from backend.bench import generators, rate_search
-from backend.bench.bottlenecks import find_bottleneck
-from backend.bench.generators import Flow
+from backend.bench.measure import generators, rate_search
+from backend.bench.measure.bottlenecks import find_bottleneck
+from backend.bench.measure.generators import Flow
+from backend.bench.measure.observation import Observation
 from backend.bench.messages import harmless
-from backend.bench.observation import Observation
 from backend.bench.plans import Traffic
 from backend.bench.readers import iperf2, iperf3
 from backend.bench.readers.ping import read_ping
 from backend.bench.readers.reading import Measurement, Reading
-from backend.bench.redaction import redact
-from backend.bench.reports import Trial
+from backend.bench.results.reports import Trial
 from backend.bench.units import format_rate
+from backend.bench.uploads.redaction import redact
 from workers.engine import traffic as sending
 from workers.engine.black_holes import STALLED_BYTES, rule_out_black_hole
 from workers.engine.errors import BlackHole, ImpossibleFigures, PathRefuted, StepFailed

@@ -5,9 +5,9 @@ from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as ProgressBar
 from rich.text import Text
 
+from backend.bench.measure.progress import LogEntry, Progress
 from backend.bench.plans import Case, Plan
-from backend.bench.progress import LogEntry, Progress
-from backend.bench.reports import Result
+from backend.bench.results.reports import Result
 from backend.bench.units import format_duration
 from workers.engine.observer import Observer
 

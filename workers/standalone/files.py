@@ -8,11 +8,11 @@ from pathlib import Path
 import asyncssh
 import click
 
+from backend.bench.devices.testbeds import Testbed
 from backend.bench.documents import MAX_DOCUMENT_BYTES, decode, read_document, validate
 from backend.bench.errors import UserError
 from backend.bench.plans import Plan
-from backend.bench.testbeds import Testbed
-from backend.config.presets import presets
+from backend.common.installation.presets import presets
 
 # RSA first: it is the one type that every Dropbear accepts.
 DEFAULT_KEYS = ("~/.ssh/id_rsa", "~/.ssh/id_ed25519", "~/.ssh/id_ecdsa")

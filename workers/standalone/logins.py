@@ -8,9 +8,9 @@ import asyncssh
 import click
 from rich.console import Console
 
+from backend.bench.devices.testbeds import Access, Testbed
 from backend.bench.errors import UserError
-from backend.bench.progress import LogEntry
-from backend.bench.testbeds import Access, Testbed
+from backend.bench.measure.progress import LogEntry
 from workers.engine.errors import KeyRefused
 from workers.engine.login import hops
 from workers.engine.observer import Observer

@@ -13,13 +13,13 @@ import asyncssh
 import click
 from rich.console import Console
 
-from backend.bench.comparison import compare
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Place, Testbed
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
+from backend.bench.measure.requirements import installable
 from backend.bench.plans import Plan
-from backend.bench.reports import Report, Result
-from backend.bench.requirements import installable
-from backend.bench.testbeds import Place, Testbed
+from backend.bench.results.overheads import compare
+from backend.bench.results.reports import Report, Result
 from workers.engine.lease import Holder
 from workers.engine.run import run_plan
 from workers.standalone.display import TerminalObserver, plain

@@ -9,12 +9,12 @@ import asyncssh
 import click
 from rich.console import Console
 
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Access, Place
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
+from backend.bench.measure.requirements import installable
 from backend.bench.needs import packages_for
 from backend.bench.plans import Plan
-from backend.bench.requirements import installable
-from backend.bench.testbeds import Access, Place
 from workers.engine.install import install_packages
 from workers.engine.install.manager import DownloadFailed, NotInFeeds
 from workers.engine.lease import Holder

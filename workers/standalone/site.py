@@ -8,9 +8,9 @@ from uuid import UUID
 import requests
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from backend.bench.contributions.interpretation import ColumnReading
 from backend.bench.errors import UserError
-from backend.bench.reports import Caveat
+from backend.bench.results.reports import Caveat
+from backend.bench.uploads.interpretation import ColumnReading
 
 LICENCE = "CC0-1.0"
 _TIMEOUTS_S = (10, 120)

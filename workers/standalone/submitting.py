@@ -13,10 +13,10 @@ from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
 from rich.table import Table
 
-from backend.bench import limits
 from backend.bench.documents import decode, suggest
 from backend.bench.errors import UserError
 from backend.bench.units import format_bytes, format_rate, three_digits
+from backend.bench.uploads import limits
 from workers.standalone.display import plain
 from workers.standalone.site import Question, Site, Submission
 

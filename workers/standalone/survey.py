@@ -14,12 +14,12 @@ import click
 from rich.console import Console
 
 from backend.bench import needs
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Access, Jump, Place, fingerprint, key_type
+from backend.bench.devices.wiring import Wiring, possible_wirings
 from backend.bench.documents import validate
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
-from backend.bench.testbeds import Access, Jump, Place, fingerprint, key_type
 from backend.bench.tunnels import tunnels
-from backend.bench.wiring import Wiring, possible_wirings
 from workers.engine.errors import Unreachable
 from workers.engine.host_keys import with_all_host_keys
 from workers.engine.login import scan_host_key

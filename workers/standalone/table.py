@@ -3,10 +3,10 @@
 from rich.console import Console
 from rich.table import Table
 
-from backend.bench.bottlenecks import name_bottleneck
-from backend.bench.comparison import Row
-from backend.bench.metrics import rates_are_lower_bounds
-from backend.bench.reports import Summary
+from backend.bench.measure.bottlenecks import name_bottleneck
+from backend.bench.results.metrics import rates_are_lower_bounds
+from backend.bench.results.overheads import Row
+from backend.bench.results.reports import Summary
 from backend.bench.units import format_rate, three_digits
 from workers.standalone.display import plain
 

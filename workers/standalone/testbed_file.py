@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Access, Login, Place, Testbed, fingerprint
+from backend.bench.devices.wiring import End, Hop, Wiring
 from backend.bench.documents import read_document
-from backend.bench.facts import Facts
-from backend.bench.testbeds import Access, Login, Place, Testbed, fingerprint
 from backend.bench.units import format_rate
-from backend.bench.wiring import End, Hop, Wiring
 
 
 def testbed_text(

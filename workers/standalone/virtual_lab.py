@@ -8,14 +8,14 @@ from pathlib import Path
 import asyncssh
 from rich.console import Console
 
+from backend.bench.devices.testbeds import Testbed
 from backend.bench.plans import Plan
-from backend.bench.testbeds import Testbed
-from workers.lab import dco
-from workers.lab.guests import VirtualLab
-from workers.lab.image import each_step_once, ensure_image, missing_packages
-from workers.lab.router_image import check_router_image
-from workers.launcher import packages
+from workers.ops.launcher import packages
 from workers.standalone.display import plain
+from workers.virtual_lab import dco
+from workers.virtual_lab.guests import VirtualLab
+from workers.virtual_lab.image import each_step_once, ensure_image, missing_packages
+from workers.virtual_lab.router_image import check_router_image
 
 
 @contextmanager

@@ -13,11 +13,11 @@ from django.conf import settings
 from django.db import InterfaceError, InternalError, OperationalError, connections, transaction
 from psycopg.errors import IdleInTransactionSessionTimeout
 
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Place, PlaceOrDevice
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
-from backend.bench.progress import LogEntry
-from backend.bench.testbeds import Place, PlaceOrDevice
-from backend.config import logs
+from backend.bench.measure.progress import LogEntry
+from backend.common import logs
 from backend.inventory.keys import lab_identity
 from backend.inventory.models import Device
 from backend.jobs import recording

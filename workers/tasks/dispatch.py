@@ -3,7 +3,7 @@ from typing import Any
 
 from django.conf import settings
 
-from backend.config import logs
+from backend.common import logs
 from backend.config.celery import nudge_worker
 from backend.jobs.claims import Claim, ClaimLost, claim_next
 from backend.jobs.models import Job

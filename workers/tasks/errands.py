@@ -5,8 +5,8 @@ from typing import Any
 
 from asyncssh import SSHKey
 
+from backend.bench.devices.testbeds import Access
 from backend.bench.documents import validate
-from backend.bench.testbeds import Access
 from backend.inventory import enrolment
 from backend.inventory.errands import ENROLLING, InstallRequest, require_fit_for
 from backend.inventory.keys import lab_private_key

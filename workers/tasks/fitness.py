@@ -3,9 +3,9 @@
 from cryptography.fernet import InvalidToken
 
 from backend.bench.errors import UserError
-from backend.config import migration_state
-from backend.config.encryption import cipher
-from backend.config.secrets import ENCRYPTION_KEYS, secret_path
+from backend.common import migration_state
+from backend.common.encryption import cipher
+from backend.common.installation.secrets import ENCRYPTION_KEYS, secret_path
 from backend.inventory.models import LabKey
 
 UNPREPARED = "Run `tunnelbench prepare` on the machine that serves the pages"

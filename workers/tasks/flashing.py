@@ -11,10 +11,10 @@ from django.conf import settings
 from django.utils import timezone
 
 from backend.bench import needs
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Access
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
-from backend.bench.progress import LogEntry
-from backend.bench.testbeds import Access
+from backend.bench.measure.progress import LogEntry
 from backend.bench.tunnels import all_needs
 from backend.inventory import images
 from backend.inventory.models import Device, Image

@@ -7,13 +7,13 @@ from uuid import uuid4
 
 from asyncssh import SSHKey
 
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.inspection.baselines import Rates, baseline_plan, judge_baseline, not_measured
+from backend.bench.devices.inspection.devices import judge_device, not_cleaned, unreachable
+from backend.bench.devices.inspection.findings import HealthFinding, worst
+from backend.bench.devices.inspection.sighting import Sighting
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
-from backend.bench.inspection.baselines import Rates, baseline_plan, judge_baseline, not_measured
-from backend.bench.inspection.devices import judge_device, not_cleaned, unreachable
-from backend.bench.inspection.findings import HealthFinding, worst
-from backend.bench.inspection.sighting import Sighting
-from backend.bench.progress import LogEntry
+from backend.bench.measure.progress import LogEntry
 from backend.health.checks import baselines, history, inspections
 from backend.inventory.models import Device, Errand, Testbed
 from backend.jobs import recording

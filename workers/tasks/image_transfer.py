@@ -15,8 +15,8 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models.functions import Now
 
-from backend.bench.progress import LogEntry
-from backend.config import paths
+from backend.bench.measure.progress import LogEntry
+from backend.common.installation import paths
 from backend.inventory import images
 from backend.inventory.models import Image, ImagePart, ImageTransfer
 from backend.jobs.flashing import NotFlashed

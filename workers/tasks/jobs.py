@@ -6,13 +6,13 @@ from time import monotonic
 
 from django.conf import settings
 
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Place, PlaceOrDevice
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
+from backend.bench.measure.progress import Progress
 from backend.bench.openwrt.packages import packages_for
 from backend.bench.plans import Case
-from backend.bench.progress import Progress
-from backend.bench.reports import Result
-from backend.bench.testbeds import Place, PlaceOrDevice
+from backend.bench.results.reports import Result
 from backend.health.checks.ports import require_usual_speeds
 from backend.inventory.keys import lab_private_key
 from backend.inventory.models import Device

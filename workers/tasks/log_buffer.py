@@ -1,4 +1,4 @@
-from backend.bench.progress import LogEntry
+from backend.bench.measure.progress import LogEntry
 
 MAX_LINES = 50_000
 MAX_CHARACTERS = 10_000_000

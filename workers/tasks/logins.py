@@ -5,7 +5,7 @@ from typing import Any
 
 from asyncssh import SSHKey
 
-from backend.bench import testbeds
+from backend.bench.devices import testbeds
 from backend.bench.errors import UserError
 from backend.inventory import passwords
 from backend.inventory.models import Device, Errand, Testbed

@@ -8,9 +8,9 @@ from functools import partial
 from asyncssh import SSHKey
 from django.conf import settings
 
+from backend.bench.devices.outlets import Outlet
 from backend.bench.errors import UserError
-from backend.bench.outlets import Outlet
-from backend.bench.progress import LogEntry
+from backend.bench.measure.progress import LogEntry
 from backend.health.models import RecoveryStep
 from backend.health.recovery import plugs, rules, steps
 from backend.inventory.enrolment import is_pinned

@@ -1,11 +1,11 @@
 """The subscriptions' clock. What waits on other servers is handed to tasks of its own."""
 
+from backend.common.locks import Lock, unless_held
 from backend.config.celery import WATCH, app
-from backend.config.locks import Lock, unless_held
-from backend.regressions.judging.advance import advance
+from backend.regressions.detection.advance import advance
 from backend.regressions.models import Subscription
-from backend.regressions.watching import checks
-from backend.regressions.watching.nightly import tend_nights
+from backend.regressions.subscriptions import checks
+from backend.regressions.subscriptions.nightly import tend_nights
 
 
 def tend() -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from backend.bookings.closing import close_due_bookings
 from backend.bookings.reminders import remind_of_bookings
-from backend.config.locks import Lock, unless_held
+from backend.common.locks import Lock, unless_held
 from backend.health.checks.schedule import start_due_checks
 from backend.health.recovery.ladder import recover_devices
 from backend.inventory.outages import forget_old_workers, tell_of_outages

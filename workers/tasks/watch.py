@@ -16,13 +16,13 @@ from backend.bench.openwrt.errors import NotYet, Refused
 from backend.bench.openwrt.packages import packages_for
 from backend.bench.openwrt.profiles import Router
 from backend.bench.openwrt.versions import is_release
-from backend.config.locks import Lock, exclusively, unless_held
+from backend.common.locks import Lock, exclusively, unless_held
 from backend.inventory import images
 from backend.inventory.models import Image
 from backend.regressions.models import Build, Subscription
-from backend.regressions.watching import checks
-from backend.regressions.watching.nightly import is_done_with
-from backend.regressions.watching.nights import open_night
+from backend.regressions.subscriptions import checks
+from backend.regressions.subscriptions.nightly import is_done_with
+from backend.regressions.subscriptions.nights import open_night
 from workers.tasks import shutdown
 from workers.upstream.asu import Asu
 from workers.upstream.downloads import DownloadServer

@@ -13,7 +13,9 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
 from backend.bench.tunnels import tunnels
-from backend.config import logs
+from backend.common import logs
+from backend.common.installation.sites import jobs_queue
+from backend.common.locks import Lock, unless_held
 from backend.config.celery import (
     DELETE_EXPIRED,
     DELIVER,
@@ -25,8 +27,6 @@ from backend.config.celery import (
     WATCH,
     app,
 )
-from backend.config.locks import Lock, unless_held
-from backend.config.sites import jobs_queue
 from workers.tasks import shutdown
 
 __all__ = ["app"]

@@ -2,11 +2,11 @@
 
 from typing import get_args
 
-from backend.bench.facts import Facts, Firmware, Model
+from backend.bench.devices.facts import Facts, Firmware, Model
+from backend.bench.devices.testbeds import Place
+from backend.bench.measure.requirements import installable
 from backend.bench.needs import IP, PING
 from backend.bench.plans.plan import Plan
-from backend.bench.requirements import installable
-from backend.bench.testbeds import Place
 from backend.bench.tunnels import all_needs
 
 

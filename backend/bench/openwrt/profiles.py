@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 
 from backend.bench.openwrt.answers import SEGMENT_PATTERN, Answer, Segment, Sha256, read_answer
 from backend.bench.openwrt.errors import AmbiguousProfile, Candidate, Refused, quoted
-from backend.bench.openwrt_profiles import Title
+from backend.bench.openwrt.overview import Title
 from backend.bench.schema import Label
 
 # These boot through BIOS or EFI, so one image serves every board.

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
+from backend.bench.devices.facts import Facts, Interface
+from backend.bench.devices.testbeds import Place, Testbed
+from backend.bench.devices.wiring import WAN_NEEDS_DHCP
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts, Interface
-from backend.bench.testbeds import Place, Testbed
-from backend.bench.wiring import WAN_NEEDS_DHCP
 
 Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from backend.bench.devices.facts import Firewall
+from backend.bench.devices.testbeds import Place
 from backend.bench.errors import UserError
-from backend.bench.facts import Firewall
 from backend.bench.needs import Module
 from backend.bench.paths.addresses import Address, Network
 from backend.bench.steps import Change, Command, Step, command
-from backend.bench.testbeds import Place
 
 # By fw4's names, each with its place in iptables.
 Chain = Literal["input", "forward", "output", "raw_prerouting", "raw_output", "srcnat"]

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from ipaddress import IPv4Network
 
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Place, Testbed
 from backend.bench.errors import Unsupported, UserError
-from backend.bench.facts import Facts
 from backend.bench.paths import firewall
 from backend.bench.paths.addresses import Address, Port, find_port, unique_local_block
 from backend.bench.paths.routing import Hop, Side, route_ipv4, route_ipv6
 from backend.bench.paths.rules import forwarded, rules_for
 from backend.bench.plans import Case, places_of
 from backend.bench.steps import Change, Command, Step, command
-from backend.bench.testbeds import Place, Testbed
 from backend.bench.tunnels import BASELINE, tunnels
 from backend.bench.tunnels.contract import End, Link
 

@@ -7,10 +7,10 @@ and the target use such addresses, which a neighbour can reach even if it has no
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from backend.bench.facts import Facts
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Place
 from backend.bench.paths.addresses import Address
 from backend.bench.steps import Change, Step, command
-from backend.bench.testbeds import Place
 
 OWN_TABLES = range(100, 250)
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from backend.bench.devices.testbeds import Place
 from backend.bench.paths.firewall import Match, Rule
-from backend.bench.testbeds import Place
 
 if TYPE_CHECKING:
     from backend.bench.paths.path import Path

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Literal
 
+from backend.bench.devices.testbeds import Place
 from backend.bench.plans.settings import Settings
 from backend.bench.plans.sweeps import spell
 from backend.bench.plans.traffic import Traffic
 from backend.bench.schema import Scalar, Strict
-from backend.bench.testbeds import Place
 from backend.bench.tunnels import BASELINE, tunnels
 
 Topology = Literal["forwarding", "endpoint", "site-to-site", "loopback"]

@@ -7,17 +7,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from backend.bench.analysis.statistics import FEWEST_TO_SETTLE, Repeats
+from backend.bench.devices.testbeds import Place
 from backend.bench.errors import UserError
+from backend.bench.measure.rate_search import MAX_PROBES
 from backend.bench.plans.cases import Case, Topology, check_possible, places_of, settings_that_apply
 from backend.bench.plans.designs import Design
 from backend.bench.plans.settings import SettingsChoice
 from backend.bench.plans.sweeps import MAX_COMBINATIONS, Sweep, bounded, check_case_count, distinct
 from backend.bench.plans.traffic import Traffic, TrafficChoice
 from backend.bench.plans.tunnel_choice import TunnelChoice, count_variants
-from backend.bench.rate_search import MAX_PROBES
 from backend.bench.schema import Name, Strict, Text
-from backend.bench.statistics import FEWEST_TO_SETTLE, Repeats
-from backend.bench.testbeds import Place
 
 MAX_HOURS = 24
 MAX_REPEATS = 100

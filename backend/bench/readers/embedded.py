@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
-from backend.bench import limits
-from backend.bench.identify.sections import label
-from backend.bench.uploads import check_time, check_values, count_values
+from backend.bench.devices.identification.sections import label
+from backend.bench.uploads import limits
+from backend.bench.uploads.archives import check_time, check_values, count_values
 
 # The second branch steps over the server's copy of a run, which would pass for a run of its own.
 _START = re.compile(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from backend.bench.identify.sections import label
+from backend.bench.devices.identification.sections import label
 from backend.bench.readers.iperf_rows import (
     CONNECTION,
     NO_SUM,

@@ -7,7 +7,7 @@ from ipaddress import IPv6Address, ip_address
 from typing import Literal, NamedTuple
 
 from backend.bench.readers.reading import Reading
-from backend.bench.uploads import check_time
+from backend.bench.uploads.archives import check_time
 
 LONGEST_LINE = 500
 """No tool says anything after this many characters, and the limit bounds the work of every pattern."""

@@ -6,12 +6,11 @@ from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
-from backend.bench import limits, uploads
+from backend.bench.devices.identification.firmware import is_openwrt, read_firmware
+from backend.bench.devices.identification.hardware import is_virtual, read_model
+from backend.bench.devices.identification.sections import Sections
 from backend.bench.documents import decode
 from backend.bench.errors import UserError
-from backend.bench.identify.firmware import is_openwrt, read_firmware
-from backend.bench.identify.hardware import is_virtual, read_model
-from backend.bench.identify.sections import Sections
 from backend.bench.readers import flent, iperf3
 from backend.bench.readers.commands import with_command
 from backend.bench.readers.embedded import Piece, at, pieces
@@ -23,6 +22,7 @@ from backend.bench.readers.lines import plain
 from backend.bench.readers.openssl import find_openssl
 from backend.bench.readers.ping import find_pings
 from backend.bench.readers.reading import Paste, Reading
+from backend.bench.uploads import archives, limits
 
 _FINDERS = (find_iperf_text, find_iperf2_csv, find_pings, find_openssl)
 _RELEASE_LINE = re.compile(r"DISTRIB_(?<!\wDISTRIB_)[A-Z]{1,20}=.{0,300}")
@@ -40,7 +40,7 @@ T = TypeVar("T")
 
 def read_paste(data: bytes | str) -> Paste:
     """Has no readings if no tool is recognised. Raises UserError past a limit."""
-    text = data if isinstance(data, str) else decode(uploads.unpacked(data))
+    text = data if isinstance(data, str) else decode(archives.unpacked(data))
     # One character of another script doubles the size of each copy of the text.
     if len(text) > limits.UNPACKED_BYTES // 2 and not text.isascii():
         raise UserError(
@@ -53,7 +53,7 @@ def read_paste(data: bytes | str) -> Paste:
     try:
         readings = _without_echoes(_limited(_readings(text, boards)))
     except RecursionError:
-        raise UserError(uploads.TOO_DEEP) from None
+        raise UserError(archives.TOO_DEEP) from None
     release = "\n".join(dict.fromkeys(_RELEASE_LINE.findall(text)))
     # Ubuntu's /etc/lsb-release has the same names, but for these.
     is_one_release = release.count("DISTRIB_RELEASE=") < 2 and re.search(
@@ -87,7 +87,7 @@ def _readings(text: str, boards: list[str]) -> Iterator[Reading]:
     for piece in _within_limits(pieces(text)):
         if piece.kind == "text" and piece.text.isspace():
             continue
-        uploads.check_nesting(piece.value)
+        archives.check_nesting(piece.value)
         in_text = _in_text(piece.text) if piece.kind == "text" else []
         continues = piece.kind == "event" and at(piece.value, "event") != "start"
         if events and not continues and (piece.kind != "text" or in_text):

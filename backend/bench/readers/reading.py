@@ -2,7 +2,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from backend.bench.facts import Firmware, Model
+from backend.bench.devices.facts import Firmware, Model
 
 Direction = Literal["forward", "reverse"]
 Protocol = Literal["tcp", "udp", "icmp"]

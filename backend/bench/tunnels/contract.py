@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address
 from typing import ClassVar, Generic, Literal, TypeVar
 
-from backend.bench.facts import Facts
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Place
 from backend.bench.needs import Need
 from backend.bench.schema import Strict
 from backend.bench.steps import Command, Step
-from backend.bench.testbeds import Place
 
 Datapath = Literal["kernel", "userspace", "ovs"]
 Transport = Literal["ip", "udp", "tcp"]

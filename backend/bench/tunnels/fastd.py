@@ -9,12 +9,14 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from backend.bench.devices.testbeds import Place
 from backend.bench.errors import Unsupported
 from backend.bench.needs import Need, Program
 from backend.bench.schema import Strict
 from backend.bench.steps import Change, Command, Daemon, File, Step, Wait, command
-from backend.bench.testbeds import Place
-from backend.bench.tunnels._common import (
+from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Security, Traits, Tunnel
+from backend.bench.tunnels.l2tpv3 import L2TP_ETH
+from backend.bench.tunnels.parts.common import (
     ETHERNET_BYTES,
     IP_BYTES,
     TUN,
@@ -26,9 +28,7 @@ from backend.bench.tunnels._common import (
     require_tun,
     script,
 )
-from backend.bench.tunnels._fastd_keys import new_secret, public_key
-from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Security, Traits, Tunnel
-from backend.bench.tunnels.l2tpv3 import L2TP_ETH
+from backend.bench.tunnels.parts.fastd_keys import new_secret, public_key
 
 FASTD = Program("fastd", ("fastd", "--version"), r"fastd v?(\d[\w.]*)", "fastd", "fastd")
 OFFLOADED = "null@l2tp"

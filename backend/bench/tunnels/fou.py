@@ -2,8 +2,10 @@
 
 from backend.bench.needs import Module
 from backend.bench.steps import Change, Step, command
-from backend.bench.tunnels._common import IP_BYTES, IP_FULL, UDP_BYTES, add_interface, script
-from backend.bench.tunnels._ip_tunnel import (
+from backend.bench.tunnels.contract import Evidence, Link, Opening, Traits, Tunnel
+from backend.bench.tunnels.ipip import IPIP_MODULE, IPIP_PROTOCOL
+from backend.bench.tunnels.parts.common import IP_BYTES, IP_FULL, UDP_BYTES, add_interface, script
+from backend.bench.tunnels.parts.ip_tunnel import (
     DfOptions,
     interface_evidence,
     ipip_df_steps,
@@ -11,8 +13,6 @@ from backend.bench.tunnels._ip_tunnel import (
     plain_traits,
     pmtu_discovery,
 )
-from backend.bench.tunnels.contract import Evidence, Link, Opening, Traits, Tunnel
-from backend.bench.tunnels.ipip import IPIP_MODULE, IPIP_PROTOCOL
 
 MODULE = Module("fou", "kmod-fou")
 OVERHEAD_BYTES = IP_BYTES + UDP_BYTES

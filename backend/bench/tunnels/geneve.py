@@ -1,10 +1,10 @@
 """GENEVE (RFC 8926), without options: | outer IP 20 | UDP 8 | GENEVE 8 | Ethernet 14 | inner packet |"""
 
 from backend.bench.needs import Module
-from backend.bench.tunnels._common import IP_FULL
-from backend.bench.tunnels._overlay import UdpOverlay
-from backend.bench.tunnels._ovs import OVS, OVS_MODULE
 from backend.bench.tunnels.contract import Link
+from backend.bench.tunnels.parts.common import IP_FULL
+from backend.bench.tunnels.parts.overlay import UdpOverlay
+from backend.bench.tunnels.parts.ovs import OVS, OVS_MODULE
 
 
 class Geneve(UdpOverlay):

@@ -2,8 +2,8 @@
 
 from backend.bench.needs import IPROUTE2, Module
 from backend.bench.steps import Step
-from backend.bench.tunnels._ip_tunnel import DfOptions, IpTunnel, gre_df_words
 from backend.bench.tunnels.contract import Link, Opening
+from backend.bench.tunnels.parts.ip_tunnel import DfOptions, IpTunnel, gre_df_words
 
 GRE_MODULE = Module("ip_gre", "kmod-gre")
 GRE_PROTOCOL = 47

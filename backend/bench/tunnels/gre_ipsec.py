@@ -3,11 +3,13 @@
 The GRE key is what lets the policies match this tunnel and no other between the same two hosts.
 """
 
+from backend.bench.devices.testbeds import Place
 from backend.bench.needs import Need
 from backend.bench.steps import Step, command
-from backend.bench.testbeds import Place
-from backend.bench.tunnels._common import IP_BYTES, IP_FULL, add_interface, number_of
-from backend.bench.tunnels._esp import (
+from backend.bench.tunnels.contract import Link, Opening
+from backend.bench.tunnels.gre import GRE_MODULE, GRE_PROTOCOL
+from backend.bench.tunnels.parts.common import IP_BYTES, IP_FULL, add_interface, number_of
+from backend.bench.tunnels.parts.esp import (
     CHACHA,
     ESP,
     ESP_PROTOCOL,
@@ -19,8 +21,6 @@ from backend.bench.tunnels._esp import (
     EspOptions,
     EspTunnel,
 )
-from backend.bench.tunnels.contract import Link, Opening
-from backend.bench.tunnels.gre import GRE_MODULE, GRE_PROTOCOL
 
 KEYED_GRE_BYTES = 8
 

@@ -2,12 +2,12 @@
 
 from backend.bench.needs import Module
 from backend.bench.steps import Command, command
-from backend.bench.tunnels._common import IP_FULL
-from backend.bench.tunnels._ip_tunnel import Df, gre_df_words
-from backend.bench.tunnels._overlay import Overlay, OverlayOptions
-from backend.bench.tunnels._ovs import OVS, OVS_MODULE
 from backend.bench.tunnels.contract import End, Link, Opening
 from backend.bench.tunnels.gre import GRE_MODULE, GRE_PROTOCOL
+from backend.bench.tunnels.parts.common import IP_FULL
+from backend.bench.tunnels.parts.ip_tunnel import Df, gre_df_words
+from backend.bench.tunnels.parts.overlay import Overlay, OverlayOptions
+from backend.bench.tunnels.parts.ovs import OVS, OVS_MODULE
 
 
 class Gretap(Overlay):

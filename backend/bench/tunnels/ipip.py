@@ -2,8 +2,8 @@
 
 from backend.bench.needs import IPROUTE2, Module
 from backend.bench.steps import Step
-from backend.bench.tunnels._ip_tunnel import DfOptions, IpTunnel, ipip_df_steps, ipip_df_words
 from backend.bench.tunnels.contract import Link, Opening
+from backend.bench.tunnels.parts.ip_tunnel import DfOptions, IpTunnel, ipip_df_steps, ipip_df_words
 
 IPIP_MODULE = Module("ipip", "kmod-ipip")
 IPIP_PROTOCOL = 4

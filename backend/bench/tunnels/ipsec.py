@@ -3,12 +3,13 @@
 The policies are bound to the interface, so they apply only to what is routed into it.
 """
 
+from backend.bench.devices.testbeds import Place
 from backend.bench.errors import Unsupported
 from backend.bench.needs import Module, Need
 from backend.bench.steps import Step, command
-from backend.bench.testbeds import Place
-from backend.bench.tunnels._common import IP_BYTES, IP_FULL, add_interface, kernel_is_before, number_of
-from backend.bench.tunnels._esp import (
+from backend.bench.tunnels.contract import End, Link, Opening
+from backend.bench.tunnels.parts.common import IP_BYTES, IP_FULL, add_interface, kernel_is_before, number_of
+from backend.bench.tunnels.parts.esp import (
     CHACHA,
     ESP,
     ESP_PROTOCOL,
@@ -20,7 +21,6 @@ from backend.bench.tunnels._esp import (
     EspOptions,
     EspTunnel,
 )
-from backend.bench.tunnels.contract import End, Link, Opening
 
 XFRM_INTERFACE = Module("xfrm_interface", "kmod-xfrm-interface", packaged_since=(21, 2))
 VTI = Module("ip_vti", "kmod-ip-vti")

@@ -5,9 +5,10 @@ xl2tpd holds the control connection, with the router as LAC and the server as LN
 
 from backend.bench.needs import Module, Program
 from backend.bench.steps import Command, File, Step, Wait, command
-from backend.bench.tunnels._common import IP_BYTES, UDP_BYTES, UNSHARE, lines, mtu_of, release
-from backend.bench.tunnels._ip_tunnel import plain_traits
-from backend.bench.tunnels._ppp import (
+from backend.bench.tunnels.contract import End, Evidence, Link, NoOptions, Opening, Traits, Tunnel
+from backend.bench.tunnels.parts.common import IP_BYTES, UDP_BYTES, UNSHARE, lines, mtu_of, release
+from backend.bench.tunnels.parts.ip_tunnel import plain_traits
+from backend.bench.tunnels.parts.ppp import (
     OPTIONS_FILE,
     PPP_BYTES,
     PPPD,
@@ -16,7 +17,6 @@ from backend.bench.tunnels._ppp import (
     ppp_options,
     wait_for_ppp,
 )
-from backend.bench.tunnels.contract import End, Evidence, Link, NoOptions, Opening, Traits, Tunnel
 
 XL2TPD = Program("xl2tpd", ("xl2tpd", "-v"), r"xl2tpd-(\d[\w.]*)", "xl2tpd", "xl2tpd")
 MODULE = Module("l2tp_ppp", "kmod-pppol2tp")

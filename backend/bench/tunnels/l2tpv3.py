@@ -7,13 +7,13 @@ from typing import Literal
 
 from pydantic import Field
 
+from backend.bench.devices.testbeds import Place
 from backend.bench.needs import Module, Need
 from backend.bench.schema import Strict
 from backend.bench.steps import Change, Step, command
-from backend.bench.testbeds import Place
-from backend.bench.tunnels._common import IP_FULL, addressing, chain, number_of
-from backend.bench.tunnels._ip_tunnel import plain_traits
 from backend.bench.tunnels.contract import Evidence, Link, Opening, Traits, Tunnel
+from backend.bench.tunnels.parts.common import IP_FULL, addressing, chain, number_of
+from backend.bench.tunnels.parts.ip_tunnel import plain_traits
 
 L2TP_ETH = Module("l2tp_eth", "kmod-l2tp-eth")
 L2TP_IP = Module("l2tp_ip", "kmod-l2tp-ip")

@@ -1,10 +1,11 @@
 """OpenVPN, point to point: | outer IP | UDP or TCP | opcode | HMAC or tag | IV | counter | inner packet |"""
 
+from backend.bench.devices.testbeds import Place
 from backend.bench.needs import PING, Need
 from backend.bench.steps import Change, Command, Daemon, File, Step, Wait, command
-from backend.bench.testbeds import Place
-from backend.bench.tunnels._common import TUN, adopt_interface, release, require_tun, script, security_of
-from backend.bench.tunnels._openvpn_config import (
+from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Traits, Tunnel
+from backend.bench.tunnels.parts.common import TUN, adopt_interface, release, require_tun, script, security_of
+from backend.bench.tunnels.parts.openvpn_config import (
     DCO_FOR_2_6,
     DCO_FOR_2_7,
     OPENVPN,
@@ -20,8 +21,7 @@ from backend.bench.tunnels._openvpn_config import (
     uses_dco,
     version_on,
 )
-from backend.bench.tunnels._openvpn_options import TUN_MTU, Options
-from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Traits, Tunnel
+from backend.bench.tunnels.parts.openvpn_options import TUN_MTU, Options
 
 _LOG = "openvpn.out"
 # A static key's session starts with its first packet, and ping's filler gives a compressor something to do.

@@ -8,12 +8,14 @@ import secrets
 
 from pydantic import Field
 
+from backend.bench.devices.testbeds import Place
 from backend.bench.needs import Module, Need, Program
 from backend.bench.schema import Strict
 from backend.bench.steps import Change, Command, File, Step, Wait, command
-from backend.bench.testbeds import Place
-from backend.bench.tunnels._common import IP_BYTES, UNSHARE, is_listening, lines, mtu_of, release, script
-from backend.bench.tunnels._ppp import (
+from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Traits, Tunnel
+from backend.bench.tunnels.gre import GRE_PROTOCOL
+from backend.bench.tunnels.parts.common import IP_BYTES, UNSHARE, is_listening, lines, mtu_of, release, script
+from backend.bench.tunnels.parts.ppp import (
     ETC_FOLDER,
     OPTIONS_FILE,
     PPP_BYTES,
@@ -24,8 +26,6 @@ from backend.bench.tunnels._ppp import (
     ppp_options,
     wait_for_ppp,
 )
-from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Traits, Tunnel
-from backend.bench.tunnels.gre import GRE_PROTOCOL
 
 PLUGIN = "pptp.so"
 CLIENT = Program(

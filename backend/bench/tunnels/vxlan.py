@@ -2,11 +2,11 @@
 
 from backend.bench.needs import Module
 from backend.bench.steps import Command, command
-from backend.bench.tunnels._common import IP_FULL
-from backend.bench.tunnels._ip_tunnel import Df
-from backend.bench.tunnels._overlay import UdpOverlay
-from backend.bench.tunnels._ovs import OVS, OVS_MODULE
 from backend.bench.tunnels.contract import End, Link
+from backend.bench.tunnels.parts.common import IP_FULL
+from backend.bench.tunnels.parts.ip_tunnel import Df
+from backend.bench.tunnels.parts.overlay import UdpOverlay
+from backend.bench.tunnels.parts.ovs import OVS, OVS_MODULE
 
 
 class Vxlan(UdpOverlay):

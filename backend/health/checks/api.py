@@ -8,7 +8,7 @@ from ninja import Query, Router, Status
 from pydantic import BaseModel, Field
 
 from backend.accounts.api import OPERATORS, MemberRequest
-from backend.config.paging import Page, Paging, page
+from backend.common.paging import Page, Paging, page
 from backend.health.checks import acts
 from backend.health.checks.problems import open_problems
 from backend.health.checks.reading import CheckOut

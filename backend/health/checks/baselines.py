@@ -3,8 +3,8 @@
 import hashlib
 import json
 
-from backend.bench.inspection.baselines import Rates, Usual
-from backend.bench.inspection.findings import HealthFinding, worst
+from backend.bench.devices.inspection.baselines import Rates, Usual
+from backend.bench.devices.inspection.findings import HealthFinding, worst
 from backend.health.checks import history
 from backend.health.checks.inspections import IN_USE
 from backend.inventory import quarantine

@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from backend.accounts.mail import alert_operators
-from backend.bench.inspection.findings import HealthFinding, worst
+from backend.bench.devices.inspection.findings import HealthFinding, worst
 from backend.health.models.checks import Check
 from backend.inventory.models import Device, Errand, Testbed
 

@@ -6,9 +6,9 @@ from django.db.models import Q
 from django.utils import timezone
 
 from backend.accounts import audit
-from backend.bench.inspection.devices import Expectation
-from backend.bench.inspection.findings import HealthFinding
-from backend.bench.inspection.sighting import Sighting
+from backend.bench.devices.inspection.devices import Expectation
+from backend.bench.devices.inspection.findings import HealthFinding
+from backend.bench.devices.inspection.sighting import Sighting
 from backend.health.checks import history, ports
 from backend.health.recovery.rules import is_booked
 from backend.inventory import quarantine

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.inspection.devices import ExpectedPort
+from backend.bench.devices.inspection.sighting import Sighting
+from backend.bench.devices.testbeds import Place
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
-from backend.bench.inspection.devices import ExpectedPort
-from backend.bench.inspection.sighting import Sighting
-from backend.bench.testbeds import Place
 from backend.bench.units import format_rate
 from backend.health.models.checks import Port
 from backend.inventory.errands import start_errand

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field
 
 from backend.accounts.models import User
-from backend.bench.inspection.findings import WORST_FIRST, Outcome
+from backend.bench.devices.inspection.findings import WORST_FIRST, Outcome
 from backend.health.models.checks import Check
 
 

@@ -9,7 +9,7 @@ from django.db.models.functions import Greatest
 from django.utils import timezone
 
 from backend.bench.errors import UserError
-from backend.config.locks import Lock, exclusively
+from backend.common.locks import Lock, exclusively
 from backend.health.models.checks import Check
 from backend.inventory.errands import start_errand
 from backend.inventory.models import PLACES, Device, Errand, Testbed

@@ -7,7 +7,7 @@ from django.urls import path
 from django.views.decorators.http import require_POST
 
 from backend.accounts.access import MemberRequest, operators_only
-from backend.config.pages import refusal_as_message
+from backend.common.pages import refusal_as_message
 from backend.health.checks import acts
 from backend.health.checks.history import address_of
 from backend.inventory.models import Device, Testbed

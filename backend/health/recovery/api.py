@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from backend.accounts.api import OPERATORS, MemberRequest
 from backend.accounts.models import User
-from backend.config.paging import Page, Paging, page
+from backend.common.paging import Page, Paging, page
 from backend.health.models import RecoveryStep
 from backend.health.recovery import operating
 from backend.inventory import enrolment, maintenance, quarantine

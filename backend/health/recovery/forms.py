@@ -3,7 +3,7 @@ from urllib.parse import urlsplit
 
 from django import forms
 
-from backend.bench.outlets import Outlet
+from backend.bench.devices.outlets import Outlet
 from backend.health.models import Plug
 
 

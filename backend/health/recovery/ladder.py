@@ -7,9 +7,9 @@ from django.conf import settings
 from django.db.models import Max, Q
 from django.utils import timezone
 
-from backend.bench.inspection.devices import SSH
+from backend.bench.devices.inspection.devices import SSH
 from backend.bench.units import counted
-from backend.config.locks import Lock, exclusively
+from backend.common.locks import Lock, exclusively
 from backend.health.models import Plug, Recovery, RecoveryStep
 from backend.health.recovery import rules, steps
 from backend.inventory import enrolment, quarantine

@@ -5,7 +5,7 @@ from django.db import transaction
 from backend.accounts import audit
 from backend.accounts.models import User
 from backend.bench.errors import UserError
-from backend.config.locks import Lock, exclusively
+from backend.common.locks import Lock, exclusively
 from backend.health.models import RebootPermission, RecoveryStep
 from backend.health.recovery import rules, steps
 from backend.inventory.errands import start_errand

@@ -6,10 +6,10 @@ from cryptography.fernet import InvalidToken
 
 from backend.accounts import audit
 from backend.accounts.models import User
+from backend.bench.devices.outlets import Outlet
 from backend.bench.errors import UserError
-from backend.bench.outlets import Outlet
-from backend.config.encryption import cipher
-from backend.config.locks import Lock, exclusively
+from backend.common.encryption import cipher
+from backend.common.locks import Lock, exclusively
 from backend.health.models import Plug
 from backend.inventory.models import Device, Errand
 

@@ -4,8 +4,8 @@ from django.conf import settings
 from django.db.models.functions import Now
 
 from backend.accounts import audit
-from backend.bench.outlets import Outlet
-from backend.config.locks import Lock, exclusively
+from backend.bench.devices.outlets import Outlet
+from backend.common.locks import Lock, exclusively
 from backend.health.models import Plug, RecoveryStep
 from backend.health.recovery import plugs, rules
 from backend.inventory.errands import start_errand

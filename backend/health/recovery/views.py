@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 
 from backend.accounts.access import MemberRequest, View, operators_only
 from backend.bench.errors import UserError
-from backend.config.pages import posted, refusal_as_message, refusal_on_form
+from backend.common.pages import posted, refusal_as_message, refusal_on_form
 from backend.health.recovery import operating, plugs
 from backend.health.recovery.forms import PlugForm
 from backend.inventory import maintenance, quarantine

@@ -5,7 +5,7 @@ from typing import Any
 from django import template
 from django.conf import settings
 
-from backend.bench.inspection.findings import WORST_FIRST
+from backend.bench.devices.inspection.findings import WORST_FIRST
 from backend.health.checks import acts
 from backend.health.checks.problems import open_problems
 from backend.health.checks.reading import CheckOut

@@ -2,10 +2,10 @@ from typing import Any
 
 from django import forms
 
-from backend.bench.facts import Facts
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import check_address, check_word
 from backend.bench.schema import check_name
-from backend.bench.testbeds import check_address, check_word
-from backend.config.sites import check_site
+from backend.common.installation.sites import check_site
 from backend.inventory.equipment import COMMON, readiness
 from backend.inventory.errands import InstallRequest
 from backend.inventory.forms.fields import CheckedField

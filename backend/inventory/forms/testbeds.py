@@ -5,10 +5,10 @@ from django import forms
 from django.db import transaction
 from django.db.models import Q
 
+from backend.bench.devices.testbeds import check_test_address
+from backend.bench.devices.wiring import WAN_NEEDS_DHCP
 from backend.bench.schema import check_name
-from backend.bench.testbeds import check_test_address
-from backend.bench.wiring import WAN_NEEDS_DHCP
-from backend.config.pages import ScaledField
+from backend.common.pages import ScaledField
 from backend.inventory.forms.fields import CheckedField
 from backend.inventory.models import PLACES, Device, Resource, Testbed
 

@@ -1,4 +1,4 @@
-from backend.config.sites import MAIN_SITE
+from backend.common.installation.sites import MAIN_SITE
 from backend.inventory.models.catalogue import Firmware, HardwareModel
 from backend.inventory.models.errands import Errand
 from backend.inventory.models.images import Image

@@ -13,7 +13,7 @@ from django.db.models.expressions import RawSQL
 from django.db.models.functions import Cast, Concat
 from django.db.models.lookups import IsNull
 
-from backend.bench import facts, model_names
+from backend.bench.devices import facts, model_names
 
 _PUBLIC = models.Q(visibility="public")
 _SEARCHED = ("vendor", "name", "revision", "soc", "aliases", "board_names")

@@ -7,12 +7,12 @@ from django.db import models
 from django.db.models import Case, Exists, F, OuterRef, Q, Value, When
 from django.db.models.functions import Now
 
-from backend.bench import testbeds
+from backend.bench.devices import testbeds
+from backend.bench.devices.facts import Facts
 from backend.bench.documents import validate
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
 from backend.bench.plans import Topology, places_of
-from backend.config.sites import MAIN_SITE
+from backend.common.installation.sites import MAIN_SITE
 from backend.inventory.models.catalogue import Firmware, HardwareModel
 from backend.inventory.models.images import Image
 

@@ -7,7 +7,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts.access import MemberRequest, members_only, operators_only
-from backend.config.pages import page_of, posted, refusal_as_message, refusal_on_form
+from backend.common.pages import page_of, posted, refusal_as_message, refusal_on_form
 from backend.inventory import enrolment, quarantine
 from backend.inventory.equipment import readiness
 from backend.inventory.errands import ask_for

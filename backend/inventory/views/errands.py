@@ -3,7 +3,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts.access import MemberRequest, operators_only
-from backend.config.pages import refusal_as_message
+from backend.common.pages import refusal_as_message
 from backend.inventory.errands import ask_for
 from backend.inventory.models import Errand
 

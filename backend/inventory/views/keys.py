@@ -7,7 +7,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts.access import MemberRequest, View, operators_only
 from backend.accounts.models import User
-from backend.config.pages import refusal_as_message
+from backend.common.pages import refusal_as_message
 from backend.inventory import keys, rotation
 from backend.inventory.models import Device, Errand, LabKey
 

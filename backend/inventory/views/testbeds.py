@@ -8,8 +8,8 @@ from backend.accounts import audit
 from backend.accounts.access import MemberRequest, members_only, operators_only
 from backend.bench.errors import UserError
 from backend.bench.units import counted
-from backend.config.locks import Lock, exclusively
-from backend.config.pages import page_of, posted, refusal_as_message, refusal_on_form
+from backend.common.locks import Lock, exclusively
+from backend.common.pages import page_of, posted, refusal_as_message, refusal_on_form
 from backend.inventory.errands import ask_for
 from backend.inventory.forms.testbeds import TestbedForm
 from backend.inventory.models import PLACES, Device, Errand, Testbed

@@ -7,7 +7,7 @@ from django.db.models import prefetch_related_objects
 from django.utils import timezone
 from django.utils.html import format_html
 
-from backend.config.formatting import moment
+from backend.common.formatting import moment
 from backend.inventory.privacy import Redactor
 from backend.jobs import choosing
 from backend.jobs.forecast import Expected

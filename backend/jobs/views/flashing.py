@@ -7,7 +7,7 @@ from django.views.decorators.http import require_POST
 
 from backend.accounts.access import MemberRequest, members_only, operators_only
 from backend.bench.errors import UserError
-from backend.config.pages import posted, refusal_as_message, refusal_on_form
+from backend.common.pages import posted, refusal_as_message, refusal_on_form
 from backend.inventory import quarantine
 from backend.inventory.forms.images import DeviceImageForm
 from backend.inventory.models import Device, Image, Testbed

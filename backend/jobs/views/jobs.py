@@ -11,8 +11,8 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts.access import MemberRequest, members_only
-from backend.config.pages import Fragment, page_of, refusal_as_message
-from backend.config.tables import exported
+from backend.common.pages import Fragment, page_of, refusal_as_message
+from backend.common.tables import exported
 from backend.inventory.privacy import Redactor
 from backend.jobs import queue
 from backend.jobs.choosing import on_testbed, open_model

@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
 from backend.accounts.access import MemberRequest, operators_only
-from backend.config.pages import posted, refusal_on_form
+from backend.common.pages import posted, refusal_on_form
 from backend.inventory.errands import InstallRequest, ask_for
 from backend.inventory.models import Errand, Testbed
 from backend.jobs.models import Plan

@@ -14,7 +14,7 @@ from backend.bench.plans.plan import MAX_HOURS
 from backend.bench.plans.sweeps import MAX_CASES, distinct
 from backend.bench.schema import Scalar
 from backend.bench.tunnels import tunnels
-from backend.config.pages import page_of, posted, refusal_on_form
+from backend.common.pages import page_of, posted, refusal_on_form
 from backend.jobs.builder import fields
 from backend.jobs.forms import PlanForm
 from backend.jobs.models import Plan

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_safe
 
 from backend.accounts.access import MemberRequest, members_only
 from backend.bench.errors import UserError
-from backend.config.pages import posted, refusal_on_form
+from backend.common.pages import posted, refusal_on_form
 from backend.inventory.models import Device, HardwareModel
 from backend.jobs.choosing import able_testbeds, choose_testbed, devices_in
 from backend.jobs.forms import JobForm

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_safe
 
 from backend.accounts import audit
 from backend.accounts.access import MemberRequest, operators_only
-from backend.config.pages import page_of, posted
+from backend.common.pages import page_of, posted
 from backend.jobs import granting
 from backend.jobs.forms import QuotaForm
 from backend.jobs.models import Quota

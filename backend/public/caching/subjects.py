@@ -4,7 +4,7 @@ import re
 
 from django.http import HttpRequest
 
-from backend.bench.categories import Category
+from backend.bench.results.categories import Category
 from backend.bench.tunnels import tunnels
 
 ANY_RESULT = "results"

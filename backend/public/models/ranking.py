@@ -43,7 +43,7 @@ class BoardFigure(models.Model):
     is_vouched_for = models.BooleanField(
         default=False, help_text="It is reproduced, or a result is reviewed."
     )
-    merit = models.SmallIntegerField(help_text="See backend.bench.pools.")
+    merit = models.SmallIntegerField(help_text="See backend.bench.results.pools.")
     median = models.FloatField()
     low = models.FloatField()
     high = models.FloatField()

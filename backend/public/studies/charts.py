@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from backend.bench.units import format_rate
-from backend.config.charts import Chart, Group, Point, senders_remark
+from backend.common.charts import Chart, Group, Point, senders_remark
 from backend.public.studies import grids
 from backend.public.studies.stored import Stored, factorial_sections
 

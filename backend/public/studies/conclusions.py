@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
-from backend.bench.cost_model import Sample
+from backend.bench.analysis.cost_model import Sample
 from backend.bench.units import format_rate
-from backend.config.naming import span
+from backend.common.naming import span
 from backend.public.studies.predictions import sweeps_in
 from backend.public.studies.stored import Stored, factorial_sections
 

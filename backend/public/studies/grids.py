@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from backend.bench.plans import tunnel_label
 from backend.bench.units import format_rate
-from backend.config.formatting import format_time
-from backend.config.tables import Column, Table
+from backend.common.formatting import format_time
+from backend.common.tables import Column, Table
 from backend.public.studies.stored import Stored, levels_of
 from backend.public.studies.transcripts import Study
 from backend.results.models import Result

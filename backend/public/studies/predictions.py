@@ -4,15 +4,15 @@ import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from backend.bench import cost_model
-from backend.bench.cost_model import CostModel, Link, Prediction, Sample
+from backend.bench.analysis import cost_model
+from backend.bench.analysis.cost_model import CostModel, Link, Prediction, Sample
 from backend.bench.grouping import grouped
 from backend.bench.plans import tunnel_label
 from backend.bench.tunnels import tunnels
 from backend.bench.units import format_rate
-from backend.config.tables import Column, Table
+from backend.common.tables import Column, Table
 from backend.inventory.models import HardwareModel
-from backend.public.comparing.samples import samples_from
+from backend.public.compare.samples import samples_from
 from backend.public.models.comparing import SizeSweep
 from backend.public.studies.sweeps import TRANSPORT_HEADER_BYTES, is_a_sweep, points_of
 from backend.results.models import Result

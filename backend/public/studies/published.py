@@ -4,7 +4,7 @@ from itertools import groupby
 
 from django.db import transaction
 
-from backend.bench.reports import Report
+from backend.bench.results.reports import Report
 from backend.public.studies.transcripts import studies
 from backend.results.ingest import ingest
 from backend.results.models import Result

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from backend.bench.bottlenecks import is_lower_bound
-from backend.bench.categories import Category
-from backend.bench.cost_model import FEWEST_SIZES
+from backend.bench.analysis.cost_model import FEWEST_SIZES
 from backend.bench.grouping import grouped
-from backend.bench.pools import pools_of
-from backend.public.comparing.figures import THROUGHPUT, Sample
+from backend.bench.measure.bottlenecks import is_lower_bound
+from backend.bench.results.categories import Category
+from backend.bench.results.pools import pools_of
+from backend.public.compare.figures import THROUGHPUT, Sample
 from backend.public.lookups import digest
 
 # A set rate says nothing of what the router could do.

@@ -14,10 +14,10 @@ from typing import Any
 
 import yaml
 
-from backend.bench import reports
+from backend.bench.results import reports
 from backend.bench.schema import Strict
 from backend.bench.tunnels import tunnels
-from backend.config.paths import FIXTURES
+from backend.common.installation.paths import FIXTURES
 
 # Ids derive from it, so it never changes.
 _NAMESPACE = uuid.UUID("0c6f5a52-7d0e-4b0b-9a53-3f1f6f0d8e41")

@@ -10,9 +10,9 @@ from django.views.decorators.http import require_safe
 
 from backend.bench.documents import read_document
 from backend.bench.plans import Plan
-from backend.config.charts import Chart
-from backend.config.paths import FIXTURES
-from backend.config.tables import exported
+from backend.common.charts import Chart
+from backend.common.installation.paths import FIXTURES
+from backend.common.tables import exported
 from backend.jobs.effects import effects_table
 from backend.public.studies import charts, conclusions, grids
 from backend.public.studies.predictions import predictions_table, sweeps_in

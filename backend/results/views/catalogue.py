@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from backend.config.pages import page_of
+from backend.common.pages import page_of
 from backend.inventory.models import Firmware, HardwareModel
 from backend.results.derived import catch_up
 from backend.results.forms import ModelSearch

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts.access import MemberRequest, moderators_only
 from backend.bench.errors import UserError
-from backend.config.pages import PAGE_SIZE, page_of, posted, refusal_as_message, refusal_on_form
+from backend.common.pages import PAGE_SIZE, page_of, posted, refusal_as_message, refusal_on_form
 from backend.inventory import curation
 from backend.inventory.matching import likely_duplicates, possible_duplicates
 from backend.inventory.models import HardwareModel

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_safe
 from backend.accounts.access import is_member, is_moderator
 from backend.bench.errors import UserError
 from backend.bench.tunnels import BASELINE
-from backend.config.tables import exported
+from backend.common.tables import exported
 from backend.results.derived import catch_up
 from backend.results.evidence import REPRODUCED_WORDS, reproducers
 from backend.results.export import reproduction_of, to_result

@@ -6,9 +6,10 @@ from django.contrib.postgres.aggregates import ArrayAgg
 from django.db.models import Q
 
 from backend.accounts.models import User
-from backend.bench import categories, facts, reports
+from backend.bench.devices import facts
+from backend.bench.devices.socs import soc_key
 from backend.bench.plans import tunnel_label
-from backend.bench.socs import soc_key
+from backend.bench.results import categories, reports
 from backend.inventory.models import Firmware, HardwareModel
 from backend.results.models import Result, ResultQuerySet
 from backend.submissions.models import Submission

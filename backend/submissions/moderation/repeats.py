@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from django.db.models import Func, Q, QuerySet, TextField, Value
 from django.db.models.functions import Coalesce, NullIf, Trim
 
-from backend.bench import categories, reports
+from backend.bench.results import categories, reports
 from backend.results.export import to_summary
 from backend.results.models import RAW_OUTPUT_DIGEST, WHITE_SPACE, Result, Trial
 from backend.submissions.models import Submission

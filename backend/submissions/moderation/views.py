@@ -15,7 +15,7 @@ from backend.accounts import audit
 from backend.accounts.access import MemberRequest, moderators_only
 from backend.accounts.models import AuditEntry, User
 from backend.bench.errors import UserError
-from backend.config.pages import page_of, posted, refusal_on_form
+from backend.common.pages import page_of, posted, refusal_on_form
 from backend.submissions import publishing
 from backend.submissions.models import Submission
 from backend.submissions.moderation.alerts import ANNOUNCED

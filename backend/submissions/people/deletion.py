@@ -9,7 +9,7 @@ from django.db.models.functions import Replace
 from backend.accounts import audit
 from backend.accounts.models import AuditEntry, User
 from backend.bench.errors import UserError
-from backend.config.locks import Lock, exclusively
+from backend.common.locks import Lock, exclusively
 from backend.notifications.models import Delivery
 from backend.results.models import Result
 from backend.submissions import publishing

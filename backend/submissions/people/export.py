@@ -13,7 +13,8 @@ from pydantic_core import to_json
 
 from backend.accounts import audit
 from backend.accounts.models import AuditEntry, User
-from backend.bench import limits, reports
+from backend.bench.results import reports
+from backend.bench.uploads import limits
 from backend.jobs.models import Job, Plan
 from backend.results.export import to_result
 from backend.results.models import Result

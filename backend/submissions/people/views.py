@@ -9,7 +9,7 @@ from django.views.decorators.http import require_safe
 
 from backend.accounts.access import MemberRequest, contributors_only
 from backend.accounts.models import User
-from backend.config.pages import posted, refusal_as_message
+from backend.common.pages import posted, refusal_as_message
 from backend.results.listing import Listing, page_of_results
 from backend.submissions.models import Submission
 from backend.submissions.people.deletion import NAMELESS_CREDIT, delete_account, refuse_last_operator

@@ -6,9 +6,9 @@ from typing import Any
 from django.core.paginator import Paginator
 
 from backend.accounts.models import User
-from backend.bench import reports
-from backend.bench.categories import UNKNOWN, category_of, is_tuned
-from backend.config.naming import is_usable
+from backend.bench.results import reports
+from backend.bench.results.categories import UNKNOWN, category_of, is_tuned
+from backend.common.naming import is_usable
 from backend.inventory.models import HardwareModel
 from backend.results.derived import catch_up
 from backend.results.models import Result

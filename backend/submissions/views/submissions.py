@@ -16,7 +16,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from backend.accounts import audit
 from backend.accounts.access import MemberRequest, View, contributors_only
 from backend.bench.errors import UserError
-from backend.config.pages import page_of, refusal_as_message
+from backend.common.pages import page_of, refusal_as_message
 from backend.inventory.matching import similar_models
 from backend.inventory.models import HardwareModel
 from backend.submissions import allowances, drafts, publishing, sending

@@ -11,11 +11,11 @@ from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_http_methods, require_safe
 
 from backend.accounts.access import MemberRequest, contributors_only
-from backend.bench import limits
-from backend.bench.contributions.script import one_line
-from backend.bench.contributions.tables import template
 from backend.bench.errors import UserError
-from backend.config.pages import posted
+from backend.bench.uploads import limits
+from backend.bench.uploads.script import one_line
+from backend.bench.uploads.tables import template
+from backend.common.pages import posted
 from backend.submissions import allowances, drafts
 from backend.submissions.allowances import OverLimit
 from backend.submissions.forms import UploadForm

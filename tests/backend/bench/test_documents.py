@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from backend.bench import testbeds
+from backend.bench.devices import testbeds
 from backend.bench.documents import read_document
 from backend.bench.errors import UserError
 from backend.bench.plans import Plan

@@ -6,7 +6,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from backend.accounts.tokens import issue_token
-from backend.bench.reports import Report
+from backend.bench.results.reports import Report
 from backend.config.api import api
 from backend.jobs.claims import claim_next
 from backend.jobs.endings import end_job

@@ -8,10 +8,10 @@ from django.db.models import F
 from django.urls import reverse
 from django.utils import timezone
 
+from backend.bench.devices.inspection.baselines import judge_baseline, not_measured
+from backend.bench.devices.inspection.devices import judge_device, not_cleaned, unreachable
+from backend.bench.devices.inspection.sighting import Negotiated, Sighting
 from backend.bench.errors import UserError
-from backend.bench.inspection.baselines import judge_baseline, not_measured
-from backend.bench.inspection.devices import judge_device, not_cleaned, unreachable
-from backend.bench.inspection.sighting import Negotiated, Sighting
 from backend.health.checks import acts, baselines, history, inspections
 from backend.health.checks.problems import open_problems
 from backend.health.checks.schedule import start_due_checks

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from django.core.management import CommandError, call_command
 
-from backend.bench.facts import Model
-from backend.config.paths import ROOT
+from backend.bench.devices.facts import Model
+from backend.common.installation.paths import ROOT
 from backend.inventory.curation import correct
 from backend.inventory.matching import find_model
 from backend.inventory.models import HardwareModel

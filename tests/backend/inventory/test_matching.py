@@ -4,8 +4,8 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backend.bench import model_names
-from backend.bench.facts import Model
+from backend.bench.devices import model_names
+from backend.bench.devices.facts import Model
 from backend.inventory.curation import record_model
 from backend.inventory.matching import find_model, similar_models
 from backend.inventory.models import HardwareModel

@@ -15,7 +15,7 @@ from backend.jobs.claims import claim_next
 from backend.jobs.endings import end_job
 from backend.jobs.models import Backup, Job
 from backend.jobs.queue import queue_job
-from tests.backend.bench.test_authorized_keys import packed
+from tests.backend.bench.devices.test_authorized_keys import packed
 from tests.support.records import make_device, make_plan, make_testbed, make_user
 from workers.tasks import fitness
 

@@ -4,8 +4,8 @@ import pytest
 from allauth.account.models import EmailAddress
 from django.utils import timezone
 
+from backend.bench.devices.facts import Facts
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
 from backend.inventory import enrolment, images, quarantine
 from backend.inventory.curation import store_facts
 from backend.inventory.errands import start_errand

@@ -2,7 +2,7 @@
 
 import pytest
 
-from backend.bench.facts import Facts
+from backend.bench.devices.facts import Facts
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.jobs import flash_records, pinning

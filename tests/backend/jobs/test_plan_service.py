@@ -1,7 +1,7 @@
 import pytest
 
 from backend.bench.errors import UserError
-from backend.config.presets import presets
+from backend.common.installation.presets import presets
 from backend.jobs.models import Plan
 from backend.jobs.plans import load_presets, save_plan
 from tests.support.records import make_user

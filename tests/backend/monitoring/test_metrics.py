@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from backend.accounts.tokens import issue_token
 from backend.bench.errors import UserError
-from backend.config import paths
+from backend.common.installation import paths
 from backend.inventory.models import Errand
 from backend.inventory.workers import note_sweep
 from backend.jobs.models import Job, Lease

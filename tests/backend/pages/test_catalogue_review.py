@@ -2,7 +2,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from backend.bench.facts import Model
+from backend.bench.devices.facts import Model
 from backend.inventory.curation import history, merge, record_model
 from backend.inventory.models import HardwareModel
 from backend.results.models import Result

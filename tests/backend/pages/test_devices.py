@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from backend.bench.testbeds import fingerprint
+from backend.bench.devices.testbeds import fingerprint
 from backend.inventory.models import Device, Errand
 from backend.jobs.models import Lease
 from tests.support.pages import FEED, probed_device, public_key

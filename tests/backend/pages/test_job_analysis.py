@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from backend.config.presets import presets
+from backend.common.installation.presets import presets
 from tests.support.pages import make_job
 from tests.support.records import NOON, make_plan
 

@@ -1,7 +1,7 @@
 import html
 import re
 
-from backend.bench.reports import Report
+from backend.bench.results.reports import Report
 from backend.bench.units import format_duration
 from backend.inventory.models import Device
 from backend.jobs.models import Job

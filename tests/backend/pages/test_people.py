@@ -9,9 +9,10 @@ from allauth.account.models import EmailAddress
 
 from backend.accounts.models import ApiToken, AuditEntry, User
 from backend.accounts.tokens import issue_token
-from backend.bench import limits, reports
-from backend.bench.contributions.detection import interpret
-from backend.bench.contributions.interpretation import Upload
+from backend.bench.results import reports
+from backend.bench.uploads import limits
+from backend.bench.uploads.detection import interpret
+from backend.bench.uploads.interpretation import Upload
 from backend.jobs.models import Job, Plan
 from backend.results.export import to_result
 from backend.results.models import Result

@@ -8,7 +8,7 @@ from django.http import QueryDict
 from backend.bench.documents import read_document
 from backend.bench.plans import Plan as BenchPlan
 from backend.bench.tunnels import tunnels
-from backend.config.presets import presets
+from backend.common.installation.presets import presets
 from backend.jobs.builder.draft import Draft
 from backend.jobs.builder.fields import option_fields, traffic_fields, word_for
 from backend.jobs.models import Plan

@@ -3,7 +3,7 @@ import re
 import pytest
 from django.utils.html import strip_tags
 
-from backend.bench.reports import Result
+from backend.bench.results.reports import Result
 from tests.support.pages import make_job
 from tests.support.records import NOON, make_full_result, make_result, make_testbed, store
 

@@ -7,8 +7,8 @@ from django.core.cache import cache
 from django.test import Client
 
 from backend.accounts.models import User
-from backend.bench import limits
-from backend.bench.reports import Report
+from backend.bench.results.reports import Report
+from backend.bench.uploads import limits
 from tests.support.mail import sent_mail
 from tests.support.mail_server import MailServer
 from tests.support.records import NOON, make_result, make_user

@@ -11,8 +11,8 @@ from urllib.parse import urlencode, urljoin, urlsplit
 import pytest
 from django.urls import reverse
 
-from backend.bench.reports import LARGEST_AMOUNT
-from backend.public.ranking.leaderboard import parameters_of
+from backend.bench.results.reports import LARGEST_AMOUNT
+from backend.public.leaderboard.leaderboard import parameters_of
 from backend.results.models import Result
 from tests.support.ranking import measured, stored_entries
 from tests.support.records import NOON, make_user, store

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import pytest
 
-from backend.bench.standings import are_near
+from backend.bench.results.standings import are_near
 from backend.inventory.models import HardwareModel
 from backend.public.studies.published import load_published
 from backend.results.models import Result

@@ -1,4 +1,4 @@
-from backend.bench.categories import Category
+from backend.bench.results.categories import Category
 from backend.results.filters import CategoryFields
 
 

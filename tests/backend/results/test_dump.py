@@ -4,8 +4,8 @@ import io
 import pytest
 from django.core.management import CommandError, call_command
 
-from backend.bench import limits
 from backend.bench.errors import UserError
+from backend.bench.uploads import limits
 from backend.inventory.models import HardwareModel
 from backend.results.dump import import_dump
 from backend.results.export import to_result

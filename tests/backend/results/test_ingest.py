@@ -1,7 +1,7 @@
 import pytest
 
 from backend.bench.errors import UserError
-from backend.bench.reports import Summary
+from backend.bench.results.reports import Summary
 from backend.results.export import to_result
 from backend.results.models import Result, Trial
 from tests.support.records import make_full_result, make_result, make_user, store

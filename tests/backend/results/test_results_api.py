@@ -2,7 +2,7 @@ from functools import reduce
 
 import pytest
 
-from backend.bench.reports import Summary
+from backend.bench.results.reports import Summary
 from backend.results.filters import FILTERS
 from tests.support.records import make_full_result, make_result, store
 

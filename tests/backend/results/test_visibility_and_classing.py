@@ -3,7 +3,7 @@ import io
 import pytest
 from django.core.management import call_command
 
-from backend.bench import categories
+from backend.bench.results import categories
 from backend.results.models import Result
 from tests.support.ranking import measured
 from tests.support.records import make_user, store

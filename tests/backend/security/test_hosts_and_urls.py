@@ -32,8 +32,8 @@ DIALLERS = {
     "backend/notifications/webhooks.py": "an operator, on the page of webhooks",
     "workers/engine/": "an operator, in a device's or plug's form. Packages come from a router's feeds.",
     "workers/upstream/": "the settings DOWNLOAD_URL and ASU_URL",
-    "workers/lab/": "nobody: the virtual lab is on this machine",
-    "workers/launcher/": "nobody: the site's own health check",
+    "workers/virtual_lab/": "nobody: the virtual lab is on this machine",
+    "workers/ops/launcher/": "nobody: the site's own health check",
     "workers/tasks/": "an operator, through the engine",
     "workers/standalone/": "whoever runs the command, on their own machine",
 }

@@ -14,16 +14,16 @@ from django.db.models.functions import Concat
 from django.urls import reverse
 from django.utils import timezone
 
-from backend.bench.outlets import Outlet
-from backend.bench.redaction import redact
-from backend.bench.testbeds import fingerprint
+from backend.bench.devices.outlets import Outlet
+from backend.bench.devices.testbeds import fingerprint
+from backend.bench.uploads.redaction import redact
 from backend.bookings.models import Booking
 from backend.health.models import Plug, RecoveryStep
 from backend.inventory.keys import cipher
 from backend.inventory.models import Device, VirtualLabStatus, Worker
 from backend.jobs.models import Job, LogLine
 from backend.notifications.models import Alert, Delivery
-from backend.regressions.telling.announcing import announce
+from backend.regressions.alerts.announcing import announce
 from backend.results.models import Result, Trial
 from tests.support.pages import FEED, MANAGEMENT_ADDRESS, public_key
 from tests.support.records import NOON

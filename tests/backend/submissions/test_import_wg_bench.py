@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from django.core.management import CommandError, call_command
 
-from backend.config.paths import ROOT
+from backend.common.installation.paths import ROOT
 from backend.inventory.models import HardwareModel
 from backend.results.dump import dump_lines, import_dump
 from backend.results.models import Result

@@ -7,10 +7,10 @@ import pytest
 from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 
-from backend.bench.contributions.interpretation import Upload
-from backend.bench.contributions.tables import interpret_table
-from backend.bench.contributions.tables.wg_bench import CREDIT, read_wg_bench
-from backend.bench.reports import Caveat, Report
+from backend.bench.results.reports import Caveat, Report
+from backend.bench.uploads.interpretation import Upload
+from backend.bench.uploads.tables import interpret_table
+from backend.bench.uploads.tables.wg_bench import CREDIT, read_wg_bench
 from backend.results.export import to_result
 from backend.results.ingest import class_again, ingest
 from backend.results.models import Result

@@ -19,8 +19,9 @@ from django.test.client import BOUNDARY, MULTIPART_CONTENT, encode_multipart
 from django.urls import reverse
 
 from backend.accounts.tokens import issue_token
-from backend.bench import limits, reports
-from backend.config.locks import Lock
+from backend.bench.results import reports
+from backend.bench.uploads import limits
+from backend.common.locks import Lock
 from backend.inventory.models import Image
 from backend.results.models import Result
 from backend.submissions.models import Submission, Usage
@@ -30,7 +31,7 @@ from tests.support.records import make_result, make_user, store
 from tests.support.services import wait_for
 from tests.support.submitting import client_of, contributor, draft_of, report_upload
 from tests.support.web import LARGE_FILE, STALLS, UPLOADS, Visitors, answer_on, from_address, head, web_server
-from workers.launcher.processes import all_statuses, family, read_status
+from workers.ops.launcher.processes import all_statuses, family, read_status
 
 PAGES = ("/healthz", "/readyz", "/", "/leaderboard/", "/submit/", "/api/v1/results")
 CSRF = "a" * 32

@@ -11,11 +11,11 @@ import psycopg
 import pytest
 from django.db import connection
 
-from backend.config import paths
+from backend.common.installation import paths
 from tests.benchmarks.scale.loading import DATABASE_PREFIX
-from workers.launcher import postgres, roles
-from workers.launcher.sockets import socket_folder
-from workers.launcher.supervisor import Supervisor
+from workers.ops.launcher import postgres, roles
+from workers.ops.launcher.sockets import socket_folder
+from workers.ops.launcher.supervisor import Supervisor
 
 SMALLEST = 10_000
 _UNITS = {"m": 10**6, "k": 10**3}

@@ -9,8 +9,8 @@ import random
 from functools import cache
 from typing import NamedTuple
 
-from backend.bench import facts
-from backend.bench.categories import firmware_series
+from backend.bench.devices import facts
+from backend.bench.results.categories import firmware_series
 from tests.benchmarks.scale import hardware
 from tests.benchmarks.scale.hardware import DAYS, MODELS, zipf
 from tests.benchmarks.scale.plans import plans

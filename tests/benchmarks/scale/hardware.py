@@ -4,7 +4,7 @@ import random
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from backend.bench import facts
+from backend.bench.devices import facts
 
 MODELS = 2000
 FIRST_DAY, LAST_DAY = datetime(2020, 3, 1, tzinfo=UTC), datetime(2025, 12, 1, tzinfo=UTC)

@@ -12,7 +12,7 @@ from django.db import connection
 from django.test import Client, override_settings
 from django.test.utils import CaptureQueriesContext
 
-from backend.config.paths import ROOT
+from backend.common.installation.paths import ROOT
 
 REPEATS, QUERIES, FUNCTIONS = 3, 5, 15
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from backend.config import paths
+from backend.common.installation import paths
 from backend.inventory.models import Worker
 from backend.results.derived import backlog
 from tests.benchmarks.scale.databases import connected_to
 from tests.support.services import PATIENCE_S, running_site, wait_for
-from workers.launcher import roles
+from workers.ops.launcher import roles
 
 # After a change of rules, a start derives everything again.
 LONGEST_DERIVING_S = 3600

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from django.db.models import JSONField
 
-from backend.bench import reports
+from backend.bench.results import reports
 from backend.bench.tunnels import tunnels
 from backend.results.ingest import derived_fields
 from backend.results.models import Result

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 import pytest
 from django.http import QueryDict
 
-from backend.public.ranking.forms import BoardFilter
-from backend.public.ranking.leaderboard import leaderboard
+from backend.public.leaderboard.forms import BoardFilter
+from backend.public.leaderboard.leaderboard import leaderboard
 from tests.benchmarks.scale.databases import connected_to
 from tests.benchmarks.scale.figures import percentile
 from tests.benchmarks.scale.profiling import profile

@@ -24,7 +24,7 @@ from backend.results.models import Result
 from tests.benchmarks.scale.databases import connected_to
 from tests.benchmarks.scale.serving import get, ranked, serving
 from tests.benchmarks.scale.visits import KINDS, MOST_POPULAR_MODEL, addresses
-from tests.browser.conftest import browser  # noqa: F401
+from tests.e2e.browser.conftest import browser  # noqa: F401
 from tests.support.engine import short_plan
 from tests.support.services import PATIENCE_S, wait_for
 from tests.support.sites import Pair

@@ -10,7 +10,7 @@ from functools import cache
 from types import SimpleNamespace
 from urllib.parse import quote
 
-from backend.bench.categories import Category
+from backend.bench.results.categories import Category
 from tests.benchmarks.scale.databases import SMALLEST
 from tests.benchmarks.scale.generator import SEED, Generator
 from tests.benchmarks.scale.hardware import MODELS

@@ -11,9 +11,9 @@ import pytest
 from click.testing import CliRunner
 
 from backend.accounts.tokens import issue_token
-from backend.bench import limits
-from backend.bench.reports import Report
-from backend.config.paths import ROOT
+from backend.bench.results.reports import Report
+from backend.bench.uploads import limits
+from backend.common.installation.paths import ROOT
 from backend.results.models import Result
 from backend.submissions import allowances
 from backend.submissions.models import Submission

@@ -8,7 +8,7 @@ import pytest
 
 from backend.bench.errors import UserError
 from backend.bench.steps import Change, command
-from backend.config.paths import ROOT
+from backend.common.installation.paths import ROOT
 from tests.support.engine import Recorder, comes_back, eventually, measure, short_plan, ssh_key
 from tests.support.services import wait_for
 from tests.support.trials import HeldTrial
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 
 DOOMED_WORKER = """
 import asyncio, sys, uuid, asyncssh
-from backend.bench.testbeds import Testbed
+from backend.bench.devices.testbeds import Testbed
 from tests.support.services import wait_for
 from tests.support.trials import HeldTrial
 from tests.support.engine import comes_back, Recorder, measure, short_plan

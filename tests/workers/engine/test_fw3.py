@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from backend.config.paths import FIXTURES
+from backend.common.installation.paths import FIXTURES
 from tests.support.engine import Recorder, eventually, measure, short_plan
 
 pytestmark = pytest.mark.slow

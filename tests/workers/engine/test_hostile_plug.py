@@ -2,7 +2,7 @@ import tracemalloc
 
 import pytest
 
-from backend.bench.outlets import Outlet
+from backend.bench.devices.outlets import Outlet
 from tests.support.hostile import flood, hostile_device
 from workers.engine import plug
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from backend.bench.contributions.script import write_script
+from backend.bench.devices.testbeds import Testbed
 from backend.bench.steps import Change
-from backend.bench.testbeds import Testbed
 from backend.bench.tunnels import tunnels
-from backend.bench.tunnels._common import script
+from backend.bench.tunnels.parts.common import script
+from backend.bench.uploads.script import write_script
 from tests.support.engine import measure, short_plan
 
 pytestmark = pytest.mark.slow

@@ -3,8 +3,8 @@
 import asyncssh
 import pytest
 
+from backend.bench.devices.testbeds import Access
 from backend.bench.errors import UserError
-from backend.bench.testbeds import Access
 from tests.support import boxed
 from tests.support.boxed import KEYS_FILE, PASSWORD, unbox
 from tests.support.engine import Recorder, eventually, public_key, ssh_key

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from backend.bench.contributions.script import write_script
-from tests.backend.bench.contributions.script.transcripts import interpret
+from backend.bench.uploads.script import write_script
 from tests.backend.bench.tunnels.test_tunnel_steps import steps_of
+from tests.backend.bench.uploads.script.transcripts import interpret
 from tests.support.engine import Recorder, ssh_key
 from tests.support.hosts import overlay
 from workers.engine.check import check_testbed

@@ -2,8 +2,8 @@ import time
 
 import pytest
 
+from backend.bench.devices.outlets import Outlet
 from backend.bench.errors import UserError
-from backend.bench.outlets import Outlet
 from tests.support.power import running_plug
 from tests.support.receiver import answering
 from workers.engine import plug as engine

@@ -1,8 +1,8 @@
 import asyncssh
 import pytest
 
+from backend.bench.devices.testbeds import Access
 from backend.bench.errors import UserError
-from backend.bench.testbeds import Access
 from tests.support.engine import Recorder, measure, short_plan, ssh_key
 from workers.engine import shell
 from workers.engine.login import scan_host_key

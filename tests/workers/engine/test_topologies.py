@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
+from backend.bench.devices.testbeds import Testbed
 from backend.bench.errors import UserError
-from backend.bench.testbeds import Testbed
 from tests.support.engine import Recorder, comes_back, eventually, measure, public_key, short_plan
 from tests.support.trials import HeldTrial
 

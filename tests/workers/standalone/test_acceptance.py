@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from backend.config.version import VERSION
+from backend.common.version import VERSION
 from tests.support.boxed import new_host_key
 from tests.support.engine import eventually, public_key, ssh_key
 from tests.support.flashing import FlashableRouter, image_file

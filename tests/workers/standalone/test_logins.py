@@ -10,8 +10,8 @@ from contextlib import suppress
 import pytest
 from click.testing import CliRunner
 
-from backend.bench.testbeds import fingerprint
-from backend.config.paths import ROOT
+from backend.bench.devices.testbeds import fingerprint
+from backend.common.installation.paths import ROOT
 from tests.support import boxed
 from tests.support.boxed import KEYS_FILE, PASSWORD, unbox
 from tests.support.engine import public_key, ssh_key

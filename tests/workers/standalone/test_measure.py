@@ -7,8 +7,8 @@ import sys
 import pytest
 import yaml
 
-from backend.bench.reports import Report
-from backend.config.paths import ROOT
+from backend.bench.results.reports import Report
+from backend.common.installation.paths import ROOT
 from tests.support.engine import public_key, ssh_key
 from tests.support.hosts import running_hosts
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from backend.bench.reports import Report
+from backend.bench.results.reports import Report
 from tests.support.engine import public_key, ssh_key
 from tests.support.hosts import running_hosts
 from tests.workers.engine.install.feeds import running_feed

@@ -6,10 +6,10 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from backend.bench.facts import Facts
-from backend.bench.testbeds import Access, fingerprint
-from backend.bench.wiring import possible_wirings
-from backend.config.paths import ROOT
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Access, fingerprint
+from backend.bench.devices.wiring import possible_wirings
+from backend.common.installation.paths import ROOT
 from tests.support.engine import public_key, ssh_key
 from tests.support.hosts import running_hosts
 from workers.cli.main import main

@@ -3,7 +3,7 @@ import select
 
 from django.db import connection, transaction
 
-from backend.bench.progress import LogEntry
+from backend.bench.measure.progress import LogEntry
 from backend.inventory.models import Device
 from backend.jobs.claims import claim_next
 from backend.jobs.queue import queue_job

@@ -5,7 +5,7 @@ import signal
 import pytest
 from allauth.account.models import EmailAddress
 
-from backend.config import paths
+from backend.common.installation import paths
 from backend.inventory import images, quarantine
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand

@@ -2,7 +2,7 @@
 
 import pytest
 
-from backend.bench.inspection import baselines
+from backend.bench.devices.inspection import baselines
 from backend.health.checks import acts
 from backend.health.checks.problems import open_problems
 from backend.inventory.errands import start_errand

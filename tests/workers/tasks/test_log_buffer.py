@@ -1,5 +1,5 @@
+from backend.bench.measure.progress import LogEntry
 from backend.bench.messages import MAX_CHARACTERS
-from backend.bench.progress import LogEntry
 from workers.tasks.log_buffer import MAX_LINES, LogBuffer
 
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from django.db import connection
 
-from backend.bench.testbeds import fingerprint
+from backend.bench.devices.testbeds import fingerprint
 from backend.config.celery import redis_client
 from backend.inventory import enrolment, passwords
 from backend.inventory.errands import start_errand

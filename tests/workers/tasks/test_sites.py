@@ -36,8 +36,8 @@ from tests.support.sites import (
     worker_environment,
 )
 from tests.support.trials import HeldTrial
-from workers.launcher.processes import read_status
-from workers.launcher.roles import MOST_PROCESSES
+from workers.ops.launcher.processes import read_status
+from workers.ops.launcher.roles import MOST_PROCESSES
 from workers.tasks import fitness
 
 pytestmark = pytest.mark.slow

@@ -18,7 +18,7 @@ from tests.support.records import make_lone_router
 from tests.support.services import wait_for
 from tests.support.sites import with_pool
 from tests.support.trials import HeldTrial
-from workers.launcher.processes import read_status
+from workers.ops.launcher.processes import read_status
 
 pytestmark = pytest.mark.slow
 

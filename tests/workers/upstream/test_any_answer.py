@@ -10,9 +10,9 @@ from backend.bench.errors import UserError
 from backend.bench.openwrt import builds, profiles, targets, usign, versions
 from backend.bench.openwrt.checksums import find_checksum
 from tests.support.upstream import ASU_FAULTS, IMAGE, X86
-from workers.lab.download_server import BUILD_PATH, LocalDownloads, Response
 from workers.upstream.asu import Asu
 from workers.upstream.offers import Pending
+from workers.virtual_lab.download_server import BUILD_PATH, LocalDownloads, Response
 
 ODD_TEXT = st.sampled_from(["", "..", "/", "\0", "\ud800", "a\nb", "9" * 5000, "²", "generic", "x86/64"])
 ODD_VALUES = st.recursive(

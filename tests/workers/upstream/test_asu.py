@@ -6,9 +6,9 @@ import pytest
 from backend.bench.openwrt.errors import NotYet, Refused
 from backend.bench.openwrt.profiles import Router
 from tests.support.upstream import IMAGE, PORTAL, X86
-from workers.lab.download_server import BUILD_PATH, LocalDownloads, Response
 from workers.upstream.asu import Asu
 from workers.upstream.offers import Pending
+from workers.virtual_lab.download_server import BUILD_PATH, LocalDownloads, Response
 
 PACKAGES = ["kmod-wireguard", "iperf3", "iperf3"]
 

@@ -7,10 +7,10 @@ import pytest
 from backend.bench.openwrt.errors import AmbiguousProfile, NotYet, Refused
 from backend.bench.openwrt.profiles import Router
 from tests.support.upstream import IMAGE, PORTAL, X86, Unframed
-from workers.lab.download_server import LocalDownloads, Response
 from workers.upstream.asu import Asu
 from workers.upstream.downloads import ATTEMPTS, DownloadServer
 from workers.upstream.http import Limits
+from workers.virtual_lab.download_server import LocalDownloads, Response
 
 RELEASE = "24.10.1", "r100-aaaaaaa", b"the release"
 ACME = Router("ath79/generic", "acme,one", "squashfs")

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import asyncssh
 
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Access, Router
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
-from backend.bench.progress import LogEntry
-from backend.bench.testbeds import Access, Router
+from backend.bench.measure.progress import LogEntry
 from workers.engine import shell
 from workers.engine.device import STEP_TIMEOUT_S, Device
 from workers.engine.errors import FlashInProgress, StepFailed

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Access
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
 from backend.bench.openwrt.disks import is_bios_only
 from backend.bench.openwrt.profiles import is_generic
 from backend.bench.openwrt.sysupgrade import MAX_BACKUP_BYTES, find_lockout, is_dropbears, read_backup
-from backend.bench.testbeds import Access
 from backend.bench.units import format_bytes
 from workers.engine.flash.errors import FlashRefused, RestoreRefused
 from workers.engine.flash.records import ImageFile

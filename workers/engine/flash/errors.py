@@ -1,7 +1,7 @@
 """How a flash can fail."""
 
+from backend.bench.devices.facts import Facts
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
 from workers.engine.errors import DeviceError
 
 

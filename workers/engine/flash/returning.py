@@ -5,12 +5,12 @@ import time
 
 import asyncssh
 
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.testbeds import Access
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts
-from backend.bench.identify.sections import Sections
+from backend.bench.measure.progress import LogEntry
 from backend.bench.openwrt.sysupgrade import packages_not_in, read_packages
-from backend.bench.progress import LogEntry
-from backend.bench.testbeds import Access
 from workers.engine import shell
 from workers.engine.errors import HostKeyChanged
 from workers.engine.flash.errors import (

@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack
 
 import asyncssh
 
+from backend.bench.devices.facts import Facts, PackageManager
+from backend.bench.devices.testbeds import Access
 from backend.bench.errors import UserError
-from backend.bench.facts import Facts, PackageManager
 from backend.bench.needs import packages_for
-from backend.bench.testbeds import Access
 from backend.bench.tunnels import all_needs
 from workers.engine import shell
 from workers.engine.install.apk import Apk

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 import asyncssh
 
 from backend.bench.errors import UserError
-from backend.bench.progress import LogEntry
+from backend.bench.measure.progress import LogEntry
 from workers.engine.device import STEP_TIMEOUT_S, Device
 from workers.engine.errors import Unreachable
 from workers.engine.install.relay import Relay, serving

@@ -6,8 +6,8 @@ import time
 from itertools import count
 
 from backend.bench.errors import UserError
+from backend.bench.measure.progress import LogEntry
 from backend.bench.messages import without_passwords
-from backend.bench.progress import LogEntry
 from workers.engine import shell
 from workers.engine.device import LOGGED_OUTPUT_CHARACTERS, STEP_TIMEOUT_S, Device
 from workers.engine.errors import DeviceError, Unreachable

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Looks at a device and changes nothing. backend.bench.identify reads what it prints.
+# Looks at a device and changes nothing. backend.bench.devices.identification reads what it prints.
 # The engine puts identify/device.sh before it, and adds a call of `tool` or `module` for each thing
 # that some tunnel needs.
 

@@ -11,19 +11,19 @@ from uuid import uuid4
 import asyncssh
 from rich.console import Console
 
-from backend.bench.contributions.interpretation import Upload
-from backend.bench.contributions.script import interpret_transcript, is_transcript
-from backend.bench.contributions.script.generation import LEFT_OUT
+from backend.bench.devices.inspection.devices import Expectation, ExpectedPort, judge_device
+from backend.bench.devices.inspection.findings import worst
 from backend.bench.errors import UserError
-from backend.bench.inspection.devices import Expectation, ExpectedPort, judge_device
-from backend.bench.inspection.findings import worst
+from backend.bench.measure.progress import Progress
+from backend.bench.measure.requirements import installable
 from backend.bench.needs import packages_for
 from backend.bench.plans import Case, Plan, Topology
 from backend.bench.plans.cases import places_of
-from backend.bench.progress import Progress
-from backend.bench.reports import Result
-from backend.bench.requirements import installable
+from backend.bench.results.reports import Result
 from backend.bench.tunnels import BASELINE
+from backend.bench.uploads.interpretation import Upload
+from backend.bench.uploads.script import interpret_transcript, is_transcript
+from backend.bench.uploads.script.generation import LEFT_OUT
 from workers.engine.flash import Departure, ImageFile, flash
 from workers.engine.host_keys import with_all_host_keys
 from workers.engine.inspection import inspect

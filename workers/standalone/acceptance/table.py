@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
-from backend.bench.facts import Facts
+from backend.bench.devices.facts import Facts
+from backend.bench.devices.testbeds import Place, Testbed
 from backend.bench.messages import harmless
-from backend.bench.redaction import public_text
-from backend.bench.testbeds import Place, Testbed
-from backend.config.version import VERSION
+from backend.bench.uploads.redaction import public_text
+from backend.common.version import VERSION
 
 Outcome = Literal["ok", "warning", "unsupported", "skipped", "failed"]
 MAX_DETAIL_CHARACTERS = 600

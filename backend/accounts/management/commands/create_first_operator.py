@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from backend.accounts.models import User
-from backend.config.locks import Lock, exclusively
+from backend.common.locks import Lock, exclusively
 
 USER_NAME = "operator"
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
-from backend.bench import limits
 from backend.bench.errors import UserError
-from backend.bench.openwrt_profiles import Profile, products_of, read_profiles
+from backend.bench.openwrt.overview import Profile, products_of, read_profiles
 from backend.bench.units import counted
+from backend.bench.uploads import limits
 from backend.inventory.curation import import_products
 
 

@@ -6,11 +6,11 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db import transaction
 from django.utils import timezone
 
-from backend.bench import limits
-from backend.bench.contributions.tables.wg_bench import CREDIT, LICENCE, Entry, read_wg_bench
 from backend.bench.errors import UserError
-from backend.bench.reports import Report
+from backend.bench.results.reports import Report
 from backend.bench.units import counted
+from backend.bench.uploads import limits
+from backend.bench.uploads.tables.wg_bench import CREDIT, LICENCE, Entry, read_wg_bench
 from backend.results.ingest import ingest
 from backend.results.models import Result
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from backend.bench.identify import identify
+from backend.bench.devices.identification import identify
 from backend.bench.openwrt import targets
 from backend.bench.openwrt.errors import AmbiguousProfile, Refused
 from backend.bench.openwrt.profiles import (

@@ -5,8 +5,8 @@ import tarfile
 import asyncssh
 import pytest
 
+from backend.bench.devices.identification import identify
 from backend.bench.errors import UserError
-from backend.bench.identify import identify
 from backend.bench.openwrt.sysupgrade import find_lockout, packages_not_in, read_backup, read_packages
 
 LOGIN_KEY, HOST_KEY = (

@@ -4,7 +4,7 @@ from backend.bench.openwrt import usign
 from backend.bench.openwrt.checksums import find_checksum
 from backend.bench.openwrt.errors import Refused
 from tests.support.upstream import SAMPLES, needs_samples
-from workers.lab.download_server import LocalDownloads
+from workers.virtual_lab.download_server import LocalDownloads
 
 SIGNER = LocalDownloads()
 KEY_FILE = usign.pack(SIGNER.key.id, SIGNER.key.material, "a key")

@@ -9,15 +9,15 @@ from ipaddress import IPv4Address
 import pytest
 from pydantic import ValidationError
 
+from backend.bench.devices.facts import Facts, Firmware, Interface, Model
+from backend.bench.devices.identification import identify
 from backend.bench.errors import Unsupported
-from backend.bench.facts import Facts, Firmware, Interface, Model
-from backend.bench.identify import identify
 from backend.bench.needs import IPERF3, Module, explain_missing, is_met, packages_for
 from backend.bench.steps import Change, Daemon, File, Wait
 from backend.bench.tunnels import all_needs, tunnels
-from backend.bench.tunnels._certificates import dh_parameters
-from backend.bench.tunnels._fastd_keys import public_key
 from backend.bench.tunnels.contract import End, Link
+from backend.bench.tunnels.parts.certificates import dh_parameters
+from backend.bench.tunnels.parts.fastd_keys import public_key
 
 TOOLS = {"openvpn": "2.6.14", "tinc": "1.0.36", "fastd": "22", "pptp": "1.10.0", "pppd": "2.4.9"}
 TUNNELLED = [name for name in tunnels() if name != "none"]

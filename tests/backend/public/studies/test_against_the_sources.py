@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from backend.config.paths import ROOT
+from backend.common.installation.paths import ROOT
 from backend.public.studies.transcripts import studies
 
 SOURCES = Path(os.environ.get("TUNNELBENCH_STUDIES") or ROOT.parent / "shared" / "studies")

@@ -5,7 +5,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from backend.bench import cost_model
+from backend.bench.analysis import cost_model
 from backend.inventory.models import HardwareModel
 from backend.public.studies.conclusions import implied_packet_rate_pps
 from backend.public.studies.predictions import predictions_for

@@ -9,7 +9,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
-from backend.bench import limits
+from backend.bench.uploads import limits
 from backend.results.models import Result
 from backend.submissions import allowances, publishing
 from backend.submissions.models import Submission

@@ -6,7 +6,7 @@ from django.core.cache import cache
 from django.test import Client
 from django.utils import timezone
 
-from backend.bench import limits
+from backend.bench.uploads import limits
 from backend.config.celery import DELETE_EXPIRED, app
 from backend.results.models import Result
 from backend.submissions import allowances

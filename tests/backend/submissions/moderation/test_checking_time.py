@@ -1,6 +1,6 @@
 import pytest
 
-from backend.bench import limits
+from backend.bench.uploads import limits
 from tests.support.costly_uploads import RELEASE
 from tests.support.submitting import contributor, sent_by
 

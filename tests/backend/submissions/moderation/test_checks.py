@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from django.utils import timezone
 
-from backend.bench.reports import Trial
-from backend.bench.socs import soc_key
+from backend.bench.devices.socs import soc_key
+from backend.bench.results.reports import Trial
 from backend.inventory import curation
 from backend.inventory.models import HardwareModel
 from backend.results.models import Result

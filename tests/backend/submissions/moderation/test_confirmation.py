@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from backend.bench.facts import Model
+from backend.bench.devices.facts import Model
 from backend.inventory import curation
 from backend.inventory.models import HardwareModel
 from backend.results import derived

@@ -12,7 +12,7 @@ from workers.engine.flash import (
     ReturnedWithoutInterfaces,
 )
 from workers.engine.flash.returning import addresses_up
-from workers.lab.firmware import BASE_PACKAGES
+from workers.virtual_lab.firmware import BASE_PACKAGES
 
 pytestmark = pytest.mark.slow
 LIMIT_BPS = 5_000_000

@@ -5,7 +5,7 @@ from dataclasses import replace
 import asyncssh
 import pytest
 
-from backend.bench.testbeds import OtherHostKeys, fingerprint
+from backend.bench.devices.testbeds import OtherHostKeys, fingerprint
 from workers.engine.flash import CompatVersionRefused, FlashDisturbed, FlashRefused, RestoreRefused
 from workers.engine.flash.checks import check_login_survives
 

@@ -2,7 +2,7 @@
 
 import shutil
 
-from backend.config.paths import FIXTURES
+from backend.common.installation.paths import FIXTURES
 from tests.support.engine import Recorder, ssh_key
 from tests.support.hosts import overlay
 from workers.engine.install import install_packages

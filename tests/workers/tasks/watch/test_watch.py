@@ -5,24 +5,24 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from backend.config.locks import Lock, unless_held
+from backend.common.locks import Lock, unless_held
 from backend.inventory import images
 from backend.inventory.keys import cipher
 from backend.inventory.models import Device, Image
 from backend.jobs.models import Job
 from backend.notifications.models import Delivery, Webhook
 from backend.regressions.models import Build, Run, Subscription
-from backend.regressions.watching import editing
-from backend.regressions.watching.nightly import tend_nights
-from backend.regressions.watching.nights import run_now
+from backend.regressions.subscriptions import editing
+from backend.regressions.subscriptions.nightly import tend_nights
+from backend.regressions.subscriptions.nights import run_now
 from tests.support.celery import Celery
 from tests.support.records import make_plan, make_testbed, make_user
 from tests.support.services import wait_for
 from tests.support.threads import all_at_once
 from tests.support.upstream import IMAGE
 from tests.support.watching import make_operator, openwrt_testbed, subscribe
-from workers.lab.download_server import Response
 from workers.tasks.watch import REPLACED, watch
+from workers.virtual_lab.download_server import Response
 
 pytestmark = pytest.mark.django_db
 

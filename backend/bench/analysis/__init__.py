@@ -1,0 +1,1 @@
+"""Statistics: intervals, differences, effects, the cost model and the change detector."""

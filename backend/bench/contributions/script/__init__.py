@@ -1,7 +1,0 @@
-"""The script that runs on a contributor's router, and the transcript that it prints."""
-
-from backend.bench.contributions.script.generation import one_line, write_script
-from backend.bench.contributions.script.reporting import interpret_transcript
-from backend.bench.contributions.script.transcript import is_transcript
-
-__all__ = ["interpret_transcript", "is_transcript", "one_line", "write_script"]

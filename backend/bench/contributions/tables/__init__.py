@@ -1,6 +1,0 @@
-"""Tables of typed results: CSV, TSV, xlsx and Markdown."""
-
-from backend.bench.contributions.tables.interpreting import interpret_table
-from backend.bench.contributions.tables.templates import template
-
-__all__ = ["interpret_table", "template"]

@@ -1,0 +1,1 @@
+"""How traffic is made and observed, and how trials become a result."""

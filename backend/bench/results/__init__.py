@@ -1,0 +1,1 @@
+"""The report, its metrics and conditions, and which results belong together."""

@@ -1,0 +1,130 @@
+"""What must be equal for results to be ranked together. Unknown is a value of its own."""
+
+import re
+from typing import NamedTuple, Self
+
+from backend.bench.devices.facts import Firmware
+from backend.bench.results.reports import Summary
+from backend.bench.tunnels import tunnels
+
+# Raise it when the rules below change, and stored results are classed again.
+CATEGORY_VERSION = 2
+UNKNOWN = "unknown"
+PLAIN_LINE = "plain"
+# The largest payload of each class. At its default MTU, no tunnel's full segment is as small as 1,300 bytes.
+_PAYLOAD_CLASSES = ((200, "small"), (1000, "medium"), (1300, "large"), (1500, "full"))
+# A plan that asks for one of these has asked for what OpenWrt does anyway.
+_STOCK_SETTINGS = {"firewall": True, "nat": True, "flow_offloading": False, "link_mtu": 1500}
+_OPENWRT_NAMES = ("openwrt", "lede")
+
+
+class Category(NamedTuple):
+    topology: str
+    tunnel: str
+    datapath: str
+    outer_transport: str
+    compression: str
+    security: str
+    traffic: str
+    direction: str
+    payload: str
+    streams: str
+    medium: str
+    line: str = PLAIN_LINE
+
+    @property
+    def key(self) -> str:
+        return "/".join(self[:-1] if self.line == PLAIN_LINE else self)
+
+    @classmethod
+    def from_key(cls, key: str) -> Self:
+        return cls(*key.split("/"))
+
+
+def category_of(result: Summary) -> Category:
+    conditions = result.conditions
+    compression = conditions.compression
+    if compression not in ("none", None):
+        # What a compressor gains is the payload's doing.
+        compression = f"{compression}-{conditions.payload or UNKNOWN}"
+    is_ping, is_baseline = result.traffic == "ping", result.tunnel == "none"
+    values = {
+        "topology": result.topology,
+        "tunnel": result.tunnel,
+        "datapath": conditions.datapath,
+        "outer_transport": "none" if is_baseline else conditions.outer_transport,
+        "compression": compression,
+        "security": conditions.security,
+        "traffic": result.traffic,
+        "direction": "round-trip" if is_ping else _direction(result),
+        "payload": _payload_class(result),
+        "streams": "one" if is_ping or result.streams == 1 else result.streams and "several",
+        "medium": "none" if result.topology == "loopback" else conditions.medium,
+        "line": _line(result),
+    }
+    return Category(**{name: str(value or UNKNOWN).replace("/", "-") for name, value in values.items()})
+
+
+def is_tuned(result: Summary) -> bool:
+    """Whether something that bears on speed was changed from the firmware's or the tunnel's defaults."""
+    if result.conditions.tuned is not None:
+        return result.conditions.tuned
+    tunnel = tunnels().get(result.tunnel)
+    defaults = tunnel.options().model_dump(mode="json") if tunnel else {}
+    return (
+        any(
+            name != "ip_version" and value is not None and value != _STOCK_SETTINGS.get(name)
+            for name, value in result.settings.items()
+        )
+        or result.conditions.flow_offloading in ("software", "hardware")
+        or any(
+            result.options.get(name, defaults[name]) != defaults[name]
+            for name in (tunnel.tuning_options if tunnel else ())
+        )
+    )
+
+
+def firmware_series(firmware: Firmware) -> str:
+    """`OpenWrt 23.05` for 23.05.3, its release candidates and its branch's snapshots."""
+    version = firmware.version or ""
+    if number := re.match(r"v?(\d{1,4}(?:\.\d{1,4})?)(?!\d)", version):
+        return f"{firmware.distribution} {number[1]}"
+    return f"{firmware.distribution} snapshot" if "snapshot" in version.lower() else firmware.distribution
+
+
+def series_order(series: str) -> tuple[int, ...]:
+    """Newer sorts later. A series without a number, such as the main branch's snapshots, sorts before all."""
+    number = re.search(r" (\d{1,4})(?:\.(\d{1,4}))?$", series)
+    return (int(number[1]), int(number[2] or 0)) if number else (-1,)
+
+
+def series_newness(series: str) -> tuple[bool, tuple[int, ...], str]:
+    """Version numbers of different distributions do not compare, so OpenWrt's outrank any other's."""
+    return series.lower().startswith(_OPENWRT_NAMES), series_order(series), series
+
+
+def lineage(name: str) -> str:
+    """Of a series or a build. Only within one is a build earlier or later than another."""
+    distribution = re.split(r" (?:v?\d|snapshot)", name.lower())[0]
+    return _OPENWRT_NAMES[0] if distribution in _OPENWRT_NAMES else distribution
+
+
+def _direction(result: Summary) -> str | None:
+    return (
+        f"{result.direction}-simultaneous" if result.direction and result.simultaneous else result.direction
+    )
+
+
+def _payload_class(result: Summary) -> str | None:
+    payload_bytes = result.payload_bytes
+    if payload_bytes is None:
+        return "full" if result.conditions.full_packets else None
+    found = next((name for largest, name in _PAYLOAD_CLASSES if payload_bytes <= largest), "jumbo")
+    return "full" if found == "large" and result.conditions.full_packets else found
+
+
+def _line(result: Summary) -> str:
+    """A line that nobody described counts as a plain one. A loopback run crosses none."""
+    conditions = result.conditions
+    parts = ["pppoe"] * (conditions.wan == "pppoe") + ["sqm"] * bool(conditions.sqm)
+    return "-".join(parts) if parts and result.topology != "loopback" else PLAIN_LINE

@@ -1,0 +1,229 @@
+"""Reads models, firmware, tunnels and port speeds as people write them. Each parser may raise UserError."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import get_args
+
+from backend.bench.devices.facts import Firmware, Model
+from backend.bench.devices.identification.hardware import read_model
+from backend.bench.devices.identification.sections import Sections
+from backend.bench.documents import suggest, validate
+from backend.bench.errors import UserError
+from backend.bench.schema import Scalar
+from backend.bench.tunnels import tunnels
+from backend.bench.tunnels.contract import Traits
+
+UNKNOWN_FIRMWARE = Firmware(distribution="Unknown")
+CIPHER_OPTIONS = ("cipher", "method", "mppe")
+"""Each decides a tunnel's security class, so it is never assumed."""
+CARRIER_OPTIONS = ("transport", "dco", "datapath", "compression")
+"""These decide the rest of its category, and stand at the tunnel's defaults unless they are named."""
+
+_TUNNEL_ALIASES = {
+    "none": ("plain", "baseline", "direct", "no vpn", "without tunnel", "routing", "nat"),
+    "wireguard": ("wg", "wire guard"),
+    "openvpn": ("ovpn", "open vpn"),
+    "ipsec": ("strongswan", "libreswan", "ikev2", "esp"),
+    "gre-ipsec": ("ipsec gre",),
+    "ipip": ("ip in ip",),
+    "fou": ("foo over udp",),
+    "gretap": ("gre tap",),
+    "l2tpv2": ("l2tp", "xl2tpd", "l2tp v2"),
+    "l2tpv3": ("l2tp v3",),
+}
+_OPTION_ALIASES = {
+    "chacha20-poly1305": ("chacha20", "chacha", "chachapoly"),
+    "bf-cbc": ("blowfish", "bf"),
+    "ovs": ("open vswitch", "openvswitch"),
+    "none": ("no cipher", "no encryption", "unencrypted", "null"),
+}
+_FILLER_WORDS = {"over", "with", "and", "on", "via", "vpn", "tunnel", "cipher", "kernel"}
+_VERSION = re.compile(r"(?i)(?<![\w.-])(?:v?\d+(?:\.\d+)*(?:-[\w.]+)*|snapshot|master|main|trunk)(?![\w.])")
+_REVISION = re.compile(r"(?<![\w.])r\d{3,6}(?:\+\d+)*(?:-[0-9a-f]+)?\b")
+_OPENWRT_VERSION = re.compile(r"(?:1[2-9]|[2-9]\d)\.(?:0\d|1[0-2])(?!\d)|SNAPSHOT")
+_KERNEL_VERSION = r"[2-7]\.(?!0\d)\d+(?:\.\d+)*(?:[-+][\w.+-]*)?"
+# In `Alpine Linux 3.18`, the number is Alpine's.
+_KERNEL = re.compile(
+    rf"(?i)(?:\b(?:(?:with|on) )?(?:linux[ -])?kernel(?: version)?|(?:^|(?<=[(\[,/\d])|(?<=wrt)|\b(?:with|on)) ?linux)"
+    rf"[: -]*v?({_KERNEL_VERSION})|(?<![\w.])({_KERNEL_VERSION}) kernel\b(?![: -]*v?\d)"
+)
+_NIGHTLY = r"snapshots?|nightly"
+_RESPELLINGS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
+    (r"(?<=\d)\.x\b", ""),
+    (rf"(?<=\d)[ _(\[,-]+(?:(?:stable|branch) )?(?:{_NIGHTLY})\b[)\]]?", "-SNAPSHOT"),
+    (rf"\b(?:{_NIGHTLY}) (?:of )?\(?v?(\d\d\.\d\d)(?![.\d])\)?", r"\1-SNAPSHOT"),
+    (
+        r"(?<=\d)[ _(-]*(rc|beta|alpha)(?:[ .-]?(\d{1,2})(?![.\d]))?\b\)?",
+        lambda found: f"-{found[1].lower()}{found[2] or ''}",
+    ),
+    (r"\b(openwrt|lede)[-_]?(?=\d|snapshot)", r"\1 "),
+)
+# What follows one of these is the version of something else.
+_ASIDE = re.compile(r"(?i)[(\[,/+]\s*[a-z]| (?:with|on|based|luci|iperf3?|pre|post|before|after)\b")
+_OPENWRT_WORDS = re.compile(
+    r"(?i)\b(?:kamikaze|backfire|attitude adjustment|barrier breaker|chaos calmer|reboot|release|version|stable"
+    r"|official|stock|vanilla|build|\w*\d\w*)\b|\W"
+)
+# Such words, a release's code name and OpenWrt's target follow from the version and the model.
+_IMPLIED = re.compile(
+    r"(?i)\b(?:lts|stable|release|official|stock|vanilla|buster|bullseye|bookworm|trixie|focal|jammy|noble"
+    r"|(?:ath79|ramips|mediatek|ipq\w+|qualcommax|mvebu|rockchip|bcm\w+|lantiq|sunxi)/\w+)\b"
+)
+_DISTRIBUTIONS = {
+    each.lower(): each for each in ("OpenWrt", "LEDE", "ImmortalWrt", "DD-WRT", "Debian", "Ubuntu")
+}
+_PORT_SPEED = re.compile(r"(\d{1,6}(?:[.,]\d{1,2})?) ?(?:([mg])(?:b|be|bps|b/s|bits?|bits?/s(?:ec)?)?)?")
+
+
+def parse_model(text: str) -> Model:
+    """Split as a probe splits a board's own name, so that both give the same model."""
+    if not any(each.isalnum() for each in text):
+        raise UserError("Name the maker and the model, such as TP-Link Archer C7 v5.")
+    return read_model(Sections(sysinfo_model=text))
+
+
+def parse_firmware(text: str) -> Firmware:
+    """`OpenWrt 23.05.5`, `23.05.5`, `SNAPSHOT r28000-abc`, `Debian 12`."""
+    # LuCI's footer names itself first.
+    text = re.sub(r"(?i)^(powered by )?luci [^/]*/ ", "", " ".join(text.split())[:200])
+    if text.lower() in ("unknown", "?", "-", "n/a", ""):
+        return UNKNOWN_FIRMWARE
+    kernel = next((each[1] or each[2] for each in _KERNEL.finditer(text)), None)
+    text = _respelt(text) or "Linux"
+    revision, found = _REVISION.search(text), _VERSION.search(text)
+    start = min((each.start() for each in (revision, found) if each), default=len(text))
+    name = text[:start].strip(" ,:([/-")
+    version = found and re.sub(r"(?i)snapshot|^(master|main|trunk)$", "SNAPSHOT", found[0])
+    if not name and not (_OPENWRT_VERSION.match((version or "").lstrip("vV")) or (revision and not version)):
+        raise UserError("Put the firmware's name before its version, such as OpenWrt 23.05.5 or Debian 12.")
+    first, rest = re.split(r"(?=[ (\[,/])|$", name, maxsplit=1) if name else ("OpenWrt", "")
+    distribution = _DISTRIBUTIONS.get(first.lower(), name)
+    if version and distribution != "DD-WRT":
+        version = version.lstrip("vV")
+        if first.lower() in _DISTRIBUTIONS and _ASIDE.search(rest.replace("GNU/", "")):
+            version = None
+        elif (
+            first.lower() in _DISTRIBUTIONS
+            and re.fullmatch(_KERNEL_VERSION, version)
+            and not (distribution == "Debian" and version.count(".") < 2)
+        ):
+            kernel, version = kernel or version, None
+        elif distribution == "OpenWrt" and _OPENWRT_WORDS.sub("", rest):
+            # A fork has numbers of its own.
+            distribution += rest
+    return Firmware(
+        distribution=distribution, version=version, revision=revision and revision[0], kernel=kernel
+    )
+
+
+def firmware_remark(text: str) -> str:
+    """What `parse_firmware` passes over after the version, such as `NSS build`."""
+    text = _REVISION.sub("", _respelt(re.sub(r"(?i)^(powered by )?luci [^/]*/ |/ luci.*", "", text[:200])))
+    found, aside = _VERSION.search(text), _ASIDE.search(text)
+    start = found.end() if found else len(text)
+    if aside and aside.end() <= (found.start() if found else start):
+        start = aside.start()
+    rest = _IMPLIED.sub("", text[start:])
+    return rest.strip(" ,;:+/-()[]") if re.search(r"[^\W\d_]{2}", rest) else ""
+
+
+def _respelt(text: str) -> str:
+    """Without its kernel, and with `24.10 snapshot` as OpenWrt writes it."""
+    text = _KERNEL.sub("", text)
+    for pattern, spelling in _RESPELLINGS:
+        text = re.sub(pattern, spelling, text, flags=re.IGNORECASE)
+    return text.strip()
+
+
+def parse_port_speed(text: str) -> int:
+    """A bare number is in Mbit/s, unless it can only be Gbit/s."""
+    match = _PORT_SPEED.fullmatch(re.sub(r"^g", "1g", text.strip().lower().replace("gigabit", "g")))
+    number = float(match[1].replace(",", ".")) if match else 0
+    is_giga = match and (match[2] == "g" or (not match[2] and number < 10))
+    speed_bps = round(number * (1e9 if is_giga else 1e6))
+    if "MB/" in text or "GB/" in text or not 10**7 <= speed_bps <= 8 * 10**11:
+        raise UserError("Give the speed of the port, such as 100 Mbit/s, 1 Gbit/s or 2.5 Gbit/s.")
+    return speed_bps
+
+
+@dataclass(frozen=True)
+class NamedTunnel:
+    """A tunnel with the options that its author stated, and no others."""
+
+    name: str
+    options: dict[str, Scalar] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return tunnels()[self.name].title
+
+    def traits(self) -> Traits:
+        """Raises UserError if the options do not go together."""
+        tunnel = tunnels()[self.name]
+        traits = tunnel.traits(validate(tunnel.options, self.options, self.title))
+        # The overhead depends on the outer IP version and on options that nobody is asked for.
+        unknown = ["overhead_bytes"]
+        if any(name in tunnel.options.model_fields and name not in self.options for name in CIPHER_OPTIONS):
+            unknown += ["security", "cipher"]
+        return traits.model_copy(update=dict.fromkeys(unknown))
+
+
+def option_values(tunnel: str, option: str) -> tuple[Scalar, ...]:
+    """Empty if the tunnel has no such option."""
+    found = tunnels()[tunnel].options.model_fields.get(option)
+    if not found:
+        return ()
+    return (False, True) if found.annotation is bool else get_args(found.annotation)
+
+
+def parse_tunnel(text: str) -> NamedTunnel:
+    """`WG`, `IPsec`, `OpenVPN AES-256-GCM over TCP`. A word that is not understood is refused.
+
+    Otherwise `wireguard-go` would rank as the kernel's WireGuard, and `L2TP/IPsec` as one of the two.
+    """
+    words = _words(text[:200])
+    for spelling, name in _tunnel_spellings():
+        if spelling in words:
+            return _with_options(name, words.replace(spelling, " ", 1))
+    raise UserError(f"{text[:40]!r} is not a known tunnel. {suggest(text[:40].lower(), list(tunnels()))}")
+
+
+@cache
+def _tunnel_spellings() -> list[tuple[str, str]]:
+    spellings = [
+        (spelling, name)
+        for name, tunnel in tunnels().items()
+        for spelling in (name, tunnel.title, *_TUNNEL_ALIASES.get(name, ()))
+    ]
+    # `none` may be a cipher, so a real tunnel goes first.
+    spellings.sort(key=lambda each: (each[1] == "none", -len(each[0])))
+    return [(_words(spelling), name) for spelling, name in spellings]
+
+
+def _with_options(name: str, words: str) -> NamedTunnel:
+    spellings = [
+        (spelling, option, value)
+        for option in (*CIPHER_OPTIONS, *CARRIER_OPTIONS)
+        for value in option_values(name, option)
+        if value is not False and (option, value) != ("compression", "none")
+        for spelling in ((option,) if value is True else (str(value), *_OPTION_ALIASES.get(str(value), ())))
+    ]
+    options: dict[str, Scalar] = {}
+    for spelling, option, value in sorted(spellings, key=lambda each: -len(each[0])):
+        if option not in options and _words(spelling) in words:
+            options[option], words = value, words.replace(_words(spelling), " ", 1)
+    tunnel = NamedTunnel(name, options)
+    implied = _words(" ".join(map(str, filter(None, dict(tunnel.traits()).values())))).split()
+    if unread := [each for each in words.split() if each not in _FILLER_WORDS and each not in implied]:
+        raise UserError(
+            f"{tunnel.title} is known, but not with {' '.join(unread)[:40]!r}. If that is another tunnel, "
+            f"it cannot be listed yet. Otherwise write {tunnel.title} alone."
+        )
+    return tunnel
+
+
+def _words(text: str) -> str:
+    """With a space around each, and numbers apart, so that `AES256-GCM` equals `aes-256-gcm`."""
+    return f" {' '.join(re.findall(r'[0-9]+|[a-z]+', text.lower()))} "

@@ -1,0 +1,253 @@
+"""The questions that the ways of submitting share. A bad answer becomes its question's `problem`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Literal, TypeVar, cast
+
+from backend.bench.devices.facts import Firmware, Model
+from backend.bench.devices.identification.hardware import is_virtual
+from backend.bench.devices.identification.sections import Sections
+from backend.bench.errors import UserError
+from backend.bench.plans import Topology
+from backend.bench.schema import Scalar
+from backend.bench.tunnels import tunnels
+from backend.bench.uploads.interpretation import Answers, Question
+from backend.bench.uploads.names import (
+    CARRIER_OPTIONS,
+    CIPHER_OPTIONS,
+    UNKNOWN_FIRMWARE,
+    NamedTunnel,
+    option_values,
+    parse_firmware,
+    parse_model,
+    parse_port_speed,
+    parse_tunnel,
+)
+
+ANSWER_CHARACTERS = 200
+UNKNOWN = "unknown"
+TOPOLOGIES = {
+    "forwarding": "Through the router: from a computer behind it to the tunnel's far end",
+    "endpoint": "On the router itself, to or from the tunnel's far end",
+    "site-to-site": "Through two routers: between computers behind both ends of the tunnel",
+    "loopback": "Inside the router: both ends of the tunnel ran on it",
+}
+_SYNONYMS = {"true": "yes", "y": "yes", "false": "no", "n": "no", "wi-fi": "wifi", "wired": "wire"}
+_OPTION_QUESTIONS = {
+    "cipher": "Which cipher did {} use?",
+    "method": "Which method did {} use?",
+    "mppe": "Did {} encrypt with MPPE?",
+    "transport": "What did {} run over?",
+    "dco": "Did {} use data channel offload (DCO)?",
+    "datapath": "What ran {}?",
+    "compression": "Did {} compress?",
+}
+_OPTION_LABELS = {"yes": "Yes", "no": "No", "none": "None", "ovs": "Open vSwitch", "kernel": "The kernel"}
+
+T = TypeVar("T")
+
+
+class Interview:
+    """Asks questions of the answers given so far, and keeps them for the author to see."""
+
+    def __init__(self, answers: Answers) -> None:
+        self._answers = answers
+        self.questions: list[Question] = []
+        self.notes: list[str] = []
+        self.is_complete = True
+        """Every required question has an answer, and no answer has a problem."""
+
+    def ask(self, question: Question, parse: Callable[[str], T]) -> T | None:
+        """None without a good answer. `parse` refuses one by raising UserError."""
+        value = None
+        try:
+            if text := _tidy(self._answers.get(question.key, "")):
+                value = parse(text)
+            elif question.required:
+                self.is_complete = False
+        except UserError as error:
+            question, self.is_complete = replace(question, problem=str(error)), False
+        self.questions.append(question)
+        return value
+
+    def refuse(self, problem: str) -> None:
+        """For the question that was asked last."""
+        self.questions[-1], self.is_complete = replace(self.questions[-1], problem=problem), False
+
+    def choose(self, question: Question) -> str | None:
+        """The value of one of the question's choices."""
+        return self.ask(question, lambda text: _choice(text, question.choices))
+
+
+def ask_model(interview: Interview, known: Model | None = None) -> Model | None:
+    """A model that the upload names can be corrected. Its measured facts stay."""
+    question = Question(
+        "model",
+        "Which router is it?",
+        "Maker, model and hardware version, as on its label: TP-Link Archer C7 v5.",
+        required=known is None,
+        suggestion=str(known or ""),
+    )
+    named = interview.ask(question, parse_model)
+    model = known or named
+    if known and named and str(named) != str(known):
+        # Models are matched by board name first, which would undo the correction.
+        names = {"vendor": named.vendor, "name": named.name, "revision": named.revision, "board_name": None}
+        model = known.model_copy(update=names)
+    if known and known.soc:
+        return model
+    question = Question("soc", "Which chip (SoC) does it have?", "Such as MediaTek MT7621.", required=False)
+    soc = interview.ask(question, str)
+    return model and model.model_copy(update={"soc": soc})
+
+
+def ask_firmware(interview: Interview, known: Firmware | None = None) -> Firmware:
+    if known:
+        return known
+    question = Question(
+        "firmware",
+        "Which firmware did it run?",
+        "Such as OpenWrt 23.05.5. LuCI shows it at the foot of each page. Write unknown if you cannot tell.",
+    )
+    return interview.ask(question, parse_firmware) or UNKNOWN_FIRMWARE
+
+
+def ask_tunnel(
+    interview: Interview,
+    key: str = "tunnel",
+    subject: str = "the traffic",
+    *,
+    required: bool = True,
+    suggestion: str = "",
+) -> NamedTunnel | None:
+    """Then asks for the options that decide its category, under keys such as `tunnel_cipher`."""
+    question = Question(
+        key,
+        f"Which tunnel did {subject} go through?",
+        "" if required else "Leave it empty if it is the same as before.",
+        {name: each.title for name, each in tunnels().items()},
+        required,
+        suggestion,
+    )
+    tunnel = interview.ask(question, parse_tunnel)
+    return tunnel and ask_options(interview, key, tunnel)
+
+
+def ask_options(interview: Interview, key: str, tunnel: NamedTunnel) -> NamedTunnel:
+    for option in (*CIPHER_OPTIONS, *CARRIER_OPTIONS):
+        if option not in tunnel.options and option_values(tunnel.name, option):
+            tunnel = _ask_option(interview, f"{key}_{option}", tunnel, option)
+    return tunnel
+
+
+def ask_topology(interview: Interview) -> Topology | None:
+    question = Question("topology", "Where did the test run?", choices=TOPOLOGIES)
+    return cast(Topology | None, interview.choose(question))
+
+
+def names_hypervisor(model: Model | None) -> bool:
+    names = [model, model.board_name, model.cpu] if model else []
+    return is_virtual(Sections(sysinfo_model=" ".join(map(str, filter(None, names)))))
+
+
+def ask_virtual(interview: Interview, model: Model | None = None) -> bool:
+    """A model that names a hypervisor is virtual without asking."""
+    if names_hypervisor(model):
+        return True
+    question = Question(
+        "virtual",
+        "Is the router a virtual machine?",
+        "Virtual routers are listed apart from hardware.",
+        {"no": "No, it is hardware", "yes": "Yes, a virtual machine or a container"},
+        required=False,
+        suggestion="no",
+    )
+    return interview.choose(question) == "yes"
+
+
+def ask_port_speed(interview: Interview) -> int | None:
+    question = Question(
+        "port_speed",
+        "How fast is the slowest port on the way?",
+        "Such as 100 Mbit/s or 1 Gbit/s. It shows whether the port was the limit.",
+        required=False,
+    )
+    return interview.ask(question, parse_port_speed)
+
+
+def ask_medium(interview: Interview) -> Literal["wire", "wifi"] | None:
+    choices = {"wire": "By cable all the way", "wifi": "Partly over Wi-Fi", UNKNOWN: "I don't know"}
+    help = "Without an answer, the results are ranked apart from those by cable."
+    question = Question("medium", "How were the devices connected?", help, choices, required=False)
+    answer = interview.choose(question)
+    return "wire" if answer == "wire" else "wifi" if answer == "wifi" else None
+
+
+def ask_client_side(interview: Interview) -> Literal["router", "far"] | None:
+    question = Question(
+        "client_side",
+        "Where did the client (iperf -c) run?",
+        "This tells upload from download. Upload is from the router's side to the far end.",
+        {
+            "router": "On the router, or on a computer behind it",
+            "far": "At the tunnel's far end",
+            UNKNOWN: "I don't know",
+        },
+    )
+    answer = interview.choose(question)
+    return "router" if answer == "router" else "far" if answer == "far" else None
+
+
+def _ask_option(interview: Interview, key: str, tunnel: NamedTunnel, option: str) -> NamedTunnel:
+    values = {_spelt(value): value for value in option_values(tunnel.name, option)}
+    choices = {each: _OPTION_LABELS.get(each, each.upper()) for each in values}
+    is_cipher = option in CIPHER_OPTIONS
+    default = _spelt(tunnels()[tunnel.name].options.model_fields[option].default)
+    question = Question(
+        key,
+        _OPTION_QUESTIONS[option].format(tunnel.title),
+        choices=choices | {UNKNOWN: "Another, or I don't know"} if is_cipher else choices,
+        required=is_cipher,
+        suggestion="" if is_cipher else default,
+    )
+
+    def parse(text: str) -> NamedTunnel:
+        choice = _choice(text, question.choices)
+        if choice == UNKNOWN:
+            return tunnel
+        chosen = NamedTunnel(tunnel.name, tunnel.options | {option: values[choice]})
+        # A cipher may need an option that is asked for after it.
+        if not is_cipher:
+            chosen.traits()
+        return chosen
+
+    if answered := interview.ask(question, parse):
+        return answered
+    if not is_cipher:
+        try:
+            tunnel.traits()
+            interview.notes.append(
+                f"{tunnel.title} is taken to have run with its default {option}: {default}."
+            )
+        except UserError as error:
+            interview.refuse(interview.questions[-1].problem or str(error))
+    return tunnel
+
+
+def _spelt(value: Scalar) -> str:
+    return "yes" if value is True else "no" if value is False else str(value)
+
+
+def _choice(text: str, choices: Mapping[str, str]) -> str:
+    wanted = (text.lower(), _SYNONYMS.get(text.lower()))
+    for value, label in choices.items():
+        if value.lower() in wanted or label.lower() in wanted:
+            return value
+    raise UserError(f"Choose from: {', '.join(choices)}.")
+
+
+def _tidy(answer: str) -> str:
+    """One line, without what cannot be seen or stored."""
+    if len(answer) > ANSWER_CHARACTERS:
+        raise UserError(f"Keep it within {ANSWER_CHARACTERS} characters.")
+    return " ".join("".join(each for each in answer if each.isprintable() or each.isspace()).split())

@@ -1,0 +1,169 @@
+"""Finds the rows that sum up others, by their figures, so in any language."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from backend.bench.sheets import DecimalMark
+from backend.bench.uploads.interpretation import Question
+from backend.bench.uploads.questions import Interview
+from backend.bench.uploads.tables.cells import BadCell, is_figure, rate_units, read_figure
+from backend.bench.uploads.tables.columns import looks_like_model
+from backend.bench.uploads.tables.layout import FIGURE_ROLES, TITLES, Column, Row, listed, quoted
+
+# These spare their author a question.
+_WORD = re.compile(
+    r"(?i)(?<!\w)(?:(?:sub)?totale?|sum(?:me|a)?|somme|gesamt|avg|average|mean|median|mittel(?:wert)?|durchschnitt"
+    r"|moyenne|media|promedio|percentile|m[ai][xn](?:imum)?|std ?dev|\u00f8|\u03a3)(?!\w)"
+)
+# The others are in no router's name.
+_END = re.compile(r"(?i)\bm[ai][xn]\b|\(.*")
+# Of routers whose names may not look like a model's.
+_MAKER = re.compile(
+    r"(?i)raspberry|turris|avm|fritz|gl\W?inet|mikrotik|ubiquiti|unifi|banana|orange ?pi|google"
+)
+_ROUNDING = 0.003
+_TOP_ROWS = 5
+
+Figures = dict[Column, float]
+
+
+def without_totals(rows: list[Row], columns: list[Column], interview: Interview) -> list[Row]:
+    """A router may by chance be as fast as the mean or the best, so its figures alone only raise the question."""
+    table = _Table(rows, columns)
+    certain: list[Row] = []
+    doubtful: list[Row] = []
+    for position, row in enumerate(rows):
+        name = table.names[position]
+        if _WORD.fullmatch(name.strip(":.")):
+            certain.append(row)
+        elif table.may_be_total(position):
+            # A condition may well be `max`.
+            is_named = any(
+                _WORD.fullmatch(each.cell(row)) for each in columns if each.role in (None, "ignore")
+            )
+            (certain if is_named and table.sums_up(position) else doubtful).append(row)
+        else:
+            continue
+        table.totals.add(position)
+    if doubtful:
+        question = Question(
+            "totals",
+            "Do these rows sum up others, as a total, a mean or a maximum does?",
+            f"{listed([_shown(row) for row in doubtful])}. If only some do, remove those from the table.",
+            {"skip": "Yes, leave them out", "keep": "No, each was measured"},
+        )
+        if answer := interview.choose(question):
+            certain, doubtful = certain + (doubtful if answer == "skip" else []), []
+    interview.notes += [f"{_shown(row)} is left out, as it is a summary." for row in certain]
+    places = {row.place for row in certain + doubtful}
+    return [row for row in rows if row.place not in places]
+
+
+def _shown(row: Row) -> str:
+    return f"{row.place} ({quoted(', '.join(filter(None, row.cells)))})"
+
+
+class _Table:
+    def __init__(self, rows: list[Row], columns: list[Column]) -> None:
+        self._rows = rows
+        self._labels = [
+            each for each in columns if each.role not in (*FIGURE_ROLES, "model") and each.index != TITLES
+        ]
+        model = next((each for each in columns if each.role == "model"), None)
+        cases = [each for each in columns if each.role in ("tunnel", "direction", "traffic")]
+        figures = [each for each in columns if each.role in FIGURE_ROLES]
+        self._cases = [tuple(each.cell(row) for each in cases) for row in rows]
+        self.names = [model.cell(row) if model else "" for row in rows]
+        self._has_models = any(map(looks_like_model, self.names))
+        # Which decimal mark holds may not have been answered yet.
+        point, comma = ([_figures(row, figures, mark) for row in rows] for mark in (".", ","))
+        self._readings = [point] if point == comma else [point, comma]
+        self.totals: set[int] = set()
+
+    def _words(self, row: Row) -> list[str]:
+        return [cell for each in self._labels if (cell := each.cell(row)) and not is_figure(cell)]
+
+    def may_be_total(self, position: int) -> bool:
+        name, row = self.names[position], self._rows[position]
+        before = next((each for each in reversed(range(position)) if each not in self.totals), None)
+        is_repeat = before is not None and name == self.names[before]
+        if name and not is_repeat and not looks_like_model(name):
+            is_one_word = not re.search(r"[\s\d]", re.sub(r" ?\(.*", "", name))
+            if (is_one_word and self._has_models) or _WORD.search(_END.sub("", name)):
+                return True
+            # Many routers fill a link, and so equal the best.
+            return self.sums_up(position, ends=not _MAKER.match(name) or bool(_WORD.search(name)))
+        if before is None:
+            return False
+        if name and not name.startswith(self.names[before]):
+            if _WORD.search(_END.sub("", name)):
+                return True
+            # Such as `Fastest: R2`.
+            _, colon, router = name.rpartition(": ")
+            return bool(colon) and router in self.names and self.sums_up(position)
+        # Under its router's name, or under none. There, repeats often equal the best of those before.
+        added, words = name.removeprefix(self.names[before]), self._words(row)
+        is_named = any(map(_WORD.search, [added, *words]))
+        is_marked = name != self.names[before] or len(words) != len(self._words(self._rows[before]))
+        is_marked |= any(each.cell(self._rows[before]) and not each.cell(row) for each in self._labels)
+        return (is_named or is_marked) and self.sums_up(position, ends=is_named or before < position - 1)
+
+    def sums_up(self, position: int, *, ends: bool = True) -> bool:
+        """`ends` also counts the least, the greatest and the deviation."""
+        return any(
+            all(
+                _is_statistic(
+                    value, [reading[each][column] for each in block if column in reading[each]], ends
+                )
+                for column, value in reading[position].items()
+            )
+            for block in self._blocks(position)
+            for reading in self._readings
+            if reading[position]
+        )
+
+    def _blocks(self, position: int) -> Iterator[list[int]]:
+        """All rows above, those of its section, its router and its case; and at the top, all below."""
+        above = [each for each in range(position) if each not in self.totals]
+        if above:
+            start = max((each for each in self.totals if each < above[-1]), default=-1)
+            titles, name = self._rows[position].titles, self.names[above[-1]]
+            parts = (
+                [each for each in above if each > start and self._rows[each].titles == titles],
+                [each for each in above if self.names[each] == name],
+                [each for each in above if self._cases[each] == self._cases[position]],
+            )
+            yield above
+            yield from (part for part in parts if len(part) < len(above))
+        if position < _TOP_ROWS:
+            yield [
+                each for each in range(position + 1, len(self._rows)) if looks_like_model(self.names[each])
+            ]
+
+
+def _figures(row: Row, columns: list[Column], mark: DecimalMark) -> Figures:
+    """In Mbit/s where a cell has a unit, which may be another than that of the cell above."""
+    figures = {}
+    for column in columns:
+        with suppress(BadCell):
+            numbers, unit = read_figure(column.cell(row))
+            size = 10**6 if column.role == "rtt" else next(iter(rate_units(unit or column.unit).values()))
+            figures[column] = float(numbers.get(mark) or next(iter(numbers.values()))) * size / 10**6
+    return figures
+
+
+def _is_statistic(value: float, others: list[float], ends: bool) -> bool:
+    count = len(others)
+    if count < 2:
+        return False
+    ordered, total = sorted(others), math.fsum(others)
+    if value in (ordered[0], ordered[-1]):
+        return ends
+    spread = math.dist(others, [total / count] * count)
+    median = (ordered[count // 2] + ordered[(count - 1) // 2]) / 2
+    deviations = (spread / math.sqrt(count - 1), spread / math.sqrt(count)) if ends else ()
+    statistics = (total, total / count, median, *deviations)
+    last_digit = 0.5 if value.is_integer() else 0.05
+    return any(math.isclose(value, each, rel_tol=_ROUNDING, abs_tol=last_digit) for each in statistics)

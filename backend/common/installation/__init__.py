@@ -1,0 +1,1 @@
+"""What a command needs to know of an installation before Django has loaded."""

@@ -1,0 +1,156 @@
+"""Template filters and tags that name a case or a result, and word its figure.
+
+What takes a result takes a stored one too.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from django import template
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from backend.bench import units
+from backend.bench.plans import Case, Plan, Traffic, tunnel_label
+from backend.bench.results.metrics import packet_rate_interval, rates_are_lower_bounds
+from backend.bench.results.reports import Summary
+from backend.bench.tunnels import tunnels
+from backend.common.formatting import format_packet_rate, format_time
+from backend.results.evidence import REPRODUCED_WORDS, evidence_words, reproducers
+from backend.results.models import Result
+
+register = template.Library()
+
+_INSECURE = SafeString(
+    ' <span class="badge insecure" title="Its cipher or digest is obsolete">Insecure</span>'
+)
+_LIMITS = {
+    "link": "the link",
+    "router-core": "one router core",
+    "router-cpu": "the router's CPU",
+    "test-host": "a test host",
+}
+
+
+def is_insecure(case: Case) -> bool:
+    tunnel = tunnels()[case.tunnel]
+    return tunnel.traits(tunnel.options(**case.options)).security == "obsolete"
+
+
+@register.filter
+def tunnel_names(plan: Plan) -> list[str]:
+    return list(dict.fromkeys(choice.tunnel for choice in plan.tunnels))
+
+
+@register.simple_tag
+def tunnel_name(name: str) -> str:
+    return _marked(name, tunnel_label(name, {}), insecure=False)
+
+
+@register.simple_tag
+def case_name(case: Case) -> str:
+    return _marked(case.tunnel, case.label, insecure=is_insecure(case))
+
+
+@register.simple_tag
+def result_name(result: Summary) -> str:
+    label = tunnel_label(result.tunnel, result.options, result.settings)
+    return _marked(result.tunnel, label, insecure=_conditions(result).get("security") == "obsolete")
+
+
+@register.filter
+def traffic(result: Summary) -> str:
+    """With the payload that was really sent."""
+    conditions = _conditions(result)
+    if result.traffic == "ping":
+        return "Ping" + (f", {result.payload_bytes} B" if result.payload_bytes else "")
+    offered_bps = conditions.get("offered_bps") if result.traffic == "udp" else None
+    words = Traffic(
+        kind=result.traffic,
+        direction=result.direction,
+        simultaneous=result.simultaneous,
+        streams=result.streams,
+        payload_bytes=result.payload_bytes,
+        payload=conditions.get("payload"),
+        rate_bps=round(offered_bps) if offered_bps else None,
+        with_ping=result.rtt_ms is not None,
+    )
+    # A published result may not say its direction.
+    name = str(words) if result.direction else str(words).replace(" None", "", 1)
+    # With no word on the size, a figure for small packets would pass for one of full size.
+    return (
+        f"{name}, {'full size' if conditions.get('full_packets') else 'size unknown'}"
+        if result.payload_bytes is None and result.throughput_bps is not None
+        else name
+    )
+
+
+def is_usable(result: Summary) -> bool:
+    return result.status in ("ok", "partial") and result.path_verified is not False
+
+
+@register.filter
+def figure(result: Summary) -> str:
+    """A result's main figure, or nothing if it has none to rely on."""
+    if not is_usable(result):
+        return ""
+    if result.throughput_bps is None:
+        return "" if result.rtt_ms is None else format_time(result.rtt_ms)
+    bound = "at least " if rates_are_lower_bounds(result) else ""
+    if result.traffic == "udp-search" and result.packet_rate_pps is not None:
+        return bound + format_packet_rate(result.packet_rate_pps)
+    return bound + units.format_rate(result.throughput_bps)
+
+
+@register.filter
+def interval(result: Summary) -> str:
+    """The main figure's 95% interval, or nothing."""
+    if result.throughput_bps is None:
+        return rtt_interval(result)
+    if result.traffic == "udp-search" and result.packet_rate_pps is not None:
+        return span(*packet_rate_interval(result), format_packet_rate)
+    return span(result.throughput_low_bps, result.throughput_high_bps, units.format_rate)
+
+
+@register.filter
+def rtt_interval(result: Summary) -> str:
+    return span(result.rtt_low_ms, result.rtt_high_ms, format_time)
+
+
+@register.filter
+def limit(result: Summary) -> str:
+    """The bottleneck, in a few words."""
+    words = _LIMITS.get(result.bottleneck or "")
+    return f"limit: {words}" if words and is_usable(result) else ""
+
+
+@register.filter
+def evidence(result: Result) -> str:
+    return evidence_words(result.evidence, result.origin)
+
+
+@register.filter
+def with_reproducers(results: Iterable[Result]) -> list[tuple[Result, str]]:
+    """Each stored result, and who reproduced it in words, or nothing."""
+    rows = list(results)
+    found = reproducers(rows)
+    return [(row, REPRODUCED_WORDS[found[row.pk]] if row.pk in found else "") for row in rows]
+
+
+def span(low: float | None, high: float | None, word: Callable[[float], str]) -> str:
+    if low is None or high is None:
+        return ""
+    return f"{word(low).removesuffix(' ' + word(high).split()[-1])} to {word(high)}"
+
+
+def _conditions(result: Summary) -> dict[str, Any]:
+    return dict(result.conditions)
+
+
+def _marked(name: str, label: str, *, insecure: bool) -> str:
+    return format_html(
+        '<span class="tunnel" data-tunnel="{}"><span>{}{}</span></span>',
+        name,
+        label,
+        _INSECURE if insecure else "",
+    )

@@ -1,0 +1,161 @@
+"""One thing varies, the rest is held equal, and each figure is set against a baseline."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from backend.public.compare.confounders import PART_OF, Confounder, confounders, some_labels, unrecorded
+from backend.public.compare.figures import MOST_NAMED, THROUGHPUT, Figure, Metric, credits_of
+from backend.public.compare.query import Varying
+from backend.public.compare.setups import Setup, Workload
+from backend.public.compare.windows import FIRST_PAGE, Window
+from backend.public.compare.wording import Change
+
+MOST_OPTIONS = 50
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One parameter of the address, with what it could be."""
+
+    name: str
+    title: str
+    options: Mapping[str, str]
+    key: str
+    has_more: bool = False
+    """It takes keys that `options` leaves out."""
+
+    @property
+    def label(self) -> str:
+        return self.options[self.key]
+
+    @property
+    def entries(self) -> list[tuple[str, str]]:
+        """In a template, `options.items` would find a tunnel of that name first."""
+        return list(self.options.items())
+
+    def shortened(self, most: int = MOST_OPTIONS, keeping: Collection[str] = ()) -> "Choice":
+        if len(self.options) <= most:
+            return self
+        keys = [*islice(self.options, most), *keeping, self.key]
+        options = {key: self.options[key] for key in keys}
+        return Choice(self.name, self.title, options, self.key, len(options) < len(self.options))
+
+
+class Candidate(NamedTuple):
+    """A row that there could be, before its figure is read."""
+
+    key: str
+    label: str
+    median: float
+    setup: Setup
+    model_id: int
+    firmware_id: int = 0
+    firmware_series: str = ""
+    """Where no build is named, it stands in for one."""
+    is_firm: bool = False
+    """It is the lab's or reproduced. Known only where tunnels vary."""
+
+
+@dataclass
+class Row:
+    of: Candidate
+    category: str
+    figure: Figure
+    is_baseline: bool = False
+    change: Change | None = None
+
+    @property
+    def key(self) -> str:
+        return self.of.key
+
+    @property
+    def label(self) -> str:
+        return self.of.label
+
+    @property
+    def setup(self) -> Setup:
+        return self.of.setup
+
+
+@dataclass
+class Comparison:
+    vary: Varying
+    subject: str = ""
+    """What is held equal without being a choice."""
+    held: list[Choice] = field(default_factory=list)
+    workload: Workload | None = None
+    workloads: Mapping[int, Workload] = field(default_factory=dict)
+    """By id, all that could have been chosen."""
+    metric: Metric = THROUGHPUT
+    measures: list[Choice] = field(default_factory=list)
+    """The metric and the baseline."""
+    candidates: list[Candidate] = field(default_factory=list)
+    ranked: list[Candidate] = field(default_factory=list)
+    """Those that were asked for, in the order of the rows."""
+    window: Window = FIRST_PAGE
+    rows: list[Row] = field(default_factory=list)
+    """Those in the window, with the baseline wherever its own place is."""
+    is_baseline_outside: bool = False
+    unconfirmed: Collection[int] = ()
+    """Where models vary, those that come last and have no say in what is held equal."""
+    build_names: dict[int, str] = field(default_factory=dict)
+    """Those that were read so far."""
+    problems: list[str] = field(default_factory=list)
+    """What was asked for and is not there. Something else was taken in its place."""
+
+    @cached_property
+    def confounders(self) -> list[Confounder]:
+        return confounders([(row.label, row.figure) for row in self.rows], PART_OF[self.vary])
+
+    @property
+    def unrecorded(self) -> list[str]:
+        return unrecorded([row.figure for row in self.rows]) if len(self.rows) > 1 else []
+
+    @property
+    def credits(self) -> list[str]:
+        return credits_of(row.figure for row in self.rows)
+
+    @cached_property
+    def caveats(self) -> list[tuple[str, str]]:
+        """Each with the rows that it is about."""
+        labels: dict[str, list[str]] = {}
+        for row in self.rows:
+            for caveat in row.figure.caveats:
+                labels.setdefault(caveat, []).append(row.label)
+        return [
+            (text, "" if len(own) == len(self.rows) else some_labels(own)) for text, own in labels.items()
+        ]
+
+    @property
+    def first_caveats(self) -> list[tuple[str, str]]:
+        return self.caveats[: 2 * MOST_NAMED]
+
+    @property
+    def baseline(self) -> Row | None:
+        return next((row for row in self.rows if row.is_baseline), None)
+
+    @property
+    def own_rows(self) -> list[Row]:
+        """Just those in the window."""
+        return [row for row in self.rows if not (row.is_baseline and self.is_baseline_outside)]
+
+    @property
+    def description(self) -> str:
+        return "; ".join(filter(None, [self.subject, *(choice.label for choice in self.held)]))
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        return {"vary": self.vary} | {
+            each.name: each.key for each in [*self.held, *self.measures] if each.key
+        }
+
+    def choose(self, name: str, title: str, options: Mapping[str, str], wanted: str, default: str) -> Choice:
+        if wanted and wanted not in options:
+            self.problems.append(
+                f"No result fits that choice of `{name}` together with the others. "
+                f"The nearest is {options[default]}."
+            )
+        return Choice(name, title, options, wanted if wanted and wanted in options else default)

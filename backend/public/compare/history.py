@@ -1,0 +1,204 @@
+"""One model's figures from build to build."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from django.db import connection
+from pydantic_core import from_json
+
+from backend.bench.grouping import grouped
+from backend.bench.results.categories import lineage
+from backend.common.queries import rows_of
+from backend.public.compare.builds import in_one_lineage
+from backend.public.compare.comparison import Choice
+from backend.public.compare.confounders import PART_OF, Confounder, confounders
+from backend.public.compare.figures import LATENCY, METRICS, Figure, Metric, credits_of, metrics_for
+from backend.public.compare.holding import MOST_CASES, everyday_first
+from backend.public.compare.setups import Setup, Workload, setup_labels
+from backend.public.compare.stored import setups_by_id, stored_cases, workloads_by_id
+from backend.public.compare.wording import Change, change_of
+from backend.public.lookups import among
+from backend.public.models.comparing import CaseFigures, CaseTrack
+
+# A page's tracks share its rows, and each gets at least its last step and the one before.
+MOST_ROWS = 24
+MOST_STEPS = 12
+_OVERVIEW = """
+    SELECT workload_id, place - 1, array_agg(DISTINCT last_build), bool_or(is_worse)
+    FROM public_casetrack, unnest(last_builds, got_worse) WITH ORDINALITY AS metric (last_build, is_worse, place)
+    WHERE model_id = %s AND builds > 1 AND last_build IS NOT NULL GROUP BY workload_id, place
+"""
+
+
+@dataclass(frozen=True)
+class Step:
+    firmware_id: int
+    label: str
+    figure: Figure
+    before: str | None = None
+    change: Change | None = None
+    confounders: tuple[Confounder, ...] = ()
+
+    @property
+    def sentence(self) -> str:
+        if self.before is None:
+            return "The oldest build measured."
+        return self.change.sentence(self.before) if self.change else f"{self.before} measured zero."
+
+
+@dataclass(frozen=True)
+class Track:
+    setup: Setup
+    label: str
+    steps: list[Step]
+    """Oldest first. There are at least two."""
+
+
+@dataclass(frozen=True)
+class History:
+    traffic: Choice
+    workload: Workload
+    metric: Metric
+    builds: dict[int, str]
+    tracks: list[Track]
+    last_steps: list[tuple[str, Step]]
+    """Of every track, shown or not, with its label."""
+    newest: Step
+    is_partial: bool
+    worse_elsewhere: dict[str, str]
+    """The other kinds of traffic in which the newest build is clearly worse, by key."""
+    newer_builds: list[str]
+    """Measured on this model, but in no track."""
+
+    @property
+    def summary(self) -> str:
+        """What the newest build did, in a sentence or two."""
+        newest, label = self.newest.firmware_id, self.newest.label
+        last = [
+            (name.replace("No tunnel", "no tunnel"), step)
+            for name, step in self.last_steps
+            if step.firmware_id == newest
+        ]
+        tones: dict[str, list[str]] = {"worse": [], "better": [], "unclear": [], "unsure": []}
+        for name, step in last:
+            is_unclear = step.change and step.change.difference.verdict == "unclear"
+            tones[(step.change and step.change.tone) or ("unclear" if is_unclear else "unsure")].append(name)
+        better, worse = (
+            ("quicker to answer", "slower to answer") if self.metric is LATENCY else ("faster", "slower")
+        )
+        words = {
+            "worse": worse,
+            "better": better,
+            "unclear": "no clear change",
+            "unsure": "too little to tell",
+        }
+        found = [f"{words[tone]} with {', '.join(names)}" for tone, names in tones.items() if names]
+        doubt = " Other conditions changed too." if any(step.confounders for _, step in last) else ""
+        return f"{label} against the build before: {'; '.join(found)}.{doubt}"
+
+    @property
+    def credits(self) -> list[str]:
+        return credits_of(step.figure for track in self.tracks for step in track.steps)
+
+
+@dataclass(frozen=True)
+class _Outline:
+    """Of one workload's tracks."""
+
+    workload_id: int
+    metric: Metric
+    newest_place: int
+    got_worse: bool
+
+
+def history_of(
+    model_id: int, builds: Mapping[int, str], traffic: str = "", *, in_full: bool = False
+) -> History | None:
+    """None unless some set-up was measured with the same traffic on two of `builds`, which are oldest first."""
+    places = {pk: place for place, pk in enumerate(builds)}
+    if not (found := _outlines(model_id, places)):
+        return None
+    workload = max(
+        found, key=lambda each: (each.key == traffic, each.traffic != "ping", found[each].newest_place)
+    )
+    outline = found[workload]
+    tracks, is_partial = _tracks(model_id, outline, builds, places, in_full)
+    shown = tracks if in_full else tracks[: MOST_ROWS // 2]
+    used = {step.firmware_id for track in shown for step in track.steps}
+    choice = Choice("history", "Traffic", {each.key: each.label for each in found}, workload.key)
+    newest, *later = list(builds.values())[outline.newest_place :]
+    return History(
+        choice.shortened(MOST_CASES),
+        workload,
+        outline.metric,
+        {pk: label for pk, label in builds.items() if pk in used},
+        shown,
+        [(track.label, track.steps[-1]) for track in tracks],
+        max((track.steps[-1] for track in tracks), key=lambda step: places[step.firmware_id]),
+        is_partial,
+        {each.key: each.label for each in found if each != workload and found[each].got_worse},
+        [each for each in later if lineage(each) == lineage(newest)],
+    )
+
+
+def _outlines(model_id: int, places: Mapping[int, int]) -> dict[Workload, _Outline]:
+    """Each with the first metric that has a track."""
+    with connection.cursor() as cursor:
+        cursor.execute(_OVERVIEW, [model_id])
+        rows = cursor.fetchall()
+    every = {
+        (pk, index): _Outline(pk, METRICS[index], max(places[each] for each in last_builds), got_worse)
+        for pk, index, last_builds, got_worse in rows
+    }
+    return {
+        workload: next(filter(None, (every.get((pk, METRICS.index(each))) for each in metrics_for(workload))))
+        for pk, workload in everyday_first(workloads_by_id(pk for pk, _ in every)).items()
+    }
+
+
+def _tracks(
+    model_id: int, outline: _Outline, builds: Mapping[int, str], places: Mapping[int, int], in_full: bool
+) -> tuple[list[Track], bool]:
+    """Those that got worse first, and whether a page leaves any step out."""
+    case, index = {"model_id": model_id, "workload_id": outline.workload_id}, METRICS.index(outline.metric)
+    rows = rows_of(CaseTrack.objects.filter(**case, builds__gt=1).values_list("setup_id", "recent_builds"))
+    recent = {pk: ids for pk, text in rows if (ids := from_json(text)[index])}
+    most = MOST_STEPS
+    while most > 2 and sum(min(len(ids), most) for ids in recent.values()) > MOST_ROWS:
+        most -= 1
+    cases = CaseFigures.objects.filter(**case, firmware_id__isnull=False)
+    if not in_full:
+        keys = [(pk, build) for pk, ids in recent.items() for build in ids[-most - 1 :]]
+        cases = cases.filter(among(["setup_id", "firmware_id"], keys))
+    stored = sorted(stored_cases(cases), key=lambda each: places[each.firmware_id or 0])
+    by_setup = grouped(stored, lambda each: each.setup_id)
+    ids = {setup: pk for pk, setup in setups_by_id(pk for pk, _ in rows).items()}
+    tracks = []
+    for setup, label in setup_labels(ids).items():
+        if ids[setup] in recent:
+            figures = [
+                (each, figure) for each in by_setup[ids[setup]] if (figure := each.figure(outline.metric))
+            ]
+            figures = in_one_lineage(figures, lambda pair: pair[0].firmware_series)
+            steps = _steps([(each.firmware_id or 0, figure) for each, figure in figures], builds)
+            tracks.append(Track(setup, label, steps if in_full else steps[-most:]))
+    is_partial = len(recent) > MOST_ROWS // 2 or any(len(each) > most for each in recent.values())
+    return sorted(tracks, key=lambda track: not _got_worse(track)), is_partial and not in_full
+
+
+def _got_worse(track: Track) -> bool:
+    change = track.steps[-1].change
+    return change is not None and change.tone == "worse"
+
+
+def _steps(figures: Sequence[tuple[int, Figure]], builds: Mapping[int, str]) -> list[Step]:
+    steps: list[Step] = []
+    for pk, figure in figures:
+        label = builds[pk]
+        if not steps:
+            steps.append(Step(pk, label, figure))
+            continue
+        before = steps[-1]
+        others = confounders([(before.label, before.figure), (label, figure)], PART_OF["firmware"])
+        steps.append(Step(pk, label, figure, before.label, change_of(figure, before.figure), tuple(others)))
+    return steps

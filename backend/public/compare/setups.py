@@ -1,0 +1,234 @@
+"""The two halves of what a result measured: the tunnel as it was set up, and the traffic.
+
+Results that agree in both are of one category. Both are finer than it, since no figure may be a median over two
+ciphers or two packet sizes.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from backend.bench.plans import tunnel_label
+from backend.bench.results.categories import UNKNOWN, Category
+from backend.bench.schema import Scalar, Strict
+from backend.bench.tunnels import tunnels
+from backend.bench.units import format_rate
+
+Pairs = tuple[tuple[str, Scalar], ...]
+_TRAITS = ("cipher", "datapath", "outer_transport", "compression", "security")
+_TRAFFIC = {"tcp": "TCP", "udp": "UDP", "udp-search": "UDP at its highest rate,", "ping": "Ping"}
+_SIZES = {"full": "full-size packets", "jumbo": "jumbo packets"}
+# A result that does not state one of these is taken to have this value.
+_USUAL = {"sqm": False, "wan": "ethernet", "flow_offloading": "off", "ip_version": 4}
+_MEDIA = {"wifi": "over Wi-Fi", UNKNOWN: "medium unknown"}
+
+
+class Circumstances(NamedTuple):
+    """The fields of a result that say what was measured, and how."""
+
+    category: str
+    tunnel: str
+    tuned: bool
+    virtual: bool
+    topology: str
+    traffic: str
+    streams: int | None
+    payload_bytes: int | None
+    options: dict[str, Any]
+    settings: dict[str, Any]
+    conditions: dict[str, Any]
+
+
+class Setup(NamedTuple):
+    tunnel: str
+    options: Pairs
+    """Those that differ from the tunnel's defaults."""
+    settings: Pairs
+    """With those of its conditions that a router fresh from its box does not have."""
+    tuned: bool
+    cipher: str
+    datapath: str
+    outer_transport: str
+    compression: str
+    security: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.tunnel}~{hashlib.sha256(repr(tuple(self)).encode()).hexdigest()[:8]}"
+
+    @property
+    def changes(self) -> int:
+        return len(self.options) + len(self.settings) + self.tuned
+
+    @property
+    def label(self) -> str:
+        """With the cipher and the like, wherever the options would suggest another."""
+        tunnel = tunnels().get(self.tunnel)
+        implied = dict(tunnel.traits(self.typed_options() or tunnel.options())) if tunnel else {}
+        stated = {value for _, value in self.options}
+        surprises = [
+            f"{name.replace('_', ' ')} {value}"
+            for name in _TRAITS[:-1]
+            if (value := getattr(self, name)) not in stated
+            and implied.get(name) not in (None, value.partition("-")[0], value)
+            and (value != UNKNOWN or (name == "cipher" and implied[name] != "none"))
+        ]
+        if payload := self.compression.partition("-")[2]:
+            surprises.append(f"{payload} payload")
+        tuned = ["tuned"] if self.tuned and not (self.settings or self.options) else []
+        return ", ".join(
+            [tunnel_label(self.tunnel, dict(self.options), dict(self.settings)), *surprises, *tuned]
+        )
+
+    @property
+    def may_flatter(self) -> bool:
+        """What a compressor gains on any but a random payload, real traffic will not see."""
+        return self.compression.partition("-")[2] not in ("", "random")
+
+    def typed_options(self) -> Strict | None:
+        """None if this installation's tunnel does not take them."""
+        tunnel = tunnels().get(self.tunnel)
+        try:
+            return tunnel.options.model_validate(dict(self.options)) if tunnel else None
+        except ValidationError:
+            return None
+
+
+class Workload(NamedTuple):
+    virtual: bool
+    topology: str
+    traffic: str
+    direction: str
+    streams: int | None
+    medium: str
+    offered_bps: float | None
+    payload: str
+    payload_bytes: int | None
+    """None for packets as large as fit, whose size is the tunnel's doing."""
+
+    @property
+    def key(self) -> str:
+        rate = self.offered_bps and f"{self.offered_bps:.12g}bps"
+        streams = self.streams and f"x{self.streams}"
+        words = [
+            self.virtual and "virtual",
+            self.topology,
+            self.traffic,
+            self.direction,
+            streams,
+            self.medium,
+        ]
+        return "_".join(str(word) for word in [*words, rate, self.payload_bytes or self.payload] if word)
+
+    @property
+    def label(self) -> str:
+        return self.describe(
+            f"{self.payload_bytes} B" if self.payload_bytes else _SIZES.get(self.payload, "size unknown")
+        )
+
+    def describe(self, size: str = "") -> str:
+        directions = {"round-trip": "", UNKNOWN: "in an unknown direction"}
+        direction = directions.get(self.direction, self.direction.replace("-sim", ", sim"))
+        streams = {1: "", None: "streams unknown" * (self.traffic == "tcp")}
+        parts = [
+            f"{_TRAFFIC.get(self.traffic, self.traffic)} {direction}".strip(),
+            self.offered_bps and f"sent at {format_rate(self.offered_bps)}",
+            streams.get(self.streams, f"{self.streams} streams"),
+            size,
+            self.topology,
+            _MEDIA.get(self.medium),
+            self.virtual and "virtual",
+        ]
+        return ", ".join(str(part) for part in parts if part)
+
+    @property
+    def at_any_size(self) -> "Workload":
+        return self._replace(payload="", payload_bytes=None)
+
+    @property
+    def everyday_rank(self) -> tuple[object, ...]:
+        """Higher for traffic that is more like what a router's owner sends."""
+        return (
+            self.topology == "forwarding",
+            self.traffic == "tcp",
+            self.medium == "wire",
+            self.payload == "full",
+            self.payload_bytes or 10**6,
+            self.streams == 1,
+            self.direction == "upload",
+            self.direction == "download",
+            self.key,
+        )
+
+
+def setup_of(result: Circumstances) -> Setup:
+    category, defaults = Category.from_key(result.category), _defaults(result.tunnel)
+    return Setup(
+        result.tunnel,
+        tuple(sorted(pair for pair in result.options.items() if defaults.get(pair[0]) != pair[1])),
+        _settings(result),
+        result.tuned,
+        result.conditions.get("cipher") or ("none" if category.security == "none" else UNKNOWN),
+        category.datapath,
+        category.outer_transport,
+        category.compression,
+        category.security,
+    )
+
+
+def _settings(result: Circumstances) -> Pairs:
+    stated = {name: result.conditions.get(name) for name in _USUAL}
+    unusual = {name: value for name, value in stated.items() if value not in (None, _USUAL[name])}
+    others = {f"{name}:": value for name, value in result.conditions.get("other", {}).items()}
+    return tuple(
+        sorted(pair for pair in (others | unusual | result.settings).items() if pair != ("ip_version", 4))
+    )
+
+
+def workload_of(result: Circumstances) -> Workload:
+    category, conditions = Category.from_key(result.category), result.conditions
+    size = conditions.get("asked_payload_bytes") or result.payload_bytes
+    return Workload(
+        result.virtual,
+        category.topology,
+        category.traffic,
+        category.direction,
+        None if result.traffic == "ping" else result.streams,
+        category.medium,
+        conditions.get("offered_bps") if result.traffic == "udp" else None,
+        category.payload,
+        None if conditions.get("full_packets") else size,
+    )
+
+
+def setup_labels(setups: Iterable[Setup]) -> dict[Setup, str]:
+    """The baseline first. Two that would read alike are given what tells them apart."""
+    labels = {setup: _label(setup) for setup in set(setups)}
+    counts = Counter(labels.values())
+
+    def told_apart(setup: Setup) -> str:
+        if counts[labels[setup]] == 1:
+            return labels[setup]
+        twins = [each for each, label in labels.items() if label == labels[setup]]
+        names = [name for name in _TRAITS if len({getattr(each, name) for each in twins}) > 1]
+        words = [f"{name.replace('_', ' ')} {getattr(setup, name)}" for name in names]
+        is_tuned_twin = setup.tuned and not all(each.tuned for each in twins)
+        return ", ".join([labels[setup], *words, *["tuned"] * is_tuned_twin])
+
+    order = sorted(labels, key=lambda each: (each.tunnel != "none", each.tunnel, each.changes, each.key))
+    return {setup: told_apart(setup) for setup in order}
+
+
+@lru_cache(maxsize=1024)
+def _label(setup: Setup) -> str:
+    return setup.label
+
+
+@lru_cache(maxsize=64)
+def _defaults(name: str) -> dict[str, Any]:
+    tunnel = tunnels().get(name)
+    return tunnel.options().model_dump(mode="json") if tunnel else {}

@@ -1,0 +1,178 @@
+"""A model's page, and a build's."""
+
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import urlencode
+
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_safe
+
+from backend.accounts.access import is_moderator
+from backend.bench.grouping import grouped
+from backend.bench.tunnels import BASELINE, tunnels
+from backend.common.queries import rows_of
+from backend.common.tables import Column, Table, exported
+from backend.inventory.models import Device, Firmware, HardwareModel
+from backend.public.compare import charts
+from backend.public.compare.comparison import Comparison, Row
+from backend.public.compare.figures import LATENCY, MOST_BESIDE
+from backend.public.compare.fitness import fitness_of
+from backend.public.compare.history import history_of
+from backend.public.compare.holding import tunnels_on
+from backend.public.compare.naming import labelled_builds, model_label
+from backend.public.compare.query import Question, read_question
+from backend.public.compare.rows import fill, read_rows
+from backend.public.compare.tables import comparison_table, history_table
+from backend.public.compare.windows import EVERYTHING, FIRST_PAGE, Window
+from backend.public.models.comparing import CaseFigures, ModelCoverage
+from backend.public.studies.predictions import predictions_for, predictions_table
+from backend.public.studies.views import SizeForm
+from backend.results.derived import steady_tables
+from backend.results.listing import Listing
+from backend.results.models import ModelTally
+from backend.results.tables import exported_results
+from backend.results.tallies import result_count
+
+MOST_PREDICTIONS = 10
+NEWEST_RESULTS = 10
+# Of builds or related models, where a page names them in passing.
+MOST_MENTIONED = 12
+
+
+@require_safe
+def model_detail(request: HttpRequest, pk: int) -> HttpResponse:
+    models = HardwareModel.objects
+    model = get_object_or_404(models if is_moderator(request) else models.shown(), pk=pk)
+    listing = Listing({"model_id": pk})
+    if request.GET.get("table") == "results" and (response := exported_results(request, listing.results())):
+        return response
+    asked, problems = read_question(request.GET)
+    question = Question(firmware=asked.firmware, traffic=asked.traffic)
+    wanted = request.GET.get("history", "")
+    export = request.GET.get("format") and (request.GET.get("table") or "tunnels")
+    size_form = SizeForm(request.GET)
+    size_form.is_valid()
+    comparison = Comparison("tunnel", subject=model_label(model))
+    with steady_tables():
+        coverage = ModelCoverage.objects.filter(pk=pk).first()
+        measured, builds = (coverage.tunnels, labelled_builds(coverage)) if coverage else ([], {})
+        if builds:
+            candidates = tunnels_on(comparison, question, pk, builds)
+            fill(comparison, question, candidates, EVERYTHING if export else FIRST_PAGE)
+        picks = _picks(comparison)
+        history = history_of(pk, builds, wanted or asked.traffic, in_full=export == "firmware")
+    if wanted and not (history and history.traffic.key == wanted):
+        problems.append("No two builds were measured with the traffic that `history` names.")
+    most = None if export == "predictions" else MOST_PREDICTIONS
+    predictions = predictions_for(model, size_form.cleaned_data.get("payload_bytes"), most)
+    if export:
+        tables = comparison_table(comparison, "tunnels"), history_table(history, model_label(model))
+        if response := exported(request, *tables, predictions_table(predictions)):
+            return response
+    relatives = _with_same_soc(model)
+    context = {
+        "model": model,
+        "problems": [*problems, *comparison.problems],
+        "comparison": comparison,
+        "rows": [(row, fitness_of(row.setup)) for row in comparison.rows],
+        "picks": picks,
+        "bars": charts.bars(comparison),
+        "compare_query": urlencode({"model": pk} | comparison.parameters),
+        "elsewhere": sorted({*measured} - {each.setup.tunnel for each in comparison.ranked}),
+        "unmeasured": [name for name in tunnels() if name not in {BASELINE, *measured}],
+        "history": history,
+        "history_chart": history and charts.history_lines(history, model_label(model)),
+        "newer_builds": history.newer_builds[-MOST_MENTIONED:] if history else [],
+        "builds": list(builds.items())[-MOST_MENTIONED:],
+        "older_builds": max(len(builds) - MOST_MENTIONED, 0),
+        "predictions": predictions,
+        "has_only_newest_sweeps": len(predictions) == MOST_PREDICTIONS,
+        "size_form": size_form,
+        "relatives": relatives[:MOST_MENTIONED],
+        "has_more_relatives": len(relatives) > MOST_MENTIONED,
+        **_newest_results(listing),
+    }
+    return render(request, "public/compare/model.html", context)
+
+
+@require_safe
+def firmware_detail(request: HttpRequest, pk: int) -> HttpResponse:
+    builds = Firmware.objects
+    firmware = get_object_or_404(builds if is_moderator(request) else builds.shown(), pk=pk)
+    listing = Listing({"firmware_id": pk})
+    if request.GET.get("table") == "results" and (response := exported_results(request, listing.results())):
+        return response
+    window = EVERYTHING if request.GET.get("format") else Window.of_page(request.GET.get("models_page"))
+    with steady_tables():
+        measured = ModelCoverage.objects.filter(builds__contains=[pk])
+        by_name = [f"model__{each}" for each in ("vendor", "name", "revision", "id")]
+        counts = rows_of(measured.order_by(*by_name).values_list("model", "build_count"))
+        window = window.onto(len(counts))
+        models = _models_on(pk, dict(window.cut(counts)))
+    columns = [Column("name", "Model"), Column("tunnels", "Tunnels"), Column("builds", "Builds measured")]
+    if response := exported(request, Table("models", columns, models)):
+        return response
+    context = {
+        "firmware": firmware,
+        "models": models,
+        "window": window,
+        **_newest_results(listing),
+    }
+    return render(request, "public/compare/firmware.html", context)
+
+
+def _newest_results(listing: Listing) -> dict[str, Any]:
+    results, count = listing.window(0, NEWEST_RESULTS)
+    return {"results": results, "result_count": count}
+
+
+def _picks(comparison: Comparison) -> list[tuple[str, Row, list[Row], list[Row]]]:
+    """The fastest for each of two needs, with those that the figures cannot tell from it, and faster claims."""
+    if comparison.metric is LATENCY:
+        return []
+    every = read_rows(comparison, comparison.ranked) if comparison.window.is_partial else comparison.rows
+    fair = [row for row in every if row.setup.tunnel != BASELINE and not row.setup.may_flatter]
+    needs = {
+        "Fastest with a modern cipher": [row for row in fair if fitness_of(row.setup).is_modern],
+        "Fastest without encryption": [row for row in fair if row.setup.security in ("none", "integrity")],
+    }
+    picks = []
+    for need, rows in needs.items():
+        if rows:
+            place = next((place for place, row in enumerate(rows) if row.of.is_firm), 0)
+            picks.append((need, rows[place], _rivals(rows[place:]), rows[:place][:MOST_BESIDE]))
+    return picks
+
+
+def _rivals(rows: Sequence[Row]) -> list[Row]:
+    best = rows[0].figure.standing
+    return [
+        row for row in rows[1:] if row.figure.standing.overlaps(best) or row.figure.standing.is_lower_bound
+    ]
+
+
+def _with_same_soc(model: HardwareModel) -> list[Any]:
+    if not model.soc:
+        return []
+    # As `listed`, which would read a result of each of them.
+    measured = Q(pk__in=ModelTally.objects.filter(results__gt=0).values("pk"))
+    listed = HardwareModel.objects.filter(measured | Q(pk__in=Device.objects.values("model")))
+    others = listed.filter(soc__iexact=model.soc, virtual=model.virtual).exclude(pk=model.pk)
+    counted = others.annotate(result_count=result_count(ModelTally, "usable"))
+    return list(counted.order_by("vendor", "name", "pk")[: MOST_MENTIONED + 1])
+
+
+def _models_on(firmware_id: int, build_counts: dict[int, int]) -> list[dict[str, Any]]:
+    cases = CaseFigures.objects.filter(firmware_id=firmware_id, model_id__in=build_counts)
+    names = grouped(rows_of(cases.values_list("model_id", "tunnel").distinct()), lambda row: row[0])
+    return [
+        {
+            "model": each,
+            "name": model_label(each),
+            "tunnels": sorted(name for _, name in names[each.pk]),
+            "builds": build_counts[each.pk],
+        }
+        for each in HardwareModel.objects.filter(pk__in=build_counts)
+    ]

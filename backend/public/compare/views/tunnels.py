@@ -1,0 +1,96 @@
+from typing import Any
+from urllib.parse import urlencode
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from backend.bench.plans import tunnel_label
+from backend.bench.tunnels import tunnels
+from backend.bench.tunnels.contract import Tunnel
+from backend.common.queries import rows_of
+from backend.common.tables import Column, Table, exported
+from backend.inventory.models import HardwareModel
+from backend.public.compare import charts
+from backend.public.compare.comparison import Comparison
+from backend.public.compare.fitness import Fitness, fitness_with, variants_of
+from backend.public.compare.query import Question
+from backend.public.compare.rows import compare
+from backend.public.compare.tables import FITNESS_COLUMNS, comparison_table, fitness_values
+from backend.public.compare.windows import EVERYTHING, Window
+from backend.public.lookups import among
+from backend.public.models.comparing import ModelCoverage, TunnelCoverage
+from backend.results.derived import catch_up, steady_tables
+
+MOST_OTHER_MODELS = 12
+_COLUMNS = [*FITNESS_COLUMNS, Column("overhead_bytes", "Overhead", "{} B".format)]
+
+
+@require_safe
+def tunnel_list(request: HttpRequest) -> HttpResponse:
+    catch_up()
+    counts = dict(TunnelCoverage.objects.order_by("tunnel").values_list("tunnel", "hardware_count"))
+    rows = []
+    for name in dict.fromkeys([*tunnels(), *filter(None, counts)]):
+        tunnel = tunnels().get(name)
+        fitness = fitness_with(tunnel, tunnel.options()) if tunnel else Fitness(None)
+        about = {"name": name, "title": tunnel_label(name, {}), "summary": tunnel.summary if tunnel else None}
+        rows.append(about | _values(fitness) | {"models": counts.get(name, 0)})
+    columns = [Column("name"), Column("title", "Tunnel"), *_COLUMNS, Column("models", "Models measured")]
+    table = Table("tunnels", columns, rows, "With each tunnel's default options. The overhead is calculated.")
+    return exported(request, table) or render(request, "public/compare/tunnel_list.html", {"rows": rows})
+
+
+@require_safe
+def tunnel_detail(request: HttpRequest, name: str) -> HttpResponse:
+    tunnel = tunnels().get(name)
+    is_export = bool(request.GET.get("format"))
+    window = EVERYTHING if is_export else Window.of_page(request.GET.get("page"))
+    with steady_tables():
+        coverage = None if "\0" in name else TunnelCoverage.objects.filter(tunnel=name).first()
+        if not (tunnel or coverage):
+            raise Http404
+        comparison = compare(Question(vary="model", tunnel=name), window) if coverage else Comparison("model")
+        other_count = coverage.model_count - len(comparison.ranked) if coverage else 0
+        elsewhere = _other_models(name, comparison) if other_count else []
+    variants = [
+        {"options": each} | _values(fitness) for each, fitness in (variants_of(tunnel) if tunnel else [])
+    ]
+    fitness = Table("fitness", [Column("options", "Options"), *_COLUMNS], variants)
+    if is_export and (response := exported(request, comparison_table(comparison, "models"), fitness)):
+        return response
+    context = {
+        "name": name,
+        "title": tunnel_label(name, {}),
+        "tunnel": tunnel,
+        "variants": variants,
+        "comparison": comparison,
+        "elsewhere": elsewhere,
+        "more_elsewhere": other_count - len(elsewhere),
+        "bars": charts.bars(comparison),
+        "compare_query": urlencode(comparison.parameters),
+    }
+    context |= _needs(tunnel) if tunnel else {}
+    return render(request, "public/compare/tunnel.html", context)
+
+
+def _other_models(name: str, comparison: Comparison) -> list[HardwareModel]:
+    measured = rows_of(ModelCoverage.objects.filter(tunnels__contains=[name]).values_list("model"))
+    others = {pk for (pk,) in measured} - {each.model_id for each in comparison.ranked}
+    first = HardwareModel.objects.filter(among(["id"], [(pk,) for pk in others]))
+    return list(first[:MOST_OTHER_MODELS])
+
+
+def _values(fitness: Fitness) -> dict[str, Any]:
+    return fitness_values(fitness) | {"overhead_bytes": fitness.overhead_bytes, "fitness": fitness}
+
+
+def _needs(tunnel: Tunnel[Any]) -> dict[str, Any]:
+    needs = tunnel.needs_on("router", tunnel.options())
+    packages = sorted({need.openwrt for need in needs if need.openwrt})
+    return {
+        "packages": " ".join(packages),
+        "unpackaged": [need.name for need in needs if not need.openwrt],
+        "other_packages": sorted({need.openwrt for need in tunnel.other_needs if need.openwrt} - {*packages}),
+        "options": [(name, each.description) for name, each in tunnel.options.model_fields.items()],
+    }

@@ -1,0 +1,162 @@
+"""What a row of a board says of the results behind it. No database here."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from operator import attrgetter
+from typing import Literal, NamedTuple
+
+from backend.bench.results.categories import UNKNOWN, Category
+from backend.bench.results.pools import Pool, Trust, pools_of
+from backend.bench.results.standings import Standing, Vote
+from backend.bench.schema import Scalar
+from backend.public.compare.figures import MOST_BESIDE, MOST_NAMED, Beside, Sample, beside, particulars
+
+Metric = Literal["throughput", "packet_rate", "latency"]
+
+METRICS: tuple[Metric, ...] = ("throughput", "packet_rate", "latency")
+SENDER_SIDE = "sender-side"
+_SENDERS = SENDER_SIDE, "The rate is the sender's. Less may have arrived."
+NEWEST_RESULTS = 5
+NEWEST_CREDITS = 20
+
+
+class Board(NamedTuple):
+    """What all results in one ranking share."""
+
+    category: Category
+    virtual: bool
+    tuned: bool
+    offered_bps: float | None = None
+    """Only for UDP at a set rate, whose latency depends on that rate."""
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        """At a set rate, throughput and packet rate tell what was asked for, not what the router can do."""
+        return ("latency",) if self.category.traffic in ("udp", "ping") else METRICS
+
+
+class Entry(NamedTuple):
+    """A result on its board."""
+
+    sample: Sample
+    board: Board
+    votes: Mapping[str, Vote]
+    """For at least one of the board's metrics, and for no other."""
+    facets: tuple[Scalar | None, ...]
+
+
+class SharedCaveat(NamedTuple):
+    code: str
+    text: str
+    """As the newest result that has it words it."""
+    results: int
+
+
+class Basis(NamedTuple):
+    """All that is told of a set of results. Its lists start with what the newest result has."""
+
+    standings: Mapping[Metric, Standing]
+    trust: Mapping[Metric, Trust]
+    caveats: Sequence[SharedCaveat]
+    newest: Sequence[tuple[str, Mapping[Metric, tuple[float, bool]]]]
+    """Ids, with each figure and whether it is a lower bound."""
+    measured_at: datetime | None
+    beside: Sequence[Beside]
+    particulars: Sequence[str]
+    firmware: Sequence[str]
+    sources: Sequence[tuple[str, str]]
+    """Pairs of an origin and a kind of evidence."""
+    ciphers: Sequence[str]
+    payload_sizes_bytes: Sequence[int]
+    credits: Sequence[str]
+    credit_count: int
+
+    @property
+    def origins(self) -> list[str]:
+        return distinct(origin for origin, _ in self.sources)
+
+
+class Figure(NamedTuple):
+    """The headline of one model's results on one board and firmware series."""
+
+    board: Board
+    model_id: int
+    firmware_series: str
+    metric: Metric
+    basis: Basis
+
+    @property
+    def standing(self) -> Standing:
+        return self.basis.standings[self.metric]
+
+    @property
+    def trust(self) -> Trust:
+        return self.basis.trust[self.metric]
+
+    def beside_another(self) -> Beside:
+        basis, found = self.basis, self.standing
+        words = [self.firmware, *basis.particulars]
+        return Beside(basis.newest[0][0], found.median, found.is_lower_bound, found.voters, words)
+
+    @property
+    def firmware(self) -> str:
+        builds = self.basis.firmware
+        return builds[0] if len(builds) == 1 else f"{self.firmware_series}, {len(builds)} versions"
+
+    @property
+    def is_senders(self) -> bool:
+        return self.metric != "latency" and any(each.code == SENDER_SIDE for each in self.basis.caveats)
+
+
+def basis_of(pools: Sequence[Pool[Sample]], metrics: Sequence[Metric]) -> Basis:
+    """Of the first pool, with the figures that its results have for the other `metrics`."""
+    headline = pools[0]
+    ordered, described = (
+        sorted(each, key=attrgetter("sort_date", "id"), reverse=True)
+        for each in (headline.members, headline.described)
+    )
+    by_metric = {
+        name: found[0]
+        for name in metrics
+        if (found := pools if name == headline.metric else pools_of(ordered, name))
+    }
+    credits = distinct([each.credit for each in ordered])
+    return Basis(
+        standings={name: each.standing for name, each in by_metric.items()},
+        trust={name: each.trust for name, each in by_metric.items()},
+        caveats=_shared_caveats(described),
+        newest=[
+            (
+                each.id,
+                {
+                    name: (own.value, own.is_lower_bound)
+                    for name in by_metric
+                    if (own := each.votes.get(name))
+                },
+            )
+            for each in ordered[:NEWEST_RESULTS]
+        ],
+        measured_at=ordered[0].measured_at,
+        beside=[beside(each, headline) for each in pools[1 : MOST_BESIDE + 1]],
+        particulars=particulars(described[0]),
+        firmware=distinct([each.firmware for each in ordered]),
+        sources=list(dict.fromkeys([(each.origin, each.evidence) for each in ordered])),
+        ciphers=[each for each in [ordered[0].setup.cipher] if each not in ("none", UNKNOWN)],
+        payload_sizes_bytes=sorted({size for each in ordered if (size := each.circumstances.payload_bytes)}),
+        credits=credits[:NEWEST_CREDITS],
+        credit_count=len(credits),
+    )
+
+
+def distinct(texts: Iterable[str | None]) -> list[str]:
+    return [each for each in dict.fromkeys(texts) if each]
+
+
+def _shared_caveats(samples: Sequence[Sample]) -> list[SharedCaveat]:
+    texts: dict[str, list[str]] = {}
+    for sample in samples:
+        for code, text in dict([_SENDERS] * sample.is_senders + [*sample.caveats]).items():
+            texts.setdefault(code, []).append(text)
+    # The sender's comes first, so that no number of others can push it out.
+    codes = sorted(texts, key=lambda code: code != SENDER_SIDE)[:MOST_NAMED]
+    return [SharedCaveat(code, texts[code][0], len(texts[code])) for code in codes]

@@ -1,0 +1,145 @@
+"""A ranked row as plain values: the API's item, and a line of an exported table."""
+
+from datetime import datetime
+from typing import Self
+from uuid import UUID
+
+from pydantic import BaseModel, Field
+
+from backend.bench.results.pools import Trust
+from backend.public.compare.figures import Beside
+from backend.public.leaderboard.figures import NEWEST_CREDITS, NEWEST_RESULTS, Figure, Metric, distinct
+from backend.public.leaderboard.leaderboard import Row
+
+
+class RankedCaveat(BaseModel):
+    code: str
+    text: str = Field(description="As the newest result that has it words it")
+    results: int = Field(description="How many of the row's results have it")
+
+
+class OtherFigure(BaseModel):
+    result_id: UUID = Field(description="One of its results")
+    median: float = Field(description="In the unit of the figure that it stands beside")
+    is_lower_bound: bool
+    submitters: int
+    differences: list[str] = Field(description="Its firmware, and how else it differs, in words")
+
+    @classmethod
+    def of(cls, figure: Beside) -> Self:
+        return cls(
+            result_id=UUID(figure.result_id),
+            median=figure.median,
+            is_lower_bound=figure.is_lower_bound,
+            submitters=figure.voters,
+            differences=list(figure.words),
+        )
+
+
+class RankedModel(BaseModel):
+    rank: int | None = Field(
+        description="One more than the number of rows whose whole interval is better. Null for an unconfirmed model."
+    )
+    last_rank: int | None = Field(
+        description="The lowest place that the intervals allow. Above `rank`, it is a tie."
+    )
+    model_id: int
+    model: str
+    model_confirmed: bool = Field(description="False while only one contributor has named it")
+    soc: str | None
+    architecture: str | None
+    virtual: bool
+    tuned: bool
+    category: str = Field(description="The category's key")
+    tunnel: str
+    firmware_series: str
+    firmware: list[str]
+    throughput_bps: float | None = Field(
+        description="A measured figure: the middle one, with one vote for each submitter"
+    )
+    throughput_low_bps: float | None = Field(description="Of the median's interval")
+    throughput_high_bps: float | None
+    throughput_min_bps: float | None = Field(description="Of the votes, or of a lone submitter's results")
+    throughput_max_bps: float | None
+    packet_rate_pps: float | None
+    packet_rate_low_pps: float | None
+    packet_rate_high_pps: float | None
+    packet_rate_min_pps: float | None
+    packet_rate_max_pps: float | None
+    rtt_ms: float | None = Field(description="Under load, unless the traffic is ping")
+    rtt_low_ms: float | None
+    rtt_high_ms: float | None
+    rtt_min_ms: float | None
+    rtt_max_ms: float | None
+    is_lower_bound: bool = Field(
+        description="The link or a test host limited the rates, so the router may do more"
+    )
+    results: int
+    submitters: int
+    origins: list[str]
+    evidence: list[str] = Field(description="Each kind that its results have")
+    trust: Trust
+    ciphers: list[str]
+    payload_sizes_bytes: list[int]
+    conditions: list[str] = Field(
+        description="What sets its results apart from the board's usual ones, in words"
+    )
+    beside: list[OtherFigure] = Field(
+        description="Newer but weaker figures, and those that were not pooled with it"
+    )
+    caveats: list[RankedCaveat]
+    credits: list[str] = Field(description=f"Each with its licence. The newest {NEWEST_CREDITS}.")
+    credit_count: int
+    measured_at: datetime | None = Field(description="Of the newest result. Null if none has a date.")
+    newest_result_ids: list[UUID] = Field(description=f"Up to {NEWEST_RESULTS}")
+
+
+_NAMES: dict[Metric, tuple[str, str]] = {
+    "throughput": ("throughput", "bps"),
+    "packet_rate": ("packet_rate", "pps"),
+    "latency": ("rtt", "ms"),
+}
+
+
+def item_of(row: Row) -> RankedModel:
+    figure, basis, board, model = row.figure, row.figure.basis, row.figure.board, row.model
+    return RankedModel(
+        rank=row.rank,
+        last_rank=row.last_rank,
+        model_id=model.pk,
+        model=str(model),
+        model_confirmed=model.confirmed,
+        soc=model.soc or None,
+        architecture=model.architecture or None,
+        virtual=board.virtual,
+        tuned=board.tuned,
+        category=board.category.key,
+        tunnel=board.category.tunnel,
+        firmware_series=figure.firmware_series,
+        firmware=list(basis.firmware),
+        **_figures(figure),
+        is_lower_bound=any(each.is_lower_bound for each in basis.standings.values()),
+        results=figure.standing.results,
+        submitters=figure.standing.voters,
+        origins=basis.origins,
+        evidence=distinct(kind for _, kind in basis.sources),
+        trust=figure.trust,
+        ciphers=list(basis.ciphers),
+        payload_sizes_bytes=list(basis.payload_sizes_bytes),
+        conditions=list(basis.particulars),
+        beside=[*map(OtherFigure.of, row.beside)],
+        caveats=[RankedCaveat(**each._asdict()) for each in basis.caveats],
+        credits=list(basis.credits),
+        credit_count=basis.credit_count,
+        measured_at=basis.measured_at,
+        newest_result_ids=[UUID(pk) for pk, _ in basis.newest],
+    )
+
+
+def _figures(figure: Figure) -> dict[str, float | None]:
+    parts = {"": "median", "_low": "low", "_high": "high", "_min": "lowest", "_max": "highest"}
+    return {
+        f"{name}{suffix}_{unit}": getattr(figure.basis.standings.get(metric), part, None)
+        for metric, (name, unit) in _NAMES.items()
+        for suffix, part in parts.items()
+    }

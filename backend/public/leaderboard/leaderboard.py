@@ -1,0 +1,167 @@
+"""Picks the one board that a set of filters leads to, and ranks it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from heapq import nsmallest
+from itertools import chain
+from operator import ne, sub
+from typing import Any, NamedTuple
+
+from django.db.models import QuerySet
+
+from backend.bench.grouping import grouped
+from backend.bench.results.categories import PLAIN_LINE
+from backend.common.queries import by_ids, rows_of
+from backend.inventory.models import HardwareModel
+from backend.public.compare.figures import MOST_BESIDE, Beside
+from backend.public.leaderboard.figures import Board, Figure, Metric
+from backend.public.leaderboard.forms import BoardFilter
+from backend.public.leaderboard.queries import marks_on, newer_marks
+from backend.public.leaderboard.ranks import Mark, Ranking
+from backend.public.leaderboard.stocks import Stock, stocks_of
+from backend.public.leaderboard.stored import figures_at
+from backend.public.lookups import unconfirmed_models
+
+MOST_OTHER_BOARDS = 60
+NO_RATE_RANKING = (
+    "UDP at a set rate and ping have no ranking by throughput or packet rate: they carry what they were told to. "
+    "Sort by latency, or choose UDP at its highest rate."
+)
+
+
+class Row(NamedTuple):
+    rank: int | None
+    """One more than the number of rows that are clearly better. An unconfirmed model has none."""
+    last_rank: int | None
+    """The lowest place that the intervals allow. Above `rank`, the row is in a tie."""
+    model: HardwareModel
+    figure: Figure
+    beside: Sequence[Beside] = ()
+    """The figures of newer series first, and then the others of its own."""
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    virtual: bool = False
+    board: Board | None = None
+    metric: Metric = "throughput"
+    metrics: Sequence[Metric] = ()
+    ranking: Ranking | None = None
+    marks: Sequence[Mark] = ()
+    """Those of the ranking that the search leaves, best first."""
+    others: Sequence[Stock] = ()
+    """Some of the other boards that the filters leave, the most alike first."""
+    other_count: int = 0
+    boards_opposite: int = 0
+    """How many virtual boards the filters leave beside hardware ones, or the other way round."""
+    notice: str | None = None
+    facets: Sequence[int] = ()
+
+    def rows(self, marks: Sequence[Mark]) -> list[Row]:
+        """Reads what is shown of some of its marks."""
+        if not (self.board and self.ranking):
+            return []
+        models = by_ids(HardwareModel, [each.model_id for each in marks])
+        found = grouped(newer_marks(self.board, self.metric, self.facets, models), lambda each: each.model_id)
+        newer = {pk: own[:MOST_BESIDE] for pk, own in found.items()}
+        figures = figures_at(((self.board, each) for each in chain(marks, *newer.values())), self.metric)
+        rows = []
+        # A model that was just merged into another keeps its figures until the keeper comes by.
+        for mark in (each for each in marks if each.model_id in models):
+            figure = figures[mark.basis_id]
+            beside = [figures[each.basis_id].beside_another() for each in newer.get(mark.model_id, [])]
+            rows.append(
+                Row(
+                    *self.ranking.places(mark), models[mark.model_id], figure, [*beside, *figure.basis.beside]
+                )
+            )
+        return rows
+
+
+def leaderboard(form: BoardFilter) -> Leaderboard:
+    """`form` must be valid. Call it, and read its rows, within `steady_tables`."""
+    asked, facets = form.cleaned_data, form.facets()
+    kind = {name: asked[name] for name in ("soc", "architecture") if asked[name]}
+    ranked = _ids(HardwareModel.objects.filter(**kind)) if kind else None
+    # A search finds a model's place in the ranking. It does not make a ranking of its own.
+    named = _ids(HardwareModel.objects.filter(**kind).named(asked["q"])) if asked["q"] else ranked
+    stocks = stocks_of(form.category_fields(), facets, named)
+    virtual = asked["virtual"]
+    if virtual is None:
+        is_unfiltered = not any(each not in (None, "") for each in asked.values())
+        virtual = is_unfiltered and bool(stocks) and all(each.board.virtual for each in stocks)
+    own = [each for each in stocks if each.board.virtual == virtual]
+    opposite = len(stocks) - len(own)
+    if asked["tuned"] is not None and not asked["category"]:
+        own = [each for each in own if each.board.tuned == asked["tuned"]]
+    unconfirmed = unconfirmed_models()
+    doubtful = unconfirmed if named is None else unconfirmed & named
+    discounts = (
+        {each.board: each for each in stocks_of(form.category_fields(), facets, doubtful)} if doubtful else {}
+    )
+    own.sort(key=lambda each: _most_data_first(each, discounts.get(each.board)))
+    chosen = next((each for each in own if _is_asked_for(each, asked)), None)
+    if not chosen:
+        has_set_rate = asked["traffic"] in ("udp", "ping") or any(
+            each.board.category.key == asked["category"] and len(each.board.metrics) == 1 for each in own
+        )
+        notice = NO_RATE_RANKING if has_set_rate and asked["sort"] != "latency" else None
+        others = own[:MOST_OTHER_BOARDS]
+        return Leaderboard(
+            virtual, others=others, other_count=len(own), boards_opposite=opposite, notice=notice
+        )
+
+    board, metric = chosen.board, asked["sort"] or chosen.metrics[0]
+    ranking = Ranking(marks_on(board, metric, facets, ranked), metric, unconfirmed)
+    marks = ranking.marks if named is None else [each for each in ranking.marks if each.model_id in named]
+    own.remove(chosen)
+    others = nsmallest(MOST_OTHER_BOARDS, own, key=lambda each: _distance(board, each.board))
+    return Leaderboard(
+        virtual, board, metric, chosen.metrics, ranking, marks, others, len(own), opposite, facets=facets
+    )
+
+
+def parameters_of(board: Board) -> dict[str, str]:
+    """The query parameters that open this board and no other."""
+    rate = (
+        {"offered_bps": repr(board.offered_bps).removesuffix(".0")} if board.offered_bps is not None else {}
+    )
+    switches = {"virtual": str(board.virtual).lower(), "tuned": str(board.tuned).lower()}
+    return {"category": board.category.key} | switches | rate
+
+
+def _ids(models: QuerySet[HardwareModel]) -> set[int]:
+    return {pk for (pk,) in rows_of(models.order_by().values_list("pk"))}
+
+
+def _distance(board: Board, other: Board) -> int:
+    """In how many words they differ. The offered rate is a part of the traffic's."""
+    only_in_rate = board.category.traffic == other.category.traffic and board.offered_bps != other.offered_bps
+    return sum(map(ne, board.category, other.category)) + (board.tuned != other.tuned) + only_in_rate
+
+
+def _is_asked_for(stock: Stock, asked: Mapping[str, Any]) -> bool:
+    board = stock.board
+    has = {"category": board.category.key, "tuned": board.tuned, "offered_bps": board.offered_bps}
+    return asked["sort"] in (None, *stock.metrics) and all(asked[name] in (None, has[name]) for name in has)
+
+
+def _most_data_first(stock: Stock, unconfirmed: Stock | None) -> tuple[Any, ...]:
+    """Stock before tuned. Results count last, since one person can send any number of them."""
+    category = stock.board.category
+    unusual = (
+        category.tunnel == "none",
+        category.traffic != "tcp",
+        category.payload != "full",
+        category.line != PLAIN_LINE,
+        category.security != "modern",
+    )
+    tie_break = (category.key, stock.board.offered_bps or 0)
+    counts = [stock.vouched_for, stock.models, stock.votes, stock.results]
+    # Anyone can invent models, so theirs count only among boards that have no others.
+    has_confirmed = not unconfirmed or unconfirmed.models < stock.models
+    if unconfirmed and has_confirmed:
+        less = unconfirmed.vouched_for, unconfirmed.models, unconfirmed.votes, unconfirmed.results
+        counts = [*map(sub, counts, less)]
+    *most, results = (-each for each in counts)
+    return not has_confirmed, stock.board.tuned, most, unusual, results, tie_break

@@ -1,0 +1,95 @@
+"""Which lines a router and tunnel were measured to fill. No database here."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from backend.bench.results.categories import UNKNOWN, Category
+from backend.public.leaderboard.figures import Board
+from backend.public.leaderboard.ranks import Mark
+
+Verdict = Literal["suffices", "one-way", "borderline", "link-limited", "short"]
+# In the order in which ever faster lines get them.
+VERDICTS: tuple[Verdict, ...] = ("suffices", "one-way", "borderline", "link-limited", "short")
+DIRECTIONS = ("download", "upload")
+_ESP_TUNNELS = ("ipsec", "gre-ipsec")
+
+
+@dataclass(frozen=True)
+class Needs:
+    line_bps: float
+    encrypted: bool = False
+    through_nat: bool = False
+    ipv6: bool = False
+    layer_2: bool = False
+
+
+class Limits(NamedTuple):
+    """The fastest line that gets each verdict but the last, or a better one."""
+
+    suffices_bps: float
+    one_way_bps: float
+    borderline_bps: float
+    link_limited_bps: float
+
+    def verdict(self, line_bps: float) -> Verdict:
+        return VERDICTS[sum(each < line_bps for each in self)]
+
+
+class Way(NamedTuple):
+    board: Board
+    mark: Mark
+
+    @property
+    def limits(self) -> Limits:
+        mark = self.mark
+        if mark.is_lower_bound or self.board.category.medium == "wifi":
+            return Limits(mark.low, mark.low, max(mark.low, mark.median), math.inf)
+        return Limits(mark.low, mark.low, *[max(mark.low, mark.high)] * 2)
+
+
+class Candidate(NamedTuple):
+    """One model with one tunnel, set up one way."""
+
+    ways: tuple[Way, ...]
+    """In the order of the directions. One that was not measured is missing."""
+
+    @property
+    def slowest_bps(self) -> float:
+        return min(each.mark.median for each in self.ways)
+
+    @property
+    def limits(self) -> Limits:
+        """Once neither direction suffices, the worse one's verdict holds."""
+        suffices, _, *others = zip(*(each.limits for each in self.ways), strict=True)
+        return Limits(min(suffices), max(suffices), *(max(*suffices, min(each)) for each in others))
+
+
+def is_bulk_transfer(category: Category) -> bool:
+    """TCP in full-size packets, of data that no compressor is known to have shrunk."""
+    is_uncompressed = category.compression in ("none", UNKNOWN) or category.compression.endswith("-random")
+    return category.traffic == "tcp" and category.payload == "full" and is_uncompressed
+
+
+def is_evidence(category: Category) -> bool:
+    """On hardware. A loopback run crosses no port."""
+    return (
+        category.topology != "loopback"
+        and category.tunnel != "none"
+        and is_bulk_transfer(category)
+        and way_of(category) in DIRECTIONS
+    )
+
+
+def needs_udp_for_nat(category: Category) -> bool:
+    """IPsec crosses a NAT only inside UDP (RFC 3948), and this was not measured so."""
+    return category.tunnel in _ESP_TUNNELS and category.outer_transport != "udp"
+
+
+def way_of(category: Category) -> str:
+    return category.direction.removesuffix("-simultaneous")
+
+
+def in_direction(category: Category, way: str) -> Category:
+    """Runs in both directions at once stay apart from the others."""
+    return category._replace(direction=way + category.direction.removeprefix(way_of(category)))

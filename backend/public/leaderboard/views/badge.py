@@ -1,0 +1,122 @@
+"""A model's badge, for READMEs, wikis and forum signatures."""
+
+import unicodedata
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.utils.text import Truncator
+from django.views.decorators.cache import cache_control
+from django.views.decorators.http import require_safe
+
+from backend.bench.results.categories import PLAIN_LINE
+from backend.bench.results.pools import Support
+from backend.inventory.models import HardwareModel
+from backend.public.leaderboard.figures import Board, Figure
+from backend.public.leaderboard.queries import headlines_of
+from backend.public.leaderboard.ranks import Mark
+from backend.public.leaderboard.stored import figures_at
+from backend.public.leaderboard.sufficiency import is_bulk_transfer
+from backend.public.leaderboard.views.cells import Cell
+from backend.public.leaderboard.wording import board_words
+from backend.results.derived import steady_tables
+
+_PADDING_PX = 7
+_LONGEST_NAME = 40
+
+
+@require_safe
+@cache_control(public=True, max_age=300)
+def badge(request: HttpRequest, pk: int) -> HttpResponse:
+    model = get_object_or_404(HardwareModel.objects.shown(), pk=pk)
+    tunnel = request.GET.get("tunnel")
+    figure = _headline(model, tunnel)
+    name = (
+        Truncator(str(model)).chars(_LONGEST_NAME)
+        + " (virtual)" * model.virtual
+        + " (unconfirmed)" * (not model.confirmed)
+    )
+    texts = [_printable(name), _printable(_figure_words(figure) if figure else "no full-size TCP result")]
+    left, right = (_width_px(each) + 2 * _PADDING_PX for each in texts)
+    context = {
+        "name": texts[0],
+        "figure": texts[1],
+        "colour": "#586374" if not figure else "#6b3fb3" if model.virtual else "#1d55c9",
+        "width": left + right,
+        "left": {"width": left, "x": _PADDING_PX, "length": left - 2 * _PADDING_PX},
+        "right": {"width": right, "x": left + _PADDING_PX, "length": right - 2 * _PADDING_PX},
+    }
+    return render(None, "public/leaderboard/badge.svg", context, content_type="image/svg+xml; charset=utf-8")
+
+
+@steady_tables()
+def _headline(model: HardwareModel, tunnel: str | None) -> Figure | None:
+    headlines = [
+        (board, support, mark)
+        for board, support, mark in headlines_of(model.pk)
+        if board.virtual == model.virtual
+        and is_bulk_transfer(board.category)
+        and tunnel in (None, "", board.category.tunnel)
+    ]
+    if not headlines:
+        return None
+    board, _, mark = min(headlines, key=lambda each: _most_telling_first(*each))
+    return figures_at([(board, mark)], "throughput")[mark.basis_id]
+
+
+def _most_telling_first(board: Board, support: Support, mark: Mark) -> tuple[Any, ...]:
+    """By what people run. Speed decides only between tunnels that are alike in all this, as on the model's page."""
+    category = board.category
+    return (
+        category.tunnel == "none",
+        support < Support.REPRODUCED,
+        category.topology == "loopback",
+        board.tuned,
+        category.line != PLAIN_LINE,
+        category.security != "modern",
+        category.tunnel != "wireguard",
+        category.topology != "forwarding",
+        category.medium == "wifi",
+        category.direction != "download",
+        category.streams != "one",
+        category.compression != "none",
+        category.outer_transport == "tcp",
+        -support,
+        -mark.median,
+        category.key,
+    )
+
+
+def _figure_words(figure: Figure) -> str:
+    board = figure.board
+    category, words = board.category, board_words(board)
+    conditions = [
+        words["topology"],
+        words["direction"],
+        category.tunnel != "none" and category.security != "modern" and words["security"],
+        category.line != PLAIN_LINE and words["line"],
+        Truncator(", ".join(figure.basis.particulars)).chars(_LONGEST_NAME),
+        category.medium == "wifi" and words["medium"],
+        category.compression.endswith("-random") and words["compression"],
+        board.tuned and "tuned",
+        figure.is_senders and "sender's rate",
+    ]
+    tunnel = Truncator(words["tunnel"]).chars(_LONGEST_NAME)
+    how = ", ".join(each for each in conditions if each)
+    return f"{tunnel}: {Cell(figure).text()} ({how})"
+
+
+def _printable(text: str) -> str:
+    """XML cannot hold control characters, even escaped."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
+def _width_px(text: str) -> int:
+    """Roughly, in Verdana at 11 px. The SVG stretches the text to this, whatever font the reader has."""
+
+    def width(character: str) -> float:
+        if unicodedata.east_asian_width(character) in "WF" or character in "mwMW":
+            return 10.5
+        return 3.9 if character in " .,:;()/-iljtfrI" else 7.5 if character.isupper() else 6.7
+
+    return round(sum(map(width, text)))

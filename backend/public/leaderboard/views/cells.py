@@ -1,0 +1,100 @@
+"""Figures as the tables show them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import urlencode
+
+from django.urls import reverse
+
+from backend.bench.results.standings import Standing
+from backend.public.compare.figures import Beside
+from backend.public.leaderboard.figures import Figure, Metric, distinct
+from backend.public.leaderboard.leaderboard import parameters_of
+from backend.public.leaderboard.wording import FORMATS, ORIGIN_WORDS, TRUST_WORDS, figure_words, range_words
+from backend.results.evidence import REPRODUCED_WORDS, evidence_words
+
+
+@dataclass(frozen=True)
+class Bar:
+    """In percent of the longest, as text so that no locale changes the decimal point."""
+
+    length: str
+    low: str
+    high: str
+
+    @classmethod
+    def of(cls, figure: Standing, longest: float) -> Self:
+        return cls(
+            *(f"{min(100 * each / (longest or 1), 100):.1f}" for each in (figure.median, *figure.bounds))
+        )
+
+
+@dataclass(frozen=True)
+class Cell:
+    figure: Figure
+    others: Sequence[Beside] = ()
+
+    def text(self) -> str:
+        return figure_words(
+            self.figure.metric, self.figure.standing.median, self.figure.standing.is_lower_bound
+        )
+
+    def interval(self) -> str:
+        return range_words(self.figure.standing.low, self.figure.standing.high, self.figure.metric)
+
+    def spread(self) -> str:
+        """Only where it adds to the interval."""
+        lowest, highest = self.figure.standing.lowest, self.figure.standing.highest
+        words = range_words(lowest, highest, self.figure.metric)
+        return "" if lowest == highest or words == self.interval() else words
+
+    def other_figures(self) -> list[tuple[Metric, str]]:
+        return [
+            (metric, figure_words(metric, each.median, each.is_lower_bound))
+            for metric, each in self.figure.basis.standings.items()
+            if metric != self.figure.metric
+        ]
+
+    def particulars(self) -> str:
+        """With the size, also where it is as large as fits."""
+        named = [each for each in self.figure.basis.particulars if each != f"cipher {self.ciphers()}"]
+        return ", ".join(distinct([*named, self.payload()]))
+
+    def beside(self) -> list[tuple[str, str]]:
+        return [(each.result_id, each.text(FORMATS[self.figure.metric])) for each in self.others]
+
+    def ciphers(self) -> str:
+        return ", ".join(self.figure.basis.ciphers)
+
+    def payload(self) -> str:
+        sizes = self.figure.basis.payload_sizes_bytes
+        return f"{sizes[0]} B" if sizes else ""
+
+    def origins(self) -> str:
+        found = self.figure.basis.origins
+        return " and ".join(words for origin, words in ORIGIN_WORDS.items() if origin in found).capitalize()
+
+    def trust(self) -> str:
+        if self.figure.trust != "reproduced":
+            return TRUST_WORDS[self.figure.trust]
+        return REPRODUCED_WORDS["lab" if "lab" in self.figure.basis.origins else "others"]
+
+    def evidence(self) -> str:
+        kinds = sorted({evidence_words(kind, origin) for origin, kind in self.figure.basis.sources})
+        return "; ".join(kinds).capitalize()
+
+    def newest_results(self) -> list[tuple[str, str]]:
+        metric = self.figure.metric
+        return [(pk, figure_words(metric, *figures[metric])) for pk, figures in self.figure.basis.newest]
+
+    def date(self) -> str:
+        """Of the newest result. A study's day and month are seldom known."""
+        basis = self.figure.basis
+        if basis.measured_at is None:
+            return "an unknown date"
+        is_a_studys = basis.origins[0] == "published"
+        return f"about {basis.measured_at:%Y}" if is_a_studys else f"{basis.measured_at:%b %Y}"
+
+    def board_url(self) -> str:
+        return f"{reverse('leaderboard')}?{urlencode(parameters_of(self.figure.board), safe='/')}"

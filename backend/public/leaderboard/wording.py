@@ -1,0 +1,137 @@
+"""Boards and figures in plain words."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from backend.bench.results.categories import UNKNOWN, Category
+from backend.bench.results.pools import Trust
+from backend.bench.tunnels import tunnels
+from backend.bench.units import format_rate
+from backend.common.formatting import format_packet_rate, format_time
+from backend.public.leaderboard.figures import Board, Metric, distinct
+
+FIELD_LABELS = {
+    "tunnel": "Tunnel",
+    "security": "Cipher class",
+    "topology": "Topology",
+    "direction": "Direction",
+    "payload": "Packet size",
+    "traffic": "Traffic",
+    "streams": "Streams",
+    "datapath": "Datapath",
+    "outer_transport": "Outer transport",
+    "compression": "Compression",
+    "medium": "Medium",
+    "line": "Line",
+}
+VALUE_WORDS = {
+    "security": {
+        "modern": "modern cipher",
+        "obsolete": "obsolete cipher",
+        "integrity": "integrity only",
+        "none": "not encrypted",
+    },
+    "topology": {name: name for name in ("forwarding", "endpoint", "site-to-site", "loopback")},
+    "direction": {
+        "download": "download",
+        "upload": "upload",
+        "download-simultaneous": "download while uploading",
+        "upload-simultaneous": "upload while downloading",
+        "round-trip": "round trip",
+    },
+    "payload": {
+        "full": "full-size packets",
+        "large": "1,001 to 1,300 B",
+        "medium": "201 to 1,000 B",
+        "small": "up to 200 B",
+        "jumbo": "jumbo packets",
+    },
+    "traffic": {
+        "tcp": "TCP",
+        "udp-search": "UDP at its highest rate",
+        "udp": "UDP at a set rate",
+        "ping": "ping",
+    },
+    "streams": {"one": "one stream", "several": "several streams"},
+    "datapath": {"kernel": "in the kernel", "userspace": "in userspace", "ovs": "in Open vSwitch"},
+    "outer_transport": {"ip": "over IP", "udp": "over UDP", "tcp": "over TCP", "none": "no outer packet"},
+    "medium": {"wire": "wired", "wifi": "Wi-Fi", "none": "no link"},
+    "line": {
+        "plain": "plain line",
+        "sqm": "with SQM",
+        "pppoe": "over PPPoE",
+        "pppoe-sqm": "over PPPoE with SQM",
+    },
+}
+TOPOLOGY_MEANINGS = {
+    "forwarding": "The router passed a client's traffic through the tunnel.",
+    "endpoint": "The router itself sent or received the traffic, so forwarding may be faster or slower.",
+    "site-to-site": "Both ends of the tunnel passed on other hosts' traffic.",
+    "loopback": "Both ends of the tunnel ran on the router and no port was crossed. This is not a line speed.",
+}
+ORIGIN_WORDS = {"lab": "This site's lab", "community": "Community", "published": "Published study"}
+TRUST_WORDS: dict[Trust, str] = {
+    "disputed": "Submitters disagree",
+    "verified": "One source, path verified",
+    "unconfirmed": "One source, not confirmed",
+}
+FORMATS: dict[Metric, Callable[[float], str]] = {
+    "throughput": format_rate,
+    "packet_rate": format_packet_rate,
+    "latency": format_time,
+}
+
+
+def value_words(field: str, value: str) -> str:
+    if field == "tunnel":
+        return tunnels()[value].title if value in tunnels() else value
+    if value == UNKNOWN:
+        return f"{FIELD_LABELS[field].lower()} unknown"
+    if field == "compression":
+        method, _, data = value.rpartition("-")
+        return f"{method.upper()} on {data} data" if method else "no compression"
+    return VALUE_WORDS[field].get(value, value)
+
+
+def category_words(category: Category) -> dict[str, str]:
+    return {field: value_words(field, getattr(category, field)) for field in FIELD_LABELS}
+
+
+@lru_cache(maxsize=4096)
+def board_words(board: Board) -> Mapping[str, str]:
+    words = category_words(board.category) | {"tuned": "tuned" if board.tuned else "stock"}
+    if board.offered_bps:
+        words["traffic"] = f"UDP at {format_rate(board.offered_bps)}"
+    return words
+
+
+def differences(board: Board, other: Board) -> list[str]:
+    """What `other` has that `board` has not."""
+    own = board_words(board)
+    return [words for field, words in board_words(other).items() if words != own[field]]
+
+
+def credit_note(rows: Sequence[Mapping[str, Any]]) -> str:
+    """For the end of the note under an exported table."""
+    credit = "; ".join(distinct(each for row in rows for each in row["credits"]))
+    if any(row["credit_count"] > len(row["credits"]) for row in rows):
+        credit += "; and others, whom the results name"
+    return f" Credit: {credit}." if credit else ""
+
+
+def metric_title(metric: Metric, board: Board | None) -> str:
+    if metric == "latency":
+        return "Idle round trip" if board and board.category.traffic == "ping" else "Latency under load"
+    return "Throughput" if metric == "throughput" else "Packet rate"
+
+
+def figure_words(metric: Metric, value: float, is_lower_bound: bool) -> str:
+    return ("at least " if is_lower_bound else "") + FORMATS[metric](value)
+
+
+def range_words(low: float | None, high: float | None, metric: Metric) -> str:
+    if low is None or high is None:
+        return ""
+    first, last = FORMATS[metric](low), FORMATS[metric](high)
+    return f"{first.removesuffix(' ' + last.partition(' ')[2])} to {last}"

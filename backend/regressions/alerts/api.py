@@ -1,0 +1,121 @@
+"""The API's regressions. They are public, and a webhook carries the same object."""
+
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+from ninja import Query, Router
+from pydantic import BaseModel, Field
+
+from backend.bench.devices import facts
+from backend.bench.schema import Scalar
+from backend.common.paging import Page, Paging, page
+from backend.regressions.alerts.queries import public_regressions
+from backend.regressions.alerts.wording import Line, Story
+from backend.regressions.models import Build, Finding, Regression
+
+router = Router(tags=["regressions"])
+State = Literal["suspected", "confirmed", "not-reproduced", "accepted", "fixed"]
+
+
+class RegressionFilters(Paging):
+    state: State | None = None
+    model_id: int | None = Field(default=None, ge=0, lt=2**63)
+    virtual: bool | None = None
+    is_improvement: bool | None = None
+    version: str | None = Field(default=None, pattern=r"^[^\x00]*$", description="Of `first_after`")
+
+
+class BuildOut(BaseModel):
+    version: str
+    revision: str
+
+
+class FindingOut(BaseModel):
+    tunnel: str
+    options: dict[str, Scalar]
+    settings: dict[str, Scalar]
+    topology: str
+    traffic: str
+    direction: str | None
+    streams: int | None
+    payload_bytes: int | None
+    metric: Finding.Metric = Field(description="`works` is 1 or 0")
+    before: float
+    after: float
+    change_percent: float | None
+    change_low_percent: float | None = Field(description="Of the 95% interval")
+    change_high_percent: float | None
+    is_confirmed: bool | None = Field(description="Null until it has been measured again")
+    result_before_id: UUID
+    result_after_id: UUID
+
+
+class RegressionOut(BaseModel):
+    id: int
+    url: str
+    summary: str
+    state: State
+    is_improvement: bool
+    virtual: bool
+    model_id: int
+    model: facts.Model
+    last_before: BuildOut
+    first_after: BuildOut
+    skipped: list[BuildOut] = Field(description="Builds that bisecting could not judge")
+    is_bisected: bool
+    fixed_in: BuildOut | None
+    commit_range: str | None = Field(description="As `git log` takes it. Null for a virtual router.")
+    commit_range_url: str | None
+    found_at: datetime
+    confirmed_at: datetime | None
+    ended_at: datetime | None
+    findings: list[FindingOut] = Field(description="The weightiest first")
+
+
+@router.get("/regressions", auth=None, response=Page[RegressionOut])
+def list_regressions(request: HttpRequest, filters: Query[RegressionFilters]) -> Page[RegressionOut]:
+    """Newest first, with suspicions and improvements unless a filter leaves them out."""
+    wanted = filters.model_dump(exclude={"limit", "offset"}, exclude_none=True)
+    if "version" in wanted:
+        wanted["first_after__version"] = wanted.pop("version")
+    return page(request, filters, public_regressions().filter(**wanted), described)
+
+
+@router.get("/regressions/{id}", auth=None, response=RegressionOut)
+def get_regression(request: HttpRequest, id: int) -> RegressionOut:
+    return described(get_object_or_404(public_regressions(), pk=id))
+
+
+def described(regression: Regression) -> RegressionOut:
+    story = Story(regression)
+    own = ("id", "state", "is_improvement", "virtual", "model_id", "is_bisected")
+    return RegressionOut(
+        **{name: getattr(regression, name) for name in (*own, "found_at", "confirmed_at", "ended_at")},
+        url=story.url,
+        summary=story.sentence,
+        model=regression.model.to_facts(),
+        last_before=_build(regression.last_before),
+        first_after=_build(regression.first_after),
+        skipped=[_build(each) for each in regression.skipped.all()],
+        fixed_in=_build(regression.fixed_in) if regression.fixed_in else None,
+        commit_range=story.commits.text if story.commits else None,
+        commit_range_url=story.commits.url if story.commits else None,
+        findings=[_finding(line) for line in story.lines],
+    )
+
+
+def _build(build: Build) -> BuildOut:
+    return BuildOut(version=build.version, revision=build.revision)
+
+
+def _finding(line: Line) -> FindingOut:
+    sources = (line.finding, line.result)
+    return FindingOut(
+        **{
+            name: next(getattr(each, name) for each in sources if hasattr(each, name))
+            for name in FindingOut.model_fields
+        }
+    )

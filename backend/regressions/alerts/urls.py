@@ -1,0 +1,21 @@
+from django.urls import path
+from django.views.decorators.http import require_safe
+
+from backend.inventory.links import follows_merges
+from backend.regressions.alerts.feed import Announcements
+from backend.regressions.alerts.views import regressions, releases, webhooks
+
+urlpatterns = [
+    path("regressions/", follows_merges(regressions.regression_list), name="regressions"),
+    path("regressions/feed.atom", require_safe(Announcements()), name="regressions_feed"),
+    path("regressions/follow/", regressions.regressions_follow, name="regressions_follow"),
+    path("regressions/<int:pk>/", regressions.regression_detail, name="regression"),
+    path("regressions/<int:pk>/accept/", regressions.regression_accept, name="regression_accept"),
+    path("regressions/<int:pk>/retry/", regressions.regression_retry, name="regression_retry"),
+    path("regressions/webhooks/", webhooks.webhooks, name="webhooks"),
+    path("regressions/webhooks/<int:pk>/test/", webhooks.webhook_test, name="webhook_test"),
+    path("regressions/webhooks/<int:pk>/secret/", webhooks.webhook_secret, name="webhook_secret"),
+    path("regressions/webhooks/<int:pk>/delete/", webhooks.webhook_delete, name="webhook_delete"),
+    path("releases/", releases.release_list, name="releases"),
+    path("releases/<str:version>/", releases.release_detail, name="release"),
+]

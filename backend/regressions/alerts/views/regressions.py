@@ -1,0 +1,126 @@
+"""The public pages of regressions, and what accounts and operators do on them."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from backend.accounts.access import MemberRequest, contributors_only, operators_only
+from backend.accounts.mail import verified_addresses
+from backend.accounts.models import User
+from backend.common.pages import page_of, refusal_as_message, refusal_on_form
+from backend.common.tables import exported
+from backend.inventory.models import HardwareModel
+from backend.regressions.alerts.baseline import baseline_sentence
+from backend.regressions.alerts.bug_report import bug_report
+from backend.regressions.alerts.differences import differences
+from backend.regressions.alerts.history import history_panel
+from backend.regressions.alerts.queries import public_regressions
+from backend.regressions.alerts.runs import checking_runs
+from backend.regressions.alerts.wording import Story
+from backend.regressions.detection import states
+from backend.regressions.models import Follower, Regression
+
+
+class RegressionFilter(forms.Form):
+    state = forms.ChoiceField(choices=[("", "Any"), *Regression.State.choices], required=False)
+    model = forms.ModelChoiceField(HardwareModel.objects.shown(), required=False)
+
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request.GET)
+        # Any model's page links here, but only those with a regression are worth offering.
+        offered = set(HardwareModel.objects.filter(regressions__in=public_regressions()))
+        if self.is_valid() and self.cleaned_data["model"]:
+            offered.add(self.cleaned_data["model"])
+        self.fields["model"].widget.choices = [
+            ("", "Any"),
+            *((each.pk, f"{each}" + " (virtual)" * each.virtual) for each in sorted(offered, key=str)),
+        ]
+
+
+class AcceptForm(forms.Form):
+    reason = forms.CharField(max_length=500, help_text="It is shown on this page, to anyone.")
+
+
+@require_safe
+def regression_list(request: HttpRequest) -> HttpResponse:
+    form = RegressionFilter(request)
+    rows = public_regressions().filter(**{name: value for name, value in form.cleaned_data.items() if value})
+    page = page_of(request, rows.order_by("virtual", "-id") if form.is_valid() else rows.none())
+    user = request.user if isinstance(request.user, User) else None
+    context = {
+        "form": form,
+        "page": page,
+        "stories": [Story(each) for each in page],
+        "is_following": user and Follower.objects.filter(user=user).exists(),
+        "can_be_mailed": bool(verified_addresses(user)),
+    }
+    return render(request, "regressions/alerts/list.html", context)
+
+
+@require_safe
+def regression_detail(request: HttpRequest, pk: int) -> HttpResponse:
+    context = _explanation(request, pk)
+    return exported(request, context["history"].table) or _page(request, context, AcceptForm())
+
+
+@operators_only
+@require_POST
+def regression_accept(request: MemberRequest, pk: int) -> HttpResponse:
+    regression, form = get_object_or_404(Regression, pk=pk), AcceptForm(request.POST)
+    if form.is_valid():
+        with refusal_on_form(form):
+            states.accept(regression, request.user, form.cleaned_data["reason"])
+            messages.success(request, "Accepted as the new baseline.")
+            return redirect("regression", pk)
+    return _page(request, _explanation(request, pk), form)
+
+
+@operators_only
+@require_POST
+def regression_retry(request: MemberRequest, pk: int) -> HttpResponse:
+    with refusal_as_message(request):
+        states.retry(get_object_or_404(Regression, pk=pk), request.user)
+        messages.success(request, "It will be measured again in the subscription's window.")
+    return redirect("regression", pk)
+
+
+@contributors_only
+@require_POST
+def regressions_follow(request: MemberRequest) -> HttpResponse:
+    if request.POST.get("follow") == "yes":
+        Follower.objects.get_or_create(user=request.user)
+        messages.success(request, "You now follow regressions.")
+    else:
+        Follower.objects.filter(user=request.user).delete()
+        messages.success(request, "You no longer follow regressions.")
+    return redirect("regressions")
+
+
+def _explanation(request: HttpRequest, pk: int) -> dict[str, Any]:
+    story = Story(get_object_or_404(public_regressions(), pk=pk))
+    lines = story.lines
+    charted = next((each for each in lines if str(each.finding.pk) == request.GET.get("finding")), lines[0])
+    baseline = baseline_sentence(story)
+    others = differences(lines[0].finding.result_before, lines[0].finding.result_after)
+    return {
+        "story": story,
+        "regression": story.regression,
+        "charted": charted,
+        "history": history_panel(story, charted),
+        "baseline": baseline,
+        "others": others,
+        "runs": checking_runs(story),
+        "may_accept": states.may_accept(story.regression),
+        "may_retry": states.may_retry(story.regression),
+        "report": story.is_confirmed
+        and not story.regression.is_improvement
+        and bug_report(story, baseline, others),
+    }
+
+
+def _page(request: HttpRequest, context: dict[str, Any], form: AcceptForm) -> HttpResponse:
+    return render(request, "regressions/alerts/detail.html", context | {"form": form})

@@ -1,0 +1,145 @@
+"""The public pages of releases: models by tunnels, each against the release before."""
+
+from dataclasses import dataclass
+
+from django.db.models import Count, Q
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from backend.bench.plans import tunnel_label
+from backend.bench.tunnels import BASELINE
+from backend.common.tables import Column, Table, exported
+from backend.inventory.models import HardwareModel
+from backend.regressions.alerts.wording import UNITS, Line
+from backend.regressions.detection.releases import Outcome, Verdict, verdicts, versions
+from backend.regressions.models import Finding, Regression, Run
+
+# A sign and a word for each, so that none rests on colour.
+_LOOKS = {
+    Outcome.BROKEN: ("✕", "Stopped working", "failed"),
+    Outcome.SLOWER: ("▼", "Slower", "failed"),
+    Outcome.SUSPECTED: ("?", "Being confirmed", "warning"),
+    Outcome.FASTER: ("▲", "Faster", "ok"),
+    Outcome.UNCHANGED: ("=", "Unchanged", "info"),
+    Outcome.NOT_COMPARED: ("·", "Not compared", ""),
+    Outcome.NOT_RUN: ("\N{EN DASH}", "Not run", ""),
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One tunnel on one model. It shows the worst of its cases."""
+
+    tunnel: str
+    outcome: Outcome = Outcome.NOT_RUN
+    worst: Verdict | None = None
+    against: str = ""
+    share: str = ""
+
+    @property
+    def label(self) -> str:
+        return tunnel_label(self.tunnel, {})
+
+    @property
+    def look(self) -> dict[str, str]:
+        sign, word, tone = _LOOKS[self.outcome]
+        finding = self.worst.finding if self.worst and self.outcome == Outcome.SUSPECTED else None
+        if finding and finding.regression.state == Regression.State.ACCEPTED:
+            word = "Accepted, unconfirmed"
+        return {"sign": sign, "word": word, "tone": tone}
+
+    @property
+    def detail(self) -> str:
+        if not (finding := self.worst and self.worst.finding) or self.outcome == Outcome.BROKEN:
+            return ""
+        if self.outcome == Outcome.FASTER and not finding.regression.is_improvement:
+            return "fixes a regression"
+        size = Line(finding).size
+        return size if finding.metric == Finding.Metric.WORKS else f"{UNITS[finding.metric].noun} {size}"
+
+
+@dataclass(frozen=True)
+class Grid:
+    virtual: bool
+    tunnels: list[str]
+    rows: list[tuple[HardwareModel, list[Cell]]]
+
+
+@require_safe
+def release_list(request: HttpRequest) -> HttpResponse:
+    measured = Run.objects.filter(job__job_results__result__visibility="public").values("build__version")
+    model = "job__job_results__result__model"
+    counts = measured.order_by().annotate(
+        **{
+            name: Count(model, distinct=True, filter=Q(job__job_results__result__virtual=name == "virtual"))
+            for name in ("hardware", "virtual")
+        }
+    )
+    by_version = {each["build__version"]: each for each in counts}
+    releases = [(version, by_version.get(version)) for version in versions()]
+    return render(request, "regressions/alerts/releases.html", {"releases": releases})
+
+
+@require_safe
+def release_detail(request: HttpRequest, version: str) -> HttpResponse:
+    if version not in versions():
+        raise Http404
+    found = verdicts(version)
+    grids = [
+        _grid(virtual, own)
+        for virtual in (False, True)
+        if (own := [each for each in found if each.model.virtual == virtual])
+    ]
+    context = {"version": version, "grids": grids}
+    return exported(request, _table(version, grids)) or render(
+        request, "regressions/alerts/release.html", context
+    )
+
+
+def _grid(virtual: bool, found: list[Verdict]) -> Grid:
+    tunnels = sorted({each.case.tunnel for each in found}, key=lambda name: (name != BASELINE, name))
+    cases: dict[HardwareModel, dict[str, list[Verdict]]] = {}
+    for each in found:
+        cases.setdefault(each.model, {}).setdefault(each.case.tunnel, []).append(each)
+    rows = [(model, [_cell(name, own.get(name, [])) for name in tunnels]) for model, own in cases.items()]
+    return Grid(virtual, tunnels, rows)
+
+
+def _cell(tunnel: str, cases: list[Verdict]) -> Cell:
+    if not cases:
+        return Cell(tunnel)
+
+    def weight(verdict: Verdict) -> tuple[int, float]:
+        size = verdict.finding.change_percent if verdict.finding else 0
+        return list(Outcome).index(verdict.outcome), -abs(size or 0)
+
+    worst = min(cases, key=weight)
+    alike = sum(each.outcome == worst.outcome for each in cases)
+    share = f"in {alike} of {len(cases)} cases" if alike < len(cases) else ""
+    return Cell(tunnel, worst.outcome, worst, worst.against, share)
+
+
+def _table(version: str, grids: list[Grid]) -> Table:
+    titles = {
+        "model": "Model",
+        "virtual": "Virtual",
+        "tunnel": "Tunnel",
+        "outcome": "Outcome",
+        "against": "Against",
+    }
+    rows = [
+        {
+            "model": str(model),
+            "virtual": grid.virtual,
+            "tunnel": cell.label,
+            "outcome": cell.look["word"],
+            "against": cell.against or None,
+            "detail": " ".join(filter(None, [cell.detail, cell.share])),
+        }
+        for grid in grids
+        for model, cells in grid.rows
+        for cell in cells
+    ]
+    columns = [*(Column(key, title) for key, title in titles.items()), Column("detail", "Detail")]
+    return Table("release", columns, rows, f"OpenWrt {version}, against earlier releases.")

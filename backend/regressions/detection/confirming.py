@@ -1,0 +1,96 @@
+"""Measures the old and the new build in turn, and decides each finding."""
+
+from copy import copy
+
+from django.utils import timezone
+
+from backend.bench.units import counted
+from backend.regressions.detection import figures, measuring
+from backend.regressions.detection.histories import Metric, Reading, by_case, readings, works
+from backend.regressions.detection.measuring import NeedsOperator
+from backend.regressions.detection.states import State, update
+from backend.regressions.models import Finding, Night, Regression, Run
+
+TURNS = 2
+MOST_TURNS = 3
+MOST_FAILURES = 4
+MOST_JOBS = 2 * MOST_TURNS + MOST_FAILURES
+
+_Turns = tuple[list[Reading], list[Reading]]
+
+
+def confirm(regression: Regression, night: Night | None) -> bool:
+    """Decide the undecided findings, or else queue the next turn and return True."""
+    if not (findings := list(regression.findings.filter(is_confirmed=None))):
+        return False
+    builds = regression.last_before, regression.first_after
+    runs = measuring.runs_of(regression, Run.Purpose.CONFIRM)
+    found = readings(
+        Run.objects.filter(pk__in=[run.pk for run in runs]), {each.case_key for each in findings}
+    )
+    cases = by_case(found)
+    turns = {finding: _turns(regression, cases.get(finding.case_key, [])) for finding in findings}
+    old_count, new_count = (min(len(each[side]) for each in turns.values()) for side in (0, 1))
+    done = min(old_count, new_count)
+    if done >= MOST_TURNS or (done >= TURNS and not any(_is_close(each, *turns[each]) for each in findings)):
+        for finding in findings:
+            _decide(finding, *turns[finding])
+        _conclude(regression)
+        return False
+
+    failed = measuring.in_vain(runs, found)
+    if len(failed) >= MOST_FAILURES or len(runs) >= MOST_JOBS:
+        cause = measuring.describe_failure(failed[-1]) if failed else "the testbed kept changing"
+        raise NeedsOperator(
+            f"It was not settled in {counted(len(runs), 'job')}: {cause}. An operator can try again."
+        )
+    for build in builds:
+        if reason := measuring.why_not(build, after_job=regression.tries_after):
+            raise NeedsOperator(f"It cannot be measured again: {reason}.")
+    build = builds[old_count > new_count]
+    measuring.queue(regression, night, build, Run.Purpose.CONFIRM, findings, failed)
+    update(regression, message=f"Measuring {build} again.")
+    return True
+
+
+def _turns(regression: Regression, of_case: list[Reading]) -> _Turns:
+    """Only those in the latest set-up."""
+    latest = max(of_case, key=lambda each: each.run.pk, default=None)
+    alike = [each for each in of_case if latest and each.setup == latest.setup]
+    return (
+        [each for each in alike if each.build == regression.last_before],
+        [each for each in alike if each.build == regression.first_after],
+    )
+
+
+def _strays(finding: Finding, old: list[Reading], new: list[Reading]) -> list[Reading]:
+    """The runs that are not clearly at their own build's level."""
+    sides = [*((each, "before") for each in old), *((each, "after") for each in new)]
+    return [each for each, side in sides if figures.side_of(finding, each) != side]
+
+
+def _is_close(finding: Finding, old: list[Reading], new: list[Reading]) -> bool:
+    """Not shown, though at most one run speaks against it. That is worth another turn."""
+    return len(_strays(finding, old, new)) <= 1 and not figures.measure_again(copy(finding), old, new)
+
+
+def _decide(finding: Finding, old: list[Reading], new: list[Reading]) -> None:
+    strays = _strays(finding, old, new)
+    if len(strays) == 1 and min(len(old), len(new)) >= MOST_TURNS:
+        # A case can fail by accident, but not work by accident.
+        stray = None if finding.metric == Metric.WORKS and works(strays[0].result) else strays[0]
+        old, new = ([each for each in side if each is not stray] for side in (old, new))
+    finding.is_confirmed = figures.measure_again(finding, old, new)
+    if not finding.is_confirmed and finding.metric != Metric.WORKS:
+        finding.lab_moved = all(figures.side_of(finding, each) == "after" for each in old)
+    finding.save()
+
+
+def _conclude(regression: Regression) -> None:
+    if regression.state == State.CONFIRMED:
+        update(regression, message="")
+    elif regression.findings.filter(is_confirmed=True).exists():
+        update(regression, state=State.CONFIRMED, confirmed_at=timezone.now(), message="")
+    else:
+        message = "Measured again in turn, the two builds did not differ beyond doubt."
+        update(regression, state=State.NOT_REPRODUCED, ended_at=timezone.now(), message=message)

@@ -1,0 +1,147 @@
+"""How each release compares with the one before it."""
+
+from dataclasses import dataclass
+
+from django.db import models
+
+from backend.bench.openwrt.versions import is_release, order_key
+from backend.bench.plans import Case
+from backend.inventory.models import HardwareModel
+from backend.regressions.alerts.queries import IS_PUBLIC_FINDING
+from backend.regressions.detection.histories import Reading, cases_in, leading_to, place_of, readings, works
+from backend.regressions.models import Build, Finding, Regression, Run
+from backend.results.models import Result
+
+State = Regression.State
+
+
+class Outcome(models.TextChoices):
+    """Where several apply, the first counts."""
+
+    BROKEN = "broken", "Broken"
+    SLOWER = "slower", "Slower"
+    SUSPECTED = "suspected", "Suspected"
+    FASTER = "faster", "Faster"
+    UNCHANGED = "unchanged", "Unchanged"
+    NOT_COMPARED = "not-compared", "Nothing to compare with"
+    NOT_RUN = "not-run", "Not run"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    model: HardwareModel
+    case: Case
+    case_key: str
+    outcome: Outcome
+    result: Result | None = None
+    finding: Finding | None = None
+    """With its `regression`. For a release that is faster because it fixed one, that one's."""
+    against: str = ""
+    """The version that it was compared with."""
+
+
+def versions() -> list[str]:
+    """The releases and candidates that any subscription has found, newest first."""
+    found = Build.objects.order_by().values_list("version", flat=True).distinct()
+    return sorted(filter(is_release, found), key=order_key, reverse=True)
+
+
+def verdicts(version: str) -> list[Verdict]:
+    """One for each model and case. A release answers for what its own candidates brought."""
+    if not is_release(version):
+        return []
+    builds = Build.objects.filter(version=version).select_related("subscription__testbed__router__model")
+    subscriptions = {build.subscription for build in builds}
+    up_to_it = [each for each in versions() if order_key(each) <= order_key(version)]
+    runs = Run.objects.filter(build__subscription__in=subscriptions, build__version__in=up_to_it)
+    measured: dict[tuple[int, str], list[Reading]] = {}
+    for reading in readings(runs, with_trials=False):
+        measured.setdefault((reading.build.subscription_id, reading.case_key), []).append(reading)
+    found: dict[tuple[int, str], list[Finding]] = {}
+    findings = Finding.objects.filter(regression__subscription__in=subscriptions).exclude(is_confirmed=False)
+    builds_named = (f"regression__{name}" for name in ("last_before", "first_after", "fixed_in"))
+    hidden = set()
+    for finding in findings.select_related(*builds_named).annotate(is_public=IS_PUBLIC_FINDING):
+        if not finding.is_public:
+            hidden.add(finding.pk)
+        if is_release(finding.regression.first_after.version):
+            found.setdefault((finding.regression.subscription_id, finding.case_key), []).append(finding)
+
+    every = []
+    for build in builds:
+        subscription = build.subscription
+        own = {
+            each.case_key: each
+            for of_case in measured.values()
+            for each in of_case
+            if each.build == build  # the latest run stays
+        }
+        model = next((each.result.model for each in own.values()), subscription.testbed.router.model)
+        if not model:
+            continue
+        cases = cases_in(subscription.plan) | {key: each.case for key, each in own.items()}
+        for key, case in cases.items():
+            latest, at = own.get(key), (subscription.pk, key)
+            if not latest:
+                every.append(Verdict(model, case, key, Outcome.NOT_RUN))
+                continue
+            outcome, cause, against = _judge(latest, measured[at], found.get(at, []), hidden)
+            every.append(Verdict(model, case, key, outcome, latest.result, cause, against))
+
+    worst: dict[tuple[int, str], Verdict] = {}
+    for verdict in every:
+        at = (verdict.model.pk, verdict.case_key)
+        worst[at] = min(worst.get(at, verdict), verdict, key=lambda each: _rank(each.outcome))
+    return sorted(worst.values(), key=lambda each: (each.model.virtual, str(each.model), each.model.pk))
+
+
+def _judge(
+    latest: Reading, of_case: list[Reading], findings: list[Finding], hidden: set[int]
+) -> tuple[Outcome, Finding | None, str]:
+    outcomes = [(outcome, each) for each in findings if (outcome := _outcome(each, latest))]
+    if shown := [(outcome, each) for outcome, each in outcomes if each.pk not in hidden]:
+        outcome, finding = min(shown, key=lambda each: _rank(each[0]))
+        regression = finding.regression
+        is_fix = outcome == Outcome.FASTER and not regression.is_improvement
+        return outcome, finding, (regression.first_after if is_fix else regression.last_before).version
+    if not works(latest.result):
+        return Outcome.NOT_RUN, None, ""
+    # A change whose results were withdrawn cannot be shown, and cannot be denied either.
+    if outcomes or not (earlier := _compared_with(latest.build, of_case)):
+        return Outcome.NOT_COMPARED, None, ""
+    return Outcome.UNCHANGED, None, earlier.version
+
+
+def _compared_with(build: Build, of_case: list[Reading]) -> Build | None:
+    """The last ancestor on which the case worked. Its own candidates count only where there is no other."""
+    setups = {each.setup for each in of_case if each.build == build and each.run.is_judged}
+    working = [each for each in of_case if works(each.result)]
+    *earlier, _ = leading_to(build, list(dict.fromkeys(each.build for each in working)))
+    if not any(each.build in earlier and each.setup in setups for each in working):
+        return None
+    return ([each for each in earlier if not _is_part_of(each, build.version)] or earlier)[-1]
+
+
+def _outcome(finding: Finding, latest: Reading) -> Outcome | None:
+    regression, version = finding.regression, latest.build.version
+    if place_of(regression.first_after) > latest.place:
+        return None
+    came_with_it = _is_part_of(regression.first_after, version)
+    if (fix := regression.fixed_in) and place_of(fix) <= latest.place:
+        is_news = finding.is_confirmed and _is_part_of(fix, version) and not came_with_it
+        return Outcome.FASTER if is_news else None
+    if regression.is_improvement:
+        return Outcome.FASTER if came_with_it and finding.is_confirmed else None
+    if finding.metric == Finding.Metric.WORKS and finding.is_confirmed:
+        return None if works(latest.result) else Outcome.BROKEN
+    if not came_with_it:
+        return None
+    return Outcome.SLOWER if finding.is_confirmed else Outcome.SUSPECTED
+
+
+def _is_part_of(build: Build, version: str) -> bool:
+    return build.version == version or build.version.startswith(f"{version}-rc")
+
+
+def _rank(outcome: Outcome) -> int:
+    return list(Outcome).index(outcome)

@@ -1,0 +1,140 @@
+import html
+import re
+
+import pytest
+from django.utils.html import strip_tags
+
+from backend.bench.tunnels import tunnels
+from backend.inventory.models import Firmware, HardwareModel
+from backend.public.compare.builds import oldest_first
+from tests.support.records import make_full_result, make_result, store
+
+
+def section(response, name):
+    found = re.search(rf'<section[^>]* id="{name}">(.*?)</section>', response.text, re.DOTALL)[1]
+    return " ".join(html.unescape(strip_tags(found)).split())
+
+
+def test_a_models_tunnels_stand_side_by_side_with_their_fitness(add, client):
+    row = add(100)
+    add(300, "ipip"), add(150, "pptp", options={"mppe": True}), add(99.5, "ipsec"), add(5, name="Twin")
+    url = f"/models/{row.model_id}/"
+    items = client.get(url, {"format": "json"}).json()["items"]
+    assert [
+        (each["name"], each["security"], each["crosses_nat"], each["carries_ipv6"]) for each in items
+    ] == [
+        ("IPIP", "not encrypted", False, False),
+        ("PPTP (mppe on)", "obsolete cipher", False, True),
+        ("WireGuard", "modern cipher", True, True),
+        ("IPsec", "modern cipher", True, True),
+    ]
+    page = client.get(url)
+    assert "modern cipher100 Mbit/s WireGuard The figures cannot tell it from IPsec" in section(
+        page, "tunnels"
+    )
+    assert "Acme Twin" in section(page, "same-soc")
+
+
+@pytest.mark.parametrize(
+    ("newer", "words"),
+    [
+        ({"mbps": 80}, "20.0% slower than OpenWrt 22.03.5 (\N{MINUS SIGN}21.3% to \N{MINUS SIGN}18.7%)."),
+        ({"mbps": 80}, "OpenWrt 23.05.3 against the build before: slower with WireGuard."),
+        ({"mbps": 80, "margin": 0}, "too little to tell with WireGuard."),
+        ({"mbps": 99.5}, "No clear change from OpenWrt 22.03.5"),
+        ({"mbps": 80, "margin": 0}, "with no interval that may be chance"),
+        ({"mbps": 80, "bottleneck": "link"}, "Cannot be told from OpenWrt 22.03.5"),
+        ({"mbps": 120, "bottleneck": "link"}, "At least 20.0% faster"),
+        (
+            {"mbps": 80, "conditions": {"packet_steering": True}},
+            "may be the cause: Packet steering (unknown / on)",
+        ),
+        ({"mbps": 80, "streams": 4}, "never with the same tunnel and traffic on two of them"),
+    ],
+)
+def test_a_builds_change_is_told_in_plain_words(add, client, newer, words):
+    row = add(**newer)
+    add(100, version="22.03.5")
+    assert words in section(client.get(f"/models/{row.model_id}/"), "firmware")
+
+
+def test_a_loss_with_other_traffic_is_not_hidden_by_the_choice_of_traffic(add, client):
+    row = add(100)
+    (
+        add(100, version="22.03.5"),
+        add(100, version="22.03.5", direction="download"),
+        add(60, direction="download"),
+    )
+    assert "worse with: TCP download" in section(client.get(f"/models/{row.model_id}/"), "firmware")
+
+
+def test_builds_follow_their_versions_and_snapshots_their_revisions():
+    order = [
+        ("15.05.1", "r48532"),
+        ("17.01.7", "r4030"),
+        ("SNAPSHOT", "r9000"),
+        ("23.05.0-rc2", ""),
+        ("23.05.0", "r23497"),
+        ("23.05.9", ""),
+        ("23.05.10", ""),
+        ("SNAPSHOT", "r25000"),
+        ("24.10.0", "r28427"),
+    ]
+    builds = [Firmware(pk=99 - at, version=each[0], revision=each[1]) for at, each in enumerate(order)]
+    assert oldest_first(reversed(builds)) == builds
+
+
+@pytest.mark.parametrize(("words", "count"), [("tplink wr-841", 1), ("SHOP name", 1), ("", 2), ("%", 0)])
+def test_models_are_found_by_name_or_alias(add, client, words, count):
+    add(100)
+    HardwareModel.objects.filter(pk=store(make_result())[0].model_id).update(aliases=["Shop Name"])
+    assert len(client.get("/models/", {"q": words, "format": "json"}).json()["items"]) == count
+
+
+def test_every_tunnel_has_a_page_even_without_results(db, client):
+    for name in tunnels():
+        assert "Nobody has measured it" in client.get(f"/tunnels/{name}/").text
+    assert "opkg install kmod-wireguard wireguard-tools" in client.get("/tunnels/wireguard/").text
+    assert "device: tapmodern cipher yes yes yes" in section(client.get("/tunnels/openvpn/"), "fitness")
+    assert client.get("/tunnels/nonsense/").status_code == 404
+
+
+def test_a_tunnel_that_only_results_know_has_pages_too(db, client):
+    [row] = store(make_result(tunnel="odd/one~1", options={"items": "x"}))
+    for url in (
+        "/tunnels/odd/one~1/",
+        f"/models/{row.model_id}/",
+        f"/results/{row.pk}/",
+        "/compare/?vary=model",
+    ):
+        assert "94.0 Mbit/s" in client.get(url).text, url
+
+
+def test_an_export_has_no_figure_for_a_failed_result(db, client):
+    store(make_result(status="failed"))
+    [item] = client.get("/results/?format=json").json()["items"]
+    assert (item["figure"], item["throughput_bps"]) == ("failed", None)
+
+
+def test_a_published_result_has_its_terms_and_admits_its_gaps(db, client):
+    result = make_result(trials=(), tunnel="openvpn", direction=None, conditions={})
+    [row] = store(result, origin="published", credit="A. Author", licence="Facts only")
+    page = client.get(f"/results/{row.pk}/")
+    assert "Credit: A. Author. Licence: Facts only." in page.text
+    assert "two good trials" not in page.text
+    assert "defaults stand in: device, transport" in section(page, "reproduce")
+
+
+def test_a_compressible_payload_makes_no_tunnel_the_fastest(add, client):
+    row = add(100)
+    add(400, "openvpn", options={"compression": "lzo"}, conditions={"payload": "compressible"})
+    shown = section(client.get(f"/models/{row.model_id}/"), "tunnels")
+    assert "modern cipher100 Mbit/s WireGuard" in shown
+    assert "OpenVPN (compression lzo), compressible payload" in shown
+
+
+def test_a_results_trials_and_cores_can_be_taken_away(db, client):
+    [row] = store(make_full_result())
+    url = f"/results/{row.pk}/?format=json&table="
+    assert [each["throughput_bps"] for each in client.get(f"{url}trials").json()["items"]] == [47.25e6] * 2
+    assert client.get(f"{url}cpu").json()["items"][0]["busy_percent"] == 97

@@ -1,0 +1,62 @@
+import itertools
+from types import SimpleNamespace
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backend.bench.results.categories import series_newness
+from backend.public.leaderboard.facets import filtered_sets
+from backend.public.leaderboard.ranks import Mark, Ranking
+from backend.public.leaderboard.stored import newness
+
+
+def mark(model, value, within=0, *, at_least=False):
+    return Mark(model, value, value - within, value + within, at_least, basis_id=0)
+
+
+def places(marks, metric="throughput", unranked=()):
+    ranking = Ranking(marks, metric, unranked)
+    return [(each.model_id, *ranking.places(each)) for each in ranking.marks]
+
+
+def test_overlapping_intervals_are_ties_without_tying_what_is_apart():
+    ranked = places([mark(1, 100, 6), mark(2, 90, 6), mark(3, 80, 6), mark(4, 10)])
+    assert ranked == [(1, 1, 2), (2, 1, 3), (3, 2, 3), (4, 4, 4)]
+
+
+def test_two_routers_that_fill_the_same_link_are_tied():
+    assert places([mark(1, 94.2, at_least=True), mark(2, 93, at_least=True)]) == [(1, 1, 2), (2, 1, 2)]
+
+
+def test_the_lowest_latency_is_best():
+    assert places([mark(1, 30, 1), mark(2, 5, 1)], "latency") == [(2, 1, 1), (1, 2, 2)]
+
+
+def test_an_unconfirmed_model_comes_last_and_takes_no_place():
+    assert places([mark(1, 900), mark(2, 90), mark(3, 90)], unranked={1, 3}) == [
+        (2, 1, 1),
+        (1, None, None),
+        (3, None, None),
+    ]
+
+
+def test_the_stored_order_of_series_is_their_newness():
+    series = ["OpenWrt 9.10", "OpenWrt 23.05", "OpenWrt 23", "OpenWrt snapshot", "DD-WRT 24", "LEDE 17.01"]
+    series += ["OpenWrt", "OpenWrt 9999.9999", "OpenWrt 0", "Žilina 1.2", "openwrt 23.05"]
+    assert sorted(series, key=newness) == sorted(series, key=series_newness)
+
+
+@given(st.lists(st.tuples(*[st.sampled_from([None, "a", "b"])] * 4), min_size=1, max_size=12))
+def test_every_choice_of_filters_has_its_set_of_results_once(kinds):
+    own = [SimpleNamespace(id=number, facets=each) for number, each in enumerate(kinds)]
+
+    def fits(has, asked):
+        return all(wanted in (None, value) for value, wanted in zip(has, asked, strict=True))
+
+    sets = [(shared, frozenset(each.id for each in found)) for shared, found in filtered_sets(own)]
+    expected = set()
+    for asked in itertools.product([None, "a", "b"], repeat=4):
+        left = frozenset(each.id for each in own if fits(each.facets, asked))
+        assert max((ids for shared, ids in sets if fits(shared, asked)), key=len, default=frozenset()) == left
+        expected.add(left)
+    assert len(sets) == len(expected - {frozenset()})

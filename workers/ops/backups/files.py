@@ -1,0 +1,94 @@
+"""The files of a home that a backup holds, and writes that outlast a power cut."""
+
+import errno
+import io
+import os
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from workers.ops.backups.archive import FOLDERS, USIGN_KEYS
+
+
+def trusted_keys_folder(home: Path) -> Path:
+    return home / (os.environ.get("TUNNELBENCH_USIGN_KEYS") or USIGN_KEYS)
+
+
+def folders_of(home: Path) -> dict[str, Path]:
+    return {name: home / name for name in FOLDERS} | {USIGN_KEYS: trusted_keys_folder(home)}
+
+
+def files_in(folder: Path, kind: str) -> list[Path]:
+    found = sorted(folder.iterdir()) if folder.exists() else []
+    return [path for path in found if FOLDERS[kind].fullmatch(path.name) and path.is_file()]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file of mode 600, which takes the path only once it is whole and on the disk."""
+    descriptor, draft = tempfile.mkstemp(prefix=".tunnelbench-", suffix=".part", dir=path.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(path)
+    except BaseException:
+        Path(draft).unlink(missing_ok=True)
+        raise
+    sync(path.parent)
+
+
+class _Forwards(io.FileIO):
+    """zipfile goes back to fill in sizes wherever it can seek, which spoils a file that is opened to append."""
+
+    def seekable(self) -> bool:
+        return False
+
+
+def standard_output() -> IO[bytes]:
+    descriptor = sys.stdout.fileno()
+    if stat.S_ISREG(os.fstat(descriptor).st_mode):
+        with suppress(PermissionError):  # another user's shell made it
+            os.fchmod(descriptor, 0o600)
+    return io.BufferedWriter(_Forwards(descriptor, "w", closefd=False))
+
+
+def mirror(source: Path, target: Path, kind: str) -> None:
+    """File by file, since the target may be a link or a mount point."""
+    target.mkdir(mode=0o700, parents=True, exist_ok=True)
+    wanted = files_in(source, kind)
+    for path in wanted:
+        sync(path)
+        if _rename(path, target / path.name):
+            continue
+        with path.open("rb") as read, replacing(target / path.name) as written:
+            shutil.copyfileobj(read, written)
+    names = {path.name for path in wanted}
+    for path in files_in(target, kind):
+        if path.name not in names:
+            path.unlink()
+    sync(target)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _rename(source: Path, target: Path) -> bool:
+    try:
+        source.replace(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        return False
+    return True

@@ -1,0 +1,214 @@
+"""`tunnelbench restore`: check everything, keep what is there, replace it, and hold the lab still."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO
+
+import django
+import psycopg
+from django.core.management import call_command
+from django.db.migrations.loader import MigrationLoader
+
+from backend.bench.errors import UserError
+from backend.common.installation import variables
+from backend.common.installation.restore_guard import keeping_sites_out, unfinished_mark
+from backend.common.locks import Lock, hold_while_connected
+from backend.common.version import VERSION
+from workers.ops.backups import archive, database, files
+from workers.ops.backups.archive import USIGN_KEYS, Manifest
+from workers.ops.backups.taking import write_backup
+from workers.ops.launcher import packages, roles
+from workers.ops.launcher.installation import Installation
+from workers.ops.launcher.terminal import say
+
+
+def restore(installation: Installation, source: IO[bytes], name: str, *, replace: bool) -> None:
+    variables.chosen()
+    home = installation.home
+    with ExitStack() as stack:
+        supervisor = stack.enter_context(installation.claim("restore", die_with_parent=True))
+        stack.enter_context(keeping_sites_out(home))
+        unpacked = stack.enter_context(_scratch_folder(home / "restoring"))
+        if not source.seekable():
+            copy = stack.enter_context((unpacked / "backup").open("w+b"))
+            shutil.copyfileobj(source, copy, archive.CHUNK_BYTES)
+            source = copy
+        backup = archive.Reader(source, name)
+        _require_room(backup, unpacked)
+        backup.unpack(unpacked)
+
+        packages.install(packages.missing_for_storage(os.environ))
+        cure = _cure_for_damage(installation)
+        with _adding(cure):
+            os.environ.update(stack.enter_context(installation.storage(supervisor)))
+            connection = stack.enter_context(database.connect())
+        _set_up_django(unpacked)
+        _require_known_migrations(backup.manifest, name)
+        try:
+            _restore(home, connection, backup, unpacked, replace=replace, cure=cure)
+        except (psycopg.Error, django.db.Error) as error:
+            raise UserError(f"The database failed: {error}\n{aftermath(home)}") from None
+
+
+def _restore(
+    home: Path,
+    connection: database.Connection,
+    backup: archive.Reader,
+    unpacked: Path,
+    *,
+    replace: bool,
+    cure: str,
+) -> None:
+    database.require_no_other_client(connection)
+    _require_same_schema(connection, backup.manifest)
+    # A worker of another site that comes back too early can then claim nothing.
+    hold_while_connected(Lock.QUEUE)
+    mark = unfinished_mark(home)
+    was_marked = mark.exists()
+    # Both, since the home or the database may be another than at the first try.
+    is_second_try = was_marked and database.is_half_restored(connection)
+    if not is_second_try:
+        _require_replaceable(home, connection, replace)
+    with _adding(cure):
+        former_key = database.lab_key(connection)
+        if not is_second_try:
+            _keep_what_is_there(home, connection)
+    with files.replacing(mark):
+        pass
+    try:
+        with backup.database() as dump:
+            database.replace_contents(connection, dump)
+    except psycopg.Error:
+        # The server refused it, and so has rolled back. With the connection lost, nobody knows.
+        if not (was_marked or connection.broken):
+            mark.unlink()
+        raise
+    _put_files_in_place(unpacked, home)
+    call_command("migrate", interactive=False, verbosity=0, stdout=sys.stderr)
+    from backend.health.after_restore import hold_lab_still  # models need django.setup()
+
+    notes = hold_lab_still(backup.manifest.made_at)
+    database.analyse(connection)
+    database.note_restored(connection)
+    mark.unlink()
+    files.sync(home)
+
+    say(f"Restored the backup of {backup.manifest.made_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC into {home}.")
+    key = database.lab_key(connection)
+    if former_key and key and former_key[0] != key[0]:
+        notes.append("The lab's SSH key is now another than before. Devices that lack it need it by hand.")
+    for note in notes:
+        say(note)
+
+
+def _cure_for_damage(installation: Installation) -> str:
+    """A damaged database is the usual reason for a restore, and nothing is replaced that cannot be kept."""
+    if os.environ.get(roles.DATABASE_URL):
+        return "If the database is damaged, rename it, create an empty one, and restore again."
+    return f"If the database is damaged, move {installation.database} away, and restore again."
+
+
+@contextmanager
+def _adding(cure: str) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, psycopg.Error) as error:
+        raise UserError(f"{str(error).strip()}\nNothing was replaced. {cure}") from None
+
+
+@contextmanager
+def _scratch_folder(folder: Path) -> Iterator[Path]:
+    shutil.rmtree(folder, ignore_errors=True)  # of a restore that was killed
+    folder.mkdir(mode=0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _require_room(backup: archive.Reader, folder: Path) -> None:
+    needed, free = backup.unpacked_bytes(), shutil.disk_usage(folder).free
+    if needed > free:
+        raise UserError(
+            f"The backup's files need {needed // 10**6} MB, and {folder.parent} has {free // 10**6} MB free."
+        )
+
+
+def _set_up_django(unpacked: Path) -> None:
+    """With the backup's secrets, which migrations may need, and without making any in the home."""
+    environment = roles.environment()
+    os.environ.update(environment, TUNNELBENCH_HOME=str(unpacked))
+    try:
+        django.setup()
+    finally:
+        os.environ.update(environment)
+
+
+def _require_known_migrations(manifest: Manifest, name: str) -> None:
+    on_disk = MigrationLoader(None).disk_migrations
+    known = {".".join(each) for key, migration in on_disk.items() for each in (key, *migration.replaces)}
+    if unknown := [each for each in manifest.migrations if each not in known]:
+        raise UserError(
+            f"{name} was made by tunnelbench {manifest.tunnelbench_version[:50]}, and has the migration "
+            f"{unknown[0][:200]}, which this tunnelbench ({VERSION}) lacks. Upgrade tunnelbench first."
+        )
+
+
+def _require_same_schema(connection: database.Connection, manifest: Manifest) -> None:
+    if (own := database.schema(connection)) != manifest.database_schema:
+        raise UserError(
+            f"The backup's tables are in the schema {manifest.database_schema[:63]}, but this database's "
+            f"role works in {own}. Create that schema, and put it first in the role's search_path."
+        )
+
+
+def _require_replaceable(home: Path, connection: database.Connection, replace: bool) -> None:
+    tables = database.tables(connection)
+    if tables and "inventory_labkey" not in tables:
+        raise UserError(
+            f"The database has tables that are not tunnelbench's, such as {min(tables)}. "
+            f"Set {roles.DATABASE_URL} to an empty one."
+        )
+    if tables and not replace:
+        raise UserError(
+            "This installation already has a database. To replace it, add --replace: it is first backed up "
+            f"into {home / 'replaced'}."
+        )
+
+
+def _keep_what_is_there(home: Path, connection: database.Connection) -> None:
+    has_files = any(files.files_in(folder, kind) for kind, folder in _targets(home).items())
+    if has_files or database.tables(connection):
+        path = home / "replaced" / f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%fZ}.zip"
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        with files.replacing(path) as stream:
+            # Lost keys may be the very reason for the restore.
+            write_backup(home, connection, stream, checks_keys=False)
+        say(f"What was there is backed up in {path}")
+
+
+def _targets(home: Path) -> dict[str, Path]:
+    """A folder of trusted keys outside the home is not ours to change."""
+    folders = files.folders_of(home)
+    if not Path(os.path.normpath(folders[USIGN_KEYS])).is_relative_to(home):
+        del folders[USIGN_KEYS]
+    return folders
+
+
+def _put_files_in_place(unpacked: Path, home: Path) -> None:
+    targets = _targets(home)
+    for kind, folder in targets.items():
+        files.mirror(unpacked / kind, folder, kind)
+    if USIGN_KEYS not in targets:
+        say(f"{files.trusted_keys_folder(home)} is left as it is. The backup has its keys in {USIGN_KEYS}/.")
+
+
+def aftermath(home: Path) -> str:
+    if unfinished_mark(home).exists():
+        return "The restore is unfinished, and the site will not start until it has been run again."
+    return "Nothing was changed."

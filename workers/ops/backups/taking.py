@@ -1,0 +1,106 @@
+"""`tunnelbench backup`."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO
+
+import psycopg
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+
+from backend.bench.errors import UserError
+from backend.common.installation import variables
+from backend.common.installation.restore_guard import require_no_unfinished_restore
+from backend.common.installation.secrets import ENCRYPTION_KEYS
+from backend.common.version import VERSION
+from workers.ops.backups import archive, database, files
+from workers.ops.backups.archive import DATABASE, IMAGES, SECRETS, USIGN_KEYS, Manifest
+from workers.ops.launcher.installation import Installation
+from workers.ops.launcher.management import storage
+from workers.ops.launcher.roles import DATABASE_URL
+from workers.ops.launcher.terminal import say
+
+
+def back_up(installation: Installation, stream: IO[bytes]) -> Manifest:
+    variables.chosen()
+    require_no_unfinished_restore(installation.home)
+    try:
+        with _database_of(installation), database.connect() as connection:
+            if not database.migrations(connection):
+                raise UserError(
+                    f"The database is empty, so there is nothing to back up. Check {DATABASE_URL}."
+                )
+            return write_backup(installation.home, connection, stream, checks_keys=True)
+    except psycopg.Error as error:
+        raise UserError(f"The database failed during the backup: {error}") from None
+
+
+def write_backup(
+    home: Path, connection: database.Connection, stream: IO[bytes], *, checks_keys: bool
+) -> Manifest:
+    folders = files.folders_of(home)
+    # Before the snapshot: a change of keys retires the old one only after the database has stopped needing it.
+    secrets = {path.name: path.read_bytes() for path in files.files_in(folders[SECRETS], SECRETS)}
+    with database.snapshot(connection) as snapshot, archive.writing(stream) as writer:
+        made_at = datetime.now(UTC).replace(microsecond=0)
+        if checks_keys:
+            _require_fitting_keys(connection, secrets.get(ENCRYPTION_KEYS, b""), folders[SECRETS])
+        with database.dumping(connection, snapshot) as dump:
+            for name, content in secrets.items():
+                writer.add(f"{SECRETS}/{name}", io.BytesIO(content))
+            # Ahead of the dump, which can take minutes, so that few images are evicted in between.
+            for kind in (USIGN_KEYS, IMAGES):
+                for path in files.files_in(folders[kind], kind):
+                    _add_file(writer, kind, path)
+            writer.add(DATABASE, dump)
+        manifest = Manifest(
+            tunnelbench_version=VERSION,
+            made_at=made_at,
+            postgresql_version=str(connection.info.server_version // 10000),
+            database_schema=database.schema(connection),
+            migrations=database.migrations(connection),
+            files=writer.files,
+        )
+        writer.finish(manifest)
+    return manifest
+
+
+@contextmanager
+def _database_of(installation: Installation) -> Iterator[None]:
+    if os.environ.get(DATABASE_URL):
+        yield
+    elif installation.database.exists():
+        with storage(installation, "backup"):
+            yield
+    else:
+        raise UserError(
+            f"There is no database in {installation.home}. Set TUNNELBENCH_HOME, and {DATABASE_URL} "
+            "if the site has a database of its own."
+        )
+
+
+def _require_fitting_keys(connection: database.Connection, keys: bytes, folder: Path) -> None:
+    """Or a run with the wrong home would make backups, night after night, that cannot log in anywhere."""
+    if lab_key := database.lab_key(connection):
+        try:
+            MultiFernet([Fernet(key) for key in keys.split()]).decrypt(lab_key[1])
+        except (InvalidToken, ValueError):
+            raise UserError(
+                f"{folder / ENCRYPTION_KEYS} is missing, or does not decrypt the lab's SSH key, so a backup "
+                "would be incomplete. Set TUNNELBENCH_HOME to the home of this database's site."
+            ) from None
+
+
+def _add_file(writer: archive.Writer, kind: str, path: Path) -> None:
+    name = f"{kind}/{path.name}"
+    try:
+        file = path.open("rb")
+    except FileNotFoundError:
+        return  # evicted just now
+    with file:
+        writer.add(name, file)
+    if kind == IMAGES and not path.suffix and writer.files[name].sha256 != path.name:
+        say(f"The image {path} is damaged. It is in the backup, but will never be flashed.")

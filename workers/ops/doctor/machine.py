@@ -1,0 +1,167 @@
+"""Packages, the home folder and the launcher's processes. None of it needs Django or a server."""
+
+import os
+import shutil
+from pathlib import Path
+
+from cryptography.fernet import Fernet
+
+from backend.common.installation.restore_guard import require_no_unfinished_restore
+from backend.common.installation.secrets import ENCRYPTION_KEYS, secret_path
+from workers.ops.doctor.findings import Finding, Findings, or_ok
+from workers.ops.launcher import ledger, packages, roles
+from workers.ops.launcher.installation import Installation
+from workers.ops.launcher.processes import read_status
+
+SIGNING_KEY = "django-secret-key"
+SECRETS = (SIGNING_KEY, ENCRYPTION_KEYS)
+# PostgreSQL's log of writes alone may take 1 GB.
+LOW_DISK_BYTES = 2 * 10**9
+FULL_DISK_BYTES = 200 * 10**6
+
+
+def check_packages() -> Findings:
+    needed = packages.missing_for_storage(os.environ)
+    # With both URLs it is `serve` that runs here, and the virtual lab is a choice.
+    has_own_servers = os.environ.get(roles.DATABASE_URL) and os.environ.get(roles.REDIS_URL)
+    for_lab = [] if has_own_servers else packages.missing_for_lab()
+    if needed:
+        text = f"The private servers need {', '.join(needed)}."
+        yield Finding("packages", "failed", text, f"Run `sudo apt-get install {' '.join(needed)}`.")
+    if for_lab:
+        cure = f"Run `sudo apt-get install {' '.join(for_lab)}`, or start with `up --no-lab`."
+        yield Finding("packages", "warning", f"The virtual lab needs {', '.join(for_lab)}.", cure)
+    if not (needed or for_lab):
+        yield Finding("packages", "ok", "No system package is missing.")
+
+
+def check_home(installation: Installation) -> list[Finding]:
+    return or_ok("home", _home(installation), f"{installation.home} can be written, and by its owner alone.")
+
+
+def check_disk(installation: Installation) -> Findings:
+    folder = next(each for each in [installation.home, *installation.home.parents] if os.path.isdir(each))  # noqa: PTH112
+    free = shutil.disk_usage(folder).free
+    text = f"{free / 10**9:.1f} GB are free in {folder}."
+    if free >= LOW_DISK_BYTES:
+        yield Finding("disk", "ok", text)
+    else:
+        cure = (
+            "Make room. TUNNELBENCH_IMAGE_BUDGET_MB and the TUNNELBENCH_KEEP_ variables limit what is kept."
+        )
+        yield Finding("disk", "failed" if free < FULL_DISK_BYTES else "warning", text, cure)
+
+
+def check_secrets(installation: Installation) -> list[Finding]:
+    if not os.access(installation.home, os.X_OK):
+        return [Finding("secrets", "skipped", "It needs the home folder.")]
+    return or_ok("secrets", _secrets(), "Both secrets are there, and private.")
+
+
+def check_processes(installation: Installation) -> Findings:
+    if not os.access(installation.run, os.R_OK | os.X_OK):
+        yield Finding("processes", "skipped", "`tunnelbench up` has not run here as this user.")
+        return
+    entries = ledger.read(installation.ledger)
+    running = [each.name for each in entries if each.leader.is_running()]
+    if not _launcher_is_running(installation):
+        if running:
+            text = f"The launcher has died, so nothing looks after {', '.join(running)}."
+            yield Finding(
+                "processes", "failed", text, "Run `tunnelbench up`, which ends them and starts anew."
+            )
+        else:
+            yield Finding("processes", "skipped", "`tunnelbench up` is not running.")
+        return
+    dead = [each.name for each in entries if each.name not in running]
+    for name in dead:
+        cure = f"The end of {installation.logs / name}.log says why."
+        yield Finding("processes", "failed", f"{name} has died, and waits to be started again.", cure)
+    if not dead:
+        yield Finding("processes", "ok", f"Running: {', '.join(running)}.")
+
+
+def read_secret(name: str) -> str:
+    """Empty if it cannot be read."""
+    try:
+        return secret_path(name).read_text().strip()
+    except (OSError, ValueError):
+        return ""
+
+
+def _home(installation: Installation) -> Findings:
+    home, elsewhere = installation.home, "or set TUNNELBENCH_HOME to the installation's folder."
+    try:
+        status = home.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        yield Finding(
+            "home", "failed", f"There is no installation in {home}.", f"Run `tunnelbench up`, {elsewhere}"
+        )
+        return
+    except PermissionError:
+        status = None
+    if status and not home.is_dir():
+        yield Finding("home", "failed", f"{home} is not a folder.", f"Move it away, {elsewhere}")
+        return
+    if not (status and os.access(home, os.R_OK | os.W_OK | os.X_OK)):
+        cure = f"Run this as the user who runs the site, on a disk that is not read-only, {elsewhere}"
+        yield Finding("home", "failed", f"This user cannot write to {home}.", cure)
+        return
+    if status.st_mode & 0o002:
+        yield Finding("home", "failed", f"Every user can write to {home}.", f"Run `chmod 700 {home}`.")
+    for folder in (home / name for name in ("run", "logs", "mail", "images", "secrets")):
+        # Root can write to them all, but `up` refuses a home that another user set up.
+        if folder.exists() and (folder.stat().st_uid != os.geteuid() or not os.access(folder, os.W_OK)):
+            text = f"{folder} belongs to another user (uid {folder.stat().st_uid}), or cannot be written."
+            cure = (
+                "Run this as the user who runs the site. If that is you, take the folder back with chown -R."
+            )
+            yield Finding("home", "failed" if not os.access(folder, os.W_OK) else "warning", text, cure)
+    require_no_unfinished_restore(home)
+
+
+def _secrets() -> Findings:
+    keys, signing_key = secret_path(ENCRYPTION_KEYS), secret_path(SIGNING_KEY)
+    if not _are_keys(read_secret(ENCRYPTION_KEYS).split()):
+        yield Finding(
+            "secrets",
+            "failed",
+            f"{keys} is missing, unreadable or damaged.",
+            "Restore it from a backup, or copy it from the machine that serves the pages. docs/keys.md says what "
+            "to do with neither. A new installation makes it at its first start.",
+        )
+    if not read_secret(SIGNING_KEY):
+        is_damaged = os.path.lexists(signing_key)
+        yield Finding(
+            "secrets",
+            "failed" if is_damaged else "warning",
+            f"{signing_key} is {'empty or unreadable' if is_damaged else 'missing'}.",
+            "Restore it from a backup. If there is no such file, the next start makes one, which logs everyone out.",
+        )
+    for path in (keys, signing_key):
+        if _others_can_read(path):
+            yield Finding("secrets", "failed", f"Other users can read {path}.", f"Run `chmod 600 {path}`.")
+
+
+def _are_keys(lines: list[str]) -> bool:
+    try:
+        return bool([Fernet(line) for line in lines])
+    except ValueError:
+        return False
+
+
+def _others_can_read(path: Path) -> bool:
+    """The group is left to the operator, who may keep a backup's user in it."""
+    try:
+        return bool(path.stat().st_mode & 0o004) and all(each.stat().st_mode & 0o001 for each in path.parents)
+    except OSError:
+        return False
+
+
+def _launcher_is_running(installation: Installation) -> bool:
+    """Without trying its lock, which would turn away a start at that moment."""
+    lock = installation.run / "lock"
+    pid = lock.read_text().partition(" ")[0] if lock.exists() else ""
+    launcher = read_status(int(pid)) if pid.isdecimal() else None
+    leaders = [read_status(each.leader.pid) for each in ledger.read(installation.ledger)]
+    return launcher is not None and any(each and each.parent == launcher.process.pid for each in leaders)

@@ -1,0 +1,119 @@
+"""PostgreSQL and Redis, private or not. A private one that is stopped is left so."""
+
+import os
+import subprocess
+from collections.abc import Collection
+from pathlib import Path
+
+import redis
+from django.conf import settings
+from django.db import DatabaseError, NotSupportedError, connection
+
+from workers.ops.doctor.findings import Finding, Findings, quoted
+from workers.ops.launcher import ledger, postgres
+from workers.ops.launcher.installation import Installation
+from workers.ops.launcher.packages import postgres_folders
+from workers.ops.launcher.roles import DATABASE_URL, REDIS_URL
+
+PATIENCE_S = 5
+STATEMENT_TIMEOUT_S = 30
+FEW_CONNECTIONS_LEFT = 10
+
+
+def check_data_folder(installation: Installation) -> Findings:
+    data = installation.database
+    if os.environ.get(DATABASE_URL) or not os.access(installation.home, os.X_OK):
+        return
+    if not (data / "PG_VERSION").exists():
+        cure = (
+            f"If the site has a database elsewhere, set {DATABASE_URL} here too. Otherwise run `tunnelbench "
+            "restore`, or move the folder away and run `tunnelbench up` for an empty site."
+        )
+        yield Finding("database", "failed", f"There is no database in {data}.", cure)
+    elif postgres_folders():
+        programs = postgres.programs_for(data)  # raises UserError if its major version is not installed
+        if not _has_sound_control_file(programs, data):
+            cure = "Move that folder away, and run `tunnelbench restore` with the last backup."
+            text = f"PostgreSQL cannot start on {data}: its control file is damaged."
+            yield Finding("database", "failed", text, cure)
+
+
+def _has_sound_control_file(programs: Path, data: Path) -> bool:
+    read = subprocess.run(
+        [programs / "pg_controldata", data], capture_output=True, text=True, env={"LC_ALL": "C"}
+    )
+    return read.returncode == 0 and "CRC checksum does not match" not in read.stdout + read.stderr
+
+
+def join_private_servers(installation: Installation, bad_variables: Collection[str]) -> dict[str, str]:
+    """Names those that run in the environment. Returns, by its variable, why each other one cannot be asked."""
+    try:
+        running = {each.name for each in ledger.read(installation.ledger) if each.leader.is_running()}
+        private = installation.storage_environment()
+    except OSError:
+        running, private = set(), {}
+    reasons = {}
+    for variable, name in ((DATABASE_URL, "postgres"), (REDIS_URL, "redis")):
+        if os.environ.get(variable) or variable in bad_variables:
+            continue
+        if name in running:
+            os.environ[variable] = private[variable]
+        else:
+            reasons[variable] = (
+                "The private server is not running. Run this again while the site is up. If it does not "
+                f"start, see {installation.logs / name}.log."
+            )
+    return reasons
+
+
+def check_database() -> Findings:
+    connection.settings_dict["OPTIONS"]["connect_timeout"] = PATIENCE_S
+    try:
+        connection.ensure_connection()
+    except NotSupportedError as error:
+        yield Finding("database", "failed", str(error), "Upgrade PostgreSQL.")
+        return
+    except DatabaseError as error:
+        cure = (
+            f"Check {DATABASE_URL}, and that the server is running. A private one logs to logs/postgres.log."
+        )
+        yield Finding("database", "failed", f"PostgreSQL cannot be reached: {quoted(error)}", cure)
+        return
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """SELECT current_setting('server_version'), current_setting('server_encoding'),
+            current_setting('transaction_read_only') = 'on',
+            current_setting('max_connections')::int - (SELECT sum(numbackends) FROM pg_stat_database)"""
+        )
+        version, encoding, is_read_only, connections_left = cursor.fetchone()
+        # From here on the server itself sees to it that nothing is changed.
+        cursor.execute("SET default_transaction_read_only = on")
+        cursor.execute(f"SET statement_timeout = '{STATEMENT_TIMEOUT_S}s'")
+    if is_read_only:
+        yield Finding(
+            "database", "failed", "The database takes no writes.", f"Point {DATABASE_URL} at the primary."
+        )
+    elif encoding != "UTF8":
+        cure = "Restore a backup into a database that was created with ENCODING 'UTF8'."
+        yield Finding("database", "failed", f"The database's encoding is {encoding}.", cure)
+    elif connections_left < FEW_CONNECTIONS_LEFT:
+        text = f"PostgreSQL allows only {connections_left} more connections."
+        yield Finding(
+            "database", "warning", text, "Raise max_connections, or lower TUNNELBENCH_WORKER_SLOTS."
+        )
+    else:
+        yield Finding("database", "ok", f"PostgreSQL {version.split()[0]} answers.")
+
+
+def check_redis() -> Findings:
+    address = settings.REDIS_URL.replace("redis+socket://", "unix://")
+    try:
+        with redis.Redis.from_url(
+            address, socket_timeout=PATIENCE_S, socket_connect_timeout=PATIENCE_S
+        ) as client:
+            client.ping()
+    except redis.RedisError as error:
+        cure = f"Check {REDIS_URL}, and that the server is running. Pages work without it, but no job starts."
+        yield Finding("redis", "failed", f"Redis cannot be reached: {quoted(error)}", cure)
+    else:
+        yield Finding("redis", "ok", "Redis answers.")

@@ -1,0 +1,107 @@
+"""One TUNNELBENCH_HOME: its folders, the lock on it, and the servers that hold its data."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from backend.bench.errors import UserError
+from workers.ops.launcher import postgres, redis_server
+from workers.ops.launcher.roles import DATABASE_URL, REDIS_URL
+from workers.ops.launcher.sockets import socket_folder
+from workers.ops.launcher.supervisor import Supervisor
+
+
+class HomeInUse(UserError):
+    def __init__(self, home: Path, holder: str) -> None:
+        self.pid, _, self.command = holder.partition(" ")
+        super().__init__(
+            f"{home} is in use by `tunnelbench {self.command}` (process {self.pid}). "
+            "Stop that first, or set TUNNELBENCH_HOME to another folder."
+        )
+
+
+@dataclass(frozen=True)
+class Installation:
+    home: Path
+
+    @property
+    def database(self) -> Path:
+        return self.home / "postgres"
+
+    @property
+    def logs(self) -> Path:
+        return self.home / "logs"
+
+    @property
+    def run(self) -> Path:
+        return self.home / "run"
+
+    @property
+    def ledger(self) -> Path:
+        return self.run / "processes.json"
+
+    @property
+    def sockets(self) -> Path:
+        return self.run / "sockets"
+
+    @contextmanager
+    def claim(self, command: str, *, die_with_parent: bool = False) -> Iterator[Supervisor]:
+        """Takes the home for this process alone, and ends whatever a crashed holder left running."""
+        try:
+            self._make_folders()
+            lock = (self.run / "lock").open("a+")
+        except OSError as error:
+            raise UserError(
+                f"Cannot write to {self.home}: {error.strerror}. "
+                "Set TUNNELBENCH_HOME to a folder that you can write to."
+            ) from None
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                lock.seek(0)
+                raise HomeInUse(self.home, lock.read()) from None
+            lock.truncate(0)
+            try:
+                os.write(lock.fileno(), f"{os.getpid()} {command}".encode())
+            except OSError as error:
+                raise UserError(f"Cannot write to {self.home}: {error.strerror}.") from None
+            with Supervisor(self.logs, self.ledger, die_with_parent=die_with_parent) as supervisor:
+                yield supervisor
+
+    @contextmanager
+    def storage(self, supervisor: Supervisor) -> Iterator[dict[str, str]]:
+        """Starts the servers that the environment does not name, and yields the variables that name them."""
+        with socket_folder(self.sockets) as sockets:
+            try:
+                if not os.environ.get(REDIS_URL):
+                    redis_server.start(supervisor, sockets)
+                if not os.environ.get(DATABASE_URL):
+                    postgres.start(supervisor, self.database, sockets)
+                yield self.storage_environment()
+            finally:
+                # The sockets must outlast the workers, which hand their jobs back through them.
+                supervisor.stop()
+
+    def storage_environment(self) -> dict[str, str]:
+        sockets = self.sockets.resolve()
+        environment = {}
+        if not os.environ.get(REDIS_URL):
+            environment[REDIS_URL] = redis_server.url(sockets)
+        if not os.environ.get(DATABASE_URL):
+            environment[DATABASE_URL] = postgres.url(sockets)
+            environment["PGHOST"] = str(postgres.socket_folder(sockets))  # dbshell ignores the URL's query
+        return environment
+
+    def _make_folders(self) -> None:
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self.run.exists() and (owner := self.run.stat().st_uid) != os.geteuid():
+            raise UserError(
+                f"{self.home} was set up by another user (uid {owner}). "
+                "Start tunnelbench as that user, or set TUNNELBENCH_HOME to another folder."
+            )
+        self.run.mkdir(mode=0o700, exist_ok=True)
+        self.logs.mkdir(mode=0o700, exist_ok=True)

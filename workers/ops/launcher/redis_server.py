@@ -1,0 +1,50 @@
+"""A private Redis server that listens on a Unix socket only. It saves nothing: PostgreSQL holds the truth."""
+
+import shutil
+from pathlib import Path
+
+import redis
+
+from backend.bench.errors import UserError
+from workers.ops.launcher.ledger import Tier
+from workers.ops.launcher.supervisor import Program, Supervisor
+
+
+def url(sockets: Path) -> str:
+    return f"redis+socket://{_socket(sockets)}"
+
+
+def start(supervisor: Supervisor, sockets: Path) -> None:
+    server = shutil.which("redis-server")
+    if server is None:
+        raise UserError(
+            "Redis is not installed. Install it (apt-get install redis-server), "
+            "or set TUNNELBENCH_REDIS_URL to a server of your own."
+        )
+    socket = _socket(sockets)
+    socket.parent.mkdir(mode=0o700, exist_ok=True)
+    settings = {
+        "port": "0",
+        "unixsocket": str(socket),
+        "unixsocketperm": "700",
+        "dir": str(socket.parent),
+        "save": "",
+        "maxmemory-policy": "noeviction",
+    }
+    options = [word for name, value in settings.items() for word in (f"--{name}", value)]
+    supervisor.start(Program("redis", [server, *options], tier=Tier.STORAGE))
+    supervisor.wait_until_ready("redis", lambda: answers(url(sockets)), timeout_s=60)
+
+
+def _socket(sockets: Path) -> Path:
+    return sockets / "redis" / "socket"
+
+
+def answers(redis_url: str) -> bool:
+    # Celery and redis-py spell a socket's address differently.
+    address = redis_url.replace("redis+socket://", "unix://")
+    try:
+        with redis.Redis.from_url(address, socket_timeout=5, socket_connect_timeout=5) as client:
+            return bool(client.ping())
+    except (redis.RedisError, ValueError):
+        return False

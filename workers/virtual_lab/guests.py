@@ -1,0 +1,148 @@
+"""Starts and stops the lab."""
+
+import socket
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+import asyncssh
+
+from backend.bench.devices.testbeds import Testbed, check_public_key
+from backend.bench.errors import UserError
+from workers.virtual_lab import first_boot, guest_files, host, qemu, router_image, state, wiring
+from workers.virtual_lab.build import Image
+from workers.virtual_lab.kvm import kvm_works
+from workers.virtual_lab.readiness import BootingGuest, wait_for_ssh
+from workers.virtual_lab.wiring import Firewall, Role, SshServer
+
+_LINK_SPEEDS_BPS = range(10**5, 10**10 + 1)
+
+
+class VirtualLab:
+    """A router guest, and a server guest that holds the client in a namespace.
+
+    with VirtualLab(ensure_image(progress), state_dir, public_key) as lab:
+        measure(lab.testbed)
+    """
+
+    def __init__(
+        self,
+        image: Image,
+        state_dir: Path,
+        public_key: str,
+        *,
+        link_speed_bps: int | None = None,
+        firewall: Firewall = "fw4",
+        router_image: Path | None = None,
+        dco_module: Path | None = None,
+    ) -> None:
+        if link_speed_bps and router_image:
+            raise UserError("The virtual lab can limit the link's speed only with its own router.")
+        if link_speed_bps is not None and int(link_speed_bps) not in _LINK_SPEEDS_BPS:
+            raise UserError("The virtual lab's link speed must be between 100 kbit/s and 10 Gbit/s.")
+        try:
+            self._public_key = check_public_key(public_key)
+        except ValueError as error:
+            raise UserError(f"The key for the virtual lab {error}.") from None
+        self._image = image
+        self._state_dir = state_dir.absolute()
+        self._link_speed_bps = link_speed_bps
+        self._firewall: Firewall = firewall
+        self._router_image = router_image
+        self._router_disk = self._state_dir / "router.disk"
+        self._dco_module = dco_module
+        self._ssh_servers: dict[Role, SshServer] = {}
+        self._processes: dict[Role, subprocess.Popen[bytes]] = {}
+        self._cleanup = ExitStack()
+
+    @property
+    def testbed(self) -> Testbed:
+        if not self._ssh_servers:
+            raise RuntimeError("the lab has no testbed until it is entered")
+        return wiring.make_testbed(
+            self._ssh_servers["router"], self._ssh_servers["server"], self._link_speed_bps
+        )
+
+    def alive(self) -> bool:
+        return bool(self._processes) and all(each.poll() is None for each in self._processes.values())
+
+    def __enter__(self) -> Self:
+        with ExitStack() as cleanup:
+            try:
+                self._lock_state_dir(cleanup)
+                cleanup.callback(self._router_disk.unlink, missing_ok=True)
+                self._boot(cleanup)
+            except OSError as error:
+                raise UserError(
+                    f"The virtual lab could not start: {error}. "
+                    f"Check that you can write to {self._state_dir} and that its disk is not full."
+                ) from error
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def _lock_state_dir(self, cleanup: ExitStack) -> None:
+        self._state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not host.try_lock(cleanup.enter_context((self._state_dir / "lock").open("w"))):
+            raise UserError(
+                f"A virtual lab is already running from {self._state_dir}. "
+                "Stop it, or give this one another TUNNELBENCH_HOME."
+            )
+
+    def _boot(self, cleanup: ExitStack) -> None:
+        kvm = kvm_works(self._image)
+        # The caller keeps its private key, so the lab proves a login with a key of its own.
+        probe_key = asyncssh.generate_private_key("ssh-ed25519")
+        self._ssh_servers.clear()
+        router_lan, client_end = socket.socketpair()
+        router_wan, server_end = socket.socketpair()
+        with router_lan, client_end, router_wan, server_end:
+            ports: dict[Role, list[qemu.Port]] = {
+                "router": [qemu.Port(router_lan), qemu.Port(router_wan, self._link_speed_bps)],
+                "server": [qemu.Port(server_end, self._link_speed_bps), qemu.Port(client_end)],
+            }
+            guests = [self._prepare(role, ports[role], probe_key) for role in ports]
+            for guest in guests:
+                self._processes[guest.role] = qemu.start(guest, kvm=kvm)
+                cleanup.callback(qemu.stop, self._processes[guest.role])
+        wait_for_ssh([self._booting(each) for each in guests], probe_key)
+
+    def _booting(self, guest: qemu.Guest) -> BootingGuest:
+        process = self._processes[guest.role]
+        typist = first_boot.Typist(process) if guest.role == "router" and self._router_image else None
+        return BootingGuest(process, guest.console, self.testbed.places[guest.role], typist)
+
+    def _prepare(self, role: Role, ports: list[qemu.Port], probe_key: asyncssh.SSHKey) -> qemu.Guest:
+        host_key = state.keep_host_key(self._state_dir / f"{role}.host-key")
+        promised = [each.port for each in self._ssh_servers.values()]
+        ssh_port = state.keep_port(self._state_dir / f"{role}.port", promised)
+        self._ssh_servers[role] = SshServer(ssh_port, _public_half(host_key))
+        own_files = guest_files.own_files(
+            wiring.guest_settings(self._link_speed_bps), host_key, [self._public_key, _public_half(probe_key)]
+        )
+        if role == "router" and self._router_image:
+            system = self._prepare_own_system(self._router_image, own_files)
+        else:
+            system = self._prepare_debian_system(role, own_files)
+        return qemu.Guest(role, system, self._state_dir / f"{role}.console.log", ssh_port, ports)
+
+    def _prepare_debian_system(self, role: Role, own_files: guest_files.Entries) -> list[str]:
+        files = {**guest_files.stand_in_files(role, self._firewall), **own_files}
+        if self._dco_module:
+            files[f"etc/lab/{self._dco_module.name}"] = self._dco_module.read_bytes()
+        initrd = self._state_dir / f"{role}.initrd"
+        state.write_private(initrd, guest_files.make_initrd(self._image, guest_files.pack(files)))
+        return qemu.debian_system(self._image, initrd, role)
+
+    def _prepare_own_system(self, image: Path, own_files: guest_files.Entries) -> list[str]:
+        first_boot_disk = self._state_dir / "first-boot.disk"
+        router_image.copy_to(image, self._router_disk)
+        state.write_private(first_boot_disk, first_boot.make_disk(own_files))
+        return qemu.own_system(self._router_disk, first_boot_disk)
+
+
+def _public_half(key: asyncssh.SSHKey) -> str:
+    return check_public_key(key.export_public_key().decode())
