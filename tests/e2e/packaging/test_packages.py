@@ -26,7 +26,7 @@ LOOK_AROUND = """
 import json, re
 from django.db.migrations.loader import MigrationLoader
 from django.test import Client
-from backend.config import paths, presets
+from backend.common.installation import paths, presets
 from backend.public.studies.published import load_published
 from workers.engine import shell
 

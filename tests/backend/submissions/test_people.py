@@ -21,6 +21,8 @@ from backend.submissions.models import Submission
 from tests.support.interpreting import read, results, tcp_run
 from tests.support.records import NOON, make_full_result, make_result, make_user
 
+pytestmark = pytest.mark.usefixtures("fresh_site")
+
 PASSWORD = "a long phrase"
 
 

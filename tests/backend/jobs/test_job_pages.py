@@ -1,12 +1,16 @@
 import html
 import re
 
+import pytest
+
 from backend.bench.results.reports import Report
 from backend.bench.units import format_duration
 from backend.inventory.models import Device
 from backend.jobs.models import Job
 from tests.support.pages import charts_of, make_job
 from tests.support.records import NOON, make_plan, make_testbed, make_user
+
+pytestmark = pytest.mark.usefixtures("fresh_site")
 
 PLAN = make_plan(tunnels=["none", "wireguard"], traffic=[{"kind": "tcp", "direction": "upload"}, "ping"])
 

@@ -17,6 +17,8 @@ from tests.support.records import make_testbed, make_user
 from tests.support.routes import EVERY, ROUTES, url_of, whole_site
 from tests.support.submitting import report_upload, sent_by
 
+pytestmark = pytest.mark.usefixtures("fresh_site")
+
 MARKUP = '<img src=x onerror="x()">'
 NONSENSE = ["9" * 30, "\0", MARKUP, "", "-1", "9" * 5000, "nan", "1e999", "²"]
 

@@ -5,18 +5,18 @@ from django.test import Client
 from tests.support.pages import make_lab
 
 
-@pytest.fixture(autouse=True)
-def _fresh_site(db):
+@pytest.fixture
+def fresh_site(db):
     cache.clear()  # the counts of failed logins
 
 
 @pytest.fixture
-def lab():
+def lab(fresh_site):
     return make_lab()
 
 
 @pytest.fixture
-def logged_in():
+def logged_in(db):
     def client_of(user):
         client = Client()
         client.force_login(user)

@@ -18,6 +18,8 @@ from tests.support.pages import make_job
 from tests.support.records import make_plan, make_testbed, make_user
 from tests.support.threads import all_at_once
 
+pytestmark = pytest.mark.usefixtures("fresh_site")
+
 JSON = "application/json"
 
 

@@ -7,6 +7,8 @@ from backend.common.installation.presets import presets
 from tests.support.pages import make_job
 from tests.support.records import NOON, make_plan
 
+pytestmark = pytest.mark.usefixtures("fresh_site")
+
 
 def measured(field, *values, **fields):
     trial = {"started_at": NOON, "status": "ok", "tool": "iperf3"}

@@ -3,6 +3,8 @@ import pytest
 from tests.support.pages import make_job
 from tests.support.records import make_testbed
 
+pytestmark = pytest.mark.usefixtures("fresh_site")
+
 HALF_MEASURED = {"status": "partial", "message": "1 of 3 trials gave a figure."}
 
 

@@ -1,3 +1,4 @@
+import pytest
 from django.apps import apps
 from django.contrib import admin
 from django.test import Client
@@ -7,6 +8,8 @@ from backend.accounts.models import ApiToken, User
 from backend.accounts.tokens import find_token
 from backend.inventory.models import LabKey
 from tests.support.records import make_user
+
+pytestmark = pytest.mark.usefixtures("fresh_site")
 
 
 def log_in(name, password):

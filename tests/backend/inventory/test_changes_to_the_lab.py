@@ -27,6 +27,8 @@ from tests.support.queueing import add_job, book, finish, message_of, pass_time
 from tests.support.records import make_plan, make_testbed, make_user
 from tests.support.watching import found, subscribe
 
+pytestmark = pytest.mark.usefixtures("fresh_site")
+
 
 @pytest.fixture
 def idle(lab):

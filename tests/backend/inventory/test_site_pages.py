@@ -2,8 +2,10 @@ import pytest
 
 from backend.bench.errors import UserError
 from backend.inventory.models import Device
-from tests.backend.pages.test_devices import NEW, add, edit, waiting
+from tests.backend.inventory.test_device_pages import NEW, add, edit, waiting
 from tests.support.pages import probed_device
+
+pytestmark = pytest.mark.usefixtures("fresh_site")
 
 
 def test_two_sites_may_use_one_address(operator):

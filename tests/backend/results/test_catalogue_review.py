@@ -8,6 +8,8 @@ from backend.inventory.models import HardwareModel
 from backend.results.models import Result
 from tests.support.records import make_device, make_result, make_user, store
 
+pytestmark = pytest.mark.usefixtures("fresh_site")
+
 KEPT = {"vendor": "Acme", "name": "Rocket R7800", "board_name": "acme,r7800", "cores": 2}
 TYPO = {"name": "Acme Roket R7800", "board_name": "acme,r7800-typo", "cores": 8, "clock_mhz": 1700}
 

@@ -3,6 +3,8 @@ import pytest
 from backend.inventory import models
 from tests.support.pages import probed_device
 
+pytestmark = pytest.mark.usefixtures("fresh_site")
+
 
 @pytest.fixture
 def wiring(lab):

@@ -13,6 +13,8 @@ from tests.support.mail import sent_mail
 from tests.support.mail_server import MailServer
 from tests.support.records import NOON, make_result, make_user
 
+pytestmark = pytest.mark.usefixtures("fresh_site")
+
 PASSWORD = "a long phrase"
 
 

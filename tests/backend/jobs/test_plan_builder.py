@@ -14,6 +14,8 @@ from backend.jobs.builder.fields import option_fields, traffic_fields, word_for
 from backend.jobs.models import Plan
 from backend.jobs.plans import load_presets, save_plan
 
+pytestmark = pytest.mark.usefixtures("fresh_site")
+
 URL = "/plans/build/"
 EVERYTHING = """\
 name: '007'

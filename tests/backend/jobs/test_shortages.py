@@ -4,6 +4,8 @@ from backend.inventory.models import Errand
 from backend.jobs.plans import save_plan
 from tests.support.pages import FEED
 
+pytestmark = pytest.mark.usefixtures("fresh_site")
+
 WIREGUARD = ["kmod-wireguard", "wireguard-tools"]
 
 

@@ -8,6 +8,8 @@ from backend.inventory.models import Device, Errand
 from backend.jobs.models import Lease
 from tests.support.pages import FEED, probed_device, public_key
 
+pytestmark = pytest.mark.usefixtures("fresh_site")
+
 NEW = {"name": "new", "address": "198.18.50.1", "port": "22", "user": "root"}
 
 

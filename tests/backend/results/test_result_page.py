@@ -7,6 +7,8 @@ from backend.bench.results.reports import Result
 from tests.support.pages import make_job
 from tests.support.records import NOON, make_full_result, make_result, make_testbed, store
 
+pytestmark = pytest.mark.usefixtures("fresh_site")
+
 
 @pytest.fixture
 def page_of(client):

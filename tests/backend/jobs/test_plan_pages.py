@@ -1,3 +1,4 @@
+import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from backend.bench import plans
@@ -8,6 +9,8 @@ from backend.bench.tunnels import tunnels
 from backend.jobs.models import Plan
 from backend.jobs.plans import load_presets
 from tests.support.records import make_user
+
+pytestmark = pytest.mark.usefixtures("fresh_site")
 
 MISSPELT = "name: mine\n# worth keeping\ntunnels: [wiregaurd]\n"
 

@@ -1,9 +1,13 @@
 import re
 
+import pytest
+
 from backend.inventory.curation import record_model
 from backend.inventory.models import VirtualLabStatus
 from backend.results.listing import PAGE_SIZE
 from tests.support.records import make_result, store
+
+pytestmark = pytest.mark.usefixtures("fresh_site")
 
 
 def test_strangers_see_the_labs_progress_without_its_message(client, operator):

@@ -11,6 +11,8 @@ from backend.inventory.models import Errand, Image
 from backend.jobs.models import Flash, Job
 from tests.support.images import keep_bytes, with_metadata
 
+pytestmark = pytest.mark.usefixtures("fresh_site")
+
 BUILD = {"dist": "OpenWrt", "version": "SNAPSHOT", "revision": "r9-abc", "target": "ath79/generic"}
 TYPED = {"version": "24.10.1", "revision": "r1", "target": "x86/64"}
 

@@ -7,6 +7,8 @@ from backend.bench.tunnels import tunnels
 from tests.support.pages import charts_of, make_job
 from tests.support.records import make_plan
 
+pytestmark = pytest.mark.usefixtures("fresh_site")
+
 UPLOAD = {"kind": "tcp", "direction": "upload"}
 SIZES = [None, 1288, 1088, 888, 688, 488, 288, 88]
 OPENVPN = {
