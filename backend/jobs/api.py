@@ -16,8 +16,8 @@ from backend.common.paging import Page, Paging, page
 from backend.inventory.models import HardwareModel, Image, Testbed
 from backend.inventory.privacy import Redactor
 from backend.jobs import granting, queue
+from backend.jobs.analysis.export import job_report
 from backend.jobs.choosing import on_testbed
-from backend.jobs.export import job_report
 from backend.jobs.models import Job, LogLine, Plan
 from backend.jobs.outlook import Outlook
 from backend.jobs.plans import save_plan

@@ -14,9 +14,9 @@ from backend.bench.errors import UserError
 from backend.bench.results.overheads import Row
 from backend.bench.units import format_duration
 from backend.common.naming import figure
+from backend.jobs.analysis.export import job_rows
+from backend.jobs.analysis.figures import outcomes
 from backend.jobs.choosing import where
-from backend.jobs.comparison import job_rows
-from backend.jobs.figures import outcomes
 from backend.jobs.models import Job
 
 logger = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from backend.inventory.keys import lab_public_key
-from backend.jobs.export import job_report
+from backend.jobs.analysis.export import job_report
 from backend.jobs.queue import queue_job
 from tests.support.celery import Celery, register
 from tests.support.engine import public_key, short_plan, ssh_key

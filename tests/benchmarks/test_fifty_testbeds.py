@@ -10,7 +10,7 @@ from django.db import connection
 from django.db.models import Min
 from django.db.models.functions import Now
 
-from backend.jobs.export import job_report
+from backend.jobs.analysis.export import job_report
 from backend.jobs.models import Job, Lease
 from backend.jobs.queue import queue_job
 from tests.support.celery import Celery

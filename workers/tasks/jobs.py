@@ -17,10 +17,10 @@ from backend.health.checks.ports import require_usual_speeds
 from backend.inventory.keys import lab_private_key
 from backend.inventory.models import Device
 from backend.jobs import flashing, giving_way, recording
+from backend.jobs.analysis.export import results_by_case
 from backend.jobs.choosing import require_runnable
 from backend.jobs.claims import Claim
 from backend.jobs.endings import end_job
-from backend.jobs.export import results_by_case
 from backend.jobs.models import Job
 from workers.engine.run import run_plan
 from workers.tasks import logins

@@ -15,16 +15,15 @@ from backend.common.pages import Fragment, page_of, refusal_as_message
 from backend.common.tables import exported
 from backend.inventory.privacy import Redactor
 from backend.jobs import queue
+from backend.jobs.analysis.effects import effects_table, job_effects
+from backend.jobs.analysis.export import job_report, job_rows
+from backend.jobs.analysis.figures import job_figures
+from backend.jobs.analysis.tables import results_table
 from backend.jobs.choosing import on_testbed, open_model
-from backend.jobs.comparison import job_rows
-from backend.jobs.effects import effects_table, job_effects
-from backend.jobs.export import job_report
-from backend.jobs.figures import job_figures
 from backend.jobs.forms import JobFilterForm
 from backend.jobs.models import Job, LogLine
 from backend.jobs.outlook import Outlook, pauses
 from backend.jobs.quotas import standing
-from backend.jobs.tables import results_table
 
 LOG_LINES_AT_ONCE = 1000
 # A job that is not next in line changes slowly, and each look at it takes a forecast of the whole queue.

@@ -13,7 +13,7 @@ from backend.bench.plans import Plan
 from backend.common.charts import Chart
 from backend.common.installation.paths import FIXTURES
 from backend.common.tables import exported
-from backend.jobs.effects import effects_table
+from backend.jobs.analysis.effects import effects_table
 from backend.public.studies import charts, conclusions, grids
 from backend.public.studies.predictions import predictions_table, sweeps_in
 from backend.public.studies.stored import Stored, factorial_sections, stored_results

@@ -17,7 +17,7 @@ import requests
 from django.utils import timezone
 
 from backend.accounts.tokens import issue_token
-from backend.jobs.export import job_report
+from backend.jobs.analysis.export import job_report
 from backend.jobs.queue import queue_job
 from backend.results.export import to_result
 from backend.results.models import Result

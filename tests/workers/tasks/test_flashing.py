@@ -10,7 +10,7 @@ from backend.inventory import images, quarantine
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.jobs import flashing, pinning
-from backend.jobs.export import job_report
+from backend.jobs.analysis.export import job_report
 from backend.jobs.models import Backup, Flash, Job
 from backend.jobs.queue import cancel_job, queue_comparison, queue_job
 from backend.notifications.outbox import deliver_due

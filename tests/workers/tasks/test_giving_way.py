@@ -1,7 +1,7 @@
 import pytest
 
 from backend.inventory.models import Device
-from backend.jobs.export import job_report
+from backend.jobs.analysis.export import job_report
 from backend.jobs.models import Job
 from backend.jobs.queue import queue_job
 from backend.jobs.sweep import sweep

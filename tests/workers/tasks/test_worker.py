@@ -9,7 +9,7 @@ from django.db import connection
 
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
-from backend.jobs.export import job_report
+from backend.jobs.analysis.export import job_report
 from backend.jobs.models import Job, Lease
 from backend.jobs.queue import cancel_job, queue_job
 from tests.support.celery import Celery, swept_until

@@ -11,9 +11,9 @@ from backend.bench.plans import Case, Plan, Traffic
 from backend.bench.results.overheads import Row
 from backend.bench.tunnels import BASELINE
 from backend.bench.units import three_digits
-from backend.jobs.charts import job_charts
-from backend.jobs.comparison import job_rows
-from backend.jobs.effects import job_effects
+from backend.jobs.analysis.charts import job_charts
+from backend.jobs.analysis.effects import job_effects
+from backend.jobs.analysis.export import job_rows
 from backend.jobs.models import Job
 
 MAX_COLUMNS = 4

@@ -1,6 +1,6 @@
 import pytest
 
-from backend.jobs.comparison import job_rows
+from backend.jobs.analysis.export import job_rows
 from backend.jobs.queue import queue_job
 from tests.support.records import make_plan, make_result, make_testbed, store
 

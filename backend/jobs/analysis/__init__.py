@@ -1,0 +1,1 @@
+"""What a job measured, as figures, charts, effects and exports."""
