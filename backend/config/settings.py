@@ -167,7 +167,7 @@ TEMPLATES = [
                 "django.contrib.messages.context_processors.messages",
                 "backend.accounts.context.accounts",
             ],
-            "builtins": ["backend.common.formatting", "backend.common.naming"],
+            "builtins": ["backend.common.formatting", "backend.results.naming"],
         },
     }
 ]

@@ -3,15 +3,15 @@ from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from backend.config import views
 from backend.config.api import api, not_found
 from backend.config.health import healthz, readyz
 from backend.monitoring.views import metrics
+from backend.overview import home
 
 handler404 = not_found
 urlpatterns = [
-    path("", views.home, name="home"),
-    path("activity/", views.activity, name="activity"),
+    path("", home.home, name="home"),
+    path("activity/", home.activity, name="activity"),
     path("", include("backend.accounts.urls")),
     path("", include("backend.inventory.urls")),
     path("", include("backend.results.urls")),

@@ -13,11 +13,11 @@ from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.bench.results.overheads import Row
 from backend.bench.units import format_duration
-from backend.common.naming import figure
 from backend.jobs.analysis.export import job_rows
 from backend.jobs.analysis.figures import outcomes
 from backend.jobs.choosing import where
 from backend.jobs.models import Job
+from backend.results.naming import figure
 
 logger = logging.getLogger(__name__)
 

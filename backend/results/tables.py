@@ -11,9 +11,9 @@ from backend.bench.plans import tunnel_label
 from backend.bench.results import reports
 from backend.bench.results.metrics import rates_are_lower_bounds
 from backend.bench.units import format_bytes, format_rate
-from backend.common import naming
 from backend.common.formatting import format_time
 from backend.common.tables import Column, Table, exported
+from backend.results import naming
 from backend.results.evidence import reproducers
 from backend.results.export import to_summary
 from backend.results.models import Result

@@ -8,7 +8,7 @@ from backend.bench.measure.bottlenecks import describe_bottleneck
 from backend.bench.readers.kernel import MAX_CORES
 from backend.bench.results.metrics import rates_are_lower_bounds
 from backend.bench.results.reports import CoreLoad, Result, Trial
-from backend.common.naming import is_usable
+from backend.results.naming import is_usable
 
 _PARTS = ("usr", "sys", "softirq")
 

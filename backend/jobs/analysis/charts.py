@@ -11,7 +11,7 @@ from backend.bench.results.overheads import Row
 from backend.bench.results.reports import Summary
 from backend.bench.units import format_rate
 from backend.common.formatting import format_packet_rate, format_percent, format_time
-from backend.common.naming import is_insecure, is_usable, limit, span
+from backend.results.naming import is_insecure, is_usable, limit, span
 
 FEWEST_SIZES_FOR_A_LINE = 3
 

@@ -10,10 +10,10 @@ from backend.bench.measure.bottlenecks import is_lower_bound
 from backend.bench.plans import Case, Plan, Traffic
 from backend.bench.results.overheads import Row
 from backend.common.formatting import setting
-from backend.common.naming import is_usable
 from backend.common.tables import Column, Table
 from backend.jobs.models import Job
 from backend.results.models import Trial
+from backend.results.naming import is_usable
 
 
 class Response(NamedTuple):

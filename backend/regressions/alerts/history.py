@@ -6,12 +6,12 @@ from itertools import pairwise
 from backend.bench.analysis.statistics import Repeats
 from backend.bench.openwrt.versions import is_release, line_of
 from backend.common.charts import Chart, Group, Mark, Point
-from backend.common.naming import span
 from backend.common.tables import Column, Table
 from backend.public.compare.charts import Panel
 from backend.regressions.alerts.wording import UNITS, Line, Story, build_label, figure_text, is_bounded
 from backend.regressions.detection.histories import Reading, history, leading_to, place_of, works
 from backend.regressions.models import Build
+from backend.results.naming import span
 
 BUILDS_EACH_SIDE = 12
 

@@ -6,7 +6,7 @@ from datetime import date
 from backend.bench.measure.bottlenecks import is_lower_bound
 from backend.bench.results.categories import series_newness, series_order
 from backend.bench.units import format_rate, three_digits
-from backend.common.naming import is_usable
+from backend.results.naming import is_usable
 from backend.submissions.moderation.claims import Claim
 from backend.submissions.moderation.peers import Peers, Vote, middle
 
