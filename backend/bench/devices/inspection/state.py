@@ -35,7 +35,8 @@ _DRIFTING = {
     "address": r"^\d+: | tentative|\\?\s+valid_lft .*",
     "route": r" linkdown",
 }
-_STAT = re.compile(r"([0-9]+) \((.*)\) \S ([0-9]+) ")
+# Not a zombie, which has ended: BusyBox's init takes up to a second to collect one.
+_STAT = re.compile(r"([0-9]+) \((.*)\) [^ZX ] ([0-9]+) ")
 _SSH_SERVERS = ("dropbear", "sshd", "sshd-session")
 KINDS = ("link", "address", "route", "rule", "firewall", "sysctl", "mount", "process", "file", "config")
 

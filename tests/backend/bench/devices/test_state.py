@@ -33,6 +33,7 @@ def look(kind, text):
         ("sysctl", "", "/proc/sys/net/netfilter/nf_conntrack_max:4096"),
         ("file", "", "/tmp/run/pppd2.tdb"),
         ("process", PROCESSES, PROCESSES + "7 (kworker/0:1) I 2 0\n91 (cat) R 90 90\n92 (sleep) S 1 1"),
+        ("process", PROCESSES, PROCESSES + "201 (sh) Z 1 193 193 0 -1"),
         ("file", "/tmp/", "/tmp/\n/tmp/dhcp.leases\n/tmp/lock/procd_dnsmasq.lock\n/tmp/run/fw4.lock"),
     ],
 )
