@@ -7,7 +7,7 @@ class RegressionsConfig(AppConfig):
     def ready(self) -> None:
         # Models cannot be imported while apps load.
         from backend.inventory import images
-        from backend.regressions.detection import protection
+        from backend.regressions.detection import needed_images
 
-        images.protect("needed for the next comparison", protection.needed_for_comparing)
-        images.protect("needed by an open regression", protection.needed_by_regressions)
+        images.protect("needed for the next comparison", needed_images.needed_for_comparing)
+        images.protect("needed by an open regression", needed_images.needed_by_regressions)

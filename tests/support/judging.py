@@ -1,6 +1,6 @@
 """Plays nights against the real judge and queue. The figures are made up: nothing is flashed or measured."""
 
-from backend.regressions.detection.advance import advance
+from backend.regressions.detection.pipeline import advance
 from backend.regressions.models import Announcement, Run
 from backend.regressions.subscriptions.runs import queue_run
 from tests.support.regressions import end, finish, make_build, make_night, make_subscription

@@ -15,7 +15,7 @@ from backend.bench.results.conditions import blank_result
 from backend.bench.results.reports import Conditions, Trial
 from backend.inventory.models import Image
 from backend.jobs.models import Job, JobResult
-from backend.regressions.detection.histories import case_key, case_of
+from backend.regressions.detection.readings import case_key, case_of
 from backend.regressions.models import Build, Finding, Night, Regression, Run, Subscription
 from backend.regressions.subscriptions.runs import wiring_of
 from tests.support.records import make_device, make_plan, make_testbed, store

@@ -11,7 +11,7 @@ from django.urls import NoReverseMatch, URLResolver, get_resolver, reverse
 
 from backend.inventory.models import HardwareModel
 from backend.notifications.models import Webhook
-from backend.regressions.alerts.announcing import announce
+from backend.regressions.alerts.announcements import announce
 from tests.support.bookings import make_booking
 from tests.support.pages import make_lab
 from tests.support.regressions import make_regression, make_subscription

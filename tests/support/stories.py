@@ -1,6 +1,6 @@
 """A regression with a past, for tests of how it is told. Every figure is made up."""
 
-from backend.regressions.detection.histories import case_key
+from backend.regressions.detection.readings import case_key
 from backend.regressions.models import Finding, Regression, Run
 from tests.support.regressions import make_build, make_run, make_subscription, result_of
 

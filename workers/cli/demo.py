@@ -1,6 +1,6 @@
 import click
 
-from workers.ops.demo import launching
+from workers.ops.demo import launcher
 from workers.ops.launcher import packages
 
 
@@ -15,4 +15,4 @@ def demo(port: int) -> None:
     `demo` in the cache folder, which each start empties. Ctrl-C stops everything.
     """
     packages.install(packages.missing_for_storage({}) + packages.missing_for_lab())
-    launching.run(port)
+    launcher.run(port)

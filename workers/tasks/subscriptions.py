@@ -2,10 +2,10 @@
 
 from backend.common.locks import Lock, unless_held
 from backend.config.celery import WATCH, app
-from backend.regressions.detection.advance import advance
+from backend.regressions.detection.pipeline import advance
 from backend.regressions.models import Subscription
 from backend.regressions.subscriptions import checks
-from backend.regressions.subscriptions.nightly import tend_nights
+from backend.regressions.subscriptions.nights import tend_nights
 
 
 def tend() -> None:

@@ -21,8 +21,7 @@ from backend.inventory import images
 from backend.inventory.models import Image
 from backend.regressions.models import Build, Subscription
 from backend.regressions.subscriptions import checks
-from backend.regressions.subscriptions.nightly import is_done_with
-from backend.regressions.subscriptions.nights import open_night
+from backend.regressions.subscriptions.nights import is_done_with, open_night
 from workers.tasks import shutdown
 from workers.upstream.asu import Asu
 from workers.upstream.downloads import DownloadServer

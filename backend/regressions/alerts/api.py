@@ -13,7 +13,7 @@ from backend.bench.devices import facts
 from backend.bench.schema import Scalar
 from backend.common.paging import Page, Paging, page
 from backend.regressions.alerts.queries import public_regressions
-from backend.regressions.alerts.wording import Line, Story
+from backend.regressions.alerts.summaries import FindingSummary, RegressionSummary
 from backend.regressions.models import Build, Finding, Regression
 
 router = Router(tags=["regressions"])
@@ -90,20 +90,20 @@ def get_regression(request: HttpRequest, id: int) -> RegressionOut:
 
 
 def described(regression: Regression) -> RegressionOut:
-    story = Story(regression)
+    summary = RegressionSummary(regression)
     own = ("id", "state", "is_improvement", "virtual", "model_id", "is_bisected")
     return RegressionOut(
         **{name: getattr(regression, name) for name in (*own, "found_at", "confirmed_at", "ended_at")},
-        url=story.url,
-        summary=story.sentence,
+        url=summary.url,
+        summary=summary.sentence,
         model=regression.model.to_facts(),
         last_before=_build(regression.last_before),
         first_after=_build(regression.first_after),
         skipped=[_build(each) for each in regression.skipped.all()],
         fixed_in=_build(regression.fixed_in) if regression.fixed_in else None,
-        commit_range=story.commits.text if story.commits else None,
-        commit_range_url=story.commits.url if story.commits else None,
-        findings=[_finding(line) for line in story.lines],
+        commit_range=summary.commits.text if summary.commits else None,
+        commit_range_url=summary.commits.url if summary.commits else None,
+        findings=[_finding(line) for line in summary.lines],
     )
 
 
@@ -111,7 +111,7 @@ def _build(build: Build) -> BuildOut:
     return BuildOut(version=build.version, revision=build.revision)
 
 
-def _finding(line: Line) -> FindingOut:
+def _finding(line: FindingSummary) -> FindingOut:
     sources = (line.finding, line.result)
     return FindingOut(
         **{

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 
 from backend.common.tables import markdown_text
 from backend.inventory.models import Image
-from backend.regressions.alerts.differences import Differences
-from backend.regressions.alerts.wording import UNITS, VIRTUAL_NOTE, Story
+from backend.regressions.alerts.evidence import Differences
+from backend.regressions.alerts.summaries import UNITS, VIRTUAL_NOTE, RegressionSummary
 from backend.regressions.models import Finding
 from backend.results.export import reproduction_of, to_result
 
@@ -22,21 +22,21 @@ _IMAGE_KINDS: dict[str, str] = {
 }
 
 
-def bug_report(story: Story, baseline: str, others: Differences) -> str:
-    regression, line = story.regression, story.lines[0]
+def bug_report(summary: RegressionSummary, baseline: str, others: Differences) -> str:
+    regression, line = summary.regression, summary.lines[0]
     image = regression.first_after.image
     target = line.result.firmware.target or (image.target if image else "")
     sections = {
         "Describe the bug": _texts(
-            story.sentence,
+            summary.sentence,
             VIRTUAL_NOTE * regression.virtual,
-            story.fixed_in and f"It is fixed in {story.fixed_in}.",
+            summary.fixed_in and f"It is fixed in {summary.fixed_in}.",
         ),
         "OpenWrt version": _texts(f"{regression.first_after.revision} ({regression.first_after.version})"),
         "OpenWrt target/subtarget": _texts(target or "Unknown"),
-        "Device": _texts(story.model),
+        "Device": _texts(summary.model),
         "Image kind": _texts(_IMAGE_KINDS[image.source] if image else "Unknown"),
-        "Steps to reproduce": _steps(story),
+        "Steps to reproduce": _steps(summary),
         "Actual behaviour": [
             _table(
                 ["Tunnel", "Traffic", "Figure", "Before", "After", "Change", "95% interval"],
@@ -50,29 +50,31 @@ def bug_report(story: Story, baseline: str, others: Differences) -> str:
                         each.size,
                         each.interval,
                     ]
-                    for each in story.standing_lines
+                    for each in summary.standing_lines
                 ],
             )
         ],
         "Expected behaviour": _texts(
-            f"It works, as on {story.old}."
+            f"It works, as on {summary.old}."
             if line.finding.metric == Finding.Metric.WORKS and line.finding.before
-            else f"The figures of {story.old}."
+            else f"The figures of {summary.old}."
         ),
         "Additional info": [
             *_texts(baseline),
-            *_range(story),
+            *_range(summary),
             *_others(others),
-            f"Measured by tunnelbench: <{story.url}>",
+            f"Measured by tunnelbench: <{summary.url}>",
         ],
     }
     return "\n\n".join(part for title, parts in sections.items() for part in (f"### {title}", *parts)) + "\n"
 
 
-def _steps(story: Story) -> list[str]:
-    line = story.lines[0]
+def _steps(summary: RegressionSummary) -> list[str]:
+    line = summary.lines[0]
     way = reproduction_of(to_result(line.result))
-    parts = _texts(f"Measure {line.tunnel} ({line.traffic}) on {story.old}, then on {story.new}.", *way.gaps)
+    parts = _texts(
+        f"Measure {line.tunnel} ({line.traffic}) on {summary.old}, then on {summary.new}.", *way.gaps
+    )
     if way.plan_yaml:
         parts += [
             "With `tunnelbench measure repeat.yaml --testbed testbed.yaml`:",
@@ -92,12 +94,12 @@ def _steps(story: Story) -> list[str]:
     return parts
 
 
-def _range(story: Story) -> list[str]:
-    regression = story.regression
+def _range(summary: RegressionSummary) -> list[str]:
+    regression = summary.regression
     builds = f"Last build before: {regression.last_before}. First build after: {regression.first_after}."
     return [
-        *_texts(builds, story.range_note),
-        *([f"Commits: <{story.commits.url}>"] if story.commits else []),
+        *_texts(builds, summary.range_note),
+        *([f"Commits: <{summary.commits.url}>"] if summary.commits else []),
     ]
 
 

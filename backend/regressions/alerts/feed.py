@@ -9,7 +9,7 @@ from django.utils.feedgenerator import Atom1Feed
 from django.utils.html import linebreaks
 
 from backend.regressions.alerts.queries import public_regressions
-from backend.regressions.alerts.wording import address_of
+from backend.regressions.alerts.summaries import address_of
 from backend.regressions.models import Announcement
 
 LENGTH = 50

@@ -7,7 +7,7 @@ from typing import Literal
 
 from backend.bench.analysis import changes
 from backend.bench.analysis.changes import Change
-from backend.regressions.detection.histories import Metric, Reading
+from backend.regressions.detection.readings import Metric, Reading
 from backend.regressions.models import Finding
 
 Side = Literal["before", "after"]

@@ -8,7 +8,7 @@ from backend.bench.openwrt.versions import is_release, order_key
 from backend.bench.plans import Case
 from backend.inventory.models import HardwareModel
 from backend.regressions.alerts.queries import IS_PUBLIC_FINDING
-from backend.regressions.detection.histories import Reading, cases_in, leading_to, place_of, readings, works
+from backend.regressions.detection.readings import Reading, cases_in, leading_to, place_of, readings, works
 from backend.regressions.models import Build, Finding, Regression, Run
 from backend.results.models import Result
 

@@ -14,7 +14,7 @@ from backend.inventory.privacy import Redactor
 from backend.regressions.alerts.queries import public_regressions
 from backend.regressions.detection.states import OPEN_STATES
 from backend.regressions.models import Run, Subscription
-from backend.regressions.subscriptions import editing, nights
+from backend.regressions.subscriptions import nights, services
 from backend.regressions.subscriptions.checks import unset_servers
 from backend.regressions.subscriptions.forms import SubscriptionForm
 
@@ -72,7 +72,7 @@ def edit_subscription(request: MemberRequest, pk: int | None = None) -> HttpResp
         form = SubscriptionForm(posted(request), instance=subscription, initial=initial)
         if form.is_valid():
             with refusal_on_form(form):
-                save = editing.edit if subscription else editing.add
+                save = services.edit if subscription else services.add
                 return redirect("subscription", save(form, request.user).pk)
     context = {"form": form, "subscription": subscription, "unset": unset_servers()}
     return render(request, "regressions/subscriptions/subscription_form.html", context)
@@ -94,7 +94,7 @@ def run_now(request: MemberRequest, pk: int) -> HttpResponse:
 @require_POST
 def set_active(request: MemberRequest, pk: int, is_active: bool) -> HttpResponse:
     with exclusively(Lock.NIGHTS):
-        editing.set_active(get_object_or_404(Subscription, pk=pk), is_active, request.user)
+        services.set_active(get_object_or_404(Subscription, pk=pk), is_active, request.user)
     return redirect("subscription", pk)
 
 
@@ -103,7 +103,7 @@ def set_active(request: MemberRequest, pk: int, is_active: bool) -> HttpResponse
 def choose_profile(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request), exclusively(Lock.NIGHTS):
         subscription = get_object_or_404(Subscription, pk=pk)
-        editing.choose_profile(subscription, request.POST.get("profile", ""), request.user)
+        services.choose_profile(subscription, request.POST.get("profile", ""), request.user)
     return redirect("subscription", pk)
 
 
@@ -113,7 +113,7 @@ def delete_subscription(request: MemberRequest, pk: int) -> HttpResponse:
         name = str(get_object_or_404(Subscription, pk=pk)).lower()
         return render(request, "parts/delete.html", {"name": name, "note": "The images that it found stay."})
     with refusal_as_message(request), exclusively(Lock.NIGHTS):
-        editing.delete(get_object_or_404(Subscription, pk=pk), request.user)
+        services.delete(get_object_or_404(Subscription, pk=pk), request.user)
         messages.success(request, f"Deleted subscription {pk}.")
         return redirect("subscriptions")
     return redirect("subscription", pk)

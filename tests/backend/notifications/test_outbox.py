@@ -17,7 +17,7 @@ from backend.inventory.outages import tell_of_outages
 from backend.jobs.notices import mail_ended_jobs
 from backend.notifications.models import Alert, Delivery
 from backend.notifications.outbox import deliver_due
-from backend.regressions.alerts.announcing import announce
+from backend.regressions.alerts.announcements import announce
 from backend.regressions.subscriptions.checks import call_operator
 from backend.submissions.people.deletion import delete_account
 from backend.submissions.people.export import zipped_data

@@ -8,7 +8,7 @@ from django.utils import timezone
 from backend.common.encryption import cipher
 from backend.notifications.models import Delivery, Webhook
 from backend.notifications.outbox import deliver_due
-from backend.regressions.alerts.announcing import announce
+from backend.regressions.alerts.announcements import announce
 from tests.support.receiver import running_receiver
 from tests.support.records import make_user
 from tests.support.regressions import make_regression

@@ -23,7 +23,7 @@ from backend.inventory.keys import cipher
 from backend.inventory.models import Device, VirtualLabStatus, Worker
 from backend.jobs.models import Job, LogLine
 from backend.notifications.models import Alert, Delivery
-from backend.regressions.alerts.announcing import announce
+from backend.regressions.alerts.announcements import announce
 from backend.results.models import Result, Trial
 from tests.support.pages import FEED, MANAGEMENT_ADDRESS, public_key
 from tests.support.records import NOON

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from backend.regressions.alerts.announcing import announce
+from backend.regressions.alerts.announcements import announce
 from tests.e2e.browser.test_accessibility import AXE, problems_on
 from tests.support.receiver import running_receiver
 from tests.support.records import make_plan, make_user

@@ -8,7 +8,7 @@ from django.urls import reverse
 from backend.bench.plans import tunnel_label
 from backend.bench.units import format_rate
 from backend.jobs.models import Flash, Job
-from backend.regressions.alerts.wording import Story
+from backend.regressions.alerts.summaries import RegressionSummary
 from backend.regressions.models import Announcement, Regression, Run, Subscription
 from backend.results.models import Result
 from workers.ops.launcher.terminal import say
@@ -52,17 +52,17 @@ class Narrator:
 
     def _verdicts(self) -> _Lines:
         for each in self._subscription.regressions.select_related("last_before", "first_after", "fixed_in"):
-            story, words = Story(each), ""
+            summary, words = RegressionSummary(each), ""
             if each.state == Regression.State.SUSPECTED:
-                words = f"Suspected: {story.change} between {story.old} and {story.new}. {story.url}"
+                words = f"Suspected: {summary.change} between {summary.old} and {summary.new}. {summary.url}"
             elif each.state == Regression.State.NOT_REPRODUCED:
-                words = f"Not reproduced, so nobody is told: {story.change}."
+                words = f"Not reproduced, so nobody is told: {summary.change}."
             elif each.state == Regression.State.FIXED:
-                words = f"Fixed in {story.fixed_in}."
+                words = f"Fixed in {summary.fixed_in}."
             elif each.is_bisected:
-                words = f"Bisected: the change lies between {story.old} and {story.new}."
+                words = f"Bisected: the change lies between {summary.old} and {summary.new}."
             elif each.state == Regression.State.CONFIRMED:
-                words = f"Confirmed: {story.lines[0]}."
+                words = f"Confirmed: {summary.lines[0]}."
             if words:
                 yield (each, each.state, each.is_bisected), words
         for told in Announcement.objects.filter(regression__subscription=self._subscription).order_by("pk"):

@@ -14,13 +14,10 @@ from backend.accounts.models import User
 from backend.common.pages import page_of, refusal_as_message, refusal_on_form
 from backend.common.tables import exported
 from backend.inventory.models import HardwareModel
-from backend.regressions.alerts.baseline import baseline_sentence
 from backend.regressions.alerts.bug_report import bug_report
-from backend.regressions.alerts.differences import differences
-from backend.regressions.alerts.history import history_panel
+from backend.regressions.alerts.evidence import baseline_sentence, checking_runs, differences, history_panel
 from backend.regressions.alerts.queries import public_regressions
-from backend.regressions.alerts.runs import checking_runs
-from backend.regressions.alerts.wording import Story
+from backend.regressions.alerts.summaries import RegressionSummary
 from backend.regressions.detection import states
 from backend.regressions.models import Follower, Regression
 
@@ -54,7 +51,7 @@ def regression_list(request: HttpRequest) -> HttpResponse:
     context = {
         "form": form,
         "page": page,
-        "stories": [Story(each) for each in page],
+        "summaries": [RegressionSummary(each) for each in page],
         "is_following": user and Follower.objects.filter(user=user).exists(),
         "can_be_mailed": bool(verified_addresses(user)),
     }
@@ -101,24 +98,24 @@ def regressions_follow(request: MemberRequest) -> HttpResponse:
 
 
 def _explanation(request: HttpRequest, pk: int) -> dict[str, Any]:
-    story = Story(get_object_or_404(public_regressions(), pk=pk))
-    lines = story.lines
+    summary = RegressionSummary(get_object_or_404(public_regressions(), pk=pk))
+    lines = summary.lines
     charted = next((each for each in lines if str(each.finding.pk) == request.GET.get("finding")), lines[0])
-    baseline = baseline_sentence(story)
+    baseline = baseline_sentence(summary)
     others = differences(lines[0].finding.result_before, lines[0].finding.result_after)
     return {
-        "story": story,
-        "regression": story.regression,
+        "summary": summary,
+        "regression": summary.regression,
         "charted": charted,
-        "history": history_panel(story, charted),
+        "history": history_panel(summary, charted),
         "baseline": baseline,
         "others": others,
-        "runs": checking_runs(story),
-        "may_accept": states.may_accept(story.regression),
-        "may_retry": states.may_retry(story.regression),
-        "report": story.is_confirmed
-        and not story.regression.is_improvement
-        and bug_report(story, baseline, others),
+        "runs": checking_runs(summary),
+        "may_accept": states.may_accept(summary.regression),
+        "may_retry": states.may_retry(summary.regression),
+        "report": summary.is_confirmed
+        and not summary.regression.is_improvement
+        and bug_report(summary, baseline, others),
     }
 
 

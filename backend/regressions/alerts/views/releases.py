@@ -11,7 +11,7 @@ from backend.bench.plans import tunnel_label
 from backend.bench.tunnels import BASELINE
 from backend.common.tables import Column, Table, exported
 from backend.inventory.models import HardwareModel
-from backend.regressions.alerts.wording import UNITS, Line
+from backend.regressions.alerts.summaries import UNITS, FindingSummary
 from backend.regressions.detection.releases import Outcome, Verdict, verdicts, versions
 from backend.regressions.models import Finding, Regression, Run
 
@@ -55,7 +55,7 @@ class Cell:
             return ""
         if self.outcome == Outcome.FASTER and not finding.regression.is_improvement:
             return "fixes a regression"
-        size = Line(finding).size
+        size = FindingSummary(finding).size
         return size if finding.metric == Finding.Metric.WORKS else f"{UNITS[finding.metric].noun} {size}"
 
 

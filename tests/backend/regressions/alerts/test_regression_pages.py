@@ -7,8 +7,8 @@ from markdown_it import MarkdownIt
 
 from backend.inventory.curation import merge
 from backend.inventory.models import HardwareModel
-from backend.regressions.alerts.announcing import announce
-from backend.regressions.detection.advance import advance
+from backend.regressions.alerts.announcements import announce
+from backend.regressions.detection.pipeline import advance
 from backend.regressions.models import Build, Regression, Run
 from backend.results.models import Result
 from tests.support.pages import MANAGEMENT_ADDRESS
@@ -28,7 +28,7 @@ def page_of(client, regression, query=""):
 
 
 def listed(client, query=""):
-    return [each.regression for each in client.get(f"/regressions/{query}").context["stories"]]
+    return [each.regression for each in client.get(f"/regressions/{query}").context["summaries"]]
 
 
 def cells_of(client, version):
@@ -69,8 +69,8 @@ def test_what_judging_finds_can_be_told(client):
         make_run(make_build(subscription, version), {"wireguard": rate_bps, "none": rate_bps * 4})
     advance()
     page = page_of(client, Regression.objects.get())
-    assert page.context["story"].sentence.startswith("Unconfirmed: ")
-    assert "fell by 50%" in page.context["story"].sentence
+    assert page.context["summary"].sentence.startswith("Unconfirmed: ")
+    assert "fell by 50%" in page.context["summary"].sentence
     assert "only a suspicion" in page.text
     assert "Bug report" not in page.text
 
@@ -112,7 +112,11 @@ def test_a_virtual_router_is_labelled_kept_apart_and_has_no_commits(client):
     hardware, virtual = make_regression(), make_story(virtual=True)
     page = page_of(client, virtual)
     assert "github.com" not in page.text
-    for text in (page.context["report"], page.context["history"].chart.title, page.context["story"].sentence):
+    for text in (
+        page.context["report"],
+        page.context["history"].chart.title,
+        page.context["summary"].sentence,
+    ):
         assert "virtual router" in text
     assert listed(client) == [hardware, virtual]
     assert "On virtual routers" in client.get("/regressions/").text
@@ -243,7 +247,7 @@ def test_only_operators_accept_or_measure_again(client):
     client.logout()
     page = page_of(client, regression)
     assert "The price of a mitigation" in page.text
-    assert page.context["story"].sentence.startswith("Unconfirmed: ")
+    assert page.context["summary"].sentence.startswith("Unconfirmed: ")
     assert cells_of(client, "23.05.0")[False, "wireguard"][0] == "Accepted, unconfirmed"
 
 

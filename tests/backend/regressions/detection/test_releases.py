@@ -2,7 +2,7 @@
 
 import pytest
 
-from backend.regressions.detection.advance import advance
+from backend.regressions.detection.pipeline import advance
 from backend.regressions.detection.releases import verdicts, versions
 from backend.results.models import Result
 from tests.support.judging import SLOW

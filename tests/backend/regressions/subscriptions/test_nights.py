@@ -9,9 +9,8 @@ from backend.inventory.models import Device, Testbed
 from backend.jobs.models import Job
 from backend.jobs.queue import cancel_job, queue_job
 from backend.regressions.models import Night, Run, Subscription
-from backend.regressions.subscriptions import nightly
-from backend.regressions.subscriptions.nightly import MAX_FAILURES, tend_nights
-from backend.regressions.subscriptions.nights import open_night, run_now
+from backend.regressions.subscriptions import nights
+from backend.regressions.subscriptions.nights import MAX_FAILURES, open_night, run_now, tend_nights
 from backend.regressions.subscriptions.runs import NEVER_STARTED, queue_run, wiring_of
 from tests.support.records import make_device, make_plan
 from tests.support.threads import all_at_once
@@ -339,7 +338,7 @@ def test_a_run_records_the_wiring_that_it_runs_on(clock):
 
 def test_an_obstacle_is_told_once_however_it_is_worded_and_again_if_it_comes_back(clock, monkeypatch):
     told = []
-    monkeypatch.setattr(nightly, "call_operator", lambda subscription, troubles: told.extend(troubles))
+    monkeypatch.setattr(nights, "call_operator", lambda subscription, troubles: told.extend(troubles))
     subscription = subscribe("stable")
     router = Device.objects.filter(pk=subscription.testbed.router_id)
     counts = []

@@ -12,9 +12,8 @@ from backend.inventory.models import Device, Image
 from backend.jobs.models import Job
 from backend.notifications.models import Delivery, Webhook
 from backend.regressions.models import Build, Run, Subscription
-from backend.regressions.subscriptions import editing
-from backend.regressions.subscriptions.nightly import tend_nights
-from backend.regressions.subscriptions.nights import run_now
+from backend.regressions.subscriptions import services
+from backend.regressions.subscriptions.nights import run_now, tend_nights
 from tests.support.celery import Celery
 from tests.support.records import make_plan, make_testbed, make_user
 from tests.support.services import wait_for
@@ -204,7 +203,7 @@ def test_an_ambiguous_profile_is_put_to_the_operator_once(downloads, check, mail
     check(subscription)
     assert subscription.profile_choices == [["twin_a", "twin a"], ["twin_b", "twin b"]]
     assert (len(mailoutbox), downloads.requests_for(".bin")) == (1, 0)
-    editing.choose_profile(subscription, "twin_b", subscription.owner)
+    services.choose_profile(subscription, "twin_b", subscription.owner)
     check(subscription)
     assert [each.profile for each in Image.objects.all()] == ["twin_b", "twin_b"]
     assert (subscription.profile_choices, subscription.message) == ([], "")

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from backend.bench.openwrt.versions import line_of
-from backend.regressions.detection import figures, measuring
+from backend.regressions.detection import figures, reruns
 from backend.regressions.detection.figures import Side
-from backend.regressions.detection.histories import Reading, builds_of, leading_to, readings
+from backend.regressions.detection.readings import Reading, builds_of, leading_to, readings
 from backend.regressions.detection.states import update
 from backend.regressions.models import Build, Finding, Night, Regression, Run
 
@@ -79,15 +79,15 @@ def bisect(regression: Regression, night: Night | None) -> bool:
     low = max((at for at in inner if at < high and evidence.sides(builds[at]) == {"before"}), default=0)
     update(regression, last_before=builds[low], first_after=builds[high])
 
-    runs = measuring.runs_of(regression, Run.Purpose.BISECT)
-    failed = measuring.in_vain(runs, evidence.every)
+    runs = reruns.runs_of(regression, Run.Purpose.BISECT)
+    failed = reruns.in_vain(runs, evidence.every)
 
     def may_try(build: Build) -> bool:
         tries = [run for run in runs if run.build == build]
         faults = sum(run in failed for run in tries)
         if faults >= FAILURES_TO_SKIP or len(tries) - faults >= RUNS_TO_AGREE + evidence.is_tied(build):
             return False
-        return not measuring.why_not(build, after_job=regression.tries_after)
+        return not reruns.why_not(build, after_job=regression.tries_after)
 
     between = builds[low + 1 : high]
     open_builds = list(filter(may_try, between))
@@ -110,7 +110,7 @@ def bisect(regression: Regression, night: Night | None) -> bool:
         return False
     # The build that was tried last needs no flash.
     build = next((each for each in wanted if runs and each == runs[-1].build), wanted[len(wanted) // 2])
-    measuring.queue(regression, night, build, Run.Purpose.BISECT, findings, failed)
+    reruns.queue(regression, night, build, Run.Purpose.BISECT, findings, failed)
     update(regression, message=f"Bisecting: measuring {build}.")
     return True
 

@@ -41,7 +41,7 @@ UNITS: dict[str, Unit] = {
 
 
 @dataclass(frozen=True)
-class Line:
+class FindingSummary:
     """A finding, as people read it."""
 
     finding: Finding
@@ -111,11 +111,11 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Story:
+class RegressionSummary:
     regression: Regression
 
     @property
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[FindingSummary]:
         """The weightiest first: what stands, then what broke, then speed, each by its size."""
 
         def weight(finding: Finding) -> tuple[bool, bool, bool, bool, float]:
@@ -123,10 +123,12 @@ class Story:
             size = abs(finding.change_percent or 0)
             return *stands, finding.metric == Metric.WORKS, finding.metric in RATES, size
 
-        return [Line(each) for each in sorted(self.regression.findings.all(), key=weight, reverse=True)]
+        return [
+            FindingSummary(each) for each in sorted(self.regression.findings.all(), key=weight, reverse=True)
+        ]
 
     @property
-    def standing_lines(self) -> list[Line]:
+    def standing_lines(self) -> list[FindingSummary]:
         return [each for each in self.lines if each.standing == self.lines[0].standing]
 
     @property

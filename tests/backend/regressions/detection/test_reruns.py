@@ -3,8 +3,8 @@ import random
 import pytest
 
 from backend.common.installation.presets import presets
-from backend.regressions.detection.histories import cases_in, key_of
-from backend.regressions.detection.narrowing import narrowed
+from backend.regressions.detection.readings import cases_in, key_of
+from backend.regressions.detection.reruns import narrowed
 from tests.support.records import make_plan
 
 

@@ -5,9 +5,9 @@ from copy import copy
 from django.utils import timezone
 
 from backend.bench.units import counted
-from backend.regressions.detection import figures, measuring
-from backend.regressions.detection.histories import Metric, Reading, by_case, readings, works
-from backend.regressions.detection.measuring import NeedsOperator
+from backend.regressions.detection import figures, reruns
+from backend.regressions.detection.readings import Metric, Reading, by_case, readings, works
+from backend.regressions.detection.reruns import NeedsOperator
 from backend.regressions.detection.states import State, update
 from backend.regressions.models import Finding, Night, Regression, Run
 
@@ -24,7 +24,7 @@ def confirm(regression: Regression, night: Night | None) -> bool:
     if not (findings := list(regression.findings.filter(is_confirmed=None))):
         return False
     builds = regression.last_before, regression.first_after
-    runs = measuring.runs_of(regression, Run.Purpose.CONFIRM)
+    runs = reruns.runs_of(regression, Run.Purpose.CONFIRM)
     found = readings(
         Run.objects.filter(pk__in=[run.pk for run in runs]), {each.case_key for each in findings}
     )
@@ -38,17 +38,17 @@ def confirm(regression: Regression, night: Night | None) -> bool:
         _conclude(regression)
         return False
 
-    failed = measuring.in_vain(runs, found)
+    failed = reruns.in_vain(runs, found)
     if len(failed) >= MOST_FAILURES or len(runs) >= MOST_JOBS:
-        cause = measuring.describe_failure(failed[-1]) if failed else "the testbed kept changing"
+        cause = reruns.describe_failure(failed[-1]) if failed else "the testbed kept changing"
         raise NeedsOperator(
             f"It was not settled in {counted(len(runs), 'job')}: {cause}. An operator can try again."
         )
     for build in builds:
-        if reason := measuring.why_not(build, after_job=regression.tries_after):
+        if reason := reruns.why_not(build, after_job=regression.tries_after):
             raise NeedsOperator(f"It cannot be measured again: {reason}.")
     build = builds[old_count > new_count]
-    measuring.queue(regression, night, build, Run.Purpose.CONFIRM, findings, failed)
+    reruns.queue(regression, night, build, Run.Purpose.CONFIRM, findings, failed)
     update(regression, message=f"Measuring {build} again.")
     return True
 

@@ -6,7 +6,7 @@ from django.db.models import Q
 
 from backend.bench.openwrt.versions import line_of, series_of
 from backend.jobs.models import Job
-from backend.regressions.detection.histories import builds_of, place_of
+from backend.regressions.detection.readings import builds_of, place_of
 from backend.regressions.detection.states import OPEN_STATES, State
 from backend.regressions.models import Build, Recheck, Regression
 

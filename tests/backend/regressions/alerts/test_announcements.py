@@ -14,7 +14,7 @@ from backend.inventory.models import HardwareModel
 from backend.notifications import outbox, webhooks
 from backend.notifications.models import Delivery, Webhook
 from backend.notifications.outbox import deliver_due
-from backend.regressions.alerts.announcing import announce
+from backend.regressions.alerts.announcements import announce
 from backend.regressions.models import Announcement, Follower
 from tests.support.receiver import add_webhook, answering, running_receiver
 from tests.support.records import make_user

@@ -6,8 +6,8 @@ import re
 import pytest
 from django.urls import reverse
 
-from backend.regressions.detection.advance import advance
-from backend.regressions.detection.histories import case_key, history, readings, values
+from backend.regressions.detection.pipeline import advance
+from backend.regressions.detection.readings import case_key, history, readings, values
 from backend.regressions.models import Recheck
 from backend.results.models import Result
 from tests.support.judging import SLOW, Bench, span

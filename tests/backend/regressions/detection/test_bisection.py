@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from backend.inventory.models import Image
 from backend.regressions.detection import states
-from backend.regressions.detection.advance import advance
+from backend.regressions.detection.pipeline import advance
 from tests.support.judging import SLOW, Bench, span
 from tests.support.records import make_plan, make_user
 from tests.support.regressions import changed, close_nights

@@ -10,7 +10,7 @@ from backend.notifications.models import Delivery, Webhook
 from backend.notifications.webhooks import payload
 from backend.regressions.alerts.api import described
 from backend.regressions.alerts.queries import public_regressions
-from backend.regressions.alerts.wording import VIRTUAL_NOTE, Story, address_of
+from backend.regressions.alerts.summaries import VIRTUAL_NOTE, RegressionSummary, address_of
 from backend.regressions.models import Announcement, Follower, Regression
 
 WHY = "You get this as an operator, the subscription's owner or a follower. Followers can stop at:"
@@ -21,8 +21,8 @@ def announce(regression: Regression, event: str) -> None:
     """Call it once the regression and its findings are saved. It only writes rows, for `deliver_due`."""
     if not (shown := public_regressions().filter(pk=regression.pk).first()):
         return
-    story = Story(shown)
-    words = {"title": _title(story, event), "text": _text(story, event)}
+    summary = RegressionSummary(shown)
+    words = {"title": _title(summary, event), "text": _text(summary, event)}
     told, is_new = Announcement.objects.get_or_create(
         regression=regression,
         event=event,
@@ -40,21 +40,21 @@ def announce(regression: Regression, event: str) -> None:
         Delivery.objects.create(webhook=webhook, subject=told.title, body=body, announces=page)
 
 
-def _title(story: Story, event: str) -> str:
-    start = f"Fixed in {story.fixed_in}" if event == Announcement.Event.FIXED else story.kind.capitalize()
-    return _printable(f"{start}: {story.change} on {story.model} {story.where}")
+def _title(summary: RegressionSummary, event: str) -> str:
+    start = f"Fixed in {summary.fixed_in}" if event == Announcement.Event.FIXED else summary.kind.capitalize()
+    return _printable(f"{start}: {summary.change} on {summary.model} {summary.where}")
 
 
-def _text(story: Story, event: str) -> str:
-    regression = story.regression
+def _text(summary: RegressionSummary, event: str) -> str:
+    regression = summary.regression
     paragraphs = [
-        [f"This is fixed in {story.fixed_in}." * (event == Announcement.Event.FIXED), story.sentence],
+        [f"This is fixed in {summary.fixed_in}." * (event == Announcement.Event.FIXED), summary.sentence],
         [VIRTUAL_NOTE * regression.virtual],
-        [f"- {line}" for line in story.standing_lines],
+        [f"- {line}" for line in summary.standing_lines],
         [
-            story.range_note,
-            f"Upstream commits: {story.commits.url}" if story.commits else "",
-            f"History, conditions and a bug report: {story.url}",
+            summary.range_note,
+            f"Upstream commits: {summary.commits.url}" if summary.commits else "",
+            f"History, conditions and a bug report: {summary.url}",
         ],
     ]
     return "\n\n".join("\n".join(map(_printable, filter(None, lines))) for lines in paragraphs if any(lines))

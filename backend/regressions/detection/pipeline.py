@@ -9,16 +9,16 @@ from django.utils import timezone
 from backend.bench.errors import UserError
 from backend.common.locks import Lock, exclusively
 from backend.jobs.models import Job
-from backend.regressions.alerts.announcing import announce
+from backend.regressions.alerts.announcements import announce
 from backend.regressions.alerts.queries import public_regressions
-from backend.regressions.alerts.wording import address_of
-from backend.regressions.detection import measuring
-from backend.regressions.detection.bisecting import bisect
-from backend.regressions.detection.confirming import confirm
-from backend.regressions.detection.detecting import detect
-from backend.regressions.detection.fixing import look_for_fix
-from backend.regressions.detection.histories import readings
-from backend.regressions.detection.measuring import MustWait, NeedsOperator
+from backend.regressions.alerts.summaries import address_of
+from backend.regressions.detection import reruns
+from backend.regressions.detection.bisection import bisect
+from backend.regressions.detection.confirmation import confirm
+from backend.regressions.detection.detector import detect
+from backend.regressions.detection.fixes import look_for_fix
+from backend.regressions.detection.readings import readings
+from backend.regressions.detection.reruns import MustWait, NeedsOperator
 from backend.regressions.detection.states import OPEN_STATES, State, update
 from backend.regressions.models import Announcement, Night, Recheck, Regression, Run, Subscription
 from backend.regressions.subscriptions.checks import call_operator
@@ -150,7 +150,7 @@ def _recheck(night: Night) -> None:
     """Each is tried once in a night."""
     for recheck in Recheck.objects.filter(later__subscription=night.subscription).exclude(run__night=night):
         try:
-            if not measuring.why_not(recheck.earlier):
+            if not reruns.why_not(recheck.earlier):
                 recheck.run = queue_run(night, recheck.earlier, Run.Purpose.CONFIRM)
                 recheck.tries += 1
                 recheck.save()

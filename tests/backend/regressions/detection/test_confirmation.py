@@ -10,7 +10,7 @@ from backend.inventory import curation, images
 from backend.inventory.models import Device, HardwareModel
 from backend.jobs.queue import cancel_job
 from backend.regressions.detection import states
-from backend.regressions.detection.advance import advance
+from backend.regressions.detection.pipeline import advance
 from backend.regressions.models import Subscription
 from backend.results.models import Result
 from tests.support.judging import SLOW, Bench, span
@@ -339,7 +339,7 @@ def test_a_fix_that_does_not_last_is_forgotten_however_it_was_worded(bench):
 def test_a_stuck_suspect_is_told_once_however_it_was_worded(bench, monkeypatch):
     told = []
     monkeypatch.setattr(
-        "backend.regressions.detection.advance.call_operator", lambda *said: told.append(said)
+        "backend.regressions.detection.pipeline.call_operator", lambda *said: told.append(said)
     )
     old, _ = suspect(bench)
     bench.failures[old] = {"flash_failure": "old-image"}

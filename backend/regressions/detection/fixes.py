@@ -3,9 +3,9 @@
 from django.utils import timezone
 
 from backend.bench.openwrt.versions import line_of, series_of
-from backend.regressions.detection import figures, measuring
-from backend.regressions.detection.detecting import MOST_BUILDS
-from backend.regressions.detection.histories import builds_of, by_case, readings
+from backend.regressions.detection import figures, reruns
+from backend.regressions.detection.detector import MOST_BUILDS
+from backend.regressions.detection.readings import builds_of, by_case, readings
 from backend.regressions.detection.states import State, update
 from backend.regressions.models import Build, Night, Regression, Run
 
@@ -49,15 +49,15 @@ def look_for_fix(regression: Regression, night: Night | None) -> bool:
 
     message = f"{back[0].build} seems to fix it. A second night must agree."
     update(regression, message=message, awaits=Regression.Awaited.SECOND_NIGHT)
-    runs = [run for run in measuring.runs_of(regression, Run.Purpose.CONFIRM) if run.build == build]
+    runs = [run for run in reruns.runs_of(regression, Run.Purpose.CONFIRM) if run.build == build]
     if (
         not night
         or night.pk == back[-1].night_id
         or len(runs) >= MOST_JOBS_ON_A_BUILD
-        or measuring.why_not(build)
+        or reruns.why_not(build)
     ):
         return False
-    measuring.queue(regression, night, build, Run.Purpose.CONFIRM, findings)
+    reruns.queue(regression, night, build, Run.Purpose.CONFIRM, findings)
     return True
 
 

@@ -8,7 +8,7 @@ from backend.bench.analysis import changes
 from backend.bench.analysis.changes import Change
 from backend.bench.openwrt.versions import line_of
 from backend.regressions.detection import figures
-from backend.regressions.detection.histories import (
+from backend.regressions.detection.readings import (
     Metric,
     Place,
     Reading,
