@@ -14,8 +14,8 @@ from backend.accounts.models import User
 from backend.bench.devices.testbeds import Access
 from backend.bench.errors import UserError
 from backend.bench.schema import Strict, check_name
-from backend.bookings import closing, reserving
-from backend.bookings.handover import handover
+from backend.bookings import services
+from backend.bookings.holds import handover
 from backend.bookings.models import PURPOSE_LENGTH, Booking, State
 from backend.common.moments import Moment
 from backend.common.paging import Page, Paging, page
@@ -91,7 +91,7 @@ def list_bookings(request: MemberRequest, query: Query[BookingQuery]) -> Page[Bo
 
 @router.post("/bookings", response={201: BookingDetail})
 def create_booking(request: MemberRequest, body: BookingIn) -> Status[BookingDetail]:
-    booking = reserving.book(
+    booking = services.book(
         request.auth,
         [_find(Device, each) for each in body.devices],
         testbed=None if body.testbed is None else _find(Testbed, body.testbed),
@@ -110,7 +110,7 @@ def get_booking(request: MemberRequest, id: int) -> BookingDetail:
 @router.post("/bookings/{id}/extend", response=BookingDetail)
 def extend_booking(request: MemberRequest, id: int, body: ExtensionIn) -> BookingDetail:
     booking = _changeable(id, request.auth)
-    reserving.extend(booking, body.ends_at, request.auth)
+    services.extend(booking, body.ends_at, request.auth)
     return _detail(booking, request.auth)
 
 
@@ -118,14 +118,14 @@ def extend_booking(request: MemberRequest, id: int, body: ExtensionIn) -> Bookin
 def cancel_booking(request: MemberRequest, id: int, body: CancellationIn = CancellationIn()) -> BookingDetail:  # noqa: B008
     """Ends it early if it has begun. One that is over is left as it is."""
     booking = _changeable(id, request.auth)
-    closing.cancel(booking, request.auth, body.reason or "")
+    services.cancel(booking, request.auth, body.reason or "")
     return _detail(booking, request.auth)
 
 
 def _changeable(id: int, user: User) -> Booking:
     booking = get_object_or_404(Booking, pk=id)
-    if not reserving.may_change(booking, user):
-        raise HttpError(403, reserving.NOT_YOURS)
+    if not services.may_change(booking, user):
+        raise HttpError(403, services.NOT_YOURS)
     return booking
 
 

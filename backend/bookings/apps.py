@@ -7,7 +7,7 @@ class BookingsConfig(AppConfig):
 
     def ready(self) -> None:
         # Models cannot be imported while apps load.
-        from backend.bookings.closing import withdraw
+        from backend.bookings.services import withdraw
         from backend.inventory.models import Device
 
         def withdraw_deleted(instance: Device, **_: object) -> None:

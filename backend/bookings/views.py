@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts import audit
 from backend.accounts.access import MemberRequest, members_only
-from backend.bookings import closing, limits, reserving
+from backend.bookings import limits, services
 from backend.bookings.calendar import HOUR, lay_out
 from backend.bookings.forms import (
     BookingForm,
@@ -20,7 +20,7 @@ from backend.bookings.forms import (
     ExtensionForm,
     bookable_devices,
 )
-from backend.bookings.handover import handover
+from backend.bookings.holds import handover
 from backend.bookings.models import Booking
 from backend.common.pages import Fragment, page_of, posted, refusal_on_form
 
@@ -70,7 +70,7 @@ def booking_add(request: MemberRequest) -> HttpResponse:
     form = BookingForm(posted(request), initial=initial)
     if form.is_valid():
         with refusal_on_form(form):
-            return redirect("booking", reserving.book(request.user, **form.cleaned_data).pk)
+            return redirect("booking", services.book(request.user, **form.cleaned_data).pk)
     return render(request, "bookings/form.html", {"form": form, "now": now} | _allowance(request))
 
 
@@ -91,7 +91,7 @@ def booking_extend(request: MemberRequest, pk: int) -> HttpResponse:
     booking, form = _changeable(request, pk), ExtensionForm(request.POST)
     if form.is_valid():
         with refusal_on_form(form):
-            reserving.extend(booking, form.cleaned_data["ends_at"], request.user)
+            services.extend(booking, form.cleaned_data["ends_at"], request.user)
             messages.success(request, f"Extended: {booking.span}.")
             return redirect("booking", pk)
     return _booking_page(request, booking, extension=form)
@@ -103,14 +103,14 @@ def booking_cancel(request: MemberRequest, pk: int) -> HttpResponse:
     booking, form = _changeable(request, pk), CancellationForm(request.POST)
     if not form.is_valid():
         return _booking_page(request, booking, cancellation=form)
-    closing.cancel(booking, request.user, form.cleaned_data["reason"])
+    services.cancel(booking, request.user, form.cleaned_data["reason"])
     return redirect("booking", pk)
 
 
 def _changeable(request: MemberRequest, pk: int) -> Booking:
     booking = get_object_or_404(Booking.objects.in_full(), pk=pk)
-    if not reserving.may_change(booking, request.user):
-        raise PermissionDenied(reserving.NOT_YOURS)
+    if not services.may_change(booking, request.user):
+        raise PermissionDenied(services.NOT_YOURS)
     return booking
 
 
@@ -123,7 +123,7 @@ def _booking_page(request: MemberRequest, booking: Booking, **forms: object) -> 
     context = {
         "booking": booking,
         "standing": _standing(request, booking),
-        "may_change": reserving.may_change(booking, request.user) and not booking.is_over,
+        "may_change": services.may_change(booking, request.user) and not booking.is_over,
         "extension": ExtensionForm(initial={"ends_at": booking.ends_at + HOUR}),
         "cancellation": CancellationForm(),
         "trail": audit.trail(booking),

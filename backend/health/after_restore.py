@@ -11,7 +11,7 @@ from backend.common.locks import Lock, exclusively
 from backend.inventory import images, rotation
 from backend.inventory.models import Device, Errand, Image, VirtualLabStatus, Worker
 from backend.inventory.quarantine import set_aside
-from backend.jobs.endings import end_job
+from backend.jobs.leases.endings import end_job
 from backend.jobs.models import Flash, Job, Lease
 
 OPEN = [Job.State.QUEUED, Job.State.RUNNING]

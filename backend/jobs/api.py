@@ -15,13 +15,12 @@ from backend.bench.results.reports import Report
 from backend.common.paging import Page, Paging, page
 from backend.inventory.models import HardwareModel, Image, Testbed
 from backend.inventory.privacy import Redactor
-from backend.jobs import granting, queue
+from backend.jobs import quotas, services
 from backend.jobs.analysis.export import job_report
-from backend.jobs.choosing import on_testbed
 from backend.jobs.models import Job, LogLine, Plan
-from backend.jobs.outlook import Outlook
-from backend.jobs.plans import save_plan
-from backend.jobs.quotas import standing
+from backend.jobs.placement import on_testbed
+from backend.jobs.plans.services import save_plan
+from backend.jobs.scheduler.forecast import Outlook
 from backend.jobs.schemas import (
     Cancelled,
     ImageOut,
@@ -82,7 +81,7 @@ def list_jobs(request: MemberRequest, query: Query[JobQuery]) -> Page[JobOut]:
 
 @router.post("/jobs", response={201: JobOut}, tags=["jobs"])
 def queue_job(request: MemberRequest, body: JobIn) -> Status[JobOut]:
-    job = queue.queue_job(
+    job = services.queue_job(
         _find(HardwareModel, body.model_id or 0) if body.testbed is None else _find(Testbed, body.testbed),
         _find(Plan, body.plan).to_bench(),
         request.auth,
@@ -97,7 +96,7 @@ def queue_job(request: MemberRequest, body: JobIn) -> Status[JobOut]:
 @router.post("/jobs/cancel-waiting", response=Cancelled, tags=["jobs"])
 def cancel_waiting_jobs(request: MemberRequest) -> Cancelled:
     """Cancels all of your own jobs that are queued. Running ones go on."""
-    return Cancelled(count=queue.cancel_waiting(request.auth))
+    return Cancelled(count=services.cancel_waiting(request.auth))
 
 
 @router.get("/jobs/{id}", response=JobOut, tags=["jobs"])
@@ -110,9 +109,9 @@ def change_job(request: MemberRequest, id: int, body: JobChange) -> JobOut:
     job = _job_to_manage(request, id)
     with transaction.atomic():
         if body.priority is not None:
-            queue.change_priority(job, body.priority, request.auth)
+            services.change_priority(job, body.priority, request.auth)
         if body.notify is not None:
-            queue.change_notify(job, body.notify, request.auth)
+            services.change_notify(job, body.notify, request.auth)
     return _job_out(request, job)
 
 
@@ -120,14 +119,14 @@ def change_job(request: MemberRequest, id: int, body: JobChange) -> JobOut:
 def cancel_job(request: MemberRequest, id: int) -> JobOut:
     """A running job stays `running` until its devices are clean. An ended one is left as it is."""
     job = _job_to_manage(request, id)
-    queue.cancel_job(job, request.auth)
+    services.cancel_job(job, request.auth)
     return _job_out(request, job)
 
 
 @router.post("/jobs/{id}/run-again", response={201: JobOut}, tags=["jobs"])
 def run_job_again(request: MemberRequest, id: int) -> Status[JobOut]:
     """Queues a new job with the same plan, testbed or model, image and priority."""
-    return Status(201, _job_out(request, queue.run_again(get_object_or_404(Job, pk=id), request.auth)))
+    return Status(201, _job_out(request, services.run_again(get_object_or_404(Job, pk=id), request.auth)))
 
 
 @router.get("/jobs/{id}/log", response=Page[LogEntry], tags=["jobs"])
@@ -145,24 +144,24 @@ def get_job_report(request: MemberRequest, id: int) -> Report:
 
 @router.get("/quota", response=QuotaOut, tags=["quotas"])
 def get_own_quota(request: MemberRequest) -> QuotaOut:
-    return QuotaOut.of(request.auth, standing(request.auth))
+    return QuotaOut.of(request.auth, quotas.standing(request.auth))
 
 
 @router.get("/quotas", response=Page[QuotaOut], auth=OPERATORS, tags=["quotas"])
 def list_quotas(request: MemberRequest, paging: Query[Paging]) -> Page[QuotaOut]:
     """Every member's use and limits, by user name."""
-    standings = granting.standings(list(granting.members()))
-    members = granting.members().filter(pk__in=standings)
+    standings = quotas.standings(list(quotas.members()))
+    members = quotas.members().filter(pk__in=standings)
     return page(request, paging, members, lambda each: QuotaOut.of(each, standings[each.pk]))
 
 
 @router.put("/quotas/{id}", response=QuotaOut, auth=OPERATORS, tags=["quotas"])
 def set_member_quota(request: MemberRequest, id: int, body: QuotaIn) -> QuotaOut:
-    member = get_object_or_404(granting.members(), pk=id)
-    granting.set_quota(
+    member = get_object_or_404(quotas.members(), pk=id)
+    quotas.set_quota(
         member, weekly_hours=body.weekly_hours, max_queued_jobs=body.max_queued_jobs, by=request.auth
     )
-    return QuotaOut.of(member, standing(member))
+    return QuotaOut.of(member, quotas.standing(member))
 
 
 def _jobs() -> QuerySet[Job]:
@@ -176,7 +175,7 @@ def _job_out(request: MemberRequest, job: Job) -> JobOut:
 
 def _job_to_manage(request: MemberRequest, id: int) -> Job:
     job = get_object_or_404(Job, pk=id)
-    if not queue.may_manage(job, request.auth):
+    if not services.may_manage(job, request.auth):
         raise HttpError(403, "Only its owner or an operator may cancel or change a job.")
     return job
 

@@ -27,19 +27,19 @@ def _account_saved(instance: Any, created: bool, update_fields: Any, **_: Any) -
 
 def _stop_work(instance: Any, **_: Any) -> None:
     """A deleted account's jobs would otherwise run as the lab's own, with no quota."""
-    from backend.jobs.departures import stop_work_of  # models cannot be imported while apps load
+    from backend.jobs.services import stop_work_of  # models cannot be imported while apps load
 
     stop_work_of(instance._meta.model.objects.filter(pk=instance.pk))
 
 
 def _vacate(testbed: Any, **_: Any) -> None:
-    from backend.jobs.stranded import vacate  # models cannot be imported while apps load
+    from backend.jobs.scheduler.stranded import vacate  # models cannot be imported while apps load
 
     vacate(testbed)
 
 
 def _load_presets(**_: Any) -> None:
-    from backend.jobs.plans import load_presets  # models cannot be imported while apps load
+    from backend.jobs.plans.services import load_presets  # models cannot be imported while apps load
 
     # After a partial migration the tables are not yet those of the models.
     executor = MigrationExecutor(connection)

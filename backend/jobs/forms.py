@@ -9,10 +9,10 @@ from backend.bench.documents import MAX_DOCUMENT_BYTES, decode
 from backend.inventory.forms.images import ImageChoice
 from backend.inventory.models import PLACES, Device, HardwareModel, Testbed
 from backend.jobs import notices
-from backend.jobs.choosing import Target, devices_in
-from backend.jobs.granting import MAX_LIMIT
 from backend.jobs.models import Job, Plan
-from backend.jobs.queue import priorities_of
+from backend.jobs.placement import Target, devices_in
+from backend.jobs.quotas import MAX_LIMIT
+from backend.jobs.services import priorities_of
 
 # A short one, so that a hasty click does not take the testbed for long.
 OPENING_PLAN = "quick"

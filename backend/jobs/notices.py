@@ -15,8 +15,8 @@ from backend.bench.results.overheads import Row
 from backend.bench.units import format_duration
 from backend.jobs.analysis.export import job_rows
 from backend.jobs.analysis.figures import outcomes
-from backend.jobs.choosing import where
 from backend.jobs.models import Job
+from backend.jobs.placement import where
 from backend.results.naming import figure
 
 logger = logging.getLogger(__name__)

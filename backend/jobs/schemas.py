@@ -12,11 +12,10 @@ from backend.bench.schema import Strict
 from backend.inventory.api import IdOrName, Reference, reference
 from backend.inventory.models import Image
 from backend.inventory.privacy import Redactor
-from backend.jobs.choosing import open_model
-from backend.jobs.forecast import Expected
-from backend.jobs.granting import MAX_LIMIT
 from backend.jobs.models import Job, Plan
-from backend.jobs.quotas import Standing
+from backend.jobs.placement import open_model
+from backend.jobs.quotas import MAX_LIMIT, Standing
+from backend.jobs.scheduler.forecast import Expected
 
 JobState = Literal["queued", "running", "finished", "failed", "cancelled"]
 Priority = Literal["low", "normal", "high"]

@@ -1,12 +1,12 @@
 from django.urls import path
 
-from backend.jobs.views import builder, flashing, jobs, packages, plans, queueing, quotas
+from backend.jobs.views import builder, firmware, jobs, new_job, plans, quotas
 
 urlpatterns = [
     path("jobs/", jobs.job_list, name="jobs"),
-    path("jobs/add/", queueing.job_add, name="job_add"),
-    path("jobs/estimate/", queueing.job_estimate, name="job_estimate"),
-    path("jobs/compare-firmware/", flashing.firmware_comparison_add, name="firmware_comparison_add"),
+    path("jobs/add/", new_job.job_add, name="job_add"),
+    path("jobs/estimate/", new_job.job_estimate, name="job_estimate"),
+    path("jobs/compare-firmware/", firmware.firmware_comparison_add, name="firmware_comparison_add"),
     path("jobs/cancel-waiting/", jobs.jobs_cancel_waiting, name="jobs_cancel_waiting"),
     path("jobs/quotas/", quotas.quota_list, name="quotas"),
     path("jobs/quotas/<int:pk>/", quotas.member_quota, name="member_quota"),
@@ -28,11 +28,11 @@ urlpatterns = [
     path("plans/<int:pk>/edit/", plans.plan_edit, name="plan_edit"),
     path("plans/<int:pk>/build/", builder.plan_rebuild, name="plan_rebuild"),
     path("plans/<int:pk>/delete/", plans.plan_delete, name="plan_delete"),
-    path("testbeds/<int:pk>/install/<int:plan_pk>/", packages.testbed_install, name="testbed_install"),
-    path("devices/<int:pk>/allow-flashing/", flashing.device_allow_flashing, name="device_allow_flashing"),
-    path("devices/<int:pk>/forbid-flashing/", flashing.device_forbid_flashing, name="device_forbid_flashing"),
-    path("devices/<int:pk>/pin/", flashing.device_pin, name="device_pin"),
-    path("devices/<int:pk>/unpin/", flashing.device_unpin, name="device_unpin"),
-    path("devices/<int:pk>/flash/", flashing.device_flash, name="device_flash"),
-    path("devices/<int:pk>/release/", flashing.device_release, name="device_release"),
+    path("testbeds/<int:pk>/install/<int:plan_pk>/", new_job.testbed_install, name="testbed_install"),
+    path("devices/<int:pk>/allow-flashing/", firmware.device_allow_flashing, name="device_allow_flashing"),
+    path("devices/<int:pk>/forbid-flashing/", firmware.device_forbid_flashing, name="device_forbid_flashing"),
+    path("devices/<int:pk>/pin/", firmware.device_pin, name="device_pin"),
+    path("devices/<int:pk>/unpin/", firmware.device_unpin, name="device_unpin"),
+    path("devices/<int:pk>/flash/", firmware.device_flash, name="device_flash"),
+    path("devices/<int:pk>/release/", firmware.device_release, name="device_release"),
 ]

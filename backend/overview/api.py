@@ -3,7 +3,7 @@ from ninja import Router
 from backend.accounts.api import OPERATORS, MemberRequest
 from backend.accounts.mail import acknowledge
 from backend.overview.schemas import Acknowledged, Acknowledgement, LabOut
-from backend.overview.snapshot import snapshot
+from backend.overview.services import snapshot
 
 router = Router()
 

@@ -9,7 +9,7 @@ from backend.accounts.mail import acknowledge
 from backend.accounts.second_factor import unguarded_operators
 from backend.common.pages import Fragment
 from backend.inventory.models import Device
-from backend.overview.snapshot import snapshot
+from backend.overview.services import snapshot
 
 
 @members_only

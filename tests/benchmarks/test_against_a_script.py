@@ -11,7 +11,7 @@ import pytest
 
 from backend.inventory.keys import lab_public_key
 from backend.jobs.analysis.export import job_report
-from backend.jobs.queue import queue_job
+from backend.jobs.services import queue_job
 from tests.support.celery import Celery, register
 from tests.support.engine import public_key, short_plan, ssh_key
 from tests.support.hosts import running_hosts

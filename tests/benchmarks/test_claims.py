@@ -8,10 +8,10 @@ from datetime import timedelta
 from django.db import connection
 from django.db.models import F
 
-from backend.jobs import forecast
-from backend.jobs.claims import claim_next
+from backend.jobs.leases.claims import claim_next
 from backend.jobs.models import Job, Lease
-from backend.jobs.sweep import sweep
+from backend.jobs.scheduler import forecast
+from backend.jobs.scheduler.sweep import sweep
 from tests.support.queueing import add_model, add_worker, book, finish, in_minutes, unsaved_job
 from tests.support.records import make_device, make_testbed, make_user
 

@@ -12,7 +12,7 @@ from django.db.models.functions import Now
 
 from backend.jobs.analysis.export import job_report
 from backend.jobs.models import Job, Lease
-from backend.jobs.queue import queue_job
+from backend.jobs.services import queue_job
 from tests.support.celery import Celery
 from tests.support.engine import short_plan
 from tests.support.sites import Pair, SiteWorker, with_pool

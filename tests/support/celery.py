@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 from backend.common.installation import paths
-from backend.jobs.sweep import sweep
+from backend.jobs.scheduler.sweep import sweep
 from tests.support.records import child_environment, make_device, make_testbed
 from tests.support.services import PATIENCE_S, wait_for
 from workers.ops.launcher import roles

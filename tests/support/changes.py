@@ -18,7 +18,7 @@ from backend.inventory import rotation
 from backend.inventory.forms.devices import InstallForm
 from backend.inventory.keys import cipher
 from backend.inventory.models import Errand, LabKey
-from backend.jobs.plans import save_plan
+from backend.jobs.plans.services import save_plan
 from backend.notifications.models import Alert
 from tests.support.images import keep_bytes
 from tests.support.pages import public_key

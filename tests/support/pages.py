@@ -11,7 +11,7 @@ from backend.bench.devices.facts import Facts
 from backend.inventory.curation import store_facts
 from backend.inventory.models import Errand, LabKey, Resource
 from backend.jobs.models import Job, JobResult
-from backend.jobs.plans import save_plan
+from backend.jobs.plans.services import save_plan
 from tests.support.records import NOON, make_device, make_plan, make_result, make_testbed, make_user, store
 
 MANAGEMENT_ADDRESS = "198.18.99.7"

@@ -8,10 +8,10 @@ from django.utils import timezone
 
 from backend.bookings.models import Booking
 from backend.inventory.models import HardwareModel, Worker
-from backend.jobs.claims import claim_next
-from backend.jobs.endings import end_job
+from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases.endings import end_job
+from backend.jobs.leases.writes import save_result
 from backend.jobs.models import Job, Lease
-from backend.jobs.recording import save_result
 from tests.support.records import make_plan, make_result
 
 PLAN = make_plan().model_dump(mode="json")

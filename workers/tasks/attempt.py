@@ -20,13 +20,14 @@ from backend.bench.measure.progress import LogEntry
 from backend.common import logs
 from backend.inventory.keys import lab_identity
 from backend.inventory.models import Device
-from backend.jobs import recording
-from backend.jobs.claims import Claim, ClaimLost, WorkT
+from backend.jobs.leases import writes
+from backend.jobs.leases.claims import Claim, ClaimLost, WorkT
 from workers.engine.lease import Holder
 from workers.engine.observer import Observer
 from workers.tasks import shutdown
-from workers.tasks.log_buffer import LogBuffer
 
+MAX_LINES = 50_000
+MAX_CHARACTERS = 10_000_000
 RENEW_INTERVAL_S = 1
 WATCH_INTERVAL_S = 0.1
 RECONNECT_INTERVAL_S = 0.5
@@ -37,6 +38,32 @@ UNEXPECTED = (
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
+
+
+class LogBuffer:
+    """Gathers entries between writes, and keeps one job's log from filling the database."""
+
+    def __init__(self, lines: int = 0, characters: int = 0) -> None:
+        """The arguments say how much is stored already."""
+        self._lines = lines
+        self._characters = characters
+        self._pending: list[LogEntry] = []
+
+    def add(self, entry: LogEntry) -> None:
+        if self._is_full():
+            return
+        self._pending.append(entry)
+        self._lines += 1
+        self._characters += len(entry.text) + len(entry.output)
+        if self._is_full():
+            self._pending.append(LogEntry(kind="note", text="The log is full. The work goes on without it."))
+
+    def take(self) -> list[LogEntry]:
+        entries, self._pending = self._pending, []
+        return entries
+
+    def _is_full(self) -> bool:
+        return self._lines >= MAX_LINES or self._characters >= MAX_CHARACTERS
 
 
 @dataclass(frozen=True)
@@ -71,7 +98,7 @@ class Attempt(Observer, Generic[WorkT]):
 
     async def identified(self, facts: Mapping[Place, Facts]) -> None:
         for place in facts:
-            await self.store(partial(recording.save_facts, self.claim, self._devices[place], facts[place]))
+            await self.store(partial(writes.save_facts, self.claim, self._devices[place], facts[place]))
 
     async def store(self, action: Callable[[], T]) -> T:
         """Use the database. A write that was asked for happens, even if the caller is then cancelled."""
@@ -84,7 +111,7 @@ class Attempt(Observer, Generic[WorkT]):
 
         def finish(outcome: Outcome, entries: list[LogEntry]) -> None:
             with transaction.atomic():
-                recording.save_log(self.claim, entries)
+                writes.save_log(self.claim, entries)
                 with self.claim.fenced() as row:
                     end(row, outcome)
 
@@ -138,7 +165,7 @@ class Attempt(Observer, Generic[WorkT]):
             while True:
                 await self.store(self._renew)
                 if entries := self._log.take():
-                    await self.store(partial(recording.save_log, self.claim, entries))
+                    await self.store(partial(writes.save_log, self.claim, entries))
                 await asyncio.sleep(RENEW_INTERVAL_S)
         except ClaimLost:
             return

@@ -5,7 +5,7 @@ from django.conf import settings
 
 from backend.common import logs
 from backend.config.celery import nudge_worker
-from backend.jobs.claims import Claim, ClaimLost, claim_next
+from backend.jobs.leases.claims import Claim, ClaimLost, claim_next
 from backend.jobs.models import Job
 from workers.tasks import presence, shutdown
 from workers.tasks.errands import run_errand

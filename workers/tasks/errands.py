@@ -11,10 +11,11 @@ from backend.inventory import enrolment
 from backend.inventory.errands import ENROLLING, InstallRequest, require_fit_for
 from backend.inventory.keys import lab_private_key
 from backend.inventory.models import Device, Errand, Image, Testbed
-from backend.jobs import flash_records, recording
-from backend.jobs.claims import Claim
-from backend.jobs.endings import end_errand
-from backend.jobs.flashing import Failure, NotFlashed
+from backend.jobs.firmware import flashes
+from backend.jobs.firmware.compatibility import Failure, NotFlashed
+from backend.jobs.leases import writes
+from backend.jobs.leases.claims import Claim
+from backend.jobs.leases.endings import end_errand
 from backend.jobs.models import Flash
 from workers.engine.check import check_testbed
 from workers.engine.errors import KeyRefused
@@ -22,10 +23,9 @@ from workers.engine.install import install_packages
 from workers.engine.login import scan_host_key
 from workers.engine.probe import probe_access
 from workers.tasks import logins, recovery
-from workers.tasks.attempt import Attempt, Outcome
+from workers.tasks.attempt import Attempt, LogBuffer, Outcome
 from workers.tasks.flashing import Flasher
 from workers.tasks.health import Checker
-from workers.tasks.log_buffer import LogBuffer
 from workers.tasks.rekeying import rekey
 
 _STATES = {"done": Errand.State.FINISHED, "failed": Errand.State.FAILED}
@@ -90,7 +90,7 @@ class ErrandAttempt(Attempt[Errand]):
         if outcome.kind == "failed" and errand.kind == Errand.Kind.SETTLE:
             # Otherwise the sweep would ask for it again and again.
             for flash in Flash.objects.filter(device=errand.device, state=Flash.State.WRITING):
-                flash_records.failed(self.claim, flash, NotFlashed(outcome.message, Failure.NEVER_RETURNED))
+                flashes.failed(self.claim, flash, NotFlashed(outcome.message, Failure.NEVER_RETURNED))
         end_errand(errand, _STATES.get(outcome.kind, Errand.State.QUEUED), outcome.message, self.dirty)
         if outcome.kind == "done" and errand.kind == Errand.Kind.INSTALL_KEY and errand.device:
             enrolment.start_next_step(errand.device, errand.requested_by)
@@ -104,7 +104,7 @@ class ErrandAttempt(Attempt[Errand]):
     async def _probe(self, device: Device, key: SSHKey) -> None:
         facts = await probe_access(device.to_access(), key, self)
         await logins.survey(self, device, key)
-        await self.store(partial(recording.save_facts, self.claim, device, facts))
+        await self.store(partial(writes.save_facts, self.claim, device, facts))
 
     async def _flash(self, device: Device, key: SSHKey) -> None:
         wanted = Image.objects.filter(pk=self.claim.work.request.get("image", device.pinned_image_id))

@@ -18,8 +18,9 @@ from backend.bench.measure.progress import LogEntry
 from backend.bench.tunnels import all_needs
 from backend.inventory import images
 from backend.inventory.models import Device, Image
-from backend.jobs import backups, flash_records, flashing, recording
-from backend.jobs.flashing import Failure, NotFlashed
+from backend.jobs.firmware import backups, compatibility, flashes
+from backend.jobs.firmware.compatibility import Failure, NotFlashed
+from backend.jobs.leases import writes
 from backend.jobs.models import Flash
 from workers.engine import flash as engine
 from workers.engine.install import install_packages
@@ -52,10 +53,10 @@ class Flasher:
 
     async def bring_to(self, image: Image, packages: Collection[str] = ()) -> None:
         """Flash unless the router runs the image already, then install those of `packages` that it lacks."""
-        if reason := await self._store(partial(flashing.why_not_flashable, self._device)):
+        if reason := await self._store(partial(compatibility.why_not_flashable, self._device)):
             raise NotFlashed(reason)
         facts = await self._probe()
-        running = await self._store(partial(flashing.running_image, self._device, facts))
+        running = await self._store(partial(compatibility.running_image, self._device, facts))
         if running == image:
             self._note(f"{self._device} runs {image} already.")
         else:
@@ -118,7 +119,7 @@ class Flasher:
             self._attempt.is_flashing = True
             self._flash = await self._store(
                 partial(
-                    flash_records.begin,
+                    flashes.begin,
                     self._claim,
                     self._device,
                     image,
@@ -150,7 +151,7 @@ class Flasher:
     ) -> tuple[engine.ImageFile, bytes | None]:
         self._device.refresh_from_db()
         image.refresh_from_db()
-        flashing.require_may_go_to(self._device, image)
+        compatibility.require_may_go_to(self._device, image)
         # A router that may be on this very build has a newer configuration than any backup.
         is_going_back = running is not None or facts.firmware.revision != image.revision
         backup = backups.latest(self._device, image) if is_going_back else None
@@ -176,16 +177,14 @@ class Flasher:
             failure = next(failure for kind, failure in _FAILURES.items() if isinstance(error, kind))
             refusal = NotFlashed(LogEntry(kind="error", text=str(error)).text, failure)
             if self._flash and isinstance(error, engine.NeverStarted):
-                await self._store(
-                    partial(flash_records.never_started, self._claim, self._flash, str(refusal))
-                )
+                await self._store(partial(flashes.never_started, self._claim, self._flash, str(refusal)))
             elif self._flash:
-                await self._store(partial(flash_records.failed, self._claim, self._flash, refusal))
+                await self._store(partial(flashes.failed, self._claim, self._flash, refusal))
             if isinstance(error, engine.BootedOldImage):
                 await self._save(error.facts)
             raise refusal from None
         assert self._flash, "the engine returns only after before_writing"
-        await self._store(partial(flash_records.booted, self._claim, self._flash, facts))
+        await self._store(partial(flashes.booted, self._claim, self._flash, facts))
         await self._save(facts)
         return facts
 
@@ -237,7 +236,7 @@ class Flasher:
         return facts
 
     async def _save(self, facts: Facts) -> None:
-        await self._store(partial(recording.save_facts, self._claim, self._device, facts))
+        await self._store(partial(writes.save_facts, self._claim, self._device, facts))
 
     def _note(self, text: str) -> None:
         self._attempt.log(LogEntry(kind="note", text=text))

@@ -16,7 +16,7 @@ from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry
 from backend.health.checks import baselines, history, inspections
 from backend.inventory.models import Device, Errand, Testbed
-from backend.jobs import recording
+from backend.jobs.leases import writes
 from workers.engine.errors import Unreachable
 from workers.engine.inspection import inspect
 from workers.engine.lease import clean
@@ -53,7 +53,7 @@ class Checker:
             findings = [(unreachable if isinstance(error, Unreachable) else not_cleaned)(str(error))]
             self._record = partial(inspections.record, device=device, findings=findings, seen=None)
             raise
-        await attempt.store(partial(recording.save_facts, attempt.claim, device, facts))
+        await attempt.store(partial(writes.save_facts, attempt.claim, device, facts))
         if failures := [each for each in await self.inspect(device, key, facts) if each.outcome == "failed"]:
             raise UserError(history.describe_in_full(failures))
 

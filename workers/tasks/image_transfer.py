@@ -19,7 +19,7 @@ from backend.bench.measure.progress import LogEntry
 from backend.common.installation import paths
 from backend.inventory import images
 from backend.inventory.models import Image, ImagePart, ImageTransfer
-from backend.jobs.flashing import NotFlashed
+from backend.jobs.firmware.compatibility import NotFlashed
 from workers.tasks.attempt import Attempt
 
 # Small, so that a lease is renewed between two parts even on a slow link.

@@ -16,17 +16,18 @@ from backend.bench.results.reports import Result
 from backend.health.checks.ports import require_usual_speeds
 from backend.inventory.keys import lab_private_key
 from backend.inventory.models import Device
-from backend.jobs import flashing, giving_way, recording
 from backend.jobs.analysis.export import results_by_case
-from backend.jobs.choosing import require_runnable
-from backend.jobs.claims import Claim
-from backend.jobs.endings import end_job
+from backend.jobs.firmware import compatibility
+from backend.jobs.leases import writes
+from backend.jobs.leases.claims import Claim
+from backend.jobs.leases.endings import end_job
 from backend.jobs.models import Job
+from backend.jobs.placement import require_runnable
+from backend.jobs.scheduler import preemption
 from workers.engine.run import run_plan
 from workers.tasks import logins
-from workers.tasks.attempt import Attempt, Outcome
+from workers.tasks.attempt import Attempt, LogBuffer, Outcome
 from workers.tasks.flashing import Flasher
-from workers.tasks.log_buffer import LogBuffer
 
 HANDED_BACK = "The worker stopped. The job resumes from its saved trials."
 OFFER_INTERVAL_S = 10
@@ -48,8 +49,8 @@ class JobAttempt(Attempt[Job]):
 
     async def recognised(self, router: Facts) -> Facts:
         job = self.claim.work
-        await self.store(partial(flashing.require_one_firmware, job, router))
-        return await self.store(partial(flashing.with_image_hash, job.testbed.router, router))
+        await self.store(partial(compatibility.require_one_firmware, job, router))
+        return await self.store(partial(compatibility.with_image_hash, job.testbed.router, router))
 
     async def identified(self, facts: Mapping[Place, Facts]) -> None:
         await super().identified(facts)
@@ -59,22 +60,22 @@ class JobAttempt(Attempt[Job]):
         # However short a turn is set to be, each must bring the job nearer to its end.
         if self._has_run_a_trial and monotonic() >= self._next_offer_at:
             self._next_offer_at = monotonic() + min(OFFER_INTERVAL_S, settings.SHORTEST_TURN_S)
-            await self.store(partial(giving_way.offer_turn, self.claim.work))
+            await self.store(partial(preemption.offer_turn, self.claim.work))
 
     async def progressed(self, progress: Progress) -> None:
         job = self.claim.work
-        await self.store(partial(recording.save_progress, self.claim, progress))
-        await self.store(partial(giving_way.stop_before_trial, job, self._plan.traffic_s(progress.case)))
+        await self.store(partial(writes.save_progress, self.claim, progress))
+        await self.store(partial(preemption.stop_before_trial, job, self._plan.traffic_s(progress.case)))
 
     async def measured(self, case: Case, result: Result) -> None:
-        await self.store(partial(recording.save_result, self.claim, case.number, result))
+        await self.store(partial(writes.save_result, self.claim, case.number, result))
         self._has_run_a_trial |= len(result.trials) > self._earlier_trials.get(case.number, 0)
 
     async def measure(self) -> None:
         self._next_offer_at = monotonic() + settings.SHORTEST_TURN_S
         try:
             await self._measure()
-        except giving_way.GiveWay as why:
+        except preemption.GiveWay as why:
             self._handed_back = f"{why} It resumes from its saved trials."
             raise
 
@@ -88,7 +89,7 @@ class JobAttempt(Attempt[Job]):
             try:
                 flasher = Flasher(self, job.testbed.router, testbed.router, key)
                 await flasher.bring_to(image, packages_for(plan, image.version))
-            except flashing.NotFlashed as error:
+            except compatibility.NotFlashed as error:
                 self._flash_failure = error.failure
                 raise
             testbed = await self.store(partial(logins.with_learned_keys, job.testbed))
@@ -119,5 +120,5 @@ def run_job(claim: Claim[Job]) -> None:
     testbed = claim.work.testbed
     # To the engine, a router that it flashes or installs on is a device by itself.
     devices: dict[PlaceOrDevice, Device] = dict([*testbed.places.items(), ("device", testbed.router)])
-    attempt = JobAttempt(claim, devices, LogBuffer(*recording.log_size(claim.work)))
+    attempt = JobAttempt(claim, devices, LogBuffer(*writes.log_size(claim.work)))
     attempt.run(attempt.measure, attempt.end)

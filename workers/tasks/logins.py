@@ -10,7 +10,7 @@ from backend.bench.errors import UserError
 from backend.inventory import passwords
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.models.lab import LEARNED_KEY_FIELDS
-from backend.jobs.claims import Claim
+from backend.jobs.leases.claims import Claim
 from workers.engine.errors import KeyRefused
 from workers.engine.host_keys import with_all_host_keys
 from workers.engine.login import hops, jump_name

@@ -16,13 +16,12 @@ from backend.health.recovery import plugs, rules, steps
 from backend.inventory.enrolment import is_pinned
 from backend.inventory.keys import lab_private_key
 from backend.inventory.models import Device, Errand
-from backend.jobs.claims import Claim
-from backend.jobs.endings import end_errand
+from backend.jobs.leases.claims import Claim
+from backend.jobs.leases.endings import end_errand
 from workers.engine import plug, reboot
 from workers.engine.errors import DeviceError
 from workers.engine.lease import to_the_end
-from workers.tasks.attempt import Attempt, Outcome
-from workers.tasks.log_buffer import LogBuffer
+from workers.tasks.attempt import Attempt, LogBuffer, Outcome
 
 KINDS = (Errand.Kind.REBOOT, Errand.Kind.POWER_CYCLE, Errand.Kind.POWER_ON)
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from backend.inventory import keys, rotation
 from backend.inventory.models import Device, Errand
-from backend.jobs.claims import Claim
+from backend.jobs.leases.claims import Claim
 from workers.engine.rekey import change_keys
 from workers.tasks.attempt import Attempt
 

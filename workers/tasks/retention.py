@@ -19,7 +19,7 @@ from backend.accounts.models import AuditEntry
 from backend.health.models.recovery import Recovery, RecoveryStep
 from backend.inventory.models import Device, Errand
 from backend.jobs.models import Flash, Job, Lease, LogLine
-from backend.jobs.usage import WEEK
+from backend.jobs.quotas import WEEK
 
 ROWS_AT_ONCE = 500
 # A job's log has up to 50,000 lines.

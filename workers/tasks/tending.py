@@ -3,15 +3,14 @@
 import logging
 from collections.abc import Callable
 
-from backend.bookings.closing import close_due_bookings
-from backend.bookings.reminders import remind_of_bookings
+from backend.bookings.services import close_due_bookings, remind_of_bookings
 from backend.common.locks import Lock, unless_held
 from backend.health.checks.schedule import start_due_checks
 from backend.health.recovery.ladder import recover_devices
 from backend.inventory.outages import forget_old_workers, tell_of_outages
 from backend.inventory.rotation import advance_rotation
 from backend.jobs.notices import mail_ended_jobs
-from backend.jobs.stranded import fail_stranded_jobs
+from backend.jobs.scheduler.stranded import fail_stranded_jobs
 from workers.tasks.image_transfer import send_images
 
 STEPS: list[Callable[[], object]] = [

@@ -45,7 +45,7 @@ def look_for_work() -> None:
 
 def sweep() -> None:
     from backend.inventory.workers import note_sweep
-    from backend.jobs.sweep import sweep
+    from backend.jobs.scheduler.sweep import sweep
 
     sweep()
     note_sweep()
@@ -100,7 +100,7 @@ def _import_before_forking(sender: Any, **_: Any) -> None:
         tunnels()
     if "upkeep" in app.amqp.queues.consume_from:
         for module in (
-            "backend.jobs.sweep",
+            "backend.jobs.scheduler.sweep",
             "workers.tasks.tending",
             "workers.tasks.subscriptions",
             "workers.tasks.watch",

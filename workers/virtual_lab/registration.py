@@ -16,7 +16,7 @@ from backend.inventory.errands import InstallRequest, start_errand
 from backend.inventory.keys import lab_private_key
 from backend.inventory.models import MAIN_SITE, PLACES, Device, Errand, Resource, Testbed, VirtualLabStatus
 from backend.jobs.models import Job
-from backend.jobs.queue import queue_job
+from backend.jobs.services import queue_job
 from workers.engine.observer import Observer
 from workers.engine.probe import probe_access
 

@@ -14,7 +14,7 @@ from backend.health.recovery.rules import is_booked
 from backend.inventory import quarantine
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Testbed
-from backend.jobs import pinning
+from backend.jobs.firmware import pins
 
 IN_USE = (Device.State.READY, Device.State.DIRTY)
 MARKED_DIRTY = "marked dirty"
@@ -58,7 +58,7 @@ def _take_out_of_use(device: Device, failures: list[HealthFinding]) -> None:
         elif failure.quarantines:
             lasting.append(history.describe(failure))
     # The image that it is about to leave may be the cause. If not, the check after its return quarantines it.
-    if lasting and not (device.owes_return or pinning.is_return_queued(device)):
+    if lasting and not (device.owes_return or pins.is_return_queued(device)):
         quarantine.impose(device, "\n".join(lasting))
     elif device.state == Device.State.READY:
         _mark_dirty(device, failures)

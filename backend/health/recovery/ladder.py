@@ -16,8 +16,8 @@ from backend.inventory import enrolment, quarantine
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, VirtualLabStatus
 from backend.inventory.virtual_lab import unavailable_devices
-from backend.jobs import pinning
-from backend.jobs.endings import LONGEST_RETRY_S
+from backend.jobs.firmware import pins
+from backend.jobs.leases.endings import LONGEST_RETRY_S
 
 Action, Outcome = RecoveryStep.Action, RecoveryStep.Outcome
 RUNGS = [Action.REBOOT, Action.POWER_CYCLE]
@@ -102,7 +102,7 @@ def _tend(device: Device) -> None:
         or rules.is_booked(device)
         or rules.awaits_its_host(device)
         or device.pk in unavailable_devices()
-        or (pinning.is_return_queued(device) and pinning.unfit_routers().filter(pk=device.pk).exists())
+        or (pins.is_return_queued(device) and pins.unfit_routers().filter(pk=device.pk).exists())
     ):
         return
     if pending := device.recovery_steps.filter(outcome=Outcome.PENDING).first():

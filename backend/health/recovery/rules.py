@@ -13,7 +13,7 @@ from backend.health.recovery import plugs
 from backend.inventory import enrolment, maintenance, quarantine
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.virtual_lab import unavailable_devices
-from backend.jobs.flashing import has_unfinished_flash
+from backend.jobs.firmware.compatibility import has_unfinished_flash
 from backend.jobs.models import Flash, Job
 
 

@@ -10,7 +10,7 @@ from backend.health.models import Plug, RecoveryStep
 from backend.health.recovery import plugs, rules
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
-from backend.jobs.claims import Claim, live_leases
+from backend.jobs.leases.claims import Claim, live_leases
 from backend.jobs.models import Lease
 
 

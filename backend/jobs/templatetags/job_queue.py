@@ -9,14 +9,13 @@ from django.utils.html import format_html
 
 from backend.common.formatting import moment
 from backend.inventory.privacy import Redactor
-from backend.jobs import choosing
-from backend.jobs.forecast import Expected
+from backend.jobs import placement
 from backend.jobs.models import Job
-from backend.jobs.outlook import Outlook, Pause, pauses
+from backend.jobs.scheduler.forecast import Expected, Outlook, Pause, pauses
 
 register = template.Library()
-register.filter(choosing.where)
-register.filter(choosing.open_model)
+register.filter(placement.where)
+register.filter(placement.open_model)
 
 
 @register.filter

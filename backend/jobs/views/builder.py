@@ -14,11 +14,11 @@ from backend.bench.documents import read_document
 from backend.bench.errors import UserError
 from backend.bench.schema import Scalar
 from backend.bench.tunnels import BASELINE, tunnels
-from backend.jobs.builder.draft import SETTINGS, Draft
-from backend.jobs.builder.fields import SECTIONS, traffic_fields
 from backend.jobs.forms import PlanForm, StartForm
 from backend.jobs.models import Plan
-from backend.jobs.plans import save_plan
+from backend.jobs.plans.draft import SETTINGS, Draft
+from backend.jobs.plans.fields import SECTIONS, traffic_fields
+from backend.jobs.plans.services import save_plan
 from backend.jobs.views.plans import plan_to_change, render_editor
 
 _ACTION = re.compile(rf"(add|remove) ({'|'.join(SECTIONS)})(?: ([1-9][0-9]{{0,3}}))?")

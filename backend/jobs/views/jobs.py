@@ -14,16 +14,16 @@ from backend.accounts.access import MemberRequest, members_only
 from backend.common.pages import Fragment, page_of, refusal_as_message
 from backend.common.tables import exported
 from backend.inventory.privacy import Redactor
-from backend.jobs import queue
+from backend.jobs import services
 from backend.jobs.analysis.effects import effects_table, job_effects
 from backend.jobs.analysis.export import job_report, job_rows
 from backend.jobs.analysis.figures import job_figures
 from backend.jobs.analysis.tables import results_table
-from backend.jobs.choosing import on_testbed, open_model
 from backend.jobs.forms import JobFilterForm
 from backend.jobs.models import Job, LogLine
-from backend.jobs.outlook import Outlook, pauses
+from backend.jobs.placement import on_testbed, open_model
 from backend.jobs.quotas import standing
+from backend.jobs.scheduler.forecast import Outlook, pauses
 
 LOG_LINES_AT_ONCE = 1000
 # A job that is not next in line changes slowly, and each look at it takes a forecast of the whole queue.
@@ -50,7 +50,7 @@ def job_list(request: MemberRequest) -> HttpResponse:
 def jobs_cancel_waiting(request: MemberRequest) -> HttpResponse:
     if request.method != "POST":
         return render(request, "jobs/cancel_waiting.html", {"standing": standing(request.user)})
-    count = queue.cancel_waiting(request.user)
+    count = services.cancel_waiting(request.user)
     messages.success(request, f"Cancelled {count} waiting job{pluralize(count)}.")
     return redirect("jobs")
 
@@ -97,7 +97,7 @@ def job_live(request: MemberRequest, pk: int) -> HttpResponse:
 @require_POST
 def job_cancel(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
-        queue.cancel_job(_job_to_manage(request, pk), request.user)
+        services.cancel_job(_job_to_manage(request, pk), request.user)
     return redirect("job", pk)
 
 
@@ -105,7 +105,7 @@ def job_cancel(request: MemberRequest, pk: int) -> HttpResponse:
 @require_POST
 def job_priority(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
-        queue.change_priority(_job_to_manage(request, pk), request.POST.get("priority", ""), request.user)
+        services.change_priority(_job_to_manage(request, pk), request.POST.get("priority", ""), request.user)
     return redirect("job", pk)
 
 
@@ -113,7 +113,7 @@ def job_priority(request: MemberRequest, pk: int) -> HttpResponse:
 @require_POST
 def job_notify(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
-        queue.change_notify(_job_to_manage(request, pk), request.POST.get("notify") == "on", request.user)
+        services.change_notify(_job_to_manage(request, pk), request.POST.get("notify") == "on", request.user)
     return redirect("job", pk)
 
 
@@ -121,7 +121,7 @@ def job_notify(request: MemberRequest, pk: int) -> HttpResponse:
 @require_POST
 def job_again(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
-        return redirect("job", queue.run_again(get_object_or_404(Job, pk=pk), request.user).pk)
+        return redirect("job", services.run_again(get_object_or_404(Job, pk=pk), request.user).pk)
     return redirect("job", pk)
 
 
@@ -149,7 +149,7 @@ def job_log(request: MemberRequest, pk: int) -> StreamingHttpResponse:
 
 def _job_to_manage(request: MemberRequest, pk: int) -> Job:
     job = get_object_or_404(Job, pk=pk)
-    if not queue.may_manage(job, request.user):
+    if not services.may_manage(job, request.user):
         raise PermissionDenied("Only its owner or an operator may cancel or change a job.")
     return job
 
@@ -181,8 +181,8 @@ def _job_context(request: MemberRequest, job: Job) -> dict[str, Any]:
         "outcomes": figures["outcomes"],
         # The buttons hold a CSRF token that differs each time, so their text cannot tell a change.
         "actions_digest": "-".join(map(str, buttons)),
-        "may_cancel": queue.may_manage(job, request.user),
-        "other_priorities": queue.other_priorities(job, request.user),
+        "may_cancel": services.may_manage(job, request.user),
+        "other_priorities": services.other_priorities(job, request.user),
         "may_ask_for_mail": job.is_open and job.owner_id == request.user.pk,
         "trial_total": (job.trials_done or 0) + (job.trials_left or 0),
     }

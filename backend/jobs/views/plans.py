@@ -15,10 +15,10 @@ from backend.bench.plans.sweeps import MAX_CASES, distinct
 from backend.bench.schema import Scalar
 from backend.bench.tunnels import tunnels
 from backend.common.pages import page_of, posted, refusal_on_form
-from backend.jobs.builder import fields
 from backend.jobs.forms import PlanForm
 from backend.jobs.models import Plan
-from backend.jobs.plans import delete_plan, may_edit, save_plan
+from backend.jobs.plans import fields
+from backend.jobs.plans.services import delete_plan, may_edit, save_plan
 
 EXAMPLE = """\
 name: my plan

@@ -8,10 +8,9 @@ from django.views.decorators.http import require_safe
 from backend.accounts import audit
 from backend.accounts.access import MemberRequest, operators_only
 from backend.common.pages import page_of, posted
-from backend.jobs import granting
+from backend.jobs import quotas
 from backend.jobs.forms import QuotaForm
 from backend.jobs.models import Quota
-from backend.jobs.quotas import standing
 
 RECENT_CHANGES = 10
 
@@ -19,25 +18,25 @@ RECENT_CHANGES = 10
 @operators_only
 @require_safe
 def quota_list(request: MemberRequest) -> HttpResponse:
-    page = page_of(request, granting.members())
-    standings = granting.standings(list(page))
+    page = page_of(request, quotas.members())
+    standings = quotas.standings(list(page))
     context = {"page": page, "rows": [(each, standings[each.pk]) for each in page]}
     return render(request, "jobs/quota_list.html", context)
 
 
 @operators_only
 def member_quota(request: MemberRequest, pk: int) -> HttpResponse:
-    member = get_object_or_404(granting.members(), pk=pk)
+    member = get_object_or_404(quotas.members(), pk=pk)
     own = Quota.objects.filter(user=member).values("weekly_hours", "max_queued_jobs").first()
     form = QuotaForm(posted(request), initial=own)
     if form.is_valid():
-        granting.set_quota(member, by=request.user, **form.cleaned_data)
+        quotas.set_quota(member, by=request.user, **form.cleaned_data)
         messages.success(request, f"Saved the quota of {member.username}.")
         return redirect("quotas")
     context = {
         "member": member,
         "form": form,
-        "standing": standing(member),
-        "changes": audit.trail(member).filter(action=granting.ACTION)[:RECENT_CHANGES],
+        "standing": quotas.standing(member),
+        "changes": audit.trail(member).filter(action=quotas.ACTION)[:RECENT_CHANGES],
     }
     return render(request, "jobs/quota_form.html", context)

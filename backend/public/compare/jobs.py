@@ -7,8 +7,8 @@ from django import forms
 from backend.bench.errors import UserError
 from backend.bench.grouping import grouped
 from backend.inventory.models import HardwareModel
-from backend.jobs.choosing import where
 from backend.jobs.models import Job
+from backend.jobs.placement import where
 from backend.public.compare.builds import build_name, builds_by_id
 from backend.public.compare.confounders import Confounder, confounders, model_condition
 from backend.public.compare.figures import Figure, Metric, Sample, metrics_for

@@ -10,7 +10,7 @@ from backend.bench.errors import UserError
 from backend.bench.plans import Case, Plan
 from backend.bench.plans.sweeps import distinct
 from backend.bench.tunnels import BASELINE
-from backend.jobs.flashing import NotFlashed, require_may_go_to, why_not_flashable
+from backend.jobs.firmware.compatibility import NotFlashed, require_may_go_to, why_not_flashable
 from backend.jobs.models import Job
 from backend.regressions.detection.readings import Reading, case_of, key_of
 from backend.regressions.models import Build, Finding, Night, Regression, Run

@@ -14,7 +14,7 @@ from backend.bench.errors import UserError
 from backend.bench.openwrt.errors import AmbiguousProfile, NotYet
 from backend.bench.openwrt.profiles import Router
 from backend.inventory.models import Device
-from backend.jobs.flashing import why_not_flashable
+from backend.jobs.firmware.compatibility import why_not_flashable
 from backend.regressions.models import Subscription
 
 # The first wait, which doubles with each early check.

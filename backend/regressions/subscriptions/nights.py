@@ -10,7 +10,7 @@ from backend.bench.errors import UserError
 from backend.bench.openwrt.versions import line_of, order_key
 from backend.bench.windows import Opening
 from backend.common.locks import Lock, exclusively
-from backend.jobs.flashing import NotFlashed, why_not_flashable
+from backend.jobs.firmware.compatibility import NotFlashed, why_not_flashable
 from backend.jobs.models import Job
 from backend.regressions.models import Build, Night, Run, Subscription
 from backend.regressions.subscriptions.checks import call_operator

@@ -10,9 +10,9 @@ from django.utils import timezone
 from backend.bench.errors import UserError
 from backend.bench.plans import Plan
 from backend.inventory.models import PLACES, Device, Testbed
-from backend.jobs.choosing import devices_in
 from backend.jobs.models import Job
-from backend.jobs.queue import cancel_job, queue_job
+from backend.jobs.placement import devices_in
+from backend.jobs.services import cancel_job, queue_job
 from backend.regressions.models import Build, Night, Regression, Run
 
 OPEN_STATES = (Job.State.QUEUED, Job.State.RUNNING)

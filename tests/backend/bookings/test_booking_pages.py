@@ -7,8 +7,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from backend.bookings.calendar import lay_out
-from backend.bookings.closing import cancel
 from backend.bookings.models import Booking
+from backend.bookings.services import cancel
 from backend.jobs.models import Flash, Lease
 from tests.support.bookings import in_hours, make_booking
 from tests.support.pages import make_job

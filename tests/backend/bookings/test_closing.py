@@ -7,15 +7,13 @@ from allauth.account.models import EmailAddress
 
 from backend.accounts import audit
 from backend.accounts.models import User
-from backend.bookings.closing import cancel, close_due_bookings
 from backend.bookings.holds import holds
 from backend.bookings.models import Booking
-from backend.bookings.reminders import remind_of_bookings
-from backend.bookings.reserving import book, extend
+from backend.bookings.services import book, cancel, close_due_bookings, extend, remind_of_bookings
 from backend.inventory.models import Device, Errand
 from backend.inventory.needs import Equipment
-from backend.jobs.claims import claim_next
-from backend.jobs.sweep import sweep
+from backend.jobs.leases.claims import claim_next
+from backend.jobs.scheduler.sweep import sweep
 from backend.submissions.people.deletion import delete_account
 from backend.submissions.people.export import zipped_data
 from tests.support.bookings import in_hours, make_booking

@@ -6,10 +6,9 @@ import pytest
 from backend.accounts import audit
 from backend.bench.errors import UserError
 from backend.bookings import limits
-from backend.bookings.closing import cancel
 from backend.bookings.holds import holds
 from backend.bookings.models import Booking
-from backend.bookings.reserving import book, extend
+from backend.bookings.services import book, cancel, extend
 from backend.inventory.needs import Equipment
 from tests.support.bookings import in_hours, make_booking
 from tests.support.records import make_device, make_testbed, make_user

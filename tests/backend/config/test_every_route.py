@@ -10,7 +10,7 @@ from django.urls import reverse
 
 from backend.accounts.tokens import issue_token
 from backend.inventory.models import VirtualLabStatus
-from backend.jobs.plans import save_plan
+from backend.jobs.plans.services import save_plan
 from backend.results.derived import work_off
 from tests.support.pages import make_job, probed_device
 from tests.support.records import make_testbed, make_user

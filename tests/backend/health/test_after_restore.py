@@ -11,9 +11,9 @@ from backend.health.recovery import rules
 from backend.inventory import images, keys, maintenance, rotation
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Image, VirtualLabStatus
-from backend.jobs.claims import claim_next
+from backend.jobs.leases.claims import claim_next
 from backend.jobs.models import Job, Lease
-from backend.jobs.sweep import sweep
+from backend.jobs.scheduler.sweep import sweep
 from tests.support.images import keep_bytes
 from tests.support.queueing import add_job, add_worker
 from tests.support.records import NOON, make_device, make_testbed, make_user

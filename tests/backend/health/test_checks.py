@@ -19,11 +19,11 @@ from backend.health.models import Check
 from backend.health.recovery.ladder import recover_devices
 from backend.inventory.models import Device, Errand, Firmware, Testbed, VirtualLabStatus, Worker
 from backend.inventory.workers import note_alive
-from backend.jobs import pinning
-from backend.jobs.claims import claim_next
-from backend.jobs.endings import end_errand
-from backend.jobs.queue import queue_job
-from backend.jobs.sweep import sweep
+from backend.jobs.firmware import pins
+from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases.endings import end_errand
+from backend.jobs.scheduler.sweep import sweep
+from backend.jobs.services import queue_job
 from tests.support.images import keep_bytes
 from tests.support.pages import MANAGEMENT_ADDRESS, make_job, probed_device
 from tests.support.records import make_plan, make_testbed, make_user
@@ -340,7 +340,7 @@ def test_a_router_whose_image_fails_its_checks_returns_to_its_pinned_one(bed, fa
     recover_devices()
     flash = claim_next().work
 
-    assert (flash.kind, flash.request, bed.router.recoveries.count()) == ("flash", pinning.RETURN, 0)
+    assert (flash.kind, flash.request, bed.router.recoveries.count()) == ("flash", pins.RETURN, 0)
     end_errand(flash, "finished", "")
     assert state(bed.router) == "dirty"
     fail_next_clean(bed.router, speed_mbps=100)
@@ -357,7 +357,7 @@ def test_a_router_that_is_silent_or_not_clean_is_not_flashed(bed, finding):
     assert not Errand.objects.filter(kind="flash").exists()
 
     Errand.objects.all().delete()
-    pinning.start_return(Device.objects.get(pk=bed.router_id))
+    pins.start_return(Device.objects.get(pk=bed.router_id))
     assert claim_next() is None
 
 

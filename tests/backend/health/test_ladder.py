@@ -13,8 +13,8 @@ from backend.health.recovery.ladder import recover_devices
 from backend.inventory import enrolment, maintenance, quarantine
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, VirtualLabStatus
-from backend.jobs.claims import claim_next
-from backend.jobs.endings import end_errand
+from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases.endings import end_errand
 from backend.jobs.models import Lease
 from tests.support.pages import MANAGEMENT_ADDRESS, make_job, probed_device
 from tests.support.records import make_testbed, make_user

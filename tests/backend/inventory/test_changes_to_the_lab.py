@@ -9,19 +9,18 @@ from django.utils.html import strip_tags
 
 from backend.accounts.models import User
 from backend.accounts.tokens import issue_token
-from backend.bookings.closing import close_due_bookings
+from backend.bookings.services import close_due_bookings
 from backend.inventory import enrolment
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Testbed
-from backend.jobs import pinning
-from backend.jobs.choosing import require_runnable
-from backend.jobs.claims import claim_next
-from backend.jobs.departures import OWNER_LEFT
+from backend.jobs.firmware import pins
+from backend.jobs.leases.claims import claim_next
 from backend.jobs.models import Job, Quota
-from backend.jobs.outlook import Outlook
-from backend.jobs.queue import queue_job
-from backend.jobs.stranded import fail_stranded_jobs
-from backend.jobs.sweep import sweep
+from backend.jobs.placement import require_runnable
+from backend.jobs.scheduler.forecast import Outlook
+from backend.jobs.scheduler.stranded import fail_stranded_jobs
+from backend.jobs.scheduler.sweep import sweep
+from backend.jobs.services import OWNER_LEFT, queue_job
 from tests.support.images import keep_bytes
 from tests.support.queueing import add_job, book, finish, message_of, pass_time
 from tests.support.records import make_plan, make_testbed, make_user
@@ -85,7 +84,7 @@ def test_a_job_runs_without_an_edited_device_that_its_plan_does_not_use(
 
 
 def test_a_job_with_an_image_waits_until_flashing_is_allowed_again(idle):
-    pinning.allow_flashing(idle.router, True, idle.operator)
+    pins.allow_flashing(idle.router, True, idle.operator)
     job = add_job(idle.testbed, idle.member, image=keep_bytes(b"image"))
     plain = add_job(idle.testbed, make_user())
     for _ in range(2):
@@ -95,7 +94,7 @@ def test_a_job_with_an_image_waits_until_flashing_is_allowed_again(idle):
     assert finish(claim_next()) == plain
     assert claim_next() is None
     assert "to allow flashing" in message_of(job)
-    pinning.allow_flashing(idle.router, True, idle.operator)
+    pins.allow_flashing(idle.router, True, idle.operator)
     assert claim_next().work == job
 
 

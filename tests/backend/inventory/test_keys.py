@@ -5,8 +5,8 @@ from django.core.management import call_command
 from backend.bench.errors import UserError
 from backend.inventory.keys import lab_private_key, lab_public_key
 from backend.inventory.models import LabKey
-from backend.jobs.claims import claim_next
-from backend.jobs.queue import queue_job
+from backend.jobs.leases.claims import claim_next
+from backend.jobs.services import queue_job
 from tests.support.records import make_plan, make_testbed
 from tests.support.threads import all_at_once
 

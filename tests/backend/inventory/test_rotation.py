@@ -10,11 +10,11 @@ from django.utils import timezone
 from backend.bench.errors import UserError
 from backend.inventory import enrolment, keys, rotation
 from backend.inventory.models import Device, Errand, LabKey
-from backend.jobs import backups
-from backend.jobs.claims import claim_next
-from backend.jobs.endings import end_job
+from backend.jobs.firmware import backups
+from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases.endings import end_job
 from backend.jobs.models import Backup, Job
-from backend.jobs.queue import queue_job
+from backend.jobs.services import queue_job
 from tests.backend.bench.devices.test_authorized_keys import packed
 from tests.support.records import make_device, make_plan, make_testbed, make_user
 from workers.tasks import fitness

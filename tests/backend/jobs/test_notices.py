@@ -4,9 +4,9 @@ import pytest
 from allauth.account.models import EmailAddress
 from django.utils import timezone
 
-from backend.jobs.claims import claim_next
+from backend.jobs.leases.claims import claim_next
 from backend.jobs.notices import mail_ended_jobs
-from backend.jobs.queue import cancel_job, queue_job
+from backend.jobs.services import cancel_job, queue_job
 from tests.support.pages import MANAGEMENT_ADDRESS, make_job
 from tests.support.queueing import add_job, finish, pass_time
 from tests.support.records import make_plan, make_testbed, make_user

@@ -5,10 +5,10 @@ from django.utils import timezone
 
 from backend.inventory import workers
 from backend.inventory.models import Device, Errand, VirtualLabStatus, Worker
-from backend.jobs.claims import claim_next
+from backend.jobs.leases.claims import claim_next
 from backend.jobs.models import Quota
-from backend.jobs.queue import queue_job
-from backend.overview.snapshot import QUEUED_SHOWN, snapshot
+from backend.jobs.services import queue_job
+from backend.overview.services import QUEUED_SHOWN, snapshot
 from tests.support.pages import make_lab
 from tests.support.queueing import add_job, add_past_turn, book
 from tests.support.records import make_device, make_plan, make_testbed, make_user

@@ -9,9 +9,9 @@ from backend.bookings.models import Booking
 from backend.health.models.checks import Problem
 from backend.inventory import workers
 from backend.inventory.models import Errand, Worker
-from backend.jobs.claims import claim_next
-from backend.jobs.queue import queue_job
-from backend.overview.snapshot import QUEUED_SHOWN, snapshot
+from backend.jobs.leases.claims import claim_next
+from backend.jobs.services import queue_job
+from backend.overview.services import QUEUED_SHOWN, snapshot
 from tests.support.records import make_device, make_plan, make_testbed, make_user
 
 

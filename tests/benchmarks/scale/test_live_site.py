@@ -18,7 +18,7 @@ from django.utils import timezone
 
 from backend.accounts.tokens import issue_token
 from backend.jobs.analysis.export import job_report
-from backend.jobs.queue import queue_job
+from backend.jobs.services import queue_job
 from backend.results.export import to_result
 from backend.results.models import Result
 from tests.benchmarks.scale.databases import connected_to

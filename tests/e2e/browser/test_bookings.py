@@ -14,7 +14,7 @@ PASSWORD = "a long password for tests"
 MEMBERS = f"""
 from backend.accounts.models import User
 from backend.inventory.keys import lab_public_key
-from backend.jobs.plans import save_plan
+from backend.jobs.plans.services import save_plan
 for name in ("ada", "ben"):
     user = User.objects.create_user(name, password={PASSWORD!r}, is_lab_member=True)
 save_plan("{{name: ping, tunnels: [none], traffic: [ping], repeats: 1, duration_s: 1, warmup_s: 0}}", user)

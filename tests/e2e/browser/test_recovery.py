@@ -17,7 +17,7 @@ SET_UP = """
 from allauth.account.models import EmailAddress
 from backend.accounts.models import User
 from backend.inventory.keys import lab_public_key
-from backend.jobs.plans import save_plan
+from backend.jobs.plans.services import save_plan
 from tests.support.records import make_device, make_testbed
 
 EmailAddress.objects.create(user=User.objects.get(), email="operator@example.org", verified=True, primary=True)

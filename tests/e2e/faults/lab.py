@@ -20,7 +20,7 @@ from backend.common.installation.paths import FIXTURES
 from backend.inventory.keys import lab_public_key
 from backend.inventory.models import Device, Testbed
 from backend.jobs.models import Job, Lease
-from backend.jobs.queue import queue_job
+from backend.jobs.services import queue_job
 from tests.e2e.faults import judges, witness
 from tests.support.celery import Celery
 from tests.support.engine import short_plan

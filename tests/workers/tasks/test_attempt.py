@@ -5,14 +5,13 @@ from django.db import connection, transaction
 
 from backend.bench.measure.progress import LogEntry
 from backend.inventory.models import Device
-from backend.jobs.claims import claim_next
-from backend.jobs.queue import queue_job
+from backend.jobs.leases.claims import claim_next
+from backend.jobs.services import queue_job
 from tests.support.records import make_plan, make_testbed
 from tests.support.services import PATIENCE_S
-from workers.tasks.attempt import UNEXPECTED
+from workers.tasks.attempt import UNEXPECTED, LogBuffer
 from workers.tasks.dispatch import run_next
 from workers.tasks.jobs import JobAttempt
-from workers.tasks.log_buffer import LogBuffer
 
 
 def test_an_unexpected_error_fails_the_job_plainly_and_has_its_devices_cleaned(transactional_db, caplog):

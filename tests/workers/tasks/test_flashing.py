@@ -9,10 +9,10 @@ from backend.common.installation import paths
 from backend.inventory import images, quarantine
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
-from backend.jobs import flashing, pinning
 from backend.jobs.analysis.export import job_report
+from backend.jobs.firmware import compatibility, pins
 from backend.jobs.models import Backup, Flash, Job
-from backend.jobs.queue import cancel_job, queue_comparison, queue_job
+from backend.jobs.services import cancel_job, queue_comparison, queue_job
 from backend.notifications.outbox import deliver_due
 from tests.support.celery import Celery, register, swept_until
 from tests.support.engine import short_plan
@@ -90,7 +90,7 @@ def measured_on(job):
 def in_mid_flash(testbed, router, image):
     job = queue_job(testbed, PLAN, None, image=image)
     wait_for(lambda: router.flashes, "the flash")
-    assert flashing.has_unfinished_flash(testbed.router)
+    assert compatibility.has_unfinished_flash(testbed.router)
     return job
 
 
@@ -98,7 +98,7 @@ def test_a_against_b_restores_each_builds_configuration_and_returns_to_pinned(
     celery, testbed, router, operator
 ):
     pinned, patched = keep_image("r1-aaaa"), keep_image("r2-bbbb")
-    pinning.pin(testbed.router, pinned, operator)
+    pins.pin(testbed.router, pinned, operator)
     router.at_boot('. /etc/openwrt_release; echo "# $DISTRIB_REVISION" >>/etc/config/system')
     first, second = queue_comparison(testbed, PLAN, operator, pinned, patched, rounds=1)
     plain = queue_job(testbed, PLAN, operator)
@@ -198,7 +198,7 @@ def test_a_reboot_makes_the_image_unknown_and_missing_packages_are_asked_for(
     celery, testbed, router, operator
 ):
     image = keep_image("r2-bbbb")
-    assert ended(pinning.flash_now(testbed.router, image, operator)).state == "finished"
+    assert ended(pins.flash_now(testbed.router, image, operator)).state == "finished"
     router.reboot()
     assert measured_on(queue_job(testbed, PLAN, None)) == ("r2-bbbb", None)
     router.host.hide("openvpn")
@@ -238,7 +238,7 @@ def test_going_back_gets_the_builds_own_packages_after_its_feed_has_moved_on(
         assert installed() == {f"iperf3 - {version}"}
 
     feed.requests.clear()
-    assert ended(pinning.flash_now(testbed.router, old, operator)).state == "finished"
+    assert ended(pins.flash_now(testbed.router, old, operator)).state == "finished"
     assert (installed(), feed.requests) == ({"iperf3 - 1.0-1"}, [])
 
     # The kept index names a file that is gone.
@@ -248,7 +248,7 @@ def test_going_back_gets_the_builds_own_packages_after_its_feed_has_moved_on(
 
 
 def test_a_failed_return_is_told_once_and_not_repeated(celery, testbed, router, operator):
-    pinning.pin(testbed.router, keep_image("r1-aaaa", behaviour="old-image"), operator)
+    pins.pin(testbed.router, keep_image("r1-aaaa", behaviour="old-image"), operator)
     image = keep_image("r2-bbbb")
     queue_job(testbed, PLAN, None, image=image, returns_to_pinned=True)
     assert measured_on(queue_job(testbed, PLAN, None))[0] == "r2-bbbb"

@@ -7,7 +7,7 @@ from backend.health.checks import acts
 from backend.health.checks.problems import open_problems
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
-from backend.jobs.queue import queue_job
+from backend.jobs.services import queue_job
 from backend.results.models import Result
 from tests.support.celery import Celery
 from tests.support.engine import short_plan

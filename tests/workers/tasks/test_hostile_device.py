@@ -11,7 +11,7 @@ from backend.bench.messages import MAX_CHARACTERS
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.jobs.models import Lease
-from backend.jobs.queue import queue_job
+from backend.jobs.services import queue_job
 from backend.results.models import Trial
 from tests.support.engine import short_plan
 from tests.support.hostile import MARKUP, NASTY, drip, flood, hostile_device, saying

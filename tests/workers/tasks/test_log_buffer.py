@@ -1,6 +1,6 @@
 from backend.bench.measure.progress import LogEntry
 from backend.bench.messages import MAX_CHARACTERS
-from workers.tasks.log_buffer import MAX_LINES, LogBuffer
+from workers.tasks.attempt import MAX_LINES, LogBuffer
 
 
 def test_a_full_log_says_so_once_and_takes_no_more():

@@ -12,9 +12,9 @@ from backend.inventory import enrolment, passwords
 from backend.inventory.errands import start_errand
 from backend.inventory.keys import lab_public_key
 from backend.inventory.models import Device, Errand
-from backend.jobs.claims import claim_next
+from backend.jobs.leases.claims import claim_next
 from backend.jobs.models import Flash, Job
-from backend.jobs.queue import queue_job
+from backend.jobs.services import queue_job
 from tests.support import boxed
 from tests.support.boxed import KEYS_FILE, PASSWORD, unbox
 from tests.support.celery import register

@@ -18,9 +18,9 @@ from backend.inventory import quarantine
 from backend.inventory.errands import start_errand
 from backend.inventory.keys import lab_private_key
 from backend.inventory.models import Device, Errand
-from backend.jobs.claims import ClaimLost, claim_next
+from backend.jobs.leases.claims import ClaimLost, claim_next
 from backend.jobs.models import Lease
-from backend.jobs.sweep import sweep
+from backend.jobs.scheduler.sweep import sweep
 from tests.support.celery import Celery
 from tests.support.engine import Recorder
 from tests.support.pages import probed_device, public_key

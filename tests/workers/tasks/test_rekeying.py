@@ -4,7 +4,7 @@ import pytest
 
 from backend.inventory import keys, rotation
 from backend.inventory.models import Device, Errand
-from backend.jobs.claims import claim_next
+from backend.jobs.leases.claims import claim_next
 from tests.support.records import make_user
 from workers.tasks.errands import run_errand
 

@@ -14,7 +14,7 @@ from backend.accounts.models import AuditEntry
 from backend.health.models.recovery import Recovery, RecoveryStep
 from backend.inventory.models import Errand
 from backend.jobs.models import Job, Lease, LogLine
-from backend.jobs.usage import used_in_last_week
+from backend.jobs.quotas import used_in_last_week
 from tests.support.pages import make_job
 from tests.support.queueing import add_job, add_past_turn
 from tests.support.records import make_device, make_testbed, make_user

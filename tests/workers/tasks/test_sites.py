@@ -19,7 +19,7 @@ from backend.inventory.keys import lab_public_key
 from backend.inventory.models import Device, ImageTransfer, LabKey, Worker
 from backend.inventory.workers import sites, upkeep
 from backend.jobs.analysis.export import job_report
-from backend.jobs.queue import queue_job
+from backend.jobs.services import queue_job
 from tests.support.celery import Celery, register
 from tests.support.engine import short_plan
 from tests.support.flashing import FlashableRouter

@@ -11,7 +11,7 @@ from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.jobs.analysis.export import job_report
 from backend.jobs.models import Job, Lease
-from backend.jobs.queue import cancel_job, queue_job
+from backend.jobs.services import cancel_job, queue_job
 from tests.support.celery import Celery, swept_until
 from tests.support.engine import short_plan
 from tests.support.records import make_lone_router

@@ -13,8 +13,8 @@ from backend.bench.errors import UserError
 from backend.bench.units import format_rate
 from backend.common.installation import paths
 from backend.inventory.models import Testbed, VirtualLabStatus
+from backend.jobs.firmware.pins import allow_flashing
 from backend.jobs.models import Job
-from backend.jobs.pinning import allow_flashing
 from backend.notifications.models import Delivery
 from backend.regressions.models import Announcement, Channel, Regression, Subscription
 from backend.regressions.subscriptions.nights import run_now

@@ -1,7 +1,7 @@
 import pytest
 
 from backend.jobs.analysis.export import job_rows
-from backend.jobs.queue import queue_job
+from backend.jobs.services import queue_job
 from tests.support.records import make_plan, make_result, make_testbed, store
 
 pytestmark = pytest.mark.django_db

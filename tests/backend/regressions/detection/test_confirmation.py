@@ -8,7 +8,7 @@ from backend.bench.devices.facts import Facts
 from backend.bench.errors import UserError
 from backend.inventory import curation, images
 from backend.inventory.models import Device, HardwareModel
-from backend.jobs.queue import cancel_job
+from backend.jobs.services import cancel_job
 from backend.regressions.detection import states
 from backend.regressions.detection.pipeline import advance
 from backend.regressions.models import Subscription

@@ -7,7 +7,7 @@ from django.utils import timezone
 from backend.bench.errors import UserError
 from backend.inventory.models import Device, Testbed
 from backend.jobs.models import Job
-from backend.jobs.queue import cancel_job, queue_job
+from backend.jobs.services import cancel_job, queue_job
 from backend.regressions.models import Night, Run, Subscription
 from backend.regressions.subscriptions import nights
 from backend.regressions.subscriptions.nights import MAX_FAILURES, open_night, run_now, tend_nights

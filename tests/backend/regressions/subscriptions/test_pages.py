@@ -6,7 +6,7 @@ from django.urls import reverse
 from backend.accounts import audit
 from backend.inventory.models import Testbed
 from backend.jobs.models import Job
-from backend.jobs.plans import save_plan
+from backend.jobs.plans.services import save_plan
 from backend.regressions.models import Build, Subscription
 from backend.regressions.subscriptions.nights import run_now
 from backend.regressions.subscriptions.runs import queue_run

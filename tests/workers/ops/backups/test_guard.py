@@ -10,7 +10,7 @@ from backend.common.installation.restore_guard import (
     unfinished_mark,
 )
 from backend.inventory.keys import lab_public_key
-from backend.jobs.claims import claim_next
+from backend.jobs.leases.claims import claim_next
 from tests.support.pages import make_job
 from tests.support.records import make_testbed
 from workers.tasks import fitness

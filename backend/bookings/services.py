@@ -1,0 +1,222 @@
+"""Makes, extends and ends bookings. The queue's lock keeps two of them, or one and a claim, from crossing."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from backend.accounts import audit
+from backend.accounts.mail import notify
+from backend.accounts.models import User
+from backend.bench.errors import UserError
+from backend.bookings import limits
+from backend.bookings.holds import hold_of
+from backend.bookings.models import Booking
+from backend.common.locks import Lock, exclusively
+from backend.inventory.models import Device, Testbed
+
+# A start that passed while the form was being filled in means now.
+LATENESS = timedelta(minutes=10)
+NOT_YOURS = "Only its owner or an operator may change a booking."
+STOP_WORK = "Stop work on it now: the lab cleans and checks its devices, and then uses them again."
+NOTICE = timedelta(minutes=15)
+BEFORE_THE_START = (
+    "A job or a flash may still be leaving the devices then. Do not log in or cut power until the booking's "
+    "page says that they are free:"
+)
+BEFORE_THE_END = (
+    "Undo your changes, and let any flash of yours finish in time: afterwards the lab logs in, and may "
+    "reboot a device that it cannot clean. If you need longer, extend the booking:"
+)
+
+
+def may_change(booking: Booking, user: User) -> bool:
+    return user.is_operator or booking.owner_id == user.pk
+
+
+def book(
+    owner: User,
+    devices: Collection[Device] = (),
+    *,
+    testbed: Testbed | None = None,
+    purpose: str,
+    starts_at: datetime | None = None,
+    ends_at: datetime,
+) -> Booking:
+    """With no start, it starts now."""
+    wanted = {device.pk for device in [*devices, *(testbed.places.values() if testbed else [])]}
+    with exclusively(Lock.QUEUE):
+        now = timezone.now()
+        if starts_at and starts_at < now - LATENESS:
+            raise UserError(f"The start is in the past. Times are UTC, where it is now {now:%H:%M}.")
+        starts_at = max(starts_at or now, now)
+        limits.require_sound(starts_at, ends_at, now)
+        booking = Booking(
+            owner=owner,
+            purpose=purpose,
+            starts_at=starts_at.astimezone(UTC),
+            ends_at=ends_at.astimezone(UTC),
+            start_reminded=starts_at <= now + NOTICE,
+        )
+        current = _usable(wanted)
+        _require_unbooked(booking, current)
+        limits.require_allowed(booking, owner, now)
+        booking.save()
+        booking.devices.set(current)
+        audit.record(owner, "booked", booking, f"{_names(current)}: {booking.span}")
+    return booking
+
+
+def extend(booking: Booking, ends_at: datetime, user: User) -> None:
+    with exclusively(Lock.QUEUE):
+        now = timezone.now()
+        current = Booking.objects.get(pk=booking.pk)
+        if current.is_over:
+            raise UserError(f"{current} is over. Make a new one.")
+        if ends_at <= current.ends_at:
+            raise UserError(f"The new end must be later than the present one: {current.span}.")
+        limits.require_sound(current.starts_at, ends_at, now)
+        current.ends_at, current.end_reminded = ends_at.astimezone(UTC), False
+        _require_unbooked(current, list(current.devices.all()))
+        limits.require_allowed(current, user, now)
+        current.save(update_fields=["ends_at", "end_reminded"])
+        audit.record(user, "extended", current, current.span)
+    booking.refresh_from_db()
+
+
+def _usable(device_ids: set[int]) -> list[Device]:
+    devices = list(Device.objects.filter(pk__in=device_ids))
+    if not device_ids:
+        raise UserError("Choose a testbed, or at least one device.")
+    if len(devices) < len(device_ids):
+        raise UserError("One of these devices has just been deleted. Choose again.")
+    for device in devices:
+        device.require_usable()
+    return devices
+
+
+def _require_unbooked(booking: Booking, devices: list[Device]) -> None:
+    others = Booking.objects.within(booking.starts_at, booking.ends_at).exclude(pk=booking.pk)
+    clashes = [
+        f"{_names([each for each in other.devices.all() if each in devices])}: "
+        f"already booked by {other.holder}, {other.span}."
+        for other in others.filter(devices__in=devices).distinct().in_full()
+    ]
+    if clashes:
+        raise UserError("\n".join([*clashes, "The calendar shows what is free."]))
+
+
+def _names(devices: list[Device]) -> str:
+    return ", ".join(device.name for device in devices)
+
+
+def cancel(booking: Booking, user: User, reason: str = "") -> None:
+    """Ends it early if it has begun. One that is over is left as it is."""
+    with exclusively(Lock.QUEUE):
+        booking.refresh_from_db()
+        if not booking.is_over:
+            _cut_short(
+                booking, user, f"By {'its owner' if user == booking.owner else 'an operator'}. {reason}"
+            )
+
+
+def close_due_bookings() -> None:
+    if not (_expired().exists() or _orphaned().exists() or _retired().exists()):
+        return
+    with exclusively(Lock.QUEUE):
+        for booking in _expired():
+            booking.closed_at = timezone.now()
+            booking.save(update_fields=["closed_at"])
+            _hand_back(booking)
+            audit.record(None, "expired", booking)
+        for booking in _orphaned():
+            _cut_short(booking, None, "Its owner is no longer a member of the lab.")
+        for device in _retired():
+            withdraw(device, "retired")
+
+
+def withdraw(device: Device, fate: str) -> None:
+    """Takes a device out of its bookings. They go on if they have others."""
+    with exclusively(Lock.QUEUE):
+        for booking in Booking.objects.open().filter(devices=device, ends_at__gt=timezone.now()):
+            reason = f"{device} was {fate}."
+            if booking.devices.count() == 1:
+                _cut_short(booking, None, reason)
+                continue
+            if booking.state == "running":
+                _mark_dirty(Device.objects.filter(pk=device.pk))
+            booking.devices.remove(device)
+            audit.record(None, "lost a device", booking, reason)
+            notify(
+                booking.owner,
+                f"{booking} has lost {device}",
+                f"{reason} You keep the other devices, {booking.span}.\n{booking.url}",
+            )
+
+
+def _expired() -> QuerySet[Booking]:
+    return Booking.objects.open().filter(ends_at__lte=timezone.now())
+
+
+def _orphaned() -> QuerySet[Booking]:
+    members = User.objects.filter(Q(is_lab_member=True) | Q(is_operator=True), is_active=True)
+    return Booking.objects.open().filter(Q(owner=None) | ~Q(owner__in=members))
+
+
+def _retired() -> QuerySet[Device]:
+    booked = Booking.objects.open().values("devices")
+    return Device.objects.filter(state=Device.State.RETIRED, pk__in=booked)
+
+
+def _cut_short(booking: Booking, user: User | None, reason: str) -> None:
+    booking.closed_at, booking.closing_reason = timezone.now(), reason.strip()
+    has_begun = booking.starts_at < booking.closed_at
+    if has_begun:
+        booking.ends_at = min(booking.ends_at, booking.closed_at)
+        _hand_back(booking)
+    booking.save(update_fields=["closed_at", "closing_reason", "ends_at"])
+    action = "ended early" if has_begun else "cancelled"
+    audit.record(user, action, booking, booking.closing_reason)
+    if user != booking.owner:
+        lines = [f"{booking}, {booking.span}, was {action}.", booking.closing_reason]
+        lines += [STOP_WORK] if has_begun else []
+        notify(booking.owner, f"{booking} was {action}", "\n".join([*lines, booking.url]))
+
+
+def _hand_back(booking: Booking) -> None:
+    """The sweep then starts the cleaning, and any return to the pinned firmware."""
+    hold = hold_of(booking)
+    _mark_dirty(Device.objects.filter(pk__in=hold.device_ids))
+    # The return flashes nothing if the router still runs its pinned image.
+    pinned = Device.objects.filter(bookings=booking, is_flashable=True).exclude(pinned_image=None)
+    pinned.exclude(state=Device.State.RETIRED).update(owes_return=True)
+
+
+def _mark_dirty(devices: QuerySet[Device]) -> None:
+    """One in quarantine or maintenance stays there, and is cleaned as it leaves."""
+    devices.filter(state=Device.State.READY).update(state=Device.State.DIRTY)
+    devices.filter(state=Device.State.RETIRED).update(retired_dirty=True)
+
+
+def remind_of_bookings() -> None:
+    now = timezone.now()
+    current = Booking.objects.open().filter(ends_at__gt=now)
+    _remind(current.filter(starts_at__lte=now + NOTICE), "start_reminded")
+    _remind(current.filter(starts_at__lte=now, ends_at__lte=now + NOTICE), "end_reminded")
+
+
+def _remind(due: QuerySet[Booking], flag: str) -> None:
+    unsent = due.filter(**{flag: False})
+    for booking in unsent.select_related("owner").prefetch_related("devices"):
+        subject, advice = {
+            "start_reminded": (f"{booking} starts at {booking.starts_at:%H:%M} UTC", BEFORE_THE_START),
+            "end_reminded": (f"{booking} ends at {booking.ends_at:%H:%M} UTC", BEFORE_THE_END),
+        }[flag]
+        names = ", ".join(device.name for device in booking.devices.all())
+        with transaction.atomic():
+            if unsent.filter(pk=booking.pk).update(**{flag: True}):
+                notify(
+                    booking.owner, subject, f"You booked {names}: {booking.span}.\n\n{advice}\n{booking.url}"
+                )

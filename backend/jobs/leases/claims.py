@@ -1,0 +1,150 @@
+"""Takes waiting work together with all of its leases, keeps it, and lets it go."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import islice
+from typing import Generic, TypeVar, cast
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Expression, F, QuerySet
+from django.db.models.functions import Coalesce, Now
+
+from backend.common.locks import Lock, exclusively
+from backend.common.migration_state import is_half_restored
+from backend.common.queries import by_ids
+from backend.config.celery import nudge_worker
+from backend.inventory.errands import start_errand
+from backend.inventory.models import MAIN_SITE, Device, Errand, Testbed
+from backend.inventory.needs import Needs
+from backend.inventory.virtual_lab import note_if_stopped
+from backend.jobs.models import Job, Lease
+from backend.jobs.scheduler.queue import QueuedJob, places_in
+from backend.jobs.scheduler.rules import Survey, Waiting, Work, site_of, store_reasons
+from backend.jobs.scheduler.shortlist import has_shortlist
+
+EXPLAINED_BY_A_CLAIM = 20
+
+WorkT = TypeVar("WorkT", Job, Errand)
+
+
+class ClaimLost(Exception):
+    """The work has been taken from this holder, which may write nothing more."""
+
+
+@dataclass(frozen=True)
+class Claim(Generic[WorkT]):
+    work: WorkT
+    """As it was when claimed, with the devices that were leased."""
+    sequence: int
+    """Higher than that of every earlier claim."""
+
+    @contextmanager
+    def fenced(self) -> Iterator[WorkT]:
+        """A transaction with the work's current row, locked. Raises ClaimLost if this attempt is over."""
+        with transaction.atomic():
+            rows = type(self.work).objects.select_for_update(no_key=True)
+            row = rows.filter(pk=self.work.pk, attempt=self.work.attempt, state=Job.State.RUNNING).first()
+            if row is None:
+                raise ClaimLost
+            yield row
+
+    def renew(self) -> bool:
+        """Return whether someone has asked to cancel the work."""
+        with self.fenced() as row:
+            live_leases(row).update(expires_at=_expiry())
+            return isinstance(row, Job) and row.cancel_requested
+
+
+def claim_next(site: str = MAIN_SITE, worker: str = "") -> Claim[Job] | Claim[Errand] | None:
+    with exclusively(Lock.QUEUE):
+        if is_half_restored():
+            return None
+        note_if_stopped()
+        survey = Survey(site, only_shortlisted=True) if has_shortlist() else None
+        if not (survey and survey.next_at(site)):
+            survey = Survey(site)
+            _explain_if_few(Job, survey.jobs())
+        _explain_if_few(Errand, survey.errands)
+        chosen = survey.next_at(site)
+        claim = _take(chosen.work, chosen.needs, worker) if chosen and chosen.needs else None
+        others = [each for each in survey.startable() if claim is None or each is not chosen]
+        # One is enough: a worker that sees more work than it takes nudges the next.
+        for name in {each.needs.site for each in others if each.needs}:
+            nudge_worker(name)
+        return claim
+
+
+def live_leases(work: Work) -> QuerySet[Lease]:
+    return work.leases.filter(released_at=None)
+
+
+def release(work: Work, dirty_ids: Collection[int]) -> None:
+    """Call it in the transaction that ends the attempt, so that no job gets in before the cleaning."""
+    Device.objects.filter(pk__in=dirty_ids, state=Device.State.READY).update(state=Device.State.DIRTY)
+    for device in Device.objects.filter(pk__in=dirty_ids, state=Device.State.DIRTY):
+        if not (isinstance(work, Errand) and work.kind == Errand.Kind.CLEAN):
+            start_errand(Errand.Kind.CLEAN, device=device)
+    live_leases(work).update(released_at=Now())
+    nudge_worker(site_of(work))
+
+
+def _explain_if_few(model: type[Work], surveyed: Iterable[Waiting]) -> None:
+    """So that work in a quiet lab says at once why it waits. In a busy one, the sweep explains it."""
+    waiting = ((each.work.pk, each.reason) for each in surveyed if each.reason)
+    reasons = dict(islice(waiting, EXPLAINED_BY_A_CLAIM + 1))
+    if 0 < len(reasons) <= EXPLAINED_BY_A_CLAIM:
+        store_reasons(model, reasons, model.objects.filter(pk__in=reasons).values_list("pk", "message"))
+
+
+def _take(waiting: QueuedJob | Errand, needs: Needs, worker: str) -> Claim[Job] | Claim[Errand] | None:
+    model = Errand if isinstance(waiting, Errand) else Job
+    unlisted = {"shortlisted": None} if model is Job else {}
+    if not model.objects.filter(pk=waiting.pk, state=model.State.QUEUED).update(
+        **unlisted,
+        state=model.State.RUNNING,
+        attempt=F("attempt") + 1,
+        message="",
+        started_at=Coalesce("started_at", Now()),
+        testbed=needs.testbed_id,
+    ):
+        return None  # cancelled since the survey
+    work = cast(Work, by_ids(model, [waiting.pk])[waiting.pk])
+    _read_equipment(work, needs)
+    leases = [Lease(device_id=device.pk) for device in needs.devices]
+    leases += [Lease(resource_id=pk) for pk in needs.resources]
+    expiry = _expiry()
+    for lease in leases:
+        lease.worker, lease.expires_at = worker, expiry
+        setattr(lease, "job" if isinstance(work, Job) else "errand", work)
+    if isinstance(work, Job):
+        leases[0].charge_to(work)
+    Lease.objects.bulk_create(leases)
+    sequence = max(lease.pk for lease in leases)
+    if isinstance(work, Job):
+        return Claim[Job](work, sequence)
+    return Claim[Errand](work, sequence)
+
+
+def _read_equipment(work: Work, needs: Needs) -> None:
+    """Now, as the engine's event loop may not query."""
+    devices = by_ids(Device, [each.pk for each in needs.devices])
+    if needs.testbed_id:
+        work.testbed = testbed = by_ids(Testbed, [needs.testbed_id])[needs.testbed_id]
+        for place, device in zip(needs.places, needs.devices, strict=True):
+            setattr(testbed, place, devices[device.pk])
+        if isinstance(work, Job) and needs.unconfirmed():
+            # The engine logs in to every place that it is given. This is never saved.
+            for place in set(needs.places) - places_in(work.topologies):
+                setattr(testbed, place, None)
+            if not testbed.server:
+                testbed.router_wan_address = None
+    elif isinstance(work, Errand):
+        work.device = devices[needs.router.pk]
+
+
+def _expiry() -> Expression:
+    # By the database's clock, which is the only one that all workers share.
+    return Now() + timedelta(seconds=settings.LEASE_S)

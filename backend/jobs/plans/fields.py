@@ -1,0 +1,223 @@
+"""The fields of the form that builds a plan. They come from its schemas, so a new tunnel needs no change here."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Self
+
+from django.http import QueryDict
+from pydantic import BaseModel, ValidationError
+
+from backend.bench.plans import Plan
+from backend.bench.plans.designs import Design
+from backend.bench.plans.settings import SettingsChoice
+from backend.bench.plans.traffic import TrafficChoice
+from backend.bench.schema import Scalar
+from backend.bench.tunnels import tunnels
+
+# A plan's lists, each of whose items has fields of its own.
+SECTIONS = ("tunnels", "traffic", "settings")
+
+Schema = dict[str, Any]
+_SEPARATORS = re.compile(r"[\s,;\[\]]+")
+_INTEGER = re.compile(r"[-+]?[0-9](_?[0-9]){0,30}")
+_DECIMAL = re.compile(r"[-+]?[0-9]{0,30}\.[0-9]{1,30}")
+
+
+def word_for(value: Scalar) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, int | float):
+        return f"{value:.15g}"
+    return "null" if value is None else value
+
+
+@dataclass(frozen=True)
+class PlanField:
+    name: str
+    description: str
+    type: str
+    """JSON Schema's, of one value."""
+    choices: tuple[Scalar, ...]
+    """Empty where any value of the type will do."""
+    takes_several: bool
+    takes_null: bool
+    minimum: float | None
+    maximum: float | None
+    default: Any
+
+    @property
+    def default_words(self) -> str:
+        """Empty if there is none, or if its name says that it is the default."""
+        values = self.default if isinstance(self.default, list) else [self.default]
+        return ", ".join(word_for(each) for each in values if each not in (None, "default"))
+
+    @property
+    def limits(self) -> str:
+        low, high = (None if end is None else f"{end:.15g}" for end in (self.minimum, self.maximum))
+        if low and high:
+            return f"{low} to {high}"
+        return f"at least {low}" if low else f"at most {high}" if high else ""
+
+
+@cache
+def plan_fields() -> list[PlanField]:
+    return _fields(Plan, without=("format", "design", *SECTIONS))
+
+
+@cache
+def design_fields() -> list[PlanField]:
+    return _fields(Design)
+
+
+@cache
+def settings_fields() -> list[PlanField]:
+    return _fields(SettingsChoice)
+
+
+@cache
+def option_fields(tunnel: str) -> list[PlanField]:
+    return _fields(tunnels()[tunnel].options, are_swept=True)
+
+
+@cache
+def traffic_fields() -> dict[str, list[PlanField]]:
+    """For each kind, those that it takes. Only its validator knows, so each is tried on it."""
+    every = {field.name: field for field in _fields(TrafficChoice)}
+    kinds = map(str, every.pop("kind").choices)
+    samples = [{name: _sample(field)} for name, field in every.items()]
+    taken = {}
+    for kind in kinds:
+        required = next(each for each in [{}, *samples] if _is_traffic(kind, each))
+        taken[kind] = [
+            field
+            for field, sample in zip(every.values(), samples, strict=True)
+            if _is_traffic(kind, required | sample)
+        ]
+    return taken
+
+
+def _sample(field: PlanField) -> Scalar:
+    return field.choices[0] if field.choices else int(field.maximum or 1)
+
+
+def _is_traffic(kind: str, values: dict[str, Any]) -> bool:
+    try:
+        TrafficChoice.model_validate({"kind": kind} | values)
+    except ValidationError:
+        return False
+    return True
+
+
+def _fields(
+    model: type[BaseModel], *, without: tuple[str, ...] = (), are_swept: bool = False
+) -> list[PlanField]:
+    schema = model.model_json_schema()
+    return [
+        _field(name, own, schema.get("$defs", {}), is_swept=are_swept)
+        for name, own in schema.get("properties", {}).items()
+        if name not in without
+    ]
+
+
+def _field(name: str, schema: Schema, definitions: Schema, *, is_swept: bool) -> PlanField:
+    shapes = list(_alternatives(schema, definitions))
+    if items := next((each["items"] for each in shapes if each.get("type") == "array"), None):
+        shapes = list(_alternatives(items, definitions))
+    takes_several = is_swept or items is not None
+    values = [each for each in shapes if each.get("type") != "null"]
+    open_ended = next((each for each in values if not _choices(each)), None)
+    shape = open_ended or values[0]
+    return PlanField(
+        name=name,
+        description=schema.get("description", "").rstrip("."),
+        type=shape.get("type", "string"),
+        choices=() if open_ended else tuple(choice for each in values for choice in _choices(each)),
+        takes_several=takes_several,
+        # Alone, null says no more than leaving the field out.
+        takes_null=takes_several and len(values) < len(shapes),
+        minimum=shape.get("minimum"),
+        maximum=shape.get("maximum"),
+        default=schema.get("default"),
+    )
+
+
+def _alternatives(schema: Schema, definitions: Schema) -> Iterator[Schema]:
+    if "$ref" in schema:
+        yield from _alternatives(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    elif "anyOf" in schema:
+        for each in schema["anyOf"]:
+            yield from _alternatives(each, definitions)
+    else:
+        yield schema
+
+
+def _choices(schema: Schema) -> list[Scalar]:
+    if "const" in schema:
+        return [schema["const"]]
+    return list(schema.get("enum", [True, False] if schema.get("type") == "boolean" else []))
+
+
+@dataclass
+class Entry:
+    about: PlanField
+    words: list[str] = field(default_factory=list)
+    """The ticked choices in their order, or else the one text that was typed."""
+
+    @classmethod
+    def of_value(cls, about: PlanField, value: Any) -> Self:
+        if value is None or (value == about.default and not about.takes_several):
+            return cls(about)
+        words = [word_for(each) for each in (value if isinstance(value, list) else [value])]
+        return cls(about, list(dict.fromkeys(words)) if about.choices else [", ".join(words)])
+
+    @classmethod
+    def posted(cls, about: PlanField, data: QueryDict, prefix: str) -> Self:
+        name = prefix + about.name
+        words = [each.replace("\r\n", "\n") for each in data.getlist(name) if each.strip()]
+        if not (about.choices and about.takes_several):
+            return cls(about, words[-1:])
+        # A browser sends ticks in the page's order, and a design takes the first value for the low level.
+        order = data.get(f"{name}.order", "").split()
+        return cls(about, list(dict.fromkeys([*(each for each in order if each in words), *words])))
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.words)
+
+    @property
+    def choices(self) -> list[str]:
+        """With any that the schema does not know, which the plan's refusal will then name."""
+        return list(dict.fromkeys([*self._meanings, *self.words]))
+
+    @property
+    def values(self) -> list[Scalar]:
+        words = self.words
+        if self.about.takes_several and not self.about.choices:
+            words = list(filter(None, _SEPARATORS.split(self.text)))
+        return [self._meaning(word) for word in words]
+
+    @property
+    def _meanings(self) -> dict[str, Scalar]:
+        null = [None] if self.about.takes_null else []
+        return {word_for(each): each for each in [*self.about.choices, *null]}
+
+    def _meaning(self, word: str) -> Scalar:
+        if word in self._meanings:
+            return self._meanings[word]
+        if self.about.type != "string" and _INTEGER.fullmatch(word.strip()):
+            return int(word)
+        if self.about.type != "string" and _DECIMAL.fullmatch(word.strip()):
+            return float(word)
+        return word
+
+
+def stated(entries: list[Entry]) -> dict[str, Any]:
+    """As a plan states them: what is empty is left out, and one value needs no list."""
+    found = {entry.about.name: entry.values for entry in entries}
+    return {
+        name: values[0] if len(values) == 1 and values[0] is not None else values
+        for name, values in found.items()
+        if values
+    }

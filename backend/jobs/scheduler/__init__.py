@@ -1,0 +1,1 @@
+"""Which waiting work may start, why the rest may not, and when it will."""

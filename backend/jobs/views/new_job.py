@@ -1,0 +1,121 @@
+"""Choosing a testbed and a plan, with what that will take, and installing what the testbed lacks for it."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from django import forms
+from django.contrib import messages
+from django.db import transaction
+from django.http import HttpResponse, QueryDict
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_safe
+
+from backend.accounts.access import MemberRequest, members_only, operators_only
+from backend.bench.errors import UserError
+from backend.common.pages import posted, refusal_on_form
+from backend.inventory.errands import InstallRequest, ask_for
+from backend.inventory.models import Device, Errand, HardwareModel, Testbed
+from backend.jobs.forms import JobForm
+from backend.jobs.models import Job, Plan
+from backend.jobs.placement import (
+    Shortage,
+    able_testbeds,
+    are_being_installed,
+    choose_testbed,
+    devices_in,
+    shortages,
+)
+from backend.jobs.quotas import standing
+from backend.jobs.services import queue_job
+
+
+@members_only
+def job_add(request: MemberRequest) -> HttpResponse:
+    # Without JavaScript, a second button posts the form for its estimate alone.
+    is_estimate = "estimate" in request.POST
+    form = JobForm(None if is_estimate else posted(request), user=request.user)
+    if form.is_valid():
+        with refusal_on_form(form):
+            values = form.cleaned_data
+            job = queue_job(
+                values["testbed"],
+                values["plan"].to_bench(),
+                request.user,
+                priority=values["priority"] or Job.Priority.NORMAL,
+                notify=values["notify"],
+            )
+            return redirect("job", job.pk)
+    context = _estimate(form, request.POST or request.GET)
+    form.initial.update(testbed=context["target"], plan=context["plan"])
+    if is_estimate:
+        form.initial.update(priority=request.POST.get("priority"), notify="notify" in request.POST)
+    return render(
+        request, "jobs/job_form.html", {"form": form, "standing": standing(request.user), **context}
+    )
+
+
+@members_only
+@require_safe
+def job_estimate(request: MemberRequest) -> HttpResponse:
+    return render(request, "jobs/job_estimate.html", _estimate(JobForm(user=request.user), request.GET))
+
+
+def _estimate(form: JobForm, wanted: QueryDict) -> dict[str, Any]:
+    target = form.choice("testbed", wanted.get("testbed"))
+    plan = form.choice("plan", wanted.get("plan"))
+    context = {"target": target, "plan": plan}
+    if not (target and plan):
+        return context
+    context["content"] = content = plan.to_bench()
+    try:
+        testbed = choose_testbed(target, content)
+    except UserError as error:
+        return context | {"obstacle": str(error)}
+    if isinstance(target, HardwareModel):
+        able = able_testbeds(target, content, None)
+        context["candidates"] = [each for each in able if not devices_in(each, Device.State.QUARANTINED)]
+    lacking = shortages(testbed, content)
+    return context | {
+        "testbed": testbed,
+        "shortages": lacking,
+        "is_installing": are_being_installed(lacking),
+        "in_maintenance": devices_in(testbed, Device.State.MAINTENANCE),
+        "open_jobs": testbed.jobs.filter(state__in=[Job.State.QUEUED, Job.State.RUNNING]).count(),
+    }
+
+
+class RelayForm(forms.Form):
+    """A field for each place whose device has feeds."""
+
+    def __init__(self, data: QueryDict | None, lacking: list[Shortage]) -> None:
+        super().__init__(data)
+        for each in (each for each in lacking if each.facts.feeds):
+            self.fields[each.place] = forms.MultipleChoiceField(
+                label=f"Feeds for the worker to fetch for {each.device.name}",
+                choices=[(feed, feed) for feed in each.facts.feeds],
+                required=False,
+                widget=forms.CheckboxSelectMultiple,
+                help_text="Tick them all if it has no internet and you trust them. The addresses come from the device.",
+            )
+
+
+@operators_only
+def testbed_install(request: MemberRequest, pk: int, plan_pk: int) -> HttpResponse:
+    testbed, plan = get_object_or_404(Testbed, pk=pk), get_object_or_404(Plan, pk=plan_pk)
+    lacking = shortages(testbed, plan.to_bench())
+    form = RelayForm(posted(request), lacking)
+    back = f"{reverse('job_add')}?{urlencode({'testbed': pk, 'plan': plan_pk})}"
+    if lacking and form.is_valid():
+        with refusal_on_form(form), transaction.atomic():
+            for each in lacking:
+                wanted = InstallRequest(
+                    packages=each.packages, relay_feeds=form.cleaned_data.get(each.place, [])
+                )
+                ask_for(Errand.Kind.INSTALL, each.device, request.user, wanted.model_dump())
+            messages.success(
+                request, "The install is queued, ahead of any job. Each device's page shows how it goes."
+            )
+            return redirect(back)
+    context = {"testbed": testbed, "plan": plan, "shortages": lacking, "form": form, "back": back}
+    return render(request, "jobs/testbed_install.html", context)

@@ -1,0 +1,291 @@
+"""Gathers what is running, queued, held up, booked and broken, in a fixed number of queries."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, timedelta
+
+from django.db.models import OuterRef, Subquery
+from django.utils import timezone
+
+from backend.accounts.mail import mail_problems
+from backend.accounts.models import User
+from backend.bench.errors import UserError
+from backend.bookings.models import Booking
+from backend.health.checks.problems import open_problems
+from backend.inventory import workers
+from backend.inventory.models import PLACES, Device, Errand, Testbed, VirtualLabStatus
+from backend.inventory.virtual_lab import absent_devices
+from backend.jobs.models import Job
+from backend.jobs.placement import shortages
+from backend.jobs.scheduler.booked import why_booked
+from backend.jobs.scheduler.forecast import forecast
+from backend.jobs.scheduler.rules import NO_FREE_WORKER, Survey
+from backend.notifications.models import Alert
+from backend.overview import schemas
+from backend.overview.schemas import Subject
+from backend.regressions.models import Night, Subscription
+
+QUEUED_SHOWN = 10
+ALERTS_SHOWN = 20
+BOOKED_AHEAD = timedelta(days=7)
+_LOOKS = (Errand.Kind.PROBE, Errand.Kind.INSPECT, Errand.Kind.CLEAN)
+
+
+def snapshot(*, for_operator: bool = False) -> schemas.LabOut:
+    survey, devices = Survey(), _devices()
+    testbeds = _testbeds(devices)
+    closed = {each: reason for each in testbeds if (reason := of_testbed(each, survey))}
+    queued_count, queued = _queued()
+    broken, sites = _broken(devices, closed), list(map(_site, survey.obstacles.sites.values()))
+    upkeep, virtual_lab = workers.upkeep().problem or None, _virtual_lab_problem(for_operator)
+    alerts = Alert.objects.filter(acknowledged_at=None)
+    return schemas.LabOut(
+        running=_running(),
+        queued_count=queued_count,
+        queued=queued,
+        booked=_booked(),
+        broken=broken,
+        testbeds=_groups(devices, testbeds, closed),
+        sites=sites,
+        upkeep_problem=upkeep,
+        virtual_lab_problem=virtual_lab,
+        care_count=len(broken) + sum(map(bool, [upkeep, virtual_lab, *(site.problem for site in sites)])),
+        held_up=_held_up(closed, survey),
+        alert_count=alerts.count(),
+        alerts=[
+            schemas.AlertOut(**vars(each) | ({} if for_operator else {"text": None}))
+            for each in alerts[:ALERTS_SHOWN]
+        ],
+        mail_problems=[f"{each.text} {each.cure}" for each in mail_problems()] if for_operator else [],
+    )
+
+
+def _devices() -> dict[int, Device]:
+    in_service = Device.objects.exclude(state=Device.State.RETIRED).with_status()
+    devices = {each.pk: each for each in in_service.select_related("model").defer("facts")}
+    for pk in absent_devices().keys() & devices.keys():
+        if devices[pk].status == Device.State.READY:
+            devices[pk].status = "unavailable"
+    return devices
+
+
+def _testbeds(devices: dict[int, Device]) -> list[Testbed]:
+    """Those in service, each with its devices."""
+    found = []
+    for testbed in Testbed.objects.all():
+        places = {place: pk for place in PLACES if (pk := getattr(testbed, f"{place}_id"))}
+        if devices.keys() >= set(places.values()):
+            for place, pk in places.items():
+                setattr(testbed, place, devices[pk])
+            found.append(testbed)
+    return found
+
+
+def _virtual_lab_problem(for_operator: bool) -> str | None:
+    """It can fail before it has a testbed, so no device or job need show it."""
+    failed = VirtualLabStatus.objects.filter(state=VirtualLabStatus.State.FAILED).first()
+    return f"The virtual lab has failed. {failed.message * for_operator}".strip() if failed else None
+
+
+def _held_up(closed: dict[Testbed, str], survey: Survey) -> list[schemas.Hindrance]:
+    subjects: dict[str, list[Subject]] = defaultdict(list)
+    for testbed, reason in closed.items():
+        subjects[reason].append(_equipment(testbed))
+    for pk, reason in of_jobs(survey).items():
+        subjects[reason].append(Subject(kind="job", id=pk, name=f"Job {pk}"))
+    for each, reason in of_subscriptions():
+        subjects[reason].append(
+            Subject(kind="subscription", id=each.pk, name=f"Nightly runs on {each.testbed}")
+        )
+    return [schemas.Hindrance(reason=reason, subjects=each) for reason, each in subjects.items()]
+
+
+def _running() -> list[schemas.Running]:
+    jobs = Job.objects.filter(state=Job.State.RUNNING).select_related("testbed", "owner")
+    errands = Errand.objects.filter(state=Errand.State.RUNNING).defer("log")
+    return [
+        schemas.Running(
+            subject=_job(job),
+            activity=job.testbed.name,
+            owner=_name(job.owner),
+            trials_done=job.trials_done,
+            trials_left=job.trials_left,
+            expected_end_at=job.expected_end_at,
+        )
+        for job in jobs.order_by("id")
+    ] + [
+        schemas.Running(
+            subject=_equipment(errand.subject),
+            activity=errand.get_kind_display(),
+            owner=_name(errand.requested_by),
+        )
+        for errand in errands.select_related("device", "testbed", "requested_by").order_by("id")
+    ]
+
+
+def _queued() -> tuple[int, list[schemas.Waiting]]:
+    expected = forecast()
+
+    def soonest(pk: int) -> tuple[float, int, int]:
+        starts_at = expected[pk].starts_at
+        return starts_at.timestamp() if starts_at else float("inf"), expected[pk].position, pk
+
+    shown = heapq.nsmallest(QUEUED_SHOWN, expected, key=soonest)
+    jobs = Job.objects.select_related("owner", "wanted_model", *(f"testbed__{place}" for place in PLACES))
+    return len(expected), [
+        schemas.Waiting(
+            job=_job(job),
+            wants=f"any {job.wanted_model}" if job.wanted_model and not job.started_at else job.testbed.name,
+            owner=_name(job.owner),
+            priority=job.priority,
+            position=expected[job.pk].position,
+            reason=expected[job.pk].reason,
+            expected_start_at=expected[job.pk].starts_at,
+            missing_packages=missing_packages(job),
+        )
+        for job in sorted(jobs.filter(pk__in=shown), key=lambda job: soonest(job.pk))
+    ]
+
+
+def _booked() -> list[schemas.Booked]:
+    now = timezone.now()
+    bookings = Booking.objects.filter(closed_at=None, starts_at__lt=now + BOOKED_AHEAD)
+    return [
+        schemas.Booked(
+            booking=Subject(kind="booking", id=booking.pk, name=booking.purpose),
+            owner=_name(booking.owner),
+            devices=[device.name for device in booking.devices.all()],
+            starts_at=booking.starts_at,
+            ends_at=booking.ends_at,
+            has_begun=booking.starts_at <= now,
+        )
+        for booking in bookings.select_related("owner").prefetch_related("devices")
+    ]
+
+
+def _broken(devices: dict[int, Device], closed: dict[Testbed, str]) -> list[schemas.Trouble]:
+    reasons: dict[Device | Testbed, list[str]] = defaultdict(list)
+    states: dict[Device | Testbed, str] = {}
+    looks = Errand.objects.filter(device=OuterRef("pk"), kind__in=_LOOKS, ended_at__isnull=False)
+    last = Device.objects.annotate(look=Subquery(looks.order_by("-ended_at").values("pk")[:1])).values("look")
+    unanswered = Errand.objects.filter(pk__in=last, kind=Errand.Kind.PROBE, state=Errand.State.FAILED)
+    for device in devices.values():
+        if device.state != Device.State.READY:
+            states[device] = device.state
+            reasons[device] = list(filter(None, [device.state_reason or why_refused(device)]))
+    for pk in devices.keys() & set(unanswered.values_list("device", flat=True)):
+        states.setdefault(devices[pk], "failed")
+        reasons[devices[pk]].append("Its last probe failed.")
+    for testbed in closed:
+        if states.keys().isdisjoint(testbed.places.values()) and (why := why_refused(testbed)):
+            states[testbed], reasons[testbed] = "failed", [why]
+    found: dict[Device | Testbed, str] = {}
+    for problem in open_problems():
+        if not any(problem.text in reason for reason in reasons[problem.subject]):
+            reasons[problem.subject].append(problem.text)
+        if found.get(problem.subject) != "failed":
+            found[problem.subject] = problem.outcome
+    return [
+        schemas.Trouble(subject=_equipment(each), state=(found | states)[each], reasons=texts)
+        for each, texts in reasons.items()
+    ]
+
+
+def _groups(
+    devices: dict[int, Device], testbeds: list[Testbed], closed: dict[Testbed, str]
+) -> list[schemas.Group]:
+    def placed(device: Device, place: str | None) -> schemas.Placed:
+        return schemas.Placed(device=_equipment(device), place=place, state=device.status)
+
+    groups, spare = [], dict(devices)
+    for testbed in testbeds:
+        groups.append(
+            schemas.Group(
+                testbed=_equipment(testbed),
+                site=testbed.site,
+                virtual=bool(testbed.router.model and testbed.router.model.virtual),
+                devices=[placed(device, place) for place, device in testbed.places.items()],
+                hindrance=closed.get(testbed),
+            )
+        )
+        for device in testbed.places.values():
+            spare.pop(device.pk, None)
+    for site in sorted({device.site for device in spare.values()}):
+        members = [placed(device, None) for device in spare.values() if device.site == site]
+        groups.append(schemas.Group(testbed=None, site=site, virtual=False, devices=members))
+    return groups
+
+
+def _site(site: workers.SiteStatus) -> schemas.SiteOut:
+    return schemas.SiteOut(
+        name=site.name,
+        problem=site.problem or None,
+        workers=[schemas.WorkerOut.model_validate(each, from_attributes=True) for each in site.workers],
+    )
+
+
+def _job(job: Job) -> Subject:
+    return Subject(kind="job", id=job.pk, name=f"{job}: {job.plan['name']}")
+
+
+def _equipment(each: Device | Testbed) -> Subject:
+    return Subject(kind="device" if isinstance(each, Device) else "testbed", id=each.pk, name=each.name)
+
+
+def _name(user: User | None) -> str | None:
+    return user.username if user else None
+
+
+def of_testbed(testbed: Testbed, survey: Survey) -> str | None:
+    """What any job would meet there now, whether or not one waits."""
+    if (needs := survey.equipment.testbeds.get(testbed.pk)) is None:
+        return None
+    obstacles, now = survey.obstacles, survey.now.timestamp()
+    if reason := obstacles.outages[needs] or why_refused(testbed):
+        return reason
+    if hold := obstacles.calendar.against_job(needs, now):
+        return why_booked(hold, needs, now)
+    site = obstacles.sites.get(needs.site)
+    return f"{NO_FREE_WORKER} The site {site.name} has none." if site and not site.is_served else None
+
+
+def why_refused(equipment: Device | Testbed) -> str | None:
+    try:
+        equipment.require_usable()
+    except UserError as error:
+        return str(error)
+    return None
+
+
+def of_jobs(survey: Survey) -> dict[int, str]:
+    """By id, for the first job of each line that waits for more than its turn."""
+    return {each.work.pk: each.reason for each in survey.jobs() if each.reason and each.needs is None}
+
+
+def of_subscriptions() -> Iterator[tuple[Subscription, str]]:
+    now = timezone.now()
+    nights = Night.objects.filter(opened_at__lte=now, closes_at__gt=now).order_by("opened_at")
+    open_now = dict(nights.values_list("subscription", "message"))
+    for subscription in Subscription.objects.filter(is_active=True).select_related("testbed"):
+        if subscription.pk not in open_now:
+            opens_at = next(iter(subscription.window.openings(now))).opens_at
+            if opens_at > now:
+                yield (
+                    subscription,
+                    f"Waiting for its window, which opens at {opens_at.astimezone(UTC):%H:%M} UTC.",
+                )
+        elif open_now[subscription.pk]:
+            yield subscription, open_now[subscription.pk]
+
+
+def missing_packages(job: Job) -> list[str]:
+    if job.wanted_model_id and not job.started_at:
+        return []
+    try:
+        lacking = shortages(job.testbed, job.bench_plan())
+    except UserError:
+        return []  # the job fails, and says why
+    # A flash changes what the router has.
+    kept = [each for each in lacking if not (job.image_id and each.place == "router")]
+    return [f"{each.device} lacks {', '.join(each.packages)}." for each in kept]
