@@ -161,7 +161,7 @@ def _pools_of_case(results: list[ResultT], metric: str) -> list[Pool[ResultT]]:
     """Unreviewed results are taken as they came, and cannot move a figure that was firm by then."""
     firm: list[Pool[ResultT]] = []
     loose: list[Pool[ResultT]] = []
-    for turn in _turns(results, metric):
+    for turn, is_rest in _turns(results, metric):
         new = []
         for alike in _alike(turn, metric):
             if taker := next((pool for pool in firm[:MOST_JOINED] if pool.takes(alike)), None):
@@ -169,22 +169,30 @@ def _pools_of_case(results: list[ResultT], metric: str) -> list[Pool[ResultT]]:
             else:
                 new += alike.members
         if new:
-            pools = _joined(_alike([*(each for pool in loose for each in pool.members), *new], metric))
+            # The rest can still grow, so a figure that it made firm could still move. Others' pools wait a turn.
+            sender, waiting, weighed = _voters(new, metric), [], []
+            for pool in loose:
+                if is_rest and _voters(pool.members, metric) != sender:
+                    waiting.append(pool)
+                else:
+                    weighed += pool.members
+            pools = _joined(_alike([*weighed, *new], metric))
             # As new objects, since `add` would leave a standing that was already worked out.
             firm += [_copy(each) for each in pools if each.is_firm]
-            loose = [each for each in pools if not each.is_firm]
+            loose = waiting + [each for each in pools if not each.is_firm]
     return firm + loose
 
 
-def _turns(results: list[ResultT], metric: str) -> Iterator[Iterable[ResultT]]:
+def _turns(results: list[ResultT], metric: str) -> Iterator[tuple[Iterable[ResultT], bool]]:
+    """Each turn's results, and whether they are the rest of one voter's long run of sendings."""
     sendings = grouped(results, attrgetter("provenance.unreviewed_at"))
-    yield sendings.pop(None, [])
+    yield sendings.pop(None, []), False
     for _, run in groupby(
         map(sendings.__getitem__, sorted(sendings)), lambda own: own[0].votes[metric].voter
     ):
         own = [*run]
-        yield from own[:MOST_TURNS]
-        yield chain(*own[MOST_TURNS:])
+        yield from ((each, False) for each in own[:MOST_TURNS])
+        yield chain(*own[MOST_TURNS:]), True
 
 
 def _alike(results: Iterable[ResultT], metric: str) -> list[Pool[ResultT]]:

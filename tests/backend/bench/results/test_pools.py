@@ -112,6 +112,16 @@ def test_whoever_confirmed_a_figure_cannot_move_it_afterwards():
     assert figures(*firm, *(result(55, "b", unreviewed=True) for _ in range(3)))[0] == (420, "reproduced")
 
 
+def test_no_length_of_one_accounts_run_of_sendings_lets_it_move_a_figure():
+    values = [*(10**power for power in range(4, 4 + MOST_TURNS)), 430, 400, 400, 55, 55, 55]
+    sent = [result(420), *(result(value, "b", unreviewed=True, patch=value > 999) for value in values)]
+    firm = [
+        [value for value, trust in figures(*sent[:count]) if trust == "reproduced"]
+        for count in range(1, len(sent) + 1)
+    ]
+    assert all(set(earlier) <= set(later) for earlier, later in itertools.pairwise(firm))
+
+
 def test_a_flood_of_odd_results_does_not_keep_others_from_agreeing():
     flood = [result(3000, "x", patch=9, support=RAW, unreviewed=True, link=f"{n}") for n in range(50)]
     honest = [result(800, unreviewed=True), result(803, "b", patch=1, unreviewed=True)]
@@ -141,8 +151,6 @@ def test_whatever_one_unreviewed_account_adds_every_firm_figure_stays(honest, ad
         return [(each.standing.median, each.standing.bounds, each.merit) for each in pools]
 
     before = [result(**each) for each in honest]
-    if len(before) > MOST_TURNS:
-        before.append(result(1, "z", unreviewed=True, patch=7))  # ends a long run of the account's sendings
     after = firm([*before, *(result(**each) for each in added)])
     assert [each for each in firm(before) if each not in after] == []
 
