@@ -48,7 +48,7 @@ settings.WHITENOISE_AUTOREFRESH = True
 settings.PAGE_CACHE_MB = 0
 # The real hasher and key size take a third of a second each time. Sites that tests start still use them.
 settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-import_module("backend.inventory.keys").KEY_BITS = 2048
+import_module("backend.inventory.services.keys").KEY_BITS = 2048
 
 hypothesis_settings.register_profile(
     "seeded",

@@ -15,8 +15,8 @@ from django.utils import timezone
 
 from backend.common.installation import variables
 from backend.common.installation.paths import ROOT
-from backend.inventory import workers
 from backend.inventory.models import Pulse, VirtualLabStatus, Worker
+from backend.inventory.services import workers
 from tests.support.records import child_environment
 from workers.ops.launcher import roles
 from workers.virtual_lab.host import APT_PACKAGES

@@ -14,7 +14,7 @@ from backend.bench.measure.progress import LogEntry
 from backend.bench.results.reports import Report
 from backend.common.paging import Page, Paging, page
 from backend.inventory.models import HardwareModel, Image, Testbed
-from backend.inventory.privacy import Redactor
+from backend.inventory.services.redaction import Redactor
 from backend.jobs import quotas, services
 from backend.jobs.analysis.export import job_report
 from backend.jobs.models import Job, LogLine, Plan

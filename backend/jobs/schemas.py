@@ -11,7 +11,7 @@ from backend.bench import plans
 from backend.bench.schema import Strict
 from backend.inventory.api import IdOrName, Reference, reference
 from backend.inventory.models import Image
-from backend.inventory.privacy import Redactor
+from backend.inventory.services.redaction import Redactor
 from backend.jobs.models import Job, Plan
 from backend.jobs.placement import open_model
 from backend.jobs.quotas import MAX_LIMIT, Standing

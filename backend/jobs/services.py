@@ -9,8 +9,8 @@ from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.bench.plans import Plan
 from backend.config.celery import nudge_worker
-from backend.inventory import images
 from backend.inventory.models import Errand, HardwareModel, Image, Testbed
+from backend.inventory.services import images
 from backend.jobs import notices
 from backend.jobs.firmware import pins
 from backend.jobs.leases.endings import end_errand

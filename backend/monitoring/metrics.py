@@ -10,8 +10,8 @@ from django.db.models import Count, Min
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from backend.inventory import workers
 from backend.inventory.models import Device, Errand
+from backend.inventory.services import workers
 from backend.jobs.models import Job
 from backend.results import derived
 

@@ -12,10 +12,10 @@ from backend.accounts.mail import mail_problems
 from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.bookings.models import Booking
-from backend.health.checks.problems import open_problems
-from backend.inventory import workers
+from backend.health.services.problems import open_problems
 from backend.inventory.models import PLACES, Device, Errand, Testbed, VirtualLabStatus
-from backend.inventory.virtual_lab import absent_devices
+from backend.inventory.services import workers
+from backend.inventory.services.virtual_lab import absent_devices
 from backend.jobs.models import Job
 from backend.jobs.placement import shortages
 from backend.jobs.scheduler.booked import why_booked

@@ -6,7 +6,7 @@ class RegressionsConfig(AppConfig):
 
     def ready(self) -> None:
         # Models cannot be imported while apps load.
-        from backend.inventory import images
+        from backend.inventory.services import images
         from backend.regressions.detection import needed_images
 
         images.protect("needed for the next comparison", needed_images.needed_for_comparing)

@@ -7,8 +7,8 @@ from django.db.models import Q
 
 from backend.bench.devices import facts
 from backend.bench.results import reports
-from backend.inventory.matching import find_models
 from backend.inventory.models import HardwareModel
+from backend.inventory.services.matching import find_models
 from backend.submissions.models import Submission
 
 Named = tuple[facts.Model, bool]

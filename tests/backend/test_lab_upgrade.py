@@ -9,9 +9,9 @@ from django.db.migrations.loader import MigrationLoader
 
 from backend.bench.results.caveats import NO_CIPHER_SPEED
 from backend.health.models import Plug
-from backend.health.recovery import plugs
-from backend.inventory import enrolment
+from backend.health.services import plugs
 from backend.inventory.models import Device, Errand, VirtualLabStatus
+from backend.inventory.services.devices import change_device
 from backend.jobs.models import Job
 from backend.regressions.models import Regression
 from backend.results.models import Trial
@@ -36,7 +36,7 @@ def test_only_a_plug_that_was_entered_after_the_last_change_of_address_stays_in_
     for device in devices:
         add_plug(device)
         device.port += 20000 * (device != renamed)
-        enrolment.change_device(device, ["name"] if device == renamed else ["notes", "port"], make_user())
+        change_device(device, ["name"] if device == renamed else ["notes", "port"], make_user())
     add_plug(entered_again)
     Plug.objects.update(machine="")
 

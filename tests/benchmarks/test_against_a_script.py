@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from backend.inventory.keys import lab_public_key
+from backend.inventory.services.keys import lab_public_key
 from backend.jobs.analysis.export import job_report
 from backend.jobs.services import queue_job
 from tests.support.celery import Celery, register

@@ -21,7 +21,7 @@ import requests
 from backend.bench.plans import Plan
 from backend.common.installation import paths
 from backend.inventory.errands import start_errand
-from backend.inventory.keys import lab_public_key
+from backend.inventory.services.keys import lab_public_key
 from tests.support.celery import register
 from tests.support.flashing import FlashableRouter
 from tests.support.hosts import running_hosts

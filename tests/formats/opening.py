@@ -9,8 +9,8 @@ from django.conf import settings
 from django.test import Client
 
 from backend.accounts.models import User
-from backend.inventory import images, keys
 from backend.inventory.models import Device, Image
+from backend.inventory.services import images, keys
 from backend.jobs.models import Job, Plan
 from backend.regressions.models import Subscription
 from backend.results import derived

@@ -16,8 +16,8 @@ from psycopg import sql
 
 from backend.accounts import audit
 from backend.health.models import Check, Port, Problem, RebootPermission, Recovery
-from backend.inventory import encryption, images, keys, workers
 from backend.inventory.models import ImagePart, ImageTransfer, LabKey, SiteOutage, VirtualLabStatus
+from backend.inventory.services import encryption, images, keys, workers
 from backend.jobs.firmware import backups
 from backend.jobs.models import Quota
 from backend.notifications.models import Alert, Delivery

@@ -13,11 +13,11 @@ from django.utils import timezone
 from backend.bench.devices.outlets import Outlet
 from backend.bench.devices.testbeds import fingerprint
 from backend.health.models import Check, Port, Problem
-from backend.health.recovery import operating, plugs
-from backend.inventory import rotation
+from backend.health.services import plugs, restarts
 from backend.inventory.forms.devices import InstallForm
-from backend.inventory.keys import cipher
 from backend.inventory.models import Errand, LabKey
+from backend.inventory.services import keys
+from backend.inventory.services.keys import cipher
 from backend.jobs.plans.services import save_plan
 from backend.notifications.models import Alert
 from tests.support.images import keep_bytes
@@ -83,7 +83,7 @@ def _plugged(lab):
 
 
 def _restartable(lab):
-    operating.allow_restarts(lab.router, True, lab.author)
+    restarts.allow_restarts(lab.router, True, lab.author)
 
 
 def _probed_in_quarantine(lab):
@@ -110,7 +110,7 @@ def _usable_key(lab):
 
 def _next_key(lab):
     _usable_key(lab)
-    rotation.begin(lab.author)
+    keys.begin_rotation(lab.author)
 
 
 def _new_subscription(lab):

@@ -4,7 +4,7 @@ import json
 import struct
 import uuid
 
-from backend.inventory import images
+from backend.inventory.services import images
 from workers.virtual_lab.firmware import BOARD, TARGET, make_image
 
 

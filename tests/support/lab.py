@@ -10,7 +10,7 @@ import asyncssh
 
 from backend.bench.devices.inspection.state import read_state
 from backend.bench.devices.testbeds import Access, Jump, Login, Testbed
-from workers.engine.state import state_script
+from workers.engine.probe import state_script
 from workers.virtual_lab.guests import VirtualLab
 from workers.virtual_lab.image import Image, ensure_image
 

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 from backend.accounts.tokens import issue_token
 from backend.bench.devices.facts import Facts
-from backend.inventory.curation import store_facts
 from backend.inventory.models import Errand, LabKey, Resource
+from backend.inventory.services.catalogue import store_facts
 from backend.jobs.models import Job, JobResult
 from backend.jobs.plans.services import save_plan
 from tests.support.records import NOON, make_device, make_plan, make_result, make_testbed, make_user, store

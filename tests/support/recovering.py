@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from backend.bench.devices.outlets import Outlet
 from backend.bookings.models import Booking
-from backend.health.recovery import plugs
+from backend.health.services import plugs
 from backend.inventory.models import Image
 from backend.jobs.models import Flash
 from tests.support.images import keep_bytes

@@ -13,8 +13,8 @@ import pytest
 from django.conf import settings
 
 from backend.common.installation import paths
-from backend.inventory.keys import lab_public_key
 from backend.inventory.models import Worker
+from backend.inventory.services.keys import lab_public_key
 from tests.support.hosts import Host
 from tests.support.records import child_environment, make_device, make_lone_router
 from tests.support.services import PATIENCE_S, wait_for

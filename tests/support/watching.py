@@ -8,8 +8,8 @@ from allauth.account.models import EmailAddress
 from django.utils import timezone
 
 from backend.bench.devices.facts import Facts
-from backend.inventory.curation import store_facts
 from backend.inventory.models import Image
+from backend.inventory.services.catalogue import store_facts
 from backend.regressions.models import Subscription
 from tests.support.records import make_device, make_plan, make_testbed, make_user
 

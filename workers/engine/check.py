@@ -21,7 +21,7 @@ from workers.engine.lease import Holder
 from workers.engine.observer import Observer
 from workers.engine.rig import Rig, held_rig, name_of, together
 from workers.engine.setup import set_up
-from workers.engine.ssh import Connection
+from workers.engine.ssh.connection import Connection
 from workers.engine.trial import run_trial
 
 

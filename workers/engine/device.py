@@ -16,7 +16,7 @@ from backend.bench.steps import Change, Command, Daemon, File, Step, Wait, comma
 from backend.bench.units import format_bytes
 from workers.engine import shell
 from workers.engine.errors import DeviceError, StepFailed, Unreachable
-from workers.engine.ssh import Connection, Output
+from workers.engine.ssh.connection import Connection, Output
 
 STEP_TIMEOUT_S = 60
 WAIT_S = 30

@@ -21,7 +21,7 @@ from workers.engine.device import STEP_TIMEOUT_S, Device, LeaseLost, tmp_full
 from workers.engine.errors import DeviceError, FlashInProgress, Unreachable
 from workers.engine.observer import Observer
 from workers.engine.probe import probe
-from workers.engine.ssh import Connection
+from workers.engine.ssh.connection import Connection
 
 # Short, because the device's own timer does the same work if we cannot get through.
 RELEASE_RECONNECT_S = 10

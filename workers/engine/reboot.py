@@ -15,8 +15,8 @@ from backend.bench.errors import UserError
 from workers.engine import shell
 from workers.engine.errors import DeviceError, Unreachable
 from workers.engine.lease import Holder
-from workers.engine.login import jump_name, log_in
-from workers.engine.ssh import Connection
+from workers.engine.ssh.connection import Connection
+from workers.engine.ssh.login import jump_name, log_in
 
 LOOK_TIMEOUT_S = 30
 LONGEST_PAUSE_S = 3

@@ -2,30 +2,36 @@
 
 import asyncio
 import random
+import secrets
 from collections.abc import AsyncIterator, Awaitable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
+from ipaddress import IPv4Address
 from typing import TypeVar
 
 import asyncssh
 
 from backend.bench.devices.facts import Facts
-from backend.bench.devices.testbeds import Access, Jump, Place, Testbed
+from backend.bench.devices.testbeds import Access, Jump, Place, Router, Server, Testbed
 from backend.bench.errors import Unsupported, UserError
 from backend.bench.measure.generators import cannot_send
 from backend.bench.measure.progress import LogEntry
 from backend.bench.measure.requirements import needs_of
 from backend.bench.messages import harmless
-from backend.bench.needs import Module, Need, explain_missing, is_met
+from backend.bench.needs import IPROUTE2, VETH, Module, Need, explain_missing, is_met
 from backend.bench.paths import Path, free_blocks
 from backend.bench.plans import Case
+from backend.bench.steps import Change, Step, Wait, command
 from backend.bench.uploads.access_redaction import without_access
 from workers.engine.device import Device
 from workers.engine.errors import StepFailed
 from workers.engine.lease import Holder, held, to_the_end
 from workers.engine.observer import Observer
-from workers.engine.ssh import Connection
+from workers.engine.ssh.connection import Connection
 
 T = TypeVar("T")
+# Nothing outside a loopback rig's two namespaces can see these.
+NEAR_ADDRESS = IPv4Address("198.18.0.1")
+FAR_ADDRESS = IPv4Address("198.18.0.2")
 
 
 async def together(work: Iterable[Awaitable[T]]) -> list[T]:
@@ -144,3 +150,49 @@ async def held_rig(
         yield Rig(testbed, devices, observer)
     finally:
         await to_the_end(give_back())
+
+
+@asynccontextmanager
+async def loopback_rig(
+    rig: Rig, key: asyncssh.SSHKey, observer: Observer, holder: Holder
+) -> AsyncIterator[Rig]:
+    """One router as a testbed: two of its namespaces, joined by a veth pair. May raise Unsupported or StepFailed."""
+    router = rig.testbed.router
+    if router.namespace:
+        raise Unsupported("The router is itself a network namespace, so it cannot hold two more.")
+    rig.require_needs({"router": [IPROUTE2, VETH]})
+    name = f"tb{secrets.token_hex(4)}"
+    near, far = f"{name}-near", f"{name}-far"
+    login = router.model_dump(include=set(Access.model_fields) - {"namespace"})
+    testbed = Testbed(
+        name=rig.testbed.name,
+        router=Router(**login, namespace=near, wan_address=NEAR_ADDRESS),
+        server=Server(**login, namespace=far, test_address=FAR_ADDRESS),
+    )
+    async with rig.changes_undone():
+        for step in _loopback_wiring({near: NEAR_ADDRESS, far: FAR_ADDRESS}):
+            await rig.devices["router"].apply(step)
+        async with held_rig(testbed, key, observer, holder, inside=rig.devices["router"]) as inner:
+            rig.held = inner.held = [*rig.held, *inner.held]
+            yield inner
+
+
+def _loopback_wiring(addresses: dict[str, IPv4Address]) -> list[Step]:
+    steps: list[Step] = [Change("router", ("note_namespace_folder",), ("restore_namespace_folder",))]
+    steps += [
+        Change(
+            "router",
+            command("ip netns add {}", name),
+            undo=command("remove_namespace {}", name),
+            must_undo=True,
+            unsupported="The router cannot make network namespaces, which builds for small flash leave out.",
+        )
+        for name in addresses
+    ]
+    join = command("ip link add name veth0 netns {} type veth peer name veth0 netns {}", *addresses)
+    steps.append(Change("router", join, module=VETH))
+    for name, address in addresses.items():
+        configure = f"ip link set lo up && ip address add {address}/30 dev veth0 && ip link set veth0 up"
+        steps.append(Change("router", (*command("ip netns exec {} sh -c", name), configure)))
+    is_up = "ip netns exec {} grep -qx up /sys/class/net/veth0/operstate"
+    return steps + [Wait("router", command(is_up, name), "the veth pair") for name in addresses]

@@ -21,10 +21,9 @@ from backend.bench.results.reports import Report, Result, Trial
 from backend.bench.units import format_rate, three_digits
 from workers.engine.errors import StepFailed
 from workers.engine.lease import Holder
-from workers.engine.loopback import loopback_rig
 from workers.engine.observer import Observer
 from workers.engine.results import Results
-from workers.engine.rig import Rig, held_rig
+from workers.engine.rig import Rig, held_rig, loopback_rig
 from workers.engine.setup import OpenPath, set_up
 from workers.engine.side_tests import has_collapsed, measure_cipher_speed, retest_without_offloads
 from workers.engine.trial import run_trial

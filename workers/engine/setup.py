@@ -1,6 +1,9 @@
 """Sets a path up, and asks the running tunnel whether it is what the result will say."""
 
+import asyncio
+import json
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,10 +21,17 @@ from backend.bench.steps import Daemon, Step, command
 from workers.engine import shell
 from workers.engine.device import WAIT_S
 from workers.engine.errors import PathRefuted, StepFailed
-from workers.engine.patterns import is_found
 from workers.engine.rig import Rig, together
 
 Wanted = Mapping[Where, Mapping[Offload, bool]]
+SEARCH_CPU_LIMIT_S = 2
+# A process can be stopped in mid-search, and a thread cannot. Meanwhile the leases are renewed.
+_SEARCH = """
+import json, re, signal, sys
+pattern, text, limit_s = json.load(sys.stdin)
+signal.setitimer(signal.ITIMER_PROF, limit_s)
+sys.exit(not re.search(pattern, text))
+"""
 
 
 @dataclass(frozen=True)
@@ -165,3 +175,17 @@ async def _last_words(rig: Rig, steps: list[Step]) -> list[str]:
             errors = [each for each in output.text.splitlines() if re.search(r"(?i)error|cannot|fail", each)]
             causes += [f"On the {device.place}, {daemon.name} said: {each[:200]}" for each in errors[:1]]
     return causes
+
+
+async def is_found(pattern: str, text: str) -> bool:
+    """In a device's answer, where a pattern may backtrack for hours. False too if the search takes too long."""
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-I", "-S", "-c", _SEARCH, stdin=asyncio.subprocess.PIPE, start_new_session=True
+    )
+    try:
+        await process.communicate(json.dumps([pattern, text, SEARCH_CPU_LIMIT_S]).encode())
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    return process.returncode == 0

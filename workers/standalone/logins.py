@@ -12,10 +12,10 @@ from backend.bench.devices.testbeds import Access, Testbed
 from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry
 from workers.engine.errors import KeyRefused
-from workers.engine.login import hops
 from workers.engine.observer import Observer
-from workers.engine.rekey import install_key, welcome
 from workers.engine.rig import name_of
+from workers.engine.ssh.authorized_keys import install_key, welcome
+from workers.engine.ssh.login import hops
 from workers.standalone.display import plain
 
 PASSWORD_TRIES = 3

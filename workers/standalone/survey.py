@@ -21,10 +21,10 @@ from backend.bench.documents import validate
 from backend.bench.errors import UserError
 from backend.bench.tunnels import tunnels
 from workers.engine.errors import Unreachable
-from workers.engine.host_keys import with_all_host_keys
-from workers.engine.login import scan_host_key
 from workers.engine.probe import probe
-from workers.engine.ssh import Connection
+from workers.engine.ssh.connection import Connection
+from workers.engine.ssh.host_keys import with_all_host_keys
+from workers.engine.ssh.login import scan_host_key
 from workers.standalone.display import plain
 from workers.standalone.files import default_key_file, load_key, load_plan
 from workers.standalone.logins import distinct, offer_key

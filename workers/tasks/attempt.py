@@ -18,8 +18,8 @@ from backend.bench.devices.testbeds import Place, PlaceOrDevice
 from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry
 from backend.common import logs
-from backend.inventory.keys import lab_identity
 from backend.inventory.models import Device
+from backend.inventory.services.keys import lab_identity
 from backend.jobs.leases import writes
 from backend.jobs.leases.claims import Claim, ClaimLost, WorkT
 from workers.engine.lease import Holder

@@ -7,7 +7,7 @@ from backend.common import logs
 from backend.config.celery import nudge_worker
 from backend.jobs.leases.claims import Claim, ClaimLost, claim_next
 from backend.jobs.models import Job
-from workers.tasks import presence, shutdown
+from workers.tasks import heartbeat, shutdown
 from workers.tasks.errands import run_errand
 from workers.tasks.jobs import run_job
 
@@ -19,11 +19,11 @@ def run_next() -> None:
     if shutdown.is_requested():
         nudge_worker(settings.LAB_SITE)  # pass the message on to a worker that stays
         return
-    claim = claim_next(settings.LAB_SITE, presence.NAME)
+    claim = claim_next(settings.LAB_SITE, heartbeat.NAME)
     if claim is None:
         return
     work = {"job_id" if isinstance(claim.work, Job) else "errand_id": claim.work.pk}
-    with logs.context(site=settings.LAB_SITE, worker=presence.NAME, **work, attempt=claim.work.attempt):
+    with logs.context(site=settings.LAB_SITE, worker=heartbeat.NAME, **work, attempt=claim.work.attempt):
         _run(claim)
 
 

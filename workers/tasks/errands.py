@@ -7,10 +7,10 @@ from asyncssh import SSHKey
 
 from backend.bench.devices.testbeds import Access
 from backend.bench.documents import validate
-from backend.inventory import enrolment
 from backend.inventory.errands import ENROLLING, InstallRequest, require_fit_for
-from backend.inventory.keys import lab_private_key
 from backend.inventory.models import Device, Errand, Image, Testbed
+from backend.inventory.services.devices import start_next_step
+from backend.inventory.services.keys import lab_private_key
 from backend.jobs.firmware import flashes
 from backend.jobs.firmware.compatibility import Failure, NotFlashed
 from backend.jobs.leases import writes
@@ -20,13 +20,13 @@ from backend.jobs.models import Flash
 from workers.engine.check import check_testbed
 from workers.engine.errors import KeyRefused
 from workers.engine.install import install_packages
-from workers.engine.login import scan_host_key
 from workers.engine.probe import probe_access
+from workers.engine.ssh.login import scan_host_key
 from workers.tasks import logins, recovery
 from workers.tasks.attempt import Attempt, LogBuffer, Outcome
 from workers.tasks.flashing import Flasher
 from workers.tasks.health import Checker
-from workers.tasks.rekeying import rekey
+from workers.tasks.logins import rekey
 
 _STATES = {"done": Errand.State.FINISHED, "failed": Errand.State.FAILED}
 
@@ -93,7 +93,7 @@ class ErrandAttempt(Attempt[Errand]):
                 flashes.failed(self.claim, flash, NotFlashed(outcome.message, Failure.NEVER_RETURNED))
         end_errand(errand, _STATES.get(outcome.kind, Errand.State.QUEUED), outcome.message, self.dirty)
         if outcome.kind == "done" and errand.kind == Errand.Kind.INSTALL_KEY and errand.device:
-            enrolment.start_next_step(errand.device, errand.requested_by)
+            start_next_step(errand.device, errand.requested_by)
 
     def _forget_earlier_log(self) -> None:
         """A clean may be tried for weeks."""
@@ -103,7 +103,7 @@ class ErrandAttempt(Attempt[Errand]):
 
     async def _probe(self, device: Device, key: SSHKey) -> None:
         facts = await probe_access(device.to_access(), key, self)
-        await logins.survey(self, device, key)
+        await logins.learn_keys(self, device, key)
         await self.store(partial(writes.save_facts, self.claim, device, facts))
 
     async def _flash(self, device: Device, key: SSHKey) -> None:

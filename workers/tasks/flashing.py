@@ -16,8 +16,8 @@ from backend.bench.devices.testbeds import Access
 from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry
 from backend.bench.tunnels import all_needs
-from backend.inventory import images
 from backend.inventory.models import Device, Image
+from backend.inventory.services import images
 from backend.jobs.firmware import backups, compatibility, flashes
 from backend.jobs.firmware.compatibility import Failure, NotFlashed
 from backend.jobs.leases import writes
@@ -90,7 +90,7 @@ class Flasher:
 
     async def _secure_way_back(self) -> None:
         """The new build may lack the confirmed key's type, and whoever settles the flash reads the stored keys."""
-        await logins.survey(self._attempt, self._device, self._key)
+        await logins.learn_keys(self._attempt, self._device, self._key)
         if self._device.key_missing_on:
             raise NotFlashed(
                 f"{self._device} lets anyone in, and does not have the lab's key. Install it on the device's page.",

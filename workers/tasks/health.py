@@ -14,12 +14,12 @@ from backend.bench.devices.inspection.findings import HealthFinding, worst
 from backend.bench.devices.inspection.sighting import Sighting
 from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry
-from backend.health.checks import baselines, history, inspections
+from backend.health.services import baselines, inspections, problems
 from backend.inventory.models import Device, Errand, Testbed
 from backend.jobs.leases import writes
 from workers.engine.errors import Unreachable
-from workers.engine.inspection import inspect
 from workers.engine.lease import clean
+from workers.engine.probe import inspect
 from workers.engine.run import run_plan
 from workers.tasks.attempt import Attempt, Outcome
 
@@ -55,7 +55,7 @@ class Checker:
             raise
         await attempt.store(partial(writes.save_facts, attempt.claim, device, facts))
         if failures := [each for each in await self.inspect(device, key, facts) if each.outcome == "failed"]:
-            raise UserError(history.describe_in_full(failures))
+            raise UserError(problems.describe_in_full(failures))
 
     async def measure_baseline(self, testbed: Testbed, key: SSHKey) -> None:
         rates: Rates
@@ -103,7 +103,7 @@ class Checker:
     def _found(self, findings: list[HealthFinding], record: Callable[[Errand], None]) -> None:
         self._record = record
         for finding in findings:
-            self._note(history.describe(finding))
+            self._note(problems.describe(finding))
 
     def _note(self, text: str) -> None:
         self._attempt.log(LogEntry(kind="note", text=text))

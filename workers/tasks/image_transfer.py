@@ -17,8 +17,8 @@ from django.db.models.functions import Now
 
 from backend.bench.measure.progress import LogEntry
 from backend.common.installation import paths
-from backend.inventory import images
 from backend.inventory.models import Image, ImagePart, ImageTransfer
+from backend.inventory.services import images
 from backend.jobs.firmware.compatibility import NotFlashed
 from workers.tasks.attempt import Attempt
 

@@ -13,9 +13,9 @@ from backend.bench.measure.progress import Progress
 from backend.bench.openwrt.packages import packages_for
 from backend.bench.plans import Case
 from backend.bench.results.reports import Result
-from backend.health.checks.ports import require_usual_speeds
-from backend.inventory.keys import lab_private_key
+from backend.health.services.ports import require_usual_speeds
 from backend.inventory.models import Device
+from backend.inventory.services.keys import lab_private_key
 from backend.jobs.analysis.export import results_by_case
 from backend.jobs.firmware import compatibility
 from backend.jobs.leases import writes

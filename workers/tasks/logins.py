@@ -7,18 +7,18 @@ from asyncssh import SSHKey
 
 from backend.bench.devices import testbeds
 from backend.bench.errors import UserError
-from backend.inventory import passwords
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.models.lab import LEARNED_KEY_FIELDS
+from backend.inventory.services import keys, passwords
 from backend.jobs.leases.claims import Claim
 from workers.engine.errors import KeyRefused
-from workers.engine.host_keys import with_all_host_keys
-from workers.engine.login import hops, jump_name
-from workers.engine.rekey import install_key, welcome
+from workers.engine.ssh.authorized_keys import change_keys, install_key, welcome
+from workers.engine.ssh.host_keys import with_all_host_keys
+from workers.engine.ssh.login import hops, jump_name
 from workers.tasks.attempt import Attempt
 
 
-async def survey(attempt: Attempt[Any], device: Device, key: SSHKey) -> None:
+async def learn_keys(attempt: Attempt[Any], device: Device, key: SSHKey) -> None:
     """Changes `device` as it does its row."""
     access = await with_all_host_keys(device.to_access(), key)
     found = await welcome(hops(access)["device"], key)
@@ -78,3 +78,15 @@ def _record(claim: Claim[Any], device: Device, fields: dict[str, object]) -> Non
         Device.objects.filter(site=device.site, jump_host_key=device.host_key).update(
             jump_other_host_keys=others
         )
+
+
+async def rekey(attempt: Attempt[Errand], device: Device) -> None:
+    todo = await attempt.store(keys.rekey_request)
+    next_key = keys.private_half(todo.next) if todo.next else None
+    await change_keys(device.to_access(), keys.private_half(todo.current), attempt, todo.change, next_key)
+    await attempt.store(partial(_record_key_set, attempt.claim, device, todo.key_set))
+
+
+def _record_key_set(claim: Claim[Errand], device: Device, key_set: str) -> None:
+    with claim.fenced():
+        Device.objects.filter(pk=device.pk).update(key_set=key_set)

@@ -12,10 +12,10 @@ from backend.bench.devices.outlets import Outlet
 from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry
 from backend.health.models import RecoveryStep
-from backend.health.recovery import plugs, rules, steps
-from backend.inventory.enrolment import is_pinned
-from backend.inventory.keys import lab_private_key
+from backend.health.services import plugs, restarts
 from backend.inventory.models import Device, Errand
+from backend.inventory.services.devices import is_pinned
+from backend.inventory.services.keys import lab_private_key
 from backend.jobs.leases.claims import Claim
 from backend.jobs.leases.endings import end_errand
 from workers.engine import plug, reboot
@@ -31,7 +31,7 @@ class RestartAttempt(Attempt[Errand]):
         assert claim.work.device, "only a device is restarted"
         self._device: Device = claim.work.device
         super().__init__(claim, {"device": self._device}, LogBuffer())
-        self._obstacle: rules.Obstacle | None = None
+        self._obstacle: restarts.Obstacle | None = None
         self._met_other_work = False
 
     async def perform(self) -> None:
@@ -40,12 +40,12 @@ class RestartAttempt(Attempt[Errand]):
             return
         try:
             await self._restart()
-        except rules.Obstacle as obstacle:
+        except restarts.Obstacle as obstacle:
             self._obstacle = obstacle
             raise
 
     def end(self, errand: Errand, outcome: Outcome) -> None:
-        step = steps.step_of(errand)
+        step = restarts.step_of(errand)
         if outcome.kind == "interrupted" and not step.has_acted:
             end_errand(errand, Errand.State.QUEUED, "")
             return
@@ -53,7 +53,9 @@ class RestartAttempt(Attempt[Errand]):
             RecoveryStep.objects.filter(pk=step.pk).update(met_other_work=True)
         if outcome.kind == "done":
             is_restart = errand.kind != Errand.Kind.POWER_ON
-            steps.finish(step, RecoveryStep.Outcome.DONE, "It came back with a new boot id." * is_restart)
+            restarts.finish_step(
+                step, RecoveryStep.Outcome.DONE, "It came back with a new boot id." * is_restart
+            )
             end_errand(errand, Errand.State.FINISHED, "", self.dirty)
             return
         # Handed back, it would restart the device a second time.
@@ -61,12 +63,12 @@ class RestartAttempt(Attempt[Errand]):
         result = RecoveryStep.Outcome.FAILED
         if self._obstacle:
             result = self._obstacle.outcome if step.recovery_id else RecoveryStep.Outcome.REFUSED
-        steps.finish(step, result, message)
+        restarts.finish_step(step, result, message)
         end_errand(errand, Errand.State.FAILED, message, self.dirty)
 
     async def _restart(self) -> None:
         access, key = self._device.to_access(), await self.store(lab_private_key)
-        outlet = await self.store(partial(steps.clear_to_act, self.claim))
+        outlet = await self.store(partial(restarts.clear_to_act, self.claim))
         if outlet and outlet.kind != "cycle":
             # A plug that cannot be switched on is never switched off.
             await asyncio.to_thread(plug.switch, outlet, on=True)
@@ -81,20 +83,20 @@ class RestartAttempt(Attempt[Errand]):
                 raise
         except (reboot.AtWork, reboot.OutOfSight) as error:
             self._met_other_work = isinstance(error, reboot.AtWork)
-            raise rules.NotNow(str(error)) from None
+            raise restarts.NotNow(str(error)) from None
         except DeviceError as error:
-            raise rules.NeedsPerson(str(error)) from None
+            raise restarts.NeedsPerson(str(error)) from None
         old_id = _boot_id(self._device, seen)
         if reboot.is_own_boot(old_id):
-            raise rules.NeedsPerson(f"{self._device} is the machine that this worker runs on.")
+            raise restarts.NeedsPerson(f"{self._device} is the machine that this worker runs on.")
 
-        permitted_until = time.monotonic() + steps.permit_s()
-        going_down = await self.store(partial(steps.commit_to_act, self.claim))
+        permitted_until = time.monotonic() + restarts.permit_s()
+        going_down = await self.store(partial(restarts.commit_to_act, self.claim))
         self.dirty |= dict.fromkeys(going_down, "It was restarted.")
         if outlet:
             await to_the_end(self._cycle(outlet, partial(_require_before, permitted_until)))
         elif seen:
-            await reboot.reboot(access, key, seen, steps.permit_s())
+            await reboot.reboot(access, key, seen, restarts.permit_s())
         self.log(LogEntry(kind="note", text=f"Waiting for {self._device} to boot."))
         await reboot.await_new_boot(access, key, old_id, settings.REBOOT_TIMEOUT_S)
 
@@ -106,11 +108,11 @@ class RestartAttempt(Attempt[Errand]):
                 seen = await reboot.look(other.to_access(), key, await self.store(self.holder))
         except reboot.AtWork as error:
             self._met_other_work = True
-            raise rules.NotNow(f"It would also cut off {other}. {error}") from None
+            raise restarts.NotNow(f"It would also cut off {other}. {error}") from None
         except DeviceError:
             pass
         if reboot.is_own_boot(_boot_id(other, seen)):
-            raise rules.NeedsPerson(f"Its plug also feeds {other}, the machine that this worker runs on.")
+            raise restarts.NeedsPerson(f"Its plug also feeds {other}, the machine that this worker runs on.")
 
     async def _cycle(self, outlet: Outlet, require_lease: Callable[[], None]) -> None:
         off_s = settings.POWER_OFF_S
@@ -130,7 +132,7 @@ class RestartAttempt(Attempt[Errand]):
 
     async def _switch_on(self, outlet: Outlet) -> None:
         await asyncio.to_thread(plug.switch, outlet, on=True)
-        await self.store(partial(steps.note_power_on, self.claim))
+        await self.store(partial(restarts.note_power_on, self.claim))
 
 
 def _boot_id(device: Device, seen: reboot.Boot | None) -> str | None:

@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from backend.accounts.events import LOCKED_OUT, LOGGED_IN
 from backend.accounts.models import AuditEntry
-from backend.health.models.recovery import Recovery, RecoveryStep
+from backend.health.models import Recovery, RecoveryStep
 from backend.inventory.models import Device, Errand
 from backend.jobs.models import Flash, Job, Lease, LogLine
 from backend.jobs.quotas import WEEK

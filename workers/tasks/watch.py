@@ -17,8 +17,8 @@ from backend.bench.openwrt.packages import packages_for
 from backend.bench.openwrt.profiles import Router
 from backend.bench.openwrt.versions import is_release
 from backend.common.locks import Lock, exclusively, unless_held
-from backend.inventory import images
 from backend.inventory.models import Image
+from backend.inventory.services import images
 from backend.regressions.models import Build, Subscription
 from backend.regressions.subscriptions import checks
 from backend.regressions.subscriptions.nights import is_done_with, open_night

@@ -44,7 +44,7 @@ def look_for_work() -> None:
 
 
 def sweep() -> None:
-    from backend.inventory.workers import note_sweep
+    from backend.inventory.services.workers import note_sweep
     from backend.jobs.scheduler.sweep import sweep
 
     sweep()
@@ -61,7 +61,7 @@ def delete_expired() -> None:
 
 # These five may take long. One of each runs at a time, which leaves the upkeep worker a process for the sweep.
 def tend_lab() -> None:
-    from workers.tasks.tending import tend_lab
+    from workers.tasks.housekeeping import tend_lab
 
     tend_lab()
 
@@ -101,7 +101,7 @@ def _import_before_forking(sender: Any, **_: Any) -> None:
     if "upkeep" in app.amqp.queues.consume_from:
         for module in (
             "backend.jobs.scheduler.sweep",
-            "workers.tasks.tending",
+            "workers.tasks.housekeeping",
             "workers.tasks.subscriptions",
             "workers.tasks.watch",
         ):
@@ -127,7 +127,7 @@ def _outlive_hangups(**_: Any) -> None:
 
 def _add_presence(sender: Any, **_: Any) -> None:
     if jobs_queue(settings.LAB_SITE) in app.amqp.queues.consume_from:
-        from workers.tasks.presence import Canary, Heartbeat
+        from workers.tasks.heartbeat import Canary, Heartbeat
 
         app.steps["worker"].add(Heartbeat)
         app.steps["consumer"].add(Canary)

@@ -1,8 +1,9 @@
-"""Starts and stops the lab."""
+"""Starts and stops the lab. Ports and host keys are kept between starts, so that stored devices stay right."""
 
 import socket
 import subprocess
-from contextlib import ExitStack
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -10,11 +11,11 @@ import asyncssh
 
 from backend.bench.devices.testbeds import Testbed, check_public_key
 from backend.bench.errors import UserError
-from workers.virtual_lab import first_boot, guest_files, host, qemu, router_image, state, wiring
+from workers.virtual_lab import boot, guest_files, host, qemu, router_image, wiring
+from workers.virtual_lab.boot import BootingGuest, wait_for_ssh
 from workers.virtual_lab.build import Image
-from workers.virtual_lab.kvm import kvm_works
-from workers.virtual_lab.readiness import BootingGuest, wait_for_ssh
-from workers.virtual_lab.wiring import Firewall, Role, SshServer
+from workers.virtual_lab.qemu import kvm_works
+from workers.virtual_lab.wiring import SSH_ADDRESS, Firewall, Role, SshServer
 
 _LINK_SPEEDS_BPS = range(10**5, 10**10 + 1)
 
@@ -112,13 +113,13 @@ class VirtualLab:
 
     def _booting(self, guest: qemu.Guest) -> BootingGuest:
         process = self._processes[guest.role]
-        typist = first_boot.Typist(process) if guest.role == "router" and self._router_image else None
+        typist = boot.Typist(process) if guest.role == "router" and self._router_image else None
         return BootingGuest(process, guest.console, self.testbed.places[guest.role], typist)
 
     def _prepare(self, role: Role, ports: list[qemu.Port], probe_key: asyncssh.SSHKey) -> qemu.Guest:
-        host_key = state.keep_host_key(self._state_dir / f"{role}.host-key")
+        host_key = keep_host_key(self._state_dir / f"{role}.host-key")
         promised = [each.port for each in self._ssh_servers.values()]
-        ssh_port = state.keep_port(self._state_dir / f"{role}.port", promised)
+        ssh_port = keep_port(self._state_dir / f"{role}.port", promised)
         self._ssh_servers[role] = SshServer(ssh_port, _public_half(host_key))
         own_files = guest_files.own_files(
             wiring.guest_settings(self._link_speed_bps), host_key, [self._public_key, _public_half(probe_key)]
@@ -134,15 +135,48 @@ class VirtualLab:
         if self._dco_module:
             files[f"etc/lab/{self._dco_module.name}"] = self._dco_module.read_bytes()
         initrd = self._state_dir / f"{role}.initrd"
-        state.write_private(initrd, guest_files.make_initrd(self._image, guest_files.pack(files)))
+        write_private(initrd, guest_files.make_initrd(self._image, guest_files.pack(files)))
         return qemu.debian_system(self._image, initrd, role)
 
     def _prepare_own_system(self, image: Path, own_files: guest_files.Entries) -> list[str]:
         first_boot_disk = self._state_dir / "first-boot.disk"
         router_image.copy_to(image, self._router_disk)
-        state.write_private(first_boot_disk, first_boot.make_disk(own_files))
+        write_private(first_boot_disk, boot.make_first_boot_disk(own_files))
         return qemu.own_system(self._router_disk, first_boot_disk)
 
 
 def _public_half(key: asyncssh.SSHKey) -> str:
     return check_public_key(key.export_public_key().decode())
+
+
+def write_private(path: Path, content: bytes) -> None:
+    draft = path.with_name(f"{path.name}.new")
+    draft.touch(mode=0o600)
+    draft.write_bytes(content)
+    draft.replace(path)
+
+
+def keep_host_key(path: Path) -> asyncssh.SSHKey:
+    with suppress(FileNotFoundError, asyncssh.KeyImportError):
+        return asyncssh.read_private_key(path)
+    key = asyncssh.generate_private_key("ssh-ed25519")
+    write_private(path, key.export_private_key())
+    return key
+
+
+def keep_port(path: Path, promised: Collection[int] = ()) -> int:
+    """The port of the last start if it is free and not `promised` to another guest, or else a new one."""
+    try:
+        port = _bind(int(path.read_text()))
+    except (OSError, ValueError, OverflowError):
+        port = _bind(0)
+    while port in promised:
+        port = _bind(0)
+    write_private(path, f"{port}\n".encode())
+    return port
+
+
+def _bind(port: int) -> int:
+    # This sets SO_REUSEADDR as QEMU does, so the last start's closed connections do not count as use.
+    with socket.create_server((SSH_ADDRESS, port)) as listener:
+        return int(listener.getsockname()[1])

@@ -1,9 +1,10 @@
-"""Enters the virtual lab in the inventory, where it is a testbed like any other."""
+"""Enters the virtual lab in the inventory, where it is a testbed like any other, and shows its status."""
 
 import asyncio
+import logging
 from itertools import chain, count
 
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.models import F, Q
 
 from backend.accounts.models import User
@@ -13,8 +14,9 @@ from backend.bench.errors import UserError
 from backend.bench.measure.requirements import installable
 from backend.common.installation.presets import presets
 from backend.inventory.errands import InstallRequest, start_errand
-from backend.inventory.keys import lab_private_key
 from backend.inventory.models import MAIN_SITE, PLACES, Device, Errand, Resource, Testbed, VirtualLabStatus
+from backend.inventory.services.keys import lab_private_key
+from backend.inventory.services.virtual_lab import announce
 from backend.jobs.models import Job
 from backend.jobs.services import queue_job
 from workers.engine.observer import Observer
@@ -22,6 +24,9 @@ from workers.engine.probe import probe_access
 
 SHARED_HOST = "virtual-lab-host"
 FIRST_PLAN = "first"
+State = VirtualLabStatus.State
+
+logger = logging.getLogger(__name__)
 
 
 def first_install(wiring: testbeds.Testbed) -> InstallRequest | None:
@@ -139,3 +144,32 @@ def _add_testbed(wiring: testbeds.Testbed, devices: dict[testbeds.Place, Device]
     testbed.save()
     testbed.resources.add(Resource.objects.get_or_create(name=SHARED_HOST)[0])
     return testbed
+
+
+class StatusBoard:
+    """Outlasts a restart of the database, which is no reason to stop a build or the guests."""
+
+    def __init__(self) -> None:
+        self._status = (State.STOPPED, "", 0)
+        self._is_stored = False
+
+    def show(self, state: VirtualLabStatus.State, message: str, percent: int) -> None:
+        if message != self._status[1]:
+            print(" ".join(message.split()), flush=True)
+        if (state, message, percent) != self._status:
+            self._status, self._is_stored = (state, message, percent), False
+        self.keep_up()
+
+    def keep_up(self) -> None:
+        """Announce the status again if the connection that vouched for it has gone."""
+        if self._is_stored and connection.is_usable():
+            return
+        try:
+            if connection.connection and not connection.is_usable():
+                connection.close()
+            announce(*self._status)
+            self._is_stored = True
+        except (OperationalError, InterfaceError) as error:
+            logger.warning("The lab's status could not be stored: %s", error)
+            self._is_stored = False
+            connection.close()

@@ -38,9 +38,8 @@ def main() -> int:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "backend.config.settings")
     django.setup()
     # These need Django to be set up.
-    from backend.inventory.keys import lab_public_key
-    from workers.virtual_lab.registration import first_install, register
-    from workers.virtual_lab.status import State, StatusBoard
+    from backend.inventory.services.keys import lab_public_key
+    from workers.virtual_lab.registration import State, StatusBoard, first_install, register
 
     board = StatusBoard()
     try:

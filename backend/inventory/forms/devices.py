@@ -6,11 +6,11 @@ from backend.bench.devices.facts import Facts
 from backend.bench.devices.testbeds import check_address, check_word
 from backend.bench.schema import check_name
 from backend.common.installation.sites import check_site
-from backend.inventory.equipment import COMMON, readiness
 from backend.inventory.errands import InstallRequest
 from backend.inventory.forms.fields import CheckedField
 from backend.inventory.models import Device
-from backend.inventory.workers import sites
+from backend.inventory.services.packages import COMMON, readiness
+from backend.inventory.services.workers import sites
 
 
 class DeviceForm(forms.ModelForm[Device]):

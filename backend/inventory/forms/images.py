@@ -9,8 +9,8 @@ from backend.accounts import audit
 from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.bench.openwrt.profiles import is_generic
-from backend.inventory import images
 from backend.inventory.models import Image
+from backend.inventory.services import images
 
 LARGEST_UPLOAD_MB = 512
 _ASKED = ("version", "revision", "target")

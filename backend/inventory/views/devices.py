@@ -8,13 +8,29 @@ from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts.access import MemberRequest, members_only, operators_only
 from backend.common.pages import page_of, posted, refusal_as_message, refusal_on_form
-from backend.inventory import enrolment, quarantine
-from backend.inventory.equipment import readiness
 from backend.inventory.errands import ask_for
 from backend.inventory.forms.devices import DeviceForm, InstallForm
 from backend.inventory.forms.images import DeviceImageForm
-from backend.inventory.keys import lab_public_key
 from backend.inventory.models import Device, Errand
+from backend.inventory.services.devices import (
+    add_device,
+    bring_back,
+    change_device,
+    confirm_key,
+    delete_device,
+    install_key,
+    lacking_key,
+    latest_errand,
+    may_release,
+    offered_key,
+    probe_device,
+    retire_device,
+    testbeds_with,
+    twins,
+    whole_reason,
+)
+from backend.inventory.services.keys import lab_public_key
+from backend.inventory.services.packages import readiness
 
 RECENT_FLASHES = 20
 
@@ -37,7 +53,7 @@ def device_add(request: MemberRequest) -> HttpResponse:
     form = DeviceForm(posted(request))
     if form.is_valid():
         with refusal_on_form(form):
-            enrolment.add_device(form.instance, request.user)
+            add_device(form.instance, request.user)
             return redirect("device", form.instance.pk)
     return render(request, "inventory/device_form.html", {"form": form})
 
@@ -49,7 +65,7 @@ def device_edit(request: MemberRequest, pk: int) -> HttpResponse:
     form = DeviceForm(posted(request), instance=device)
     if form.is_valid():
         with refusal_on_form(form):
-            enrolment.change_device(device, form.changed_fields, request.user)
+            change_device(device, form.changed_fields, request.user)
             messages.success(request, f"Saved {device.name}.")
             return redirect("device", pk)
     return render(request, "inventory/device_form.html", {"form": form, **context})
@@ -60,7 +76,7 @@ def device_edit(request: MemberRequest, pk: int) -> HttpResponse:
 def device_confirm(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
         device = get_object_or_404(Device, pk=pk)
-        enrolment.confirm_key(device, request.POST.get("fingerprint", ""), request.user)
+        confirm_key(device, request.POST.get("fingerprint", ""), request.user)
     return redirect("device", pk)
 
 
@@ -70,7 +86,7 @@ def device_confirm(request: MemberRequest, pk: int) -> HttpResponse:
 def device_install_key(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
         device = get_object_or_404(Device, pk=pk)
-        enrolment.install_key(
+        install_key(
             device, request.POST.get("fingerprint", ""), request.POST.get("password", ""), request.user
         )
     return redirect("device", pk)
@@ -80,7 +96,7 @@ def device_install_key(request: MemberRequest, pk: int) -> HttpResponse:
 @require_POST
 def device_probe(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
-        enrolment.probe(get_object_or_404(Device, pk=pk), request.user)
+        probe_device(get_object_or_404(Device, pk=pk), request.user)
     return redirect("device", pk)
 
 
@@ -120,7 +136,7 @@ def device_install(request: MemberRequest, pk: int) -> HttpResponse:
 @require_POST
 def device_retire(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
-        enrolment.retire(get_object_or_404(Device, pk=pk), request.user)
+        retire_device(get_object_or_404(Device, pk=pk), request.user)
     return redirect("device", pk)
 
 
@@ -128,7 +144,7 @@ def device_retire(request: MemberRequest, pk: int) -> HttpResponse:
 @require_POST
 def device_bring_back(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
-        enrolment.bring_back(get_object_or_404(Device, pk=pk), request.user)
+        bring_back(get_object_or_404(Device, pk=pk), request.user)
     return redirect("device", pk)
 
 
@@ -139,7 +155,7 @@ def device_delete(request: MemberRequest, pk: int) -> HttpResponse:
         note = "Its host key and notes go with it. Results stay, and the lab's key stays on the device."
         return render(request, "parts/delete.html", {"name": device.name, "note": note})
     with refusal_as_message(request):
-        enrolment.delete_device(device, request.user)
+        delete_device(device, request.user)
         messages.success(request, f"Deleted {device.name}.")
         return redirect("devices")
     return redirect("device", pk)
@@ -152,17 +168,17 @@ def _device_page(request: MemberRequest, device: Device, **overrides: object) ->
         "facts": facts,
         "is_leased": device.leases.filter(released_at=None).exists(),
         "readiness": readiness(facts) if facts else [],
-        "testbeds": enrolment.testbeds_with(device),
+        "testbeds": testbeds_with(device),
         "flashes": list(device.flashes.select_related("image", "errand__requested_by")[:RECENT_FLASHES]),
     }
     if request.user.is_operator:
-        errand = enrolment.latest_errand(device)
+        errand = latest_errand(device)
         cleaning = (
             device.errands.filter(kind=Errand.Kind.CLEAN).first()
             if device.state == device.State.DIRTY
             else None
         )
-        offer = enrolment.offered_key(device, errand)
+        offer = offered_key(device, errand)
         install_form = InstallForm(None, facts) if facts else None
         is_free = device.state == Device.State.READY and not (errand and errand.is_open)
         context |= {
@@ -170,13 +186,13 @@ def _device_page(request: MemberRequest, device: Device, **overrides: object) ->
             "cleaning": cleaning,
             "is_changing": errand and errand.is_open,
             "offer": offer,
-            "twins": enrolment.twins(device, offer),
+            "twins": twins(device, offer),
             "image_form": DeviceImageForm(),
-            "whole_reason": device.state == Device.State.QUARANTINED and quarantine.whole_reason(device),
-            "may_release": quarantine.may_release(device),
+            "whole_reason": device.state == Device.State.QUARANTINED and whole_reason(device),
+            "may_release": may_release(device),
             "lab_key": lab_public_key(),
             "access": device.to_access(),
-            "lacking_key": enrolment.lacking_key(device),
+            "lacking_key": lacking_key(device),
             "install_form": install_form,
             "may_install": bool(is_free and install_form and install_form.on_offer),
         }

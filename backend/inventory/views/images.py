@@ -9,9 +9,9 @@ from django.views.decorators.http import require_safe
 from backend.accounts import audit
 from backend.accounts.access import MemberRequest, members_only, operators_only
 from backend.common.pages import page_of, posted, refusal_as_message, refusal_on_form
-from backend.inventory import images
 from backend.inventory.forms.images import UploadForm, upload_limit_bytes
 from backend.inventory.models import Image
+from backend.inventory.services import images
 
 
 @members_only

@@ -8,8 +8,8 @@ from django.db.models import Q
 from backend.bench.devices.facts import Facts
 from backend.bench.errors import UserError
 from backend.common.encryption import cipher
-from backend.inventory.keys import key_change
 from backend.inventory.models import Device, Image
+from backend.inventory.services.keys import key_change
 from backend.jobs.models import Backup
 
 

@@ -6,8 +6,8 @@ from django.conf import settings
 from django.utils import timezone
 
 from backend.bench.devices.facts import Facts
-from backend.inventory import quarantine
 from backend.inventory.models import Device, Errand, Image
+from backend.inventory.services.devices import quarantine
 from backend.jobs.firmware import backups
 from backend.jobs.firmware.compatibility import Failure, NotFlashed, running_image, why_not_flashable
 from backend.jobs.leases.claims import Claim, WorkT
@@ -67,7 +67,7 @@ def failed(claim: Claim[WorkT], flash: Flash, error: NotFlashed) -> None:
         if not _settle(flash, _STATES.get(error.failure, Flash.State.NOT_WRITTEN), message=str(error)):
             return
         if error.failure == Failure.NEVER_RETURNED:
-            quarantine.impose(flash.device, f"It did not come back from a flash of {flash.image}.\n\n{error}")
+            quarantine(flash.device, f"It did not come back from a flash of {flash.image}.\n\n{error}")
         if job:
             job.flash_failure = error.failure
             job.save(update_fields=["flash_failure"])

@@ -8,10 +8,10 @@ from backend.accounts.models import User
 from backend.bench.devices.inspection.devices import LEFTOVERS, SSH
 from backend.bench.errors import UserError
 from backend.common.locks import Lock, exclusively
-from backend.inventory import images
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Image, Testbed
-from backend.inventory.quarantine import tell_operators
+from backend.inventory.services import images
+from backend.inventory.services.devices import tell_operators
 from backend.jobs.firmware.compatibility import require_may_go_to, why_never_flashable
 from backend.jobs.models import Job
 

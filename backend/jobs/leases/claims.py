@@ -19,7 +19,7 @@ from backend.config.celery import nudge_worker
 from backend.inventory.errands import start_errand
 from backend.inventory.models import MAIN_SITE, Device, Errand, Testbed
 from backend.inventory.needs import Needs
-from backend.inventory.virtual_lab import note_if_stopped
+from backend.inventory.services.virtual_lab import note_if_stopped
 from backend.jobs.models import Job, Lease
 from backend.jobs.scheduler.queue import QueuedJob, places_in
 from backend.jobs.scheduler.rules import Survey, Waiting, Work, site_of, store_reasons

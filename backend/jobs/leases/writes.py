@@ -11,8 +11,8 @@ from backend.bench.devices.facts import Facts
 from backend.bench.measure.progress import LogEntry, Progress
 from backend.bench.results.reports import Report, Result
 from backend.common.locks import Lock, exclusively
-from backend.inventory.curation import store_facts
 from backend.inventory.models import Device, Errand
+from backend.inventory.services.catalogue import store_facts
 from backend.jobs.firmware.compatibility import with_image_hash
 from backend.jobs.leases.claims import Claim, WorkT
 from backend.jobs.models import Job, JobResult, LogLine

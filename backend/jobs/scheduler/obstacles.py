@@ -10,8 +10,8 @@ from math import inf
 from backend.common.queries import fixed_query
 from backend.inventory.models import Device, Errand
 from backend.inventory.needs import DeviceRow, Equipment, Needs
-from backend.inventory.virtual_lab import absent_devices
-from backend.inventory.workers import sites
+from backend.inventory.services.virtual_lab import absent_devices
+from backend.inventory.services.workers import sites
 from backend.jobs.firmware import pins
 from backend.jobs.models import Flash, Job
 from backend.jobs.quotas import Hours

@@ -7,7 +7,7 @@ from backend.common.locks import Lock, exclusively
 from backend.config.celery import nudge_worker
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
-from backend.inventory.virtual_lab import note_if_stopped
+from backend.inventory.services.virtual_lab import note_if_stopped
 from backend.jobs.firmware import pins
 from backend.jobs.leases.claims import WorkT, live_leases
 from backend.jobs.leases.endings import lose_errand, lose_job

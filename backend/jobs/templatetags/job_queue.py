@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from backend.common.formatting import moment
-from backend.inventory.privacy import Redactor
+from backend.inventory.services.redaction import Redactor
 from backend.jobs import placement
 from backend.jobs.models import Job
 from backend.jobs.scheduler.forecast import Expected, Outlook, Pause, pauses

@@ -8,9 +8,9 @@ from django.views.decorators.http import require_POST
 from backend.accounts.access import MemberRequest, members_only, operators_only
 from backend.bench.errors import UserError
 from backend.common.pages import posted, refusal_as_message, refusal_on_form
-from backend.inventory import quarantine
 from backend.inventory.forms.images import DeviceImageForm
 from backend.inventory.models import Device, Image, Testbed
+from backend.inventory.services.devices import release_device
 from backend.jobs.firmware import pins
 from backend.jobs.forms import FirmwareComparisonForm
 from backend.jobs.models import Job
@@ -86,7 +86,7 @@ def device_flash(request: MemberRequest, pk: int) -> HttpResponse:
 @require_POST
 def device_release(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
-        quarantine.release(get_object_or_404(Device, pk=pk), request.user)
+        release_device(get_object_or_404(Device, pk=pk), request.user)
     return redirect("device", pk)
 
 

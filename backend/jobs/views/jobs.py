@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 from backend.accounts.access import MemberRequest, members_only
 from backend.common.pages import Fragment, page_of, refusal_as_message
 from backend.common.tables import exported
-from backend.inventory.privacy import Redactor
+from backend.inventory.services.redaction import Redactor
 from backend.jobs import services
 from backend.jobs.analysis.effects import effects_table, job_effects
 from backend.jobs.analysis.export import job_report, job_rows

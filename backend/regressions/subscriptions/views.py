@@ -10,7 +10,7 @@ from backend.accounts.access import MemberRequest, members_only, operators_only
 from backend.accounts.mail import verified_addresses
 from backend.common.locks import Lock, exclusively
 from backend.common.pages import Fragment, page_of, posted, refusal_as_message, refusal_on_form
-from backend.inventory.privacy import Redactor
+from backend.inventory.services.redaction import Redactor
 from backend.regressions.alerts.queries import public_regressions
 from backend.regressions.detection.states import OPEN_STATES
 from backend.regressions.models import Run, Subscription

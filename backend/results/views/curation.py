@@ -9,9 +9,9 @@ from django.views.decorators.http import require_POST, require_safe
 from backend.accounts.access import MemberRequest, moderators_only
 from backend.bench.errors import UserError
 from backend.common.pages import PAGE_SIZE, page_of, posted, refusal_as_message, refusal_on_form
-from backend.inventory import curation
-from backend.inventory.matching import likely_duplicates, possible_duplicates
 from backend.inventory.models import HardwareModel
+from backend.inventory.services import catalogue
+from backend.inventory.services.matching import likely_duplicates, possible_duplicates
 from backend.results.forms import HardwareModelForm, ModelSearch
 
 SUGGESTIONS = 3
@@ -36,7 +36,7 @@ def catalogue_review(request: MemberRequest) -> HttpResponse:
 def model_confirm(request: MemberRequest, pk: int) -> HttpResponse:
     get_object_or_404(HardwareModel, pk=pk)
     with refusal_as_message(request):
-        messages.success(request, f"Confirmed {curation.confirm(pk, by=request.user)}.")
+        messages.success(request, f"Confirmed {catalogue.confirm(pk, by=request.user)}.")
     return redirect("catalogue_review")
 
 
@@ -48,10 +48,10 @@ def model_edit(request: MemberRequest, pk: int) -> HttpResponse:
         with refusal_on_form(form):
             values = dict(form.cleaned_data)
             keep_old_name = values.pop("keep_old_name")
-            saved = curation.correct(pk, values, by=request.user, keep_old_name=keep_old_name)
+            saved = catalogue.correct(pk, values, by=request.user, keep_old_name=keep_old_name)
             messages.success(request, f"Saved {saved}.")
             return redirect("model", pk)
-    context = {"form": form, "model": model, "trail": curation.history(model)[:PAGE_SIZE]}
+    context = {"form": form, "model": model, "trail": catalogue.history(model)[:PAGE_SIZE]}
     return render(request, "results/model_edit.html", context)
 
 
@@ -72,13 +72,15 @@ def model_merge_choice(request: MemberRequest, pk: int) -> HttpResponse:
 def model_merge(request: MemberRequest, pk: int, into: int) -> HttpResponse:
     duplicate, kept = (get_object_or_404(HardwareModel, pk=each) for each in (pk, into))
     try:
-        curation.check_mergeable(duplicate, kept)
+        catalogue.check_mergeable(duplicate, kept)
         if request.method == "POST":
-            curation.merge(pk, into_pk=into, by=request.user)
+            catalogue.merge(pk, into_pk=into, by=request.user)
             messages.success(request, f"Merged {duplicate} into {kept}.")
             return redirect("catalogue_review")
     except UserError as error:
         messages.error(request, str(error))
         return redirect("catalogue_review")
     context = {"duplicate": duplicate, "kept": kept, "both": [duplicate, kept]}
-    return render(request, "results/model_merge.html", context | {"doubts": curation.doubts(duplicate, kept)})
+    return render(
+        request, "results/model_merge.html", context | {"doubts": catalogue.doubts(duplicate, kept)}
+    )

@@ -17,8 +17,8 @@ from backend.accounts import audit
 from backend.accounts.access import MemberRequest, View, contributors_only
 from backend.bench.errors import UserError
 from backend.common.pages import page_of, refusal_as_message
-from backend.inventory.matching import similar_models
 from backend.inventory.models import HardwareModel
+from backend.inventory.services.matching import similar_models
 from backend.submissions import allowances, drafts, publishing, sending
 from backend.submissions.allowances import OverLimit
 from backend.submissions.forms import MODEL_SUGGESTIONS, QuestionsForm

@@ -10,9 +10,9 @@ from django.utils.html import strip_tags
 from backend.accounts.models import User
 from backend.accounts.tokens import issue_token
 from backend.bookings.services import close_due_bookings
-from backend.inventory import enrolment
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Testbed
+from backend.inventory.services.devices import change_device
 from backend.jobs.firmware import pins
 from backend.jobs.leases.claims import claim_next
 from backend.jobs.models import Job, Quota
@@ -38,7 +38,7 @@ def idle(lab):
 def move(device, user):
     device.refresh_from_db()
     device.port += 20000
-    enrolment.change_device(device, ["port"], user)
+    change_device(device, ["port"], user)
     device.errands.all().delete()
 
 

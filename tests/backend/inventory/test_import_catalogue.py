@@ -7,9 +7,9 @@ from django.core.management import CommandError, call_command
 
 from backend.bench.devices.facts import Model
 from backend.common.installation.paths import ROOT
-from backend.inventory.curation import correct
-from backend.inventory.matching import find_model
 from backend.inventory.models import HardwareModel
+from backend.inventory.services.catalogue import correct
+from backend.inventory.services.matching import find_model
 from tests.support.records import make_user
 
 pytestmark = pytest.mark.django_db

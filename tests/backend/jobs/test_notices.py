@@ -11,7 +11,7 @@ from tests.support.pages import MANAGEMENT_ADDRESS, make_job
 from tests.support.queueing import add_job, finish, pass_time
 from tests.support.records import make_plan, make_testbed, make_user
 from tests.support.threads import all_at_once
-from workers.tasks.tending import tend_lab
+from workers.tasks.housekeeping import tend_lab
 
 pytestmark = pytest.mark.django_db
 

@@ -11,7 +11,7 @@ from backend.accounts.tokens import issue_token
 from backend.bench.errors import UserError
 from backend.common.installation import paths
 from backend.inventory.models import Errand
-from backend.inventory.workers import note_sweep
+from backend.inventory.services.workers import note_sweep
 from backend.jobs.models import Job, Lease
 from backend.results import derived
 from tests.support.queueing import add_job, add_worker, in_minutes

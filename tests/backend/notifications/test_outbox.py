@@ -11,9 +11,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from backend.accounts.mail import notify
-from backend.inventory import quarantine
 from backend.inventory.models import SiteOutage
-from backend.inventory.outages import tell_of_outages
+from backend.inventory.services.devices import quarantine
+from backend.inventory.services.workers import tell_of_outages
 from backend.jobs.notices import mail_ended_jobs
 from backend.notifications.models import Alert, Delivery
 from backend.notifications.outbox import deliver_due
@@ -62,7 +62,7 @@ def ended_job(user):
 
 
 CAUSES = {
-    "is quarantined": lambda user: quarantine.impose(make_device(), "It does not answer."),
+    "is quarantined": lambda user: quarantine(make_device(), "It does not answer."),
     "has no worker": outage,
     "needs an operator": lambda user: call_operator(make_subscription(), ["Choose a profile."]),
     "finished": ended_job,
@@ -125,7 +125,7 @@ def test_a_refused_mail_holds_up_no_other_and_is_tried_again(server, about, answ
 def test_mail_is_given_up_after_a_week_and_forgotten_after_a_month(server):
     user = mailable(is_operator=True)
     announce(make_regression(), "confirmed")
-    quarantine.impose(make_device(), "It does not answer.")
+    quarantine(make_device(), "It does not answer.")
     for _ in range(2):
         deliver_after(days=31)
     assert list(Delivery.objects.values_list("user", "due_at", "body")) == [(user.pk, None, "")]
@@ -178,7 +178,7 @@ def test_a_link_comes_once_the_server_is_back_and_is_not_kept(client, server):
 def test_the_upkeep_worker_sends_an_alert_once_the_server_is_up():
     server = MailServer()
     mailable(is_operator=True)
-    quarantine.impose(make_device(name="attic"), "It does not answer.")
+    quarantine(make_device(name="attic"), "It does not answer.")
     with Celery(TUNNELBENCH_EMAIL_URL=server.url) as celery:
         celery.start("upkeep", "beat")
         wait_for(lambda: Delivery.objects.get().problem, "an attempt")

@@ -2,7 +2,7 @@ import pytest
 from allauth.account.models import EmailAddress
 
 from backend.accounts import audit
-from backend.inventory import quarantine
+from backend.inventory.services.devices import quarantine, quarantine_by_hand
 from backend.notifications.models import Alert
 from backend.notifications.outbox import deliver_due
 from tests.support.mail_server import MailServer
@@ -18,7 +18,7 @@ def operator():
 
 
 def alert(name):
-    quarantine.impose(make_device(name=name), "It does not answer.\n\nNo route to <b>198.18.0.9</b>.")
+    quarantine(make_device(name=name), "It does not answer.\n\nNo route to <b>198.18.0.9</b>.")
     return Alert.objects.first()
 
 
@@ -48,7 +48,7 @@ def test_the_api_lists_and_acknowledges(operator):
 
 
 def test_whoever_quarantines_by_hand_has_seen_it(operator):
-    quarantine.impose_by_hand(make_device(), "It smells.", operator)
+    quarantine_by_hand(make_device(), "It smells.", operator)
     assert Alert.objects.get().acknowledged_at
 
 

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from backend.inventory import workers
 from backend.inventory.models import Device, Errand, VirtualLabStatus, Worker
+from backend.inventory.services import workers
 from backend.jobs.leases.claims import claim_next
 from backend.jobs.models import Quota
 from backend.jobs.services import queue_job

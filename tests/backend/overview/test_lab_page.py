@@ -6,9 +6,9 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from backend.bookings.models import Booking
-from backend.health.models.checks import Problem
-from backend.inventory import workers
+from backend.health.models import Problem
 from backend.inventory.models import Errand, Worker
+from backend.inventory.services import workers
 from backend.jobs.leases.claims import claim_next
 from backend.jobs.services import queue_job
 from backend.overview.services import QUEUED_SHOWN, snapshot

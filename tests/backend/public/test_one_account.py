@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from backend.inventory.curation import confirm
+from backend.inventory.services.catalogue import confirm
 from backend.results.dump import dump_lines, import_dump
 from backend.results.models import Result
 from tests.support.figures import COMPARE, LEADERBOARD, answer, badge, everywhere, table

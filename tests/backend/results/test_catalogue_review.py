@@ -3,8 +3,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from backend.bench.devices.facts import Model
-from backend.inventory.curation import history, merge, record_model
 from backend.inventory.models import HardwareModel
+from backend.inventory.services.catalogue import history, merge, record_model
 from backend.results.models import Result
 from tests.support.records import make_device, make_result, make_user, store
 

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from backend.inventory.curation import record_model
 from backend.inventory.models import VirtualLabStatus
+from backend.inventory.services.catalogue import record_model
 from backend.results.listing import PAGE_SIZE
 from tests.support.records import make_result, store
 

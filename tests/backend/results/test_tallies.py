@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from backend.inventory import curation
 from backend.inventory.models import HardwareModel
+from backend.inventory.services import catalogue
 from backend.jobs.models import Job, JobResult
 from backend.results import derived
 from backend.results.models import FirmwareTally, KindTally, ModelTally, Result, SubmitterTally
@@ -60,7 +60,7 @@ def test_tallies_agree_after_any_mix_of_submissions_withdrawals_merges_and_delet
     def merge():
         if len(models := list(HardwareModel.objects.values_list("pk", flat=True))) > 1:
             duplicate, kept = chance.sample(models, 2)
-            curation.merge(duplicate, into_pk=kept, by=people[0])
+            catalogue.merge(duplicate, into_pk=kept, by=people[0])
 
     changes = [
         lambda: some().update(visibility=chance.choice(["withdrawn", "held", "public"])),

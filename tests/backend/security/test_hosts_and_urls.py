@@ -28,7 +28,7 @@ DIALLING_LIBRARIES = {
 }
 # Each module that can open a connection, and who chooses where to.
 DIALLERS = {
-    "backend/inventory/keys.py": "nobody: it only makes keys",
+    "backend/inventory/services/keys.py": "nobody: it only makes keys",
     "backend/notifications/webhooks.py": "an operator, on the page of webhooks",
     "workers/engine/": "an operator, in a device's or plug's form. Packages come from a router's feeds.",
     "workers/upstream/": "the settings DOWNLOAD_URL and ASU_URL",
@@ -105,5 +105,5 @@ def test_each_module_that_can_dial_says_who_chooses_where():
     sources = [path for package in ("backend", "workers") for path in (ROOT / package).rglob("*.py")]
     suspects = [path for path in sources if any(each in path.read_text() for each in DIALLING_LIBRARIES)]
     diallers = [str(path.relative_to(ROOT)) for path in suspects if DIALLING_LIBRARIES & set(imports(path))]
-    assert "workers/engine/login.py" in diallers
+    assert "workers/engine/ssh/login.py" in diallers
     assert [each for each in diallers if not each.startswith(tuple(DIALLERS))] == []

@@ -9,7 +9,7 @@ from django.test import Client
 
 from backend.accounts import audit
 from backend.accounts.models import SecondFactorSecret
-from backend.inventory import encryption
+from backend.inventory.services import encryption
 from tests.support.records import make_user
 from tests.support.second_factor import SECRET, add_second_factor, app_code
 

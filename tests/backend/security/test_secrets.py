@@ -19,8 +19,8 @@ from backend.bench.devices.testbeds import fingerprint
 from backend.bench.uploads.redaction import redact
 from backend.bookings.models import Booking
 from backend.health.models import Plug, RecoveryStep
-from backend.inventory.keys import cipher
 from backend.inventory.models import Device, VirtualLabStatus, Worker
+from backend.inventory.services.keys import cipher
 from backend.jobs.models import Job, LogLine
 from backend.notifications.models import Alert, Delivery
 from backend.regressions.alerts.announcements import announce

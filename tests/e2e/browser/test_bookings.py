@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 PASSWORD = "a long password for tests"
 MEMBERS = f"""
 from backend.accounts.models import User
-from backend.inventory.keys import lab_public_key
+from backend.inventory.services.keys import lab_public_key
 from backend.jobs.plans.services import save_plan
 for name in ("ada", "ben"):
     user = User.objects.create_user(name, password={PASSWORD!r}, is_lab_member=True)

@@ -16,7 +16,7 @@ SETTINGS = {"RECOVERY_WAIT_S": 0, "POWER_OFF_S": 0, "REBOOT_TIMEOUT_S": 2, "BASE
 SET_UP = """
 from allauth.account.models import EmailAddress
 from backend.accounts.models import User
-from backend.inventory.keys import lab_public_key
+from backend.inventory.services.keys import lab_public_key
 from backend.jobs.plans.services import save_plan
 from tests.support.records import make_device, make_testbed
 

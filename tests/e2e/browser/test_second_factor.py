@@ -7,10 +7,10 @@ pytestmark = pytest.mark.slow
 PASSWORD = "a long phrase"
 PREPARE = f"""
 from backend.accounts.models import User
-from backend.inventory.quarantine import impose
+from backend.inventory.services.devices import quarantine
 from tests.support.records import make_device
 user = User.objects.get(); user.set_password({PASSWORD!r}); user.save()
-impose(make_device(name="attic", address="127.0.0.1", port=1), "It does not answer.")
+quarantine(make_device(name="attic", address="127.0.0.1", port=1), "It does not answer.")
 """
 
 

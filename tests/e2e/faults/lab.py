@@ -17,8 +17,8 @@ from django.db import connection
 from django.db.models import F
 
 from backend.common.installation.paths import FIXTURES
-from backend.inventory.keys import lab_public_key
 from backend.inventory.models import Device, Testbed
+from backend.inventory.services.keys import lab_public_key
 from backend.jobs.models import Job, Lease
 from backend.jobs.services import queue_job
 from tests.e2e.faults import judges, witness

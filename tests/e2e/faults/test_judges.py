@@ -11,7 +11,7 @@ from tests.e2e.faults.storm import deal
 from tests.e2e.faults.witness import Event, Traffic
 from tests.support.engine import eventually, public_key, ssh_key
 from tests.support.hosts import running_hosts
-from workers.engine.ssh import Connection
+from workers.engine.ssh.connection import Connection
 
 LINK_BPS = 5e6
 TRAFFIC = [Traffic("a", "one", 4.7e6), Traffic("a", "two", 4.8e6)]

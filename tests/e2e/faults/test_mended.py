@@ -9,8 +9,8 @@ from backend.bench.steps import Change, command
 from tests.e2e.faults import witness
 from tests.support.engine import Recorder, comes_back, eventually, public_key, ssh_key
 from tests.support.hosts import running_hosts
-from workers.engine import ssh
 from workers.engine.lease import Holder, clean, held_alone
+from workers.engine.ssh import connection
 
 pytestmark = pytest.mark.slow
 
@@ -53,7 +53,7 @@ async def test_a_run_outlasts_a_drop_before_its_first_step(hosts, before_call, p
 
 
 async def test_a_device_that_was_taken_without_an_answer_is_dirty(hosts, before_call, monkeypatch):
-    monkeypatch.setattr(ssh, "REPEATS_AFTER_DROPS", 0)
+    monkeypatch.setattr(connection, "REPEATS_AFTER_DROPS", 0)
     recorder = Recorder()
     before_call("df", f"if [ ! -e /run/unanswered ]; then : >/run/unanswered; {DROP}; fi")
 
@@ -67,7 +67,7 @@ async def test_a_device_that_was_taken_without_an_answer_is_dirty(hosts, before_
 
 @pytest.mark.parametrize("error", [ConnectionResetError, BrokenPipeError])
 async def test_a_login_that_is_cut_off_is_tried_again(hosts, monkeypatch, error):
-    connect, tries = ssh.asyncssh.connect, []
+    connect, tries = connection.asyncssh.connect, []
 
     def cut_off_once(*arguments, **options):
         tries.append(arguments)
@@ -75,8 +75,8 @@ async def test_a_login_that_is_cut_off_is_tried_again(hosts, monkeypatch, error)
             raise error
         return connect(*arguments, **options)
 
-    monkeypatch.setattr(ssh.asyncssh, "connect", cut_off_once)
-    async with ssh.Connection(hosts.testbed.router, ssh_key()) as connection:
+    monkeypatch.setattr(connection.asyncssh, "connect", cut_off_once)
+    async with connection.Connection(hosts.testbed.router, ssh_key()) as connection:
         assert (await connection.run("echo in", 60)).text == "in"
 
 

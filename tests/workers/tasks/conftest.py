@@ -2,7 +2,7 @@
 
 import pytest
 
-from backend.inventory.keys import lab_public_key
+from backend.inventory.services.keys import lab_public_key
 from tests.support.celery import Celery, register
 from tests.support.hosts import running_hosts
 

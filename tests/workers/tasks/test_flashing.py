@@ -6,9 +6,10 @@ import pytest
 from allauth.account.models import EmailAddress
 
 from backend.common.installation import paths
-from backend.inventory import images, quarantine
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
+from backend.inventory.services import images
+from backend.inventory.services.devices import release_device
 from backend.jobs.analysis.export import job_report
 from backend.jobs.firmware import compatibility, pins
 from backend.jobs.models import Backup, Flash, Job
@@ -161,7 +162,7 @@ def test_a_router_that_never_returns_is_quarantined_until_released(celery, testb
 
     router.reboot()
     assert ended(start_errand("probe", device=testbed.router)).state == "finished"
-    quarantine.release(testbed.router, operator)
+    release_device(testbed.router, operator)
     assert measured_on(waiting) == (FIRST_REVISION, None)
     assert (router.flashes, len(mail_to(operator))) == (1, 1)
 

@@ -3,8 +3,8 @@
 import pytest
 
 from backend.bench.devices.inspection import baselines
-from backend.health.checks import acts
-from backend.health.checks.problems import open_problems
+from backend.health.services import checks
+from backend.health.services.problems import open_problems
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.jobs.services import queue_job
@@ -116,7 +116,7 @@ def test_a_port_that_slowed_down_stops_the_next_job_before_it_measures(testbed, 
     assert "runs at 100 Mbit/s, not 1.00 Gbit/s" in first.message
     assert not Result.objects.exists()
 
-    acts.accept(router, make_user(is_operator=True))
+    checks.accept(router, make_user(is_operator=True))
     run("inspect", router)
     assert wrong(router) == {}
     hosts.router.run("umount /sys/devices/virtual/net/eth1")

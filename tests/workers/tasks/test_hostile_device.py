@@ -18,7 +18,8 @@ from tests.support.hostile import MARKUP, NASTY, drip, flood, hostile_device, sa
 from tests.support.records import make_device, make_lone_router, make_user
 from tests.support.services import wait_for
 from tests.support.trials import replace_iperf
-from workers.engine import lease, login, probe, ssh, traffic
+from workers.engine import lease, probe, traffic
+from workers.engine.ssh import connection, login
 from workers.tasks import health
 from workers.tasks.attempt import UNEXPECTED
 from workers.tasks.dispatch import run_next
@@ -135,8 +136,8 @@ def test_an_errand_ends_with_a_message(name, client, operator, monkeypatch):
 
 
 def test_a_hang_that_no_step_expects_is_named(monkeypatch):
-    real = ssh.Connection.run
-    monkeypatch.setattr(ssh.Connection, "run", lambda self, script, timeout_s: real(self, script, 0.3))
+    real = connection.Connection.run
+    monkeypatch.setattr(connection.Connection, "run", lambda self, script, timeout_s: real(self, script, 0.3))
     with hostile_device(answer=drip) as server:
         errand = run(start_errand("check", testbed=make_lone_router(router=enter(server))))
     assert "then hung" in errand.answer["findings"][0]["detail"]

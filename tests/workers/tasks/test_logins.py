@@ -8,10 +8,11 @@ from django.db import connection
 
 from backend.bench.devices.testbeds import fingerprint
 from backend.config.celery import redis_client
-from backend.inventory import enrolment, passwords
 from backend.inventory.errands import start_errand
-from backend.inventory.keys import lab_public_key
 from backend.inventory.models import Device, Errand
+from backend.inventory.services import passwords
+from backend.inventory.services.devices import add_device, offered_key
+from backend.inventory.services.keys import lab_public_key
 from backend.jobs.leases.claims import claim_next
 from backend.jobs.models import Flash, Job
 from backend.jobs.services import queue_job
@@ -66,7 +67,7 @@ def test_the_password_is_used_once_and_is_then_nowhere(hosts, client, operator, 
     caplog.set_level("DEBUG")
     unbox(hosts.router)
     device = Device(name="boxed", address=hosts.router.address)
-    enrolment.add_device(device, operator)
+    add_device(device, operator)
     assert 'type="password"' not in page(client, device)
     assert "nothing was sent" in submit(client, device, "key", hosts.router, password=PASSWORD)
     submit(client, device, "confirm", hosts.router)
@@ -145,7 +146,7 @@ def test_a_device_pinned_with_one_key_outlasts_a_flash_to_a_build_without_that_t
     )
     scan = ["ssh-keyscan", "-t", "ed25519", hosts.router.address]
     assert subprocess.run(scan, capture_output=True, check=False).stdout == b""
-    assert enrolment.offered_key(testbed.router, rescanned(testbed.router)) is None
+    assert offered_key(testbed.router, rescanned(testbed.router)) is None
 
 
 def rescanned(device):

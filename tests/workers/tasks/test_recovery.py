@@ -12,12 +12,12 @@ from django.utils import timezone
 from backend.bench.errors import UserError
 from backend.config.celery import nudge_worker
 from backend.health.models import Plug
-from backend.health.recovery import operating, steps
-from backend.health.recovery.ladder import recover_devices
-from backend.inventory import quarantine
+from backend.health.services import restarts
+from backend.health.services.recovery import recover_devices
 from backend.inventory.errands import start_errand
-from backend.inventory.keys import lab_private_key
 from backend.inventory.models import Device, Errand
+from backend.inventory.services.devices import quarantine
+from backend.inventory.services.keys import lab_private_key
 from backend.jobs.leases.claims import ClaimLost, claim_next
 from backend.jobs.models import Lease
 from backend.jobs.scheduler.sweep import sweep
@@ -58,7 +58,7 @@ def device(router, plug):
 
 
 def ask(device, action):
-    return operating.restart(device, action, make_user(is_operator=True))
+    return restarts.restart(device, action, make_user(is_operator=True))
 
 
 def outcome_of(device, action):
@@ -118,7 +118,7 @@ def test_what_power_cannot_cure_leads_to_no_cut(router, plug, device, hosts):
 
 def test_the_worker_never_restarts_its_own_machine(hosts, plug):
     server = make_device(**hosts.server.login("bench"), port=22)
-    operating.allow_restarts(server, True, make_user())
+    restarts.allow_restarts(server, True, make_user())
     assert outcome_of(server, "reboot") == "refused: server is the machine that this worker runs on."
     assert hosts.server.reboots == 0
 
@@ -139,14 +139,14 @@ def test_the_device_itself_stops_another_labs_restart_and_a_late_one(router):
 
 
 def test_the_worker_checks_again_at_the_last_moment(router, plug, device, monkeypatch):
-    commit_to_act = steps.commit_to_act
+    commit_to_act = restarts.commit_to_act
 
     def with_news(news):
         def commit(claim):
             rows.append(news())
             return commit_to_act(claim)
 
-        monkeypatch.setattr(steps, "commit_to_act", commit)
+        monkeypatch.setattr(restarts, "commit_to_act", commit)
 
     rows = []
     for action, news, reason in (
@@ -163,8 +163,8 @@ def test_the_worker_checks_again_at_the_last_moment(router, plug, device, monkey
         time.sleep(0.2)
         return going_down
 
-    monkeypatch.setattr(steps, "commit_to_act", sleep_past_the_lease)
-    monkeypatch.setattr(steps, "permit_s", lambda: 0.1)
+    monkeypatch.setattr(restarts, "commit_to_act", sleep_past_the_lease)
+    monkeypatch.setattr(restarts, "permit_s", lambda: 0.1)
     assert "Nothing was cut" in outcome_of(device, "power-cycle")
 
     device.errands.filter(state="queued").delete()
@@ -191,7 +191,7 @@ def test_a_shared_outlet_waits_for_the_other_device_and_leaves_both_dirty(router
 
 def test_no_cut_hits_the_workers_own_machine_or_a_flash_on_the_same_outlet(router, plug, device, hosts):
     server = make_device(**hosts.server.login("bench"), port=22)
-    operating.allow_restarts(server, True, make_user())
+    restarts.allow_restarts(server, True, make_user())
     add_plug(server, plug.url)
     assert outcome_of(device, "power-cycle").endswith("feeds server, the machine that this worker runs on.")
     router.host.run("mkdir /tmp/tunnelbench-flash")
@@ -203,7 +203,7 @@ def test_no_cut_hits_the_workers_own_machine_or_a_flash_on_the_same_outlet(route
 def test_a_plug_that_failed_to_switch_on_is_switched_on_later_whatever_the_state(router, plug, device):
     plug.is_stuck = True
     assert outcome_of(device, "power-cycle") == "failed: The plug answered 500."
-    quarantine.impose(device, "Dead.")
+    quarantine(device, "Dead.")
     book(device)
     plug.is_stuck = False
     recover_devices()

@@ -2,8 +2,8 @@
 
 import pytest
 
-from backend.inventory import keys, rotation
 from backend.inventory.models import Device, Errand
+from backend.inventory.services import keys
 from backend.jobs.leases.claims import claim_next
 from tests.support.records import make_user
 from workers.tasks.errands import run_errand
@@ -14,7 +14,7 @@ OTHER = "# kept as it is\n"
 
 
 def run_errands():
-    rotation.advance_rotation()
+    keys.advance_rotation()
     while claim := claim_next():
         run_errand(claim)
 
@@ -30,7 +30,7 @@ def test_every_host_ends_with_the_new_key_alone_and_a_full_disk_harms_nothing(ho
     old, before = keys.lab_public_key(), hosts.router.run(f"cat {FILE}")
     operator = make_user(is_operator=True)
 
-    rotation.begin(operator)
+    keys.begin_rotation(operator)
     for _ in range(2):
         run_errands()
     [failed] = Errand.objects.filter(state="failed")
@@ -39,13 +39,13 @@ def test_every_host_ends_with_the_new_key_alone_and_a_full_disk_harms_nothing(ho
     assert hosts.router.run(f"cat {FILE}; ls /run/home/.ssh") == f"{before}authorized_keys\nfiller\n"
 
     hosts.router.run("rm /run/home/.ssh/filler")
-    rotation.retry(operator)
+    keys.retry_rotation(operator)
     for _ in range(3):
         run_errands()
     assert keys.lab_public_key() != old
     assert {host.run(f"cat {FILE}") for host in hosts.all} == {f"{OTHER}{keys.lab_public_key()}\n"}
     assert hosts.server.run(f"stat -c %U {FILE}") == "bench\n"
-    assert not rotation.behind().exists()
+    assert not keys.outdated_devices().exists()
 
 
 def test_a_key_that_a_reboot_would_take_back_does_not_count(hosts, testbed):
@@ -54,13 +54,13 @@ def test_a_key_that_a_reboot_would_take_back_does_not_count(hosts, testbed):
     )
     Device.objects.exclude(pk=testbed.router_id).update(state="retired")
     old = keys.lab_public_key()
-    rotation.begin(make_user(is_operator=True))
+    keys.begin_rotation(make_user(is_operator=True))
     for _ in range(2):
         run_errands()
     hosts.router.run("rm -r /tmp/root")
     message = Errand.objects.get().message
     assert "in RAM" in message
-    assert rotation.next_key().public_key in message
+    assert keys.next_key().public_key in message
     assert keys.lab_public_key() == old
 
 
@@ -74,7 +74,7 @@ def test_a_jump_host_gets_the_key_too(hosts, testbed):
     hosts.router.run("nft insert rule inet fw4 input tcp dport 22 accept")
     Device.objects.filter(pk=testbed.router_id).update(address="198.18.2.1", **jump)
     Device.objects.exclude(pk=testbed.router_id).update(state="retired")
-    rotation.begin(make_user(is_operator=True))
+    keys.begin_rotation(make_user(is_operator=True))
     for _ in range(3):
         run_errands()
     hosts.router.run("nft flush ruleset")

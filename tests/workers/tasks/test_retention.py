@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from backend.accounts import audit
 from backend.accounts.models import AuditEntry
-from backend.health.models.recovery import Recovery, RecoveryStep
+from backend.health.models import Recovery, RecoveryStep
 from backend.inventory.models import Errand
 from backend.jobs.models import Job, Lease, LogLine
 from backend.jobs.quotas import used_in_last_week

@@ -14,10 +14,10 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 
 from backend.config.celery import nudge_worker
-from backend.inventory import images
-from backend.inventory.keys import lab_public_key
 from backend.inventory.models import Device, ImageTransfer, LabKey, Worker
-from backend.inventory.workers import sites, upkeep
+from backend.inventory.services import images, workers
+from backend.inventory.services.keys import lab_public_key
+from backend.inventory.services.workers import sites, upkeep
 from backend.jobs.analysis.export import job_report
 from backend.jobs.services import queue_job
 from tests.support.celery import Celery, register
@@ -38,7 +38,6 @@ from tests.support.sites import (
 from tests.support.trials import HeldTrial
 from workers.ops.launcher.processes import read_status
 from workers.ops.launcher.roles import MOST_PROCESSES
-from workers.tasks import fitness
 
 pytestmark = pytest.mark.slow
 RATE_BPS = 5_000_000
@@ -201,15 +200,15 @@ def test_a_bad_setting_is_named(cleanup, north, variable, value):
 
 
 def test_code_and_database_must_have_the_same_migrations(db):
-    assert "no SSH key yet" in fitness.problem()
+    assert "no SSH key yet" in workers.installation_problem()
     assert not LabKey.objects.exists()
     lab_public_key()
-    assert fitness.problem() is None
+    assert workers.installation_problem() is None
     recorder = MigrationRecorder(connection)
     recorder.record_unapplied("jobs", "0001_initial")
-    assert "older than this code: it lacks the migration jobs.0001_initial" in fitness.problem()
+    assert "older than this code: it lacks the migration jobs.0001_initial" in workers.installation_problem()
     recorder.record_applied("jobs", "9999_later")
-    assert "newer than this code: it has the migration jobs.9999_later" in fitness.problem()
+    assert "newer than this code: it has the migration jobs.9999_later" in workers.installation_problem()
 
 
 def test_a_worker_stops_when_the_database_is_upgraded_under_it(cleanup, north, newer_database):

@@ -17,7 +17,7 @@ from backend.bench.devices.testbeds import Testbed as Wiring
 from backend.bench.errors import UserError
 from backend.common.installation import paths
 from tests.support.lab import lab_image, output, running_lab
-from workers.virtual_lab import guest_files, kvm, qemu
+from workers.virtual_lab import guest_files, qemu
 
 pytestmark = pytest.mark.lab
 
@@ -85,8 +85,8 @@ def await_exit(pidfd):
 def test_the_kvm_probe_recognises_a_guest_that_runs(monkeypatch):
     emulated = qemu.base_command
     monkeypatch.setattr(qemu, "base_command", lambda kvm: emulated(kvm=False))
-    monkeypatch.setattr(kvm, "_PROBE_DEADLINE_S", 180)
-    assert kvm._boots_with_kvm(lab_image())
+    monkeypatch.setattr(qemu, "_PROBE_DEADLINE_S", 180)
+    assert qemu._boots_with_kvm(lab_image())
 
 
 def test_a_failed_boot_shows_the_console_and_stops_both_guests(tmp_path, monkeypatch):

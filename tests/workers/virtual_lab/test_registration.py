@@ -6,14 +6,13 @@ from django.db import connection
 
 from backend.bench.errors import UserError
 from backend.inventory.models import Device, Errand, Testbed
-from backend.inventory.virtual_lab import absent_devices
+from backend.inventory.services.virtual_lab import absent_devices
 from backend.jobs.leases.claims import claim_next
 from backend.jobs.models import Job
 from tests.support.pages import public_key
 from tests.support.queueing import add_model
 from tests.support.records import make_device, make_user
-from workers.virtual_lab.registration import register
-from workers.virtual_lab.status import State, StatusBoard
+from workers.virtual_lab.registration import State, StatusBoard, register
 from workers.virtual_lab.wiring import SshServer, make_testbed
 
 HOST_KEY = asyncssh.generate_private_key("ssh-ed25519").export_public_key().decode().strip()

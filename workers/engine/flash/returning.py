@@ -25,7 +25,7 @@ from workers.engine.flash.preparing import refusal
 from workers.engine.flash.records import Departure, Expected
 from workers.engine.observer import Observer
 from workers.engine.probe import probe
-from workers.engine.ssh import Connection
+from workers.engine.ssh.connection import Connection
 
 RETURN_TIMEOUT_S = 10 * 60
 LOOK_TIMEOUT_S = 30

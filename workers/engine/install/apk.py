@@ -9,7 +9,7 @@ from workers.engine import shell
 from workers.engine.install.manager import NAME, Package, read_size
 from workers.engine.install.openwrt import OpenWrtManager
 from workers.engine.install.space import TMP, require_room
-from workers.engine.ssh import Output
+from workers.engine.ssh.connection import Output
 
 _CHANGE = re.compile(r"^\( *\d+/\d+\) (.*)$", re.M)
 _ADDITION = re.compile(rf"Installing ({NAME})(?:@\S+)? \((\S+)\)")

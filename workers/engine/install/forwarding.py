@@ -12,7 +12,7 @@ from backend.bench.measure.progress import LogEntry
 from workers.engine.device import STEP_TIMEOUT_S, Device
 from workers.engine.errors import Unreachable
 from workers.engine.install.relay import Relay, serving
-from workers.engine.ssh import Connection
+from workers.engine.ssh.connection import Connection
 
 # We choose, because the port must stay the same across a reconnection. These lie below the ephemeral ones.
 _PORTS = range(20000, 30000)

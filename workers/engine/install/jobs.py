@@ -13,7 +13,7 @@ from workers.engine.device import LOGGED_OUTPUT_CHARACTERS, STEP_TIMEOUT_S, Devi
 from workers.engine.errors import DeviceError, Unreachable
 from workers.engine.install.forwarding import Forward
 from workers.engine.lease import to_the_end
-from workers.engine.ssh import Output
+from workers.engine.ssh.connection import Output
 
 JOB_TIMEOUT_S = 10 * 60
 LONGEST_POLL_S = 2

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from backend.bench.errors import UserError
 from backend.bench.steps import Command
 from workers.engine.install.jobs import Jobs
-from workers.engine.ssh import Output
+from workers.engine.ssh.connection import Output
 
 # Names come from the device and go back into its shell, so nothing looser is taken for one.
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.+:-]{0,199}+"

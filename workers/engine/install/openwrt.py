@@ -5,7 +5,7 @@ import re
 from backend.bench.errors import UserError
 from workers.engine.install.manager import DownloadFailed, Manager, NotInFeeds, Package, complaint, names_of
 from workers.engine.install.space import FLASH, TMP, require_room
-from workers.engine.ssh import Output
+from workers.engine.ssh.connection import Output
 
 # An allowance, since their size is known only once they are there.
 INDEXES_BYTES = 3 * 2**20

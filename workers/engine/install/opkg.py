@@ -8,7 +8,7 @@ from workers.engine import shell
 from workers.engine.install.manager import NAME, Package, read_entries, read_size
 from workers.engine.install.openwrt import OpenWrtManager
 from workers.engine.install.space import TMP, require_room
-from workers.engine.ssh import Output
+from workers.engine.ssh.connection import Output
 
 # Up to 23.05, Installed-Size is that of the gzipped files. These are cautious guesses at what they become.
 GROWTH_ON_COMPRESSING_FLASH = 1.5

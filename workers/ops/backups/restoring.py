@@ -90,7 +90,7 @@ def _restore(
         raise
     _put_files_in_place(unpacked, home)
     call_command("migrate", interactive=False, verbosity=0, stdout=sys.stderr)
-    from backend.health.after_restore import hold_lab_still  # models need django.setup()
+    from backend.health.services.restore import hold_lab_still  # models need django.setup()
 
     notes = hold_lab_still(backup.manifest.made_at)
     database.analyse(connection)

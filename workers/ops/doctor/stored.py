@@ -15,9 +15,9 @@ from backend.common import migration_state
 from backend.common.encryption import cipher
 from backend.common.installation.secrets import ENCRYPTION_KEYS, secret_path
 from backend.common.installation.sites import MAIN_SITE
-from backend.inventory import images, workers
-from backend.inventory.encryption import encrypted_fields
 from backend.inventory.models import Device, Image, LabKey
+from backend.inventory.services import images, workers
+from backend.inventory.services.encryption import encrypted_fields
 from backend.notifications.models import Alert
 from backend.regressions.models import Subscription
 from backend.results import derived

@@ -28,7 +28,7 @@ def prepare() -> None:
     call_command("migrate", interactive=False, stdout=sys.stderr)
     call_command("class_results", stdout=sys.stderr)
     # Models need django.setup().
-    from backend.inventory.keys import lab_public_key
+    from backend.inventory.services.keys import lab_public_key
     from backend.public.studies.published import load_published
     from backend.results.derived import adopt_current_rules
 
@@ -54,9 +54,9 @@ def require_fit_worker() -> None:
             f"the pages to {keys}. If this is that machine, run `tunnelbench prepare` first."
         )
     _set_up()
-    from workers.tasks import fitness
+    from backend.inventory.services import workers
 
-    if problem := fitness.problem():
+    if problem := workers.installation_problem():
         raise UserError(problem)
     connection.close()
 

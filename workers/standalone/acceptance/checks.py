@@ -25,14 +25,12 @@ from backend.bench.uploads.interpretation import Upload
 from backend.bench.uploads.script import interpret_transcript, is_transcript
 from backend.bench.uploads.script.generation import LEFT_OUT
 from workers.engine.flash import Departure, ImageFile, flash
-from workers.engine.host_keys import with_all_host_keys
-from workers.engine.inspection import inspect
 from workers.engine.lease import Holder
 from workers.engine.observer import Observer
-from workers.engine.probe import probe_access
+from workers.engine.probe import inspect, lasting_differences, probe_access, state_at_rest
 from workers.engine.router_script import run_router_script
 from workers.engine.run import run_plan
-from workers.engine.state import lasting_differences, state_at_rest
+from workers.engine.ssh.host_keys import with_all_host_keys
 from workers.standalone.acceptance.request import Request
 from workers.standalone.acceptance.table import Outcome, Row, Table
 from workers.standalone.display import TerminalLog, plain

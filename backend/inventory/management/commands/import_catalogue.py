@@ -8,7 +8,7 @@ from backend.bench.errors import UserError
 from backend.bench.openwrt.overview import Profile, products_of, read_profiles
 from backend.bench.units import counted
 from backend.bench.uploads import limits
-from backend.inventory.curation import import_products
+from backend.inventory.services.catalogue import import_products
 
 
 class Command(BaseCommand):

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from backend.inventory.keys import replace_lab_key
+from backend.inventory.services.keys import replace_lab_key
 
 
 class Command(BaseCommand):

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandParser
 
 from backend.bench.units import counted
-from backend.inventory import encryption
+from backend.inventory.services import encryption
 
 
 class Command(BaseCommand):

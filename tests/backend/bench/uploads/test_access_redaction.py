@@ -6,10 +6,10 @@ from backend.bench.measure.progress import LogEntry
 from backend.bench.uploads.access_redaction import without_access
 from tests.support.engine import ssh_key
 from tests.support.pages import public_key
-from workers.engine import login
 from workers.engine.errors import StepFailed
 from workers.engine.observer import Observer
 from workers.engine.rig import Rig
+from workers.engine.ssh import login
 
 
 @pytest.mark.parametrize("address", ["198.18.99.7", "2001:db8::7", "gateway.lab.invalid", "gateway"])

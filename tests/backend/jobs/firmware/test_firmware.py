@@ -6,10 +6,11 @@ from django.utils import timezone
 
 from backend.bench.devices.facts import Facts
 from backend.bench.errors import UserError
-from backend.inventory import enrolment, images, quarantine
-from backend.inventory.curation import store_facts
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Image
+from backend.inventory.services import images
+from backend.inventory.services.catalogue import store_facts
+from backend.inventory.services.devices import change_device, quarantine, release_device, retire_device
 from backend.jobs.firmware import backups, compatibility, pins
 from backend.jobs.leases.claims import claim_next
 from backend.jobs.leases.endings import end_errand, end_job
@@ -58,7 +59,7 @@ def test_only_a_marked_router_is_flashed(testbed, image):
 
 def test_another_address_may_be_another_machine(testbed):
     testbed.router.port += 1000
-    enrolment.change_device(testbed.router, ["port"], make_user())
+    change_device(testbed.router, ["port"], make_user())
     assert not Device.objects.get(pk=testbed.router_id).is_flashable
 
 
@@ -110,7 +111,7 @@ def test_nothing_touches_a_router_before_its_flash_is_settled(testbed, image):
     queue_job(testbed, make_plan(), None)
     assert claim_next() is None
     with pytest.raises(UserError, match="in use"):
-        enrolment.retire(testbed.router)
+        retire_device(testbed.router)
     sweep()
     sweep()
     assert claim_next().work == Errand.objects.get(kind="settle")
@@ -118,14 +119,14 @@ def test_nothing_touches_a_router_before_its_flash_is_settled(testbed, image):
 
 
 def test_quarantine_holds_up_no_other_testbed_and_ends_only_after_a_probe(testbed):
-    quarantine.impose(testbed.router, "Gone.")
+    quarantine(testbed.router, "Gone.")
     queue_job(testbed, make_plan(), None)
     other = queue_job(make_testbed(server=testbed.server), make_plan(), None)
     assert claim_next().work == other
     with pytest.raises(UserError, match="Probe it first"):
-        quarantine.release(testbed.router, make_user())
+        release_device(testbed.router, make_user())
     store_facts(testbed.router, facts())
-    quarantine.release(testbed.router, make_user())
+    release_device(testbed.router, make_user())
     assert claim_next().work.kind == "clean"
 
 

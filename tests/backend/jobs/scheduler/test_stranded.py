@@ -5,8 +5,8 @@ from django.test import Client
 from django.utils import timezone
 
 from backend.bench.errors import UserError
-from backend.inventory.enrolment import retire
 from backend.inventory.models import Device, HardwareModel, Testbed
+from backend.inventory.services.devices import retire_device
 from backend.jobs.models import Job
 from backend.jobs.scheduler.stranded import fail_stranded_jobs
 from backend.jobs.services import cancel_job, queue_job
@@ -100,7 +100,7 @@ def test_a_dead_device_is_retired_although_jobs_wait_for_it(model, twins):
     router = twins[0].router
     router.pinned_image = keep_bytes(b"image")
     put(router, "quarantined")
-    retire(router)
+    retire_device(router)
     assert (tended(free).state, free.testbed) == ("queued", twins[1])
     assert (tended(fixed).state, "was retired" in fixed.message) == ("failed", True)
     assert not Device.objects.filter(owes_return=True).exists()

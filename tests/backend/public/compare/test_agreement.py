@@ -8,8 +8,8 @@ from django.apps import apps
 
 from backend.bench.analysis.differences import difference
 from backend.bench.grouping import grouped
-from backend.inventory.curation import merge
 from backend.inventory.models import HardwareModel
+from backend.inventory.services.catalogue import merge
 from backend.public.compare.builds import oldest_first
 from backend.public.compare.confounders import PART_OF, conditions_of
 from backend.public.compare.history import history_of

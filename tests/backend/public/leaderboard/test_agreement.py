@@ -7,8 +7,8 @@ import pytest
 from django.test import Client
 
 from backend.bench.grouping import grouped
-from backend.inventory.curation import merge
 from backend.inventory.models import HardwareModel
+from backend.inventory.services.catalogue import merge
 from backend.public.leaderboard.leaderboard import parameters_of
 from backend.public.models import ranking as tables
 from backend.results import derived

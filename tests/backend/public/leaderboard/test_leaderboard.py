@@ -10,8 +10,8 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backend.inventory.curation import merge
 from backend.inventory.models import HardwareModel
+from backend.inventory.services.catalogue import merge
 from backend.public.leaderboard.forms import BoardFilter, FinderForm
 from backend.results.models import Result
 from tests.support.ranking import measured

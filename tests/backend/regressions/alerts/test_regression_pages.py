@@ -5,8 +5,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from markdown_it import MarkdownIt
 
-from backend.inventory.curation import merge
 from backend.inventory.models import HardwareModel
+from backend.inventory.services.catalogue import merge
 from backend.regressions.alerts.announcements import announce
 from backend.regressions.detection.pipeline import advance
 from backend.regressions.models import Build, Regression, Run

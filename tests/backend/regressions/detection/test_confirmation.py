@@ -6,8 +6,8 @@ from django.urls import reverse
 from backend.accounts import audit
 from backend.bench.devices.facts import Facts
 from backend.bench.errors import UserError
-from backend.inventory import curation, images
 from backend.inventory.models import Device, HardwareModel
+from backend.inventory.services import catalogue, images
 from backend.jobs.services import cancel_job
 from backend.regressions.detection import states
 from backend.regressions.detection.pipeline import advance
@@ -322,7 +322,7 @@ def test_the_images_that_judging_needs_are_protected(bench):
 
 def test_merging_models_carries_regressions_along(db):
     regression, kept = make_regression(), HardwareModel.objects.create(vendor="Netgear", name="Nighthawk X4S")
-    curation.merge(regression.model_id, into_pk=kept.pk, by=make_user())
+    catalogue.merge(regression.model_id, into_pk=kept.pk, by=make_user())
     regression.refresh_from_db()
     assert regression.model == kept
 

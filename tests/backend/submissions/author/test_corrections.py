@@ -7,8 +7,8 @@ import pytest
 from django.db.models import Q
 
 from backend.bench.errors import UserError
-from backend.inventory import curation
 from backend.inventory.models import HardwareModel
+from backend.inventory.services import catalogue
 from backend.results.export import to_result
 from backend.results.models import Result
 from backend.submissions import drafts, publishing, sending
@@ -67,7 +67,7 @@ def test_a_new_upload_that_names_no_router_inherits_it(author):
 def test_a_correction_stays_under_the_model_that_a_moderator_corrected(author, moderator, keep_old_name):
     first = send(author, wg_bench_paste("Acme R100", 50))
     news = {"name": "Rocket 200", "soc": "MT7621", "board_names": []}
-    model = curation.correct(first.results.get().model_id, news, by=moderator, keep_old_name=keep_old_name)
+    model = catalogue.correct(first.results.get().model_id, news, by=moderator, keep_old_name=keep_old_name)
 
     for mbps in (60, 70):
         draft = draft_of(author, wg_bench_paste("Acme R100", mbps), Submission.objects.get(state="published"))
@@ -80,7 +80,7 @@ def test_a_correction_stays_under_the_model_that_a_moderator_corrected(author, m
 @pytest.mark.parametrize("way", ["withdrawal", "deletion"])
 def test_a_moderators_model_outlasts_its_results(author, moderator, client, way):
     first = send(author, wg_bench_paste("Acme R100", 50))
-    model = curation.correct(
+    model = catalogue.correct(
         first.results.get().model_id, {"name": "Rocket"}, by=moderator, keep_old_name=True
     )
 
@@ -227,9 +227,9 @@ class Site:
             one, other = self.random.choice(models), self.random.choice(models)
             if one == other:
                 news = {"name": f"Z{self.random.randrange(999)}", "board_names": []}
-                curation.correct(one.pk, news, by=self.moderator, keep_old_name=self.random.random() < 0.5)
+                catalogue.correct(one.pk, news, by=self.moderator, keep_old_name=self.random.random() < 0.5)
             else:
-                curation.merge(other.pk, into_pk=one.pk, by=self.moderator)
+                catalogue.merge(other.pk, into_pk=one.pk, by=self.moderator)
             self.moderated = self.moderated - {other.pk} | {one.pk}
 
     def check(self):

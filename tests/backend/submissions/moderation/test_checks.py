@@ -7,8 +7,8 @@ from django.utils import timezone
 
 from backend.bench.devices.socs import soc_key
 from backend.bench.results.reports import Trial
-from backend.inventory import curation
 from backend.inventory.models import HardwareModel
+from backend.inventory.services import catalogue
 from backend.results.models import Result
 from backend.submissions import publishing
 from backend.submissions.moderation import plausibility
@@ -189,7 +189,7 @@ def test_an_approved_figure_is_no_ladder_for_its_author_or_on_an_unconfirmed_mod
     publishing.publish(first, by=moderator())
     assert not first.results.get().unreviewed
     if is_confirmed:
-        curation.confirm(first.results.get().model_id, by=moderator())
+        catalogue.confirm(first.results.get().model_id, by=moderator())
     for soc, mbps in (("RK9001", 11000), ("RK9002", 2900)):
         next_one = measured("Rocket 2", mbps, soc=soc)
         assert list(holds(next_one, author=first.author)) == ["tops-board"]

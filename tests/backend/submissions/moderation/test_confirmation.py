@@ -5,8 +5,8 @@ import io
 import pytest
 
 from backend.bench.devices.facts import Model
-from backend.inventory import curation
 from backend.inventory.models import HardwareModel
+from backend.inventory.services import catalogue
 from backend.results import derived
 from backend.results.dump import dump_lines, import_dump
 from backend.results.models import Result, StaleGroup
@@ -63,10 +63,10 @@ def test_a_moderator_or_the_lab_confirms_and_every_group_is_derived_again(way):
     novel, twin = HardwareModel.objects.order_by("name").values_list("pk", flat=True)
     by = contributor(is_moderator=True)
     {
-        "confirm": lambda: curation.confirm(novel, by=by),
-        "correct": lambda: curation.correct(novel, {"cores": 2}, by=by, keep_old_name=True),
-        "merge": lambda: curation.merge(twin, into_pk=novel, by=by),
-        "lab": lambda: curation.record_model(Model(name="Novel"), virtual=False),
+        "confirm": lambda: catalogue.confirm(novel, by=by),
+        "correct": lambda: catalogue.correct(novel, {"cores": 2}, by=by, keep_old_name=True),
+        "merge": lambda: catalogue.merge(twin, into_pk=novel, by=by),
+        "lab": lambda: catalogue.record_model(Model(name="Novel"), virtual=False),
     }[way]()
     assert StaleGroup.objects.filter(model_id=novel).values("category").distinct().count() == 2
     assert is_confirmed()

@@ -8,7 +8,7 @@ from tests.support.engine import eventually, ssh_key
 from tests.support.flashing import FIRST_REVISION
 from workers.engine.flash import BootedOldImage, FlashInProgress, NeverStarted, StillFlashing
 from workers.engine.lease import Holder, clean
-from workers.engine.ssh import Connection
+from workers.engine.ssh.connection import Connection
 
 pytestmark = pytest.mark.slow
 

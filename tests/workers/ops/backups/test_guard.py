@@ -9,11 +9,11 @@ from backend.common.installation.restore_guard import (
     keeping_sites_out,
     unfinished_mark,
 )
-from backend.inventory.keys import lab_public_key
+from backend.inventory.services import workers
+from backend.inventory.services.keys import lab_public_key
 from backend.jobs.leases.claims import claim_next
 from tests.support.pages import make_job
 from tests.support.records import make_testbed
-from workers.tasks import fitness
 
 
 def test_a_process_that_has_loaded_the_settings_keeps_a_restore_out():
@@ -39,6 +39,6 @@ def test_no_worker_takes_up_the_queue_of_an_unfinished_restore(db):
     with connection.cursor() as cursor:
         cursor.execute(f"CREATE TABLE {UNFINISHED_TABLE} ()")
         assert claim_next() is None
-        assert "has not finished" in fitness.problem()
+        assert "has not finished" in workers.installation_problem()
         cursor.execute(f"DROP TABLE {UNFINISHED_TABLE}")
     assert claim_next().work == job

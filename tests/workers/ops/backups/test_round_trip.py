@@ -15,8 +15,8 @@ import pytest
 
 from backend.common.installation import paths
 from backend.common.installation.restore_guard import unfinished_mark
-from backend.inventory import keys
 from backend.inventory.models import Image
+from backend.inventory.services import keys
 from tests.support import backups
 from tests.support.records import child_environment
 from tests.support.services import Tunnelbench, quick_site, running_site, wait_for
@@ -26,7 +26,7 @@ from workers.ops.launcher.roles import DATABASE_URL
 pytestmark = pytest.mark.slow
 
 USE_IT = """
-from backend.inventory.keys import lab_private_key
+from backend.inventory.services.keys import lab_private_key
 from backend.results.models import Result, StaleGroup
 from tests.support.records import make_user
 

@@ -12,9 +12,9 @@ from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
 from backend.accounts.models import User
-from backend.inventory import images
-from backend.inventory.keys import lab_public_key
-from backend.inventory.workers import note_sweep
+from backend.inventory.services import images
+from backend.inventory.services.keys import lab_public_key
+from backend.inventory.services.workers import note_sweep
 from backend.notifications.models import Alert
 from backend.results import derived
 from backend.results.models import StaleGroup

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from backend.inventory.keys import lab_public_key
-from backend.inventory.workers import note_sweep
+from backend.inventory.services.keys import lab_public_key
+from backend.inventory.services.workers import note_sweep
 from tests.support.doctor import examined, files_in
 from tests.support.records import child_environment, make_user
 from tests.support.services import Tunnelbench

@@ -6,9 +6,9 @@ from django.db import connection
 from django.utils import timezone
 
 from backend.common.locks import Lock, unless_held
-from backend.inventory import images
-from backend.inventory.keys import cipher
 from backend.inventory.models import Device, Image
+from backend.inventory.services import images
+from backend.inventory.services.keys import cipher
 from backend.jobs.models import Job
 from backend.notifications.models import Delivery, Webhook
 from backend.regressions.models import Build, Run, Subscription

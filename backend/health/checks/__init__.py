@@ -1,1 +1,0 @@
-"""Periodic checks of devices and testbeds, and what their findings lead to."""

@@ -1,0 +1,165 @@
+"""Starts checks when they are due or asked for, and takes what they found as normal."""
+
+import logging
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Exists, F, Model, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Greatest
+from django.utils import timezone
+
+from backend.accounts import audit
+from backend.accounts.models import User
+from backend.bench.errors import UserError
+from backend.bench.units import format_rate
+from backend.common.locks import Lock, exclusively
+from backend.health.models import Check, Port
+from backend.health.services import ports
+from backend.inventory.errands import start_errand
+from backend.inventory.models import PLACES, Device, Errand, Testbed
+from backend.inventory.services.virtual_lab import unavailable_devices
+from backend.inventory.services.workers import sites
+from backend.jobs.models import Job, Lease
+
+# For so many intervals, work on a device puts its inspection off. Then the inspection goes before the next job.
+LONGEST_DELAY = 4
+OPEN = (Errand.State.QUEUED, Errand.State.RUNNING)
+
+logger = logging.getLogger(__name__)
+
+
+def start_due_checks() -> None:
+    now = timezone.now()
+    inspect_every = timedelta(seconds=settings.INSPECT_INTERVAL_S)
+    devices = _due(Device.objects.filter(state=Device.State.READY), "device", now, inspect_every)
+    testbeds = _due(Testbed.objects.all(), "testbed", now, timedelta(seconds=settings.BASELINE_INTERVAL_S))
+    if not (devices or testbeds):
+        return
+    statuses = _statuses_within_reach()
+    disturbed = _recently_or_still_working(now - inspect_every)
+    for device, checked_at in devices.items():
+        is_overdue = checked_at < now - LONGEST_DELAY * inspect_every
+        if device in statuses and (is_overdue or (statuses[device] == "ready" and device not in disturbed)):
+            _start(Errand.Kind.INSPECT, Device.objects.filter(pk=device))
+    for testbed, *places in Testbed.objects.filter(pk__in=testbeds).values_list("pk", *PLACES):
+        if all(each in statuses for each in places if each):
+            _start(Errand.Kind.BASELINE, Testbed.objects.filter(pk=testbed))
+
+
+def _due(rows: QuerySet[Model], field: str, now: datetime, interval: timedelta) -> dict[int, datetime]:
+    """Their ids, each with when it was last checked, or else added."""
+    if interval <= timedelta():
+        return {}
+    kind = Errand.Kind.INSPECT if field == "device" else Errand.Kind.BASELINE
+    own = {field: OuterRef("pk")}
+    errands = Errand.objects.filter(kind=kind, **own)
+    # An errand that broke left no check, and must not be started again at once.
+    checked_at = Greatest(
+        "created_at",
+        Subquery(Check.objects.filter(**own).values("checked_at")[:1]),
+        Subquery(errands.values("ended_at")[:1]),
+    )
+    due = rows.annotate(checked_at=checked_at).filter(checked_at__lt=now - interval)
+    return dict(due.exclude(Exists(errands.filter(state__in=OPEN))).values_list("pk", "checked_at"))
+
+
+def _statuses_within_reach() -> dict[int, str]:
+    """Of the devices that are the lab's to use, and that a worker can get to."""
+    with exclusively(Lock.QUEUE):
+        unavailable = unavailable_devices()
+    served = [site.name for site in sites() if site.is_served]
+    usable = Device.objects.with_status().filter(Q(status__in=["ready", "busy"]), site__in=served)
+    return dict(usable.exclude(pk__in=unavailable).values_list("pk", "status"))  # type: ignore[misc]
+
+
+def _recently_or_still_working(since: datetime) -> set[int]:
+    """Devices for which a job has just vouched, or whose inspection would have to wait for a shared resource."""
+    jobs = Job.objects.filter(state=Job.State.FINISHED, ended_at__gt=since)
+    leased = Lease.objects.filter(released_at=None).exclude(resource=None)
+    testbeds = Testbed.objects.filter(
+        Q(pk__in=jobs.values("testbed")) | Q(resources__in=leased.values("resource"))
+    )
+    return {device for places in testbeds.values_list(*PLACES) for device in places if device}
+
+
+def _start(kind: str, rows: QuerySet[Device] | QuerySet[Testbed]) -> None:
+    for subject in rows:
+        try:
+            if isinstance(subject, Device):
+                start_errand(kind, device=subject)
+            else:
+                start_errand(kind, testbed=subject)
+        except UserError as error:
+            # Retired just now, or wired in a way that no job accepts either.
+            logger.debug("%s is not checked: %s", subject, error)
+
+
+@transaction.atomic
+def check_now(subject: Device | Testbed, user: User) -> Errand:
+    if isinstance(subject, Device):
+        errand = start_errand(Errand.Kind.INSPECT, device=subject, user=user)
+    else:
+        errand = start_errand(Errand.Kind.BASELINE, testbed=subject, user=user)
+    # A routine one may be waiting for the end of maintenance, which an operator's does not.
+    Errand.objects.filter(pk=errand.pk, requested_by=None).update(requested_by=user)
+    audit.record(user, "asked for a health check", subject)
+    return errand
+
+
+def may_accept(subject: Device | Testbed) -> bool:
+    return bool(_changed_ports(subject) if isinstance(subject, Device) else _low_baseline(subject))
+
+
+@transaction.atomic
+def accept(subject: Device | Testbed, user: User) -> None:
+    """What was last seen becomes what is usual. A quarantine stays until it is released."""
+    type(subject).objects.select_for_update(no_key=True).get(pk=subject.pk)
+    detail = _accept_ports(subject) if isinstance(subject, Device) else _accept_baseline(subject)
+    audit.record(user, "accepted a new normal", subject, detail)
+
+
+def _changed_ports(device: Device) -> list[Port]:
+    wrong = set(device.problems.values_list("key", flat=True))
+    return [
+        port
+        for port in device.ports.exclude(speed_bps=None)
+        if f"port {port.address}" in wrong
+        and (port.speed_bps != port.usual_speed_bps or port.duplex not in ("", port.usual_duplex))
+    ]
+
+
+def _accept_ports(device: Device) -> str:
+    changed = {port.address: port for port in _changed_ports(device)}
+    if not changed:
+        raise UserError(
+            f"No port of {device} has changed its speed or duplex, so there is nothing to accept."
+        )
+    for end in ports.ends_of(device):
+        port, stated_bps = changed.get(end.address), end.testbed.link_speed_bps
+        if port and port.speed_bps and stated_bps and port.speed_bps < stated_bps:
+            raise UserError(
+                f"The testbed {end.testbed} states {format_rate(stated_bps)}. Correct its link speed first."
+            )
+        if port:
+            # Or the cable's other end would be quarantined next. Behind a switch, its next check raises this again.
+            far = end.peer.ports.filter(address=end.peer_address)
+            far.update(usual_speed_bps=port.speed_bps, usual_duplex=port.duplex)
+    device.ports.filter(address__in=changed).update(usual_speed_bps=F("speed_bps"), usual_duplex=F("duplex"))
+    device.problems.filter(key__in=[f"port {address}" for address in changed]).delete()
+    return ", ".join(f"{format_rate(port.speed_bps or 0)} {port.duplex}".strip() for port in changed.values())
+
+
+def _low_baseline(testbed: Testbed) -> Check | None:
+    latest = testbed.checks.exclude(upload_bps=None).first()
+    return latest if latest and not latest.is_usual else None
+
+
+def _accept_baseline(testbed: Testbed) -> str:
+    latest = _low_baseline(testbed)
+    if latest is None:
+        raise UserError(f"The baseline of {testbed} has not dropped, so there is nothing to accept.")
+    testbed.checks.filter(conditions=latest.conditions).update(is_usual=False)
+    testbed.checks.filter(pk=latest.pk).update(is_usual=True)
+    testbed.problems.exclude(key="run").delete()
+    return f"{format_rate(latest.upload_bps or 0)} up, {format_rate(latest.download_bps or 0)} down"

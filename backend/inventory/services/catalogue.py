@@ -1,0 +1,248 @@
+"""Every change to the catalogue of models. Each holds the catalogue's lock until its transaction ends."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from operator import or_
+from typing import Any, NamedTuple
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from backend.accounts import audit
+from backend.accounts.models import AuditEntry, User
+from backend.bench.devices import facts, model_names
+from backend.bench.errors import UserError
+from backend.bench.openwrt.overview import Product
+from backend.common.locks import Lock, exclusively
+from backend.inventory.models import Device, Firmware, HardwareModel
+from backend.inventory.models.catalogue import identity_key
+from backend.inventory.services.matching import find_model, find_models, lookup_keys
+
+# It then outlasts the results that proposed it, with all that the moderator has done to it.
+_MODERATED = {"proposed": False, "community_only": False}
+
+
+class Mention(NamedTuple):
+    model: facts.Model
+    virtual: bool
+    contributor: str | None = None
+    """The voter who names it. None for the lab, a study or an operator."""
+    aliases: Sequence[str] = ()
+
+
+def record_model(model: facts.Model, *, virtual: bool) -> HardwareModel:
+    """Find or add what the lab, a study or an operator names."""
+    return take_in([Mention(model, virtual)])[0]
+
+
+@exclusively(Lock.CATALOGUE)
+def take_in(mentions: Sequence[Mention]) -> list[HardwareModel]:
+    """Find or add each model, in turn. One that is known, and gains nothing, takes no query of its own."""
+    sought = [lookup_keys(each.model) for each in mentions]
+    near = HardwareModel.objects.with_any_key(set().union(*sought))
+    in_use = set().union(*near.values_list("keys", flat=True))
+    found = find_models((each.model, each.virtual) for each in mentions)
+    rows: list[HardwareModel] = []
+    # What was found ahead is out of date where an earlier mention has had a hand in it.
+    touched: set[str] = set()
+    for mention, keys in zip(mentions, sought, strict=True):
+        row = found[mention.model, mention.virtual]
+        if keys & touched or (not row and keys & in_use):
+            row = _stored(mention.model, virtual=mention.virtual)
+        if row:
+            touched.update(row.keys)
+            _update(row, _gains(row, mention))
+        else:
+            row = _add(mention.model, virtual=mention.virtual, proposed=mention.contributor is not None)
+        _update(row, {"aliases": _joined(row.aliases, mention.aliases)})
+        touched.update(row.keys)
+        rows.append(row)
+    return rows
+
+
+@exclusively(Lock.CATALOGUE)
+def store_facts(device: Device, found: facts.Facts) -> None:
+    device.facts = found.model_dump(mode="json")
+    device.model = record_model(found.model, virtual=found.virtual)
+    device.firmware = Firmware.from_facts(found.firmware)
+    device.probed_at = timezone.now()
+    device.save(update_fields=["facts", "model", "firmware", "probed_at"])
+
+
+@exclusively(Lock.CATALOGUE)
+def import_products(products: Iterable[Product]) -> int:
+    """Count the new models. One that a moderator has corrected is left as it is."""
+    added, corrected = 0, audit.ids_with("corrected", HardwareModel)
+    for model, aliases, board_names in products:
+        row = _stored(model, virtual=False)
+        if not row:
+            row = _add(model, virtual=False, proposed=False)
+            added += 1
+        if str(row.pk) not in corrected:
+            boards = _joined(row.board_names, [model.board_name, *board_names])
+            _update(
+                row, _vouched_for(row, model) | {"aliases": _aliases(row, aliases), "board_names": boards}
+            )
+    return added
+
+
+@exclusively(Lock.CATALOGUE)
+def confirm(pk: int, *, by: User) -> HardwareModel:
+    row = _current(pk)
+    if row.proposed:
+        _update(row, _MODERATED)
+        audit.record(by, "confirmed", row, str(row))
+    return row
+
+
+@exclusively(Lock.CATALOGUE)
+def correct(pk: int, values: Mapping[str, Any], *, by: User, keep_old_name: bool) -> HardwareModel:
+    """A correction confirms the model too."""
+    row = _current(pk)
+    if twin := _twin(row, values):
+        raise UserError(f"{twin} is in the catalogue already, with this SoC. Merge the two instead.")
+    changes = [
+        f"{name}: {_shown(getattr(row, name))} → {_shown(value)}"
+        for name, value in values.items()
+        if value != getattr(row, name)
+    ]
+    old_name, was_proposed, former = str(row), row.proposed, row.former_identities
+    _update(row, {**values, **_MODERATED})
+    if keep_old_name:
+        _update(row, {"aliases": _aliases(row, [old_name])})
+    else:
+        _update(row, {"former_identities": former})
+    if changes or was_proposed:
+        audit.record(by, "corrected" if changes else "confirmed", row, "; ".join(changes) or str(row))
+    return row
+
+
+@exclusively(Lock.CATALOGUE)
+def merge(duplicate_pk: int, *, into_pk: int, by: User) -> HardwareModel:
+    """The model that stays takes the duplicate's results, devices, names and links, and facts that it lacks."""
+    duplicate, kept = _current(duplicate_pk), _current(into_pk)
+    check_mergeable(duplicate, kept)
+    results, devices = duplicate.results.update(model=kept), duplicate.devices.update(model=kept)
+    duplicate.regressions.update(model=kept)
+    duplicate.wanted_by_jobs.update(wanted_model=kept)
+    duplicate.delete()
+    gained = {
+        name: value for name, value in _details(duplicate.to_facts()).items() if not getattr(kept, name)
+    }
+    news = gained | {
+        "aliases": _aliases(kept, duplicate.names),
+        "board_names": _joined(kept.board_names, duplicate.board_names),
+        "former_ids": [*kept.former_ids, duplicate_pk, *duplicate.former_ids],
+        "former_identities": [*kept.former_identities, duplicate.identity, *duplicate.former_identities],
+    }
+    _update(kept, news | _MODERATED)
+    detail = f"{duplicate} (model {duplicate_pk}) into {kept}; results: {results}, devices: {devices}"
+    audit.record(by, "merged", kept, detail)
+    return kept
+
+
+def check_mergeable(duplicate: HardwareModel, kept: HardwareModel) -> None:
+    if duplicate == kept:
+        raise UserError("A model cannot be merged into itself. Choose another.")
+    if duplicate.virtual != kept.virtual:
+        raise UserError("A virtual machine and hardware are never one model. Choose another.")
+
+
+def doubts(duplicate: HardwareModel, kept: HardwareModel) -> list[str]:
+    """Signs that the two are different hardware."""
+    processors = model_names.processors_differ(duplicate.to_facts(), kept.to_facts(), virtual=kept.virtual)
+    signs = {
+        "The numbers in their names differ: they may be different products or revisions.": (
+            model_names.numbers_differ(str(duplicate), str(kept))
+        ),
+        "Their processors differ, or only one is known.": processors,
+    }
+    return [text for text, applies in signs.items() if applies]
+
+
+def history(row: HardwareModel) -> QuerySet[AuditEntry]:
+    """With that of the models that were merged into it."""
+    return reduce(or_, (audit.trail(HardwareModel(pk=pk)) for pk in [row.pk, *row.former_ids]))
+
+
+def _stored(model: facts.Model, *, virtual: bool) -> HardwareModel | None:
+    """A hidden model is taken up again only by its exact name, which then gives nothing away."""
+    if row := find_model(model, virtual=virtual):
+        return row
+    same = HardwareModel.objects.filter(virtual=virtual, keys__contains=[identity_key(model.model_dump())])
+    return next(iter(same.order_by()), None)
+
+
+def _current(pk: int) -> HardwareModel:
+    if row := HardwareModel.objects.filter(pk=pk).first():
+        return row
+    raise UserError("That model has just been merged into another. Look at the catalogue again.")
+
+
+def _add(model: facts.Model, *, virtual: bool, proposed: bool) -> HardwareModel:
+    return HardwareModel.objects.create(
+        **model.model_dump(exclude={"board_name"}, exclude_none=True),
+        board_names=_joined([], [model.board_name]),
+        virtual=virtual,
+        proposed=proposed,
+        community_only=proposed,
+    )
+
+
+def _update(row: HardwareModel, values: Mapping[str, Any]) -> None:
+    news = {name: value for name, value in values.items() if value != getattr(row, name)}
+    if not news:
+        return
+    if _twin(row, news):
+        # The two are for a moderator to merge.
+        news = {name: value for name, value in news.items() if name not in row.IDENTITY}
+    before = row.identity
+    for name, value in news.items():
+        setattr(row, name, value)
+    if row.identity != before and before not in row.former_identities:
+        row.former_identities = [*row.former_identities, before]
+    if news:
+        row.save(update_fields=[*news, "former_identities"])
+
+
+def _twin(row: HardwareModel, values: Mapping[str, Any]) -> HardwareModel | None:
+    """Another model that has the identity which these values would give it."""
+    key = identity_key(row.identity | dict(values))
+    if key == identity_key(row.identity):
+        return None
+    twins = HardwareModel.objects.filter(virtual=row.virtual, keys__contains=[key]).exclude(pk=row.pk)
+    return next((each for each in twins if identity_key(each.identity) == key), None)
+
+
+def _gains(row: HardwareModel, mention: Mention) -> dict[str, Any]:
+    """A contributor can change only a proposal that nobody shares."""
+    model = mention.model
+    if mention.contributor is None:
+        return _vouched_for(row, model)
+    news = _details(model) | {"board_names": _joined(row.board_names, [model.board_name])}
+    if not (row.proposed and row.community_only) or all(getattr(row, name) == news[name] for name in news):
+        return {}
+    others = row.results.exclude(voter=mention.contributor).exclude(visibility="withdrawn")
+    return {} if others.exists() else news
+
+
+def _vouched_for(row: HardwareModel, model: facts.Model) -> dict[str, Any]:
+    """What is stored stays, unless it is a contributor's word that no moderator has checked."""
+    news = {name: value for name, value in _details(model).items() if row.proposed or not getattr(row, name)}
+    return news | {"board_names": _joined(row.board_names, [model.board_name]), "community_only": False}
+
+
+def _aliases(row: HardwareModel, more: Iterable[str]) -> list[str]:
+    return _joined(row.aliases, (each[:200] for each in more if each != str(row)))
+
+
+def _details(model: facts.Model) -> dict[str, Any]:
+    return {name: value for name in HardwareModel.DETAILS if (value := getattr(model, name))}
+
+
+def _joined(names: list[str], more: Iterable[str | None]) -> list[str]:
+    return list(dict.fromkeys([*names, *filter(None, more)]))
+
+
+def _shown(value: object) -> str:
+    return (", ".join(value) if isinstance(value, list) else str(value or "")) or "none"
