@@ -1,8 +1,8 @@
 """What plans, testbed files and reports have in common."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, StringConstraints
 
 from backend.bench.uploads.limits import LABEL_CHARACTERS
 
@@ -39,3 +39,17 @@ def _storable(text: str) -> str:
 Text = Annotated[str, AfterValidator(_storable)]
 Label = Annotated[str, StringConstraints(max_length=LABEL_CHARACTERS), AfterValidator(_storable)]
 Scalar = bool | int | float | Label | None
+# Far above any measurement, and low enough that no sum of figures overflows.
+LARGEST_AMOUNT = 1e18
+Amount = Annotated[float, Field(ge=0, le=LARGEST_AMOUNT)]
+Tally = Annotated[int, Field(ge=0)]
+Percent = Annotated[float, Field(ge=0, le=100)]
+T = TypeVar("T")
+# An error for each of a million bad entries would take more memory than the report.
+Entries = Annotated[list[T], FailFast()]
+
+
+def annotated_with(kind: type[T], model: type[BaseModel]) -> dict[str, T]:
+    """By field, in the model's order."""
+    fields = model.model_fields.items()
+    return {name: each for name, field in fields for each in field.metadata if isinstance(each, kind)}

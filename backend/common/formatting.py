@@ -10,7 +10,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from backend.bench import plans, units
-from backend.bench.schema import Scalar
+from backend.bench.results.conditions import format_offloads
 
 register = template.Library()
 
@@ -19,6 +19,8 @@ _BACKTICKED = re.compile(r"`([^`\n]+)`")
 
 # A template hands a filter "" for what it could not look up.
 Number = float | str | None
+
+register.filter("setting", units.format_setting)
 
 
 @register.filter
@@ -60,34 +62,19 @@ def running_time(plan: plans.Plan) -> str:
     )
 
 
-def format_time(time_ms: float) -> str:
-    return f"{units.three_digits(time_ms)} ms"
-
-
-def format_packet_rate(rate_pps: float) -> str:
-    return f"{float(f'{rate_pps:.3g}'):,.0f} packets/s"
-
-
-def format_percent(share_percent: float) -> str:
-    """A loss that is tiny does not read as none."""
-    if 0 < share_percent < 0.001:
-        return "under 0.001%"
-    return f"{float(f'{share_percent:.3g}'):g}%"
-
-
 @register.filter
 def milliseconds(time_ms: Number) -> str:
-    return format_time(time_ms) if isinstance(time_ms, int | float) else UNKNOWN
+    return units.format_time(time_ms) if isinstance(time_ms, int | float) else UNKNOWN
 
 
 @register.filter
 def packet_rate(rate_pps: Number) -> str:
-    return format_packet_rate(rate_pps) if isinstance(rate_pps, int | float) else UNKNOWN
+    return units.format_packet_rate(rate_pps) if isinstance(rate_pps, int | float) else UNKNOWN
 
 
 @register.filter
 def percent(share_percent: Number) -> str:
-    return format_percent(share_percent) if isinstance(share_percent, int | float) else UNKNOWN
+    return units.format_percent(share_percent) if isinstance(share_percent, int | float) else UNKNOWN
 
 
 @register.filter
@@ -101,16 +88,8 @@ def tenths(value: Number) -> Number:
 
 
 @register.filter
-def setting(value: Scalar) -> str:
-    """As a plan would state it."""
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    return "not set" if value is None else str(value)
-
-
-@register.filter
 def offloads(states: Mapping[str, bool]) -> str:
-    return ", ".join(f"{name.upper()} {setting(is_on)}" for name, is_on in sorted(states.items())) or UNKNOWN
+    return format_offloads(states) or UNKNOWN
 
 
 @register.filter

@@ -9,6 +9,7 @@ from django.db import models
 from django.db.models.functions import MD5, Coalesce, Replace
 
 from backend.accounts.models import User
+from backend.bench.results.reports import USABLE_STATUSES
 from backend.inventory.models import Firmware, HardwareModel
 from backend.results.triggers import marking_triggers
 
@@ -23,7 +24,8 @@ RAW_OUTPUT_DIGEST = MD5(
         cast(Any, "raw_output"),
     )
 )
-IS_USABLE = models.Q(status__in=["ok", "partial"]) & ~models.Q(path_verified=False)
+# `reports.is_usable`, for a query.
+IS_USABLE = models.Q(status__in=USABLE_STATUSES) & ~models.Q(path_verified=False)
 # Behind an index's order, they let it pass over the rows that a list's filters refuse, without reading them.
 _FILTERED_BY = ("tunnel", "traffic", "direction", "virtual", "status")
 

@@ -3,19 +3,18 @@
 What takes a result takes a stored one too.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from backend.bench import units
+from backend.bench.measure.bottlenecks import name_bottleneck
 from backend.bench.plans import Case, Plan, Traffic, tunnel_label
-from backend.bench.results.metrics import packet_rate_interval, rates_are_lower_bounds
-from backend.bench.results.reports import Summary
+from backend.bench.results.metrics import RTT, main_metric
+from backend.bench.results.reports import Summary, is_usable
 from backend.bench.tunnels import tunnels
-from backend.common.formatting import format_packet_rate, format_time
 from backend.results.evidence import REPRODUCED_WORDS, evidence_words, reproducers
 from backend.results.models import Result
 
@@ -24,12 +23,6 @@ register = template.Library()
 _INSECURE = SafeString(
     ' <span class="badge insecure" title="Its cipher or digest is obsolete">Insecure</span>'
 )
-_LIMITS = {
-    "link": "the link",
-    "router-core": "one router core",
-    "router-cpu": "the router's CPU",
-    "test-host": "a test host",
-}
 
 
 def is_insecure(case: Case) -> bool:
@@ -85,42 +78,27 @@ def traffic(result: Summary) -> str:
     )
 
 
-def is_usable(result: Summary) -> bool:
-    return result.status in ("ok", "partial") and result.path_verified is not False
-
-
 @register.filter
 def figure(result: Summary) -> str:
     """A result's main figure, or nothing if it has none to rely on."""
-    if not is_usable(result):
-        return ""
-    if result.throughput_bps is None:
-        return "" if result.rtt_ms is None else format_time(result.rtt_ms)
-    bound = "at least " if rates_are_lower_bounds(result) else ""
-    if result.traffic == "udp-search" and result.packet_rate_pps is not None:
-        return bound + format_packet_rate(result.packet_rate_pps)
-    return bound + units.format_rate(result.throughput_bps)
+    return main_metric(result).text(result) if is_usable(result) else ""
 
 
 @register.filter
 def interval(result: Summary) -> str:
     """The main figure's 95% interval, or nothing."""
-    if result.throughput_bps is None:
-        return rtt_interval(result)
-    if result.traffic == "udp-search" and result.packet_rate_pps is not None:
-        return span(*packet_rate_interval(result), format_packet_rate)
-    return span(result.throughput_low_bps, result.throughput_high_bps, units.format_rate)
+    return main_metric(result).interval_text(result)
 
 
 @register.filter
 def rtt_interval(result: Summary) -> str:
-    return span(result.rtt_low_ms, result.rtt_high_ms, format_time)
+    return RTT.interval_text(result)
 
 
 @register.filter
 def limit(result: Summary) -> str:
     """The bottleneck, in a few words."""
-    words = _LIMITS.get(result.bottleneck or "")
+    words = name_bottleneck(result.bottleneck)
     return f"limit: {words}" if words and is_usable(result) else ""
 
 
@@ -135,12 +113,6 @@ def with_reproducers(results: Iterable[Result]) -> list[tuple[Result, str]]:
     rows = list(results)
     found = reproducers(rows)
     return [(row, REPRODUCED_WORDS[found[row.pk]] if row.pk in found else "") for row in rows]
-
-
-def span(low: float | None, high: float | None, word: Callable[[float], str]) -> str:
-    if low is None or high is None:
-        return ""
-    return f"{word(low).removesuffix(' ' + word(high).split()[-1])} to {word(high)}"
 
 
 def _conditions(result: Summary) -> dict[str, Any]:

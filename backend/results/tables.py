@@ -9,9 +9,8 @@ from django.http import HttpRequest, HttpResponse
 from backend.bench.errors import UserError
 from backend.bench.plans import tunnel_label
 from backend.bench.results import reports
-from backend.bench.results.metrics import rates_are_lower_bounds
-from backend.bench.units import format_bytes, format_rate
-from backend.common.formatting import format_time
+from backend.bench.results.metrics import CoreLoad, rates_are_lower_bounds
+from backend.bench.units import format_bytes, format_rate, format_time
 from backend.common.tables import Column, Table, exported
 from backend.results import naming
 from backend.results.evidence import reproducers
@@ -70,7 +69,7 @@ def _results_table(stored: list[Result]) -> Table:
 def _result_row(row: Result) -> dict[str, Any]:
     result = to_summary(row)
     # A failed result may hold numbers, and a spreadsheet would take them for measurements.
-    figures = {name: getattr(row, name) for name in _FIGURES} if naming.is_usable(result) else {}
+    figures = {name: getattr(row, name) for name in _FIGURES} if reports.is_usable(result) else {}
     is_senders = row.measured_by == "sender" and figures.get("throughput_bps") is not None
     return figures | {
         **{name: getattr(row, name) for name in _STORED},
@@ -104,7 +103,7 @@ def result_tables(result: reports.Result) -> list[Table]:
     ]
     return [
         Table("trials", columns, [dict(trial) for trial in result.trials]),
-        Table("cpu", [*map(Column, ["place", "core", *reports.CoreLoad.model_fields])], cores),
+        Table("cpu", [*map(Column, ["place", "core", *CoreLoad.model_fields])], cores),
     ]
 
 

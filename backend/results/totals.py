@@ -6,9 +6,8 @@ from typing import Any, get_args
 from backend.bench.devices.testbeds import Place
 from backend.bench.measure.bottlenecks import describe_bottleneck
 from backend.bench.readers.kernel import MAX_CORES
-from backend.bench.results.metrics import rates_are_lower_bounds
-from backend.bench.results.reports import CoreLoad, Result, Trial
-from backend.results.naming import is_usable
+from backend.bench.results.metrics import CoreLoad, rates_are_lower_bounds
+from backend.bench.results.reports import Result, Trial, is_usable
 
 _PARTS = ("usr", "sys", "softirq")
 

@@ -9,10 +9,11 @@ from django.utils import timezone
 
 from backend.bench.analysis.statistics import Repeats
 from backend.bench.devices.facts import Facts
+from backend.bench.measure.conditions import blank_result
 from backend.bench.measure.summary import summarise
 from backend.bench.openwrt.versions import is_release
-from backend.bench.results.conditions import blank_result
-from backend.bench.results.reports import Conditions, Trial
+from backend.bench.results.conditions import Conditions
+from backend.bench.results.reports import Trial
 from backend.inventory.models import Image
 from backend.jobs.models import Job, JobResult
 from backend.regressions.detection.readings import case_key, case_of

@@ -6,10 +6,10 @@ from uuid import UUID, uuid5
 from pydantic import ValidationError
 
 from backend.bench.errors import Unsupported, UserError
+from backend.bench.measure.conditions import blank_result, changed_conditions, on_path
 from backend.bench.measure.summary import summarise
 from backend.bench.plans import Case, Plan
 from backend.bench.results import caveats
-from backend.bench.results.conditions import blank_result, changed_conditions, on_path
 from backend.bench.results.reports import Result, Summary, Trial
 from backend.bench.tunnels import BASELINE
 from workers.engine.errors import ImpossibleFigures, PathRefuted, StepFailed

@@ -11,12 +11,12 @@ import asyncssh
 
 from backend.bench.devices.testbeds import Testbed
 from backend.bench.errors import Unsupported, UserError
+from backend.bench.measure.conditions import Seen
 from backend.bench.measure.progress import LogEntry
 from backend.bench.measure.schedule import Group, Schedule
 from backend.bench.paths import Path
 from backend.bench.plans import Case, Plan
 from backend.bench.results import caveats
-from backend.bench.results.conditions import Seen
 from backend.bench.results.reports import Report, Result, Trial
 from backend.bench.units import format_rate, three_digits
 from workers.engine.errors import StepFailed

@@ -13,10 +13,10 @@ from backend.bench.devices.identification.sections import Sections, number
 from backend.bench.devices.offloads import change_offloads, explain_refusal, read_offloads
 from backend.bench.devices.testbeds import Place
 from backend.bench.errors import Unsupported
+from backend.bench.measure.conditions import Seen
 from backend.bench.needs import ETHTOOL, is_met
 from backend.bench.paths import Path
 from backend.bench.plans.settings import Offload, Where
-from backend.bench.results.conditions import Seen
 from backend.bench.steps import Daemon, Step, command
 from workers.engine import shell
 from workers.engine.device import WAIT_S

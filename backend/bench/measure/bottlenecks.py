@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Mapping
 
 from backend.bench.devices.testbeds import Place
-from backend.bench.results.reports import Bottleneck, DeviceLoad
+from backend.bench.results.metrics import Bottleneck, DeviceLoad
 
 SATURATED_PERCENT = 90
 LINK_FULL_PERCENT = 95
@@ -47,11 +47,6 @@ def find_bottleneck(
 
 def saturated_hosts(load: Mapping[Place, DeviceLoad]) -> list[Place]:
     return [place for place, each in load.items() if place != "router" and _has_a_saturated_core(each)]
-
-
-def is_lower_bound(bottleneck: str | None) -> bool:
-    """If so, the figure reads "at least"."""
-    return bottleneck in ("link", "test-host")
 
 
 def name_bottleneck(bottleneck: str | None) -> str | None:

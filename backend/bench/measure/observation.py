@@ -19,7 +19,7 @@ from backend.bench.readers.kernel import (
     counters_between,
     read_temperature_c,
 )
-from backend.bench.results.reports import DeviceLoad
+from backend.bench.results.metrics import DeviceLoad
 
 ENDS: tuple[Place, ...] = ("router", "server")
 _UPTIME = re.compile(r"([0-9]{1,12}\.[0-9]{2})")

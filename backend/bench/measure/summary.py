@@ -8,7 +8,8 @@ from backend.bench.analysis.statistics import Repeats, percentile
 from backend.bench.devices.testbeds import Place
 from backend.bench.measure.bottlenecks import find_bottleneck
 from backend.bench.results.caveats import judge
-from backend.bench.results.reports import Bottleneck, CoreLoad, DeviceLoad, Result, Status, Trial
+from backend.bench.results.metrics import Bottleneck, CoreLoad, DeviceLoad
+from backend.bench.results.reports import Result, Status, Trial
 from backend.bench.units import counted
 
 # A case that fails this often is given up, since each failure can take a whole timeout.

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from backend.bench.results.reports import CoreLoad, DeviceLoad
+from backend.bench.results.metrics import CoreLoad, DeviceLoad
 
 _INTERFACE = re.compile(r"^[ \t]*+([^\s:]++):[ \t]*+((?:[0-9]{1,20} +){15}[0-9]{1,20})", re.MULTILINE)
 _CORE = re.compile(r"^cpu([0-9]+)((?: [0-9]{1,20}){7,})", re.MULTILINE)

@@ -11,7 +11,8 @@ from backend.bench.devices.facts import Firmware, Model
 from backend.bench.measure.rate_search import MAX_LOSS_PERCENT
 from backend.bench.measure.summary import summarise
 from backend.bench.plans import Direction, Topology
-from backend.bench.results.reports import Caveat, Conditions, DeviceConditions, Result, Trial
+from backend.bench.results.conditions import Conditions, DeviceConditions
+from backend.bench.results.reports import Caveat, Result, Trial
 from backend.bench.units import format_rate
 from backend.bench.uploads.interpretation import Upload
 from backend.bench.uploads.names import NamedTunnel

@@ -6,12 +6,11 @@ from typing import Any
 
 from backend.bench.grouping import grouped
 from backend.bench.plans import Case, Traffic
-from backend.bench.results.metrics import packet_rate_interval, rates_are_lower_bounds
+from backend.bench.results.metrics import PACKET_RATE, rates_are_lower_bounds
 from backend.bench.results.overheads import Row
-from backend.bench.results.reports import Summary
-from backend.bench.units import format_rate
-from backend.common.formatting import format_packet_rate, format_percent, format_time
-from backend.results.naming import is_insecure, is_usable, limit, span
+from backend.bench.results.reports import Summary, is_usable
+from backend.bench.units import format_packet_rate, format_percent, format_rate, format_time, span
+from backend.results.naming import is_insecure, limit
 
 FEWEST_SIZES_FOR_A_LINE = 3
 
@@ -45,7 +44,7 @@ MEASURES = (
         "Packet rate",
         "packets/s",
         lambda traffic: traffic.kind == "udp-search",
-        lambda result: (result.packet_rate_pps, *packet_rate_interval(result)),
+        PACKET_RATE.estimate,
         format_packet_rate,
         is_capacity=True,
     ),

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from backend.bench.analysis.effects import Analysis, Factor, Observation, analyse
 from backend.bench.errors import UserError
-from backend.bench.measure.bottlenecks import is_lower_bound
 from backend.bench.plans import Case, Plan, Traffic
+from backend.bench.results.metrics import is_lower_bound
 from backend.bench.results.overheads import Row
-from backend.common.formatting import setting
+from backend.bench.results.reports import is_usable
+from backend.bench.units import format_setting
 from backend.common.tables import Column, Table
 from backend.jobs.models import Job
 from backend.results.models import Trial
-from backend.results.naming import is_usable
 
 
 class Response(NamedTuple):
@@ -104,7 +104,9 @@ def _blocks(factors: list[str], rows: list[Row]) -> Iterator[tuple[str, list[str
             point = row.case.factors
             # The tunnel's name stands for those of its options that never vary.
             fixed = row.case.options.keys() - varied_by_tunnel[row.case.tunnel]
-            words = [f"{name} {setting(point[name])}" for name in apart if name in point.keys() - fixed]
+            words = [
+                f"{name} {format_setting(point[name])}" for name in apart if name in point.keys() - fixed
+            ]
             title = ", ".join(
                 ["ping" if kind == "ping" else kind.upper(), *["both ways at once"] * simultaneous, *words]
             )
@@ -140,7 +142,8 @@ def _section(
         ]
         missing += not values
         observations += [
-            Observation(tuple(setting(row.case.factors[name]) for name in names), each) for each in values
+            Observation(tuple(format_setting(row.case.factors[name]) for name in names), each)
+            for each in values
         ]
     if missing:
         return Section(

@@ -2,9 +2,10 @@
 
 from backend.bench.results.metrics import rates_are_lower_bounds
 from backend.bench.results.overheads import Row
+from backend.bench.results.reports import is_usable
 from backend.common.tables import Column, Table
 from backend.jobs.models import Job
-from backend.results.naming import figure, interval, is_usable
+from backend.results.naming import figure, interval
 
 _FIGURES = (
     "payload_bytes",

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
+from backend.bench.units import format_percent
 from backend.common.charts import Chart, Group, Point, senders_remark
-from backend.common.formatting import format_percent
 from backend.common.tables import Column, Table
 from backend.public.compare.comparison import Comparison, Row
 from backend.public.compare.confounders import PART_OF, Confounder, confounders

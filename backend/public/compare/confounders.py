@@ -6,8 +6,7 @@ from typing import Any, get_args
 
 from backend.bench.devices.testbeds import Place
 from backend.bench.results.categories import UNKNOWN
-from backend.bench.units import format_rate
-from backend.common.formatting import setting
+from backend.bench.units import format_rate, format_setting
 from backend.inventory.models import HardwareModel
 from backend.public.compare.builds import build_name
 from backend.public.compare.figures import MOST_VALUES, Conditions, Figure, some_values
@@ -20,10 +19,10 @@ _CONDITIONS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "tunnel_mtu": ("Tunnel MTU", "{} B".format),
     "ip_version": ("IP version", str),
     "firewall": ("Firewall", str),
-    "nat": ("NAT", setting),
+    "nat": ("NAT", format_setting),
     "flow_offloading": ("Flow offloading", str),
-    "packet_steering": ("Packet steering", setting),
-    "sqm": ("SQM", setting),
+    "packet_steering": ("Packet steering", format_setting),
+    "sqm": ("SQM", format_setting),
     "wan": ("WAN", str),
     "payload": ("Kind of payload", str),
     "duration_s": ("Trial length", "{:g} s".format),
@@ -124,7 +123,7 @@ def source_conditions(credit: str, origin: str, measured_by: str | None) -> Cond
 
 
 def own_conditions(result: Circumstances | Result) -> Conditions:
-    changed = [f"{name} {setting(value)}" for name, value in sorted(result.settings.items())]
+    changed = [f"{name} {format_setting(value)}" for name, value in sorted(result.settings.items())]
     found = [
         ("Tuning", "tuned" if result.tuned else "stock"),
         ("Changed settings", ", ".join(changed) or "none"),
@@ -144,7 +143,9 @@ def device_conditions(devices: Mapping[str, Any], traffic: str, topology: str) -
         for key, name in _OF_DEVICES.items():
             value = devices[place].get(key)
             if isinstance(value, dict):
-                value = ", ".join(f"{each.upper()} {setting(is_on)}" for each, is_on in sorted(value.items()))
+                value = ", ".join(
+                    f"{each.upper()} {format_setting(is_on)}" for each, is_on in sorted(value.items())
+                )
             found.append((f"{place.capitalize()}'s {name}", str(value) if value else None))
         if place in ends:
             tools = devices[place].get("tools", {})

@@ -12,10 +12,8 @@ from backend.bench.plans.sweeps import spell
 from backend.bench.results.categories import UNKNOWN
 from backend.bench.results.pools import Pool, Provenance, pools_of
 from backend.bench.results.standings import Standing, Vote
-from backend.bench.units import format_rate
-from backend.common.formatting import format_packet_rate, format_time
+from backend.bench.units import format_packet_rate, format_rate, format_time, span
 from backend.public.compare.setups import Circumstances, Setup, Workload
-from backend.results.naming import span
 
 MetricName = Literal["throughput", "packet_rate", "latency"]
 Conditions = Mapping[str, Sequence[str]]

@@ -11,7 +11,8 @@ from django.db.models import TextField
 from django.db.models.expressions import RawSQL
 from pydantic_core import from_json, to_json
 
-from backend.bench.results.metrics import packet_rate_interval, rates_are_lower_bounds
+from backend.bench.results import metrics
+from backend.bench.results.metrics import rates_are_lower_bounds
 from backend.bench.results.pools import Provenance, Support
 from backend.bench.results.standings import Vote
 from backend.common.queries import rows_of
@@ -177,7 +178,9 @@ def _votes(row: _Columns, rates: _Rates) -> dict[str, Vote]:
         interval = rates.throughput_low_bps, rates.throughput_high_bps
         votes[THROUGHPUT.key] = Vote(voter, rates.throughput_bps, *interval, at_least)
     if rates.packet_rate_pps is not None:
-        votes[PACKET_RATE.key] = Vote(voter, rates.packet_rate_pps, *packet_rate_interval(rates), at_least)
+        votes[PACKET_RATE.key] = Vote(
+            voter, rates.packet_rate_pps, *metrics.PACKET_RATE.estimate(rates)[1:], at_least
+        )
     if row.rtt_ms is not None:
         votes[LATENCY.key] = Vote(voter, row.rtt_ms, row.rtt_low_ms, row.rtt_high_ms)
     if votes and (idle_ms := rates.conditions.get("idle_rtt_ms")) is not None:

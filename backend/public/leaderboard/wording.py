@@ -7,8 +7,7 @@ from typing import Any
 from backend.bench.results.categories import UNKNOWN, Category
 from backend.bench.results.pools import Trust
 from backend.bench.tunnels import tunnels
-from backend.bench.units import format_rate
-from backend.common.formatting import format_packet_rate, format_time
+from backend.bench.units import format_packet_rate, format_rate, format_time
 from backend.public.leaderboard.figures import Board, Metric, distinct
 
 FIELD_LABELS = {

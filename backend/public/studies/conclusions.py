@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from backend.bench.analysis.cost_model import Sample
-from backend.bench.units import format_rate
+from backend.bench.units import format_rate, span
 from backend.public.studies.predictions import sweeps_in
 from backend.public.studies.stored import Stored, factorial_sections
-from backend.results.naming import span
 
 
 def of_sizes(stored: list[Stored]) -> list[str]:

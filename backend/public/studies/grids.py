@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from backend.bench.plans import tunnel_label
-from backend.bench.units import format_rate
-from backend.common.formatting import format_time
+from backend.bench.units import format_rate, format_time
 from backend.common.tables import Column, Table
 from backend.public.studies.stored import Stored, levels_of
 from backend.public.studies.transcripts import Study

@@ -5,11 +5,11 @@ from typing import NamedTuple
 from backend.bench.analysis.effects import Factor, Observation, analyse
 from backend.bench.errors import UserError
 from backend.bench.results.metrics import rates_are_lower_bounds
+from backend.bench.results.reports import is_usable
 from backend.jobs.analysis.effects import Section
 from backend.public.studies.transcripts import Study
 from backend.results.export import to_summary
 from backend.results.models import Result
-from backend.results.naming import is_usable
 
 
 class Stored(NamedTuple):

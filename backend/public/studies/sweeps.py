@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from backend.bench.analysis.cost_model import FEWEST_SIZES
 from backend.bench.grouping import grouped
-from backend.bench.measure.bottlenecks import is_lower_bound
 from backend.bench.results.categories import Category
+from backend.bench.results.metrics import is_lower_bound
 from backend.bench.results.pools import pools_of
 from backend.public.compare.figures import THROUGHPUT, Sample
 from backend.public.lookups import digest

@@ -13,8 +13,8 @@ from backend.bench.analysis.statistics import Repeats
 from backend.bench.openwrt.versions import is_release, line_of
 from backend.bench.plans import Case
 from backend.bench.tunnels import BASELINE
+from backend.bench.units import format_percent, span
 from backend.common.charts import Chart, Group, Mark, Point
-from backend.common.formatting import format_percent
 from backend.common.tables import Column, Table
 from backend.inventory.models import Image
 from backend.jobs.models import Job
@@ -41,7 +41,6 @@ from backend.regressions.detection.readings import (
 )
 from backend.regressions.models import Build, Finding, Regression, Run
 from backend.results.models import Result
-from backend.results.naming import span
 
 BUILDS_EACH_SIDE = 12
 _WHY_NOT: dict[str, str] = {

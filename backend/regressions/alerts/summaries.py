@@ -10,7 +10,7 @@ from backend.bench import units
 from backend.bench.openwrt.versions import CommitRange, commit_range, is_release
 from backend.bench.plans import tunnel_label
 from backend.bench.results.metrics import rates_are_lower_bounds
-from backend.common.formatting import format_packet_rate, format_time
+from backend.bench.units import format_packet_rate, format_time
 from backend.public.compare.wording import signed
 from backend.regressions.models import Build, Finding, Regression
 from backend.results.models import Result

@@ -7,11 +7,10 @@ from django.db.models import Q
 from django.utils import timezone
 
 from backend.bench.errors import UserError
-from backend.bench.results.reports import Caveat
+from backend.bench.results.reports import Caveat, is_usable
 from backend.bench.uploads import limits
 from backend.bench.uploads.archives import time_limit
 from backend.bench.uploads.consistency import contradictions
-from backend.results.naming import is_usable
 from backend.submissions.models import Submission
 from backend.submissions.moderation import plausibility
 from backend.submissions.moderation.claims import Claim, by_author, claims_of, other_results, vouching_results

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from backend.results.naming import is_usable
+from backend.bench.results.reports import is_usable
 from backend.submissions.models import Submission
 from backend.submissions.moderation.claims import Claim, claims_of, vouching_results
 from backend.submissions.moderation.peers import Peers, middle

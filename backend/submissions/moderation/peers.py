@@ -10,9 +10,8 @@ from typing import Any, NamedTuple, get_args
 from django.db.models import Aggregate, Count, FloatField, Max, Q, QuerySet
 
 from backend.bench.devices.socs import soc_key
-from backend.bench.measure.bottlenecks import is_lower_bound
 from backend.bench.results.categories import firmware_series
-from backend.bench.results.reports import Bottleneck
+from backend.bench.results.metrics import Bottleneck, is_lower_bound
 from backend.inventory.models import HardwareModel
 from backend.results.models import Result, ResultQuerySet
 from backend.submissions.moderation.claims import BoardKey, Claim, builds_by_name

@@ -3,10 +3,10 @@
 import re
 from datetime import date
 
-from backend.bench.measure.bottlenecks import is_lower_bound
 from backend.bench.results.categories import series_newness, series_order
+from backend.bench.results.metrics import is_lower_bound
+from backend.bench.results.reports import is_usable
 from backend.bench.units import format_rate, three_digits
-from backend.results.naming import is_usable
 from backend.submissions.moderation.claims import Claim
 from backend.submissions.moderation.peers import Peers, Vote, middle
 

@@ -8,10 +8,10 @@ from django.core.paginator import Paginator
 from backend.accounts.models import User
 from backend.bench.results import reports
 from backend.bench.results.categories import UNKNOWN, category_of, is_tuned
+from backend.bench.results.reports import is_usable
 from backend.inventory.models import HardwareModel
 from backend.results.derived import catch_up
 from backend.results.models import Result
-from backend.results.naming import is_usable
 from backend.submissions.models import Submission
 from backend.submissions.moderation.claims import by_author
 from backend.submissions.placement import models_of

@@ -11,7 +11,7 @@ from urllib.parse import urlencode, urljoin, urlsplit
 import pytest
 from django.urls import reverse
 
-from backend.bench.results.reports import LARGEST_AMOUNT
+from backend.bench.schema import LARGEST_AMOUNT
 from backend.public.leaderboard.leaderboard import parameters_of
 from backend.results.models import Result
 from tests.support.ranking import measured, stored_entries

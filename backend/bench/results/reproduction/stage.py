@@ -8,7 +8,8 @@ from backend.bench.devices.facts import Facts, Firmware, Interface, Model
 from backend.bench.devices.testbeds import Place, Testbed
 from backend.bench.paths import Path
 from backend.bench.plans import Case
-from backend.bench.results.reports import DeviceConditions, Result
+from backend.bench.results.conditions import DeviceConditions
+from backend.bench.results.reports import Result
 
 PORTS: dict[Place, dict[str, str]] = {
     "client": {"LAN": "198.51.100.2"},

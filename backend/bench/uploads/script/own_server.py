@@ -10,7 +10,8 @@ from backend.bench.measure import wire
 from backend.bench.measure.bottlenecks import find_bottleneck
 from backend.bench.measure.generators import header_bytes
 from backend.bench.measure.summary import summarise
-from backend.bench.results.reports import Conditions, DeviceConditions, Result, Trial
+from backend.bench.results.conditions import Conditions, DeviceConditions
+from backend.bench.results.reports import Result, Trial
 from backend.bench.tunnels import BASELINE
 from backend.bench.uploads import questions
 from backend.bench.uploads.interpretation import Upload

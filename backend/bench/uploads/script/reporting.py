@@ -12,10 +12,10 @@ from backend.bench.devices.identification import identify
 from backend.bench.devices.identification.hardware import UNNAMED
 from backend.bench.devices.identification.sections import Sections, label, number
 from backend.bench.errors import UserError
+from backend.bench.measure.conditions import Seen, blank_result, on_path
 from backend.bench.measure.generators import header_bytes
 from backend.bench.measure.summary import summarise
 from backend.bench.results import caveats
-from backend.bench.results.conditions import Seen, blank_result, on_path
 from backend.bench.results.reports import Report, Result, Trial
 from backend.bench.tunnels import BASELINE, tunnels
 from backend.bench.uploads import questions

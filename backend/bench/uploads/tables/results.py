@@ -11,7 +11,8 @@ from backend.bench.devices.identification.sections import Sections
 from backend.bench.devices.model_names import name_key
 from backend.bench.errors import UserError
 from backend.bench.results.caveats import judge
-from backend.bench.results.reports import Caveat, Conditions, Result
+from backend.bench.results.conditions import Conditions
+from backend.bench.results.reports import Caveat, Result
 from backend.bench.schema import Scalar
 from backend.bench.tunnels import tunnels
 from backend.bench.uploads import names, questions

@@ -9,7 +9,8 @@ from backend.bench.devices.facts import Firmware, Model
 from backend.bench.devices.model_names import is_pc_processor
 from backend.bench.documents import MAX_PROBLEMS_SHOWN
 from backend.bench.errors import UserError
-from backend.bench.results.reports import Caveat, Conditions, Result
+from backend.bench.results.conditions import Conditions
+from backend.bench.results.reports import Caveat, Result
 from backend.bench.sheets import Line
 from backend.bench.uploads.names import UNKNOWN_FIRMWARE, NamedTunnel, parse_firmware, parse_model
 from backend.bench.uploads.tables.cells import BadCell, rate_units, read_figure

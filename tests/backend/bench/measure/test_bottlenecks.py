@@ -4,7 +4,7 @@ import pytest
 
 from backend.bench.measure.bottlenecks import describe_bottleneck, find_bottleneck, name_bottleneck
 from backend.bench.measure.wire import Frames, overhead_of_packets, utilisation_percent
-from backend.bench.results.reports import Bottleneck, DeviceLoad
+from backend.bench.results.metrics import Bottleneck, DeviceLoad
 
 
 def load(*busy_percent, process=None):

@@ -7,7 +7,8 @@ from pydantic import ValidationError
 from backend.bench.analysis.statistics import Repeats
 from backend.bench.measure.summary import summarise, trials_left
 from backend.bench.results.caveats import beats_baseline
-from backend.bench.results.reports import Conditions, Result, Trial
+from backend.bench.results.conditions import Conditions
+from backend.bench.results.reports import Result, Trial
 from backend.bench.units import format_rate
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)

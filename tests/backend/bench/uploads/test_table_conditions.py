@@ -4,7 +4,7 @@ import pytest
 from openpyxl.comments import Comment
 
 from backend.bench.errors import UserError
-from backend.bench.results.reports import Conditions
+from backend.bench.results.conditions import Conditions
 from tests.support.tables import as_csv, as_markdown, as_xlsx, read
 
 CAKE = {"sqm": True, "other": {"Queue discipline": "cake"}}

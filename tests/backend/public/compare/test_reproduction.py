@@ -6,8 +6,8 @@ import pytest
 
 from backend.bench.devices.facts import Facts
 from backend.bench.documents import read_document
+from backend.bench.measure.conditions import blank_result
 from backend.bench.plans import Plan
-from backend.bench.results.conditions import blank_result
 from backend.bench.results.reproduction import reproduce
 from backend.bench.tunnels import tunnels
 from tests.support.records import make_plan, make_result
