@@ -37,7 +37,7 @@ def start_errand(
     subject = type(subject).objects.select_for_update(no_key=True).get(pk=subject.pk)
     require_fit_for(kind, subject)
     wanted = {"kind": kind, "device": device, "testbed": testbed, "request": request or {}}
-    errand = Errand.objects.filter(state__in=[Errand.State.QUEUED, Errand.State.RUNNING], **wanted).first()
+    errand = Errand.objects.open().filter(**wanted).first()
     if errand is None:
         errand = Errand.objects.create(requested_by=user, **wanted)
     elif errand.not_before:

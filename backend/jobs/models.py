@@ -10,7 +10,16 @@ from django.db.models.fields.json import KT
 from django.db.models.functions import Coalesce
 
 from backend.bench import plans
-from backend.inventory.models import Device, Errand, HardwareModel, Image, Resource, Testbed
+from backend.inventory.models import (
+    Device,
+    Errand,
+    HardwareModel,
+    Image,
+    Resource,
+    Testbed,
+    Work,
+    WorkQuerySet,
+)
 from backend.results.models import Result
 from backend.results.triggers import marking, marking_triggers
 
@@ -35,7 +44,7 @@ class Plan(models.Model):
         return plans.Plan.model_validate(self.content)
 
 
-class JobQuerySet(models.QuerySet["Job"]):
+class JobQuerySet(WorkQuerySet["Job"]):
     def for_display(self) -> Self:
         """Adds `virtual`. Results know it best, since the testbed may have another router by now."""
         measured = JobResult.objects.filter(job=OuterRef("pk")).values("result__virtual")[:1]
@@ -44,14 +53,7 @@ class JobQuerySet(models.QuerySet["Job"]):
         )
 
 
-class Job(models.Model):
-    class State(models.TextChoices):
-        QUEUED = "queued"
-        RUNNING = "running"
-        FINISHED = "finished"
-        FAILED = "failed"
-        CANCELLED = "cancelled"
-
+class Job(Work):
     class Priority(models.TextChoices):
         LOW = "low"
         NORMAL = "normal"
@@ -107,10 +109,7 @@ class Job(models.Model):
         default=False, help_text="It failed for that alone: it got as far as trying each of them."
     )
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True)
-    state = models.CharField(max_length=20, choices=State, default=State.QUEUED)
-    message = models.TextField(blank=True, help_text="Why it waits or failed, and the cure.")
     cancel_requested = models.BooleanField(default=False)
-    attempt = models.PositiveIntegerField(default=0, help_text="Counts claims. An older one may not write.")
     lost_attempts = models.PositiveIntegerField(default=0, help_text="Claims whose leases expired.")
     case_count = models.PositiveIntegerField()
     current_case = models.PositiveIntegerField(null=True, blank=True)
@@ -121,8 +120,6 @@ class Job(models.Model):
     )
     expected_end_at = models.DateTimeField(null=True, blank=True)
     queued_at = models.DateTimeField(auto_now_add=True)
-    started_at = models.DateTimeField(null=True, blank=True)
-    ended_at = models.DateTimeField(null=True, blank=True)
     log_removed_at = models.DateTimeField(null=True, blank=True)
 
     objects = JobQuerySet.as_manager()
@@ -169,12 +166,8 @@ class Job(models.Model):
         return f"Job {self.pk}"
 
     @property
-    def changes_devices(self) -> bool:
-        return True
-
-    @property
-    def is_open(self) -> bool:
-        return self.state in (self.State.QUEUED, self.State.RUNNING)
+    def subject(self) -> Testbed:
+        return self.testbed
 
     @cached_property
     def took_s(self) -> float | None:

@@ -74,7 +74,7 @@ def choose_testbed(target: Target, plan: Plan, image: Image | None = None) -> Te
 
 
 def _with_model(model: HardwareModel) -> QuerySet[Testbed]:
-    is_open = Q(jobs__state__in=[Job.State.QUEUED, Job.State.RUNNING])
+    is_open = Q(jobs__state__in=Job.OPEN_STATES)
     return (
         Testbed.objects.in_service()
         .filter(router__model=model)
@@ -129,10 +129,8 @@ def shortages(testbed: Testbed, plan: Plan) -> list[Shortage]:
 
 
 def are_being_installed(lacking: list[Shortage]) -> bool:
-    installs = Errand.objects.filter(
-        kind=Errand.Kind.INSTALL,
-        state__in=[Errand.State.QUEUED, Errand.State.RUNNING],
-        device__in=[each.device for each in lacking],
+    installs = Errand.objects.open().filter(
+        kind=Errand.Kind.INSTALL, device__in=[each.device for each in lacking]
     )
     coming = {(each.device_id, name) for each in installs for name in each.request["packages"]}
     return all((each.device.pk, name) in coming for each in lacking for name in each.packages)

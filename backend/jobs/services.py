@@ -13,7 +13,7 @@ from backend.inventory.models import Errand, HardwareModel, Image, Testbed
 from backend.inventory.services import images
 from backend.jobs import notices
 from backend.jobs.firmware import pins
-from backend.jobs.leases.endings import end_errand
+from backend.jobs.leases.endings import end_work
 from backend.jobs.models import Job
 from backend.jobs.placement import Target, choose_testbed, where
 from backend.jobs.quotas import require_room
@@ -176,7 +176,7 @@ def cancel_job(job: Job, user: User | None = None) -> None:
 @transaction.atomic
 def cancel_waiting(user: User) -> int:
     """All of their own, with those that gave way. Returns how many."""
-    waiting = Job.objects.filter(owner=user, state=Job.State.QUEUED).select_related("testbed__router")
+    waiting = Job.objects.queued().filter(owner=user).select_related("testbed__router")
     jobs = list(waiting.select_for_update(of=["self"], no_key=True).order_by("id"))
     for job in jobs:
         _cancel(job, user)
@@ -210,10 +210,10 @@ def former_members() -> QuerySet[User]:
 def stop_work_of(users: QuerySet[User]) -> None:
     """An errand that has begun is left to end, since half a flash or install is worse than a whole one."""
     jobs = Job.objects.filter(owner__in=users, cancel_requested=False)
-    for job in jobs.filter(state__in=[Job.State.QUEUED, Job.State.RUNNING]).order_by("id"):
+    for job in jobs.open().order_by("id"):
         cancel_job(job)
         job.log.create(at=timezone.now(), kind="note", text=OWNER_LEFT)
         Job.objects.filter(pk=job.pk, state=Job.State.CANCELLED).update(message=OWNER_LEFT)
-    waiting = Errand.objects.filter(state=Errand.State.QUEUED, started_at=None, kind__in=_CALLED_OFF)
+    waiting = Errand.objects.queued().filter(started_at=None, kind__in=_CALLED_OFF)
     for errand in waiting.filter(requested_by__in=users).select_for_update(no_key=True):
-        end_errand(errand, Errand.State.FAILED, OWNER_LEFT)
+        end_work(errand, Errand.State.FAILED, OWNER_LEFT)

@@ -9,7 +9,7 @@ from django.utils import timezone
 from backend.bookings.models import Booking
 from backend.inventory.models import HardwareModel, Worker
 from backend.jobs.leases.claims import claim_next
-from backend.jobs.leases.endings import end_job
+from backend.jobs.leases.endings import end_work
 from backend.jobs.leases.writes import save_result
 from backend.jobs.models import Job, Lease
 from tests.support.records import make_plan, make_result
@@ -53,7 +53,7 @@ def finish(claim, state=Job.State.FINISHED):
     if state == Job.State.QUEUED and not claim.work.job_results.exists():
         save_result(claim, 1, make_result())
     with claim.fenced() as job:
-        end_job(job, state, "")
+        end_work(job, state, "")
     return job
 
 

@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
 from django.conf import settings
 from django.db import InterfaceError, InternalError, OperationalError, connections, transaction
@@ -18,10 +18,11 @@ from backend.bench.devices.testbeds import Place, PlaceOrDevice
 from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry
 from backend.common import logs
-from backend.inventory.models import Device
+from backend.inventory.models import Device, Testbed, Work
 from backend.inventory.services.keys import lab_identity
 from backend.jobs.leases import writes
 from backend.jobs.leases.claims import Claim, ClaimLost, WorkT
+from backend.jobs.leases.endings import end_work
 from workers.engine.lease import Holder
 from workers.engine.observer import Observer
 from workers.tasks import shutdown
@@ -35,6 +36,7 @@ UNEXPECTED = (
     "This stopped because of a fault in tunnelbench. An operator can find the details in the log of the "
     "jobs worker."
 )
+_LOGGED_AS = {Work.State.FINISHED: "done", Work.State.QUEUED: "interrupted"}
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -68,17 +70,20 @@ class LogBuffer:
 
 @dataclass(frozen=True)
 class Outcome:
-    kind: Literal["done", "failed", "cancelled", "interrupted"]
+    state: Work.State
+    """QUEUED if it was interrupted."""
     message: str = ""
 
 
 class Attempt(Observer, Generic[WorkT]):
-    def __init__(self, claim: Claim[WorkT], devices: Mapping[Any, Device], log: LogBuffer) -> None:
+    """One run of a claimed job or errand. A subclass gives `perform`, and may add to `end`."""
+
+    def __init__(self, claim: Claim[WorkT]) -> None:
         self.claim: Claim[WorkT] = claim
         self.dirty: dict[int, str] = {}  # from a device's id to the reason
         self.is_flashing = False
-        self._devices: Mapping[PlaceOrDevice, Device] = devices
-        self._log = log
+        self._devices = _devices_of(claim.work.subject)
+        self._log = LogBuffer(*writes.log_size(claim.work))
         # One thread keeps writes in order, and keeps the ORM away from the event loop.
         self._database = ThreadPoolExecutor(
             1, initializer=partial(logs.add_context, **logs.current_context())
@@ -104,28 +109,34 @@ class Attempt(Observer, Generic[WorkT]):
         """Use the database. A write that was asked for happens, even if the caller is then cancelled."""
         return await asyncio.shield(asyncio.wrap_future(self._database.submit(self._persevere, action)))
 
-    def run(
-        self, work: Callable[[], Coroutine[Any, Any, None]], end: Callable[[WorkT, Outcome], None]
-    ) -> None:
-        """Run `work`, then call `end` with the locked row. Raises ClaimLost if it is too late for that."""
+    async def perform(self) -> None:
+        raise NotImplementedError
+
+    def end(self, work: WorkT, outcome: Outcome) -> None:
+        """Gets the locked row."""
+        end_work(work, outcome.state, outcome.message, self.dirty)
+
+    def run(self) -> None:
+        """Raises ClaimLost if it is too late to write the ending."""
 
         def finish(outcome: Outcome, entries: list[LogEntry]) -> None:
             with transaction.atomic():
                 writes.save_log(self.claim, entries)
                 with self.claim.fenced() as row:
-                    end(row, outcome)
+                    self.end(row, outcome)
 
         connections.close_all()  # this thread's would lie idle for hours, and PostgreSQL allows few
         with self._database:
             try:
-                outcome = asyncio.run(self._supervise(work()))
+                outcome = asyncio.run(self._supervise())
                 self._database.submit(self._persevere, partial(finish, outcome, self._log.take())).result()
-                logger.info("%s: attempt %d ends: %s", self.claim.work, self.claim.work.attempt, outcome.kind)
+                word = _LOGGED_AS.get(outcome.state, outcome.state)
+                logger.info("%s: attempt %d ends: %s", self.claim.work, self.claim.work.attempt, word)
             finally:
                 self._database.submit(connections.close_all)
 
-    async def _supervise(self, work: Coroutine[Any, Any, None]) -> Outcome:
-        engine = asyncio.create_task(work)
+    async def _supervise(self) -> Outcome:
+        engine = asyncio.create_task(self.perform())
         renewing = asyncio.create_task(self._keep_renewing())
         stop = None
         while not engine.done():
@@ -137,26 +148,26 @@ class Attempt(Observer, Generic[WorkT]):
         try:
             engine.result()
         except (asyncio.CancelledError, ClaimLost):
-            return stop or Outcome("interrupted")
+            return stop or Outcome(Work.State.QUEUED)
         except UserError as error:
-            return stop or Outcome("failed", LogEntry(kind="error", text=str(error)).text)
+            return stop or Outcome(Work.State.FAILED, LogEntry(kind="error", text=str(error)).text)
         except Exception:
             logger.exception("%s: unexpected error", self.claim.work)
             # The engine's own cleaning may be what broke.
             if self.claim.work.changes_devices:
                 self.dirty |= {device.pk: UNEXPECTED for device in self._devices.values()}
-            return Outcome("failed", UNEXPECTED)
-        return Outcome("done")
+            return Outcome(Work.State.FAILED, UNEXPECTED)
+        return Outcome(Work.State.FINISHED)
 
     def _reason_to_stop(self, renewing: asyncio.Task[None]) -> Outcome | None:
         # A stopping worker does not wait for a flash, since the next one settles it.
         if self._cancel_requested and not self.is_flashing:
-            return Outcome("cancelled")
+            return Outcome(Work.State.CANCELLED)
         if self._renewal_broke:
             # Handed back, the work would meet the same fault again, and load its devices without end.
-            return Outcome("failed", UNEXPECTED)
+            return Outcome(Work.State.FAILED, UNEXPECTED)
         if shutdown.is_requested() or renewing.done() or time.monotonic() > self._held_until:
-            return Outcome("interrupted")
+            return Outcome(Work.State.QUEUED)
         return None
 
     async def _keep_renewing(self) -> None:
@@ -193,3 +204,10 @@ class Attempt(Observer, Generic[WorkT]):
                 if time.monotonic() > self._held_until:
                     raise ClaimLost from error
                 time.sleep(RECONNECT_INTERVAL_S)
+
+
+def _devices_of(subject: Device | Testbed) -> dict[PlaceOrDevice, Device]:
+    if isinstance(subject, Device):
+        return {"device": subject}
+    # To the engine, a router that it flashes or installs on is a device by itself.
+    return dict([*subject.places.items(), ("device", subject.router)])

@@ -7,9 +7,10 @@ from backend.common import logs
 from backend.config.celery import nudge_worker
 from backend.jobs.leases.claims import Claim, ClaimLost, claim_next
 from backend.jobs.models import Job
-from workers.tasks import heartbeat, shutdown
-from workers.tasks.errands import run_errand
-from workers.tasks.jobs import run_job
+from workers.tasks import heartbeat, recovery, shutdown
+from workers.tasks.attempt import Attempt
+from workers.tasks.errands import ErrandAttempt
+from workers.tasks.jobs import JobAttempt
 
 logger = logging.getLogger(__name__)
 
@@ -24,15 +25,14 @@ def run_next() -> None:
         return
     work = {"job_id" if isinstance(claim.work, Job) else "errand_id": claim.work.pk}
     with logs.context(site=settings.LAB_SITE, worker=heartbeat.NAME, **work, attempt=claim.work.attempt):
-        _run(claim)
+        logger.info("%s: attempt %d starts", claim.work, claim.work.attempt)
+        try:
+            attempt_for(claim).run()
+        except ClaimLost:
+            logger.warning("%s: the lease was lost, so the rest is left to the sweep", claim.work)
 
 
-def _run(claim: Claim[Any]) -> None:
-    logger.info("%s: attempt %d starts", claim.work, claim.work.attempt)
-    try:
-        if isinstance(claim.work, Job):
-            run_job(claim)
-        else:
-            run_errand(claim)
-    except ClaimLost:
-        logger.warning("%s: the lease was lost, so the rest is left to the sweep", claim.work)
+def attempt_for(claim: Claim[Any]) -> Attempt[Any]:
+    if isinstance(claim.work, Job):
+        return JobAttempt(claim)
+    return recovery.RestartAttempt(claim) if claim.work.kind in recovery.KINDS else ErrandAttempt(claim)

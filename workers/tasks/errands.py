@@ -15,28 +15,22 @@ from backend.jobs.firmware import flashes
 from backend.jobs.firmware.compatibility import Failure, NotFlashed
 from backend.jobs.leases import writes
 from backend.jobs.leases.claims import Claim
-from backend.jobs.leases.endings import end_errand
 from backend.jobs.models import Flash
 from workers.engine.check import check_testbed
 from workers.engine.errors import KeyRefused
 from workers.engine.install import install_packages
 from workers.engine.probe import probe_access
 from workers.engine.ssh.login import scan_host_key
-from workers.tasks import logins, recovery
-from workers.tasks.attempt import Attempt, LogBuffer, Outcome
+from workers.tasks import logins
+from workers.tasks.attempt import Attempt, Outcome
 from workers.tasks.flashing import Flasher
 from workers.tasks.health import Checker
 from workers.tasks.logins import rekey
 
-_STATES = {"done": Errand.State.FINISHED, "failed": Errand.State.FAILED}
-
 
 class ErrandAttempt(Attempt[Errand]):
     def __init__(self, claim: Claim[Errand]) -> None:
-        subject = claim.work.subject
-        # The engine calls a device that it holds alone the router.
-        devices = subject.places if isinstance(subject, Testbed) else {"device": subject}
-        super().__init__(claim, devices, LogBuffer())
+        super().__init__(claim)
         self._answer: dict[str, Any] = {}
         self._checker = Checker(self)
 
@@ -84,15 +78,19 @@ class ErrandAttempt(Attempt[Errand]):
     def end(self, errand: Errand, outcome: Outcome) -> None:
         errand.answer = self._answer
         self._checker.end(errand, outcome)
-        if outcome.kind == "done" and errand.kind == Errand.Kind.CLEAN:
+        if outcome.state == Errand.State.FINISHED and errand.kind == Errand.Kind.CLEAN:
             dirty = Device.objects.filter(pk=errand.subject.pk, state=Device.State.DIRTY)
             dirty.update(state=Device.State.READY)
-        if outcome.kind == "failed" and errand.kind == Errand.Kind.SETTLE:
+        if outcome.state == Errand.State.FAILED and errand.kind == Errand.Kind.SETTLE:
             # Otherwise the sweep would ask for it again and again.
             for flash in Flash.objects.filter(device=errand.device, state=Flash.State.WRITING):
                 flashes.failed(self.claim, flash, NotFlashed(outcome.message, Failure.NEVER_RETURNED))
-        end_errand(errand, _STATES.get(outcome.kind, Errand.State.QUEUED), outcome.message, self.dirty)
-        if outcome.kind == "done" and errand.kind == Errand.Kind.INSTALL_KEY and errand.device:
+        super().end(errand, outcome)
+        if (
+            outcome.state == Errand.State.FINISHED
+            and errand.kind == Errand.Kind.INSTALL_KEY
+            and errand.device
+        ):
             start_next_step(errand.device, errand.requested_by)
 
     def _forget_earlier_log(self) -> None:
@@ -119,11 +117,6 @@ class ErrandAttempt(Attempt[Errand]):
             device.to_access(), key, self, holder, packages=request.packages, relay_feeds=request.relay_feeds
         )
         await self._probe(device, key)
-
-
-def run_errand(claim: Claim[Errand]) -> None:
-    attempt = recovery.RestartAttempt(claim) if claim.work.kind in recovery.KINDS else ErrandAttempt(claim)
-    attempt.run(attempt.perform, attempt.end)
 
 
 def _with_test_addresses(device: Device) -> Access:

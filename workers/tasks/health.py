@@ -73,7 +73,7 @@ class Checker:
         self._found(findings, partial(baselines.record, testbed=testbed, findings=findings, rates=rates))
 
     def end(self, errand: Errand, outcome: Outcome) -> None:
-        if self._record and outcome.kind in ("done", "failed"):
+        if self._record and outcome.state in (Errand.State.FINISHED, Errand.State.FAILED):
             self._record(errand)
 
     async def _look(

@@ -7,37 +7,28 @@ from time import monotonic
 from django.conf import settings
 
 from backend.bench.devices.facts import Facts
-from backend.bench.devices.testbeds import Place, PlaceOrDevice
+from backend.bench.devices.testbeds import Place
 from backend.bench.errors import UserError
 from backend.bench.measure.progress import Progress
 from backend.bench.openwrt.packages import packages_for
 from backend.bench.plans import Case
 from backend.bench.results.reports import Result
 from backend.health.services.ports import require_usual_speeds
-from backend.inventory.models import Device
 from backend.inventory.services.keys import lab_private_key
 from backend.jobs.analysis.export import results_by_case
 from backend.jobs.firmware import compatibility
 from backend.jobs.leases import writes
-from backend.jobs.leases.claims import Claim
-from backend.jobs.leases.endings import end_job
 from backend.jobs.models import Job
 from backend.jobs.placement import require_runnable
 from backend.jobs.scheduler import preemption
 from workers.engine.run import run_plan
 from workers.tasks import logins
-from workers.tasks.attempt import Attempt, LogBuffer, Outcome
+from workers.tasks.attempt import Attempt, Outcome
 from workers.tasks.flashing import Flasher
 
 HANDED_BACK = "The worker stopped. The job resumes from its saved trials."
 OFFER_INTERVAL_S = 10
 MAX_CAUSES_SHOWN = 3
-_STATES = {
-    "done": Job.State.FINISHED,
-    "failed": Job.State.FAILED,
-    "cancelled": Job.State.CANCELLED,
-    "interrupted": Job.State.QUEUED,
-}
 
 
 class JobAttempt(Attempt[Job]):
@@ -71,7 +62,7 @@ class JobAttempt(Attempt[Job]):
         await self.store(partial(writes.save_result, self.claim, case.number, result))
         self._has_run_a_trial |= len(result.trials) > self._earlier_trials.get(case.number, 0)
 
-    async def measure(self) -> None:
+    async def perform(self) -> None:
         self._next_offer_at = monotonic() + settings.SHORTEST_TURN_S
         try:
             await self._measure()
@@ -110,15 +101,7 @@ class JobAttempt(Attempt[Job]):
             raise UserError("\n".join(["No case gave a figure.", *causes[:MAX_CAUSES_SHOWN]]))
 
     def end(self, job: Job, outcome: Outcome) -> None:
-        message = self._handed_back if outcome.kind == "interrupted" else outcome.message
         job.flash_failure = self._flash_failure or job.flash_failure
-        job.every_case_failed = self._every_case_failed and outcome.kind == "failed"
-        end_job(job, _STATES[outcome.kind], message, self.dirty)
-
-
-def run_job(claim: Claim[Job]) -> None:
-    testbed = claim.work.testbed
-    # To the engine, a router that it flashes or installs on is a device by itself.
-    devices: dict[PlaceOrDevice, Device] = dict([*testbed.places.items(), ("device", testbed.router)])
-    attempt = JobAttempt(claim, devices, LogBuffer(*writes.log_size(claim.work)))
-    attempt.run(attempt.measure, attempt.end)
+        job.every_case_failed = self._every_case_failed and outcome.state == Job.State.FAILED
+        is_handed_back = outcome.state == Job.State.QUEUED
+        super().end(job, Outcome(outcome.state, self._handed_back) if is_handed_back else outcome)

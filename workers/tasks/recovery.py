@@ -17,11 +17,11 @@ from backend.inventory.models import Device, Errand
 from backend.inventory.services.devices import is_pinned
 from backend.inventory.services.keys import lab_private_key
 from backend.jobs.leases.claims import Claim
-from backend.jobs.leases.endings import end_errand
+from backend.jobs.leases.endings import end_work
 from workers.engine import plug, reboot
 from workers.engine.errors import DeviceError
 from workers.engine.lease import to_the_end
-from workers.tasks.attempt import Attempt, LogBuffer, Outcome
+from workers.tasks.attempt import Attempt, Outcome
 
 KINDS = (Errand.Kind.REBOOT, Errand.Kind.POWER_CYCLE, Errand.Kind.POWER_ON)
 
@@ -30,7 +30,7 @@ class RestartAttempt(Attempt[Errand]):
     def __init__(self, claim: Claim[Errand]) -> None:
         assert claim.work.device, "only a device is restarted"
         self._device: Device = claim.work.device
-        super().__init__(claim, {"device": self._device}, LogBuffer())
+        super().__init__(claim)
         self._obstacle: restarts.Obstacle | None = None
         self._met_other_work = False
 
@@ -46,17 +46,17 @@ class RestartAttempt(Attempt[Errand]):
 
     def end(self, errand: Errand, outcome: Outcome) -> None:
         step = restarts.step_of(errand)
-        if outcome.kind == "interrupted" and not step.has_acted:
-            end_errand(errand, Errand.State.QUEUED, "")
+        if outcome.state == Errand.State.QUEUED and not step.has_acted:
+            end_work(errand, Errand.State.QUEUED, "")
             return
         if self._met_other_work:
             RecoveryStep.objects.filter(pk=step.pk).update(met_other_work=True)
-        if outcome.kind == "done":
+        if outcome.state == Errand.State.FINISHED:
             is_restart = errand.kind != Errand.Kind.POWER_ON
             restarts.finish_step(
                 step, RecoveryStep.Outcome.DONE, "It came back with a new boot id." * is_restart
             )
-            end_errand(errand, Errand.State.FINISHED, "", self.dirty)
+            end_work(errand, Errand.State.FINISHED, "", self.dirty)
             return
         # Handed back, it would restart the device a second time.
         message = outcome.message or "The worker stopped before the device was back."
@@ -64,7 +64,7 @@ class RestartAttempt(Attempt[Errand]):
         if self._obstacle:
             result = self._obstacle.outcome if step.recovery_id else RecoveryStep.Outcome.REFUSED
         restarts.finish_step(step, result, message)
-        end_errand(errand, Errand.State.FAILED, message, self.dirty)
+        end_work(errand, Errand.State.FAILED, message, self.dirty)
 
     async def _restart(self) -> None:
         access, key = self._device.to_access(), await self.store(lab_private_key)

@@ -17,7 +17,7 @@ from django.utils import timezone
 from backend.accounts.events import LOCKED_OUT, LOGGED_IN
 from backend.accounts.models import AuditEntry
 from backend.health.models import Recovery, RecoveryStep
-from backend.inventory.models import Device, Errand
+from backend.inventory.models import Device, Errand, Work
 from backend.jobs.models import Flash, Job, Lease, LogLine
 from backend.jobs.quotas import WEEK
 
@@ -26,7 +26,6 @@ ROWS_AT_ONCE = 500
 JOBS_AT_ONCE = 10
 # For each kind, so that a first run on years of logs holds no process of the upkeep worker for long.
 BUDGET_S = 2
-OPEN = ("queued", "running")
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +57,9 @@ def _in_batches(what: str, remove: Callable[[datetime], int], before: datetime) 
 
 def _remove_job_logs(before: datetime) -> int:
     has_log = Exists(LogLine.objects.filter(job=OuterRef("pk")))
-    due = Job.objects.filter(has_log, ended_at__lt=before, log_removed_at=None).exclude(state__in=OPEN)
+    due = Job.objects.filter(has_log, ended_at__lt=before, log_removed_at=None).exclude(
+        state__in=Work.OPEN_STATES
+    )
     jobs = list(due.order_by("id").values_list("pk", flat=True)[:JOBS_AT_ONCE])
     for job in jobs:
         with transaction.atomic():
@@ -78,7 +79,7 @@ def _remove_errands(before: datetime) -> int:
         ~Exists(Recovery.objects.filter(device=OuterRef("device"), ended_at=None)),
         ended_at__lt=before,
     )
-    return _delete_some(due.exclude(state__in=OPEN))
+    return _delete_some(due.exclude(state__in=Work.OPEN_STATES))
 
 
 def _remove_leases(before: datetime) -> int:
@@ -90,7 +91,7 @@ def _remove_leases(before: datetime) -> int:
     )
     due = Lease.objects.filter(
         Q(device=None) | ~Q(device__in=in_doubt),
-        job__state__in=[state for state in Job.State.values if state not in OPEN],
+        job__state__in=[state for state in Job.State.values if state not in Work.OPEN_STATES],
         released_at__lt=min(before, timezone.now() - WEEK - timedelta(days=1)),
     )
     return _delete_some(due)

@@ -11,7 +11,7 @@ from backend.common.locks import Lock, exclusively
 from backend.inventory.models import Device, Errand, Image, VirtualLabStatus, Worker
 from backend.inventory.services import images, keys
 from backend.inventory.services.devices import set_aside
-from backend.jobs.leases.endings import end_job
+from backend.jobs.leases.endings import end_work
 from backend.jobs.models import Flash, Job, Lease
 
 OPEN = [Job.State.QUEUED, Job.State.RUNNING]
@@ -47,7 +47,7 @@ def _cancel_jobs() -> int:
     jobs = Job.objects.filter(state__in=OPEN).exclude(state=Job.State.QUEUED, started_at=None, image=None)
     cancelled = list(jobs)
     for job in cancelled:
-        end_job(job, Job.State.CANCELLED, f"{RESTORED}. Queue the job again if it is still wanted.")
+        end_work(job, Job.State.CANCELLED, f"{RESTORED}. Queue the job again if it is still wanted.")
     return len(cancelled)
 
 

@@ -11,6 +11,7 @@ from backend.inventory.models.lab import (
     VirtualLabStatus,
 )
 from backend.inventory.models.transfers import ImagePart, ImageTransfer
+from backend.inventory.models.work import Work, WorkQuerySet
 from backend.inventory.models.workers import Pulse, SiteOutage, Worker
 
 __all__ = [
@@ -29,5 +30,7 @@ __all__ = [
     "SiteOutage",
     "Testbed",
     "VirtualLabStatus",
+    "Work",
+    "WorkQuerySet",
     "Worker",
 ]

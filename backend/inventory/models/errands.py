@@ -4,9 +4,10 @@ from django.conf import settings
 from django.db import models
 
 from backend.inventory.models.lab import Device, Testbed
+from backend.inventory.models.work import Work, WorkQuerySet
 
 
-class Errand(models.Model):
+class Errand(Work):
     """Short work on a device or a testbed. Pages never open SSH: a worker does, and answers here."""
 
     class Kind(models.TextChoices):
@@ -25,26 +26,17 @@ class Errand(models.Model):
         REKEY = "rekey", "Change the lab's key"
         INSTALL_KEY = "install-key", "Install the lab's key"
 
-    class State(models.TextChoices):
-        QUEUED = "queued"
-        RUNNING = "running"
-        FINISHED = "finished"
-        FAILED = "failed"
-
     kind = models.CharField(max_length=20, choices=Kind)
     device = models.ForeignKey(Device, models.CASCADE, null=True, blank=True, related_name="errands")
     testbed = models.ForeignKey(Testbed, models.CASCADE, null=True, blank=True, related_name="errands")
     requested_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True)
     request = models.JSONField(default=dict, blank=True)
-    state = models.CharField(max_length=20, choices=State, default=State.QUEUED)
     answer = models.JSONField(default=dict, blank=True)
-    message = models.TextField(blank=True, help_text="Why it waits or failed, and the cure.")
     log = models.TextField(blank=True)
-    attempt = models.PositiveIntegerField(default=0, help_text="Counts claims. An older one may not write.")
     not_before = models.DateTimeField(null=True, blank=True, help_text="When a failed clean is tried again.")
     created_at = models.DateTimeField(auto_now_add=True)
-    started_at = models.DateTimeField(null=True, blank=True)
-    ended_at = models.DateTimeField(null=True, blank=True)
+
+    objects = WorkQuerySet["Errand"].as_manager()
 
     class Meta:
         ordering = ["-id"]
@@ -65,7 +57,7 @@ class Errand(models.Model):
 
     @property
     def changes_devices(self) -> bool:
-        """In a way that may need cleaning. A key is installed in one rename."""
+        """A key is installed in one rename."""
         kinds = self.Kind
         return self.kind not in (kinds.SCAN, kinds.PROBE, kinds.SETTLE, kinds.INSPECT, kinds.INSTALL_KEY)
 
@@ -90,7 +82,3 @@ class Errand(models.Model):
         if state == Device.State.MAINTENANCE:
             return self.requested_by_id is not None or self.kind == self.Kind.SETTLE
         return True
-
-    @property
-    def is_open(self) -> bool:
-        return self.state in (self.State.QUEUED, self.State.RUNNING)

@@ -11,7 +11,7 @@ from backend.inventory.services.devices import quarantine
 from backend.jobs.firmware import backups
 from backend.jobs.firmware.compatibility import Failure, NotFlashed, running_image, why_not_flashable
 from backend.jobs.leases.claims import Claim, WorkT
-from backend.jobs.leases.endings import end_errand, end_job
+from backend.jobs.leases.endings import end_work
 from backend.jobs.models import Flash, Job
 from backend.jobs.scheduler.preemption import stop_before_booking
 
@@ -71,10 +71,9 @@ def failed(claim: Claim[WorkT], flash: Flash, error: NotFlashed) -> None:
         if job:
             job.flash_failure = error.failure
             job.save(update_fields=["flash_failure"])
-            if job.state == Job.State.QUEUED:
-                end_job(job, Job.State.FAILED, str(error))
-        if errand and errand.state == Errand.State.QUEUED:
-            end_errand(errand, Errand.State.FAILED, str(error))
+        for work in (job, errand):
+            if work and work.state == work.State.QUEUED:
+                end_work(work, work.State.FAILED, str(error))
 
 
 def _settle(flash: Flash, state: Flash.State, **fields: str) -> bool:

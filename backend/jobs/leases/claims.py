@@ -22,7 +22,7 @@ from backend.inventory.needs import Needs
 from backend.inventory.services.virtual_lab import note_if_stopped
 from backend.jobs.models import Job, Lease
 from backend.jobs.scheduler.queue import QueuedJob, places_in
-from backend.jobs.scheduler.rules import Survey, Waiting, Work, site_of, store_reasons
+from backend.jobs.scheduler.rules import Survey, Waiting, Work, store_reasons
 from backend.jobs.scheduler.shortlist import has_shortlist
 
 EXPLAINED_BY_A_CLAIM = 20
@@ -88,7 +88,7 @@ def release(work: Work, dirty_ids: Collection[int]) -> None:
         if not (isinstance(work, Errand) and work.kind == Errand.Kind.CLEAN):
             start_errand(Errand.Kind.CLEAN, device=device)
     live_leases(work).update(released_at=Now())
-    nudge_worker(site_of(work))
+    nudge_worker(work.subject.site)
 
 
 def _explain_if_few(model: type[Work], surveyed: Iterable[Waiting]) -> None:

@@ -5,81 +5,73 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from backend.inventory.models import Device, Errand
+from backend.inventory.models import Device, Errand, Work
 from backend.jobs.firmware import pins
 from backend.jobs.leases.claims import live_leases, release
-from backend.jobs.models import Flash, Job, LogLine
+from backend.jobs.models import Flash, Job
 
 MAX_LOST_ATTEMPTS = 3
 FIRST_RETRY_S = 5
 LONGEST_RETRY_S = 300
+_FAILED_FLASHES = (Flash.State.OLD_IMAGE, Flash.State.NEVER_RETURNED)
+
+State = Work.State
 
 
-def end_job(job: Job, state: Job.State, message: str, dirty_ids: Collection[int] = ()) -> None:
-    """QUEUED hands the job back, to be resumed from its saved trials."""
-    if state == Job.State.QUEUED and job.cancel_requested:
-        state, message = Job.State.CANCELLED, ""
-    if state == Job.State.QUEUED and (flash := _failed_flash(job)):
-        state, message = Job.State.FAILED, flash.message
-    job.state, job.message = state, message
-    if state == Job.State.QUEUED and not (job.image_id or job.job_results.exists()):
+def end_work(work: Job | Errand, state: Work.State, message: str, dirty_ids: Collection[int] = ()) -> None:
+    """QUEUED hands it back. A job then resumes from its saved trials."""
+    if state == State.QUEUED and isinstance(work, Job) and work.cancel_requested:
+        state, message = State.CANCELLED, ""
+    # Work that stopped just after its flash had failed must not resume, and flash again.
+    if state == State.QUEUED and (flash := work.flashes.filter(state__in=_FAILED_FLASHES).first()):
+        state, message = State.FAILED, flash.message
+    work.state, work.message = state, message
+    if isinstance(work, Job):
+        _close_job(work)
+    else:
+        dirty_ids = [*dirty_ids, *_close_errand(work)]
+    work.ended_at = None if work.is_open else timezone.now()
+    work.save()
+    release(work, dirty_ids)
+
+
+def end_abandoned(work: Job | Errand) -> None:
+    """Its leases have expired."""
+    if isinstance(work, Errand):
+        resumes = work.kind == Errand.Kind.FLASH and work.attempt < MAX_LOST_ATTEMPTS
+        message = "The worker vanished before it had finished."
+    else:
+        work.lost_attempts += 1
+        if resumes := work.lost_attempts < MAX_LOST_ATTEMPTS or work.cancel_requested:
+            message = "The worker vanished. The job resumes once its devices are clean."
+        else:
+            message = (
+                f"The worker vanished {work.lost_attempts} times while running this job. Its finished trials "
+                "are saved. An operator can look for the cause in the log of the jobs worker."
+            )
+    leased = [lease.device_id for lease in live_leases(work) if lease.device_id]
+    end_work(work, State.QUEUED if resumes else State.FAILED, message, leased if work.changes_devices else [])
+
+
+def _close_job(job: Job) -> None:
+    if job.state == State.QUEUED and not (job.image_id or job.job_results.exists()):
         job.started_at = None  # as half done, it would go before its router's return to pinned firmware
     if job.expected_end_at:
         job.left_s = max(round((job.expected_end_at - timezone.now()).total_seconds()), 1)
     job.current_case = job.current_trial = job.trials_done = job.trials_left = job.expected_end_at = None
-    job.ended_at = None if job.is_open else timezone.now()
-    job.save()
-    if message:
-        kind = "error" if state == Job.State.FAILED else "note"
-        LogLine.objects.create(job=job, at=timezone.now(), kind=kind, text=message)
+    if job.message:
+        kind = "error" if job.state == State.FAILED else "note"
+        job.log.create(at=timezone.now(), kind=kind, text=job.message)
     pins.note_end_of(job)
-    release(job, dirty_ids)
 
 
-def end_errand(errand: Errand, state: Errand.State, message: str, dirty_ids: Collection[int] = ()) -> None:
-    """QUEUED hands the errand back. A failed clean of a dirty device is tried again, in the same row."""
+def _close_errand(errand: Errand) -> list[int]:
+    """A failed clean of a dirty device is tried again, in the same row. Returns the devices to check at once."""
     errand.not_before = None
-    if state == Errand.State.QUEUED and (flash := _failed_flash(errand)):
-        state, message = Errand.State.FAILED, flash.message
     is_still_dirty = Device.objects.filter(pk=errand.device_id or 0, state=Device.State.DIRTY).exists()
-    if state == Errand.State.FAILED and errand.kind == Errand.Kind.CLEAN and is_still_dirty:
+    if errand.state == State.FAILED and errand.kind == Errand.Kind.CLEAN and is_still_dirty:
         delay_s = min(FIRST_RETRY_S * 2 ** (errand.attempt - 1), LONGEST_RETRY_S)
-        errand.not_before = timezone.now() + timedelta(seconds=delay_s)
-        state = Errand.State.QUEUED
-    errand.state, errand.message = state, message
-    errand.ended_at = None if errand.is_open else timezone.now()
-    errand.save()
-    if state == Errand.State.FAILED and errand.request == pins.RETURN:
+        errand.state, errand.not_before = State.QUEUED, timezone.now() + timedelta(seconds=delay_s)
+    if errand.state == State.FAILED and errand.request == pins.RETURN:
         pins.report_failed_return(errand)
-    if is_still_dirty and errand.request == pins.RETURN:
-        dirty_ids = [*dirty_ids, errand.subject.pk]  # so that it is checked again at once
-    release(errand, dirty_ids)
-
-
-def lose_job(job: Job) -> None:
-    job.lost_attempts += 1
-    if job.lost_attempts < MAX_LOST_ATTEMPTS or job.cancel_requested:
-        state, message = Job.State.QUEUED, "The worker vanished. The job resumes once its devices are clean."
-    else:
-        state, message = (
-            Job.State.FAILED,
-            f"The worker vanished {job.lost_attempts} times while running this job. Its finished trials are "
-            "saved. An operator can look for the cause in the log of the jobs worker.",
-        )
-    end_job(job, state, message, _leased_device_ids(job))
-
-
-def lose_errand(errand: Errand) -> None:
-    dirty_ids = _leased_device_ids(errand) if errand.changes_devices else []
-    resumes = errand.kind == Errand.Kind.FLASH and errand.attempt < MAX_LOST_ATTEMPTS
-    state = Errand.State.QUEUED if resumes else Errand.State.FAILED
-    end_errand(errand, state, "The worker vanished before it had finished.", dirty_ids)
-
-
-def _failed_flash(work: Job | Errand) -> Flash | None:
-    """Work that stopped just after its flash had failed must not resume, and flash again."""
-    return work.flashes.filter(state__in=[Flash.State.OLD_IMAGE, Flash.State.NEVER_RETURNED]).first()
-
-
-def _leased_device_ids(work: Job | Errand) -> list[int]:
-    return [lease.device_id for lease in live_leases(work) if lease.device_id]
+    return [errand.subject.pk] if is_still_dirty and errand.request == pins.RETURN else []

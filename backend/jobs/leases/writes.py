@@ -61,9 +61,11 @@ def save_log(claim: Claim[WorkT], entries: list[LogEntry]) -> None:
             )
 
 
-def log_size(job: Job) -> tuple[int, int]:
-    """The lines and characters that earlier attempts logged."""
-    size = job.log.aggregate(lines=Count("id"), characters=Sum(Length("text") + Length("output"), default=0))
+def log_size(work: Job | Errand) -> tuple[int, int]:
+    """The lines and characters that earlier attempts logged. An errand keeps only its last attempt's."""
+    if isinstance(work, Errand):
+        return 0, 0
+    size = work.log.aggregate(lines=Count("id"), characters=Sum(Length("text") + Length("output"), default=0))
     return size["lines"], size["characters"]
 
 

@@ -11,7 +11,7 @@ from backend.bench.units import counted
 from backend.common.locks import Lock, exclusively
 from backend.config.celery import nudge_worker
 from backend.inventory.models import PLACES, Device, Testbed
-from backend.jobs.leases.endings import end_job
+from backend.jobs.leases.endings import end_work
 from backend.jobs.models import Job
 from backend.jobs.placement import able_testbeds, devices_in, open_model
 
@@ -30,7 +30,7 @@ def fail_stranded_jobs() -> None:
             if other := next((each for each in _rivals(job) if not _cause(job, each, cutoff)), None):
                 _move(job, other)
             elif cause := _cause(job, job.testbed, cutoff):
-                end_job(job, Job.State.FAILED, cause)
+                end_work(job, Job.State.FAILED, cause)
 
 
 def vacate(testbed: Testbed) -> None:

@@ -9,8 +9,8 @@ from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.inventory.services.virtual_lab import note_if_stopped
 from backend.jobs.firmware import pins
-from backend.jobs.leases.claims import WorkT, live_leases
-from backend.jobs.leases.endings import lose_errand, lose_job
+from backend.jobs.leases.claims import live_leases
+from backend.jobs.leases.endings import end_abandoned
 from backend.jobs.models import Flash, Job, Lease
 from backend.jobs.scheduler.queue import QueuedJob
 from backend.jobs.scheduler.rules import NOT_FIRST, Survey, store_reasons
@@ -20,10 +20,8 @@ from backend.jobs.services import former_members, stop_work_of
 
 def sweep() -> None:
     with exclusively(Lock.QUEUE):
-        for job in _abandoned(Job.objects.all()):
-            lose_job(job)
-        for errand in _abandoned(Errand.objects.all()):
-            lose_errand(errand)
+        for model in (Job, Errand):
+            _end_abandoned(model)
         stop_work_of(former_members())
         note_if_stopped()
         _settle_abandoned_flashes()
@@ -32,10 +30,11 @@ def sweep() -> None:
         _explain_and_nudge()
 
 
-def _abandoned(rows: QuerySet[WorkT]) -> list[WorkT]:
+def _end_abandoned(model: type[Job | Errand]) -> None:
     # Locked before their leases are read, so that a renewal is either seen or refused.
-    running = rows.filter(state=Job.State.RUNNING).select_for_update(no_key=True, skip_locked=True)
-    return [work for work in running if not live_leases(work).filter(expires_at__gt=Now()).exists()]
+    for work in model.objects.running().select_for_update(no_key=True, skip_locked=True):
+        if not live_leases(work).filter(expires_at__gt=Now()).exists():
+            end_abandoned(work)
 
 
 def _settle_abandoned_flashes() -> None:
@@ -66,7 +65,7 @@ def _unleased() -> QuerySet[Device]:
 
 
 def _clean_dirty_devices() -> None:
-    cleaning = Errand.objects.filter(kind=Errand.Kind.CLEAN, state__in=["queued", "running"])
+    cleaning = Errand.objects.open().filter(kind=Errand.Kind.CLEAN)
     for device in Device.objects.filter(state=Device.State.DIRTY).exclude(pk__in=cleaning.values("device")):
         start_errand(Errand.Kind.CLEAN, device=device)
 

@@ -81,7 +81,7 @@ def _estimate(form: JobForm, wanted: QueryDict) -> dict[str, Any]:
         "shortages": lacking,
         "is_installing": are_being_installed(lacking),
         "in_maintenance": devices_in(testbed, Device.State.MAINTENANCE),
-        "open_jobs": testbed.jobs.filter(state__in=[Job.State.QUEUED, Job.State.RUNNING]).count(),
+        "open_jobs": testbed.jobs.open().count(),
     }
 
 

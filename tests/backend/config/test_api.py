@@ -9,7 +9,7 @@ from backend.accounts.tokens import issue_token
 from backend.bench.results.reports import Report
 from backend.config.api import api
 from backend.jobs.leases.claims import claim_next
-from backend.jobs.leases.endings import end_job
+from backend.jobs.leases.endings import end_work
 from backend.jobs.leases.writes import save_result
 from backend.jobs.plans.services import save_plan
 from backend.jobs.services import queue_job
@@ -35,7 +35,7 @@ def finished_job(result):
     claim = claim_next()
     save_result(claim, 1, result)
     with claim.fenced() as row:
-        end_job(row, job.State.FINISHED, "All done.")
+        end_work(row, job.State.FINISHED, "All done.")
     return job
 
 

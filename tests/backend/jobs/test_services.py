@@ -9,7 +9,7 @@ from django.utils.html import strip_tags
 from backend.accounts import audit
 from backend.accounts.models import AuditEntry
 from backend.bench.errors import UserError
-from backend.jobs.leases.endings import end_job
+from backend.jobs.leases.endings import end_work
 from backend.jobs.models import Job, Quota
 from backend.jobs.scheduler.forecast import Expected
 from backend.jobs.services import queue_job
@@ -138,7 +138,7 @@ def test_an_expected_start_is_given_to_the_minute():
 def test_a_job_that_gave_way_keeps_its_progress(lab, member):
     results = [{"trials": (1, 2)}, {"trials": (1,)}]
     job = make_job(lab.testbed, results=results, state="running", started_at=timezone.now(), estimate_s=200)
-    end_job(job, Job.State.QUEUED, "It gave way to job 9.")
+    end_work(job, Job.State.QUEUED, "It gave way to job 9.")
     Job.objects.update(message="Waiting.", left_s=60)
     page = member.get(f"/jobs/{job.pk}/").text
     assert '<progress max="200" value="140"' in page

@@ -3,7 +3,7 @@ import pytest
 from backend.inventory.errands import start_errand
 from backend.jobs.leases.claims import claim_next
 from tests.support.celery import register
-from workers.tasks.errands import run_errand
+from workers.tasks.dispatch import attempt_for
 
 pytestmark = pytest.mark.slow
 
@@ -20,7 +20,7 @@ def test_packages_for_a_namespace_are_fetched_by_its_host(hosts, transactional_d
     device.save()
     errand = start_errand("install", device=device, request={"packages": ["iperf3"]})
 
-    run_errand(claim_next())
+    attempt_for(claim_next()).run()
 
     errand.refresh_from_db()
     assert "`apt-get update` failed" in errand.message

@@ -14,7 +14,7 @@ from backend.inventory.services import passwords
 from backend.inventory.services.devices import add_device, offered_key
 from backend.inventory.services.keys import lab_public_key
 from backend.jobs.leases.claims import claim_next
-from backend.jobs.models import Flash, Job
+from backend.jobs.models import Flash
 from backend.jobs.services import queue_job
 from tests.support import boxed
 from tests.support.boxed import KEYS_FILE, PASSWORD, unbox
@@ -23,8 +23,7 @@ from tests.support.engine import short_plan
 from tests.support.flashing import FlashableRouter
 from tests.support.images import keep_image
 from tests.support.records import make_device, make_user
-from workers.tasks.errands import run_errand
-from workers.tasks.jobs import run_job
+from workers.tasks.dispatch import attempt_for
 
 pytestmark = pytest.mark.slow
 MARK = "s3cret"
@@ -39,7 +38,7 @@ def operator(client, transactional_db):
 
 def work():
     while claim := claim_next():
-        (run_job if isinstance(claim.work, Job) else run_errand)(claim)
+        attempt_for(claim).run()
 
 
 def submit(client, device, step, host, **data):

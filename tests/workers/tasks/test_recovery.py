@@ -30,8 +30,7 @@ from tests.support.recovering import add_flash, add_plug, book, history
 from tests.support.services import wait_for
 from workers.engine import reboot
 from workers.engine.lease import Holder, held_alone
-from workers.tasks.dispatch import run_next
-from workers.tasks.errands import run_errand
+from workers.tasks.dispatch import attempt_for, run_next
 
 pytestmark = pytest.mark.slow
 
@@ -173,7 +172,7 @@ def test_the_worker_checks_again_at_the_last_moment(router, plug, device, monkey
     Lease.objects.update(expires_at=timezone.now())
     sweep()
     with pytest.raises(ClaimLost):
-        run_errand(claim)
+        attempt_for(claim).run()
     assert (router.host.reboots, plug.cuts) == (0, 0)
 
 

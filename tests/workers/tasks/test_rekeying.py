@@ -6,7 +6,7 @@ from backend.inventory.models import Device, Errand
 from backend.inventory.services import keys
 from backend.jobs.leases.claims import claim_next
 from tests.support.records import make_user
-from workers.tasks.errands import run_errand
+from workers.tasks.dispatch import attempt_for
 
 pytestmark = pytest.mark.slow
 FILE = "/run/home/.ssh/authorized_keys"
@@ -16,7 +16,7 @@ OTHER = "# kept as it is\n"
 def run_errands():
     keys.advance_rotation()
     while claim := claim_next():
-        run_errand(claim)
+        attempt_for(claim).run()
 
 
 def test_every_host_ends_with_the_new_key_alone_and_a_full_disk_harms_nothing(hosts, testbed):

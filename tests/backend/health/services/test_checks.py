@@ -21,7 +21,7 @@ from backend.inventory.models import Device, Errand, Firmware, Testbed, VirtualL
 from backend.inventory.services.workers import note_alive
 from backend.jobs.firmware import pins
 from backend.jobs.leases.claims import claim_next
-from backend.jobs.leases.endings import end_errand
+from backend.jobs.leases.endings import end_work
 from backend.jobs.scheduler.sweep import sweep
 from backend.jobs.services import queue_job
 from tests.support.images import keep_bytes
@@ -325,7 +325,7 @@ def fail_next_clean(device, **seen):
     clean = claim_next().work
     assert clean.kind == "clean"
     see(device, kind="clean", **seen)
-    end_errand(clean, "failed", "It is unfit.")
+    end_work(clean, "failed", "It is unfit.")
 
 
 @pytest.mark.parametrize("fault", [{"busy_percent": 99}, {"speed_mbps": 100}])
@@ -341,7 +341,7 @@ def test_a_router_whose_image_fails_its_checks_returns_to_its_pinned_one(bed, fa
     flash = claim_next().work
 
     assert (flash.kind, flash.request, bed.router.recoveries.count()) == ("flash", pins.RETURN, 0)
-    end_errand(flash, "finished", "")
+    end_work(flash, "finished", "")
     assert state(bed.router) == "dirty"
     fail_next_clean(bed.router, speed_mbps=100)
     assert state(bed.router) == "quarantined", "so the image was not the cause"

@@ -29,7 +29,7 @@ from backend.inventory.services.devices import (
     start_maintenance,
 )
 from backend.jobs.leases.claims import claim_next
-from backend.jobs.leases.endings import end_errand
+from backend.jobs.leases.endings import end_work
 from backend.jobs.models import Lease
 from tests.support.pages import MANAGEMENT_ADDRESS, make_job, probed_device
 from tests.support.records import make_testbed, make_user
@@ -423,7 +423,7 @@ def test_a_plug_is_not_switched_after_a_change_of_address_until_it_is_entered_ag
 
 def test_a_rung_quotes_the_whole_cause_of_a_failed_clean(router, operator, client):
     clean = start_errand("clean", device=router)
-    end_errand(claim_next().work, "failed", "It said:\nThe next try may work.")
+    end_work(claim_next().work, "failed", "It said:\nThe next try may work.")
     Errand.objects.update(started_at=timezone.now() - timedelta(minutes=10))
     recover_devices()
 

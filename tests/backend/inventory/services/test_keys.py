@@ -14,7 +14,7 @@ from backend.inventory.services.devices import change_device
 from backend.inventory.services.keys import lab_private_key, lab_public_key
 from backend.jobs.firmware import backups
 from backend.jobs.leases.claims import claim_next
-from backend.jobs.leases.endings import end_job
+from backend.jobs.leases.endings import end_work
 from backend.jobs.models import Backup, Job
 from backend.jobs.services import queue_job
 from tests.backend.bench.devices.test_authorized_keys import packed
@@ -146,7 +146,7 @@ def test_the_former_key_stays_while_older_work_runs(operator):
     assert not Errand.objects.exists()
     with pytest.raises(UserError, match="still running"):
         keys.rekey_request()
-    end_job(job, Job.State.FINISHED, "")
+    end_work(job, Job.State.FINISHED, "")
     keys.advance_rotation()
     assert Errand.objects.count() == Device.objects.count()
 

@@ -13,7 +13,7 @@ from backend.inventory.services.catalogue import store_facts
 from backend.inventory.services.devices import change_device, quarantine, release_device, retire_device
 from backend.jobs.firmware import backups, compatibility, pins
 from backend.jobs.leases.claims import claim_next
-from backend.jobs.leases.endings import end_errand, end_job
+from backend.jobs.leases.endings import end_work
 from backend.jobs.models import Flash, Job
 from backend.jobs.scheduler.sweep import sweep
 from backend.jobs.services import cancel_job, queue_job
@@ -137,7 +137,7 @@ def test_the_return_comes_after_a_chain_and_before_a_plain_job(testbed, image):
     for job, state in zip(chain, [Job.State.FINISHED, Job.State.FAILED], strict=False):
         claimed = claim_next().work
         assert claimed == job
-        end_job(claimed, state, "")
+        end_work(claimed, state, "")
         sweep()
     assert not Errand.objects.exists()
     cancel_job(chain[2])
@@ -195,7 +195,7 @@ def test_a_failed_return_is_told_and_holds_up_no_job(
     plain = queue_job(testbed, make_plan(), None)
     sweep()
     with django_capture_on_commit_callbacks(execute=True):
-        end_errand(claim_next().work, Errand.State.FAILED, "It booted another image.")
+        end_work(claim_next().work, Errand.State.FAILED, "It booted another image.")
         sweep()
     [mail] = mailoutbox
     assert "It booted another image." in mail.body

@@ -8,7 +8,7 @@ from backend.bench.errors import UserError
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, VirtualLabStatus
 from backend.jobs.leases.claims import ClaimLost, claim_next
-from backend.jobs.leases.endings import end_errand, end_job
+from backend.jobs.leases.endings import end_work
 from backend.jobs.leases.writes import save_result
 from backend.jobs.models import Job, Lease
 from backend.jobs.scheduler.sweep import sweep
@@ -29,7 +29,7 @@ def fresh(row):
 
 def end(claim, state=Job.State.FINISHED):
     with claim.fenced() as job:
-        end_job(job, state, "")
+        end_work(job, state, "")
 
 
 def expire():
@@ -211,7 +211,7 @@ def test_a_failed_clean_backs_off_in_the_same_row_until_someone_asks_again():
     device = make_device(state="dirty")
     sweep()
     with claim_next().fenced() as errand:
-        end_errand(errand, Errand.State.FAILED, "It does not answer.")
+        end_work(errand, Errand.State.FAILED, "It does not answer.")
     assert errand.not_before > errand.started_at
     Errand.objects.update(not_before=timezone.now() + timedelta(hours=1))
     sweep()
