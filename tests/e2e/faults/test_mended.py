@@ -76,8 +76,8 @@ async def test_a_login_that_is_cut_off_is_tried_again(hosts, monkeypatch, error)
         return connect(*arguments, **options)
 
     monkeypatch.setattr(connection.asyncssh, "connect", cut_off_once)
-    async with connection.Connection(hosts.testbed.router, ssh_key()) as connection:
-        assert (await connection.run("echo in", 60)).text == "in"
+    async with connection.Connection(hosts.testbed.router, ssh_key()) as opened:
+        assert (await opened.run("echo in", 60)).text == "in"
 
 
 async def test_a_successor_waits_for_a_run_that_is_giving_the_device_back(hosts):
