@@ -12,7 +12,6 @@ from pydantic import BaseModel, Field
 from backend.bench.devices import facts
 from backend.bench.schema import Scalar
 from backend.common.paging import Page, Paging, page
-from backend.regressions.alerts.queries import public_regressions
 from backend.regressions.alerts.summaries import FindingSummary, RegressionSummary
 from backend.regressions.models import Build, Finding, Regression
 
@@ -81,12 +80,12 @@ def list_regressions(request: HttpRequest, filters: Query[RegressionFilters]) ->
     wanted = filters.model_dump(exclude={"limit", "offset"}, exclude_none=True)
     if "version" in wanted:
         wanted["first_after__version"] = wanted.pop("version")
-    return page(request, filters, public_regressions().filter(**wanted), described)
+    return page(request, filters, Regression.objects.public().filter(**wanted), described)
 
 
 @router.get("/regressions/{id}", auth=None, response=RegressionOut)
 def get_regression(request: HttpRequest, id: int) -> RegressionOut:
-    return described(get_object_or_404(public_regressions(), pk=id))
+    return described(get_object_or_404(Regression.objects.public(), pk=id))
 
 
 def described(regression: Regression) -> RegressionOut:

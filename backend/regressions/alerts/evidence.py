@@ -25,7 +25,6 @@ from backend.regressions.alerts.summaries import (
     UNITS,
     FindingSummary,
     RegressionSummary,
-    build_label,
     figure_text,
     is_bounded,
 )
@@ -35,7 +34,6 @@ from backend.regressions.detection.readings import (
     history,
     key_of,
     leading_to,
-    place_of,
     readings,
     works,
 )
@@ -70,7 +68,7 @@ def history_panel(summary: RegressionSummary, line: FindingSummary) -> Panel:
     )
     first = regression.first_after
     ancestors = leading_to(first, [each.build for each in every])
-    every = [each for each in every if each.build in ancestors or each.place > place_of(first)]
+    every = [each for each in every if each.build in ancestors or each.place > first.place]
     change = _count_before(every, regression.first_after)
     shown = every[max(change - BUILDS_EACH_SIDE, 0) : change + BUILDS_EACH_SIDE]
     marks, unit = list(_marks(summary, shown)), UNITS[metric]
@@ -117,7 +115,7 @@ def _figures(reading: Reading, metric: str) -> tuple[float | None, float | None,
 def _row(reading: Reading, metric: str) -> dict[str, object]:
     mean, low, high = _figures(reading, metric)
     return {
-        "build": build_label(reading.build),
+        "build": reading.build.label,
         "figure": reading_text(reading, metric),
         "interval": span(low, high, UNITS[metric].word),
         metric: mean,
@@ -141,7 +139,7 @@ def _marks(summary: RegressionSummary, shown: list[Reading]) -> Iterator[Mark]:
 
 
 def _count_before(readings: list[Reading], build: Build) -> int:
-    return sum(each.place < place_of(build) for each in readings)
+    return sum(each.place < build.place for each in readings)
 
 
 @dataclass(frozen=True)
@@ -158,7 +156,7 @@ def checking_runs(summary: RegressionSummary) -> list[CheckingRun]:
     measured = {each.run.pk: each for each in readings(runs, [line.finding.case_key])}
     found = []
     for run in runs:
-        build = build_label(run.build) if run.build else "The installed firmware"
+        build = run.build.label if run.build else "The installed firmware"
         if reading := measured.get(run.pk):
             found.append(CheckingRun(run, build, reading_text(reading, line.measured_metric), reading.result))
         else:
@@ -204,8 +202,8 @@ def _baselines(regression: Regression, case: Case) -> list[Reading]:
 
 def _nearest(regression: Regression, found: list[Reading]) -> tuple[list[Reading], list[Reading]] | None:
     """The runs of the nearest build on each side, in the latest set-up that has both sides."""
-    last, first = place_of(regression.last_before), place_of(regression.first_after)
-    fixed = regression.fixed_in and place_of(regression.fixed_in)
+    last, first = regression.last_before.place, regression.first_after.place
+    fixed = regression.fixed_in and regression.fixed_in.place
     for latest in sorted(found, key=lambda each: each.run.pk, reverse=True):
         alike = [each for each in found if each.setup == latest.setup and not (fixed and each.place >= fixed)]
         old = max((each.place for each in alike if each.place <= last), default=None)
@@ -219,7 +217,7 @@ def _nearest(regression: Regression, found: list[Reading]) -> tuple[list[Reading
 
 def _figure(side: list[Reading], metric: str) -> str:
     level = fmean(fmean(each.values(metric)) for each in side)
-    return f"{figure_text(metric, level, side[-1].result)} on {build_label(side[-1].build)}"
+    return f"{figure_text(metric, level, side[-1].result)} on {side[-1].build.label}"
 
 
 class Pair(NamedTuple):

@@ -12,7 +12,7 @@ from backend.bench.plans import tunnel_label
 from backend.bench.results.metrics import rates_are_lower_bounds
 from backend.bench.units import format_packet_rate, format_time
 from backend.public.compare.wording import signed
-from backend.regressions.models import Build, Finding, Regression
+from backend.regressions.models import Finding, Regression
 from backend.results.models import Result
 from backend.results.naming import traffic
 
@@ -149,11 +149,11 @@ class RegressionSummary:
 
     @property
     def old(self) -> str:
-        return build_label(self.regression.last_before)
+        return self.regression.last_before.label
 
     @property
     def new(self) -> str:
-        return build_label(self.regression.first_after)
+        return self.regression.first_after.label
 
     @property
     def where(self) -> str:
@@ -163,7 +163,7 @@ class RegressionSummary:
 
     @property
     def range_note(self) -> str:
-        if skipped := ", ".join(build_label(each) for each in self.regression.skipped.all()):
+        if skipped := ", ".join(each.label for each in self.regression.skipped.all()):
             return f"Builds that could not be judged: {skipped}."
         may_narrow = self.regression.state == State.CONFIRMED and not self.regression.is_bisected
         return "Bisecting has not ended, so the range may still narrow." * may_narrow
@@ -174,7 +174,7 @@ class RegressionSummary:
 
     @property
     def fixed_in(self) -> str:
-        return build_label(self.regression.fixed_in) if self.regression.fixed_in else ""
+        return self.regression.fixed_in.label if self.regression.fixed_in else ""
 
     @property
     def change(self) -> str:
@@ -201,10 +201,6 @@ class RegressionSummary:
 
 def address_of(route: str, *arguments: object) -> str:
     return f"{settings.SITE_URL}{reverse(route, args=arguments)}"
-
-
-def build_label(build: Build) -> str:
-    return build.version if is_release(build.version) else str(build)
 
 
 def figure_text(metric: str, value: float, result: Result) -> str:

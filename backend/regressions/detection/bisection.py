@@ -47,13 +47,9 @@ class _Evidence:
 
     def finding_side(self, finding: Finding, build: Build) -> Side | None:
         votes = self.votes(finding, build)
-        return (
-            None
-            if votes["before"] == votes["after"]
-            else "before"
-            if votes["before"] > votes["after"]
-            else "after"
-        )
+        if votes["before"] == votes["after"]:
+            return None
+        return "before" if votes["before"] > votes["after"] else "after"
 
     def sides(self, build: Build) -> set[Side]:
         return {side for finding in self.findings if (side := self.finding_side(finding, build))}
@@ -95,12 +91,8 @@ def bisect(regression: Regression, night: Night | None) -> bool:
     last = [each for each in evidence.every if runs and each.run == runs[-1]]
     if last and not any(map(evidence.is_comparable, last)):
         regression.skipped.set(between)
-        _end(
-            regression,
-            findings,
-            evidence,
-            "The testbed has changed since it was confirmed, so bisecting stopped.",
-        )
+        message = "The testbed has changed since it was confirmed, so bisecting stopped."
+        _end(regression, findings, evidence, message)
         return False
 
     # A stray run sends the search to its own build, so neither end stands on one run alone.

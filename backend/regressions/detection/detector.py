@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from backend.bench.analysis import changes
 from backend.bench.analysis.changes import Change
+from backend.bench.grouping import grouped
 from backend.bench.openwrt.versions import line_of
 from backend.regressions.detection import figures
 from backend.regressions.detection.readings import (
@@ -16,7 +17,6 @@ from backend.regressions.detection.readings import (
     by_case,
     leading_to,
     one_for_each_build,
-    place_of,
     readings,
     works,
 )
@@ -113,16 +113,13 @@ def _between_known_changes(points: list[Reading], known: list[Finding]) -> list[
     starts: list[Place] = []
     for finding in known:
         regression = finding.regression
-        old, new = place_of(regression.last_before), place_of(regression.first_after)
+        old, new = regression.last_before.place, regression.first_after.place
         if finding.lab_moved:
             starts.append(old)
         elif finding.is_confirmed is not False and finding.metric != Metric.WORKS:
             points = [each for each in points if not old < each.place < new]
-            starts += [new, *([place_of(regression.fixed_in)] if regression.fixed_in else [])]
-    stretches: dict[int, list[Reading]] = {}
-    for point in points:
-        stretches.setdefault(sum(start <= point.place for start in starts), []).append(point)
-    return list(stretches.values())
+            starts += [new, *([regression.fixed_in.place] if regression.fixed_in else [])]
+    return list(grouped(points, lambda point: sum(start <= point.place for start in starts)).values())
 
 
 def _explains(finding: Finding, suspect: _Suspect, of_case: Sequence[Reading]) -> bool:
@@ -134,17 +131,17 @@ def _explains(finding: Finding, suspect: _Suspect, of_case: Sequence[Reading]) -
         return _overlaps(regression, suspect)
     if regression.is_improvement or regression.state == State.ACCEPTED or finding.is_confirmed is False:
         return False
-    if regression.fixed_in and place_of(regression.fixed_in) <= suspect.old.place:
+    if regression.fixed_in and regression.fixed_in.place <= suspect.old.place:
         return False
-    later = [each for each in of_case if each.place >= place_of(regression.first_after)]
+    later = [each for each in of_case if each.place >= regression.first_after.place]
     setup = next((each.setup for each in of_case if each.result.pk == finding.result_after_id), None)
     sides = figures.sides_since(finding, later, setup)
     return sides.get(suspect.old.run.pk) != "before" and sides.get(suspect.new.run.pk) == "before"
 
 
 def _overlaps(regression: Regression, suspect: _Suspect) -> bool:
-    return place_of(regression.last_before) < suspect.new.place and suspect.old.place < place_of(
-        regression.first_after
+    return (
+        regression.last_before.place < suspect.new.place and suspect.old.place < regression.first_after.place
     )
 
 

@@ -6,7 +6,7 @@ from django.db.models import Q
 
 from backend.bench.openwrt.versions import line_of, series_of
 from backend.jobs.models import Job
-from backend.regressions.detection.readings import builds_of, place_of
+from backend.regressions.detection.readings import builds_of
 from backend.regressions.detection.states import OPEN_STATES, State
 from backend.regressions.models import Build, Recheck, Regression
 
@@ -20,12 +20,12 @@ def needed_by_regressions() -> Iterator[int | None]:
     regressions = regressions.exclude(is_improvement=True, is_bisected=True)
     for regression in regressions.select_related("last_before__image", "first_after", "subscription"):
         old, new = regression.last_before, regression.first_after
-        if regression.state == State.SUSPECTED and not (old.image and old.image.is_kept):
+        if regression.state == State.SUSPECTED and not old.has_image:
             continue  # it can never be confirmed
         yield from (old.image_id, new.image_id)
         if not regression.is_bisected:
             line = builds_of(regression.subscription, line_of(new.version))
-            yield from (build.image_id for build in line if place_of(old) < place_of(build) < place_of(new))
+            yield from (build.image_id for build in line if old.place < build.place < new.place)
 
 
 def needed_for_comparing() -> Iterator[int | None]:
@@ -33,7 +33,7 @@ def needed_for_comparing() -> Iterator[int | None]:
     builds = Build.objects.filter(subscription__is_active=True, image__is_kept=True)
     judged = builds.filter(runs__job__state=Job.State.FINISHED, runs__is_judged=True).distinct()
     newest: dict[tuple[int, str], dict[str | None, Build]] = {}
-    for build in sorted(judged, key=place_of):
+    for build in sorted(judged, key=lambda build: build.place):
         newest.setdefault((build.subscription_id, line_of(build.version)), {})[series_of(build.version)] = (
             build
         )

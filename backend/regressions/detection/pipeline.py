@@ -8,9 +8,7 @@ from django.utils import timezone
 
 from backend.bench.errors import UserError
 from backend.common.locks import Lock, exclusively
-from backend.jobs.models import Job
 from backend.regressions.alerts.announcements import announce
-from backend.regressions.alerts.queries import public_regressions
 from backend.regressions.alerts.summaries import address_of
 from backend.regressions.detection import reruns
 from backend.regressions.detection.bisection import bisect
@@ -23,13 +21,13 @@ from backend.regressions.detection.states import OPEN_STATES, State, update
 from backend.regressions.models import Announcement, Night, Recheck, Regression, Run, Subscription
 from backend.regressions.subscriptions.checks import call_operator
 from backend.regressions.subscriptions.nights import open_night
-from backend.regressions.subscriptions.runs import OutOfService, queue_run
+from backend.regressions.subscriptions.runs import OPEN_JOB_STATES, OutOfService, queue_run
 
 logger = logging.getLogger(__name__)
 
 Event = Announcement.Event
 MOST_RECHECKS = 3
-_OPEN_JOB = Q(job__state__in=[Job.State.QUEUED, Job.State.RUNNING])
+_OPEN_JOB = Q(job__state__in=OPEN_JOB_STATES)
 
 
 def advance() -> None:
@@ -44,10 +42,7 @@ def advance() -> None:
 
 
 def _due() -> QuerySet[Subscription]:
-    now = timezone.now()
-    nights = Night.objects.filter(
-        subscription=OuterRef("pk"), subscription__is_active=True, opened_at__lte=now, closes_at__gt=now
-    )
+    nights = Night.objects.open().filter(subscription=OuterRef("pk"))
     runs = Run.objects.filter(night__subscription=OuterRef("pk"))
     regressions = _unsettled().filter(subscription=OuterRef("pk"))
     rechecks = Recheck.objects.filter(later__subscription=OuterRef("pk"))
@@ -56,7 +51,7 @@ def _due() -> QuerySet[Subscription]:
     )
     return Subscription.objects.alias(
         tonight=Subquery(nights.values("pk")[:1]),
-        tonight_since=Coalesce(Subquery(nights.values("opened_at")[:1]), now),
+        tonight_since=Coalesce(Subquery(nights.values("opened_at")[:1]), timezone.now()),
     ).filter(
         Exists(runs.filter(is_judged=False).exclude(_OPEN_JOB))
         | (Q(tonight__isnull=False) & ~Exists(runs.filter(_OPEN_JOB)) & has_work)
@@ -74,7 +69,7 @@ def _unsettled() -> QuerySet[Regression]:
 
 def _untold(regressions: QuerySet[Regression]) -> QuerySet[Regression]:
     """One whose results are withdrawn is never told, so it is not waited for."""
-    shown = regressions.filter(state=State.CONFIRMED, pk__in=public_regressions().values("pk"))
+    shown = regressions.filter(state=State.CONFIRMED, pk__in=Regression.objects.public().values("pk"))
     return shown.exclude(announcements__event=Event.CONFIRMED)
 
 

@@ -11,7 +11,8 @@ from typing import Any
 
 from django.db.models import Prefetch, Q, QuerySet
 
-from backend.bench.openwrt.versions import line_of, order_key, series_of
+from backend.bench.grouping import grouped
+from backend.bench.openwrt.versions import line_of, series_of
 from backend.bench.plans import Case, Plan
 from backend.bench.tunnels import tunnels
 from backend.jobs.models import Job, JobResult
@@ -40,10 +41,19 @@ class Reading:
 
     @property
     def place(self) -> Place:
-        return place_of(self.build)
+        return self.build.place
 
     def values(self, metric: str) -> list[float]:
-        return values(self.result, metric)
+        """Of its good trials. Whether it works is one value, 1 or 0."""
+        result = self.result
+        if metric == Metric.WORKS:
+            return [float(works(result))]
+        # With both directions at once, the load belongs to neither.
+        if not works(result) or (metric == Metric.CPU_COST and result.simultaneous):
+            return []
+        good = [trial.figures for trial in result.trials.all() if trial.figures["status"] == "ok"]
+        found = [_cpu_cost(each) if metric == Metric.CPU_COST else each.get(metric) for each in good]
+        return [value for value in found if value is not None]
 
 
 def key_of(case: Case) -> str:
@@ -73,26 +83,11 @@ def works(result: Result) -> bool:
     return result.status in ("ok", "partial") and result.path_verified is not False
 
 
-def values(result: Result, metric: str) -> list[float]:
-    """Of its good trials. Whether it works is one value, 1 or 0."""
-    if metric == Metric.WORKS:
-        return [float(works(result))]
-    # With both directions at once, the load belongs to neither.
-    if not works(result) or (metric == Metric.CPU_COST and result.simultaneous):
-        return []
-    good = [trial.figures for trial in result.trials.all() if trial.figures["status"] == "ok"]
-    found = [_cpu_cost(each) if metric == Metric.CPU_COST else each.get(metric) for each in good]
-    return [value for value in found if value is not None]
-
-
-def place_of(build: Build) -> Place:
-    """Orders the builds of one line."""
-    return (*order_key(build.version, build.revision), build.pk)
-
-
 def builds_of(subscription: Subscription, line: str) -> list[Build]:
     builds = subscription.builds.select_related("image")
-    return sorted((build for build in builds if line_of(build.version) == line), key=place_of)
+    return sorted(
+        (build for build in builds if line_of(build.version) == line), key=lambda build: build.place
+    )
 
 
 def leading_to(build: Build, line: Sequence[Build]) -> list[Build]:
@@ -100,11 +95,11 @@ def leading_to(build: Build, line: Sequence[Build]) -> list[Build]:
 
     24.10.8 is no ancestor of a 25.12 that came out before it. Each series keeps the first that was found.
     """
-    earlier = [each for each in line if place_of(each) <= place_of(build)]
-    series: dict[str | None, list[int]] = {}
-    for each in earlier:
-        series.setdefault(series_of(each.version), []).append(each.pk)
-    late = {pk for old, new in pairwise(series.values()) for pk in old if pk > max(min(old), min(new))}
+    earlier = [each for each in line if each.place <= build.place]
+    series = [
+        [each.pk for each in own] for own in grouped(earlier, lambda each: series_of(each.version)).values()
+    ]
+    late = {pk for old, new in pairwise(series) for pk in old if pk > max(min(old), min(new))}
     return [each for each in earlier if each.pk not in late]
 
 
@@ -145,10 +140,7 @@ def readings(
 
 def one_for_each_build(of_one_case: Iterable[Reading], metric: str) -> list[Reading]:
     """The middle run in the build's latest set-up, or the later of two, so that measuring again undoes a bad night."""
-    by_build: dict[Build, list[Reading]] = {}
-    for reading in of_one_case:
-        if reading.values(metric):
-            by_build.setdefault(reading.build, []).append(reading)
+    by_build = grouped((each for each in of_one_case if each.values(metric)), lambda each: each.build)
     chosen = []
     for runs in by_build.values():
         alike = [each for each in runs if each.setup == runs[-1].setup]
@@ -159,10 +151,7 @@ def one_for_each_build(of_one_case: Iterable[Reading], metric: str) -> list[Read
 
 
 def by_case(found: Iterable[Reading]) -> dict[str, list[Reading]]:
-    cases: dict[str, list[Reading]] = {}
-    for reading in found:
-        cases.setdefault(reading.case_key, []).append(reading)
-    return cases
+    return grouped(found, lambda each: each.case_key)
 
 
 @lru_cache(maxsize=128)

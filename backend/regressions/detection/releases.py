@@ -4,15 +4,13 @@ from dataclasses import dataclass
 
 from django.db import models
 
+from backend.bench.grouping import grouped
 from backend.bench.openwrt.versions import is_release, order_key
 from backend.bench.plans import Case
 from backend.inventory.models import HardwareModel
-from backend.regressions.alerts.queries import IS_PUBLIC_FINDING
-from backend.regressions.detection.readings import Reading, cases_in, leading_to, place_of, readings, works
-from backend.regressions.models import Build, Finding, Regression, Run
+from backend.regressions.detection.readings import Reading, cases_in, leading_to, readings, works
+from backend.regressions.models import IS_PUBLIC_FINDING, Build, Finding, Run
 from backend.results.models import Result
-
-State = Regression.State
 
 
 class Outcome(models.TextChoices):
@@ -25,6 +23,10 @@ class Outcome(models.TextChoices):
     UNCHANGED = "unchanged", "Unchanged"
     NOT_COMPARED = "not-compared", "Nothing to compare with"
     NOT_RUN = "not-run", "Not run"
+
+    @property
+    def rank(self) -> int:
+        return list(Outcome).index(self)
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,9 @@ def verdicts(version: str) -> list[Verdict]:
     subscriptions = {build.subscription for build in builds}
     up_to_it = [each for each in versions() if order_key(each) <= order_key(version)]
     runs = Run.objects.filter(build__subscription__in=subscriptions, build__version__in=up_to_it)
-    measured: dict[tuple[int, str], list[Reading]] = {}
-    for reading in readings(runs, with_trials=False):
-        measured.setdefault((reading.build.subscription_id, reading.case_key), []).append(reading)
+    measured = grouped(
+        readings(runs, with_trials=False), lambda each: (each.build.subscription_id, each.case_key)
+    )
     found: dict[tuple[int, str], list[Finding]] = {}
     findings = Finding.objects.filter(regression__subscription__in=subscriptions).exclude(is_confirmed=False)
     builds_named = (f"regression__{name}" for name in ("last_before", "first_after", "fixed_in"))
@@ -88,11 +90,9 @@ def verdicts(version: str) -> list[Verdict]:
             outcome, cause, against = _judge(latest, measured[at], found.get(at, []), hidden)
             every.append(Verdict(model, case, key, outcome, latest.result, cause, against))
 
-    worst: dict[tuple[int, str], Verdict] = {}
-    for verdict in every:
-        at = (verdict.model.pk, verdict.case_key)
-        worst[at] = min(worst.get(at, verdict), verdict, key=lambda each: _rank(each.outcome))
-    return sorted(worst.values(), key=lambda each: (each.model.virtual, str(each.model), each.model.pk))
+    by_case = grouped(every, lambda each: (each.model.pk, each.case_key))
+    worst = [min(own, key=lambda each: each.outcome.rank) for own in by_case.values()]
+    return sorted(worst, key=lambda each: (each.model.virtual, str(each.model), each.model.pk))
 
 
 def _judge(
@@ -100,7 +100,7 @@ def _judge(
 ) -> tuple[Outcome, Finding | None, str]:
     outcomes = [(outcome, each) for each in findings if (outcome := _outcome(each, latest))]
     if shown := [(outcome, each) for outcome, each in outcomes if each.pk not in hidden]:
-        outcome, finding = min(shown, key=lambda each: _rank(each[0]))
+        outcome, finding = min(shown, key=lambda each: each[0].rank)
         regression = finding.regression
         is_fix = outcome == Outcome.FASTER and not regression.is_improvement
         return outcome, finding, (regression.first_after if is_fix else regression.last_before).version
@@ -124,10 +124,10 @@ def _compared_with(build: Build, of_case: list[Reading]) -> Build | None:
 
 def _outcome(finding: Finding, latest: Reading) -> Outcome | None:
     regression, version = finding.regression, latest.build.version
-    if place_of(regression.first_after) > latest.place:
+    if regression.first_after.place > latest.place:
         return None
     came_with_it = _is_part_of(regression.first_after, version)
-    if (fix := regression.fixed_in) and place_of(fix) <= latest.place:
+    if (fix := regression.fixed_in) and fix.place <= latest.place:
         is_news = finding.is_confirmed and _is_part_of(fix, version) and not came_with_it
         return Outcome.FASTER if is_news else None
     if regression.is_improvement:
@@ -141,7 +141,3 @@ def _outcome(finding: Finding, latest: Reading) -> Outcome | None:
 
 def _is_part_of(build: Build, version: str) -> bool:
     return build.version == version or build.version.startswith(f"{version}-rc")
-
-
-def _rank(outcome: Outcome) -> int:
-    return list(Outcome).index(outcome)

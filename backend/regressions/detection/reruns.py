@@ -43,7 +43,7 @@ def why_not(build: Build, *, after_job: int = 0) -> str | None:
 
     Failures up to `after_job` are forgiven, unless the router was lost.
     """
-    if not (build.image and build.image.is_kept):
+    if not (build.image and build.has_image):
         return f"the image of {build} is no longer kept"
     testbed = build.subscription.testbed
     tried = build.image.jobs.filter(testbed=testbed).exclude(started_at=None, flash_failure="")

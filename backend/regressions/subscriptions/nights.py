@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from backend.bench.errors import UserError
-from backend.bench.openwrt.versions import line_of, order_key
+from backend.bench.openwrt.versions import line_of
 from backend.bench.windows import Opening
 from backend.common.locks import Lock, exclusively
 from backend.jobs.firmware.compatibility import NotFlashed, why_not_flashable
@@ -15,7 +15,7 @@ from backend.jobs.models import Job
 from backend.regressions.models import Build, Night, Run, Subscription
 from backend.regressions.subscriptions.checks import call_operator
 from backend.regressions.subscriptions.runs import (
-    OPEN_STATES,
+    OPEN_JOB_STATES,
     OutOfService,
     cancel_late_runs,
     follow_rewiring,
@@ -34,11 +34,8 @@ logger = logging.getLogger(__name__)
 
 
 def open_night(subscription: Subscription) -> Night | None:
-    """The one that is open now; the newer, if one was opened by hand. A paused subscription has none."""
-    now = timezone.now()
-    return subscription.nights.filter(
-        subscription__is_active=True, opened_at__lte=now, closes_at__gt=now
-    ).first()
+    """The newer, if one was opened by hand."""
+    return subscription.nights.open().first()
 
 
 def next_opening(subscription: Subscription, now: datetime) -> Opening:
@@ -77,7 +74,7 @@ def run_now(subscription: Subscription) -> Night:
         subscription.builds.update(refused_at=None)
         now = timezone.now()
         night = subscription.nights.filter(date=None, closes_at__gt=now).first()
-        if night and (not night.runs.exists() or night.runs.filter(job__state__in=OPEN_STATES).exists()):
+        if night and (not night.runs.exists() or night.runs.filter(job__state__in=OPEN_JOB_STATES).exists()):
             night.closes_at = now + BY_HAND
             night.save(update_fields=["closes_at"])
             return night
@@ -138,7 +135,7 @@ def _tend(pk: int) -> None:
 
 def _is_busy(subscription: Subscription) -> bool:
     """One job at a time, so that none piles up and members' jobs get their turn."""
-    return Run.objects.filter(night__subscription=subscription, job__state__in=OPEN_STATES).exists()
+    return Run.objects.filter(night__subscription=subscription, job__state__in=OPEN_JOB_STATES).exists()
 
 
 def _awaits_check(subscription: Subscription, night: Night) -> bool:
@@ -160,9 +157,8 @@ def _queue_next(night: Night) -> None:
             continue
         try:
             queue_run(night, build, Run.Purpose.NIGHTLY)
-            told = [
-                each for each in told if each not in (_ROUTER, _TESTBED)
-            ]  # mended, so news if they come back
+            # These are mended, so they are news if they come back.
+            told = [each for each in told if each not in (_ROUTER, _TESTBED)]
             break
         except OutOfService as error:
             outage = [str(error)]
@@ -180,7 +176,7 @@ def _queue_next(night: Night) -> None:
 
 
 def _is_wanted(build: Build, night: Night) -> bool:
-    return bool(build.image and build.image.is_kept) and not is_done_with(build, night)
+    return build.has_image and not is_done_with(build, night)
 
 
 def _newest(subscription: Subscription) -> list[Build | None]:
@@ -188,11 +184,7 @@ def _newest(subscription: Subscription) -> list[Build | None]:
     if not subscription.channels:
         return [None]
     builds = subscription.builds.filter(channel__in=subscription.channels, image__isnull=False)
-    in_order = sorted(builds, key=_age)
+    in_order = sorted(builds, key=lambda build: build.place)
     # The snapshots of each branch count as a channel of their own.
     newest = {(build.channel, line_of(build.version)): build for build in in_order}
-    return [*sorted(newest.values(), key=_age)]
-
-
-def _age(build: Build) -> tuple[int, ...]:
-    return *order_key(build.version, build.revision), build.pk
+    return [*sorted(newest.values(), key=lambda build: build.place)]

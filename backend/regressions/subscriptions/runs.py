@@ -15,7 +15,7 @@ from backend.jobs.placement import devices_in
 from backend.jobs.services import cancel_job, queue_job
 from backend.regressions.models import Build, Night, Regression, Run
 
-OPEN_STATES = (Job.State.QUEUED, Job.State.RUNNING)
+OPEN_JOB_STATES = (Job.State.QUEUED, Job.State.RUNNING)
 NEVER_STARTED = "It had not started when its window closed or its subscription was paused."
 _WIRING = (
     *(f"{place}_id" for place in PLACES),
@@ -53,7 +53,7 @@ def queue_run(
     subscription = night.subscription
     if why := why_out_of_service(subscription.testbed):
         raise OutOfService(why)
-    if build and not (build.image and build.image.is_kept):
+    if build and not build.has_image:
         raise UserError(f"The lab has no image of {build}.")
     job = queue_job(
         subscription.testbed,
@@ -78,7 +78,7 @@ def wiring_of(testbed: Testbed) -> str:
 
 def follow_rewiring() -> None:
     """A testbed may be edited while a job waits for it. What counts is the wiring that it runs on."""
-    for run in Run.objects.filter(job__state__in=OPEN_STATES).select_related("job__testbed"):
+    for run in Run.objects.filter(job__state__in=OPEN_JOB_STATES).select_related("job__testbed"):
         if (wiring := wiring_of(run.job.testbed)) != run.wiring:
             Run.objects.filter(pk=run.pk).update(wiring=wiring)
 

@@ -11,9 +11,8 @@ from backend.accounts.mail import verified_addresses
 from backend.common.locks import Lock, exclusively
 from backend.common.pages import Fragment, page_of, posted, refusal_as_message, refusal_on_form
 from backend.inventory.services.redaction import Redactor
-from backend.regressions.alerts.queries import public_regressions
 from backend.regressions.detection.states import OPEN_STATES
-from backend.regressions.models import Run, Subscription
+from backend.regressions.models import Regression, Run, Subscription
 from backend.regressions.subscriptions import nights, services
 from backend.regressions.subscriptions.checks import unset_servers
 from backend.regressions.subscriptions.forms import SubscriptionForm
@@ -45,7 +44,7 @@ def subscription_detail(request: MemberRequest, pk: int) -> HttpResponse:
         "builds": subscription.builds.select_related("image")
         .defer("image__packages")
         .order_by("-id")[:RECENT],
-        "regressions": public_regressions()
+        "regressions": Regression.objects.public()
         .filter(subscription=subscription, state__in=OPEN_STATES)
         .prefetch_related(None)[:RECENT],
         "page": page_of(request, subscription.nights.prefetch_related(Prefetch("runs", runs))),

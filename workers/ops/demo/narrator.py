@@ -2,13 +2,10 @@
 
 from collections.abc import Iterator
 
-from django.conf import settings
-from django.urls import reverse
-
 from backend.bench.plans import tunnel_label
 from backend.bench.units import format_rate
 from backend.jobs.models import Flash, Job
-from backend.regressions.alerts.summaries import RegressionSummary
+from backend.regressions.alerts.summaries import RegressionSummary, address_of
 from backend.regressions.models import Announcement, Regression, Run, Subscription
 from backend.results.models import Result
 from workers.ops.launcher.terminal import say
@@ -21,10 +18,6 @@ _PURPOSES: dict[str, str] = {
 
 # What it is about, so that it is said once, and the words.
 _Lines = Iterator[tuple[object, str]]
-
-
-def link(route: str, *arguments: object) -> str:
-    return f"{settings.SITE_URL}{reverse(route, args=arguments)}"
 
 
 class Narrator:
@@ -72,7 +65,7 @@ class Narrator:
         job = run.job
         if (job, "ended") in self._told:
             return
-        yield job, f"{_PURPOSES[run.purpose].format(run.build)}. {link('job', job.pk)}"
+        yield job, f"{_PURPOSES[run.purpose].format(run.build)}. {address_of('job', job.pk)}"
         for flash in job.flashes.filter(state=Flash.State.BOOTED):
             yield flash, "  The router was flashed, and has rebooted."
         if job.state == Job.State.FINISHED:

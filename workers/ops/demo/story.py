@@ -16,11 +16,12 @@ from backend.inventory.models import Testbed, VirtualLabStatus
 from backend.jobs.firmware.pins import allow_flashing
 from backend.jobs.models import Job
 from backend.notifications.models import Delivery
+from backend.regressions.alerts.summaries import address_of
 from backend.regressions.models import Announcement, Channel, Regression, Subscription
 from backend.regressions.subscriptions.nights import run_now
 from workers.ops.demo import builds
 from workers.ops.demo.builds import Snapshot
-from workers.ops.demo.narrator import Narrator, link
+from workers.ops.demo.narrator import Narrator
 from workers.ops.launcher.terminal import say
 from workers.ops.launcher.up import Pause
 from workers.virtual_lab.download_server import LocalDownloads
@@ -83,7 +84,7 @@ class _Story:
         say(
             f"\nThe virtual router is flashable, and subscribed to the snapshots at {self._downloads.url}.\n"
             f"Its link is shaped to {format_rate(builds.LINK_SPEED_BPS)}. Each night lasts as long as its work.\n"
-            f"Log in to follow it: {link('subscription', self._subscription.pk)}"
+            f"Log in to follow it: {address_of('subscription', self._subscription.pk)}"
         )
         self._night("Night 1 of 5: the first build becomes the baseline.", builds.BASELINE)
 
@@ -113,9 +114,9 @@ class _Story:
         self._wait(lambda: not Delivery.objects.filter(attempts=0).exists(), "the announcements to be sent")
         say(
             f"\nThe story is over, after {(time.monotonic() - started_at) / 60:.0f} minutes.\n"
-            f"  The regression and its bug report: {link('regression', regression.pk)}\n"
-            f"  The builds and the nights:         {link('subscription', self._subscription.pk)}\n"
-            f"  The feed:                          {link('regressions_feed')}\n"
+            f"  The regression and its bug report: {address_of('regression', regression.pk)}\n"
+            f"  The builds and the nights:         {address_of('subscription', self._subscription.pk)}\n"
+            f"  The feed:                          {address_of('regressions_feed')}\n"
             f"  The operator's mail:               {paths.mail_folder()}"
         )
 
@@ -140,7 +141,7 @@ class _Story:
                 news_at = time.monotonic()
             if was_over:
                 return
-            page = link("subscription", self._subscription.pk)
+            page = address_of("subscription", self._subscription.pk)
             if time.monotonic() - news_at > PATIENCE_S:
                 raise UserError(f"It waited {PATIENCE_S // 60} minutes for {what}. See {page}")
             for _ in range(PAUSES_BETWEEN_LOOKS):

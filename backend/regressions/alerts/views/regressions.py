@@ -16,7 +16,6 @@ from backend.common.tables import exported
 from backend.inventory.models import HardwareModel
 from backend.regressions.alerts.bug_report import bug_report
 from backend.regressions.alerts.evidence import baseline_sentence, checking_runs, differences, history_panel
-from backend.regressions.alerts.queries import public_regressions
 from backend.regressions.alerts.summaries import RegressionSummary
 from backend.regressions.detection import states
 from backend.regressions.models import Follower, Regression
@@ -29,7 +28,7 @@ class RegressionFilter(forms.Form):
     def __init__(self, request: HttpRequest) -> None:
         super().__init__(request.GET)
         # Any model's page links here, but only those with a regression are worth offering.
-        offered = set(HardwareModel.objects.filter(regressions__in=public_regressions()))
+        offered = set(HardwareModel.objects.filter(regressions__in=Regression.objects.public()))
         if self.is_valid() and self.cleaned_data["model"]:
             offered.add(self.cleaned_data["model"])
         self.fields["model"].widget.choices = [
@@ -45,7 +44,9 @@ class AcceptForm(forms.Form):
 @require_safe
 def regression_list(request: HttpRequest) -> HttpResponse:
     form = RegressionFilter(request)
-    rows = public_regressions().filter(**{name: value for name, value in form.cleaned_data.items() if value})
+    rows = Regression.objects.public().filter(
+        **{name: value for name, value in form.cleaned_data.items() if value}
+    )
     page = page_of(request, rows.order_by("virtual", "-id") if form.is_valid() else rows.none())
     user = request.user if isinstance(request.user, User) else None
     context = {
@@ -98,7 +99,7 @@ def regressions_follow(request: MemberRequest) -> HttpResponse:
 
 
 def _explanation(request: HttpRequest, pk: int) -> dict[str, Any]:
-    summary = RegressionSummary(get_object_or_404(public_regressions(), pk=pk))
+    summary = RegressionSummary(get_object_or_404(Regression.objects.public(), pk=pk))
     lines = summary.lines
     charted = next((each for each in lines if str(each.finding.pk) == request.GET.get("finding")), lines[0])
     baseline = baseline_sentence(summary)

@@ -7,6 +7,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from backend.bench.grouping import grouped
 from backend.bench.plans import tunnel_label
 from backend.bench.tunnels import BASELINE
 from backend.common.tables import Column, Table, exported
@@ -85,12 +86,8 @@ def release_list(request: HttpRequest) -> HttpResponse:
 def release_detail(request: HttpRequest, version: str) -> HttpResponse:
     if version not in versions():
         raise Http404
-    found = verdicts(version)
-    grids = [
-        _grid(virtual, own)
-        for virtual in (False, True)
-        if (own := [each for each in found if each.model.virtual == virtual])
-    ]
+    by_kind = grouped(verdicts(version), lambda each: each.model.virtual)
+    grids = [_grid(virtual, own) for virtual, own in by_kind.items()]
     context = {"version": version, "grids": grids}
     return exported(request, _table(version, grids)) or render(
         request, "regressions/alerts/release.html", context
@@ -99,10 +96,9 @@ def release_detail(request: HttpRequest, version: str) -> HttpResponse:
 
 def _grid(virtual: bool, found: list[Verdict]) -> Grid:
     tunnels = sorted({each.case.tunnel for each in found}, key=lambda name: (name != BASELINE, name))
-    cases: dict[HardwareModel, dict[str, list[Verdict]]] = {}
-    for each in found:
-        cases.setdefault(each.model, {}).setdefault(each.case.tunnel, []).append(each)
-    rows = [(model, [_cell(name, own.get(name, [])) for name in tunnels]) for model, own in cases.items()]
+    cases = grouped(found, lambda each: (each.model, each.case.tunnel))
+    models = dict.fromkeys(model for model, _ in cases)
+    rows = [(model, [_cell(name, cases.get((model, name), [])) for name in tunnels]) for model in models]
     return Grid(virtual, tunnels, rows)
 
 
@@ -112,7 +108,7 @@ def _cell(tunnel: str, cases: list[Verdict]) -> Cell:
 
     def weight(verdict: Verdict) -> tuple[int, float]:
         size = verdict.finding.change_percent if verdict.finding else 0
-        return list(Outcome).index(verdict.outcome), -abs(size or 0)
+        return verdict.outcome.rank, -abs(size or 0)
 
     worst = min(cases, key=weight)
     alike = sum(each.outcome == worst.outcome for each in cases)
@@ -121,13 +117,6 @@ def _cell(tunnel: str, cases: list[Verdict]) -> Cell:
 
 
 def _table(version: str, grids: list[Grid]) -> Table:
-    titles = {
-        "model": "Model",
-        "virtual": "Virtual",
-        "tunnel": "Tunnel",
-        "outcome": "Outcome",
-        "against": "Against",
-    }
     rows = [
         {
             "model": str(model),
@@ -141,5 +130,6 @@ def _table(version: str, grids: list[Grid]) -> Table:
         for model, cells in grid.rows
         for cell in cells
     ]
-    columns = [*(Column(key, title) for key, title in titles.items()), Column("detail", "Detail")]
+    keys = ("model", "virtual", "tunnel", "outcome", "against", "detail")
+    columns = [Column(key, key.capitalize()) for key in keys]
     return Table("release", columns, rows, f"OpenWrt {version}, against earlier releases.")

@@ -7,7 +7,7 @@ import pytest
 from django.urls import reverse
 
 from backend.regressions.detection.pipeline import advance
-from backend.regressions.detection.readings import case_key, history, readings, values
+from backend.regressions.detection.readings import case_key, history, readings
 from backend.regressions.models import Recheck
 from backend.results.models import Result
 from tests.support.judging import SLOW, Bench, span
@@ -262,7 +262,8 @@ def test_a_virtual_routers_cpu_cost_and_latency_must_double_or_halve(bench, virt
 
 def test_cpu_cost_is_core_seconds_for_each_gbit(bench):
     run = make_run(bench.build(), figures(250, busy_percent=50))
-    assert values(result_of(run), "cpu_s_per_gbit") == pytest.approx([2, 2, 2])
+    [reading] = readings(bench.runs, [case_key(result_of(run))])
+    assert reading.values("cpu_s_per_gbit") == pytest.approx([2, 2, 2])
 
 
 def test_a_run_of_the_installed_firmware_is_not_judged(bench):
