@@ -30,8 +30,8 @@ from backend.public.leaderboard.api import router as ranking
 from backend.regressions.alerts.api import router as regressions
 from backend.results.api import router as results
 from backend.results.patience import Busy
-from backend.submissions.allowances import OverLimit
 from backend.submissions.api import router as submissions
+from backend.submissions.quotas import OverLimit
 
 
 class Renderer(JSONRenderer):

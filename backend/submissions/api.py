@@ -18,7 +18,7 @@ from backend.bench.schema import Strict
 from backend.bench.uploads import limits
 from backend.bench.uploads.interpretation import ColumnReading, UploadKind
 from backend.common.paging import Page, Paging, page, refuse_unknown_filters
-from backend.submissions import allowances, drafts, publishing, sending
+from backend.submissions import quotas, services
 from backend.submissions.models import LICENCE, Submission
 
 router = Router(tags=["submissions"], auth=CONTRIBUTORS)
@@ -95,7 +95,7 @@ class Consent(Strict):
 @router.post(
     "/submissions",
     # The size comes first, because a session's CSRF check reads the body.
-    auth=[allowances.check_length, *ANYONE],
+    auth=[quotas.check_length, *ANYONE],
     response={200: WholeSubmission, 201: WholeSubmission},
     openapi_extra=_NO_LOGIN | {"requestBody": {"required": True, "content": _ANY_BYTES}},
 )
@@ -103,13 +103,13 @@ def upload_submission(request: HttpRequest, corrects: UUID | None = None) -> Sta
     """The body is the upload itself. With no token, the draft is unclaimed, and expires."""
     refuse_unknown_filters(request, ["corrects"])
     user = _user(request)
-    allowances.count_upload(request, user)
+    quotas.count_upload(request, user)
     original = _find(request, corrects) if corrects else None
-    submission, is_new = drafts.receive(
+    submission, is_new = services.receive(
         request.read(limits.UPLOAD_BYTES + 1),
         author=user,
         corrects=original,
-        sender=allowances.sender_of(request),
+        sender=quotas.sender_of(request),
     )
     # OpenWrt's wget takes 201 for an error and drops the body, which holds the link to the draft.
     takes_201 = request.headers.get("User-Agent") != "uclient-fetch"
@@ -146,28 +146,28 @@ def get_submission_report(request: HttpRequest, id: UUID, response: HttpResponse
 @router.patch("/submissions/{id}", auth=ANYONE, openapi_extra=_NO_LOGIN, response=WholeSubmission)
 def answer_submission(request: HttpRequest, id: UUID, body: Answering) -> WholeSubmission:
     draft = _find(request, id)
-    allowances.count_answers(request, _user(request))
-    drafts.answer(draft, body.answers)
+    quotas.count_answers(request, _user(request))
+    services.answer(draft, body.answers)
     return _whole(draft)
 
 
 @router.delete("/submissions/{id}", auth=ANYONE, openapi_extra=_NO_LOGIN, response={204: None})
 def discard_submission(request: HttpRequest, id: UUID) -> Status[None]:
     """Only a draft."""
-    drafts.discard(_find(request, id))
+    services.discard(_find(request, id))
     return Status(204, None)
 
 
 @router.post("/submissions/{id}/send", response=WholeSubmission)
 def send_submission(request: MemberRequest, id: UUID, body: Consent) -> WholeSubmission:
     """Claims the draft if nobody has. It is then held or published. Sending again changes nothing."""
-    return _whole(sending.send(_find(request, id), by=request.auth, previewed=body.preview))
+    return _whole(services.send(_find(request, id), by=request.auth, previewed=body.preview))
 
 
 @router.post("/submissions/{id}/withdraw", response=WholeSubmission)
 def withdraw_submission(request: MemberRequest, id: UUID) -> WholeSubmission:
     submission = _find(request, id)
-    publishing.withdraw(submission, by=request.auth)
+    services.withdraw(submission, by=request.auth)
     return _whole(submission)
 
 

@@ -7,8 +7,8 @@ from django import forms
 
 from backend.bench import units
 from backend.bench.uploads import limits
-from backend.submissions.drafts import ANSWER_LENGTH
 from backend.submissions.models import Submission
+from backend.submissions.services import ANSWER_LENGTH
 
 MODEL_SUGGESTIONS = "model-suggestions"
 

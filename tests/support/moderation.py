@@ -4,7 +4,7 @@ import hashlib
 
 from backend.bench.results.reports import Report
 from backend.submissions.models import Submission
-from backend.submissions.sending import send
+from backend.submissions.services import send
 from tests.support.records import NOON, make_user
 
 

@@ -7,7 +7,7 @@ from django.test import Client
 
 from backend.accounts.tokens import issue_token
 from backend.bench.results.reports import Report
-from backend.submissions import drafts, sending
+from backend.submissions import services
 from tests.support.interpreting import tcp_run
 from tests.support.records import NOON, make_result, make_user
 
@@ -61,13 +61,13 @@ def accept_suggestions(draft, **answers):
             each["key"]: draft.answers.get(each["key"]) or answers.get(each["key"], each["suggestion"])
             for each in draft.questions
         }
-        drafts.answer(draft, shown)
+        services.answer(draft, shown)
     return draft
 
 
 def draft_of(author, data=None, corrects=None):
-    return drafts.receive(data or report_upload(), author=author, corrects=corrects)[0]
+    return services.receive(data or report_upload(), author=author, corrects=corrects)[0]
 
 
 def sent_by(author, data=None, corrects=None):
-    return sending.send(draft_of(author, data, corrects), by=author)
+    return services.send(draft_of(author, data, corrects), by=author)

@@ -12,7 +12,7 @@ from backend.bench.analysis.changes import FLOOR_PERCENT, Change, find_changes
 from workers.cli.csv_files import decimal_mark_option, read_file
 
 if TYPE_CHECKING:
-    from backend.bench.sheets import DecimalMark
+    from backend.bench.tables.sheets import DecimalMark
 
 MAX_FILE_BYTES = 20_000_000
 LINES_NAMED = 5
@@ -32,7 +32,7 @@ def detect(file: Path, decimal_mark: "DecimalMark | None", as_json: bool) -> Non
     """
     # These import pydantic, which --help can do without.
     from backend.bench.analysis.changes.sheet import read_histories
-    from backend.bench.sheets import read_sheet
+    from backend.bench.tables.sheets import read_sheet
 
     histories, left_out = read_histories(read_sheet(read_file(file, MAX_FILE_BYTES), "value"), decimal_mark)
     if left_out:

@@ -9,7 +9,7 @@ from backend.bench.analysis.effects import Analysis
 from workers.cli.csv_files import decimal_mark_option, read_file
 
 if TYPE_CHECKING:
-    from backend.bench.sheets import DecimalMark
+    from backend.bench.tables.sheets import DecimalMark
 
 MAX_FILE_BYTES = 5_000_000
 ALIASES_SHOWN = 3
@@ -41,7 +41,7 @@ def effects(
     """
     # These import pydantic, which --help can do without.
     from backend.bench.analysis.effects_sheet import analyse_sheet
-    from backend.bench.sheets import read_sheet
+    from backend.bench.tables.sheets import read_sheet
 
     sheet = read_sheet(read_file(file, MAX_FILE_BYTES), response)
     for line in sheet.skipped:

@@ -56,7 +56,7 @@ def measure(
         raise click.UsageError(f"Cannot write {output}. Check that its folder exists, and is yours.")
     # These import asyncssh, which --help can do without.
     from workers.standalone.files import load_plan, with_changes
-    from workers.standalone.measuring import measure_and_print
+    from workers.standalone.measure import measure_and_print
 
     measure_and_print(
         with_changes(load_plan(plan), changes),

@@ -9,7 +9,7 @@ from backend.bench.units import format_rate
 from backend.bench.uploads import limits
 
 if TYPE_CHECKING:
-    from backend.bench.readers.reading import Measurement, Paste, Reading
+    from backend.bench.readers.contract import Measurement, Paste, Reading
 
 
 @click.command()

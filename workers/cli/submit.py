@@ -56,8 +56,8 @@ def submit(
     if yes and draft:
         raise click.UsageError("Give either --yes or --draft.")
     # These import requests and rich, which --help can do without.
-    from workers.standalone.site import Site
-    from workers.standalone.submitting import find_token, read_upload, submit_and_print
+    from workers.standalone.api_client import Site
+    from workers.standalone.submit import find_token, read_upload, submit_and_print
 
     data = read_upload(file)
     with Site(site, lambda: find_token(token, token_file)) as connected:

@@ -64,7 +64,7 @@ def testbed(
     the hosts is changed.
     """
     # This imports asyncssh, which --help can do without.
-    from workers.standalone.survey import survey_and_write
+    from workers.standalone.testbed import survey_and_write
 
     survey_and_write(
         hosts,

@@ -12,9 +12,9 @@ from backend.bench.measure.generators import Flow
 from backend.bench.measure.observation import Observation
 from backend.bench.messages import harmless
 from backend.bench.plans import Traffic
-from backend.bench.readers import iperf2, iperf3
+from backend.bench.readers.contract import Measurement, Reading
+from backend.bench.readers.iperf import iperf2, iperf3
 from backend.bench.readers.ping import read_ping
-from backend.bench.readers.reading import Measurement, Reading
 from backend.bench.results.reports import Trial
 from backend.bench.units import format_rate
 from backend.bench.uploads.redaction import redact

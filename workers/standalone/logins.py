@@ -16,7 +16,7 @@ from workers.engine.observer import Observer
 from workers.engine.rig import name_of
 from workers.engine.ssh.authorized_keys import install_key, welcome
 from workers.engine.ssh.login import hops
-from workers.standalone.display import plain
+from workers.standalone.terminal import plain
 
 PASSWORD_TRIES = 3
 

@@ -52,7 +52,7 @@ def sweep() -> None:
 
 
 def delete_expired() -> None:
-    from backend.submissions.allowances import delete_expired
+    from backend.submissions.quotas import delete_expired
     from workers.tasks.retention import remove_old_records
 
     delete_expired()

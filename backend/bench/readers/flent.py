@@ -8,8 +8,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from backend.bench.readers.embedded import amount, at, count, words
-from backend.bench.readers.reading import Direction, Measurement, Protocol, Reading
+from backend.bench.readers.contract import Direction, Measurement, Protocol, Reading
+from backend.bench.readers.json_objects import amount, at, count, words
 
 _PUBLIC_WORDS = ("NAME", "FLENT_VERSION", "TIME", "KERNEL_NAME", "KERNEL_RELEASE")
 _PUBLIC_NUMBERS = ("LENGTH", "IP_VERSION", "FAILED_RUNNERS")

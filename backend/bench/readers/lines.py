@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from ipaddress import IPv6Address, ip_address
 from typing import Literal, NamedTuple
 
-from backend.bench.readers.reading import Reading
+from backend.bench.readers.contract import Reading
 from backend.bench.uploads.archives import check_time
 
 LONGEST_LINE = 500

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from backend.bench.readers.contract import Reading
 from backend.bench.readers.lines import Found, lines_with
-from backend.bench.readers.reading import Reading
 
 PACKET_BYTES = 1408
 _DEFAULT_SIZES = (16, 64, 256, 1024, 8192, 16384)

@@ -11,17 +11,18 @@ from backend.bench.devices.identification.hardware import is_virtual, read_model
 from backend.bench.devices.identification.sections import Sections
 from backend.bench.documents import decode
 from backend.bench.errors import UserError
-from backend.bench.readers import flent, iperf3
-from backend.bench.readers.commands import with_command
-from backend.bench.readers.embedded import Piece, at, pieces
-from backend.bench.readers.iperf2 import find_iperf2_csv
-from backend.bench.readers.iperf3_text import IDLE_SERVER_STOPPED
-from backend.bench.readers.iperf_rows import with_line_breaks
-from backend.bench.readers.iperf_text import find_iperf_text
+from backend.bench.readers import flent
+from backend.bench.readers.contract import Paste, Reading
+from backend.bench.readers.iperf import iperf3
+from backend.bench.readers.iperf.commands import with_command
+from backend.bench.readers.iperf.iperf2 import find_iperf2_csv
+from backend.bench.readers.iperf.iperf3_text import IDLE_SERVER_STOPPED
+from backend.bench.readers.iperf.reader import find_iperf_text
+from backend.bench.readers.iperf.rows import with_line_breaks
+from backend.bench.readers.json_objects import Piece, at, pieces
 from backend.bench.readers.lines import plain
 from backend.bench.readers.openssl import find_openssl
 from backend.bench.readers.ping import find_pings
-from backend.bench.readers.reading import Paste, Reading
 from backend.bench.uploads import archives, limits
 
 _FINDERS = (find_iperf_text, find_iperf2_csv, find_pings, find_openssl)

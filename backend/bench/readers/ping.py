@@ -8,8 +8,8 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from backend.bench.readers.contract import Measurement, Reading
 from backend.bench.readers.lines import Found, Line, ip_version, lines_with
-from backend.bench.readers.reading import Measurement, Reading
 
 _TIME = r"[0-9]{1,9}(?:[.,][0-9]{1,9})?"
 _SIGN = re.compile(r"PING|transmitted, |--- |[=<] ?[0-9]|%")

@@ -1,10 +1,9 @@
-"""The tunnels. Each module here that defines `TUNNEL` is one, and is found by its presence alone."""
+"""The tunnels. Each module that defines `TUNNEL`, here or in a family's folder, is found by its presence alone."""
 
-import importlib
-import pkgutil
 from functools import cache
 from typing import Any
 
+from backend.bench.discovery import discover
 from backend.bench.needs import COMMON, OPTIONAL, Need
 from backend.bench.tunnels.contract import Tunnel
 
@@ -14,8 +13,7 @@ BASELINE = "none"
 @cache
 def tunnels() -> dict[str, Tunnel[Any]]:
     """By name, the baseline first."""
-    modules = [importlib.import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__)]
-    found = [module.TUNNEL for module in modules if hasattr(module, "TUNNEL")]
+    found = discover(__name__, "TUNNEL")
     return {each.name: each for each in sorted(found, key=lambda each: (each.name != BASELINE, each.name))}
 
 

@@ -14,8 +14,7 @@ from backend.bench.errors import Unsupported
 from backend.bench.needs import PING, Program
 from backend.bench.schema import Strict
 from backend.bench.steps import Change, Command, Daemon, File, Step, Wait, command
-from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Traits, Tunnel
-from backend.bench.tunnels.parts.common import (
+from backend.bench.tunnels.common import (
     ETHERNET_BYTES,
     IP_BYTES,
     LEGACY_OPENSSL_CONFIG,
@@ -29,6 +28,7 @@ from backend.bench.tunnels.parts.common import (
     script,
     security_of,
 )
+from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Traits, Tunnel
 
 # 1.1 takes its version from git, so OpenWrt's prints UNKNOWN. Only 1.1 has a protocol with a minor number.
 TINCD = Program(

@@ -12,8 +12,7 @@ from backend.bench.errors import Unsupported
 from backend.bench.needs import Program
 from backend.bench.schema import Strict
 from backend.bench.steps import Command, Daemon, File, Step, Wait, command
-from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Traits, Tunnel
-from backend.bench.tunnels.parts.common import (
+from backend.bench.tunnels.common import (
     IP_BYTES,
     IP_FULL,
     LEGACY_OPENSSL_CONFIG,
@@ -30,6 +29,7 @@ from backend.bench.tunnels.parts.common import (
     script,
     security_of,
 )
+from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Traits, Tunnel
 
 VTUND = Program("vtun", ("vtund", "-h"), r"VTun ver (\d[\w.]*)", None, "vtun")
 LENGTH_BYTES = 2

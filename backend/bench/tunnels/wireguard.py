@@ -6,8 +6,8 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from backend.bench.needs import Module, Program
 from backend.bench.steps import Change, File, Step, command
+from backend.bench.tunnels.common import add_interface, script
 from backend.bench.tunnels.contract import End, Evidence, Link, NoOptions, Opening, Traits, Tunnel
-from backend.bench.tunnels.parts.common import add_interface, script
 
 WG = Program(
     "wg",

@@ -12,9 +12,8 @@ from backend.bench.results.reports import Evidence, Report, Result
 from backend.bench.tunnels import tunnels
 from backend.bench.uploads import questions
 from backend.bench.uploads.archives import check_time, load_json
-from backend.bench.uploads.interpretation import Answers, Interpretation, Upload
+from backend.bench.uploads.interpretation import Answers, Interpretation, Upload, possible_time
 from backend.bench.uploads.redaction import public_text
-from backend.bench.uploads.times import possible_time
 from backend.bench.uploads.verification import verify
 
 _SIGNS = re.compile(r'"format"\s*:\s*\d+\s*[,}]|"measured_at"\s*:|"created_at"\s*:')

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 from uuid import UUID
 
@@ -11,6 +11,9 @@ from backend.bench.results.reports import Evidence, Report
 UploadKind = Literal["script", "report", "output", "table"]
 Answers = Mapping[str, str]
 """By the key of a question. An empty answer is none."""
+_EARLIEST = datetime(2001, 1, 1, tzinfo=UTC)
+# A time that names no zone may be this far ahead.
+_AHEAD = timedelta(hours=14)
 
 
 @dataclass(frozen=True)
@@ -58,3 +61,11 @@ class Interpretation:
     notes: list[str] = field(default_factory=list)
     """What was left out, removed or assumed."""
     columns: list[ColumnReading] = field(default_factory=list)
+
+
+def possible_time(stated: datetime | None, received_at: datetime) -> datetime | None:
+    """An impossible time is an unknown one."""
+    if stated is None:
+        return None
+    stated = stated if stated.tzinfo else stated.replace(tzinfo=UTC)
+    return stated if _EARLIEST <= stated <= received_at + _AHEAD else None

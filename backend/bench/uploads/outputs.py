@@ -7,19 +7,18 @@ from pydantic import ValidationError
 
 from backend.bench.documents import decode, describe_problem
 from backend.bench.errors import UserError
+from backend.bench.readers.contract import Paste, Reading
 from backend.bench.readers.openssl import PACKET_BYTES
-from backend.bench.readers.reading import Paste, Reading
 from backend.bench.results.reports import Report, Result
 from backend.bench.units import format_rate, three_digits
 from backend.bench.uploads import limits, questions
-from backend.bench.uploads.interpretation import Answers, Interpretation, Question, Upload
+from backend.bench.uploads.interpretation import Answers, Interpretation, Question, Upload, possible_time
 from backend.bench.uploads.names import NamedTunnel, option_values
 from backend.bench.uploads.questions import Interview
 from backend.bench.uploads.redaction import public_text
 from backend.bench.uploads.remarks import Stated, read_remark
 from backend.bench.uploads.run_results import Setting, SetUp, has_unlike_repeats, results_of
 from backend.bench.uploads.runs import Run, name_runs, usable_runs
-from backend.bench.uploads.times import possible_time
 
 MAX_TUNNEL_QUESTIONS = 40
 _REASONS_SHOWN = 5

@@ -11,7 +11,7 @@ from backend.bench.devices.facts import Facts
 from backend.bench.devices.testbeds import Place
 from backend.bench.errors import UserError
 from backend.bench.readers import flent
-from backend.bench.readers.embedded import pieces
+from backend.bench.readers.json_objects import pieces
 from backend.bench.readers.lines import without_controls
 from backend.bench.uploads import limits
 from backend.bench.uploads.archives import check_time

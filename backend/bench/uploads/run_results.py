@@ -14,12 +14,11 @@ from backend.bench.plans import Direction, Topology
 from backend.bench.results.conditions import Conditions, DeviceConditions
 from backend.bench.results.reports import Caveat, Result, Trial
 from backend.bench.units import format_rate
-from backend.bench.uploads.interpretation import Upload
+from backend.bench.uploads.interpretation import Upload, possible_time
 from backend.bench.uploads.names import NamedTunnel
 from backend.bench.uploads.redaction import public_text
 from backend.bench.uploads.remarks import Stated, condition_fields
 from backend.bench.uploads.runs import Run, error_of, name_runs
-from backend.bench.uploads.times import possible_time
 
 # Text does not say what rate UDP was told to send at. Runs that sent within this share count as repeats.
 SAME_RATE_SHARE = 0.05

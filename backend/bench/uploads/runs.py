@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from backend.bench.readers.reading import Measurement, Reading
+from backend.bench.readers.contract import Measurement, Reading
 from backend.bench.uploads.archives import check_time
 from backend.bench.uploads.questions import ANSWER_CHARACTERS
 from backend.bench.uploads.redaction import public_text

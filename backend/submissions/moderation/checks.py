@@ -10,12 +10,12 @@ from backend.bench.errors import UserError
 from backend.bench.results.reports import Caveat, is_usable
 from backend.bench.uploads import limits
 from backend.bench.uploads.archives import time_limit
-from backend.bench.uploads.consistency import contradictions
+from backend.bench.uploads.verification import contradictions
+from backend.submissions.matching import Claim, by_author, claims_of, other_results, vouching_results
 from backend.submissions.models import Submission
 from backend.submissions.moderation import plausibility
-from backend.submissions.moderation.claims import Claim, by_author, claims_of, other_results, vouching_results
+from backend.submissions.moderation.duplicates import Fate, repeats_of, same_upload
 from backend.submissions.moderation.peers import Peers
-from backend.submissions.moderation.repeats import Fate, repeats_of, same_upload
 
 RESULTS_NAMED = 3
 _REFUSED = "refused-before"

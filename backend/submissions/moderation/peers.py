@@ -1,4 +1,4 @@
-"""The published figures that a submission's can be set against. PostgreSQL sums them up, as they may be very many."""
+"""The published figures that a submission's are set against. PostgreSQL sums them up, as they may be very many."""
 
 import statistics
 from collections.abc import Iterable, Sequence
@@ -12,11 +12,14 @@ from django.db.models import Aggregate, Count, FloatField, Max, Q, QuerySet
 from backend.bench.devices.socs import soc_key
 from backend.bench.results.categories import firmware_series
 from backend.bench.results.metrics import Bottleneck, is_lower_bound
+from backend.bench.results.reports import is_usable
 from backend.inventory.models import HardwareModel
 from backend.results.models import Result, ResultQuerySet
-from backend.submissions.moderation.claims import BoardKey, Claim, builds_by_name
+from backend.submissions.matching import BoardKey, Claim, builds_by_name, claims_of, vouching_results
+from backend.submissions.models import Submission
 
 _IS_EXACT = ~Q(bottleneck__in=[each for each in get_args(Bottleneck) if is_lower_bound(each)])
+SHOWN = 20
 
 
 class Vote(NamedTuple):
@@ -136,3 +139,41 @@ def _votes(results: ResultQuerySet, *also_by: str) -> Iterable[tuple[BoardKey, d
         exact_bps = row["exact_low"] and middle([row["exact_low"], row["exact_high"]])
         vote = Vote(row["voter"], row["results"], middle([row["low"], row["high"]]), exact_bps)
         yield BoardKey._make(row[name] for name in BoardKey._fields), row, vote
+
+
+class Line(NamedTuple):
+    claim: Claim
+    results: int
+    """Of its SoC, on its board."""
+    median_bps: float | None
+    best_bps: float | None
+    """On its board."""
+
+    @property
+    def oddness(self) -> float:
+        """By what factor it differs from its SoC's median, either way."""
+        rate_bps = self.claim.result.throughput_bps
+        return (
+            max(rate_bps / self.median_bps, self.median_bps / rate_bps) if rate_bps and self.median_bps else 1
+        )
+
+
+def comparables(submission: Submission) -> dict[str, Any]:
+    """The oddest figures first."""
+    claims = claims_of(submission)
+    rated = [each for each in claims if is_usable(each.result) and each.result.throughput_bps]
+    peers = Peers(rated, vouching_results(submission))
+    lines = sorted((_line(each, peers) for each in rated), key=lambda each: -each.oddness)[:SHOWN]
+    alike = peers.results_like(each.claim for each in lines)
+    return {
+        "lines": lines,
+        "lines_left_out": len(rated) - len(lines),
+        "comparable_results": list(alike.select_related("model", "firmware")[:SHOWN]),
+        "new_models": list(dict.fromkeys(str(each.result.model) for each in claims if not each.model)),
+    }
+
+
+def _line(claim: Claim, peers: Peers) -> Line:
+    alike = peers.of_soc(claim)
+    median_bps = middle([each.rate_bps for each in alike]) if alike else None
+    return Line(claim, sum(each.results for each in alike), median_bps, peers.on_board(claim).best_bps)

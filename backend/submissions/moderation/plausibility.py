@@ -7,7 +7,7 @@ from backend.bench.results.categories import series_newness, series_order
 from backend.bench.results.metrics import is_lower_bound
 from backend.bench.results.reports import is_usable
 from backend.bench.units import format_rate, three_digits
-from backend.submissions.moderation.claims import Claim
+from backend.submissions.matching import Claim
 from backend.submissions.moderation.peers import Peers, Vote, middle
 
 OUTLIER_RATIO = 4

@@ -16,11 +16,11 @@ from backend.accounts.access import MemberRequest, moderators_only
 from backend.accounts.models import AuditEntry, User
 from backend.bench.errors import UserError
 from backend.common.pages import page_of, posted, refusal_on_form
-from backend.submissions import publishing
+from backend.submissions import services
 from backend.submissions.models import Submission
-from backend.submissions.moderation.alerts import ANNOUNCED
-from backend.submissions.moderation.comparables import comparables
-from backend.submissions.views.preview import preview_context
+from backend.submissions.moderation.peers import comparables
+from backend.submissions.preview import preview_context
+from backend.submissions.services import ANNOUNCED
 
 State = Submission.State
 EARLIER_SHOWN = 10
@@ -81,14 +81,14 @@ def _sent() -> QuerySet[Submission]:
 
 def _decide(submission: Submission, by: User, *, decision: str, reason: str) -> None:
     if decision == "take-down":
-        publishing.withdraw(submission, by=by, reason=reason)
+        services.withdraw(submission, by=by, reason=reason)
     elif decision == "reject":
-        publishing.reject(submission, by=by, reason=reason)
+        services.reject(submission, by=by, reason=reason)
     # A small site's operator has nobody else to ask.
     elif submission.author == by and not by.is_operator:
         raise UserError("Another moderator must approve your own submission.")
     else:
-        publishing.publish(submission, by=by)
+        services.publish(submission, by=by)
 
 
 def _history(submission: Submission) -> dict[str, Any]:

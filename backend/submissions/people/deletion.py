@@ -12,7 +12,7 @@ from backend.bench.errors import UserError
 from backend.common.locks import Lock, exclusively
 from backend.notifications.models import Delivery
 from backend.results.models import Result
-from backend.submissions import publishing
+from backend.submissions import services
 from backend.submissions.models import Submission
 
 State = Submission.State
@@ -31,7 +31,7 @@ def delete_account(user: User, *, withdraw_results: bool) -> None:
         published = user.submissions.filter(state=State.PUBLISHED)
         if withdraw_results:
             for pk in list(published.values_list("pk", flat=True)):
-                publishing.withdraw(published.briefly().get(pk=pk), by=user)
+                services.withdraw(published.briefly().get(pk=pk), by=user)
         forget_reasons(user)
         user.submissions.exclude(state=State.PUBLISHED).only("pk").delete()
         # What is left of these is public already, and lets a moderator withdraw them later.

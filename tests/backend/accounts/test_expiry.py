@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from backend.accounts.expiry import UNCONFIRMED_LIFETIME
 from backend.accounts.models import User
-from backend.submissions.allowances import delete_expired
+from backend.submissions.quotas import delete_expired
 
 pytestmark = pytest.mark.django_db
 

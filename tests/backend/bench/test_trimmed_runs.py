@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from backend.bench.readers.iperf_rows import read_row
+from backend.bench.readers.iperf.rows import read_row
 from tests.support.tool_output import SAMPLES, capture, read
 
 TRIMMED = Path(__file__).parent / "trimmed"

@@ -4,7 +4,7 @@ from allauth.account.models import EmailAddress
 
 from backend.accounts.models import AuditEntry
 from backend.notifications.models import Delivery
-from backend.submissions import publishing
+from backend.submissions import services
 from backend.submissions.models import Submission
 from backend.submissions.people.deletion import delete_account
 from tests.support.moderation import contributor, sent
@@ -14,16 +14,16 @@ from tests.support.ranking import measured
 def test_a_moderators_reason_that_names_a_person_goes_with_their_account(db, settings, admin_client):
     settings.REVIEW_FIRST_SUBMISSION = True
     moderator, other = contributor(is_moderator=True), contributor()
-    publishing.reject(sent(measured("A", 1)), by=moderator, reason="Older than a.da")
+    services.reject(sent(measured("A", 1)), by=moderator, reason="Older than a.da")
     person = contributor(username="a.da")
     for each, address in ((person, "first+x@example.org"), (other, "other@example.org")):
         EmailAddress.objects.create(user=each, email=address, verified=True, primary=True)
-    publishing.reject(sent(measured("B", 2), author=person), by=moderator, reason="Your surname is in it.")
+    services.reject(sent(measured("B", 2), author=person), by=moderator, reason="Your surname is in it.")
     published = sent(measured("C", 3), author=person)
-    publishing.publish(published, by=moderator)
+    services.publish(published, by=moderator)
     admin_client.post(f"/admin/results/result/{published.results.get().pk}/delete/", {"post": "yes"})
     copy = sent(measured("D", 4), author=other)
-    publishing.reject(copy, by=moderator, reason="A.DA's.\nAsk first+x@example.org, not a.da-2 or axda.")
+    services.reject(copy, by=moderator, reason="A.DA's.\nAsk first+x@example.org, not a.da-2 or axda.")
 
     delete_account(person, withdraw_results=False)
 
@@ -38,7 +38,7 @@ def test_a_moderators_reason_that_names_a_person_goes_with_their_account(db, set
 def test_deleting_an_account_in_the_admin_forgets_its_name_too(db, settings, admin_client):
     settings.REVIEW_FIRST_SUBMISSION = True
     person, copy = contributor(username="a.da"), sent(measured("A", 1))
-    publishing.reject(copy, by=contributor(is_moderator=True), reason="Copied from a.da")
+    services.reject(copy, by=contributor(is_moderator=True), reason="Copied from a.da")
 
     admin_client.post(f"/admin/accounts/user/{person.pk}/delete/", {"post": "yes"})
 

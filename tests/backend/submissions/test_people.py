@@ -16,7 +16,7 @@ from backend.bench.uploads.interpretation import Upload
 from backend.jobs.models import Job, Plan
 from backend.results.export import to_result
 from backend.results.models import Result
-from backend.submissions import publishing
+from backend.submissions import services
 from backend.submissions.models import Submission
 from tests.support.interpreting import read, results, tcp_run
 from tests.support.records import NOON, make_full_result, make_result, make_user
@@ -42,7 +42,7 @@ def draft(author, *results):
 
 def published(author, *results):
     submission = draft(author, *results)
-    publishing.publish(submission, by=None)
+    services.publish(submission, by=None)
     return submission
 
 

@@ -15,7 +15,7 @@ from backend.bench.results.reports import Report
 from backend.bench.uploads import limits
 from backend.common.installation.paths import ROOT
 from backend.results.models import Result
-from backend.submissions import allowances
+from backend.submissions import quotas
 from backend.submissions.models import Submission
 from tests.support.records import make_result, make_user
 from workers.cli.main import main
@@ -147,7 +147,7 @@ def test_a_wrong_site_or_token_is_named(submit, changes, message):
 def test_limits_and_unreadable_files_are_named(submit, tmp_path, monkeypatch):
     (tmp_path / "large").write_bytes(bytes(limits.UNPACKED_BYTES + 1))
     (tmp_path / "notes.pdf").write_text("%PDF-1.4")
-    monkeypatch.setattr(allowances, "UPLOADS_AN_HOUR", 1)
+    monkeypatch.setattr(quotas, "UPLOADS_AN_HOUR", 1)
 
     assert "too large" in submit("large").stderr
     assert "Cannot read absent" in submit("absent").stderr

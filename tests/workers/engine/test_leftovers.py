@@ -5,7 +5,7 @@ import pytest
 from backend.bench.devices.testbeds import Testbed
 from backend.bench.steps import Change
 from backend.bench.tunnels import tunnels
-from backend.bench.tunnels.parts.common import script
+from backend.bench.tunnels.common import script
 from backend.bench.uploads.script import write_script
 from tests.support.engine import measure, short_plan
 

@@ -6,7 +6,7 @@ from uuid import uuid4
 import pytest
 
 from backend.bench.errors import UserError
-from backend.bench.readers.iperf3 import read_iperf3
+from backend.bench.readers.iperf.iperf3 import read_iperf3
 from tests.support.engine import Recorder, measure, public_key, short_plan
 from tests.support.hosts import running_hosts
 
@@ -30,7 +30,7 @@ async def test_after_a_loss_no_more_is_stored_than_arrived(tmp_path, monkeypatch
         [counted] = reading.measurements
         return replace(reading, measurements=[replace(counted, receiver_bps=1.9 * counted.receiver_bps)])
 
-    monkeypatch.setattr("backend.bench.readers.iperf3.read_iperf3", with_held_data)
+    monkeypatch.setattr("backend.bench.readers.iperf.iperf3.read_iperf3", with_held_data)
     with running_hosts(tmp_path, public_key(), link_speed_bps=5_000_000) as hosts:
         for host in (hosts.client, hosts.server):
             host.run("ip link set eth0 gso_max_segs 1")

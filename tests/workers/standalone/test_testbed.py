@@ -13,7 +13,7 @@ from backend.common.installation.paths import ROOT
 from tests.support.engine import public_key, ssh_key
 from tests.support.hosts import running_hosts
 from workers.cli.main import main
-from workers.standalone import testbed_file
+from workers.standalone import testbed as testbed_file
 from workers.standalone.files import load_testbed
 
 ENVIRONMENT = {"PYTHONPATH": str(ROOT), "PATH": os.environ["PATH"], "HOME": "/nonexistent"}

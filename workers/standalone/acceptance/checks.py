@@ -33,10 +33,9 @@ from workers.engine.run import run_plan
 from workers.engine.ssh.host_keys import with_all_host_keys
 from workers.standalone.acceptance.request import Request
 from workers.standalone.acceptance.table import Outcome, Row, Table
-from workers.standalone.display import TerminalLog, plain
-from workers.standalone.offer import offer_packages
+from workers.standalone.packages import offer_packages
 from workers.standalone.signals import run_until_signalled
-from workers.standalone.table import figure_of
+from workers.standalone.terminal import TerminalLog, figure_of, plain
 
 # The tunnels run in the first that the testbed has.
 _TOPOLOGIES: tuple[Topology, ...] = ("forwarding", "endpoint", "site-to-site", "loopback")

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from backend.bench.errors import UserError
-from backend.bench.sheets import read_number
+from backend.bench.tables.sheets import read_number
 
 Place = tuple[float, ...]
 Reader = Callable[[str], Place | None]

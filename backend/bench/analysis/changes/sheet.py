@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from backend.bench.analysis.changes.run_order import Place, places_of
 from backend.bench.errors import UserError
-from backend.bench.sheets import SUMMARY, DecimalMark, Line, Sheet
+from backend.bench.tables.sheets import SUMMARY, DecimalMark, Line, Sheet
 
 MOST_RUNS = 100_000
 """Of all series together."""

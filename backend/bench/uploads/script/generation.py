@@ -16,7 +16,7 @@ from backend.bench.results.reproduction.commands import unwrapped
 from backend.bench.results.reproduction.stage import ASSUMED_TOOLS
 from backend.bench.steps import Change, Daemon, File, Step
 from backend.bench.tunnels import BASELINE, tunnels
-from backend.bench.tunnels.parts.common import is_listening
+from backend.bench.tunnels.common import is_listening
 from backend.bench.uploads.script.namespaces import ADDRESSES, PORT, loopback_path, loopback_plan
 from backend.bench.uploads.script.transcript import FORMAT
 

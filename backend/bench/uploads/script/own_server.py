@@ -16,7 +16,7 @@ from backend.bench.tunnels import BASELINE
 from backend.bench.uploads import questions
 from backend.bench.uploads.interpretation import Upload
 from backend.bench.uploads.names import NamedTunnel
-from backend.bench.uploads.script.trials import Series
+from backend.bench.uploads.script.transcript import Series
 
 SERVER = "server"
 # Kinds of interface, as the kernel names them. The first leave no doubt about their tunnel.

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from backend.bench.errors import UserError
+from backend.bench.tables.cells import UNIT
 from backend.bench.uploads.names import parse_tunnel
 from backend.bench.uploads.remarks import split_remark, understood
-from backend.bench.uploads.tables.cells import UNIT
 
 # For each role: what it is called in a preview, and the headings that mean it.
 _ROLES = {

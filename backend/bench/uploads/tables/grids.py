@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from itertools import islice
 
 from backend.bench.errors import UserError
-from backend.bench.sheets import DELIMITERS, INVISIBLE, Line, tidy
+from backend.bench.tables.cells import is_figure
+from backend.bench.tables.sheets import DELIMITERS, INVISIBLE, Line, tidy
 from backend.bench.uploads import limits
 from backend.bench.uploads.archives import check_time
 from backend.bench.uploads.remarks import mentions_condition
-from backend.bench.uploads.tables.cells import is_figure
 from backend.bench.uploads.tables.columns import understand
 
 MOST_COLUMNS = 100

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 
 from backend.bench.documents import MAX_PROBLEMS_SHOWN
 from backend.bench.errors import UserError
-from backend.bench.sheets import SUMMARY, Line
+from backend.bench.tables.cells import UNIT, is_blank, is_figure
+from backend.bench.tables.sheets import SUMMARY, Line
 from backend.bench.uploads.interpretation import Answers, Question
 from backend.bench.uploads.questions import Interview
 from backend.bench.uploads.remarks import mentions_condition, understood
-from backend.bench.uploads.tables.cells import UNIT, is_blank, is_figure
 from backend.bench.uploads.tables.columns import (
     RATE_ROLES,
     ROLES,

@@ -8,13 +8,7 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 from backend.bench.errors import UserError
-from backend.bench.units import format_rate
-from backend.bench.uploads.interpretation import Question
-from backend.bench.uploads.names import parse_port_speed
-from backend.bench.uploads.questions import TOPOLOGIES, Interview
-from backend.bench.uploads.redaction import public_text
-from backend.bench.uploads.remarks import read_remark
-from backend.bench.uploads.tables.cells import (
+from backend.bench.tables.cells import (
     BadCell,
     Stored,
     Uncalculated,
@@ -22,6 +16,12 @@ from backend.bench.uploads.tables.cells import (
     read_dates,
     read_figure,
 )
+from backend.bench.units import format_rate
+from backend.bench.uploads.interpretation import Question
+from backend.bench.uploads.names import parse_port_speed
+from backend.bench.uploads.questions import TOPOLOGIES, Interview
+from backend.bench.uploads.redaction import public_text
+from backend.bench.uploads.remarks import read_remark
 from backend.bench.uploads.tables.columns import RATE_ROLES
 from backend.bench.uploads.tables.layout import Column, Row, quoted
 

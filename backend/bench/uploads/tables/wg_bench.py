@@ -11,12 +11,12 @@ from backend.bench.documents import MAX_PROBLEMS_SHOWN
 from backend.bench.errors import UserError
 from backend.bench.results.conditions import Conditions
 from backend.bench.results.reports import Caveat, Result
-from backend.bench.sheets import Line
+from backend.bench.tables.cells import BadCell, rate_units, read_figure
+from backend.bench.tables.sheets import Line
 from backend.bench.uploads.names import UNKNOWN_FIRMWARE, NamedTunnel, parse_firmware, parse_model
-from backend.bench.uploads.tables.cells import BadCell, rate_units, read_figure
-from backend.bench.uploads.tables.interpreting import read_grids
 from backend.bench.uploads.tables.layout import quoted
-from backend.bench.uploads.tables.results import with_typed_caveats
+from backend.bench.uploads.tables.reports import read_grids
+from backend.bench.uploads.tables.rows import with_typed_caveats
 
 CREDIT = "wg-bench and its contributors (https://github.com/cyyself/wg-bench)"
 LICENCE = "No licence is stated: the figures keep their authors' own terms"

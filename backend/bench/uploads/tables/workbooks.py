@@ -11,12 +11,12 @@ from decimal import Decimal
 from typing import Any
 
 from backend.bench.errors import UserError
-from backend.bench.sheets import Line
+from backend.bench.tables.cells import Stored, Uncalculated
+from backend.bench.tables.sheets import Line
 from backend.bench.units import format_bytes
 from backend.bench.uploads import limits
 from backend.bench.uploads.archives import check_time
 from backend.bench.uploads.remarks import mentions_condition
-from backend.bench.uploads.tables.cells import Stored, Uncalculated
 from backend.bench.uploads.tables.grids import (
     LONGEST_CELL,
     MOST_COLUMNS,

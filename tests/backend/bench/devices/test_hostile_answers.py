@@ -13,7 +13,8 @@ from backend.bench.devices.offloads import read_offloads
 from backend.bench.errors import UserError
 from backend.bench.messages import harmless
 from backend.bench.openwrt.sysupgrade import read_backup, read_packages
-from backend.bench.readers import iperf2, iperf3, kernel
+from backend.bench.readers import kernel
+from backend.bench.readers.iperf import iperf2, iperf3
 from backend.bench.readers.openssl import read_cipher_speed_bps
 from backend.bench.readers.ping import read_ping
 from backend.bench.uploads.redaction import redact

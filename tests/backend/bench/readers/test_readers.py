@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backend.bench.readers.intervals import Interval, sum_intervals
-from backend.bench.readers.iperf2 import read_iperf2
-from backend.bench.readers.iperf3 import read_iperf3
+from backend.bench.readers.iperf.intervals import Interval, sum_intervals
+from backend.bench.readers.iperf.iperf2 import read_iperf2
+from backend.bench.readers.iperf.iperf3 import read_iperf3
 from backend.bench.readers.kernel import Counters, Window, counters_between, read_segments, read_temperature_c
 from backend.bench.readers.openssl import read_cipher_speed_bps
 from backend.bench.readers.paste import read_paste

@@ -16,8 +16,8 @@ from backend.bench.needs import IPERF3, Module, explain_missing, is_met, package
 from backend.bench.steps import Change, Daemon, File, Wait
 from backend.bench.tunnels import all_needs, tunnels
 from backend.bench.tunnels.contract import End, Link
-from backend.bench.tunnels.parts.certificates import dh_parameters
-from backend.bench.tunnels.parts.fastd_keys import public_key
+from backend.bench.tunnels.fastd.keys import public_key
+from backend.bench.tunnels.openvpn.certificates import dh_parameters
 
 TOOLS = {"openvpn": "2.6.14", "tinc": "1.0.36", "fastd": "22", "pptp": "1.10.0", "pppd": "2.4.9"}
 TUNNELLED = [name for name in tunnels() if name != "none"]

@@ -14,8 +14,8 @@ from openpyxl import Workbook
 from backend.bench.errors import UserError
 from backend.bench.results.reports import Report
 from backend.bench.tunnels import tunnels
-from backend.bench.uploads.consistency import contradictions
 from backend.bench.uploads.detection import ACCEPTED
+from backend.bench.uploads.verification import contradictions
 from tests.support.interpreting import read, tcp_run, udp_run
 
 CAPTURES = Path(__file__).parents[1] / "captures"

@@ -9,7 +9,7 @@ from backend.bench.errors import UserError
 from backend.bench.readers.paste import read_paste
 from backend.bench.results.categories import category_of
 from backend.bench.uploads import limits
-from backend.bench.uploads.consistency import contradictions
+from backend.bench.uploads.verification import contradictions
 from tests.support.interpreting import (
     codes,
     interrupted_run,

@@ -10,10 +10,10 @@ from backend.bench.analysis.statistics import Repeats
 from backend.bench.devices.facts import Firmware, Model
 from backend.bench.errors import UserError
 from backend.bench.measure.summary import summarise
-from backend.bench.readers.iperf3 import read_iperf3
+from backend.bench.readers.iperf.iperf3 import read_iperf3
 from backend.bench.results.reports import Report, Result, Trial
 from backend.bench.uploads import limits
-from backend.bench.uploads.consistency import contradictions
+from backend.bench.uploads.verification import contradictions
 from tests.support.engine import measure, public_key, short_plan
 from tests.support.hosts import running_hosts
 from tests.support.interpreting import RECEIVED_AT, read

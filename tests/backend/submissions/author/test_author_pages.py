@@ -11,7 +11,7 @@ from django.urls import reverse
 
 from backend.bench.uploads import limits
 from backend.results.models import Result
-from backend.submissions import allowances, publishing
+from backend.submissions import quotas, services
 from backend.submissions.models import Submission
 from tests.support.records import make_result
 from tests.support.submitting import ANSWERS, IPERF3, client_of, contributor, draft_of, report_upload, sent_by
@@ -63,7 +63,7 @@ def test_an_unreadable_paste_comes_back_with_its_cause(client):
 
 
 def test_a_paste_past_the_rate_is_kept(client, monkeypatch):
-    monkeypatch.setattr(allowances, "UPLOADS_AN_HOUR", 0)
+    monkeypatch.setattr(quotas, "UPLOADS_AN_HOUR", 0)
 
     response = client.post("/submit/", {"text": "my long paste"})
 
@@ -160,7 +160,7 @@ def test_markup_stays_text(moderator, settings):
     unsent = [draft_of(author, data) for data in (table.encode(), IPERF3.encode(), report_upload(result))]
     pages = [client.post(each.get_absolute_url(), {"answer-model": MARKUP}, follow=True) for each in unsent]
     sent = sent_by(author, report_upload(result))
-    publishing.reject(sent, by=moderator, reason=MARKUP)
+    services.reject(sent, by=moderator, reason=MARKUP)
     pages += [client.get(url) for url in (sent.get_absolute_url(), "/submissions/")]
 
     for page in pages:

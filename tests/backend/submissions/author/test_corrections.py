@@ -11,10 +11,10 @@ from backend.inventory.models import HardwareModel
 from backend.inventory.services import catalogue
 from backend.results.export import to_result
 from backend.results.models import Result
-from backend.submissions import drafts, publishing, sending
+from backend.submissions import services
 from backend.submissions.models import Submission
 from backend.submissions.people.deletion import delete_account
-from backend.submissions.views.preview import preview_context
+from backend.submissions.preview import preview_context
 from tests.support.interpreting import tcp_run
 from tests.support.records import make_result
 from tests.support.submitting import (
@@ -33,7 +33,7 @@ TOO_FAST = {"throughput_bps": 940e6, "conditions": {"link_speed_bps": 10**8}}
 
 
 def send(author, data, corrects=None, **answers):
-    return sending.send(accept_suggestions(draft_of(author, data, corrects), **answers), by=author)
+    return services.send(accept_suggestions(draft_of(author, data, corrects), **answers), by=author)
 
 
 def public():
@@ -72,7 +72,7 @@ def test_a_correction_stays_under_the_model_that_a_moderator_corrected(author, m
     for mbps in (60, 70):
         draft = draft_of(author, wg_bench_paste("Acme R100", mbps), Submission.objects.get(state="published"))
         assert preview_context(draft)["preview"]["rows"][0].model == model
-        sending.send(draft, by=author)
+        services.send(draft, by=author)
 
     assert (public(), HardwareModel.objects.get().soc) == ([(str(model), 70)], "MT7621")
 
@@ -85,7 +85,7 @@ def test_a_moderators_model_outlasts_its_results(author, moderator, client, way)
     )
 
     if way == "withdrawal":
-        publishing.withdraw(first, by=author)
+        services.withdraw(first, by=author)
     else:
         delete_account(author, withdraw_results=True)
 
@@ -103,14 +103,14 @@ def test_withdrawing_a_waiting_correction_says_what_stays_public(author):
         assert "None of its results" not in page
         assert "leave this site" not in page
 
-    publishing.withdraw(first, by=author)
+    services.withdraw(first, by=author)
     assert "None of its results is public" in client.get(url).text
 
 
 def test_an_abandoned_attempt_corrects_the_version_that_is_public_now(author):
     first = sent_by(author)
     attempt = sent_by(author, report_upload(**TOO_FAST), first)
-    publishing.withdraw(attempt, by=author)
+    services.withdraw(attempt, by=author)
     sent_by(author, report_upload(throughput_bps=90e6), first)
 
     sent_by(author, report_upload(throughput_bps=80e6), attempt)
@@ -121,11 +121,11 @@ def test_an_abandoned_attempt_corrects_the_version_that_is_public_now(author):
 def test_answers_from_a_copy_that_others_overtook_are_refused(author):
     draft = draft_of(author, tcp_run(50).encode())
     same, other = Submission.objects.get(), Submission.objects.get()
-    drafts.answer(draft, {"tunnel": "gre"})
+    services.answer(draft, {"tunnel": "gre"})
 
-    drafts.answer(same, {"tunnel": "gre"})
+    services.answer(same, {"tunnel": "gre"})
     with pytest.raises(UserError, match="Send them again"):
-        drafts.answer(other, {"topology": "loopback"})
+        services.answer(other, {"topology": "loopback"})
 
     assert Submission.objects.get().answers == {"tunnel": "gre"}
 
@@ -172,7 +172,7 @@ class Site:
         data, name = self.upload()
         if original and self.random.random() < 0.3:
             data, name = bytes(original.upload), None
-        draft, is_new = drafts.receive(
+        draft, is_new = services.receive(
             data, author=original.author if original else self.random.choice(self.authors), corrects=original
         )
         if is_new:
@@ -187,18 +187,18 @@ class Site:
 
     def answer(self):
         if draft := self.pick("draft"):
-            drafts.answer(draft, {"model": self.random.choice(self.NAMES)})
+            services.answer(draft, {"model": self.random.choice(self.NAMES)})
 
     def send(self, draft=None):
         if draft := draft or self.pick("draft"):
             self.previewed[draft.pk] = draft.to_report().results
             with self.previewing(draft):
-                sending.send(draft, by=draft.author, previewed=draft.preview_digest)
+                services.send(draft, by=draft.author, previewed=draft.preview_digest)
 
     def approve(self):
         if held := self.pick("held"):
             with self.previewing(held):
-                publishing.publish(held, by=self.moderator)
+                services.publish(held, by=self.moderator)
 
     @contextlib.contextmanager
     def previewing(self, submission):
@@ -215,11 +215,11 @@ class Site:
 
     def reject(self):
         if held := self.pick("held"):
-            publishing.reject(held, by=self.moderator, reason="No.")
+            services.reject(held, by=self.moderator, reason="No.")
 
     def withdraw(self):
         if sent := self.pick("held", "published"):
-            publishing.withdraw(sent, by=self.random.choice([sent.author, self.moderator]), reason="No.")
+            services.withdraw(sent, by=self.random.choice([sent.author, self.moderator]), reason="No.")
             self.public = {key: each for key, each in self.public.items() if each != sent}
 
     def curate(self):

@@ -10,7 +10,7 @@ from backend.bench.errors import UserError
 from backend.inventory.models import Firmware, HardwareModel
 from backend.results.export import to_result
 from backend.results.models import Result
-from backend.submissions import drafts, publishing, sending
+from backend.submissions import services
 from backend.submissions.models import Submission
 from tests.support.records import make_result, store
 from tests.support.submitting import contributor, draft_of, report_upload, sent_by
@@ -30,7 +30,7 @@ def test_what_is_published_is_what_was_previewed(author):
     draft = draft_of(author)
     previewed = draft.to_report().results
 
-    sending.send(draft, by=author, previewed=draft.preview_digest)
+    services.send(draft, by=author, previewed=draft.preview_digest)
 
     [row] = Result.objects.all()
     assert [to_result(row)] == previewed
@@ -56,8 +56,8 @@ def test_sending_and_uploading_again_store_once(author):
     data = report_upload()
     first = sent_by(author, data)
 
-    assert sending.send(first, by=author) == sent_by(author, data) == first
-    assert sending.send(draft_of(None, data), by=author) == first
+    assert services.send(first, by=author) == sent_by(author, data) == first
+    assert services.send(draft_of(None, data), by=author) == first
     assert (Submission.objects.count(), Result.objects.count()) == (1, 1)
     assert [entry.action for entry in audit.trail(first)] == ["published", "sent"]
 
@@ -78,7 +78,7 @@ def test_of_two_authors_who_send_the_same_at_once_one_is_held():
 
     def send_one():
         draft = waiting.pop()
-        return sending.send(draft, by=draft.author).state
+        return services.send(draft, by=draft.author).state
 
     assert sorted(all_at_once(send_one, 2)) == ["held", "published"]
 
@@ -89,7 +89,7 @@ def test_a_result_of_someone_else_is_refused_and_the_draft_stays(author):
     draft = draft_of(None, report_upload(result))
 
     with pytest.raises(UserError, match="from someone else"):
-        sending.send(draft, by=author)
+        services.send(draft, by=author)
 
     assert (state_of(draft), draft.author, Result.objects.get().origin) == ("draft", None, "lab")
 
@@ -110,7 +110,7 @@ def test_a_correction_replaces_the_results_only_once_published(author, moderator
     correction = sent_by(author, report_upload(too_fast), corrects=first)
     assert (correction.state, state_of(first), public_rates()) == ("held", "published", [94e6])
 
-    publishing.publish(correction, by=moderator)
+    services.publish(correction, by=moderator)
     assert (state_of(first), public_rates()) == ("corrected", [940e6])
     assert correction.results.get().pk == result.id
 
@@ -121,7 +121,7 @@ def test_a_correction_that_fails_leaves_the_old_results(author, monkeypatch):
     def refuse(*_, **__):
         raise UserError("No.")
 
-    monkeypatch.setattr(publishing, "ingest", refuse)
+    monkeypatch.setattr(services, "ingest", refuse)
     with pytest.raises(UserError):
         sent_by(author, report_upload(throughput_bps=90e6), corrects=first)
 
@@ -144,7 +144,7 @@ def test_of_two_corrections_only_the_first_is_taken(author):
     sent_by(author, report_upload(throughput_bps=90e6), corrects=first)
 
     with pytest.raises(UserError, match="Another correction"):
-        sending.send(late, by=author)
+        services.send(late, by=author)
 
     assert public_rates() == [90e6]
 
@@ -154,14 +154,14 @@ def test_withdrawing_takes_a_waiting_correction_along(author):
     wrong = report_upload(throughput_bps=940e6, conditions={"link_speed_bps": 10**8})
     correction = sent_by(author, wrong, corrects=first)
 
-    publishing.withdraw(first, by=author)
+    services.withdraw(first, by=author)
 
     assert (state_of(correction), public_rates()) == ("withdrawn", [])
 
 
 def test_what_its_author_withdrew_can_be_published_again(author):
     data = report_upload()
-    publishing.withdraw(sent_by(author, data), by=author)
+    services.withdraw(sent_by(author, data), by=author)
     assert public_rates() == []
 
     assert (sent_by(author, data).state, public_rates()) == ("published", [94e6])
@@ -175,7 +175,7 @@ def test_a_moderators_removal_is_not_undone_without_review(author, moderator, re
     if removal == "hidden":
         Result.objects.update(visibility="withdrawn")
     if removal == "withdrawn" or way != "correction":
-        publishing.withdraw(first, by=moderator if removal == "withdrawn" else author, reason="Made up")
+        services.withdraw(first, by=moderator if removal == "withdrawn" else author, reason="Made up")
 
     again = sent_by(author, data + b" " * (way == "respaced"), first if way == "correction" else None)
 
@@ -193,26 +193,26 @@ def test_a_decision_is_audited_mailed_and_made_once(
     reason = {} if decision == "publish" else {"reason": "<b>Too fast</b>"}
 
     with django_capture_on_commit_callbacks(execute=True):
-        getattr(publishing, decision)(held, by=moderator, **reason)
+        getattr(services, decision)(held, by=moderator, **reason)
 
     [mail] = mailoutbox
     assert held.link in mail.body
     assert reason.get("reason", "published") in mail.body
     assert (audit.trail(held)[0].actor, audit.trail(held)[0].action) == (moderator, held.state)
     with pytest.raises(UserError, match="cannot be"):
-        getattr(publishing, decision)(stale, by=moderator, **reason)
+        getattr(services, decision)(stale, by=moderator, **reason)
 
 
 def test_a_moderator_cannot_publish_what_was_never_sent(author, moderator):
     with pytest.raises(UserError, match="draft"):
-        publishing.publish(draft_of(author), by=moderator)
+        services.publish(draft_of(author), by=moderator)
 
 
 def test_answers_that_arrive_after_sending_change_nothing(author):
     draft = draft_of(author)
-    sent = sending.send(Submission.objects.get(pk=draft.pk), by=author)
+    sent = services.send(Submission.objects.get(pk=draft.pk), by=author)
 
     with pytest.raises(UserError, match="no longer a draft"):
-        drafts.answer(draft, {"model": "Another Router"})
+        services.answer(draft, {"model": "Another Router"})
 
     assert Submission.objects.get().report == sent.report

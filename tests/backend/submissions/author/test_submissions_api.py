@@ -9,7 +9,7 @@ from django.utils import timezone
 from backend.bench.uploads import limits
 from backend.config.celery import DELETE_EXPIRED, app
 from backend.results.models import Result
-from backend.submissions import allowances
+from backend.submissions import quotas
 from backend.submissions.models import Submission, Usage
 from tests.support.submitting import (
     ANSWERS,
@@ -148,7 +148,7 @@ def test_too_large_an_upload_is_refused_unread(author, url, has_session):
 
 
 def test_uploads_are_limited_by_address_and_by_account(author, client, monkeypatch):
-    monkeypatch.setattr(allowances, "UPLOADS_AN_HOUR", 2)
+    monkeypatch.setattr(quotas, "UPLOADS_AN_HOUR", 2)
     own = token_client(author)
     assert [upload(client, b"unreadable").status_code for _ in range(2)] == [422, 422]
     cache.clear()
@@ -163,7 +163,7 @@ def test_uploads_are_limited_by_address_and_by_account(author, client, monkeypat
 
 
 def test_answers_are_limited(client, monkeypatch):
-    monkeypatch.setattr(allowances, "ANSWERS_AN_HOUR", 1)
+    monkeypatch.setattr(quotas, "ANSWERS_AN_HOUR", 1)
     url = f"{API}/{draft_of(None).pk}"
 
     assert [client.patch(url, {"answers": {}}, JSON).status_code for _ in range(2)] == [200, 429]
@@ -179,7 +179,7 @@ def test_one_address_cannot_use_up_the_strangers_room(author, client, monkeypatc
         return upload(client, IPERF3 + " " * size, REMOTE_ADDR=address)
 
     early = send("198.51.100.1").json()["id"]
-    monkeypatch.setattr(allowances, "DRAFT_BYTES", 5 * Submission.objects.get().stored_bytes + 400_100)
+    monkeypatch.setattr(quotas, "DRAFT_BYTES", 5 * Submission.objects.get().stored_bytes + 400_100)
     flood = [send(each, 100_000) for each in addresses]
     assert [each.status_code for each in flood] == [201] * 4 + [429]
     assert "Retry-After" in flood[-1]
@@ -189,19 +189,19 @@ def test_one_address_cannot_use_up_the_strangers_room(author, client, monkeypatc
     assert [each.status_code for each in (*newcomers, upload(token_client(author)))] == [201] * 4
     kept = [early, *(each.json()["id"] for each in newcomers)]
     assert [client.get(f"{API}/{each}").status_code for each in kept] == [200] * 4
-    assert sum(each.stored_bytes for each in Submission.objects.unclaimed()) <= allowances.DRAFT_BYTES
+    assert sum(each.stored_bytes for each in Submission.objects.unclaimed()) <= quotas.DRAFT_BYTES
     assert addresses[0] not in str(list(Submission.objects.values("sender")))
 
 
 def test_a_newcomer_gets_room_however_many_addresses_filled_it(client, monkeypatch):
-    monkeypatch.setattr(allowances, "DRAFT_BYTES", 3 * draft_of(None).stored_bytes + 100)
+    monkeypatch.setattr(quotas, "DRAFT_BYTES", 3 * draft_of(None).stored_bytes + 100)
 
     assert {upload(client, REMOTE_ADDR=f"192.0.2.{each}").status_code for each in range(6)} == {201}
     assert Submission.objects.count() == 3
 
 
 def test_an_account_is_refused_at_its_own_limit_and_loses_nothing(author, monkeypatch):
-    monkeypatch.setattr(allowances, "DRAFT_BYTES", draft_of(author).stored_bytes + 100)
+    monkeypatch.setattr(quotas, "DRAFT_BYTES", draft_of(author).stored_bytes + 100)
 
     assert (upload(token_client(author)).status_code, Submission.objects.count()) == (429, 1)
 

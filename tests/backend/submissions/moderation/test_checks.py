@@ -10,12 +10,11 @@ from backend.bench.results.reports import Trial
 from backend.inventory.models import HardwareModel
 from backend.inventory.services import catalogue
 from backend.results.models import Result
-from backend.submissions import publishing
+from backend.submissions import services
+from backend.submissions.matching import claims_of
 from backend.submissions.moderation import plausibility
 from backend.submissions.moderation.checks import reasons_to_hold
-from backend.submissions.moderation.claims import claims_of
-from backend.submissions.moderation.comparables import comparables
-from backend.submissions.moderation.peers import Peers
+from backend.submissions.moderation.peers import Peers, comparables
 from tests.support.moderation import contributor, draft, sent
 from tests.support.ranking import measured
 from tests.support.records import NOON, store
@@ -53,9 +52,9 @@ def test_only_a_first_submission_waits_and_only_if_the_operator_wants(settings):
     settings.REVIEW_FIRST_SUBMISSION = True
     first = sent(measured("A", 100))
     assert list(holds(measured("A", 101), author=first.author)) == ["first-submission"]
-    publishing.publish(first, by=moderator())
+    services.publish(first, by=moderator())
     assert holds(measured("A", 101), author=first.author) == {}
-    publishing.withdraw(first, by=moderator(), reason="Made up.")
+    services.withdraw(first, by=moderator(), reason="Made up.")
     assert list(holds(measured("A", 101), author=first.author)) == ["first-submission"]
 
 
@@ -165,7 +164,7 @@ def test_a_version_that_cannot_exist_is_held_and_ones_own_result_does_not_make_i
     store(measured("A", 55, direction="upload"))
     first = sent(measured("A", 55, firmware=firmware))
     assert [each["code"] for each in first.holds] == ["doubtful-firmware"]
-    publishing.publish(first, by=moderator())
+    services.publish(first, by=moderator())
     assert list(holds(measured("A", 56, firmware=firmware), author=first.author)) == ["doubtful-firmware"]
 
 
@@ -186,7 +185,7 @@ def test_an_honest_newcomer_on_a_real_release_or_a_new_model_is_published_at_onc
 def test_an_approved_figure_is_no_ladder_for_its_author_or_on_an_unconfirmed_model(is_confirmed):
     store(*(measured(f"R{each}", each) for each in (20, 100, 900)))
     first = sent(measured("Rocket 1", 3000, soc="RK9001"))
-    publishing.publish(first, by=moderator())
+    services.publish(first, by=moderator())
     assert not first.results.get().unreviewed
     if is_confirmed:
         catalogue.confirm(first.results.get().model_id, by=moderator())
@@ -215,12 +214,12 @@ def test_one_account_cannot_get_honest_results_held_by_naming_many_models(known)
 def test_what_nobody_reviewed_earns_no_trust_and_a_take_down_ends_it(settings, taken_down):
     settings.REVIEW_FIRST_SUBMISSION = True
     first = sent(measured("A", 100))
-    publishing.publish(first, by=moderator())
+    services.publish(first, by=moderator())
     both = [first, sent(measured("B", 100), author=first.author)]
-    publishing.withdraw(both[taken_down], by=moderator(), reason="Made up.")
+    services.withdraw(both[taken_down], by=moderator(), reason="Made up.")
     again = sent(measured("C", 100), author=first.author)
     assert [each["code"] for each in again.holds] == ["first-submission"]
-    publishing.publish(again, by=moderator())
+    services.publish(again, by=moderator())
     assert holds(measured("D", 100), author=first.author) == {}
 
 
@@ -246,9 +245,9 @@ def test_anyones_submission_is_recognised(settings, kind, fate, code):
     first = sent(FIRST, upload=b"same")
     settings.REVIEW_FIRST_SUBMISSION = False
     if fate == "rejected":
-        publishing.reject(first, by=moderator(), reason="No.")
+        services.reject(first, by=moderator(), reason="No.")
     elif fate in ("withdrawn", "taken down"):
-        publishing.withdraw(first, by=first.author if fate == "withdrawn" else moderator(), reason="No.")
+        services.withdraw(first, by=first.author if fate == "withdrawn" else moderator(), reason="No.")
     found = COPIES[kind]()
     assert list(found) == ([code] if code else [])
     assert not code or f"the same {kind}" in found[code]
@@ -269,7 +268,7 @@ def test_the_same_figure_is_no_repeat_elsewhere_or_with_output_of_its_own():
 def test_a_correction_does_not_repeat_what_it_replaces_unless_that_was_removed():
     first = sent(FIRST)
     assert holds(FIRST, author=first.author, corrects=first) == {}
-    publishing.withdraw(first, by=moderator(), reason="No.")
+    services.withdraw(first, by=moderator(), reason="No.")
     assert list(holds(measured("Z", 5), author=first.author, corrects=first)) == ["refused-before"]
 
 

@@ -10,7 +10,7 @@ from backend.inventory.services import catalogue
 from backend.results import derived
 from backend.results.dump import dump_lines, import_dump
 from backend.results.models import Result, StaleGroup
-from backend.submissions import publishing
+from backend.submissions import services
 from backend.submissions.people.deletion import delete_account
 from tests.support.moderation import contributor, draft, sent
 from tests.support.ranking import measured
@@ -37,14 +37,14 @@ def test_a_second_person_confirms_a_model_while_their_result_is_public():
     assert not is_confirmed()
     second.results.update(visibility="public")
     assert is_confirmed()
-    publishing.withdraw(second, by=second.author)
+    services.withdraw(second, by=second.author)
     assert not is_confirmed()
 
 
 def test_ones_own_result_by_way_of_a_dump_confirms_nothing():
     first = sent(measured("Novel", 100))
     dump = "".join(dump_lines()).encode()
-    publishing.withdraw(first, by=first.author)
+    services.withdraw(first, by=first.author)
     sent(measured("Novel", 101), author=first.author)
     import_dump(io.BufferedReader(io.BytesIO(dump)))
     assert (Result.objects.values("voter").distinct().count(), is_confirmed()) == (2, False)

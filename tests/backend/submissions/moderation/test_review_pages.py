@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from backend.accounts import audit
 from backend.accounts.models import AuditEntry
 from backend.results.models import Result
-from backend.submissions import publishing
+from backend.submissions import services
 from tests.support.moderation import contributor, draft, sent
 from tests.support.ranking import measured
 from tests.support.records import make_user, store
@@ -109,7 +109,7 @@ def test_only_an_operator_approves_their_own(role, results):
 
 def test_what_its_author_withdrew_is_not_shown(moderator):
     submission = sent(measured("Taken back", 100))
-    publishing.withdraw(submission, by=submission.author)
+    services.withdraw(submission, by=submission.author)
     assert "Taken back" not in moderator.get(page(submission)).text
 
 

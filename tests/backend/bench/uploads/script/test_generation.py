@@ -6,7 +6,7 @@ import pytest
 
 from backend.bench.needs import Program
 from backend.bench.tunnels import all_needs, tunnels
-from backend.bench.tunnels.gre import Gre
+from backend.bench.tunnels.ip.gre import Gre
 from backend.bench.uploads.script import generation, write_script
 
 SCRIPT = write_script("https://site.invalid")

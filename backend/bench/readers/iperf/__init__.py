@@ -1,0 +1,1 @@
+"""iperf3 and iperf 2, whose text looks much alike."""

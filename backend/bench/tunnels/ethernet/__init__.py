@@ -1,0 +1,1 @@
+"""The kernel's plain tunnels for Ethernet frames. Open vSwitch can run some of them."""

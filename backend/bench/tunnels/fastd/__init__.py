@@ -1,0 +1,1 @@
+"""fastd, and the keys that it takes."""

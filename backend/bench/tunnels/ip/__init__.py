@@ -1,0 +1,1 @@
+"""The kernel's plain tunnels for IP packets."""

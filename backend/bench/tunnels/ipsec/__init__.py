@@ -1,0 +1,1 @@
+"""Tunnels under the kernel's ESP."""

@@ -1,0 +1,1 @@
+"""OpenVPN, with its options, configuration and certificates."""

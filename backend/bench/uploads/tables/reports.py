@@ -1,0 +1,250 @@
+"""From an uploaded table to a report, with a question for whatever is unsaid or unclear."""
+
+import codecs
+import re
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from backend.bench.documents import MAX_PROBLEMS_SHOWN, decode
+from backend.bench.errors import UserError
+from backend.bench.results.reports import Report, Result
+from backend.bench.tables.cells import is_figure
+from backend.bench.uploads import limits
+from backend.bench.uploads.archives import check_time, unpacked
+from backend.bench.uploads.interpretation import (
+    Answers,
+    ColumnReading,
+    Interpretation,
+    Question,
+    Upload,
+)
+from backend.bench.uploads.questions import Interview
+from backend.bench.uploads.tables.columns import RATE_ROLES, ROLES, understand
+from backend.bench.uploads.tables.grids import TOO_MANY_ROWS, Grid, text_grids
+from backend.bench.uploads.tables.layout import (
+    FIGURE_ROLES,
+    TITLES,
+    Column,
+    Row,
+    columns_of,
+    listed,
+    quoted,
+    rows_of,
+    with_telling_titles,
+)
+from backend.bench.uploads.tables.rows import BadRow, Rows
+from backend.bench.uploads.tables.totals import without_totals
+from backend.bench.uploads.tables.values import Unanswered, Values
+from backend.bench.uploads.tables.workbooks import workbook_grids
+
+_ALL = "all"
+_SUFFIXES = {"rtt": " ms", "jitter": " ms", "duration": " ms", "loss": "%"}
+
+
+def interpret_table(upload: Upload, answers: Answers) -> Interpretation:
+    """Raises UserError if it is no table of results."""
+    interview = Interview(answers)
+    found = read_grids(upload.data, interview.notes)
+    if not (grids := _chosen(found, interview)):
+        return Interpretation(
+            "table", f"{found[0].format}, {len(found)} tables", interview.questions, notes=interview.notes
+        )
+    try:
+        return _interpret(upload, answers, interview, grids)
+    except UserError as error:
+        if len(found) == 1:
+            raise
+        # Another of the file's tables may do.
+        question = replace(interview.questions[0], problem=str(error))
+        return Interpretation("table", f"{found[0].format}, {len(found)} tables", [question])
+
+
+def read_grids(data: bytes, notes: list[str]) -> list[Grid]:
+    data = unpacked(data)
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise UserError(
+            "This is an old xls file, or a workbook with a password. Save it as plain xlsx or CSV."
+        )
+    if data.startswith(b"PK\3\4"):
+        grids = workbook_grids(data)
+    else:
+        text = decode(data)
+        if "\0" in text.rstrip("\0") or data.startswith(b"%PDF"):
+            raise UserError("This is no table that can be read. Save it as xlsx, or as CSV in UTF-8.")
+        if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not data.endswith(
+            text.encode()
+        ):
+            notes.append("The file is not UTF-8, so it was read as Windows-1252. Check its accented letters.")
+        grids = text_grids(text.rstrip("\0"))
+    if not grids:
+        raise UserError(
+            "No table was found. It needs a header, such as 'Model, Tunnel, Throughput (Mbit/s)', "
+            "and commas, semicolons, tabs or bars between its cells."
+        )
+    return grids
+
+
+def _chosen(grids: list[Grid], interview: Interview) -> list[Grid]:
+    if len(grids) == 1:
+        return grids
+    by_number = {str(number): grid for number, grid in enumerate(grids, start=1)}
+    choices = {
+        number: f"{grid.name} ({_count(len(grid.lines), 'row')})" for number, grid in by_number.items()
+    }
+    if all(grid.header.cells == grids[0].header.cells for grid in grids):
+        choices[_ALL] = "All of them, as one table"
+    answer = interview.choose(
+        Question("table", "Which of the file's tables holds the results?", choices=choices)
+    )
+    chosen = [grid for number, grid in by_number.items() if answer in (number, _ALL)]
+    interview.notes += [f"{grid.name} is left out." for grid in grids if chosen and grid not in chosen]
+    return chosen
+
+
+def _interpret(upload: Upload, answers: Answers, interview: Interview, grids: list[Grid]) -> Interpretation:
+    grid, parts = grids[0], [rows_of(each) for each in grids]
+    rows = [row for own, _, _ in parts for row in own]
+    units = parts[0][1]
+    notes = [note for _, _, own in parts for note in own]
+    if any(own != units for _, own, _ in parts):
+        raise UserError("The tables have different rows of units. Choose one table.")
+    if not rows:
+        raise UserError(
+            " ".join(["The table has no rows of results below its header. Add yours.", *notes[-2:]])
+        )
+    if len(rows) > limits.RESULTS:
+        raise UserError(TOO_MANY_ROWS)
+    interview.notes += notes
+    rows = with_telling_titles(_shown_rows(grids, rows, interview))
+    columns = columns_of(grid.header, units, rows, answers, interview)
+    _check_count(rows, columns)
+    if not (rows := without_totals(rows, columns, interview)):
+        raise UserError("The table holds only totals or means. Add the rows that were measured.")
+    values = Values(interview, rows, upload.received_at, is_plain=grid.format == "CSV")
+    results: list[Result] = []
+    examples: dict[Column, tuple[str, Any]] = {}
+    if figures := [each for each in columns if each.role in FIGURE_ROLES]:
+        reader, bad = Rows(upload, answers, interview, columns, values), []
+        for row in rows:
+            check_time()
+            try:
+                _check_width(row, grid, figures)
+                with suppress(Unanswered):
+                    results += reader.results(row)
+            except BadRow as error:
+                bad.append(error)
+        _ask_about(bad, interview, is_every_row=len(bad) == len(rows))
+        examples = reader.examples
+    is_ready = interview.is_complete and results
+    return Interpretation(
+        upload_kind="table",
+        description=f"{grid.format}, {_count(len(rows), 'row')}",
+        questions=interview.questions,
+        report=Report(created_at=upload.received_at, results=results) if is_ready else None,
+        evidence={result.id: "typed" for result in results} if is_ready else {},
+        notes=interview.notes,
+        columns=[_reading(each, rows, examples) for each in columns if each.role or each.index != TITLES],
+    )
+
+
+def _shown_rows(grids: list[Grid], rows: list[Row], interview: Interview) -> list[Row]:
+    """People hide what they have discarded, but a filter also hides good rows."""
+    headings = grids[0].header.cells
+    columns = sorted({index for grid in grids for index in grid.hidden_columns if index < len(headings)})
+    hidden = [Column(index, headings[index], understand(headings[index]).role) for index in columns]
+    # Without a hidden condition, unlike rows would pass for repeats.
+    figures = {each.index: each for each in hidden if each.role in FIGURE_ROLES}
+    interview.notes += [
+        f"Column {each.name} is hidden, and is read like any other."
+        for each in hidden
+        if each.index not in figures and any(map(each.cell, rows))
+    ]
+    places = [f"Column {each.name}" for each in figures.values()] + [
+        row.place for row in rows if row.is_hidden
+    ]
+    if not places:
+        return rows
+    shown = [
+        replace(row, cells=["" if index in figures else cell for index, cell in enumerate(row.cells)])
+        for row in rows
+        if not row.is_hidden
+    ]
+    choices = {"skip": "Leave them out", "keep": "Publish them too"}
+    if not any(is_figure(cell) for row in shown for cell in row.cells):
+        del choices["skip"]
+    question = Question(
+        "hidden", "The workbook hides some figures. Do they count?", f"Hidden: {listed(places)}.", choices
+    )
+    if interview.choose(question) != "skip":
+        return rows
+    interview.notes.append(f"Left out, as hidden: {listed(places)}.")
+    return shown
+
+
+def _check_count(rows: list[Row], columns: list[Column]) -> None:
+    rates = [each for each in columns if each.role in RATE_ROLES]
+    if sum(bool(column.cell(row)) for column in rates for row in rows) > limits.RESULTS:
+        raise UserError(f"The table holds more than {limits.RESULTS} results. Split it into several files.")
+
+
+def _check_width(row: Row, grid: Grid, figures: list[Column]) -> None:
+    """A decimal comma outside quotes splits a cell, even if all that is pushed past the header's end is empty."""
+    extra = row.cells[len(grid.header.cells) :]
+    pairs = (",".join(row.cells[each.index : each.index + 2]) for each in figures)
+    if any(extra) or (extra and grid.format == "CSV" and any(re.match(r"\d+,\d", pair) for pair in pairs)):
+        problem = f"has more cells than the header: {quoted(' | '.join(row.cells[-3:]))}"
+        raise BadRow(row, f"{problem}. Put a cell that holds the delimiter in quotes, or head its column")
+
+
+def _ask_about(bad: list[BadRow], interview: Interview, *, is_every_row: bool) -> None:
+    if not bad:
+        return
+    # The heading may have been misunderstood.
+    asked = {question.key for question in interview.questions}
+    for column in dict.fromkeys(each.column for each in bad):
+        if column and column.key not in asked:
+            interview.choose(column.question())
+    shown = " ".join(map(str, bad[:MAX_PROBLEMS_SHOWN]))
+    question = Question(
+        "bad_rows",
+        f"{_count(len(bad), 'row')} cannot be read. Correct the table and upload it again, or leave out what is wrong.",
+        shown + (" The notes list the others." if len(bad) > MAX_PROBLEMS_SHOWN else ""),
+        {"skip": "Leave those rows out"},
+    )
+
+    def refuse(answer: str) -> None:
+        raise UserError("No row would be left. Correct the table, or say what its columns hold.")
+
+    is_skipped = interview.ask(question, refuse) if is_every_row else interview.choose(question)
+    interview.notes += [f"{'Left out: ' if is_skipped else ''}{each}" for each in bad]
+
+
+def _reading(column: Column, rows: list[Row], examples: dict[Column, tuple[str, Any]]) -> ColumnReading:
+    label = ROLES[column.role] if column.role else "Not understood, so left out"
+    said = column.says.items() if column.role in RATE_ROLES else ()
+    says = [_count(int(word), "stream") if role == "streams" else word for role, word in said]
+    if column in examples:
+        cell, value = examples[column]
+        shown = _shown(value, column.role or "")
+        example = cell[:60] if shown == cell else f"{cell[:60]} \u2192 {shown[:60]}"
+    else:
+        example = next(filter(None, map(column.cell, rows)), "")[:60]
+    return ColumnReading(
+        column.heading[:100] or f"Column {column.index + 1}",
+        ", ".join(filter(None, [label, *says, column.remark if column.role in RATE_ROLES else ""])),
+        example,
+    )
+
+
+def _shown(value: Any, role: str) -> str:
+    if isinstance(value, datetime):
+        return f"{value.day} {value:%B %Y}"
+    if role in (*RATE_ROLES, "port_speed"):
+        return f"{value / 10**6:.10g} Mbit/s"
+    return f"{value:.10g}{_SUFFIXES[role]}" if role in _SUFFIXES else str(value)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

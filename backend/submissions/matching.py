@@ -1,0 +1,122 @@
+"""A submission's results, each with its model in the catalogue. The preview, the checks and the ingest agree on it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+from uuid import UUID
+
+from django.contrib.postgres.aggregates import ArrayAgg
+from django.db.models import Q
+
+from backend.accounts.models import User
+from backend.bench.devices import facts
+from backend.bench.devices.socs import soc_key
+from backend.bench.plans import tunnel_label
+from backend.bench.results import categories, reports
+from backend.inventory.models import Firmware, HardwareModel
+from backend.inventory.services.matching import find_models
+from backend.results.models import Result, ResultQuerySet
+from backend.submissions.models import Submission
+
+Named = tuple[facts.Model, bool]
+"""A model as a result names it, and whether it is virtual."""
+
+
+def models_of(submission: Submission, results: Iterable[reports.Result]) -> dict[Named, HardwareModel | None]:
+    """None for one that is to be proposed. A proposal goes with the results that a correction replaces."""
+    is_published = submission.state == Submission.State.PUBLISHED
+    replaced = None if is_published else submission.corrects_id
+    found = find_models(
+        ((each.model, each.virtual) for each in results), results_of(replaced) if replaced else None
+    )
+    return found | (_stored_under(submission) if is_published else _settled(submission))
+
+
+def report_to_ingest(submission: Submission) -> reports.Report:
+    """Call it while the results that it replaces are still stored."""
+    report = submission.to_report()
+    names = {named: {"model": row.to_facts()} for named, row in _settled(submission).items()}
+    results = [each.model_copy(update=names.get((each.model, each.virtual))) for each in report.results]
+    return report.model_copy(update={"results": results})
+
+
+def results_of(*submissions: UUID | None) -> Q:
+    return Q(pk__in=Submission.results.through.objects.filter(submission__in=submissions).values("result"))
+
+
+def _settled(submission: Submission) -> dict[Named, HardwareModel]:
+    """A moderator may have renamed the model, and dropped the name by which a correction still calls it."""
+    stored = _stored_under(submission.corrects) if submission.corrects else {}
+    return {named: row for named, row in stored.items() if not row.community_only}
+
+
+def _stored_under(submission: Submission) -> dict[Named, HardwareModel]:
+    model_ids = {str(pk): model for pk, model in submission.results.values_list("pk", "model")}
+    rows = HardwareModel.objects.in_bulk(set(model_ids.values()))
+    return {
+        (facts.Model.model_validate(each["model"]), each["virtual"]): rows[model_ids[each["id"]]]
+        for each in (submission.report["results"] if rows and submission.report else [])
+        if model_ids.get(each["id"]) in rows
+    }
+
+
+class BoardKey(NamedTuple):
+    category: str
+    virtual: bool
+    tuned: bool
+
+
+class Claim(NamedTuple):
+    result: reports.Result
+    model: HardwareModel | None
+    """None if the catalogue does not have it yet."""
+    board: BoardKey
+    series: str
+
+    def __str__(self) -> str:
+        return f"{tunnel_label(self.result.tunnel, {})} on {self.result.model}"
+
+    @property
+    def model_id(self) -> int | None:
+        return self.model.pk if self.model else None
+
+    @property
+    def soc(self) -> str | None:
+        """The catalogue's comes first: it is the one that the leaderboard would show."""
+        return soc_key(self.model.soc if self.model else None) or soc_key(self.result.model.soc)
+
+
+def claims_of(submission: Submission) -> list[Claim]:
+    results = submission.to_report().results if submission.report else []
+    models = models_of(submission, results)
+    return [
+        Claim(
+            each,
+            models[each.model, each.virtual],
+            BoardKey(categories.category_of(each).key, each.virtual, categories.is_tuned(each)),
+            categories.firmware_series(each.firmware),
+        )
+        for each in results
+    ]
+
+
+def other_results(submission: Submission) -> ResultQuerySet:
+    """Without its own, and without those that it would replace."""
+    return Result.objects.exclude(results_of(submission.pk, submission.corrects_id))
+
+
+def by_author(author: User | None) -> Q:
+    """Results that came by way of a dump have another voter, and the same credit."""
+    if author is None:
+        return Q(pk__in=[])
+    return Q(voter=f"user:{author.pk}") | Q(origin=Result.Origin.COMMUNITY, credit__iexact=author.username)
+
+
+def vouching_results(submission: Submission) -> ResultQuerySet:
+    """Those that may bear it out: other people's, on models that are more than one contributor's word."""
+    return other_results(submission).exclude(by_author(submission.author)).filter(model__confirmed=True)
+
+
+def builds_by_name() -> dict[facts.Firmware, list[int]]:
+    """The ids of all builds, by distribution and version alone."""
+    rows = Firmware.objects.order_by().values_list("distribution", "version").annotate(ids=ArrayAgg("pk"))
+    return {facts.Firmware(distribution=name, version=version or None): ids for name, version, ids in rows}

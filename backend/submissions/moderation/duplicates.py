@@ -1,0 +1,161 @@
+"""Finds what was sent before: by anyone, and whether it is public, waiting or removed."""
+
+import hashlib
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from django.db.models import Func, Q, QuerySet, TextField, Value
+from django.db.models.functions import Coalesce, NullIf, Trim
+
+from backend.bench.results import categories, reports
+from backend.results.export import to_summary
+from backend.results.models import RAW_OUTPUT_DIGEST, WHITE_SPACE, Result, Trial
+from backend.submissions.matching import Claim, builds_by_name, other_results
+from backend.submissions.models import Submission
+
+Fate = Literal["published", "waiting", "removed"]
+
+_REMOVED = Q(refused=True)
+_WAITING = Q(state=Submission.State.HELD)
+_FIGURE = "figure, model, firmware and case"
+_THREE_DIGITS = Trim(
+    Func(
+        Coalesce(NullIf("throughput_bps", 0.0), "rtt_ms"),
+        Value("9.99EEEE"),
+        function="to_char",
+        output_field=TextField(),
+    )
+)
+
+
+class Mark(NamedTuple):
+    """Something by which a result is recognised."""
+
+    kind: str
+    value: Hashable
+
+    @property
+    def digest(self) -> int:
+        return int.from_bytes(hashlib.sha256(repr(tuple(self)).encode()).digest()[:8], signed=True)
+
+
+class Repeat(NamedTuple):
+    kind: str
+    fate: Fate
+
+
+def same_upload(submission: Submission) -> Fate | None:
+    same = _other_submissions(submission).filter(upload_sha256=submission.upload_sha256)
+    if same.filter(_REMOVED).exists():
+        return "removed"
+    states = set(same.values_list("state", flat=True))
+    if Submission.State.PUBLISHED in states:
+        return "published"
+    return "waiting" if Submission.State.HELD in states else None
+
+
+def repeats_of(submission: Submission, claims: Sequence[Claim]) -> list[Repeat | None]:
+    """For each of `claims`. What was removed comes before what is only repeated."""
+    sought = [_sought_marks(claim) for claim in claims]
+    unpublished = _unpublished_marks(submission, {mark.digest: mark for own in sought for mark in own})
+    fates: dict[Mark, Fate] = {}
+    for mark, fate in (*unpublished, *_stored_marks(submission, claims)):
+        if fates.get(mark) != "removed":
+            fates[mark] = fate
+    found = ([Repeat(each.kind, fates[each]) for each in own if each in fates] for own in sought)
+    return [max(own, key=lambda each: each.fate == "removed", default=None) for own in found]
+
+
+def marks_of(submission: Submission) -> list[int]:
+    """Stored when it is sent, so that no later check has to read its report."""
+    digests = set()
+    for result in submission.to_report().results:
+        figure = _figure_mark(result, _model_name(result), is_typed=not _digests(result))
+        digests |= {mark.digest for mark in (*_own_marks(result), figure)}
+    return sorted(digests)
+
+
+def _sought_marks(claim: Claim) -> list[Mark]:
+    result = claim.result
+    # Two runs with output of their own may well give the same figure.
+    against = [True] if _digests(result) else [True, False]
+    models = [_model_name(result), claim.model_id]
+    figures = [_figure_mark(result, model, is_typed=each) for model in models for each in against]
+    return [*_own_marks(result), *figures]
+
+
+def _other_submissions(submission: Submission) -> QuerySet[Submission]:
+    """What it would replace is no repeat, unless a moderator has removed that."""
+    others = Submission.objects.exclude(pk=submission.pk)
+    if original := submission.corrects_id:
+        return others.exclude((Q(pk=original) | Q(corrects=original) & _WAITING) & ~_REMOVED)
+    return others
+
+
+def _unpublished_marks(submission: Submission, sought: dict[int, Mark]) -> Iterator[tuple[Mark, Fate]]:
+    others = _other_submissions(submission).filter(_REMOVED | _WAITING)
+    for refused, digests in others.values_list("refused", "marks").iterator(chunk_size=100):
+        fate: Fate = "removed" if refused else "waiting"
+        yield from ((sought[each], fate) for each in sought.keys() & digests)
+
+
+def _stored_marks(submission: Submission, claims: Sequence[Claim]) -> Iterator[tuple[Mark, Fate]]:
+    others = other_results(submission).order_by()
+
+    def fate(visibility: str) -> Fate:
+        return "published" if visibility == Result.Visibility.PUBLIC else "removed"
+
+    for pk, visibility in others.filter(pk__in=[each.result.id for each in claims]).values_list(
+        "pk", "visibility"
+    ):
+        yield Mark("id", pk), fate(visibility)
+    digests = {digest for each in claims for digest in _digests(each.result)}
+    trials = Trial.objects.annotate(digest=RAW_OUTPUT_DIGEST).filter(digest__in=digests, result__in=others)
+    for digest, visibility in trials.order_by().values_list("digest", "result__visibility"):
+        yield Mark("raw output", digest), fate(visibility)
+    for row in _alike(others, claims).select_related("model", "firmware"):
+        is_typed = row.evidence == Result.Evidence.TYPED
+        yield _figure_mark(to_summary(row), row.model_id, is_typed=is_typed), fate(row.visibility)
+
+
+def _alike(others: QuerySet[Result], claims: Sequence[Claim]) -> QuerySet[Result]:
+    """All that may have the figure's mark of a claim, and few others."""
+    known = [each for each in claims if each.model_id]
+    if not known:
+        return others.none()
+    names = {str(each.result.firmware).casefold() for each in known}
+    builds = [pk for build, ids in builds_by_name().items() if str(build).casefold() in names for pk in ids]
+    figures = (each.result.throughput_bps or each.result.rtt_ms for each in known)
+    return others.alias(digits=_THREE_DIGITS).filter(
+        model__in={each.model_id for each in known},
+        category__in={each.board.category for each in known},
+        firmware__in=builds,
+        digits__in={f"{each:.2e}" for each in figures if each},
+    )
+
+
+def _own_marks(result: reports.Result) -> list[Mark]:
+    return [Mark("id", result.id), *(Mark("raw output", each) for each in _digests(result))]
+
+
+def _digests(result: reports.Result) -> list[str]:
+    """As `RAW_OUTPUT_DIGEST` has them. Failures are left out, since everyone's read alike."""
+    texts = (
+        each.raw_output.encode().translate(None, WHITE_SPACE.encode())
+        for each in result.trials
+        if each.status == "ok"
+    )
+    return [hashlib.md5(text, usedforsecurity=False).hexdigest() for text in texts if text]
+
+
+def _figure_mark(result: reports.Summary, model: str | int | None, *, is_typed: bool) -> Mark:
+    figure = result.throughput_bps or result.rtt_ms
+    case = (categories.category_of(result).key, tuple(sorted(result.options.items())), result.payload_bytes)
+    # People type three digits. A result with no figure equals only itself.
+    digits = f"{figure:.3g}" if figure else result.id
+    return Mark(_FIGURE, (digits, model, result.virtual, str(result.firmware).casefold(), case, is_typed))
+
+
+def _model_name(result: reports.Summary) -> str:
+    return re.sub(r"[\W_]", "", str(result.model).casefold())
