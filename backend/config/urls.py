@@ -4,8 +4,7 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 
 from backend.config.api import api, not_found
-from backend.config.health import healthz, readyz
-from backend.monitoring.views import metrics
+from backend.monitoring.views import healthz, metrics, readyz
 from backend.overview import home
 
 handler404 = not_found

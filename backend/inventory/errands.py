@@ -7,7 +7,7 @@ from django.db import transaction
 from backend.accounts import audit
 from backend.accounts.models import User
 from backend.bench.schema import Strict
-from backend.config.celery import nudge_worker
+from backend.common.broker import nudge_worker
 from backend.inventory.models import Device, Errand, Testbed
 
 # How a new device gets confirmed.

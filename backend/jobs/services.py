@@ -8,7 +8,7 @@ from backend.accounts import audit
 from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.bench.plans import Plan
-from backend.config.celery import nudge_worker
+from backend.common.broker import nudge_worker
 from backend.inventory.models import Errand, HardwareModel, Image, Testbed
 from backend.inventory.services import images
 from backend.jobs import notices

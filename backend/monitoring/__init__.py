@@ -1,1 +1,1 @@
-"""The metrics for Prometheus. It has no tables of its own."""
+"""Metrics and health checks. It has no tables of its own."""

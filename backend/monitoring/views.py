@@ -1,4 +1,9 @@
-from django.db import OperationalError
+"""/metrics for Prometheus, and /healthz and /readyz for load balancers and Compose.
+
+Redis is left out of the last two: without it every page works, and work is only late.
+"""
+
+from django.db import Error, OperationalError, connection
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
@@ -8,11 +13,13 @@ from prometheus_client import generate_latest
 from backend.accounts.access import is_operator
 from backend.accounts.api import Token, TokenRefused
 from backend.accounts.models import ApiToken
-from backend.config.health import NO_DATABASE
+from backend.common import migration_state
 from backend.monitoring.metrics import LabCollector
+from backend.web import disk
 
 # Every version of Prometheus reads this one.
 TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
+NO_DATABASE = "The database does not answer."
 _scraper = Token(ApiToken.Scope.METRICS, operators_only=True)
 
 
@@ -22,9 +29,9 @@ def metrics(request: HttpRequest) -> HttpResponse:
         _require_operator(request)
         return _collected(request)
     except HttpError as refusal:
-        return _refuse(refusal.message, refusal.status_code)
+        return _answer(refusal.message, refusal.status_code)
     except OperationalError:
-        return _refuse(NO_DATABASE, 503)
+        return _answer(NO_DATABASE, 503)
 
 
 @require_safe
@@ -43,6 +50,27 @@ def _require_operator(request: HttpRequest) -> None:
     )
 
 
-def _refuse(reason: str, status: int) -> HttpResponse:
+@never_cache
+def healthz(request: HttpRequest) -> HttpResponse:
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT 1")
+    except Error:
+        return _answer(NO_DATABASE, 503)
+    return _answer("ok", 200)
+
+
+@never_cache
+def readyz(request: HttpRequest) -> HttpResponse:
+    if disk.is_full():
+        return _answer(disk.FULL, 503)
+    try:
+        differs = any(migration_state.difference())
+    except Error:
+        return _answer(NO_DATABASE, 503)
+    return _answer("The database does not fit this version.", 503) if differs else _answer("ok", 200)
+
+
+def _answer(text: str, status: int) -> HttpResponse:
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-    return HttpResponse(f"{reason}\n", status=status, content_type="text/plain", headers=headers)
+    return HttpResponse(f"{text}\n", status=status, content_type="text/plain", headers=headers)

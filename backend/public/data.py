@@ -1,10 +1,10 @@
 """The open data, and its terms."""
 
-import hashlib
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 
+import pglock
 from django.db import connection
 from django.db.models import Sum
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
@@ -13,7 +13,6 @@ from django.urls import path
 from django.views.decorators.http import require_safe
 
 from backend.accounts.addresses import client_address
-from backend.common.locks import Lock, take_if_free
 from backend.common.tables import Column, Table, exported
 from backend.results.derived import catch_up
 from backend.results.dump import compressed_dump
@@ -60,11 +59,11 @@ class _Download:
     """
 
     def __init__(self, address: str) -> None:
-        reader = int.from_bytes(hashlib.sha256(address.encode()).digest()[:5])
         with ExitStack() as held:
-            if not take_if_free(held, Lock.DUMP_READER, reader):
+            if not held.enter_context(pglock.advisory(f"dump for {address}", timeout=0)):
                 raise Busy("Your address is downloading the dump already.", wait_s=RETRY_AFTER_S, status=429)
-            if not any(take_if_free(held, Lock.DUMP_PLACE, each) for each in range(DUMPS_AT_ONCE)):
+            slots = (pglock.advisory(f"dump slot {each}", timeout=0) for each in range(DUMPS_AT_ONCE))
+            if not any(map(held.enter_context, slots)):
                 raise Busy(
                     "As many people are downloading the dump as the site allows.", wait_s=RETRY_AFTER_S
                 )

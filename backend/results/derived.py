@@ -8,11 +8,12 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import pglock
 from django.db import connection, transaction
 from django.db.models import BooleanField, Count
 from django.db.models.expressions import RawSQL
 
-from backend.common.locks import Lock, exclusively, unless_held
+from backend.common.locks import Lock, exclusively
 from backend.common.queries import fixed_query, rows_of
 from backend.results.models import DerivedVersion, Result, StaleGroup
 from backend.results.triggers import marking
@@ -88,7 +89,7 @@ def steady_tables() -> Iterator[None]:
 
 def work_off() -> None:
     """Until nothing is stale. Removals go first and then the newest changes, so that a bulk import holds up neither."""
-    with unless_held(Lock.WORKING_OFF) as is_ours:
+    with pglock.advisory(Lock.WORKING_OFF, timeout=0) as is_ours:
         while is_ours and _derive_next():
             pass
 

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
+import pglock
 from django.db import OperationalError, connection, transaction
 from django.http import HttpResponse
 from psycopg.errors import QueryCanceled
 
 from backend.bench.errors import UserError
-from backend.common.locks import Lock, unless_held
+from backend.common.locks import Lock
 
 SHORT_READ_MS = 500
 LONG_READ_MS = 10_000
@@ -50,7 +51,7 @@ def in_good_time(read: Callable[[], AnswerT]) -> AnswerT:
 
 @contextmanager
 def long_read() -> Iterator[None]:
-    with unless_held(Lock.LONG_READ) as is_ours:
+    with pglock.advisory(Lock.LONG_READ, timeout=0) as is_ours:
         if not is_ours:
             raise Busy("The site is busy with another long search or export.", wait_s=LONG_READ_MS // 1000)
         yield

@@ -4,7 +4,7 @@ from typing import Any
 from django.conf import settings
 
 from backend.common import logs
-from backend.config.celery import nudge_worker
+from backend.common.broker import nudge_worker
 from backend.jobs.leases.claims import Claim, ClaimLost, claim_next
 from backend.jobs.models import Job
 from workers.tasks import heartbeat, recovery, shutdown

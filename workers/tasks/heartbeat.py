@@ -15,7 +15,7 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connections
 
-from backend.config.celery import nudge_worker, send_canary
+from backend.common.broker import nudge_worker, send_canary
 from backend.inventory.services import workers
 from workers.tasks import shutdown
 

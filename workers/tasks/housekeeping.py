@@ -3,8 +3,10 @@
 import logging
 from collections.abc import Callable
 
+import pglock
+
 from backend.bookings.services import close_due_bookings, remind_of_bookings
-from backend.common.locks import Lock, unless_held
+from backend.common.locks import Lock
 from backend.health.services.checks import start_due_checks
 from backend.health.services.recovery import recover_devices
 from backend.inventory.services.keys import advance_rotation
@@ -30,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 
 def tend_lab() -> None:
-    with unless_held(Lock.TENDING_LAB) as is_ours:
+    with pglock.advisory(Lock.TENDING_LAB, timeout=0) as is_ours:
         for step in STEPS if is_ours else []:
             try:
                 step()

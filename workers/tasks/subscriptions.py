@@ -1,6 +1,8 @@
 """The subscriptions' clock. What waits on other servers is handed to tasks of its own."""
 
-from backend.common.locks import Lock, unless_held
+import pglock
+
+from backend.common.locks import Lock
 from backend.config.celery import WATCH, app
 from backend.regressions.detection.pipeline import advance
 from backend.regressions.models import Subscription
@@ -11,7 +13,7 @@ from backend.regressions.subscriptions.nights import tend_nights
 def tend() -> None:
     if not Subscription.objects.exists():
         return
-    with unless_held(Lock.TENDING) as is_ours:
+    with pglock.advisory(Lock.TENDING, timeout=0) as is_ours:
         if is_ours:
             # In this order, so that a night's own builds go before confirming and bisecting.
             tend_nights()

@@ -8,6 +8,7 @@ from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
+import pglock
 from django.conf import settings
 from django.utils import timezone
 
@@ -16,7 +17,7 @@ from backend.bench.openwrt.errors import NotYet, Refused
 from backend.bench.openwrt.packages import packages_for
 from backend.bench.openwrt.profiles import Router
 from backend.bench.openwrt.versions import is_release
-from backend.common.locks import Lock, exclusively, unless_held
+from backend.common.locks import Lock, exclusively
 from backend.inventory.models import Image
 from backend.inventory.services import images
 from backend.regressions.models import Build, Subscription
@@ -38,7 +39,7 @@ def watch() -> None:
     """Check every subscription that is due, unless a watch is running already."""
     if not checks.due().exists():
         return
-    with unless_held(Lock.WATCH) as is_ours:
+    with pglock.advisory(Lock.WATCH, timeout=0) as is_ours:
         if not is_ours:
             return
         server = DownloadServer(settings.DOWNLOAD_URL, settings.USIGN_KEYS)

@@ -7,6 +7,7 @@ import signal
 from importlib import import_module
 from typing import Any
 
+import pglock
 from celery import signals
 from django.conf import settings
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -14,13 +15,13 @@ from django.db.backends.signals import connection_created
 
 from backend.bench.tunnels import tunnels
 from backend.common import logs
+from backend.common.broker import LOOK_FOR_WORK
 from backend.common.installation.sites import jobs_queue
-from backend.common.locks import Lock, unless_held
+from backend.common.locks import Lock
 from backend.config.celery import (
     DELETE_EXPIRED,
     DELIVER,
     DERIVE,
-    LOOK_FOR_WORK,
     SWEEP,
     TEND_LAB,
     TEND_SUBSCRIPTIONS,
@@ -87,7 +88,7 @@ def watch() -> None:
 def deliver() -> None:
     from backend.notifications.outbox import deliver_due
 
-    with unless_held(Lock.DELIVERING) as is_ours:
+    with pglock.advisory(Lock.DELIVERING, timeout=0) as is_ours:
         if is_ours:
             deliver_due()
 

@@ -11,8 +11,8 @@ from redis import RedisError
 
 from backend.bench.devices.testbeds import Login
 from backend.bench.errors import UserError
+from backend.common.broker import redis_client
 from backend.common.encryption import cipher
-from backend.config.celery import redis_client
 from backend.inventory.models import Device
 
 LIFE_S = 120

@@ -1,11 +1,12 @@
 """Whether the virtual lab's guests can be used. The row alone cannot say: it outlives a killed lab."""
 
+import pglock
 from django.db.models import Q
 from django.utils import timezone
 
-from backend.common.locks import Lock, exclusively, hold_while_connected, is_held_elsewhere
+from backend.common.broker import nudge_worker
+from backend.common.locks import Lock, exclusively
 from backend.common.queries import fixed_objects
-from backend.config.celery import nudge_worker
 from backend.inventory.models import MAIN_SITE, Device, VirtualLabStatus
 
 State = VirtualLabStatus.State
@@ -16,7 +17,8 @@ def announce(state: State, message: str, percent: int) -> None:
     """For the lab's own process. What it says stands for as long as its database connection does."""
     # Under the queue's lock, so that no claim sees this process's proof of life beside an older READY.
     with exclusively(Lock.QUEUE):
-        hold_while_connected(Lock.VIRTUAL_LAB)
+        # Never released: PostgreSQL lets go when the process dies, however it dies.
+        pglock.advisory(Lock.VIRTUAL_LAB, side_effect=pglock.Raise).acquire()
         VirtualLabStatus.objects.update_or_create(
             pk=1, defaults={"state": state, "message": message, "percent": percent}
         )
@@ -33,7 +35,8 @@ def unavailable_devices() -> dict[int, str]:
 def note_if_stopped() -> None:
     """Needs the queue's lock."""
     ended = [State.STOPPED, State.FAILED]
-    if any(each.state not in ended for each in _statuses()) and not is_held_elsewhere(Lock.VIRTUAL_LAB):
+    proof_of_life = pglock.advisory(Lock.VIRTUAL_LAB, xact=True, shared=True, timeout=0)
+    if any(each.state not in ended for each in _statuses()) and proof_of_life.acquire():
         VirtualLabStatus.objects.exclude(state__in=ended).update(
             state=State.STOPPED, message="Stopped", percent=0, updated_at=timezone.now()
         )

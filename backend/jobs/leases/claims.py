@@ -12,10 +12,10 @@ from django.db import transaction
 from django.db.models import Expression, F, QuerySet
 from django.db.models.functions import Coalesce, Now
 
+from backend.common.broker import nudge_worker
 from backend.common.locks import Lock, exclusively
 from backend.common.migration_state import is_half_restored
 from backend.common.queries import by_ids
-from backend.config.celery import nudge_worker
 from backend.inventory.errands import start_errand
 from backend.inventory.models import MAIN_SITE, Device, Errand, Testbed
 from backend.inventory.needs import Needs

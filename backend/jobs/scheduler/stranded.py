@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from backend.bench.errors import UserError
 from backend.bench.units import counted
+from backend.common.broker import nudge_worker
 from backend.common.locks import Lock, exclusively
-from backend.config.celery import nudge_worker
 from backend.inventory.models import PLACES, Device, Testbed
 from backend.jobs.leases.endings import end_work
 from backend.jobs.models import Job

@@ -3,8 +3,8 @@
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
+from backend.common.broker import nudge_worker
 from backend.common.locks import Lock, exclusively
-from backend.config.celery import nudge_worker
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.inventory.services.virtual_lab import note_if_stopped

@@ -12,6 +12,7 @@ from io import BytesIO
 from uuid import uuid4
 from zipfile import ZipFile
 
+import pglock
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection, transaction
@@ -21,8 +22,8 @@ from django.urls import reverse
 from backend.accounts.tokens import issue_token
 from backend.bench.results import reports
 from backend.bench.uploads import limits
-from backend.common.locks import Lock
 from backend.inventory.models import Image
+from backend.public.data import DUMPS_AT_ONCE
 from backend.results.models import Result
 from backend.submissions.models import Submission, Usage
 from backend.web.gateway import reads_an_upload
@@ -185,7 +186,8 @@ def test_a_long_dump_is_whole_and_a_reader_who_leaves_gives_its_place_up(visitor
     store(*(make_result().model_copy(update={"trials": [each]}) for each in noisy))
 
     def places():
-        return count_of(f"pg_locks WHERE locktype = 'advisory' AND objid::int % 65536 = {Lock.DUMP_PLACE}")
+        slots = tuple(pglock.advisory_id(f"dump slot {each}")[1] for each in range(DUMPS_AT_ONCE))
+        return count_of(f"pg_locks WHERE locktype = 'advisory' AND objid::bigint IN {slots}")
 
     slow = [visitors.send(head("GET", reverse("dump"), from_address(each))) for each in (1, 2)]
     wait_for(lambda: places() == 2, "both places to be taken")

@@ -12,6 +12,8 @@ from django.conf import settings
 from django.db import connection
 from django.db.models.functions import Now
 
+from backend.common.broker import LOOK_FOR_WORK
+from backend.common.installation.sites import jobs_queue
 from backend.config import celery
 from backend.jobs.models import Lease
 from tests.e2e.faults.lab import JOBS_WORKERS, LEASE_S, TRIAL_S, live_leases, logins, running
@@ -131,7 +133,7 @@ def deliver_twice(lab, chance):
     """Each of the queue's messages, twice under one id, as a broker that redelivers would."""
     yield from until(lambda: lab.has_a_running_job() and redis_server.answers(settings.REDIS_URL))
     queues = {
-        celery.LOOK_FOR_WORK: celery.jobs_queue(settings.LAB_SITE),
+        LOOK_FOR_WORK: jobs_queue(settings.LAB_SITE),
         celery.SWEEP: "upkeep",
         celery.TEND_LAB: "upkeep",
     }

@@ -7,7 +7,7 @@ import pytest
 from django.db import connection
 
 from backend.bench.devices.testbeds import fingerprint
-from backend.config.celery import redis_client
+from backend.common.broker import redis_client
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.inventory.services import passwords

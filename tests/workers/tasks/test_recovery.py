@@ -10,7 +10,7 @@ import pytest
 from django.utils import timezone
 
 from backend.bench.errors import UserError
-from backend.config.celery import nudge_worker
+from backend.common.broker import nudge_worker
 from backend.health.models import Plug
 from backend.health.services import restarts
 from backend.health.services.recovery import recover_devices

@@ -13,7 +13,7 @@ from django.db import connection, transaction
 from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 
-from backend.config.celery import nudge_worker
+from backend.common.broker import nudge_worker
 from backend.inventory.models import Device, ImageTransfer, LabKey, Worker
 from backend.inventory.services import images, workers
 from backend.inventory.services.keys import lab_public_key

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO
 
 import django
+import pglock
 import psycopg
 from django.core.management import call_command
 from django.db.migrations.loader import MigrationLoader
@@ -17,7 +18,7 @@ from django.db.migrations.loader import MigrationLoader
 from backend.bench.errors import UserError
 from backend.common.installation import variables
 from backend.common.installation.restore_guard import keeping_sites_out, unfinished_mark
-from backend.common.locks import Lock, hold_while_connected
+from backend.common.locks import Lock
 from backend.common.version import VERSION
 from workers.ops.backups import archive, database, files
 from workers.ops.backups.archive import USIGN_KEYS, Manifest
@@ -67,7 +68,7 @@ def _restore(
     database.require_no_other_client(connection)
     _require_same_schema(connection, backup.manifest)
     # A worker of another site that comes back too early can then claim nothing.
-    hold_while_connected(Lock.QUEUE)
+    pglock.advisory(Lock.QUEUE, side_effect=pglock.Raise).acquire()
     mark = unfinished_mark(home)
     was_marked = mark.exists()
     # Both, since the home or the database may be another than at the first try.

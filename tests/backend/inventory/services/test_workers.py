@@ -5,6 +5,7 @@ from allauth.account.models import EmailAddress
 from django.db.models.functions import Now
 from redis import Redis
 
+from backend.common.broker import CANARY_LIFE_S, nudge_worker, send_canary
 from backend.config import celery
 from backend.inventory.models import Pulse, SiteOutage, Worker
 from backend.inventory.services import workers
@@ -103,11 +104,11 @@ def test_a_worker_is_forgotten_when_it_is_replaced_or_long_gone():
 def test_messages_do_not_pile_up_where_nobody_listens(
     broker, monkeypatch, django_capture_on_commit_callbacks
 ):
-    monkeypatch.setattr(celery, "LONGEST_QUEUE", 3)
+    monkeypatch.setattr("backend.common.broker.LONGEST_QUEUE", 3)
     with django_capture_on_commit_callbacks(execute=True):
         for _ in range(5):
-            celery.nudge_worker("north")
+            nudge_worker("north")
             celery.app.send_task(celery.SWEEP)
-            assert celery.send_canary("canary.gone")
+            assert send_canary("canary.gone")
     assert [broker.llen(queue) for queue in ("jobs.north", "upkeep", "canary.gone")] == [3, 3, 1]
-    assert 0 < broker.ttl("canary.gone") <= celery.CANARY_LIFE_S
+    assert 0 < broker.ttl("canary.gone") <= CANARY_LIFE_S

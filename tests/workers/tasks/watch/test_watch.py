@@ -1,11 +1,12 @@
 from datetime import time
 from threading import Event
 
+import pglock
 import pytest
 from django.db import connection
 from django.utils import timezone
 
-from backend.common.locks import Lock, unless_held
+from backend.common.locks import Lock
 from backend.inventory.models import Device, Image
 from backend.inventory.services import images
 from backend.inventory.services.keys import cipher
@@ -270,7 +271,7 @@ def test_an_address_that_was_unset_later_is_named(settings, check):
 @pytest.mark.django_db(transaction=True)
 def test_one_watch_runs_at_a_time(downloads):
     subscription = subscribe("stable")
-    with unless_held(Lock.WATCH):
+    with pglock.advisory(Lock.WATCH, timeout=0):
         all_at_once(watch, 1)
     assert downloads.requests.total() == 0
     all_at_once(watch, 4)
