@@ -12,13 +12,10 @@ from backend.common.installation import variables
 from backend.common.installation.paths import FRONTEND, home, mail_folder
 from backend.common.installation.restore_guard import keep_restores_out
 from backend.common.installation.secrets import stored_secret
-from backend.common.installation.sites import own_site
 
 django_stubs_ext.monkeypatch()
-env = environ.Env()
-env.prefix = variables.PREFIX
-# Each variable that is read here needs a rule there.
-env.ENVIRON = variables.chosen()
+env = variables.chosen()
+vars().update(env.model_dump())
 
 DEBUG = False
 SECRET_KEY = stored_secret("django-secret-key", lambda: secrets.token_urlsafe(48))
@@ -26,11 +23,10 @@ SECRET_KEY = stored_secret("django-secret-key", lambda: secrets.token_urlsafe(48
 ENCRYPTION_KEYS = stored_secret("encryption-keys", lambda: Fernet.generate_key().decode()).split()
 keep_restores_out(home())
 
-SITE_URL = env.str("SITE_URL", default="http://127.0.0.1:8000").rstrip("/")
-_site = urlsplit(SITE_URL)
-ALLOWED_HOSTS = [*env.list("ALLOWED_HOSTS", default=["127.0.0.1", "localhost"]), _site.hostname]
+_site = urlsplit(env.SITE_URL)
+ALLOWED_HOSTS = [*filter(None, env.ALLOWED_HOSTS.split(",")), _site.hostname]
 # Behind a proxy that ends TLS, the request does not tell which origin the browser saw.
-CSRF_TRUSTED_ORIGINS = [SITE_URL]
+CSRF_TRUSTED_ORIGINS = [env.SITE_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _site.scheme == "https"
 if SECURE_SSL_REDIRECT:
     # The site speaks no TLS itself, so a proxy does. A client that forges this only spares itself the redirect.
@@ -42,49 +38,9 @@ if SECURE_SSL_REDIRECT:
 # HSTS for subdomains, and its preloading, bind other hosts than this one. They are for the domain's owner to choose.
 SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
-LAB_NAME = env.str("LAB_NAME", default="tunnelbench lab")
-LAB_SITE = own_site()
-QUOTA_WEEKLY_HOURS = env.int("QUOTA_WEEKLY_HOURS", default=60)
-QUOTA_QUEUED_JOBS = env.int("QUOTA_QUEUED_JOBS", default=200)
-BOOKING_LONGEST_HOURS = env.int("BOOKING_LONGEST_HOURS", default=8)
-BOOKING_AHEAD_DAYS = env.int("BOOKING_AHEAD_DAYS", default=28)
-BOOKING_WEEKLY_HOURS = env.int("BOOKING_WEEKLY_HOURS", default=20)
-QUARANTINE_WAIT_DAYS = env.float("QUARANTINE_WAIT_DAYS", default=3)
-INSPECT_INTERVAL_S = env.int("INSPECT_INTERVAL_S", default=900)
-BASELINE_INTERVAL_S = env.int("BASELINE_INTERVAL_S", default=86400)
-SHORTEST_TURN_S = env.int("SHORTEST_TURN_S", default=900)
-LEASE_S = env.int("LEASE_S", default=30)
-UNDO_GRACE_S = env.int("UNDO_GRACE_S", default=90)
-SIGNUP_OPEN = env.bool("SIGNUP_OPEN", default=True)
-REVIEW_FIRST_SUBMISSION = env.bool("REVIEW_FIRST_SUBMISSION", default=True)
-# How many reverse proxies stand before the site. Every limit by address follows it.
-TRUSTED_PROXIES = NINJA_NUM_PROXIES = env.int("TRUSTED_PROXIES", default=0)
-
-# Empty until an operator names them, so that no installation contacts a server by default.
-DOWNLOAD_URL = env.str("DOWNLOAD_URL", default="").rstrip("/")
-ASU_URL = env.str("ASU_URL", default="").rstrip("/")
-USIGN_KEYS = home() / env.str("USIGN_KEYS", default="usign-keys")
-WATCH_INTERVAL_S = env.int("WATCH_INTERVAL_S", default=3600)
-IMAGE_BUDGET_MB = env.int("IMAGE_BUDGET_MB", default=5000)
-FLASH_TIMEOUT_S = env.int("FLASH_TIMEOUT_S", default=900)
-FLASH_SETTLE_S = env.int("FLASH_SETTLE_S", default=600)
-
-RECOVERY_WAIT_S = env.int("RECOVERY_WAIT_S", default=180)
-RECOVERY_PATIENCE_S = env.int("RECOVERY_PATIENCE_S", default=7200)
-RECOVERY_DAILY_LIMIT = env.int("RECOVERY_DAILY_LIMIT", default=3)
-REBOOT_TIMEOUT_S = env.int("REBOOT_TIMEOUT_S", default=300)
-POWER_OFF_S = env.int("POWER_OFF_S", default=10)
-
-# 0 keeps them for ever.
-KEEP_JOB_LOGS_DAYS = env.int("KEEP_JOB_LOGS_DAYS", default=180)
-KEEP_ERRANDS_DAYS = env.int("KEEP_ERRANDS_DAYS", default=90)
-KEEP_LEASES_DAYS = env.int("KEEP_LEASES_DAYS", default=90)
-KEEP_LOGINS_DAYS = env.int("KEEP_LOGINS_DAYS", default=365)
-KEEP_MAIL_DAYS = env.int("KEEP_MAIL_DAYS", default=30)
-
-_github = {key: env.str(f"GITHUB_CLIENT_{key}", default="") for key in ("ID", "SECRET")}
-_github_server = env.str("GITHUB_URL", default="").rstrip("/")
-GITHUB_LOGIN = all(_github.values())
+NINJA_NUM_PROXIES = env.TRUSTED_PROXIES
+USIGN_KEYS = home() / env.USIGN_KEYS
+GITHUB_LOGIN = bool(env.GITHUB_CLIENT_ID and env.GITHUB_CLIENT_SECRET)
 
 OWN_APPS = [
     *("notifications", "accounts", "inventory", "bookings", "results", "jobs"),
@@ -112,7 +68,7 @@ INSTALLED_APPS = [
 MIGRATION_MODULES = {app: f"migrations.{app}" for app in OWN_APPS}
 
 # Without a URL, commands that need no database still load.
-DATABASES = {"default": env.db("DATABASE_URL", default="postgresql:///tunnelbench")}
+DATABASES = {"default": environ.Env.db_url_config(env.DATABASE_URL or "postgresql:///tunnelbench")}
 # A link between sites can die without a word, and the system's own limits are a quarter of an hour and more.
 _impatient = {
     "connect_timeout": 10,
@@ -123,7 +79,7 @@ _impatient = {
 DATABASES["default"]["OPTIONS"] = _impatient | DATABASES["default"].get("OPTIONS", {})
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-REDIS_URL = env.str("REDIS_URL", default="redis://127.0.0.1:6379/0")
+REDIS_URL = env.REDIS_URL or "redis://127.0.0.1:6379/0"
 CACHES = {
     "default": {
         "BACKEND": "backend.common.cache.RedisOrMemoryCache",
@@ -131,8 +87,6 @@ CACHES = {
         "OPTIONS": {"socket_connect_timeout": 1, "socket_timeout": 1},
     }
 }
-# For each web process. 0 turns it off.
-PAGE_CACHE_MB = env.int("PAGE_CACHE_MB", default=64)
 
 MIDDLEWARE = [
     "backend.common.request_logs.request_context",
@@ -185,7 +139,7 @@ CONTENT_SECURITY_POLICY = {
         "img-src": ["'self'", "data:"],
         "base-uri": ["'none'"],
         # Browsers apply it to the redirect that answers a form, too.
-        "form-action": ["'self'", *([_github_server or "https://github.com"] if GITHUB_LOGIN else [])],
+        "form-action": ["'self'", *([env.GITHUB_URL or "https://github.com"] if GITHUB_LOGIN else [])],
         "frame-ancestors": ["'none'"],
     }
 }
@@ -231,29 +185,30 @@ MFA_FORMS = {
     "reauthenticate": "backend.accounts.entry_forms.ConfirmByCodeForm",
     "activate_totp": "backend.accounts.entry_forms.FirstCodeForm",
 }
-MFA_TOTP_ISSUER = LAB_NAME
+MFA_TOTP_ISSUER = env.LAB_NAME
 # A lab without the Internet has a clock that drifts.
 MFA_TOTP_TOLERANCE = 1
 # Otherwise a second factor would forbid adding or changing an address. No stranger logs in before verifying theirs.
 MFA_ALLOW_UNVERIFIED_EMAIL = True
 SOCIALACCOUNT_PROVIDERS = {
     "github": {
-        "APPS": [{"client_id": _github["ID"], "secret": _github["SECRET"]}] if GITHUB_LOGIN else [],
+        "APPS": [{"client_id": env.GITHUB_CLIENT_ID, "secret": env.GITHUB_CLIENT_SECRET}]
+        if GITHUB_LOGIN
+        else [],
         "SCOPE": ["user:email"],
-        **({"GITHUB_URL": _github_server} if _github_server else {}),
+        **({"GITHUB_URL": env.GITHUB_URL} if env.GITHUB_URL else {}),
     }
 }
 # The user name is a public credit, so its owner gets to choose it.
 SOCIALACCOUNT_AUTO_SIGNUP = False
 SOCIALACCOUNT_FORMS = {"signup": "backend.accounts.entry_forms.GitHubSignupForm"}
 
-DEFAULT_FROM_EMAIL = env.str("EMAIL_FROM", default="") or "tunnelbench@localhost"
+DEFAULT_FROM_EMAIL = env.EMAIL_FROM
 EMAIL_TIMEOUT = 10
 EMAIL_BACKEND = "backend.notifications.mail.FolderBackend"
 EMAIL_FILE_PATH = mail_folder()
-EMAIL_URL = env.str("EMAIL_URL", default="")
-if EMAIL_URL:
-    _mail = env.email_url_config(EMAIL_URL)
+if env.EMAIL_URL:
+    _mail = environ.Env.email_url_config(env.EMAIL_URL)
     _default_port = 465 if _mail.get("EMAIL_USE_SSL") else 587 if _mail.get("EMAIL_USE_TLS") else 25
     vars().update(_mail, EMAIL_PORT=_mail["EMAIL_PORT"] or _default_port)
 

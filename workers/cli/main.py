@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from backend.bench.errors import UserError
-from backend.common.installation import variables
 from backend.common.version import VERSION
 
 # Each is the function of that name in the module of that name, imported only when it is wanted.
@@ -73,4 +72,6 @@ class Commands(click.Group):
 def main(context: click.Context) -> None:
     """Benchmark tunnels and VPNs on routers. With no command, `up` is meant."""
     if context.invoked_subcommand not in SPARED_THE_CHECK:
+        from backend.common.installation import variables  # slow to import
+
         variables.chosen()

@@ -1,12 +1,8 @@
 """The names of sites and of their queues. The launcher needs them before Django has loaded."""
 
-import os
 import re
 
-from backend.bench.errors import UserError
-
 MAIN_SITE = "main"
-LAB_SITE = "TUNNELBENCH_LAB_SITE"
 
 
 def check_site(name: str) -> str:
@@ -14,13 +10,6 @@ def check_site(name: str) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,49}", name):
         raise ValueError("must be up to 50 lower-case letters, digits and hyphens, such as north-lab")
     return name
-
-
-def own_site() -> str:
-    try:
-        return check_site(os.environ.get(LAB_SITE) or MAIN_SITE)
-    except ValueError as error:
-        raise UserError(f"{LAB_SITE} {error}.") from None
 
 
 def jobs_queue(site: str) -> str:

@@ -30,7 +30,7 @@ def check_mail() -> list[Finding]:
 
 
 def _variables() -> Findings:
-    for complaint in variables.complaints(os.environ).values():
+    for complaint in variables.complaints().values():
         yield Finding("variables", "failed", complaint, "Correct it, or unset it.")
     for name, meant in variables.unknown(os.environ).items():
         cure = f"Did you mean {meant}?" if meant else "Unset it. docs/running.md lists the variables."

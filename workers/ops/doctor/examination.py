@@ -46,7 +46,7 @@ def _findings() -> list[Finding]:
     found += _run("database", partial(servers.check_data_folder, installation))
 
     # The rest is examined with the defaults in place of the bad values.
-    bad = variables.complaints(os.environ)
+    bad = variables.complaints()
     for name in bad:
         del os.environ[name]
     reasons = {name: f"{name} has a bad value." for name in bad} | servers.join_private_servers(

@@ -4,16 +4,11 @@ import os
 import sys
 
 from backend.bench.errors import UserError
-from backend.common.installation import paths
-from backend.common.installation.sites import jobs_queue, own_site
+from backend.common.installation import paths, variables
+from backend.common.installation.sites import jobs_queue
 
 DATABASE_URL = "TUNNELBENCH_DATABASE_URL"
 REDIS_URL = "TUNNELBENCH_REDIS_URL"
-EMAIL_URL = "TUNNELBENCH_EMAIL_URL"
-WORKER_SLOTS = "TUNNELBENCH_WORKER_SLOTS"
-DEFAULT_SLOTS = 4
-WEB_PROCESSES = "TUNNELBENCH_WEB_PROCESSES"
-DEFAULT_WEB_PROCESSES = 2
 # A process keeps a job's crash from the others, but costs some 40 MB.
 MOST_PROCESSES = 16
 ROLES = ("web", "jobs", "upkeep", "beat", "lab")
@@ -42,15 +37,16 @@ def require_storage_urls() -> None:
 
 
 def mail_notice() -> str | None:
-    if os.environ.get(EMAIL_URL):
+    if variables.chosen().EMAIL_URL:
         return None
-    return f"Mail goes to files in {paths.mail_folder()}. Set {EMAIL_URL} to send it."
+    return f"Mail goes to files in {paths.mail_folder()}. Set TUNNELBENCH_EMAIL_URL to send it."
 
 
 def command(role: str, *, bind: str, lab_address: str = "127.0.0.1") -> list[str]:
+    chosen = variables.chosen()
     commands = {
-        "web": _web(bind),
-        "jobs": _worker(jobs_queue(own_site()), slots=_slots(), log_level="INFO"),
+        "web": _web(bind, chosen.WEB_PROCESSES),
+        "jobs": _worker(jobs_queue(chosen.LAB_SITE), slots=chosen.WORKER_SLOTS, log_level="INFO"),
         # At INFO these two would log every sweep, which is megabytes a day.
         "upkeep": _worker("upkeep", slots=6, log_level="WARNING"),
         "beat": [*CELERY, "beat", "--loglevel=WARNING", f"--schedule={paths.home() / 'beat-schedule'}"],
@@ -59,15 +55,11 @@ def command(role: str, *, bind: str, lab_address: str = "127.0.0.1") -> list[str
     return python_module(*commands[role])
 
 
-def _slots() -> int:
-    return int(os.environ.get(WORKER_SLOTS) or DEFAULT_SLOTS)
-
-
-def _web(bind: str) -> list[str]:
+def _web(bind: str, processes: int) -> list[str]:
     return [
         "gunicorn",
         f"--bind={bind}",
-        f"--workers={os.environ.get(WEB_PROCESSES) or DEFAULT_WEB_PROCESSES}",
+        f"--workers={processes}",
         "--worker-class=backend.web.worker.Worker",
         "--asgi-lifespan=off",
         "--asgi-disconnect-grace-period=0",

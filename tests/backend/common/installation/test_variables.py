@@ -57,8 +57,14 @@ def test_a_bad_value_gets_one_line_that_does_not_quote_it(name, value, tmp_path)
         ("QUARANTINE_WAIT_DAYS", "0.5"),
     ],
 )
-def test_a_good_value_passes(name, value):
-    assert variables.complaints({f"TUNNELBENCH_{name}": value}) == {}
+def test_a_good_value_passes(monkeypatch, name, value):
+    monkeypatch.setenv(f"TUNNELBENCH_{name}", value)
+    assert variables.complaints() == {}
+
+
+def test_each_variable_has_one_line_for_the_manual():
+    for name, field in variables.Variables.model_fields.items():
+        assert re.fullmatch(r".+\.", field.description or ""), name
 
 
 @pytest.mark.parametrize(
@@ -84,7 +90,7 @@ def test_a_misspelt_name_is_matched_with_the_right_one():
 
 def test_every_variable_that_is_read_or_documented_is_known():
     """Or `doctor` would call it a misspelling."""
-    names = {f"TUNNELBENCH_{each}" for each in re.findall(r'env\.\w+\("(\w+)"', SETTINGS.read_text())}
+    names = set()
     files = [
         "docs/*.md",
         "docker-compose.yml",
