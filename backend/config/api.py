@@ -29,7 +29,7 @@ from backend.public.compare.api import router as comparing
 from backend.public.leaderboard.api import router as ranking
 from backend.regressions.alerts.api import router as regressions
 from backend.results.api import router as results
-from backend.results.patience import Busy
+from backend.results.time_limits import Busy
 from backend.submissions.api import router as submissions
 from backend.submissions.quotas import OverLimit
 

@@ -22,6 +22,7 @@ urlpatterns = [
     path("", include("backend.regressions.subscriptions.urls")),
     path("", include("backend.regressions.alerts.urls")),
     path("", include("backend.public.leaderboard.urls")),
+    path("", include("backend.public.finder.urls")),
     path("", include("backend.public.compare.urls")),
     path("", include("backend.public.studies.urls")),
     path("", include("backend.public.data")),

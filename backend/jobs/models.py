@@ -20,8 +20,8 @@ from backend.inventory.models import (
     Work,
     WorkQuerySet,
 )
+from backend.results.aggregates.triggers import marking, marking_triggers
 from backend.results.models import Result
-from backend.results.triggers import marking, marking_triggers
 
 _TO_RESULTS = "JOIN results_result ON results_result.id = result_id"
 

@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 from backend.inventory.models import Device, Errand
 from backend.inventory.services import workers
 from backend.jobs.models import Job
-from backend.results import derived
+from backend.results.aggregates import refresh
 
 OPEN = ("queued", "running")
 OUTCOMES = [state for state in Job.State.values if state not in OPEN]
@@ -91,7 +91,7 @@ def _upkeep(now: datetime) -> Iterator[Metric]:
     yield _gauge(
         "sweep_age_seconds", "Since the sweep last ran, which takes beat and upkeep.", [], {(): age_s}
     )
-    backlog: Samples = {(): derived.backlog()}
+    backlog: Samples = {(): refresh.backlog()}
     yield _gauge("derived_backlog", "Changes to results that the public pages do not show yet.", [], backlog)
 
 

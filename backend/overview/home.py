@@ -10,7 +10,7 @@ from backend.accounts.access import is_member
 from backend.common.pages import Fragment
 from backend.inventory.models import Testbed, VirtualLabStatus
 from backend.jobs.models import Job
-from backend.public.leaderboard.views.questions import visitors_context
+from backend.public.leaderboard.views.home import visitors_context
 from backend.public.studies.transcripts import studies
 from backend.results.models import Result
 

@@ -8,7 +8,7 @@ class PublicConfig(AppConfig):
         """Registers what fills this app's tables."""
         from backend.public.caching.announcing import start_announcing
         from backend.public.keeping import keep_figures
-        from backend.results.derived import keep_with
+        from backend.results.aggregates.refresh import register_builder
 
-        keep_with(keep_figures)
+        register_builder(keep_figures)
         start_announcing()

@@ -14,10 +14,10 @@ from django.views.decorators.http import require_safe
 
 from backend.accounts.addresses import client_address
 from backend.common.tables import Column, Table, exported
-from backend.results.derived import catch_up
+from backend.results.aggregates.refresh import catch_up
 from backend.results.dump import compressed_dump
 from backend.results.models import KindTally
-from backend.results.patience import Busy, plain_refusal
+from backend.results.time_limits import Busy, plain_refusal
 
 DUMP_NAME = "tunnelbench.jsonl.gz"
 # Each keeps a thread and a database connection for as long as it lasts.

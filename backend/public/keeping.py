@@ -5,7 +5,7 @@ from collections.abc import Collection
 from backend.public.compare.keeping.cases import keep_comparisons
 from backend.public.compare.samples import samples_of
 from backend.public.leaderboard.keeping import keep_rankings
-from backend.results.derived import Group, in_groups
+from backend.results.aggregates.refresh import Group, in_groups
 from backend.results.models import Result
 
 

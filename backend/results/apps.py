@@ -5,6 +5,6 @@ class ResultsConfig(AppConfig):
     name = "backend.results"
 
     def ready(self) -> None:
-        from backend.results import derived, tallies
+        from backend.results.aggregates import counts, refresh
 
-        derived.keep_with(tallies.retally)
+        refresh.register_builder(counts.retally)

@@ -23,7 +23,7 @@ from backend.bench.results import reports
 from backend.bench.schema import Label, Strict, Text
 from backend.bench.units import counted
 from backend.common.installation.paths import home
-from backend.results.arrivals import Arrival, Source, arrival_of
+from backend.results.bulk_insert import Arrival, Source, arrival_of
 from backend.results.export import every_result
 from backend.results.ingest import Intake
 from backend.results.models import EPOCH

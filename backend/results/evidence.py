@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 from uuid import UUID
 
-from backend.results.derived import catch_up
+from backend.results.aggregates.refresh import catch_up
 from backend.results.models import Agreement, Result
 
 Reproducer = Literal["lab", "others"]

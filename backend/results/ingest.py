@@ -14,7 +14,7 @@ from backend.bench.results import categories, reports
 from backend.common.locks import Lock, exclusively
 from backend.inventory.models import Firmware, HardwareModel
 from backend.inventory.services.catalogue import Mention, take_in
-from backend.results.arrivals import Arrival, Naming, Source, arrival_of, derived_fields, insert
+from backend.results.bulk_insert import Arrival, Naming, Source, arrival_of, derived_fields, insert
 from backend.results.export import to_summary, to_trial
 from backend.results.models import Result, Trial
 

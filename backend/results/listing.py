@@ -10,10 +10,10 @@ from django.core.paginator import Page, Paginator
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
-from backend.results import patience
-from backend.results.derived import catch_up
+from backend.results import time_limits
+from backend.results.aggregates.counts import tallied
+from backend.results.aggregates.refresh import catch_up
 from backend.results.models import Result
-from backend.results.tallies import tallied
 
 PAGE_SIZE = 25
 # Where no tally tells, counting stops here.
@@ -50,14 +50,14 @@ class Listing:
             return []
         chosen = self.results().filter(after or Q())[start:stop].values("pk")
         rows = Result.objects.filter(pk__in=chosen).select_related("model", "firmware")
-        return list(rows) if self._is_indexed else patience.in_good_time(lambda: list(rows.all()))
+        return list(rows) if self._is_indexed else time_limits.in_good_time(lambda: list(rows.all()))
 
     def count(self, seen: int) -> Count:
         """`seen` is a number that the list is known to reach."""
         if self._tally is not None and (self._tally > seen or not self._tally):
             return Count(self._tally, is_exact=True)
         most = max(seen, MOST_COUNTED)
-        with suppress(patience.TooSlow), patience.time_limit(patience.SHORT_READ_MS):
+        with suppress(time_limits.TooSlow), time_limits.time_limit(time_limits.SHORT_READ_MS):
             found = self.results().order_by().values("visibility")[: most + 1].count()
             return Count(min(found, most), is_exact=found <= most)
         return Count(seen, is_exact=False)
@@ -68,7 +68,7 @@ class Listing:
             return rows[:size], self.count(seen=start + size)
         if rows or not start:
             return rows, Count(start + len(rows), is_exact=True)
-        return [], Count(patience.in_good_time(self.results().count), is_exact=True)
+        return [], Count(time_limits.in_good_time(self.results().count), is_exact=True)
 
     @property
     def _is_indexed(self) -> bool:

@@ -11,7 +11,7 @@ from django.db.models.functions import MD5, Coalesce, Replace
 from backend.accounts.models import User
 from backend.bench.results.reports import USABLE_STATUSES
 from backend.inventory.models import Firmware, HardwareModel
-from backend.results.triggers import marking_triggers
+from backend.results.aggregates.triggers import marking_triggers
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 WHITE_SPACE = " \t\r\n"

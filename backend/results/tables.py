@@ -16,7 +16,7 @@ from backend.results import naming
 from backend.results.evidence import reproducers
 from backend.results.export import to_summary
 from backend.results.models import Result
-from backend.results.patience import in_good_time, long_read, plain_refusal
+from backend.results.time_limits import in_good_time, long_read, plain_refusal
 
 MAX_EXPORTED_RESULTS = 10_000
 _QUICKLY_EXPORTED_RESULTS = 500

@@ -10,7 +10,7 @@ from backend.bench.results import reports
 from backend.bench.results.categories import UNKNOWN, category_of, is_tuned
 from backend.bench.results.reports import is_usable
 from backend.inventory.models import HardwareModel
-from backend.results.derived import catch_up
+from backend.results.aggregates.refresh import catch_up
 from backend.results.models import Result
 from backend.submissions.matching import by_author, models_of
 from backend.submissions.models import Submission

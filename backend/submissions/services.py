@@ -24,7 +24,7 @@ from backend.bench.uploads import limits
 from backend.bench.uploads.detection import interpret
 from backend.bench.uploads.interpretation import Upload
 from backend.common.locks import Lock, exclusively
-from backend.results.derived import catch_up
+from backend.results.aggregates.refresh import catch_up
 from backend.results.ingest import ingest
 from backend.results.models import Result
 from backend.submissions import quotas

@@ -13,7 +13,7 @@ from backend.inventory.models import Device, Image
 from backend.inventory.services import images, keys
 from backend.jobs.models import Job, Plan
 from backend.regressions.models import Subscription
-from backend.results import derived
+from backend.results.aggregates import refresh
 from backend.results.dump import dump_lines
 from backend.results.ingest import class_again
 from backend.submissions.models import Submission
@@ -60,8 +60,8 @@ def main():
     settings.ALLOWED_HOSTS.append("testserver")
     found = {"contents": contents()}
     class_again()
-    derived.adopt_current_rules()
-    derived.work_off()
+    refresh.adopt_current_rules()
+    refresh.refresh_all()
     found["pages"] = statuses(asked["pages"], User.objects.get(pk=asked["operator"]))
     board = (
         Client().get("/api/v1/leaderboard", {"tunnel": "pptp", "payload": "full", "q": "wr841n v9"}).json()

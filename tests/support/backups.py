@@ -24,7 +24,7 @@ from backend.notifications.models import Alert, Delivery
 from backend.notifications.webhooks import renew_secret
 from backend.public.studies.published import load_published
 from backend.regressions.models import Follower, Recheck
-from backend.results import derived
+from backend.results.aggregates import refresh
 from backend.submissions.models import Usage
 from tests.support.images import keep_bytes
 from tests.support.queueing import add_job, add_past_turn, add_worker
@@ -54,8 +54,8 @@ def fill_every_table():
         _add_history(lab)
         _add_health(lab)
         _add_announcing(lab)
-    derived.adopt_current_rules()
-    derived.work_off()
+    refresh.adopt_current_rules()
+    refresh.refresh_all()
     store(measured("Example Gateway 3", 30))  # so that a group is stale
     return lab
 

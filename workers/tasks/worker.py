@@ -68,9 +68,9 @@ def tend_lab() -> None:
 
 
 def derive() -> None:
-    from backend.results.derived import work_off
+    from backend.results.aggregates.refresh import refresh_all
 
-    work_off()
+    refresh_all()
 
 
 def tend_subscriptions() -> None:

@@ -8,7 +8,7 @@ from django.db import connection
 
 from backend.inventory.models import HardwareModel
 from backend.public.caching.subjects import subjects_of_group
-from backend.results.derived import Group, keep_with
+from backend.results.aggregates.refresh import Group, register_builder
 from backend.results.models import Result
 
 CHANNEL = "changed_subjects"
@@ -21,7 +21,7 @@ MOST_GROUPS = 200
 
 def start_announcing() -> None:
     """What is hidden, removed or renamed may show in any corner of any page. It is rare, so it redoes them all."""
-    keep_with(_announce)
+    register_builder(_announce)
     pgtrigger.register(*_triggers(pgtrigger.AnyChange("visibility")))(Result)
     pgtrigger.register(*_triggers(pgtrigger.Condition("OLD.* IS DISTINCT FROM NEW.*")))(HardwareModel)
 

@@ -14,7 +14,7 @@ from backend.public.compare.query import Question, Varying
 from backend.public.compare.rows import compare
 from backend.public.compare.windows import ROWS_ON_A_PAGE, Window
 from backend.public.leaderboard.items import OtherFigure
-from backend.results.derived import steady_tables
+from backend.results.aggregates.refresh import consistent_read
 
 router = Router(tags=["comparisons"])
 
@@ -82,7 +82,7 @@ def get_comparison(request: HttpRequest, question: Query[PagedQuestion]) -> Comp
         raise UserError(
             f"There is no parameter {unknown[0][:40]!r}. Use: {', '.join(PagedQuestion.model_fields)}."
         )
-    with steady_tables():
+    with consistent_read():
         comparison = compare(question, Window(question.offset, question.limit, is_page=False))
     if comparison.problems:
         raise UserError("\n".join(comparison.problems))

@@ -10,10 +10,10 @@ from backend.bench.grouping import grouped
 from backend.bench.results.categories import lineage
 from backend.common.queries import rows_of
 from backend.public.compare.builds import in_one_lineage
+from backend.public.compare.choices import MOST_CASES, everyday_first
 from backend.public.compare.comparison import Choice
 from backend.public.compare.confounders import PART_OF, Confounder, confounders
 from backend.public.compare.figures import LATENCY, METRICS, Figure, Metric, credits_of, metrics_for
-from backend.public.compare.holding import MOST_CASES, everyday_first
 from backend.public.compare.setups import Setup, Workload, setup_labels
 from backend.public.compare.stored import setups_by_id, stored_cases, workloads_by_id
 from backend.public.compare.wording import Change, change_of

@@ -7,9 +7,9 @@ from backend.bench.results.categories import series_newness
 from backend.bench.tunnels import BASELINE
 from backend.common.queries import rows_of
 from backend.public.compare.builds import build_name, builds_by_id
+from backend.public.compare.choices import builds_on, models_with, tunnels_on
 from backend.public.compare.comparison import Candidate, Comparison, Row
 from backend.public.compare.figures import LATENCY, METRICS, MOST_BESIDE, Figure
-from backend.public.compare.holding import builds_on, models_with, tunnels_on
 from backend.public.compare.naming import NO_MATCH, hold_model, labelled_builds, models_matching
 from backend.public.compare.query import Question
 from backend.public.compare.stored import StoredCase, stored_cases, term_id
@@ -20,7 +20,7 @@ from backend.public.models.comparing import CaseFigures, CaseTrack, ModelCoverag
 
 
 def compare(question: Question, window: Window = FIRST_PAGE) -> Comparison:
-    """Call it within `steady_tables`."""
+    """Call it within `consistent_read`."""
     comparison = Comparison(question.vary)
     if question.vary == "model":
         candidates = models_with(comparison, question)

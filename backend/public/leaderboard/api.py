@@ -14,7 +14,7 @@ from backend.public.leaderboard.forms import BoardFilter
 from backend.public.leaderboard.items import RankedModel, item_of
 from backend.public.leaderboard.leaderboard import MOST_OTHER_BOARDS, leaderboard, parameters_of
 from backend.public.leaderboard.wording import differences
-from backend.results.derived import steady_tables
+from backend.results.aggregates.refresh import consistent_read
 from backend.results.filters import CategoryFields
 
 router = Router(tags=["results"])
@@ -60,7 +60,7 @@ def get_leaderboard(request: HttpRequest, paging: Query[Paging]) -> LeaderboardP
     form = BoardFilter(request.GET)
     if not form.is_valid():
         raise UserError("\n".join(form.problems()))
-    with steady_tables():
+    with consistent_read():
         found = leaderboard(form)
         board, rows = found.board, found.rows(found.marks[paging.offset : paging.offset + paging.limit])
     return LeaderboardPage(

@@ -9,10 +9,10 @@ from backend.bench.results.categories import UNKNOWN, Category
 from backend.bench.tunnels import tunnels
 from backend.common.pages import Menu
 from backend.inventory.models import HardwareModel
+from backend.public.finder.verdicts import Needs
 from backend.public.leaderboard.facets import FILTERS
 from backend.public.leaderboard.figures import METRICS
 from backend.public.leaderboard.stored import facet_id
-from backend.public.leaderboard.sufficiency import Needs
 from backend.public.leaderboard.wording import (
     FIELD_LABELS,
     ORIGIN_WORDS,

@@ -7,7 +7,7 @@ from typing import Any
 from backend.bench.grouping import grouped
 from backend.bench.results.pools import Pool, Support, pools_of
 from backend.public.compare.figures import Sample
-from backend.public.leaderboard.candidates import keep_candidates
+from backend.public.finder.candidates import keep_candidates
 from backend.public.leaderboard.entries import entries_of
 from backend.public.leaderboard.facets import FACETS, filtered_sets
 from backend.public.leaderboard.figures import METRICS, Board, Entry, basis_of
@@ -16,7 +16,7 @@ from backend.public.leaderboard.stored import board_id, facet_id, newness, packe
 from backend.public.lookups import among, digest
 from backend.public.models.ranking import BoardFigure, FigureBasis, KnownBoard, KnownFacet
 from backend.public.writing import copy_into, take_out
-from backend.results.derived import Group
+from backend.results.aggregates.refresh import Group
 from backend.results.evidence import Reproducer
 from backend.results.models import Agreement
 

@@ -79,7 +79,7 @@ class Leaderboard:
 
 
 def leaderboard(form: BoardFilter) -> Leaderboard:
-    """`form` must be valid. Call it, and read its rows, within `steady_tables`."""
+    """`form` must be valid. Call it, and read its rows, within `consistent_read`."""
     asked, facets = form.cleaned_data, form.facets()
     kind = {name: asked[name] for name in ("soc", "architecture") if asked[name]}
     ranked = _ids(HardwareModel.objects.filter(**kind)) if kind else None

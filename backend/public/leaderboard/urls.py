@@ -1,11 +1,10 @@
 from django.urls import path
 
 from backend.inventory.views.redirects import follows_merges
-from backend.public.leaderboard.views import badge, finder, leaderboard, questions
+from backend.public.leaderboard.views import badge, home, leaderboard
 
 urlpatterns = [
     path("leaderboard/", leaderboard.leaderboard_page, name="leaderboard"),
-    path("find/", finder.finder_page, name="finder"),
-    path("models/choose/", follows_merges(questions.choose_model), name="choose_model"),
+    path("models/choose/", follows_merges(home.choose_model), name="choose_model"),
     path("models/<int:pk>/badge.svg", follows_merges(badge.badge), name="badge"),
 ]

@@ -9,11 +9,11 @@ from django.views.decorators.http import require_safe
 
 from backend.common.pages import page_of
 from backend.inventory.models import Firmware, HardwareModel
-from backend.results.derived import catch_up
+from backend.results.aggregates.counts import result_count
+from backend.results.aggregates.refresh import catch_up
 from backend.results.forms import ModelSearch
 from backend.results.models import FirmwareTally, ModelTally
 from backend.results.tables import FIRMWARE_COLUMNS, MODEL_COLUMNS, exported_catalogue
-from backend.results.tallies import result_count
 
 
 @require_safe

@@ -9,15 +9,15 @@ from backend.accounts.access import is_member, is_moderator
 from backend.bench.errors import UserError
 from backend.bench.tunnels import BASELINE
 from backend.common.tables import exported
-from backend.results.derived import catch_up
+from backend.results.aggregates.refresh import catch_up
 from backend.results.evidence import REPRODUCED_WORDS, reproducers
 from backend.results.export import reproduction_of, to_result
 from backend.results.forms import ResultFilter
 from backend.results.listing import page_of_results
 from backend.results.models import Result
-from backend.results.patience import Busy
 from backend.results.tables import exported_results, result_tables
-from backend.results.totals import result_totals
+from backend.results.time_limits import Busy
+from backend.results.views.totals import result_totals
 
 
 @require_safe

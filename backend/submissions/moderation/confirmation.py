@@ -8,9 +8,9 @@ from django.db.models.functions import Lower
 from django.db.models.lookups import IsNull
 
 from backend.inventory.models import HardwareModel
-from backend.results.derived import Group, keep_with
+from backend.results.aggregates.refresh import Group, register_builder
+from backend.results.aggregates.triggers import marking
 from backend.results.models import Result
-from backend.results.triggers import marking
 
 # A dump gives an account another voter, and the same credit. Deleted accounts all share one credit.
 _NAME = Case(
@@ -22,7 +22,7 @@ _NAME = Case(
 
 def keep_confirmations() -> None:
     """Before the rankings' keepers, which read `confirmed`. A change of it marks all of the model's groups."""
-    keep_with(_find_seconded)
+    register_builder(_find_seconded)
     marks = pgtrigger.Trigger(
         name="mark_on_confirming",
         when=pgtrigger.After,

@@ -11,7 +11,7 @@ from django.urls import reverse
 from backend.accounts.tokens import issue_token
 from backend.inventory.models import VirtualLabStatus
 from backend.jobs.plans.services import save_plan
-from backend.results.derived import work_off
+from backend.results.aggregates.refresh import refresh_all
 from tests.support.pages import make_job, probed_device
 from tests.support.records import make_testbed, make_user
 from tests.support.routes import EVERY, ROUTES, url_of, whole_site
@@ -133,11 +133,11 @@ def test_lists_take_a_fixed_number_of_queries(lab, operator):
     make_job(lab.testbed, owner=lab.member)  # the first waiting job brings the forecast's queries
     for number in range(2):  # and two builds on one set-up those of a model's history
         grow(number)
-    work_off()
+    refresh_all()
     before = {name: query_count(name) for name in EVERY}
     for number in range(2, 6):
         grow(number)
-    work_off()
+    refresh_all()
     assert [name for name in EVERY if query_count(name) > before[name]] == []
 
 

@@ -13,7 +13,7 @@ from backend.common.installation import paths
 from backend.inventory.models import Errand
 from backend.inventory.services.workers import note_sweep
 from backend.jobs.models import Job, Lease
-from backend.results import derived
+from backend.results.aggregates import refresh
 from tests.support.queueing import add_job, add_worker, in_minutes
 from tests.support.records import make_device, make_lone_router, make_result, make_testbed, make_user, store
 
@@ -78,7 +78,7 @@ def test_workers_and_upkeep(scrape):
         found["worker_heartbeat_age_seconds", "main"] < 600 <= found["worker_heartbeat_age_seconds", "north"]
     )
     assert found["sweep_age_seconds",] < 600
-    assert found["derived_backlog",] == derived.backlog() > 0
+    assert found["derived_backlog",] == refresh.backlog() > 0
 
 
 def test_a_scrape_names_nothing_and_reads_no_result(scrape):

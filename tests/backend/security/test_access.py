@@ -6,7 +6,7 @@ import pytest
 from django.urls import reverse
 
 from backend.accounts.tokens import issue_token
-from backend.results.derived import work_off
+from backend.results.aggregates.refresh import refresh_all
 from tests.support.routes import ROLES, whole_site
 from tests.support.walking import METHODS, RULES, all_routes, by_session, by_token, undone, user_in
 
@@ -29,7 +29,7 @@ def site_of(user):
         lab.job.save()
         lab.plan.save()
         lab.token = issue_token(user, "own")[0]
-    work_off()  # or the first page to read a derived table would write it
+    refresh_all()  # or the first page to read a derived table would write it
     return lab
 
 

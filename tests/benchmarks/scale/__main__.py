@@ -15,14 +15,14 @@ from backend.bench.errors import UserError
 def main(count):
     os.environ["DJANGO_SETTINGS_MODULE"] = "backend.config.settings"
     django.setup()
-    from backend.results.derived import work_off
+    from backend.results.aggregates.refresh import refresh_all
     from tests.benchmarks.scale import loading
 
     steps = {
         "checked": loading.require_own_name,
         "migrated": lambda: call_command("migrate", verbosity=0, skip_checks=True),
         "generated": lambda: loading.load(count),
-        "derived": work_off,
+        "derived": refresh_all,
         "vacuumed": loading.vacuum,
     }
     for done, step in steps.items():

@@ -8,7 +8,7 @@ from django.db import connection, transaction
 from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.inventory.models import Firmware, HardwareModel
-from backend.results import derived
+from backend.results.aggregates import refresh
 from backend.results.models import Result, Trial
 from tests.benchmarks.scale.generator import SUBMITTERS, TRIAL_COLUMNS, Generator, user_name
 from tests.benchmarks.scale.templates import FIELDS
@@ -34,7 +34,7 @@ def load(count):
         _store_catalogue(generator)
         for statement in connection.ops.sequence_reset_sql(no_style(), [User, HardwareModel, Firmware]):
             cursor.execute(statement)
-    derived.adopt_current_rules()
+    refresh.adopt_current_rules()
     vacuum()
 
 

@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 
 from backend.common.installation import paths
 from backend.inventory.models import Worker
-from backend.results.derived import backlog
+from backend.results.aggregates.refresh import backlog
 from tests.benchmarks.scale.databases import connected_to
 from tests.support.services import PATIENCE_S, running_site, wait_for
 from workers.ops.launcher import roles

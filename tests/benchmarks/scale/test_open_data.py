@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from django.urls import reverse
 
-from backend.results.derived import backlog
+from backend.results.aggregates.refresh import backlog
 from backend.results.dump import Ending, dump_lines, import_dump
 from backend.results.models import Result
 from tests.benchmarks.scale.databases import connected_to

@@ -20,7 +20,7 @@ from backend.inventory.services import images, workers
 from backend.inventory.services.encryption import encrypted_fields
 from backend.notifications.models import Alert
 from backend.regressions.models import Subscription
-from backend.results import derived
+from backend.results.aggregates import refresh
 from workers.ops.backups.database import find_pg_dump
 from workers.ops.doctor.findings import Finding, Findings, or_ok, some_of
 from workers.upstream.keys import read_keys
@@ -148,11 +148,11 @@ def _workers() -> Findings:
 
 
 def _upkeep() -> Findings:
-    status, backlog = workers.upkeep(), derived.backlog()
+    status, backlog = workers.upkeep(), refresh.backlog()
     if status.problem:
         text = "The sweep is not running, so crashed jobs are not resumed and no checks start."
         yield Finding("upkeep", "failed", text, "See that `beat`, `upkeep` and Redis are up.")
-    if backlog > derived.MARKS_FOR_A_PAGE:
+    if backlog > refresh.MARKS_FOR_A_PAGE:
         text = f"{backlog} changes to results are not yet on the public pages."
         cure = "After an import or an upgrade, wait. If the number does not fall, see the log of `upkeep`."
         yield Finding("upkeep", "warning", text, cure)

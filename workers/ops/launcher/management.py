@@ -30,7 +30,7 @@ def prepare() -> None:
     # Models need django.setup().
     from backend.inventory.services.keys import lab_public_key
     from backend.public.studies.published import load_published
-    from backend.results.derived import adopt_current_rules
+    from backend.results.aggregates.refresh import adopt_current_rules
 
     lab_public_key()  # made here, so that every worker can check its encryption keys against it
     adopt_current_rules()

@@ -14,7 +14,7 @@ from backend.public.compare.stored import MEDIANS, packed, term_id
 from backend.public.lookups import among, digest
 from backend.public.models.comparing import CaseFigures, CaseTerm
 from backend.public.writing import copy_into, take_out
-from backend.results.derived import Group
+from backend.results.aggregates.refresh import Group
 
 _COLUMNS = (*Entry._fields, "group_id", *MEDIANS, "is_firm", "standings", "details")
 

@@ -16,11 +16,11 @@ from backend.common.queries import rows_of
 from backend.common.tables import Column, Table, exported
 from backend.inventory.models import Device, Firmware, HardwareModel
 from backend.public.compare import charts
+from backend.public.compare.choices import tunnels_on
 from backend.public.compare.comparison import Comparison, Row
 from backend.public.compare.figures import LATENCY, MOST_BESIDE
 from backend.public.compare.fitness import fitness_of
 from backend.public.compare.history import history_of
-from backend.public.compare.holding import tunnels_on
 from backend.public.compare.naming import labelled_builds, model_label
 from backend.public.compare.query import Question, read_question
 from backend.public.compare.rows import fill, read_rows
@@ -29,11 +29,11 @@ from backend.public.compare.windows import EVERYTHING, FIRST_PAGE, Window
 from backend.public.models.comparing import CaseFigures, ModelCoverage
 from backend.public.studies.predictions import predictions_for, predictions_table
 from backend.public.studies.views import SizeForm
-from backend.results.derived import steady_tables
+from backend.results.aggregates.counts import result_count
+from backend.results.aggregates.refresh import consistent_read
 from backend.results.listing import Listing
 from backend.results.models import ModelTally
 from backend.results.tables import exported_results
-from backend.results.tallies import result_count
 
 MOST_PREDICTIONS = 10
 NEWEST_RESULTS = 10
@@ -55,7 +55,7 @@ def model_detail(request: HttpRequest, pk: int) -> HttpResponse:
     size_form = SizeForm(request.GET)
     size_form.is_valid()
     comparison = Comparison("tunnel", subject=model_label(model))
-    with steady_tables():
+    with consistent_read():
         coverage = ModelCoverage.objects.filter(pk=pk).first()
         measured, builds = (coverage.tunnels, labelled_builds(coverage)) if coverage else ([], {})
         if builds:
@@ -105,7 +105,7 @@ def firmware_detail(request: HttpRequest, pk: int) -> HttpResponse:
     if request.GET.get("table") == "results" and (response := exported_results(request, listing.results())):
         return response
     window = EVERYTHING if request.GET.get("format") else Window.of_page(request.GET.get("models_page"))
-    with steady_tables():
+    with consistent_read():
         measured = ModelCoverage.objects.filter(builds__contains=[pk])
         by_name = [f"model__{each}" for each in ("vendor", "name", "revision", "id")]
         counts = rows_of(measured.order_by(*by_name).values_list("model", "build_count"))

@@ -13,7 +13,7 @@ from backend.public.compare.query import read_question
 from backend.public.compare.rows import compare
 from backend.public.compare.tables import comparison_table, jobs_table
 from backend.public.compare.windows import EVERYTHING, Window
-from backend.results.derived import steady_tables
+from backend.results.aggregates.refresh import consistent_read
 
 _TABS = {"tunnel": "Tunnels", "model": "Models", "firmware": "Firmware"}
 
@@ -23,7 +23,7 @@ def compare_page(request: HttpRequest) -> HttpResponse:
     question, problems = read_question(request.GET)
     is_export = bool(request.GET.get("format"))
     is_table_enough = is_export and request.GET.get("table", "") in ("", "comparison")
-    with steady_tables():
+    with consistent_read():
         comparison = compare(question, EVERYTHING if is_export else Window.of_page(request.GET.get("page")))
         panels = [] if is_table_enough else charts.panels(comparison, in_full=is_export)
     if is_export and (

@@ -20,7 +20,7 @@ from backend.public.compare.tables import FITNESS_COLUMNS, comparison_table, fit
 from backend.public.compare.windows import EVERYTHING, Window
 from backend.public.lookups import among
 from backend.public.models.comparing import ModelCoverage, TunnelCoverage
-from backend.results.derived import catch_up, steady_tables
+from backend.results.aggregates.refresh import catch_up, consistent_read
 
 MOST_OTHER_MODELS = 12
 _COLUMNS = [*FITNESS_COLUMNS, Column("overhead_bytes", "Overhead", "{} B".format)]
@@ -46,7 +46,7 @@ def tunnel_detail(request: HttpRequest, name: str) -> HttpResponse:
     tunnel = tunnels().get(name)
     is_export = bool(request.GET.get("format"))
     window = EVERYTHING if is_export else Window.of_page(request.GET.get("page"))
-    with steady_tables():
+    with consistent_read():
         coverage = None if "\0" in name else TunnelCoverage.objects.filter(tunnel=name).first()
         if not (tunnel or coverage):
             raise Http404

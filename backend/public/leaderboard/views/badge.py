@@ -12,14 +12,14 @@ from django.views.decorators.http import require_safe
 from backend.bench.results.categories import PLAIN_LINE
 from backend.bench.results.pools import Support
 from backend.inventory.models import HardwareModel
+from backend.public.finder.verdicts import is_bulk_transfer
 from backend.public.leaderboard.figures import Board, Figure
 from backend.public.leaderboard.queries import headlines_of
 from backend.public.leaderboard.ranks import Mark
 from backend.public.leaderboard.stored import figures_at
-from backend.public.leaderboard.sufficiency import is_bulk_transfer
 from backend.public.leaderboard.views.cells import Cell
 from backend.public.leaderboard.wording import board_words
-from backend.results.derived import steady_tables
+from backend.results.aggregates.refresh import consistent_read
 
 _PADDING_PX = 7
 _LONGEST_NAME = 40
@@ -49,7 +49,7 @@ def badge(request: HttpRequest, pk: int) -> HttpResponse:
     return render(None, "public/leaderboard/badge.svg", context, content_type="image/svg+xml; charset=utf-8")
 
 
-@steady_tables()
+@consistent_read()
 def _headline(model: HardwareModel, tunnel: str | None) -> Figure | None:
     headlines = [
         (board, support, mark)

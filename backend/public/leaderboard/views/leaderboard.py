@@ -19,7 +19,7 @@ from backend.public.leaderboard.leaderboard import Leaderboard, leaderboard, par
 from backend.public.leaderboard.queries import filter_choices
 from backend.public.leaderboard.ranks import Mark
 from backend.public.leaderboard.views.cells import Bar, Cell
-from backend.results.derived import steady_tables
+from backend.results.aggregates.refresh import consistent_read
 
 ROWS_ON_A_PAGE = 25
 NEAREST_BOARDS = 9
@@ -29,7 +29,7 @@ _HEADLINE_FIELDS = ("topology", "direction", "traffic", "payload")
 
 
 @require_safe
-@steady_tables()
+@consistent_read()
 def leaderboard_page(request: HttpRequest) -> HttpResponse:
     form = BoardFilter(request.GET)
     if not form.is_valid() and request.GET.get("format"):

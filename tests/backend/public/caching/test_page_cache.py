@@ -17,7 +17,7 @@ from backend.inventory.models import HardwareModel
 from backend.public.caching import listening, middleware
 from backend.public.caching.store import Key, Page, Store
 from backend.public.caching.subjects import ANY_RESULT, ROUTES, subject_of_page, subjects_of_group
-from backend.results import derived
+from backend.results.aggregates import refresh
 from backend.results.models import Result
 from tests.support import routes
 from tests.support.ranking import measured
@@ -64,7 +64,7 @@ def warm(client, *urls):
 
 def two_models():
     rows = store(measured("Alpha", 111), measured("Beta", 222))
-    derived.work_off()
+    refresh.refresh_all()
     return rows
 
 
@@ -81,7 +81,7 @@ def test_a_new_result_redoes_the_pages_that_show_it_and_spares_the_others(busy, 
     warm(client, *own, *spared)
 
     store(measured("Alpha", 333, version="24.10.0"))
-    derived.work_off()
+    refresh.refresh_all()
 
     for url in own:
         wait_for(lambda url=url: "333" in client.get(url).text, f"the new result on {url}", 30)

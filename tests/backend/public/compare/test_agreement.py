@@ -21,7 +21,7 @@ from backend.public.compare.setups import setup_of, workload_of
 from backend.public.compare.windows import EVERYTHING
 from backend.public.models import comparing as tables
 from backend.public.studies.predictions import predictions_for, sweeps_in
-from backend.results import derived
+from backend.results.aggregates import refresh
 from backend.results.models import Result
 from tests.support.ranking import headline
 from tests.support.records import NOON, make_user
@@ -150,13 +150,13 @@ def test_comparisons_agree_with_the_results_after_submissions_withdrawals_and_me
     for _ in range(3):
         for _ in range(14):
             submit(add, draw, names)
-        derived.work_off()
+        refresh.refresh_all()
     for turn in range(4):
         change(add, draw, names)
         if turn == 2:
             gone, kept = (HardwareModel.objects.get(name=name).pk for name in (names.pop(), names[0]))
             merge(gone, into_pk=kept, by=make_user())
-        derived.work_off()
+        refresh.refresh_all()
     results = list(Result.objects.usable().select_related("model", "firmware"))
     questions = list(plain_comparisons(results))
     assert len(questions) > 20
@@ -169,18 +169,18 @@ def test_comparisons_agree_with_the_results_after_submissions_withdrawals_and_me
     step_by_step = contents()
     for table in own_tables():
         table.objects.all().delete()
-    derived.mark_everything()
-    derived.work_off()
+    refresh.mark_everything()
+    refresh.refresh_all()
     assert contents() == step_by_step
 
 
 def test_nothing_is_kept_of_results_that_are_gone(add):
     for size in (100, 300, 600, 1200):
         add(size / 10, payload_bytes=size)
-    derived.work_off()
+    refresh.refresh_all()
     assert all(contents().values())
     Result.objects.all().delete()
-    derived.work_off()
+    refresh.refresh_all()
     assert not any(contents().values())
 
 

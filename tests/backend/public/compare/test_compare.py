@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from backend.public.compare.query import Question
-from backend.results.derived import catch_up
+from backend.results.aggregates.refresh import catch_up
 from backend.results.models import Result
 from tests.support.pages import make_job
 from tests.support.records import make_plan, make_testbed, make_user

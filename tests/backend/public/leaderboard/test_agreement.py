@@ -11,7 +11,7 @@ from backend.inventory.models import HardwareModel
 from backend.inventory.services.catalogue import merge
 from backend.public.leaderboard.leaderboard import parameters_of
 from backend.public.models import ranking as tables
-from backend.results import derived
+from backend.results.aggregates import refresh
 from backend.results.models import Result
 from tests.support.plain_ranking import FIGURES
 from tests.support.ranking import headline, measured, stored_entries
@@ -79,7 +79,7 @@ def live_through_changes(draw):
             gone, kept = (HardwareModel.objects.get(name=name).pk for name in (names.pop(), names[0]))
             merge(gone, into_pk=kept, by=people[0])
         if draw.random() < 0.7:
-            derived.work_off()
+            refresh.refresh_all()
 
 
 def ask(query):
@@ -136,8 +136,8 @@ def test_rankings_agree_with_the_results_after_submissions_withdrawals_and_merge
     step_by_step = stocks()
     for table in TABLES:
         table.objects.all().delete()
-    derived.mark_everything()
-    derived.work_off()
+    refresh.mark_everything()
+    refresh.refresh_all()
     assert stocks() == step_by_step
 
 

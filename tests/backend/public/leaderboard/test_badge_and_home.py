@@ -76,7 +76,7 @@ def test_the_home_page_reloads_itself_for_one_who_waits_for_the_lab(client):
 def test_the_choosers_offer_the_most_measured_and_lead_to_the_rest(client, monkeypatch):
     store(measured("Rare", 100), measured("Common", 200), measured("Common", 210))
     assert "Search all models" not in client.get("/").text
-    monkeypatch.setattr("backend.public.leaderboard.views.questions.MOST_OFFERED", 1)
+    monkeypatch.setattr("backend.public.leaderboard.views.home.MOST_OFFERED", 1)
     page = client.get("/")
     assert [each.name for each in dict(page.context["tunnel_choices"])["Hardware"]] == ["Common"]
     assert "Search all models" in page.text

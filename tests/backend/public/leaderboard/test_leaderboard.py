@@ -263,6 +263,6 @@ def test_the_other_boards_are_bounded_and_counted(client, monkeypatch):
 def test_a_row_of_a_merged_model_is_left_out_while_the_keeper_is_behind(monkeypatch):
     gone, kept = store(measured("A", 400), measured("B", 600))
     assert len(ranked()) == 2
-    monkeypatch.setattr("backend.results.derived.MARKS_FOR_A_PAGE", 0)
+    monkeypatch.setattr("backend.results.aggregates.refresh.MARKS_FOR_A_PAGE", 0)
     merge(gone.model_id, into_pk=kept.model_id, by=make_user())
     assert ranked() == [("B", 600)]

@@ -11,7 +11,7 @@ from backend.public.studies.conclusions import implied_packet_rate_pps
 from backend.public.studies.predictions import predictions_for
 from backend.public.studies.stored import factorial_sections, levels_of, stored_results
 from backend.public.studies.transcripts import studies
-from backend.results.derived import catch_up
+from backend.results.aggregates.refresh import catch_up
 from workers.cli.main import main
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("published")]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from backend.public.studies.predictions import predictions_for
 from backend.public.studies.transcripts import studies
-from backend.results.derived import catch_up
+from backend.results.aggregates.refresh import catch_up
 from backend.results.models import Result
 from tests.support.records import make_result, make_user, store
 

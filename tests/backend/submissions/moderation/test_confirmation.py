@@ -7,7 +7,7 @@ import pytest
 from backend.bench.devices.facts import Model
 from backend.inventory.models import HardwareModel
 from backend.inventory.services import catalogue
-from backend.results import derived
+from backend.results.aggregates import refresh
 from backend.results.dump import dump_lines, import_dump
 from backend.results.models import Result, StaleGroup
 from backend.submissions import services
@@ -23,7 +23,7 @@ def _site(db, settings):
 
 
 def is_confirmed(name="Novel"):
-    derived.work_off()
+    refresh.refresh_all()
     return HardwareModel.objects.get(name=name).confirmed
 
 

@@ -12,11 +12,8 @@ from backend.bench.units import format_rate
 from backend.common.queries import by_ids
 from backend.common.tables import Column, Table, exported
 from backend.inventory.models import HardwareModel
-from backend.public.leaderboard.candidates import Found, find
-from backend.public.leaderboard.figures import Figure, distinct
-from backend.public.leaderboard.forms import FinderForm
-from backend.public.leaderboard.stored import figures_at
-from backend.public.leaderboard.sufficiency import (
+from backend.public.finder.candidates import Found, find
+from backend.public.finder.verdicts import (
     DIRECTIONS,
     Candidate,
     Needs,
@@ -24,9 +21,12 @@ from backend.public.leaderboard.sufficiency import (
     needs_udp_for_nat,
     way_of,
 )
+from backend.public.leaderboard.figures import Figure, distinct
+from backend.public.leaderboard.forms import FinderForm
+from backend.public.leaderboard.stored import figures_at
 from backend.public.leaderboard.views.cells import Cell
 from backend.public.leaderboard.wording import TOPOLOGY_MEANINGS, board_words, credit_note, value_words
-from backend.results.derived import steady_tables
+from backend.results.aggregates.refresh import consistent_read
 from backend.results.models import KindTally
 
 MOST_SHOWN = 35
@@ -109,7 +109,7 @@ class Line(NamedTuple):
 
 
 @require_safe
-@steady_tables()
+@consistent_read()
 def finder_page(request: HttpRequest) -> HttpResponse:
     is_asked = any(name in request.GET for name in (*FinderForm.base_fields, "format"))
     form = FinderForm(request.GET if is_asked else None)

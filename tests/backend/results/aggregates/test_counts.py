@@ -8,7 +8,7 @@ import pytest
 from backend.inventory.models import HardwareModel
 from backend.inventory.services import catalogue
 from backend.jobs.models import Job, JobResult
-from backend.results import derived
+from backend.results.aggregates import refresh
 from backend.results.models import FirmwareTally, KindTally, ModelTally, Result, SubmitterTally
 from tests.support.queueing import unsaved_job
 from tests.support.records import make_result, make_testbed, make_user, store
@@ -23,7 +23,7 @@ KEYS = {
 
 
 def assert_tallies_agree():
-    derived.work_off()
+    refresh.refresh_all()
     for table, key in KEYS.items():
         for column, rows in {"results": Result.objects.settled(), "usable": Result.objects.usable()}.items():
             values = [each for each in rows.values_list(*key) if each != (None,)]
@@ -80,8 +80,8 @@ def test_a_provisional_result_is_tallied_when_its_job_ends():
     job = unsaved_job(make_testbed(), make_user(), 5)
     job.save()
     JobResult.objects.create(job=job, case_number=1, result=row)
-    derived.work_off()
+    refresh.refresh_all()
     assert not ModelTally.objects.filter(results__gt=0).exists()
     Job.objects.update(state="finished")
-    derived.work_off()
+    refresh.refresh_all()
     assert ModelTally.objects.get().results == 1

@@ -14,14 +14,14 @@ from backend.public.leaderboard.leaderboard import leaderboard
 from backend.public.leaderboard.queries import usable_models
 from backend.public.leaderboard.views.leaderboard import board_context
 from backend.public.models.comparing import CaseTrack
-from backend.results.derived import steady_tables
+from backend.results.aggregates.refresh import consistent_read
 from backend.results.models import KindTally, ModelTally
 
 GLIMPSE_ROWS = 5
 MOST_OFFERED = 100
 
 
-@steady_tables()
+@consistent_read()
 def visitors_context() -> dict[str, Any]:
     history = CaseTrack.objects.filter(model_id=OuterRef("pk"), builds__gt=1)
     shown = usable_models().only(*HardwareModel.IDENTITY, "virtual").annotate(has_history=Exists(history))

@@ -15,8 +15,8 @@ from django.db.models.expressions import RawSQL
 
 from backend.common.locks import Lock, exclusively
 from backend.common.queries import fixed_query, rows_of
+from backend.results.aggregates.triggers import marking
 from backend.results.models import DerivedVersion, Result, StaleGroup
-from backend.results.triggers import marking
 
 # Raise it when a keeper's rules change, and the next start derives everything again.
 DERIVED_VERSION = 3
@@ -42,7 +42,7 @@ _next_marks = fixed_query(
 )
 
 
-def keep_with(keeper: Keeper) -> None:
+def register_builder(keeper: Keeper) -> None:
     """It is called in a transaction, by one process at a time. A group may have lost all of its results."""
     _keepers.append(keeper)
 
@@ -75,7 +75,7 @@ def catch_up() -> bool:
 
 
 @contextmanager
-def steady_tables() -> Iterator[None]:
+def consistent_read() -> Iterator[None]:
     """Catches up. A page is then read in steps, and none sees a keeper's next change before the others."""
     catch_up()
     if connection.in_atomic_block:
@@ -87,7 +87,7 @@ def steady_tables() -> Iterator[None]:
         yield
 
 
-def work_off() -> None:
+def refresh_all() -> None:
     """Until nothing is stale. Removals go first and then the newest changes, so that a bulk import holds up neither."""
     with pglock.advisory(Lock.WORKING_OFF, timeout=0) as is_ours:
         while is_ours and _derive_next():

@@ -131,8 +131,8 @@ def test_a_withdrawal_brings_back_the_older_series_in_both_directions():
 
 
 def test_the_page_shows_the_fastest_of_each_verdict_and_counts_them_all(client, monkeypatch):
-    monkeypatch.setattr("backend.public.leaderboard.views.finder.MOST_SHOWN", 4)
-    monkeypatch.setattr("backend.public.leaderboard.views.finder.LEAST_SHOWN", 1)
+    monkeypatch.setattr("backend.public.finder.views.MOST_SHOWN", 4)
+    monkeypatch.setattr("backend.public.finder.views.LEAST_SHOWN", 1)
     store(*(measured(f"R{mbps}", mbps) for mbps in (100, 200, 300, 600, 700, 800, 900)))
     groups = client.get("/find/", {"line_mbps": 500}).context["groups"]
     assert {

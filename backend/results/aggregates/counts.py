@@ -10,7 +10,7 @@ from django.db import connection
 from django.db.models import Count, OuterRef, Subquery, Sum, Value
 from django.db.models.functions import Coalesce
 
-from backend.results.derived import Group, in_groups
+from backend.results.aggregates.refresh import Group, in_groups
 from backend.results.models import (
     IS_USABLE,
     FirmwareTally,

@@ -3,8 +3,8 @@
 import pytest
 
 from backend.jobs.models import Job, JobResult
-from backend.results import derived
-from backend.results.derived import Group
+from backend.results.aggregates import refresh
+from backend.results.aggregates.refresh import Group
 from backend.results.models import Result
 from tests.support.queueing import unsaved_job
 from tests.support.records import make_result, make_testbed, make_user, store
@@ -14,9 +14,9 @@ from tests.support.records import make_result, make_testbed, make_user, store
 def told(db, monkeypatch):
     """Works off the marks, and returns the groups that a keeper was given."""
     seen = []
-    monkeypatch.setattr(derived, "_keepers", [seen.extend])
+    monkeypatch.setattr(refresh, "_keepers", [seen.extend])
 
-    def told(action=derived.work_off):
+    def told(action=refresh.refresh_all):
         seen.clear()
         action()
         return sorted(seen)
@@ -63,54 +63,54 @@ def test_a_partial_result_is_told_when_it_joins_a_job_and_when_that_ends(told):
 
 def test_a_keeper_that_fails_loses_no_mark(told, monkeypatch):
     store(make_result())
-    monkeypatch.setattr(derived, "_keepers", [lambda groups: 1 / 0])
+    monkeypatch.setattr(refresh, "_keepers", [lambda groups: 1 / 0])
     with pytest.raises(ZeroDivisionError):
-        derived.work_off()
-    assert derived.backlog() == 1
+        refresh.refresh_all()
+    assert refresh.backlog() == 1
 
 
 def test_a_page_works_off_a_small_change_and_leaves_a_large_one(told, monkeypatch):
-    monkeypatch.setattr(derived, "RESULTS_FOR_A_PAGE", 2)
+    monkeypatch.setattr(refresh, "RESULTS_FOR_A_PAGE", 2)
     [row, _] = store(make_result(), make_result())
-    assert told(derived.catch_up) == [group_of(row)]
+    assert told(refresh.catch_up) == [group_of(row)]
     store(make_result())
-    assert told(derived.catch_up) == []
+    assert told(refresh.catch_up) == []
     assert told() == [group_of(row)]
 
 
 def test_a_batch_is_bounded_by_its_results_and_starts_with_the_newest(db, monkeypatch):
     batches = []
-    monkeypatch.setattr(derived, "_keepers", [batches.append])
-    monkeypatch.setattr(derived, "RESULTS_AT_ONCE", 3)
+    monkeypatch.setattr(refresh, "_keepers", [batches.append])
+    monkeypatch.setattr(refresh, "RESULTS_AT_ONCE", 3)
     small, medium, large = (
         group_of(store(*(make_result(tunnel=tunnel) for _ in range(count)))[0])
         for tunnel, count in [("gre", 1), ("ipip", 2), ("vxlan", 4)]
     )
-    derived.work_off()
+    refresh.refresh_all()
     assert batches == [{large}, {small, medium}]
 
 
 @pytest.mark.parametrize("visibility", ["withdrawn", "held", None])
 def test_a_result_that_is_hidden_or_deleted_goes_before_later_arrivals(db, monkeypatch, visibility):
     batches = []
-    monkeypatch.setattr(derived, "_keepers", [batches.append])
-    monkeypatch.setattr(derived, "RESULTS_AT_ONCE", 0)
+    monkeypatch.setattr(refresh, "_keepers", [batches.append])
+    monkeypatch.setattr(refresh, "RESULTS_AT_ONCE", 0)
     [gone] = store(make_result(tunnel="gre"))
     if visibility:
         Result.objects.update(visibility=visibility)
     else:
         Result.objects.all().delete()
     [later] = store(make_result(tunnel="ipip"))
-    derived.work_off()
+    refresh.refresh_all()
     assert batches == [{group_of(gone)}, {group_of(later)}]
 
 
 def test_new_rules_derive_everything_again_once(told, monkeypatch):
     [row] = store(make_result())
-    derived.adopt_current_rules()
+    refresh.adopt_current_rules()
     told()
-    derived.adopt_current_rules()
+    refresh.adopt_current_rules()
     assert told() == []
-    monkeypatch.setattr(derived, "DERIVED_VERSION", derived.DERIVED_VERSION + 1)
-    derived.adopt_current_rules()
+    monkeypatch.setattr(refresh, "DERIVED_VERSION", refresh.DERIVED_VERSION + 1)
+    refresh.adopt_current_rules()
     assert told() == [group_of(row)]

@@ -10,12 +10,7 @@ from backend.bench.grouping import grouped
 from backend.bench.results.categories import Category
 from backend.bench.results.pools import Merit
 from backend.common.queries import fetch
-from backend.public.leaderboard.entries import board_of
-from backend.public.leaderboard.facets import ABILITIES
-from backend.public.leaderboard.figures import METRICS, Board
-from backend.public.leaderboard.ranks import Mark
-from backend.public.leaderboard.stored import board_id, facet_id
-from backend.public.leaderboard.sufficiency import (
+from backend.public.finder.verdicts import (
     DIRECTIONS,
     VERDICTS,
     Candidate,
@@ -26,10 +21,15 @@ from backend.public.leaderboard.sufficiency import (
     in_direction,
     is_evidence,
 )
+from backend.public.leaderboard.entries import board_of
+from backend.public.leaderboard.facets import ABILITIES
+from backend.public.leaderboard.figures import METRICS, Board
+from backend.public.leaderboard.ranks import Mark
+from backend.public.leaderboard.stored import board_id, facet_id
 from backend.public.lookups import among, digest, numbers, unconfirmed_models
 from backend.public.models.ranking import FinderCandidate
 from backend.public.writing import copy_into, take_out
-from backend.results.derived import Group
+from backend.results.aggregates.refresh import Group
 
 # A set of abilities is a number, with a bit for each.
 _ABILITY_SETS = range(2 ** len(ABILITIES))
