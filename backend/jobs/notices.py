@@ -11,7 +11,7 @@ from backend.accounts import audit
 from backend.accounts.mail import notify, verified_addresses
 from backend.accounts.models import User
 from backend.bench.errors import UserError
-from backend.bench.results.overheads import Row
+from backend.bench.results.overheads import CaseResult
 from backend.bench.units import format_duration
 from backend.jobs.analysis.export import job_rows
 from backend.jobs.analysis.figures import outcomes
@@ -85,7 +85,7 @@ def _cause(job: Job) -> str:
     return ""
 
 
-def _figures(rows: list[Row]) -> str:
+def _figures(rows: list[CaseResult]) -> str:
     measured = [(row, row.result) for row in rows if row.result and figure(row.result)]
     names_topology = len({row.case.topology for row in rows}) > 1
     lines = [

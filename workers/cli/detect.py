@@ -31,7 +31,7 @@ def detect(file: Path, decimal_mark: "DecimalMark | None", as_json: bool) -> Non
     Runs are named by numbers, dates or versions.
     """
     # These import pydantic, which --help can do without.
-    from backend.bench.analysis.changes.sheet import read_histories
+    from backend.bench.analysis.changes_sheet import read_histories
     from backend.bench.tables.sheets import read_sheet
 
     histories, left_out = read_histories(read_sheet(read_file(file, MAX_FILE_BYTES), "value"), decimal_mark)

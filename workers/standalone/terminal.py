@@ -10,7 +10,7 @@ from backend.bench.measure.bottlenecks import name_bottleneck
 from backend.bench.measure.progress import LogEntry, Progress
 from backend.bench.plans import Case, Plan
 from backend.bench.results.metrics import rates_are_lower_bounds
-from backend.bench.results.overheads import Row
+from backend.bench.results.overheads import CaseResult
 from backend.bench.results.reports import Result, Summary
 from backend.bench.units import format_duration, format_rate, three_digits
 from workers.engine.observer import Observer
@@ -65,7 +65,7 @@ class TerminalObserver(TerminalLog):
         self.results[case.number] = result
 
 
-def print_table(rows: list[Row]) -> None:
+def print_table(rows: list[CaseResult]) -> None:
     measured = [(row, row.result) for row in rows if row.result]
     first = measured[0][1]
     several_topologies = len({row.case.topology for row in rows}) > 1
@@ -120,7 +120,7 @@ def _details(result: Summary) -> list[str]:
     return details
 
 
-def _against(row: Row) -> str:
+def _against(row: CaseResult) -> str:
     if row.percent_words:
         return row.percent_words
     return "" if row.added_rtt_ms is None else f"{row.added_rtt_ms:+.2f} ms"

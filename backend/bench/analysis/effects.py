@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import NamedTuple
 
+from backend.bench.analysis.statistics import student_quantile
 from backend.bench.errors import UserError
 
 MAX_FACTORS = 15
@@ -102,7 +103,7 @@ def analyse(
     )
     varies = len({each for values in cells.values() for each in values}) > 1
     total = error + weight * math.fsum(effect**2 for effect in effects.values()) if varies else 0
-    margin = _student(freedom) * math.sqrt(error / freedom / weight) if freedom else None
+    margin = student_quantile(freedom) * math.sqrt(error / freedom / weight) if freedom else None
 
     def described(column: int, effect: float) -> Effect:
         (term, sign), *aliases = classes[column]
@@ -129,13 +130,6 @@ def analyse(
         combinations=len(cells),
         observations=count,
     )
-
-
-def _student(freedom: int) -> float:
-    # Imported here to keep scipy out of the start-up of pages.
-    from scipy.special import stdtrit
-
-    return float(stdtrit(freedom, 0.975))
 
 
 def _letters(term: Term, sign: int) -> str:

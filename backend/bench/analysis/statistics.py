@@ -47,12 +47,17 @@ def estimate(values: Sequence[float], level: float = 0.95) -> Estimate:
     mean = statistics.fmean(values)
     if len(values) == 1:
         return Estimate(mean)
+    variance = math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
+    margin = student_quantile(len(values) - 1, level) * math.sqrt(variance / len(values))
+    return Estimate(mean, max(mean - margin, 0.0), mean + margin)
+
+
+def student_quantile(freedom: int, level: float = 0.95) -> float:
+    """How many standard errors an interval reaches to each side."""
     # Imported here to keep scipy out of the start-up of pages.
     from scipy.special import stdtrit
 
-    variance = math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
-    margin = float(stdtrit(len(values) - 1, (1 + level) / 2)) * math.sqrt(variance / len(values))
-    return Estimate(mean, max(mean - margin, 0.0), mean + margin)
+    return float(stdtrit(freedom, (1 + level) / 2))
 
 
 def percentile(values: Sequence[float], percent: int) -> float | None:

@@ -1,23 +1,32 @@
-"""A whole plan: its cases, and how long they take."""
+"""A whole plan: its tunnels, its cases, and how long they take."""
 
 import itertools
-from collections.abc import Callable, Collection
+import math
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from backend.bench.analysis.statistics import FEWEST_TO_SETTLE, Repeats
 from backend.bench.devices.testbeds import Place
+from backend.bench.documents import describe_problem, suggest
 from backend.bench.errors import UserError
 from backend.bench.measure.rate_search import MAX_PROBES
 from backend.bench.plans.cases import Case, Topology, check_possible, places_of, settings_that_apply
 from backend.bench.plans.designs import Design
 from backend.bench.plans.settings import SettingsChoice
-from backend.bench.plans.sweeps import MAX_COMBINATIONS, Sweep, bounded, check_case_count, distinct
+from backend.bench.plans.sweeps import (
+    MAX_COMBINATIONS,
+    Sweep,
+    bounded,
+    check_case_count,
+    combinations,
+    distinct,
+)
 from backend.bench.plans.traffic import Traffic, TrafficChoice
-from backend.bench.plans.tunnel_choice import TunnelChoice, count_variants
-from backend.bench.schema import Name, Strict, Text
+from backend.bench.schema import Name, Scalar, Strict, Text
+from backend.bench.tunnels import tunnels
 
 MAX_HOURS = 24
 MAX_REPEATS = 100
@@ -26,6 +35,60 @@ START_S = 3
 TUNNEL_SETUP_S = 2
 TRIAL_OVERHEAD_S = 0.5
 _ANY = Traffic(kind="ping")
+
+
+def _single(value: Any) -> Any:
+    if isinstance(value, dict | list):
+        raise ValueError("should be one word or number. Put several in one pair of brackets: [a, b]")
+    return value
+
+
+def count_variants(choice: Any) -> int:
+    """Of a choice that has not been validated yet."""
+    options = choice.get("options") if isinstance(choice, dict) else None
+    sweeps = options.values() if isinstance(options, dict) else []
+    return math.prod(len(each) for each in sweeps if isinstance(each, list))
+
+
+class TunnelChoice(Strict):
+    """`wireguard`, or `{tunnel: openvpn, options: {cipher: [aes-128-gcm, aes-256-gcm]}}`."""
+
+    tunnel: str
+    options: dict[str, Sweep[Annotated[Scalar, BeforeValidator(_single)]]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"tunnel": value} if isinstance(value, str) else value
+
+    @field_validator("tunnel")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        name = name.strip().lower()
+        if "," in name:
+            raise ValueError(f"put several tunnels in brackets: [{name[:60]}]")
+        if name not in tunnels():
+            raise ValueError(f"there is no tunnel {name[:40]!r}. {suggest(name, tunnels())}")
+        return name
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        known = tunnels()[self.tunnel].options.model_fields
+        for name in self.options.keys() - known.keys():
+            hint = suggest(name, known) if known else "It has no options."
+            raise ValueError(f"{self.tunnel} has no option {name[:40]!r}. {hint}")
+        try:
+            list(self.variants())
+        except ValidationError as error:
+            raise ValueError(f"{self.tunnel} {describe_problem(error.errors()[0])}") from None
+        return self
+
+    def variants(self) -> Iterator[dict[str, Scalar]]:
+        """Each combination of the options, with the defaults filled in."""
+        schema = tunnels()[self.tunnel].options
+        # In the tunnel's own order, so that case numbers do not depend on how the plan was stored.
+        for values in combinations({name: self.options.get(name) for name in schema.model_fields}):
+            yield schema(**values).model_dump(mode="json")
 
 
 class Plan(Strict):

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from backend.bench.analysis.differences import BOUNDS, Bound
 from backend.bench.plans import Case, Plan
 from backend.bench.results.metrics import rates_are_lower_bounds
-from backend.bench.results.reports import Summary
+from backend.bench.results.reports import Summary, is_usable
 from backend.bench.tunnels import BASELINE
 
 
 @dataclass(frozen=True)
-class Row:
+class CaseResult:
     case: Case
     result: Summary | None
     trial_count: int
@@ -50,12 +50,12 @@ class Row:
         return None
 
 
-def compare(plan: Plan, results: Mapping[int, Summary], trial_counts: Mapping[int, int]) -> list[Row]:
+def compare(plan: Plan, results: Mapping[int, Summary], trial_counts: Mapping[int, int]) -> list[CaseResult]:
     """One row for each case, in the plan's order. A case with no tunnel is its own baseline."""
     cases = plan.cases
     baselines = {case.baseline_key: results.get(case.number) for case in cases if case.tunnel == BASELINE}
     return [
-        Row(
+        CaseResult(
             case=case,
             result=results.get(case.number),
             trial_count=trial_counts.get(case.number, 0),
@@ -66,6 +66,4 @@ def compare(plan: Plan, results: Mapping[int, Summary], trial_counts: Mapping[in
 
 
 def _usable(result: Summary | None) -> Summary | None:
-    if result and result.status in ("ok", "partial") and result.path_verified is not False:
-        return result
-    return None
+    return result if result and is_usable(result) else None

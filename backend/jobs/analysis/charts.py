@@ -7,7 +7,7 @@ from typing import Any
 from backend.bench.grouping import grouped
 from backend.bench.plans import Case, Traffic
 from backend.bench.results.metrics import PACKET_RATE, rates_are_lower_bounds
-from backend.bench.results.overheads import Row
+from backend.bench.results.overheads import CaseResult
 from backend.bench.results.reports import Summary, is_usable
 from backend.bench.units import format_packet_rate, format_percent, format_rate, format_time, span
 from backend.results.naming import is_insecure, limit
@@ -72,7 +72,7 @@ MEASURES = (
 )
 
 
-def job_charts(rows: list[Row], *, names_topology: bool, absence: str) -> list[Chart]:
+def job_charts(rows: list[CaseResult], *, names_topology: bool, absence: str) -> list[Chart]:
     """`absence` stands beside a case without a result."""
     return [
         chart for measure in MEASURES for chart in _Plotter(measure, names_topology, absence).charts(rows)
@@ -85,7 +85,7 @@ class _Plotter:
     names_topology: bool
     absence: str
 
-    def charts(self, rows: list[Row]) -> list[Chart]:
+    def charts(self, rows: list[CaseResult]) -> list[Chart]:
         rows = [row for row in rows if self.measure.applies_to(row.case.traffic)]
         sweeps = {
             traffic: own
@@ -101,7 +101,7 @@ class _Plotter:
             *(self._bars(protocol, own) for protocol, own in bars.items()),
         ]
 
-    def _bars(self, protocol: str, rows: list[Row]) -> Chart:
+    def _bars(self, protocol: str, rows: list[CaseResult]) -> Chart:
         kinds = list(dict.fromkeys(row.case.traffic for row in rows))
         groups = [
             self._setup(own[0].case) | {"bars": [self._bar(row, kinds) for row in own]}
@@ -113,14 +113,14 @@ class _Plotter:
         title = self.measure.name + (f": {about}" if about else "")
         return {"type": "bars", "title": title, "axis": self._axis, "groups": groups}
 
-    def _bar(self, row: Row, kinds: list[Traffic]) -> dict[str, Any]:
+    def _bar(self, row: CaseResult, kinds: list[Traffic]) -> dict[str, Any]:
         traffic, shared = row.case.traffic, _shared_words(kinds)
         name = ", ".join(word for word in str(traffic).split(", ") if word not in shared)
         if len({each.protocol for each in kinds}) == 1:
             name = name.removeprefix(f"{traffic.protocol.upper()} ")
         return self._point(row) | {"name": name or _unspoken(traffic, kinds), "direction": traffic.direction}
 
-    def _lines(self, traffic: Traffic, rows: list[Row]) -> Chart:
+    def _lines(self, traffic: Traffic, rows: list[CaseResult]) -> Chart:
         groups = []
         for own in grouped(rows, lambda row: row.case.setup).values():
             points = [self._point(row) | {"payload_bytes": size} for row in own if (size := _size(row))]
@@ -141,7 +141,7 @@ class _Plotter:
         ]
         return {"label": " · ".join(filter(None, parts)), "tunnel": case.tunnel}
 
-    def _point(self, row: Row) -> dict[str, Any]:
+    def _point(self, row: CaseResult) -> dict[str, Any]:
         measure, result = self.measure, row.result
         point = {"case": row.case.number, "traffic": str(row.case.traffic)}
         mean, low, high = measure.read(result) if result and is_usable(result) else (None, None, None)
@@ -163,7 +163,7 @@ class _Plotter:
         }
 
 
-def _size(row: Row) -> int | None:
+def _size(row: CaseResult) -> int | None:
     """As really sent, where that is known."""
     return (row.result and row.result.payload_bytes) or row.case.traffic.payload_bytes
 

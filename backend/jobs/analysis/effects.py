@@ -8,7 +8,7 @@ from backend.bench.analysis.effects import Analysis, Factor, Observation, analys
 from backend.bench.errors import UserError
 from backend.bench.plans import Case, Plan, Traffic
 from backend.bench.results.metrics import is_lower_bound
-from backend.bench.results.overheads import Row
+from backend.bench.results.overheads import CaseResult
 from backend.bench.results.reports import is_usable
 from backend.bench.units import format_setting
 from backend.common.tables import Column, Table
@@ -39,7 +39,7 @@ class Section:
     note: str = ""
 
 
-def job_effects(job: Job, plan: Plan, rows: list[Row]) -> list[Section]:
+def job_effects(job: Job, plan: Plan, rows: list[CaseResult]) -> list[Section]:
     if plan.design is None:
         return []
     trials: dict[int, list[dict[str, Any]]] = {}
@@ -85,9 +85,9 @@ def _responses(traffic: Traffic) -> list[Response]:
     return own + [ROUND_TRIP] * bool(traffic.with_ping)
 
 
-def _blocks(factors: list[str], rows: list[Row]) -> Iterator[tuple[str, list[str], list[Row]]]:
+def _blocks(factors: list[str], rows: list[CaseResult]) -> Iterator[tuple[str, list[str], list[CaseResult]]]:
     """The sets of cases that each run through the design once, as one does for each direction."""
-    by_kind: dict[tuple[str, bool], list[Row]] = {}
+    by_kind: dict[tuple[str, bool], list[CaseResult]] = {}
     for row in rows:
         by_kind.setdefault((row.case.traffic.kind, row.case.traffic.simultaneous), []).append(row)
     for (kind, simultaneous), own in by_kind.items():
@@ -99,7 +99,7 @@ def _blocks(factors: list[str], rows: list[Row]) -> Iterator[tuple[str, list[str
             tunnel: _varied([row.case for row in own if row.case.tunnel == tunnel])
             for tunnel in {row.case.tunnel for row in own}
         }
-        blocks: dict[str, list[Row]] = {}
+        blocks: dict[str, list[CaseResult]] = {}
         for row in own if names else []:
             point = row.case.factors
             # The tunnel's name stands for those of its options that never vary.
@@ -130,7 +130,7 @@ def _section(
     title: str,
     response: Response,
     names: list[str],
-    rows: list[Row],
+    rows: list[CaseResult],
     trials: Mapping[int, list[dict[str, Any]]],
 ) -> Section:
     title = f"{response.name}: {title}"

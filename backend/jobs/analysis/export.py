@@ -3,7 +3,7 @@
 from django.db.models import Count
 from django.utils import timezone
 
-from backend.bench.results.overheads import Row, compare
+from backend.bench.results.overheads import CaseResult, compare
 from backend.bench.results.reports import Report, Result
 from backend.jobs.models import Job
 from backend.results.export import to_result, to_summary
@@ -20,7 +20,7 @@ def job_report(job: Job) -> Report:
     return Report(created_at=job.ended_at or timezone.now(), plan=job.bench_plan(), results=results)
 
 
-def job_rows(job: Job) -> list[Row]:
+def job_rows(job: Job) -> list[CaseResult]:
     links = job.job_results.select_related("result__model", "result__firmware").annotate(
         trial_count=Count("result__trials")
     )

@@ -8,7 +8,7 @@ from typing import Any
 from django.template.defaultfilters import pluralize
 
 from backend.bench.plans import Case, Plan, Traffic
-from backend.bench.results.overheads import Row
+from backend.bench.results.overheads import CaseResult
 from backend.bench.tunnels import BASELINE
 from backend.bench.units import three_digits
 from backend.jobs.analysis.charts import job_charts
@@ -21,7 +21,7 @@ MAX_COLUMNS = 4
 
 @dataclass(frozen=True)
 class Cell:
-    row: Row
+    row: CaseResult
     absence: str
     """Why there is no result, if there is none."""
     awaits_trials: bool
@@ -85,7 +85,7 @@ def _earlier_job(job: Job, plan: Plan) -> int | None:
     return alike.filter(pk__lt=job.pk).values_list("pk", flat=True).first()
 
 
-def _split_columns(rows: list[Row]) -> list[list[Traffic]]:
+def _split_columns(rows: list[CaseResult]) -> list[list[Traffic]]:
     """Into tables that fit a page."""
     columns = list(dict.fromkeys(row.case.traffic for row in rows))
     if len(columns) <= MAX_COLUMNS:
@@ -117,18 +117,18 @@ def _absence(job: Job, case: Case, current: Case | None) -> str:
     return "running" if current and case.trial_key == current.trial_key else "to come"
 
 
-def _awaits_trials(job: Job, row: Row) -> bool:
+def _awaits_trials(job: Job, row: CaseResult) -> bool:
     """Cases take turns, and each is stored as partial until its last trial, though nothing has gone wrong."""
     return bool(job.is_open and row.result and row.result.status == "partial")
 
 
-def outcomes(rows: list[Row]) -> str:
+def outcomes(rows: list[CaseResult]) -> str:
     counts = Counter(row.result.status if row.result else "not run" for row in rows)
     listed = ", ".join(f"{count} {status}" for status, count in counts.items())
     return f"{len(rows)} case{pluralize(len(rows))}: {listed}"
 
 
-def _messages(rows: list[Row]) -> list[Message]:
+def _messages(rows: list[CaseResult]) -> list[Message]:
     messages: dict[object, Message] = {}
     for row in rows:
         if row.result and row.result.message and row.result.status != "ok":

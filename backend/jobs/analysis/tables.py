@@ -1,7 +1,7 @@
 """A job's table of results, for taking away."""
 
 from backend.bench.results.metrics import rates_are_lower_bounds
-from backend.bench.results.overheads import Row
+from backend.bench.results.overheads import CaseResult
 from backend.bench.results.reports import is_usable
 from backend.common.tables import Column, Table
 from backend.jobs.models import Job
@@ -22,7 +22,7 @@ _FIGURES = (
 )
 
 
-def results_table(job: Job, rows: list[Row]) -> Table:
+def results_table(job: Job, rows: list[CaseResult]) -> Table:
     columns = [
         Column("case"),
         Column("tunnel", "Tunnel"),
@@ -45,7 +45,7 @@ def results_table(job: Job, rows: list[Row]) -> Table:
     return Table("results", columns, [_row(row) for row in rows], note)
 
 
-def _row(row: Row) -> dict[str, object]:
+def _row(row: CaseResult) -> dict[str, object]:
     case, result = row.case, row.result
     cells: dict[str, object] = {
         "case": case.number,

@@ -10,8 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from backend.bench.documents import MAX_DOCUMENT_BYTES
 from backend.bench.plans import Plan
+from backend.bench.plans.plan import TunnelChoice
 from backend.bench.plans.sweeps import MAX_CASES
-from backend.bench.plans.tunnel_choice import TunnelChoice
 from backend.bench.schema import Scalar
 from backend.bench.tunnels import tunnels
 from backend.jobs.plans import fields

@@ -12,8 +12,7 @@ from backend.bench.errors import Unsupported
 from backend.bench.measure.generators import Flow
 from backend.bench.needs import IPERF3, IPROUTE2, PING, VETH, Need, Program
 from backend.bench.paths import Path
-from backend.bench.results.reproduction.commands import unwrapped
-from backend.bench.results.reproduction.stage import ASSUMED_TOOLS
+from backend.bench.results.reproduction import ASSUMED_TOOLS, unwrapped
 from backend.bench.steps import Change, Daemon, File, Step
 from backend.bench.tunnels import BASELINE, tunnels
 from backend.bench.tunnels.common import is_listening

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from backend.bench.analysis.changes.levels import Level
+from backend.bench.analysis.changes import Level
 
 Floats = NDArray[np.float64]
 
