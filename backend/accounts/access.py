@@ -8,10 +8,14 @@ from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
+from django.utils.crypto import salted_hmac
 
 from backend.accounts.models import User
+from backend.bench.errors import UserError
 
 View = Callable[..., HttpResponseBase]
+_ANSWERED = "forms_answered"
+_REMEMBERED = 50
 
 
 class MemberRequest(HttpRequest):
@@ -63,3 +67,20 @@ def _guarded(view: View, is_allowed: Callable[[HttpRequest], bool], refusal: str
         return redirect_to_login("/" if request.method == "POST" else request.get_full_path())
 
     return guarded
+
+
+def refuse_resent_form(request: MemberRequest) -> None:
+    """A page that shows a secret once is the answer to a POST, which reloading sends again.
+
+    Call it last in the transaction that makes the secret. Each showing of a form has its own CSRF field.
+    """
+    digest = salted_hmac(__name__, request.path + request.POST.urlencode()).hexdigest()
+    # Of two that come at once, the second must see the first.
+    User.objects.select_for_update(no_key=True).get(pk=request.user.pk)
+    answered = request.session.load().get(_ANSWERED, [])
+    if digest in answered:
+        raise UserError(
+            "This form was sent before, so nothing was made or changed. What it made cannot be shown again."
+        )
+    request.session[_ANSWERED] = [digest, *answered][:_REMEMBERED]
+    request.session.save()

@@ -12,10 +12,9 @@ from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 
-from backend.accounts.addresses import client_address
-from backend.accounts.events import note_lockout
 from backend.accounts.models import User
-from backend.accounts.names import check_user_name
+from backend.accounts.rate_limits import client_address, note_lockout
+from backend.accounts.signups import check_user_name
 from backend.notifications.models import Delivery
 from backend.notifications.outbox import deliver_now
 

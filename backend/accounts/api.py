@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from ninja.errors import AuthenticationError, HttpError
 from ninja.security import HttpBearer, SessionAuth
 
-from backend.accounts import guesses
+from backend.accounts import rate_limits
 from backend.accounts.models import ApiToken, User
 from backend.accounts.tokens import find_token, note_use
 
@@ -27,10 +27,10 @@ class Token(HttpBearer):
         self.scope, self.operators_only = scope, operators_only
 
     def authenticate(self, request: HttpRequest, token: str) -> User:
-        guesses.refuse_if_too_many(request)
+        rate_limits.limit_unknown_tokens(request)
         found = find_token(token.strip())
         if found is None:
-            guesses.count(request, token)
+            rate_limits.count_unknown_token(request, token)
             raise TokenRefused(message="This token is unknown or revoked. Make one at /accounts/tokens/.")
         if found.has_expired:
             raise TokenRefused(

@@ -5,4 +5,4 @@ class AccountsConfig(AppConfig):
     name = "backend.accounts"
 
     def ready(self) -> None:
-        from backend.accounts import events, second_factor  # noqa: F401
+        from backend.accounts import audit, second_factor  # noqa: F401

@@ -1,8 +1,33 @@
-"""Writes and reads the audit trail."""
+"""Writes and reads the audit log, and puts what happens on allauth's pages into it."""
 
+from typing import Any
+
+from allauth.account import signals as account
+from allauth.mfa import signals as mfa
+from allauth.socialaccount import signals as social
 from django.db.models import Model, QuerySet
+from django.dispatch import Signal, receiver
+from django.http import HttpRequest
 
 from backend.accounts.models import AuditEntry, User
+
+LOGGED_IN = "logged in"
+LOCKED_OUT = "locked out"
+FACTOR_REMOVED = "second factor removed"
+_ACTIONS = {
+    account.user_signed_up: "signed up",
+    account.user_logged_in: LOGGED_IN,
+    account.password_set: "password set",
+    account.password_changed: "password changed",
+    account.password_reset: "password reset",
+    account.email_changed: "mail address changed",
+    social.social_account_added: "connected GitHub",
+    social.social_account_removed: "disconnected GitHub",
+    mfa.authenticator_added: "second factor added",
+    mfa.authenticator_removed: FACTOR_REMOVED,
+    mfa.authenticator_reset: "recovery codes replaced",
+    mfa.authentication_failed: "wrong second factor",
+}
 
 
 def record(actor: User | None, action: str, subject: Model | None, detail: str = "") -> None:
@@ -24,3 +49,13 @@ def ids_with(action: str, table: type[Model]) -> set[str]:
 
 def _name(subject: Model | None) -> str:
     return f"{subject._meta.model_name}:{subject.pk}" if subject else ""
+
+
+@receiver(list(_ACTIONS))
+def _record_signal(signal: Signal, request: HttpRequest, **details: Any) -> None:
+    comes_or_goes = signal in (mfa.authenticator_added, mfa.authenticator_removed)
+    if comes_or_goes and details["authenticator"].type != "totp":
+        return  # the recovery codes, which come and go with it
+    user = details.get("user") or request.user
+    assert isinstance(user, User)
+    record(user, _ACTIONS[signal], user)

@@ -22,8 +22,8 @@ from pydantic import BaseModel, BeforeValidator, Field
 from backend.accounts.access import MemberRequest, operators_only
 from backend.accounts.api import OPERATORS
 from backend.accounts.models import AuditEntry
+from backend.common.api import Page, Paging, page
 from backend.common.pages import page_of
-from backend.common.paging import Page, Paging, page
 
 router = Router(tags=["audit"], auth=OPERATORS)
 # Any other kind's page is the route of the kind's own name, if there is one.

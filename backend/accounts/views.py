@@ -1,19 +1,21 @@
 import secrets
+from typing import Any
+from urllib.parse import urlencode
 
+from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.http import HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from backend.accounts import audit
-from backend.accounts.access import MemberRequest, contributors_only, operators_only
-from backend.accounts.events import LOGGED_IN
+from backend.accounts.access import MemberRequest, contributors_only, operators_only, refuse_resent_form
+from backend.accounts.audit import LOGGED_IN
 from backend.accounts.forms import MemberForm, MemberSearch, NewMemberForm, TokenForm
 from backend.accounts.models import ApiToken, User
-from backend.accounts.replays import refuse_replay
 from backend.accounts.tokens import issue_token
 from backend.common.locks import Lock, exclusively
 from backend.common.pages import PAGE_SIZE, page_of, posted, refusal_as_message, refusal_on_form
@@ -63,7 +65,7 @@ def tokens(request: MemberRequest) -> HttpResponse:
             wanted = form.cleaned_data
             token, made = issue_token(request.user, wanted["name"], form.expires_at(), wanted["scopes"])
             audit.record(request.user, "token made", request.user, _describe(token))
-            refuse_replay(request)
+            refuse_resent_form(request)
             form, secret = TokenForm(user=request.user), made
     context = {"form": form, "secret": secret, "tokens": request.user.tokens.order_by("-id")}
     return render(request, "accounts/tokens.html", context)
@@ -103,7 +105,7 @@ def _give_new_password(request: MemberRequest, member: User, action: str, detail
     with refusal_as_message(request), transaction.atomic():
         member.save()
         audit.record(request.user, action, member, detail)
-        refuse_replay(request)
+        refuse_resent_form(request)
         return _members_page(request, form=NewMemberForm(), password=password, password_of=member)
     return redirect("members")
 
@@ -113,3 +115,16 @@ def _members_page(request: MemberRequest, **context: object) -> HttpResponse:
     order = ("-is_active", "-is_operator", "-is_moderator", "-is_lab_member", "username")
     page = page_of(request, search.narrow(User.objects.order_by(*order)))
     return render(request, "accounts/members.html", {"page": page, "search": search, **context})
+
+
+def context_processor(request: HttpRequest) -> dict[str, Any]:
+    """What the masthead and the account pages need to know."""
+    is_account_page = request.path.startswith("/accounts/")
+    page = request.GET.get("next") or request.POST.get("next") if is_account_page else request.path
+    return {
+        "signup_open": settings.SIGNUP_OPEN,
+        "github_login": settings.GITHUB_LOGIN,
+        "mail_goes_to_files": not settings.EMAIL_URL,
+        # For links to the pages that log in, so that a visitor comes back to their draft.
+        "way_back": f"?{urlencode({'next': page})}" if page and page != "/" else "",
+    }

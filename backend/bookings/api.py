@@ -17,8 +17,7 @@ from backend.bench.schema import Strict, check_name
 from backend.bookings import services
 from backend.bookings.holds import handover
 from backend.bookings.models import PURPOSE_LENGTH, Booking, State
-from backend.common.moments import Moment
-from backend.common.paging import Page, Paging, page
+from backend.common.api import Moment, Page, Paging, page
 from backend.inventory.api import IdOrName, Reference, reference
 from backend.inventory.models import Device, Testbed
 

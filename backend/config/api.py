@@ -17,10 +17,10 @@ from pydantic_core import to_json
 
 from backend.accounts.api import MEMBERS, TokenRefused
 from backend.accounts.audit_log import router as audit
-from backend.accounts.guesses import FORGOTTEN_AFTER_S, TooManyGuesses
+from backend.accounts.rate_limits import FORGOTTEN_AFTER_S, TooManyUnknownTokens
 from backend.bench.errors import UserError
 from backend.bookings.api import router as bookings
-from backend.common.api_errors import declare_errors
+from backend.common.api import declare_errors
 from backend.health.api import router as health
 from backend.inventory.api import router as inventory
 from backend.jobs.api import router as jobs
@@ -103,8 +103,8 @@ def _refuse_too_much(request: HttpRequest, error: OverLimit) -> HttpResponse:
     return error.mark(api.create_response(request, {"detail": str(error)}, status=error.status))
 
 
-@api.exception_handler(TooManyGuesses)
-def _refuse_guesses(request: HttpRequest, error: TooManyGuesses) -> HttpResponse:
+@api.exception_handler(TooManyUnknownTokens)
+def _refuse_unknown_tokens(request: HttpRequest, error: TooManyUnknownTokens) -> HttpResponse:
     response = api.create_response(request, {"detail": str(error)}, status=429)
     response["Retry-After"] = FORGOTTEN_AFTER_S
     return response

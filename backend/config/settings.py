@@ -91,9 +91,9 @@ CACHES = {
 MIDDLEWARE = [
     "backend.common.request_logs.request_context",
     "django.middleware.security.SecurityMiddleware",
-    "backend.common.static_files.StaticFiles",
+    "backend.common.middleware.StaticFiles",
     "backend.public.caching.middleware.PageCache",
-    "backend.common.compression.Compression",
+    "backend.common.middleware.Compression",
     "csp.middleware.CSPMiddleware",
     "backend.web.disk.FullDisk",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -119,7 +119,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "backend.accounts.context.accounts",
+                "backend.accounts.views.context_processor",
             ],
             "builtins": ["backend.common.formatting", "backend.results.naming"],
         },
@@ -130,7 +130,7 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [FRONTEND / "static"]
 STORAGES = {
     "default": {"BACKEND": "django.core.files.storage.FileSystemStorage"},
-    "staticfiles": {"BACKEND": "backend.common.static_files.FingerprintingStorage"},
+    "staticfiles": {"BACKEND": "backend.common.middleware.FingerprintingStorage"},
 }
 WHITENOISE_USE_FINDERS = True
 CONTENT_SECURITY_POLICY = {
@@ -154,14 +154,14 @@ LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "home"
 ACCOUNT_ADAPTER = "backend.accounts.adapter.AccountAdapter"
 ACCOUNT_FORMS = {
-    "login": "backend.accounts.entry_forms.LoginForm",
-    "signup": "backend.accounts.entry_forms.SignupForm",
-    "add_email": "backend.accounts.entry_forms.AddEmailForm",
-    "change_password": "backend.accounts.entry_forms.ChangePasswordForm",
-    "set_password": "backend.accounts.entry_forms.SetPasswordForm",
-    "reset_password": "backend.accounts.entry_forms.ResetPasswordForm",
-    "reset_password_from_key": "backend.accounts.entry_forms.ResetPasswordKeyForm",
-    "reauthenticate": "backend.accounts.entry_forms.ReauthenticateForm",
+    "login": "backend.accounts.forms.LoginForm",
+    "signup": "backend.accounts.forms.SignupForm",
+    "add_email": "backend.accounts.forms.AddEmailForm",
+    "change_password": "backend.accounts.forms.ChangePasswordForm",
+    "set_password": "backend.accounts.forms.SetPasswordForm",
+    "reset_password": "backend.accounts.forms.ResetPasswordForm",
+    "reset_password_from_key": "backend.accounts.forms.ResetPasswordKeyForm",
+    "reauthenticate": "backend.accounts.forms.ReauthenticateForm",
 }
 ACCOUNT_LOGIN_METHODS = {"username", "email"}
 ACCOUNT_SIGNUP_FIELDS = ["username*", "email*", "password1*"]
@@ -181,9 +181,9 @@ ACCOUNT_RATE_LIMITS = {
 }
 MFA_ADAPTER = "backend.accounts.second_factor.Adapter"
 MFA_FORMS = {
-    "authenticate": "backend.accounts.entry_forms.CodeForm",
-    "reauthenticate": "backend.accounts.entry_forms.ConfirmByCodeForm",
-    "activate_totp": "backend.accounts.entry_forms.FirstCodeForm",
+    "authenticate": "backend.accounts.forms.CodeForm",
+    "reauthenticate": "backend.accounts.forms.ConfirmByCodeForm",
+    "activate_totp": "backend.accounts.forms.FirstCodeForm",
 }
 MFA_TOTP_ISSUER = env.LAB_NAME
 # A lab without the Internet has a clock that drifts.
@@ -201,7 +201,7 @@ SOCIALACCOUNT_PROVIDERS = {
 }
 # The user name is a public credit, so its owner gets to choose it.
 SOCIALACCOUNT_AUTO_SIGNUP = False
-SOCIALACCOUNT_FORMS = {"signup": "backend.accounts.entry_forms.GitHubSignupForm"}
+SOCIALACCOUNT_FORMS = {"signup": "backend.accounts.forms.GitHubSignupForm"}
 
 DEFAULT_FROM_EMAIL = env.EMAIL_FROM
 EMAIL_TIMEOUT = 10

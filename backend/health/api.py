@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from backend.accounts.api import OPERATORS, MemberRequest
 from backend.accounts.models import User
 from backend.bench.devices.inspection.findings import WORST_FIRST, Outcome
-from backend.common.paging import Page, Paging, page
+from backend.common.api import Page, Paging, page
 from backend.health.models import Check, Problem, RecoveryStep
 from backend.health.services import restarts
 from backend.health.services.checks import accept, check_now

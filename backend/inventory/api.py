@@ -15,7 +15,7 @@ from backend.bench.devices.facts import Facts, Firmware, Model
 from backend.bench.devices.testbeds import Access
 from backend.bench.plans import Topology
 from backend.bench.schema import Name, Text
-from backend.common.paging import Page, Paging, page
+from backend.common.api import Page, Paging, page
 from backend.inventory.models import PLACES, Device, HardwareModel, Testbed
 
 # Or 1.5 would be read as the name "1.5".

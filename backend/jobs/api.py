@@ -12,7 +12,7 @@ from backend.accounts.api import OPERATORS, MemberRequest
 from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry
 from backend.bench.results.reports import Report
-from backend.common.paging import Page, Paging, page
+from backend.common.api import Page, Paging, page
 from backend.inventory.models import HardwareModel, Image, Testbed
 from backend.inventory.services.redaction import Redactor
 from backend.jobs import quotas, services

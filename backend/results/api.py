@@ -13,8 +13,7 @@ from pydantic import Field
 from backend.bench.errors import UserError
 from backend.bench.results.categories import Category
 from backend.bench.results.reports import Trial
-from backend.common.api_errors import declared
-from backend.common.paging import Page, Paging, refuse_unknown_filters
+from backend.common.api import Page, Paging, declared, refuse_unknown_filters
 from backend.results.evidence import Reproducer, reproducers
 from backend.results.export import summary_fields, to_trial
 from backend.results.filters import FILTERS, StoredSummary, matching

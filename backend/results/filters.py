@@ -21,7 +21,7 @@ from backend.bench.results.categories import PLAIN_LINE, Category
 from backend.bench.results.reports import Evidence, Summary
 from backend.bench.schema import Label, Text
 from backend.bench.tunnels import tunnels
-from backend.common.moments import Moment
+from backend.common.api import Moment
 from backend.results.listing import Listing
 
 # The catalogue keeps a list of board names, and a package list is not one value.

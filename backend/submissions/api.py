@@ -17,7 +17,7 @@ from backend.bench.results.reports import Caveat, Evidence, Report, Summary
 from backend.bench.schema import Strict
 from backend.bench.uploads import limits
 from backend.bench.uploads.interpretation import ColumnReading, UploadKind
-from backend.common.paging import Page, Paging, page, refuse_unknown_filters
+from backend.common.api import Page, Paging, page, refuse_unknown_filters
 from backend.submissions import quotas, services
 from backend.submissions.models import LICENCE, Submission
 

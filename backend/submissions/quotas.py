@@ -10,9 +10,9 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from backend.accounts.addresses import client_address
-from backend.accounts.expiry import delete_unconfirmed
 from backend.accounts.models import User
+from backend.accounts.rate_limits import client_address
+from backend.accounts.signups import delete_unconfirmed
 from backend.bench import units
 from backend.bench.uploads import limits
 from backend.submissions.models import Submission, Usage

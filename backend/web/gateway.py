@@ -23,7 +23,7 @@ from django.db import connections
 from django.http import HttpRequest
 from django.urls import reverse
 
-from backend.accounts.addresses import client_address
+from backend.accounts.rate_limits import client_address
 from backend.bench.uploads import limits
 from backend.common import request_logs
 from backend.common.installation import paths

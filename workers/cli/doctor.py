@@ -19,9 +19,9 @@ def doctor(as_json: bool) -> None:
     It changes nothing, and contacts only the database and Redis. Give it the same TUNNELBENCH_ variables as
     the site. The exit status is 1 if a check has failed; a warning alone leaves it 0.
     """
-    from workers.ops.doctor.examination import examine  # imports Django, which --help can do without
+    from workers.ops.doctor.checks import run_checks  # imports Django, which --help can do without
 
-    findings = examine()
+    findings = run_checks()
     outcomes = [each.outcome for each in findings]
     worst = next(each for each in ("failed", "warning", "ok") if each in [*outcomes, "ok"])
     if as_json:

@@ -9,37 +9,27 @@ import click
 from backend.bench.errors import UserError
 from backend.common.version import VERSION
 
-# Each is the function of that name in the module of that name, imported only when it is wanted.
-COMMANDS = (
-    "up",
-    "demo",
-    "measure",
-    "testbed",
-    "acceptance",
-    "submit",
-    "parse",
-    "effects",
-    "detect",
-    "manage",
-    "backup",
-    "restore",
-    "test",
-    "prepare",
-    "serve",
-    "doctor",
-)
-# These read none of an installation's variables, or, as `doctor` does, report on them all.
-SPARED_THE_CHECK = (
-    "demo",
-    "measure",
-    "testbed",
-    "acceptance",
-    "submit",
-    "parse",
-    "effects",
-    "detect",
-    "doctor",
-)
+# Each is the function of that name in the module beside it, which is imported only when it is wanted.
+COMMANDS = {
+    "up": "up",
+    "demo": "demo",
+    "measure": "measure",
+    "testbed": "testbed",
+    "acceptance": "acceptance",
+    "submit": "submit",
+    "parse": "parse",
+    "effects": "effects",
+    "detect": "detect",
+    "manage": "site",
+    "backup": "backups",
+    "restore": "backups",
+    "test": "test",
+    "prepare": "site",
+    "serve": "site",
+    "doctor": "doctor",
+}
+# The others read none of an installation's variables, or, as `doctor` does, report on them all.
+CHECK_VARIABLES = ("up", "manage", "backup", "restore", "test", "prepare", "serve")
 
 
 class Commands(click.Group):
@@ -49,7 +39,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"workers.cli.{cmd_name}"), cmd_name)
+        command: click.Command = getattr(import_module(f"workers.cli.{COMMANDS[cmd_name]}"), cmd_name)
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -71,7 +61,7 @@ class Commands(click.Group):
 @click.pass_context
 def main(context: click.Context) -> None:
     """Benchmark tunnels and VPNs on routers. With no command, `up` is meant."""
-    if context.invoked_subcommand not in SPARED_THE_CHECK:
+    if context.invoked_subcommand in CHECK_VARIABLES:
         from backend.common.installation import variables  # slow to import
 
         variables.chosen()

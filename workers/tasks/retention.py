@@ -14,7 +14,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
-from backend.accounts.events import LOCKED_OUT, LOGGED_IN
+from backend.accounts.audit import LOCKED_OUT, LOGGED_IN
 from backend.accounts.models import AuditEntry
 from backend.health.models import Recovery, RecoveryStep
 from backend.inventory.models import Device, Errand, Work

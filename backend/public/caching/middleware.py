@@ -10,7 +10,7 @@ from django.core.exceptions import MiddlewareNotUsed
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 
-from backend.common.compression import takes_gzip
+from backend.common.middleware import takes_gzip
 from backend.public.caching.listening import Listener
 from backend.public.caching.store import Key, Page, Store
 from backend.public.caching.subjects import UNANNOUNCED, subject_of_page

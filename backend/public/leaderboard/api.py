@@ -8,7 +8,7 @@ from ninja import Query, Router
 from pydantic import BaseModel, Field
 
 from backend.bench.errors import UserError
-from backend.common.paging import Page, Paging, refuse_unknown_filters
+from backend.common.api import Page, Paging, refuse_unknown_filters
 from backend.public.leaderboard.figures import Metric
 from backend.public.leaderboard.forms import BoardFilter
 from backend.public.leaderboard.items import RankedModel, item_of

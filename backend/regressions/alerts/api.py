@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from backend.bench.devices import facts
 from backend.bench.schema import Scalar
-from backend.common.paging import Page, Paging, page
+from backend.common.api import Page, Paging, page
 from backend.regressions.alerts.summaries import FindingSummary, RegressionSummary
 from backend.regressions.models import Build, Finding, Regression
 

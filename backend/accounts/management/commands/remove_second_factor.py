@@ -5,7 +5,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import transaction
 
 from backend.accounts import audit
-from backend.accounts.events import FACTOR_REMOVED
+from backend.accounts.audit import FACTOR_REMOVED
 from backend.accounts.mail import notify
 from backend.accounts.models import User
 

@@ -11,8 +11,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from backend.accounts import audit
-from backend.accounts.access import MemberRequest, operators_only
-from backend.accounts.replays import refuse_replay
+from backend.accounts.access import MemberRequest, operators_only, refuse_resent_form
 from backend.common.pages import page_of, posted, refusal_as_message, refusal_on_form
 from backend.notifications.models import Delivery, Webhook
 from backend.notifications.outbox import deliver_now
@@ -57,7 +56,7 @@ def webhook_secret(request: MemberRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request), transaction.atomic():
         secret = renew_secret(webhook)
         audit.record(request.user, "made a new secret", webhook, webhook.name)
-        refuse_replay(request)
+        refuse_resent_form(request)
         return _page(request, WebhookForm(), webhook, secret)
     return redirect("webhooks")
 

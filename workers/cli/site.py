@@ -1,3 +1,5 @@
+"""`tunnelbench prepare`, `serve` and `manage`: the parts of a site, one at a time."""
+
 import os
 import resource
 
@@ -6,6 +8,15 @@ import click
 from workers.ops.launcher import roles
 
 MOST_OPEN_FILES = 8192
+
+
+@click.command()
+def prepare() -> None:
+    """Migrate, load the published results and create the first operator, ahead of `serve`."""
+    from workers.ops.launcher import management  # imports Django, which --help can do without
+
+    roles.require_storage_urls()
+    management.prepare()
 
 
 @click.command()
@@ -33,3 +44,15 @@ def serve(role: str, bind: str, address: str) -> None:
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, MOST_OPEN_FILES), most_files))
     os.execve(command[0], command, os.environ | roles.environment())
+
+
+@click.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def manage(arguments: tuple[str, ...]) -> None:
+    """Run one of Django's commands, such as `changepassword operator`.
+
+    It works whether or not the site is up. `manage help` lists the commands.
+    """
+    from workers.ops.launcher import management  # imports Django, which --help can do without
+
+    management.manage(arguments)

@@ -2,8 +2,8 @@ import pytest
 from allauth.account.models import EmailAddress
 from django.utils import timezone
 
-from backend.accounts.expiry import UNCONFIRMED_LIFETIME
 from backend.accounts.models import User
+from backend.accounts.signups import UNCONFIRMED_LIFETIME
 from backend.submissions.quotas import delete_expired
 
 pytestmark = pytest.mark.django_db

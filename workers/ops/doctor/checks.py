@@ -1,4 +1,4 @@
-"""The order of the checks. One that breaks, or that others depend on, does not end the examination."""
+"""The order of the checks. One that breaks, or that others depend on, does not stop the rest."""
 
 import logging
 import os
@@ -24,7 +24,7 @@ HOME = "TUNNELBENCH_HOME"
 Check = Callable[[], Iterable[Finding]]
 
 
-def examine() -> list[Finding]:
+def run_checks() -> list[Finding]:
     logging.disable()
     return [replace(each, text=_one_line(each.text), cure=_one_line(each.cure)) for each in _findings()]
 
@@ -45,7 +45,7 @@ def _findings() -> list[Finding]:
     found += _run("processes", partial(machine.check_processes, installation))
     found += _run("database", partial(servers.check_data_folder, installation))
 
-    # The rest is examined with the defaults in place of the bad values.
+    # The rest is checked with the defaults in place of the bad values.
     bad = variables.complaints()
     for name in bad:
         del os.environ[name]

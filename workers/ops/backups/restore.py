@@ -22,13 +22,13 @@ from backend.common.locks import Lock
 from backend.common.version import VERSION
 from workers.ops.backups import archive, database, files
 from workers.ops.backups.archive import USIGN_KEYS, Manifest
-from workers.ops.backups.taking import write_backup
+from workers.ops.backups.backup import write_backup
 from workers.ops.launcher import packages, roles
 from workers.ops.launcher.installation import Installation
 from workers.ops.launcher.terminal import say
 
 
-def restore(installation: Installation, source: IO[bytes], name: str, *, replace: bool) -> None:
+def restore_from(installation: Installation, source: IO[bytes], name: str, *, replace: bool) -> None:
     variables.chosen()
     home = installation.home
     with ExitStack() as stack:

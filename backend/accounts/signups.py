@@ -1,12 +1,19 @@
-"""Which user names can be had. A name is the public credit of its owner's results."""
+"""Which user names can be had, and when an unconfirmed sign-up gives its name and address back.
+
+A name is the public credit of its owner's results.
+"""
 
 import re
+from datetime import timedelta
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.utils import timezone
 
+from backend.accounts.models import User
 from backend.common.installation.paths import FIXTURES
 
+UNCONFIRMED_LIFETIME = timedelta(days=14)
 RULE = "2 to 39 characters: letters from A to Z, digits and . _ -, starting with a letter or a digit."
 # No other alphabet, whose letters can look the same, and no @, which would publish a mail address.
 _SHAPE = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{1,38}")
@@ -30,3 +37,16 @@ def check_user_name(name: str) -> None:
 def _outline(name: str) -> str:
     """The same for names that a reader would take for each other."""
     return re.sub(r"[^a-z0-9]", "", name.lower()).translate(_LOOK_ALIKES)
+
+
+def delete_unconfirmed() -> None:
+    """An account that an operator has given a role, or has deactivated, stays."""
+    User.objects.filter(
+        needs_verified_email=True,
+        last_login=None,
+        date_joined__lt=timezone.now() - UNCONFIRMED_LIFETIME,
+        is_active=True,
+        is_lab_member=False,
+        is_moderator=False,
+        is_operator=False,
+    ).exclude(emailaddress__verified=True).delete()

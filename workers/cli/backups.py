@@ -1,6 +1,9 @@
+"""`tunnelbench backup` and `tunnelbench restore`."""
+
 import signal
 import sys
 from pathlib import Path
+from typing import IO
 
 import click
 
@@ -17,7 +20,8 @@ def backup(file: str) -> None:
     It works whether or not the site is up. The file opens every device of the lab, so keep it private.
     """
     # Slow to import, and --help can do without them.
-    from workers.ops.backups import files, taking
+    from workers.ops.backups import files
+    from workers.ops.backups.backup import back_up
     from workers.ops.launcher.installation import Installation
 
     installation = Installation(paths.home())
@@ -28,14 +32,37 @@ def backup(file: str) -> None:
             if sys.stdout.isatty():
                 raise UserError("A backup is not for a terminal. Redirect it; with Docker Compose, add -T.")
             with files.standard_output() as stream:
-                manifest = taking.back_up(installation, stream)
+                manifest = back_up(installation, stream)
         else:
             path = Path(file).resolve()
             if path.exists() and not path.is_file():
                 raise UserError(f"{file} is not a plain file. To write to a pipe, use -.")
             with files.replacing(path) as written:
-                manifest = taking.back_up(installation, written)
+                manifest = back_up(installation, written)
     except OSError as error:
         raise UserError(f"The backup to {file} failed: {error}") from None
     images = sum(name.startswith("images/") and "." not in name for name in manifest.files)
     say(f"Backed up {installation.home}, with {images} image{'s' * (images != 1)}.")
+
+
+@click.command()
+@click.argument("file", type=click.File("rb"))
+@click.option(
+    "--replace", is_flag=True, help="Replace an installation that has a database, and back it up first."
+)
+def restore(file: IO[bytes], replace: bool) -> None:
+    """Restore the backup in FILE, or with - from stdin. The site must be stopped.
+
+    The whole backup is checked first. Afterwards, real devices are in maintenance until an operator ends it.
+    """
+    # Slow to import, and --help can do without them.
+    from workers.ops.backups.restore import aftermath, restore_from
+    from workers.ops.launcher.installation import Installation
+
+    if file.isatty():
+        raise UserError("A backup cannot come from a terminal. Redirect it; with Docker Compose, add -T.")
+    name = "The input" if file.name == "<stdin>" else file.name
+    try:
+        restore_from(Installation(paths.home()), file, name, replace=replace)
+    except OSError as error:
+        raise UserError(f"The restore failed: {error}\n{aftermath(paths.home())}") from None
