@@ -10,7 +10,6 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from backend.bench import plans, units
-from backend.bench.results.conditions import format_offloads
 
 register = template.Library()
 
@@ -85,11 +84,6 @@ def whole_percent(share_percent: Number) -> str:
 @register.filter
 def tenths(value: Number) -> Number:
     return round(value, 1) if isinstance(value, float) else value
-
-
-@register.filter
-def offloads(states: Mapping[str, bool]) -> str:
-    return format_offloads(states) or UNKNOWN
 
 
 @register.filter

@@ -40,7 +40,7 @@ def _activity(request: HttpRequest) -> dict[str, Any]:
     open_states = [Job.State.RUNNING, Job.State.QUEUED]
     jobs = Job.objects.for_display()
     open_jobs = list(jobs.filter(state__in=open_states).order_by("-state", "id")[:RECENT_JOBS])
-    with_figures = Result.objects.settled().filter(status__in=["ok", "partial"])
+    with_figures = Result.objects.usable()
     # The studies have their own section, and must not hide that the lab has measured nothing yet.
     with_figures = with_figures.exclude(origin=Result.Origin.PUBLISHED)
     context: dict[str, Any] = {

@@ -25,7 +25,7 @@ from backend.bench.units import counted
 from backend.common.installation.paths import home
 from backend.results.bulk_insert import Arrival, Source, arrival_of
 from backend.results.export import every_result
-from backend.results.ingest import Intake
+from backend.results.ingest import add_new
 from backend.results.models import EPOCH
 
 # A line is one result, of any size that a site has stored. PostgreSQL takes 1 GiB in one field.
@@ -138,10 +138,10 @@ def _batches(file: BufferedReader, *, keep_origin: bool) -> Iterator[Batch]:
 
 
 def _store(batches: Iterable[Batch]) -> Imported:
-    intake, new, count = Intake(), 0, 0
+    new = count = 0
     for batch in filter(None, batches):
         try:
-            new += intake.add_batch([*batch.values()])
+            new += add_new([*batch.values()])
         except DatabaseError as error:
             cause = str(error).partition("\n")[0]
             raise ImportStopped(

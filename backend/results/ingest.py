@@ -4,23 +4,19 @@ from collections.abc import Mapping, Sequence
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import BooleanField
-from django.db.models.expressions import RawSQL
 
 from backend.accounts.models import User
 from backend.bench.devices import facts
 from backend.bench.errors import UserError
 from backend.bench.results import categories, reports
 from backend.common.locks import Lock, exclusively
-from backend.inventory.models import Firmware, HardwareModel
+from backend.inventory.models import Firmware
 from backend.inventory.services.catalogue import Mention, take_in
 from backend.results.bulk_insert import Arrival, Naming, Source, arrival_of, derived_fields, insert
 from backend.results.export import to_summary, to_trial
 from backend.results.models import Result, Trial
 
 _ROWS_AT_ONCE = 1000
-# A build is remembered by its facts, which may hold a long list of packages.
-_MOST_REMEMBERED_BYTES = 50 * 2**20
 
 
 @exclusively(Lock.CATALOGUE)
@@ -53,63 +49,24 @@ def ingest(
         arrival_of(each, source._replace(evidence=(evidence or {}).get(each.id, source.evidence)))
         for each in report.results
     ]
-    intake = Intake()
-    intake.look_up(arrivals)
-    new = {id(each) for each in intake.add_new(arrivals)}
+    ids = _catalogue_ids(arrivals)
+    if new := _new(arrivals):
+        insert([arrivals[each] for each in new], [ids[each] for each in new])
     rows = Result.objects.select_related("model", "firmware").select_for_update(of=["self"], no_key=True)
     stored = rows.in_bulk([each.id for each in report.results])
-    for result, arrival in zip(report.results, arrivals, strict=True):
-        if id(arrival) not in new:
-            row = _row(result, arrival.source, *intake.catalogue_ids(arrival))
+    for index, result in enumerate(report.results):
+        if index not in new:
+            row = _row(result, arrivals[index].source, *ids[index])
             stored[result.id] = _replace(stored[result.id], row, result.trials)
     return [stored[each.id] for each in report.results]
 
 
-class Intake:
-    """Stores batch after batch, and looks each model and firmware up once, however many results name it."""
-
-    def __init__(self) -> None:
-        self._model_ids: dict[Naming, int] = {}
-        self._firmware_ids: dict[bytes, int] = {}
-
-    @exclusively(Lock.CATALOGUE)
-    def add_batch(self, arrivals: Sequence[Arrival]) -> int:
-        """In a transaction of its own. Counts those that were new."""
-        self._forget_what_may_have_gone(arrivals)
-        return len(self.add_new(arrivals))
-
-    def add_new(self, arrivals: Sequence[Arrival]) -> list[Arrival]:
-        """Returns those that it stored. No other ingest can add an id meanwhile: each holds the catalogue's lock."""
-        firsts: dict[str, Arrival] = {}
-        for each in arrivals:
-            firsts.setdefault(each.id, each)
-        for stored in Result.objects.filter(_id_among([*firsts])).order_by().values_list("pk", flat=True):
-            del firsts[str(stored)]
-        if new := [*firsts.values()]:
-            self.look_up(new)
-            insert(new, [self.catalogue_ids(each) for each in new])
-        return new
-
-    def look_up(self, arrivals: Sequence[Arrival]) -> None:
-        voters = {each.model: each.source.voter for each in arrivals if each.model not in self._model_ids}
-        if voters:
-            rows = take_in([_mention(naming, voter) for naming, voter in voters.items()])
-            self._model_ids |= {naming: row.pk for naming, row in zip(voters, rows, strict=True)}
-        named = dict.fromkeys(each.firmware_json for each in arrivals)
-        if texts := [each for each in named if each not in self._firmware_ids]:
-            builds = Firmware.ids_for([facts.Firmware.model_validate_json(each) for each in texts])
-            self._firmware_ids |= zip(texts, builds, strict=True)
-
-    def catalogue_ids(self, arrival: Arrival) -> tuple[int, int]:
-        return self._model_ids[arrival.model], self._firmware_ids[arrival.firmware_json]
-
-    def _forget_what_may_have_gone(self, arrivals: Sequence[Arrival]) -> None:
-        """A moderator may have merged a model since the last batch."""
-        ids = {self._model_ids[each.model] for each in arrivals if each.model in self._model_ids}
-        if HardwareModel.objects.filter(_id_among([*ids])).count() < len(ids):
-            self._model_ids.clear()
-        if sum(map(len, self._firmware_ids)) > _MOST_REMEMBERED_BYTES:
-            self._firmware_ids.clear()
+@exclusively(Lock.CATALOGUE)
+def add_new(arrivals: Sequence[Arrival]) -> int:
+    """Stores those whose ids are not known yet, in a transaction of its own, and counts them."""
+    if new := [arrivals[each] for each in _new(arrivals)]:
+        insert(new, _catalogue_ids(new))
+    return len(new)
 
 
 def class_again() -> int:
@@ -129,9 +86,26 @@ def class_again() -> int:
         rest = stale.filter(pk__gt=rows[-1].pk)
 
 
-def _id_among(ids: list[str] | list[int]) -> RawSQL:
-    """As `pk__in`, which takes a while over each id."""
-    return RawSQL("id = ANY(%s)", [ids], output_field=BooleanField())
+def _new(arrivals: Sequence[Arrival]) -> list[int]:
+    """Where each unknown id first stands. No other ingest can add one meanwhile: each holds the catalogue's lock."""
+    firsts: dict[str, int] = {}
+    for index, each in enumerate(arrivals):
+        firsts.setdefault(each.id, index)
+    for stored in Result.objects.filter(pk__in=firsts).order_by().values_list("pk", flat=True):
+        del firsts[str(stored)]
+    return [*firsts.values()]
+
+
+def _catalogue_ids(arrivals: Sequence[Arrival]) -> list[tuple[int, int]]:
+    """Of each one's model and firmware. Each is looked up once, however many results name it."""
+    voters = {each.model: each.source.voter for each in arrivals}
+    models = dict(zip(voters, take_in([_mention(*each) for each in voters.items()]), strict=True))
+    builds = {
+        text: facts.Firmware.model_validate_json(text)
+        for text in dict.fromkeys(each.firmware_json for each in arrivals)
+    }
+    build_ids = dict(zip(builds, Firmware.ids_for([*builds.values()]), strict=True))
+    return [(models[each.model].pk, build_ids[each.firmware_json]) for each in arrivals]
 
 
 def _mention(naming: Naming, voter: str) -> Mention:

@@ -9,6 +9,7 @@ from django.db import models
 from django.db.models.functions import MD5, Coalesce, Replace
 
 from backend.accounts.models import User
+from backend.bench.results.metrics import METRIC_FIELDS
 from backend.bench.results.reports import USABLE_STATUSES
 from backend.inventory.models import Firmware, HardwareModel
 from backend.results.aggregates.triggers import marking_triggers
@@ -112,21 +113,14 @@ class Result(models.Model):
 
     status = models.CharField(max_length=20)
     message = models.TextField(null=True, blank=True)
-    throughput_bps = models.FloatField(null=True, blank=True)
-    throughput_low_bps = models.FloatField(null=True, blank=True)
-    throughput_high_bps = models.FloatField(null=True, blank=True)
+    # A column for each metric, and for its interval and percentiles. Those that code names are typed below.
+    vars().update({name: models.FloatField(null=True, blank=True) for name in METRIC_FIELDS})
+    throughput_bps: float | None
+    packet_rate_pps: float | None
+    rtt_ms: float | None
+    jitter_ms: float | None
+    loss_percent: float | None
     measured_by = models.CharField(max_length=20, null=True, blank=True)
-    rtt_ms = models.FloatField(null=True, blank=True)
-    rtt_low_ms = models.FloatField(null=True, blank=True)
-    rtt_high_ms = models.FloatField(null=True, blank=True)
-    rtt_p50_ms = models.FloatField(null=True, blank=True)
-    rtt_p90_ms = models.FloatField(null=True, blank=True)
-    rtt_p99_ms = models.FloatField(null=True, blank=True)
-    jitter_ms = models.FloatField(null=True, blank=True)
-    loss_percent = models.FloatField(null=True, blank=True)
-    packet_rate_pps = models.FloatField(null=True, blank=True)
-    overhead_bytes = models.FloatField(null=True, blank=True)
-    link_utilisation_percent = models.FloatField(null=True, blank=True)
     cipher_speed_bps = models.FloatField(null=True, blank=True)
     load = models.JSONField(default=dict, blank=True)
     bottleneck = models.CharField(max_length=20, null=True, blank=True)

@@ -12,7 +12,7 @@ from django.utils.safestring import SafeString
 
 from backend.bench.measure.bottlenecks import name_bottleneck
 from backend.bench.plans import Case, Plan, Traffic, tunnel_label
-from backend.bench.results.metrics import RTT, main_metric
+from backend.bench.results.metrics import main_metric
 from backend.bench.results.reports import Summary, is_usable
 from backend.bench.tunnels import tunnels
 from backend.results.evidence import REPRODUCED_WORDS, evidence_words, reproducers
@@ -88,11 +88,6 @@ def figure(result: Summary) -> str:
 def interval(result: Summary) -> str:
     """The main figure's 95% interval, or nothing."""
     return main_metric(result).interval_text(result)
-
-
-@register.filter
-def rtt_interval(result: Summary) -> str:
-    return RTT.interval_text(result)
 
 
 @register.filter

@@ -9,8 +9,15 @@ from django.http import HttpRequest, HttpResponse
 from backend.bench.errors import UserError
 from backend.bench.plans import tunnel_label
 from backend.bench.results import reports
-from backend.bench.results.metrics import CoreLoad, rates_are_lower_bounds
-from backend.bench.units import format_bytes, format_rate, format_time
+from backend.bench.results.metrics import (
+    METRICS,
+    RTT,
+    TABLE_FIELDS,
+    THROUGHPUT,
+    CoreLoad,
+    rates_are_lower_bounds,
+)
+from backend.bench.units import format_bytes, format_rate
 from backend.common.tables import Column, Table, exported
 from backend.results import naming
 from backend.results.evidence import reproducers
@@ -20,10 +27,6 @@ from backend.results.time_limits import in_good_time, long_read, plain_refusal
 
 MAX_EXPORTED_RESULTS = 10_000
 _QUICKLY_EXPORTED_RESULTS = 500
-_FIGURES = (
-    *("throughput_bps", "throughput_low_bps", "throughput_high_bps", "packet_rate_pps"),
-    *("rtt_ms", "rtt_low_ms", "rtt_high_ms", "jitter_ms", "loss_percent"),
-)
 _STORED = (
     *("id", "measured_at", "virtual", "tunnel", "traffic", "direction", "simultaneous", "streams"),
     *("payload_bytes", "status", "measured_by", "bottleneck", "path_verified"),
@@ -61,7 +64,7 @@ def _results_table(stored: list[Result]) -> Table:
     reproduced = reproducers(stored)
     rows = [_result_row(row) | {"reproduced_by": reproduced.get(row.pk)} for row in stored]
     columns = [Column(key, title) for key, title in _WORDED.items()]
-    columns += map(Column, [*_FIGURES, "is_lower_bound", *_STORED, "reproduced_by", "caveats"])
+    columns += map(Column, [*TABLE_FIELDS, "is_lower_bound", *_STORED, "reproduced_by", "caveats"])
     names = "; ".join(sorted({f"{row['credit']} ({row['licence']})" for row in rows}))
     return Table("results", columns, rows, names and f"Results: {names}.")
 
@@ -69,7 +72,7 @@ def _results_table(stored: list[Result]) -> Table:
 def _result_row(row: Result) -> dict[str, Any]:
     result = to_summary(row)
     # A failed result may hold numbers, and a spreadsheet would take them for measurements.
-    figures = {name: getattr(row, name) for name in _FIGURES} if reports.is_usable(result) else {}
+    figures = {name: getattr(row, name) for name in TABLE_FIELDS} if reports.is_usable(result) else {}
     is_senders = row.measured_by == "sender" and figures.get("throughput_bps") is not None
     return figures | {
         **{name: getattr(row, name) for name in _STORED},
@@ -86,14 +89,12 @@ def _result_row(row: Result) -> dict[str, Any]:
 
 
 def result_tables(result: reports.Result) -> list[Table]:
-    shown = [
-        name for name in reports.Trial.model_fields if name not in ("load", "raw_output", "rtt_samples_ms")
-    ]
+    left_out = {"load", "raw_output", *(each.samples for each in METRICS.values())}
+    shown = [name for name in reports.Trial.model_fields if name not in left_out]
     titled = [
         Column("number", "Trial"),
         Column("status", "Status"),
-        Column("throughput_bps", "Throughput", format_rate),
-        Column("rtt_ms", "Round trip", format_time),
+        *(Column(each.field, each.label, each.format) for each in (THROUGHPUT, RTT)),
     ]
     columns = [*titled, *(Column(name) for name in shown if name not in {each.key for each in titled})]
     cores = [

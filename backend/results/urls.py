@@ -1,16 +1,16 @@
 from django.urls import path
 
 from backend.inventory.views.redirects import follows_merges
-from backend.results.views import catalogue, curation, results
+from backend.results.views import catalogue, detail, results
 
 urlpatterns = [
     path("results/", follows_merges(results.result_list), name="results"),
-    path("results/<uuid:pk>/", results.result_detail, name="result"),
+    path("results/<uuid:pk>/", detail.result_detail, name="result"),
     path("models/", catalogue.model_list, name="models"),
-    path("models/review/", curation.catalogue_review, name="catalogue_review"),
-    path("models/<int:pk>/edit/", curation.model_edit, name="model_edit"),
-    path("models/<int:pk>/confirm/", curation.model_confirm, name="model_confirm"),
-    path("models/<int:pk>/merge/", curation.model_merge_choice, name="model_merge_choice"),
-    path("models/<int:pk>/merge/<int:into>/", curation.model_merge, name="model_merge"),
+    path("models/review/", catalogue.catalogue_review, name="catalogue_review"),
+    path("models/<int:pk>/edit/", catalogue.model_edit, name="model_edit"),
+    path("models/<int:pk>/confirm/", catalogue.model_confirm, name="model_confirm"),
+    path("models/<int:pk>/merge/", catalogue.model_merge_choice, name="model_merge_choice"),
+    path("models/<int:pk>/merge/<int:into>/", catalogue.model_merge, name="model_merge"),
     path("firmware/", catalogue.firmware_list, name="firmware_list"),
 ]

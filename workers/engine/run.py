@@ -18,7 +18,7 @@ from backend.bench.paths import Path
 from backend.bench.plans import Case, Plan
 from backend.bench.results import caveats
 from backend.bench.results.reports import Report, Result, Trial
-from backend.bench.units import format_rate, three_digits
+from backend.bench.units import format_rate, format_time
 from workers.engine.errors import StepFailed
 from workers.engine.lease import Holder
 from workers.engine.observer import Observer
@@ -173,4 +173,4 @@ class _Run:
 def _describe(trial: Trial) -> str:
     if trial.throughput_bps is not None:
         return format_rate(trial.throughput_bps)
-    return f"{three_digits(trial.rtt_ms)} ms" if trial.rtt_ms is not None else f"failed. {trial.message}"
+    return format_time(trial.rtt_ms) if trial.rtt_ms is not None else f"failed. {trial.message}"

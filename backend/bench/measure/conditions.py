@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 from uuid import UUID
 
 from backend.bench.devices.facts import Facts
@@ -10,7 +10,7 @@ from backend.bench.devices.testbeds import Place
 from backend.bench.paths import Path
 from backend.bench.plans import Case, Plan
 from backend.bench.plans.settings import Offload
-from backend.bench.results.conditions import Conditions, DeviceConditions
+from backend.bench.results.conditions import CONDITIONS, Condition, Conditions, DeviceConditions
 from backend.bench.results.reports import Result
 from backend.bench.tunnels import tunnels
 
@@ -46,8 +46,7 @@ def blank_result(result_id: UUID, plan: Plan, case: Case, router: Facts) -> Resu
         status="failed",
         conditions=Conditions(
             **dict(tunnel.traits(tunnel.options(**case.options))),
-            ip_version=case.settings.ip_version or 4,
-            packet_steering=router.packet_steering,
+            **{field: _copied(each, case, router) for field, each in CONDITIONS.items() if each.copied},
             payload=case.traffic.payload,
             full_packets=case.traffic.kind in ("tcp", "udp") and not case.traffic.payload_bytes,
             asked_payload_bytes=case.traffic.payload_bytes,
@@ -80,6 +79,11 @@ def changed_conditions(earlier: Conditions, now: Conditions) -> list[str]:
     """The names of those that differ, apart from what only a trial's traffic shows."""
     then = dict(earlier)
     return [name for name, value in now if name not in ("nat", "payload") and then[name] != value]
+
+
+def _copied(condition: Condition, case: Case, router: Facts) -> Any:
+    stated = (getattr(each, condition.field, None) for each in (case.settings, router))
+    return next((each for each in stated if each is not None), condition.usual)
 
 
 def _flow_offloading(path: Path) -> Literal["off", "software", "hardware"] | None:

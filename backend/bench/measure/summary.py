@@ -2,13 +2,13 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from backend.bench.analysis.statistics import Repeats, percentile
 from backend.bench.devices.testbeds import Place
 from backend.bench.measure.bottlenecks import find_bottleneck
 from backend.bench.results.caveats import judge
-from backend.bench.results.metrics import Bottleneck, CoreLoad, DeviceLoad
+from backend.bench.results.metrics import METRICS, THROUGHPUT, Bottleneck, CoreLoad, DeviceLoad, Metric
 from backend.bench.results.reports import Result, Status, Trial
 from backend.bench.units import counted
 
@@ -16,7 +16,6 @@ from backend.bench.units import counted
 MAX_FAILED_TRIALS = 2
 # Nobody chooses a tunnel by less, and 2% of a round trip on a wire is below what ping resolves.
 RTT_CLOSE_ENOUGH_MS = 0.05
-_AVERAGED = ("packet_rate_pps", "jitter_ms", "loss_percent", "overhead_bytes", "link_utilisation_percent")
 
 
 def trials_left(trials: Sequence[Trial], repeats: Repeats) -> int:
@@ -29,9 +28,7 @@ def trials_left(trials: Sequence[Trial], repeats: Repeats) -> int:
 def summarise(blank: Result, trials: list[Trial], repeats: Repeats, problem: str | None = None) -> Result:
     """Fill in `blank`, which says what was measured and under which conditions. Only good trials count."""
     good = [trial for trial in trials if trial.status == "ok"]
-    throughput = repeats.estimate(_known(trial.throughput_bps for trial in good))
-    rtt = repeats.estimate(_known(trial.rtt_ms for trial in good))
-    pings = [sample for trial in good for sample in trial.rtt_samples_ms]
+    figures = {name: value for each in METRICS.values() for name, value in _figures(each, good, repeats)}
     payloads = _known(trial.payload_bytes for trial in good)
     problem = problem or next((trial.message for trial in reversed(trials) if trial.status == "failed"), None)
     is_settled = _is_settled(trials, repeats)
@@ -44,15 +41,8 @@ def summarise(blank: Result, trials: list[Trial], repeats: Repeats, problem: str
             else blank.measured_at,
             "status": status,
             "message": _message(status, len(good), max(repeats.fewest, len(trials)), problem),
-            "throughput_bps": throughput.mean,
-            "throughput_low_bps": throughput.low,
-            "throughput_high_bps": throughput.high,
-            "measured_by": "receiver" if throughput.mean else None,
-            "rtt_ms": rtt.mean,
-            "rtt_low_ms": rtt.low,
-            "rtt_high_ms": rtt.high,
-            **{f"rtt_p{percent}_ms": percentile(pings, percent) for percent in (50, 90, 99)},
-            **{name: _mean(getattr(trial, name) for trial in good) for name in _AVERAGED},
+            **figures,
+            "measured_by": "receiver" if figures[THROUGHPUT.field] else None,
             "payload_bytes": int(statistics.median_low(payloads)) if payloads else None,
             "load": _mean_load(good),
             "path_verified": _path_verified(trials),
@@ -62,6 +52,17 @@ def summarise(blank: Result, trials: list[Trial], repeats: Repeats, problem: str
     result = result.model_copy(update={"bottleneck": _bottleneck(result, good)})
     never_settled = bool(repeats.precision_percent) and not is_settled and len(trials) >= repeats.most
     return Result(**dict(result) | {"caveats": judge(result, never_settled=never_settled)})
+
+
+def _figures(metric: Metric, good: list[Trial], repeats: Repeats) -> Iterator[tuple[str, float | None]]:
+    values = _known(map(metric.value, good))
+    if metric.interval_fields:
+        yield from zip((metric.field, *metric.interval_fields), repeats.estimate(values), strict=True)
+    else:
+        yield metric.field, _mean(values)
+    samples = [each for trial in good for each in getattr(trial, metric.samples)] if metric.samples else []
+    for percent, field in metric.percentile_fields.items():
+        yield field, percentile(samples, percent)
 
 
 def _is_settled(trials: Sequence[Trial], repeats: Repeats) -> bool:

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple, Self
 
 from backend.bench.devices.facts import Firmware
+from backend.bench.results.conditions import CONDITIONS
 from backend.bench.results.reports import Summary
 from backend.bench.tunnels import tunnels
 
@@ -14,7 +15,9 @@ PLAIN_LINE = "plain"
 # The largest payload of each class. At its default MTU, no tunnel's full segment is as small as 1,300 bytes.
 _PAYLOAD_CLASSES = ((200, "small"), (1000, "medium"), (1300, "large"), (1500, "full"))
 # A plan that asks for one of these has asked for what OpenWrt does anyway.
-_STOCK_SETTINGS = {"firewall": True, "nat": True, "flow_offloading": False, "link_mtu": 1500}
+_STOCK_SETTINGS = {"firewall": True, "nat": True, "flow_offloading": False, "link_mtu": 1500} | {
+    field: each.usual for field, each in CONDITIONS.items() if each.copied
+}
 _OPENWRT_NAMES = ("openwrt", "lede")
 
 

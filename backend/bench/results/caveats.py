@@ -2,6 +2,7 @@
 
 from backend.bench.measure.bottlenecks import saturated_hosts
 from backend.bench.messages import shorten
+from backend.bench.results.metrics import RTT, THROUGHPUT
 from backend.bench.results.reports import Caveat, Result, Summary
 from backend.bench.units import counted, format_rate
 from backend.bench.uploads import limits
@@ -56,11 +57,7 @@ def _about_spread(result: Result, *, never_settled: bool) -> dict[str, str]:
     if good == 1:
         return {"one-trial": "One trial only, so there is no interval."}
     is_rate = result.throughput_bps is not None
-    mean, high = (
-        (result.throughput_bps, result.throughput_high_bps)
-        if is_rate
-        else (result.rtt_ms, result.rtt_high_ms)
-    )
+    mean, _, high = (THROUGHPUT if is_rate else RTT).estimate(result)
     share = (high - mean) / mean if mean and high else 0
     if never_settled and good:
         return {

@@ -40,7 +40,7 @@ class Condition:
     field: str = ""
 
 
-def format_offloads(states: Mapping[str, bool]) -> str:
+def _format_offloads(states: Mapping[str, bool]) -> str:
     return ", ".join(
         f"{name.upper()} {units.format_setting(is_on)}" for name, is_on in sorted(states.items())
     )
@@ -60,8 +60,10 @@ class DeviceConditions(Strict):
     implementation: Annotated[Label | None, Condition("Tunnel software", difference="noted")] = Field(
         default=None, description="What ran this end of the tunnel"
     )
-    link_offloads: Annotated[dict[Offload, bool], Condition("Link offloads", format=format_offloads)] = {}
-    tunnel_offloads: Annotated[dict[Offload, bool], Condition("Tunnel offloads", format=format_offloads)] = {}
+    link_offloads: Annotated[dict[Offload, bool], Condition("Link offloads", format=_format_offloads)] = {}
+    tunnel_offloads: Annotated[
+        dict[Offload, bool], Condition("Tunnel offloads", format=_format_offloads)
+    ] = {}
 
 
 class Conditions(Traits):
