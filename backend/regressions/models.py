@@ -14,6 +14,7 @@ from backend.bench.openwrt.versions import is_release, order_key
 from backend.bench.windows import Window
 from backend.inventory.models import HardwareModel, Image, Testbed
 from backend.jobs.models import Job
+from backend.regressions.metrics import metric_choices
 from backend.results.models import Result
 
 IS_PUBLIC_FINDING = Q(
@@ -249,16 +250,9 @@ class Regression(models.Model):
 class Finding(models.Model):
     """One figure of one case. Once it has been measured again, the values are those of that measurement."""
 
-    class Metric(models.TextChoices):
-        THROUGHPUT = "throughput_bps", "Throughput"
-        PACKET_RATE = "packet_rate_pps", "Packet rate"
-        LATENCY = "rtt_ms", "Latency"
-        CPU_COST = "cpu_s_per_gbit", "CPU cost"
-        WORKS = "works", "Works"
-
     regression = models.ForeignKey(Regression, models.CASCADE, related_name="findings")
     case_key = models.CharField(max_length=64, help_text="The same for the same case in any plan.")
-    metric = models.CharField(max_length=20, choices=Metric)
+    metric = models.CharField(max_length=64, choices=metric_choices)
     before = models.FloatField()
     after = models.FloatField()
     change_percent = models.FloatField(

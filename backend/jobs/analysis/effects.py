@@ -2,31 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from backend.bench.analysis.effects import Analysis, Factor, Observation, analyse
 from backend.bench.errors import UserError
+from backend.bench.grouping import grouped
 from backend.bench.plans import Case, Plan, Traffic
-from backend.bench.results.metrics import is_lower_bound
+from backend.bench.results.metrics import METRICS, RTT, Metric, is_lower_bound
 from backend.bench.results.overheads import CaseResult
 from backend.bench.results.reports import is_usable
 from backend.bench.units import format_setting
 from backend.common.tables import Column, Table
 from backend.jobs.models import Job
 from backend.results.models import Trial
-
-
-class Response(NamedTuple):
-    field: str
-    name: str
-    unit: str
-    unit_size: float = 1
-
-
-THROUGHPUT = Response("throughput_bps", "Throughput", "Mbit/s", 1e6)
-ROUND_TRIP = Response("rtt_ms", "Round trip", "ms")
-JITTER = Response("jitter_ms", "Jitter", "ms")
-LOSS = Response("loss_percent", "Loss", "percentage points")
 
 
 @dataclass(frozen=True)
@@ -47,9 +35,9 @@ def job_effects(job: Job, plan: Plan, rows: list[CaseResult]) -> list[Section]:
     for number, figures in stored.values_list("result__job_result__case_number", "figures"):
         trials.setdefault(number, []).append(figures)
     return [
-        _section(title, response, names, block, trials)
+        _section(title, metric, names, block, trials)
         for title, names, block in _blocks(plan.design.factors, rows)
-        for response in _responses(block[0].case.traffic)
+        for metric in _metrics(block[0].case.traffic)
     ]
 
 
@@ -80,16 +68,17 @@ def effects_table(sections: list[Section]) -> Table:
     return Table("effects", columns, rows, "An effect is half of the change between a factor's two levels.")
 
 
-def _responses(traffic: Traffic) -> list[Response]:
-    own = {"ping": [ROUND_TRIP], "udp": [THROUGHPUT, JITTER, LOSS]}.get(traffic.kind, [THROUGHPUT])
-    return own + [ROUND_TRIP] * bool(traffic.with_ping)
+def _metrics(traffic: Traffic) -> list[Metric]:
+    """One that is proportional to another has the same effects. The round trip under load comes last."""
+    own = (each for each in METRICS.values() if each.charted_for(traffic))
+    return sorted(
+        {METRICS[each.proportional_to or each.field]: None for each in own}, key=lambda each: each is RTT
+    )
 
 
 def _blocks(factors: list[str], rows: list[CaseResult]) -> Iterator[tuple[str, list[str], list[CaseResult]]]:
     """The sets of cases that each run through the design once, as one does for each direction."""
-    by_kind: dict[tuple[str, bool], list[CaseResult]] = {}
-    for row in rows:
-        by_kind.setdefault((row.case.traffic.kind, row.case.traffic.simultaneous), []).append(row)
+    by_kind = grouped(rows, lambda row: (row.case.traffic.kind, row.case.traffic.simultaneous))
     for (kind, simultaneous), own in by_kind.items():
         # A ping has no payload, and the baseline no cipher.
         names = max(([name for name in factors if name in row.case.factors] for row in own), key=len)
@@ -115,9 +104,7 @@ def _blocks(factors: list[str], rows: list[CaseResult]) -> Iterator[tuple[str, l
 
 
 def _varied_apart_from(names: list[str], cases: list[Case]) -> list[str]:
-    by_levels: dict[object, list[Case]] = {}
-    for case in cases:
-        by_levels.setdefault(tuple(case.factors[name] for name in names), []).append(case)
+    by_levels = grouped(cases, lambda case: tuple(case.factors[name] for name in names))
     return sorted({name for same in by_levels.values() for name in _varied(same)})
 
 
@@ -128,18 +115,17 @@ def _varied(cases: list[Case]) -> set[str]:
 
 def _section(
     title: str,
-    response: Response,
+    metric: Metric,
     names: list[str],
     rows: list[CaseResult],
     trials: Mapping[int, list[dict[str, Any]]],
 ) -> Section:
-    title = f"{response.name}: {title}"
+    title = f"{metric.label}: {title}"
+    unit = metric.unit.symbol.replace("%", "percentage points")
     observations, missing = [], 0
     for row in rows:
         own = trials.get(row.case.number, []) if row.result and is_usable(row.result) else []
-        values = [
-            each[response.field] / response.unit_size for each in own if each.get(response.field) is not None
-        ]
+        values = [each[metric.field] / metric.unit.size for each in own if each.get(metric.field) is not None]
         missing += not values
         observations += [
             Observation(tuple(format_setting(row.case.factors[name]) for name in names), each)
@@ -147,19 +133,19 @@ def _section(
         ]
     if missing:
         return Section(
-            title, response.unit, None, f"Needs a figure from every case, and lacks {missing} of {len(rows)}."
+            title, unit, None, f"Needs a figure from every case, and lacks {missing} of {len(rows)}."
         )
     levels = [list(dict.fromkeys(each.levels[index] for each in observations)) for index in range(len(names))]
     try:
         factors = [Factor(name, own[0], own[-1]) for name, own in zip(names, levels, strict=True)]
         analysis = analyse(factors, observations, unordered=names)
     except UserError as error:
-        return Section(title, response.unit, None, str(error))
+        return Section(title, unit, None, str(error))
     notes = []
     if along := sorted(_varied([row.case for row in rows]) - set(names)):
         notes.append(
             f"These changed along with the factors, and are part of their effects: {', '.join(along)}."
         )
-    if response is THROUGHPUT and any(row.result and is_lower_bound(row.result.bottleneck) for row in rows):
+    if metric.is_capacity and any(row.result and is_lower_bound(row.result.bottleneck) for row in rows):
         notes.append("The link or a test host limited some cases, which distorts the effects.")
-    return Section(title, response.unit, analysis, " ".join(notes))
+    return Section(title, unit, analysis, " ".join(notes))

@@ -1,6 +1,5 @@
 """A job's results, arranged for its page: tables, the charts' data and the cases' messages."""
 
-import json
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,15 +7,18 @@ from typing import Any
 from django.template.defaultfilters import pluralize
 
 from backend.bench.plans import Case, Plan, Traffic
+from backend.bench.results.metrics import METRICS, PACKET_RATE, RTT, THROUGHPUT
 from backend.bench.results.overheads import CaseResult
 from backend.bench.tunnels import BASELINE
 from backend.bench.units import three_digits
+from backend.common.charts import to_json
 from backend.jobs.analysis.charts import job_charts
 from backend.jobs.analysis.effects import job_effects
 from backend.jobs.analysis.export import job_rows
 from backend.jobs.models import Job
 
 MAX_COLUMNS = 4
+_MAIN_METRICS = (THROUGHPUT, PACKET_RATE, RTT)
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,15 @@ class Cell:
     absence: str
     """Why there is no result, if there is none."""
     awaits_trials: bool
+
+    @property
+    def side_figures(self) -> list[tuple[str, str]]:
+        """Those that its traffic is run to learn, but that never stand for a result."""
+        return [
+            (each.label.lower(), each.text(self.row.result))
+            for each in METRICS.values()
+            if self.row.result and each.charted_for(self.row.case.traffic) and each not in _MAIN_METRICS
+        ]
 
     @property
     def against_baseline(self) -> str:
@@ -38,7 +49,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class CaseTable:
     columns: list[Traffic]
     lines: list[tuple[Case, list[Cell | None]]]
     """One for each set-up. A cell is None where a fractional design leaves the case out."""
@@ -69,8 +80,8 @@ def job_figures(job: Job, plan: Plan) -> dict[str, Any]:
         "tables": [_table(columns, cells) for columns in _split_columns(rows)],
         "names_topology": names_topology,
         "case_messages": _messages([cell.row for cell in cells if not cell.awaits_trials]),
-        "chart_titles": [chart["title"] for chart in charts],
-        "charts": json.dumps(charts),
+        "chart_titles": [chart.title for chart in charts],
+        "charts": to_json(charts),
         "has_baseline": any(row.case.tunnel == BASELINE for row in rows),
         "has_results": any(row.result for row in rows),
         "outcomes": outcomes(rows),
@@ -101,14 +112,14 @@ def _split_columns(rows: list[CaseResult]) -> list[list[Traffic]]:
     return tables
 
 
-def _table(columns: list[Traffic], cells: list[Cell]) -> Table:
+def _table(columns: list[Traffic], cells: list[Cell]) -> CaseTable:
     lines: dict[object, tuple[Case, list[Cell | None]]] = {}
     for cell in cells:
         case = cell.row.case
         if case.traffic in columns:
             _, line = lines.setdefault(case.setup, (case, [None] * len(columns)))
             line[columns.index(case.traffic)] = cell
-    return Table(columns, list(lines.values()))
+    return CaseTable(columns, list(lines.values()))
 
 
 def _absence(job: Job, case: Case, current: Case | None) -> str:

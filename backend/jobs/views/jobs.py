@@ -16,9 +16,8 @@ from backend.common.tables import exported
 from backend.inventory.services.redaction import Redactor
 from backend.jobs import services
 from backend.jobs.analysis.effects import effects_table, job_effects
-from backend.jobs.analysis.export import job_report, job_rows
+from backend.jobs.analysis.export import job_report, job_rows, results_table
 from backend.jobs.analysis.figures import job_figures
-from backend.jobs.analysis.tables import results_table
 from backend.jobs.forms import JobFilterForm
 from backend.jobs.models import Job, LogLine
 from backend.jobs.placement import on_testbed, open_model

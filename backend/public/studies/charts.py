@@ -1,30 +1,32 @@
 """Each study's charts, from its stored results."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from typing import Any
 
+from backend.bench.analysis.statistics import Estimate
+from backend.bench.grouping import grouped
+from backend.bench.results.metrics import THROUGHPUT
 from backend.bench.units import format_rate
-from backend.common.charts import Chart, Group, Point, senders_remark
+from backend.common.charts import Chart, Group, Point, axis_of, senders_remark
 from backend.public.studies import grids
 from backend.public.studies.stored import Stored, factorial_sections
 
-_AXIS = "Throughput (Mbit/s)"
+_AXIS = axis_of(THROUGHPUT)
 
 
 def against_size(stored: list[Stored]) -> list[Chart]:
     """A full-size run has no place on the axis, since its size was not published."""
     sized = [each for each in reversed(stored) if each.result.payload_bytes]
-    groups = _groups(sized, lambda each: replace(_point(each), x=each.result.payload_bytes))
+    groups = _groups(sized, lambda each: _point(each, x=each.result.payload_bytes))
     return [Chart("lines", f"Throughput against segment size{_remark(sized)}", _AXIS, groups[::-1])]
 
 
 def by_direction(stored: list[Stored]) -> list[Chart]:
     charts = []
-    for size in dict.fromkeys(grids.size_name(each.result) for each in stored):
-        own = [each for each in stored if grids.size_name(each.result) == size]
+    for size, own in grouped(stored, lambda each: grids.size_name(each.result)).items():
         groups = _groups(
             own,
-            lambda each: replace(_point(each, each.result.direction or ""), direction=each.result.direction),
+            lambda each: _point(each, each.result.direction or "", direction=each.result.direction),
         )
         charts.append(Chart("bars", f"Throughput with segments of {size}{_remark(own)}", _AXIS, groups))
     return charts
@@ -53,7 +55,9 @@ def beside_openssl(stored: list[Stored]) -> list[Chart]:
     for each in stored:
         rates = {"tunnel": each.rate_bps, "OpenSSL alone": each.result.cipher_speed_bps}
         points = [
-            Point(rate / 1e6, f"about {format_rate(rate)}", name) for name, rate in rates.items() if rate
+            Point.of(THROUGHPUT, Estimate(rate), text=f"about {format_rate(rate)}", name=name)
+            for name, rate in rates.items()
+            if rate
         ]
         groups.append(Group(each.series, each.result.tunnel, points))
     return [Chart("bars", "OpenVPN beside its cipher alone", _AXIS, groups)]
@@ -70,15 +74,12 @@ def _remark(stored: list[Stored]) -> str:
     return senders_remark(each.result.measured_by == "sender" for each in stored)
 
 
-def _point(stored: Stored, name: str = "") -> Point:
+def _point(stored: Stored, name: str = "", **fields: Any) -> Point:
     if stored.rate_bps is None:
-        return Point(None, f"failed, at {format_rate(stored.result.throughput_bps or 0)}", name)
-    text = "at least " * stored.is_lower_bound + format_rate(stored.rate_bps)
-    return Point(stored.rate_bps / 1e6, text, name, is_lower_bound=stored.is_lower_bound)
+        return Point(None, f"failed, at {format_rate(stored.result.throughput_bps or 0)}", name, **fields)
+    return Point.of(THROUGHPUT, Estimate(stored.rate_bps), stored.is_lower_bound, name=name, **fields)
 
 
 def _groups(stored: list[Stored], point: Callable[[Stored], Point]) -> list[Group]:
-    series: dict[tuple[str, str], list[Point]] = {}
-    for each in stored:
-        series.setdefault((each.series, each.result.tunnel), []).append(point(each))
-    return [Group(*key, points) for key, points in series.items()]
+    series = grouped(stored, lambda each: (each.series, each.result.tunnel))
+    return [Group(*key, list(map(point, own))) for key, own in series.items()]

@@ -13,7 +13,8 @@ from backend.bench.devices import facts
 from backend.bench.schema import Scalar
 from backend.common.api import Page, Paging, page
 from backend.regressions.alerts.summaries import FindingSummary, RegressionSummary
-from backend.regressions.models import Build, Finding, Regression
+from backend.regressions.metrics import WATCHED
+from backend.regressions.models import Build, Regression
 
 router = Router(tags=["regressions"])
 State = Literal["suspected", "confirmed", "not-reproduced", "accepted", "fixed"]
@@ -41,7 +42,7 @@ class FindingOut(BaseModel):
     direction: str | None
     streams: int | None
     payload_bytes: int | None
-    metric: Finding.Metric = Field(description="`works` is 1 or 0")
+    metric: str = Field(description="`works` is 1 or 0", json_schema_extra={"enum": [*WATCHED]})
     before: float
     after: float
     change_percent: float | None

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from backend.common.tables import markdown_text
 from backend.inventory.models import Image
 from backend.regressions.alerts.evidence import Differences
-from backend.regressions.alerts.summaries import UNITS, VIRTUAL_NOTE, RegressionSummary
-from backend.regressions.models import Finding
+from backend.regressions.alerts.summaries import VIRTUAL_NOTE, RegressionSummary
+from backend.regressions.metrics import WORKS, noun
 from backend.results.export import reproduction_of, to_result
 
 # GitHub takes 65,536 characters, and a new release changes every package.
@@ -44,7 +44,7 @@ def bug_report(summary: RegressionSummary, baseline: str, others: Differences) -
                     [
                         each.tunnel,
                         each.traffic,
-                        UNITS[each.finding.metric].noun,
+                        noun(each.finding.metric),
                         each.before,
                         each.after,
                         each.size,
@@ -56,7 +56,7 @@ def bug_report(summary: RegressionSummary, baseline: str, others: Differences) -
         ],
         "Expected behaviour": _texts(
             f"It works, as on {summary.old}."
-            if line.finding.metric == Finding.Metric.WORKS and line.finding.before
+            if line.finding.metric == WORKS and line.finding.before
             else f"The figures of {summary.old}."
         ),
         "Additional info": [

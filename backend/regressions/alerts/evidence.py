@@ -7,26 +7,25 @@ from statistics import fmean
 from typing import NamedTuple
 
 from django.db.models import Q
+from django.utils.text import capfirst
 
 from backend.bench.analysis import changes
-from backend.bench.analysis.statistics import Repeats
+from backend.bench.analysis.statistics import Estimate, Repeats
 from backend.bench.openwrt.versions import is_release, line_of
 from backend.bench.plans import Case
+from backend.bench.results.reports import is_usable
 from backend.bench.tunnels import BASELINE
 from backend.bench.units import format_percent, span
-from backend.common.charts import Chart, Group, Mark, Point
+from backend.common.charts import Chart, Group, Mark, Panel, Point, axis_of
 from backend.common.tables import Column, Table
 from backend.inventory.models import Image
 from backend.jobs.models import Job
-from backend.public.compare.charts import Panel
 from backend.public.compare.confounders import conditions_of
 from backend.public.compare.figures import mean_share
 from backend.regressions.alerts.summaries import (
-    UNITS,
     FindingSummary,
     RegressionSummary,
     figure_text,
-    is_bounded,
 )
 from backend.regressions.detection.readings import (
     Reading,
@@ -35,9 +34,9 @@ from backend.regressions.detection.readings import (
     key_of,
     leading_to,
     readings,
-    works,
 )
-from backend.regressions.models import Build, Finding, Regression, Run
+from backend.regressions.metrics import WATCHED, WORKS, noun
+from backend.regressions.models import Build, Regression, Run
 from backend.results.models import Result
 
 BUILDS_EACH_SIDE = 12
@@ -71,16 +70,14 @@ def history_panel(summary: RegressionSummary, line: FindingSummary) -> Panel:
     every = [each for each in every if each.build in ancestors or each.place > first.place]
     change = _count_before(every, regression.first_after)
     shown = every[max(change - BUILDS_EACH_SIDE, 0) : change + BUILDS_EACH_SIDE]
-    marks, unit = list(_marks(summary, shown)), UNITS[metric]
+    marks, definition = list(_marks(summary, shown)), WATCHED[metric]
     rows, points = [], []
     for place, reading in enumerate(shown):
         note = "; ".join(each.label for each in marks if each.x == place - 0.5)
-        row = _row(reading, metric) | {"note": note}
-        value, low, high = (None if each is None else each / unit.size for each in _figures(reading, metric))
-        is_bound = is_bounded(metric, reading.result)
-        rows.append(row)
-        points.append(Point(value, str(row["figure"]), x=place, low=low, high=high, is_lower_bound=is_bound))
-    title = f"{line.tunnel} {unit.noun} on {summary.model}: {line.traffic}"
+        rows.append(_row(reading, metric) | {"note": note})
+        estimate, is_bound = _estimate(reading, metric), definition.is_lower_bound(reading.result)
+        points.append(Point.of(definition, estimate, is_bound, text=reading_text(reading, metric), x=place))
+    title = f"{line.tunnel} {noun(metric)} on {summary.model}: {line.traffic}"
     labels = [
         each.build.version if is_release(each.build.version) else each.build.revision.partition("-")[0]
         for each in shown
@@ -88,36 +85,44 @@ def history_panel(summary: RegressionSummary, line: FindingSummary) -> Panel:
     group = Group(line.tunnel, line.result.tunnel, points)
     columns = [
         Column("build", "Build"),
-        Column("figure", unit.noun[0].upper() + unit.noun[1:]),
+        Column("figure", capfirst(noun(metric))),
         Column("interval", "95% interval"),
         Column("note", "Note"),
         *map(Column, (metric, "low", "high", "virtual", "result_id")),
     ]
     return Panel(
-        Chart("lines", title, unit.axis, [group], "Build", labels, credit=line.result.credit, marks=marks),
+        Chart(
+            "lines",
+            title,
+            axis_of(definition),
+            [group],
+            "Build",
+            labels,
+            credit=line.result.credit,
+            marks=marks,
+        ),
         Table("history", columns, rows, f"{title}. Results: {line.result.credit}."),
     )
 
 
 def reading_text(reading: Reading, metric: str) -> str:
-    if (mean := _figures(reading, metric)[0]) is None:
-        return "no figure" if works(reading.result) else "fails"
+    if (mean := _estimate(reading, metric).mean) is None:
+        return "no figure" if is_usable(reading.result) else "fails"
     return figure_text(metric, mean, reading.result)
 
 
-def _figures(reading: Reading, metric: str) -> tuple[float | None, float | None, float | None]:
+def _estimate(reading: Reading, metric: str) -> Estimate:
     if not (trials := reading.values(metric)):
-        return None, None, None
-    found = Repeats(len(trials), reading.result.conditions.get("precision_percent")).estimate(trials)
-    return found.mean, found.low, found.high
+        return Estimate()
+    return Repeats(len(trials), reading.result.conditions.get("precision_percent")).estimate(trials)
 
 
 def _row(reading: Reading, metric: str) -> dict[str, object]:
-    mean, low, high = _figures(reading, metric)
+    mean, low, high = _estimate(reading, metric)
     return {
         "build": reading.build.label,
         "figure": reading_text(reading, metric),
-        "interval": span(low, high, UNITS[metric].word),
+        "interval": span(low, high, WATCHED[metric].unit.format),
         metric: mean,
         "low": low,
         "high": high,
@@ -174,14 +179,14 @@ def baseline_sentence(summary: RegressionSummary) -> str:
     found = _baselines(summary.regression, case_of(line.result))
     keys = {each.case_key for each in found}
     for other in summary.standing_lines:
-        if other.finding.case_key in keys and other.finding.metric in (metric, Finding.Metric.WORKS):
+        if other.finding.case_key in keys and other.finding.metric in (metric, WORKS):
             return f"{_MOVED} {other}."
     if not (sides := _nearest(summary.regression, [each for each in found if each.values(metric)])):
         return "The no-tunnel baseline was not measured with this traffic both before and after the change."
 
     figures = " and ".join(_figure(side, metric) for side in sides)
-    figures = f"With no tunnel, {UNITS[metric].noun} was {figures}."
-    if all(is_bounded(metric, each.result) for side in sides for each in side):
+    figures = f"With no tunnel, {noun(metric)} was {figures}."
+    if all(WATCHED[metric].is_lower_bound(each.result) for side in sides for each in side):
         return f"The baseline is bound by the link or a test host, so it could hide a change. {figures}"
     old, new = ([each.values(metric) for each in side] for side in sides)
     if not (change := changes.confirm(old, new)):

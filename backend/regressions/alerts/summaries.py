@@ -1,43 +1,23 @@
 """A regression in words, for pages, mail, the feed and the bug report. All of it is plain text."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from django.conf import settings
 from django.urls import reverse
 
-from backend.bench import units
 from backend.bench.openwrt.versions import CommitRange, commit_range, is_release
 from backend.bench.plans import tunnel_label
-from backend.bench.results.metrics import rates_are_lower_bounds
-from backend.bench.units import format_packet_rate, format_time
+from backend.bench.results.metrics import RTT, THROUGHPUT
 from backend.public.compare.wording import signed
+from backend.regressions.metrics import WATCHED, WORKS, noun
 from backend.regressions.models import Finding, Regression
 from backend.results.models import Result
 from backend.results.naming import traffic
 
-Metric, State = Finding.Metric, Regression.State
+State = Regression.State
 VIRTUAL_NOTE = (
     "The router was a virtual machine or a namespace. These figures say nothing about any hardware."
 )
-RATES = (Metric.THROUGHPUT, Metric.PACKET_RATE)
-
-
-@dataclass(frozen=True)
-class Unit:
-    noun: str
-    word: Callable[[float], str]
-    axis: str
-    size: float = 1
-
-
-UNITS: dict[str, Unit] = {
-    Metric.THROUGHPUT: Unit("throughput", units.format_rate, "Throughput (Mbit/s)", 1e6),
-    Metric.PACKET_RATE: Unit("packet rate", format_packet_rate, "Packet rate (packets/s)"),
-    Metric.LATENCY: Unit("latency", format_time, "Round trip (ms)"),
-    Metric.CPU_COST: Unit("CPU cost", lambda cost: f"{units.three_digits(cost)} s/Gbit", "CPU cost (s/Gbit)"),
-    Metric.WORKS: Unit("working", lambda works: "works" if works else "fails", ""),
-}
 
 
 @dataclass(frozen=True)
@@ -49,15 +29,15 @@ class FindingSummary:
     @property
     def result(self) -> Result:
         """The side that worked, which knows more about the case."""
-        stopped = self.finding.metric == Metric.WORKS and not self.finding.after
+        stopped = self.finding.metric == WORKS and not self.finding.after
         return self.finding.result_before if stopped else self.finding.result_after
 
     @property
     def measured_metric(self) -> str:
         """Whether a case works shows in its main figure."""
-        if self.finding.metric != Metric.WORKS:
+        if self.finding.metric != WORKS:
             return self.finding.metric
-        return Metric.LATENCY if self.result.traffic == "ping" else Metric.THROUGHPUT
+        return RTT.field if self.result.traffic == "ping" else THROUGHPUT.field
 
     @property
     def tunnel(self) -> str:
@@ -78,7 +58,7 @@ class FindingSummary:
 
     @property
     def size(self) -> str:
-        if self.finding.metric == Metric.WORKS:
+        if self.finding.metric == WORKS:
             return "began to work" if self.finding.after else "stopped working"
         return "from zero" if self.finding.change_percent is None else signed(self.finding.change_percent)
 
@@ -95,18 +75,18 @@ class FindingSummary:
     def change(self) -> str:
         """Such as "WireGuard throughput fell by 45%"."""
         finding = self.finding
-        if finding.metric == Metric.WORKS:
+        if finding.metric == WORKS:
             return f"{self.tunnel} {self.size}"
         name = self.tunnel.replace("No tunnel", "No-tunnel")
         verb = "rose" if finding.after > finding.before else "fell"
         size = "" if finding.change_percent is None else f" by {abs(finding.change_percent):,.0f}%"
-        return f"{name} {UNITS[finding.metric].noun} {verb}{size}"
+        return f"{name} {noun(finding.metric)} {verb}{size}"
 
     def __str__(self) -> str:
-        if self.finding.metric == Metric.WORKS:
+        if self.finding.metric == WORKS:
             return f"{self.tunnel}; {self.traffic}: {self.size}"
         interval = f", 95% interval {self.interval}" if self.interval else ""
-        figures = f"{UNITS[self.finding.metric].noun} from {self.before} to {self.after}"
+        figures = f"{noun(self.finding.metric)} from {self.before} to {self.after}"
         return f"{self.tunnel}; {self.traffic}: {figures} ({self.size}{interval})"
 
 
@@ -121,7 +101,7 @@ class RegressionSummary:
         def weight(finding: Finding) -> tuple[bool, bool, bool, bool, float]:
             stands = bool(finding.is_confirmed), finding.is_confirmed is None
             size = abs(finding.change_percent or 0)
-            return *stands, finding.metric == Metric.WORKS, finding.metric in RATES, size
+            return *stands, finding.metric == WORKS, WATCHED[finding.metric].is_capacity, size
 
         return [
             FindingSummary(each) for each in sorted(self.regression.findings.all(), key=weight, reverse=True)
@@ -204,8 +184,4 @@ def address_of(route: str, *arguments: object) -> str:
 
 
 def figure_text(metric: str, value: float, result: Result) -> str:
-    return "at least " * is_bounded(metric, result) + UNITS[metric].word(value)
-
-
-def is_bounded(metric: str, result: Result) -> bool:
-    return metric in RATES and rates_are_lower_bounds(result)
+    return WATCHED[metric].format(value, WATCHED[metric].is_lower_bound(result))

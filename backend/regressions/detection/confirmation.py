@@ -4,11 +4,13 @@ from copy import copy
 
 from django.utils import timezone
 
+from backend.bench.results.reports import is_usable
 from backend.bench.units import counted
 from backend.regressions.detection import figures, reruns
-from backend.regressions.detection.readings import Metric, Reading, by_case, readings, works
+from backend.regressions.detection.readings import Reading, by_case, readings
 from backend.regressions.detection.reruns import NeedsOperator
 from backend.regressions.detection.states import State, update
+from backend.regressions.metrics import WORKS
 from backend.regressions.models import Finding, Night, Regression, Run
 
 TURNS = 2
@@ -78,10 +80,10 @@ def _decide(finding: Finding, old: list[Reading], new: list[Reading]) -> None:
     strays = _strays(finding, old, new)
     if len(strays) == 1 and min(len(old), len(new)) >= MOST_TURNS:
         # A case can fail by accident, but not work by accident.
-        stray = None if finding.metric == Metric.WORKS and works(strays[0].result) else strays[0]
+        stray = None if finding.metric == WORKS and is_usable(strays[0].result) else strays[0]
         old, new = ([each for each in side if each is not stray] for side in (old, new))
     finding.is_confirmed = figures.measure_again(finding, old, new)
-    if not finding.is_confirmed and finding.metric != Metric.WORKS:
+    if not finding.is_confirmed and finding.metric != WORKS:
         finding.lab_moved = all(figures.side_of(finding, each) == "after" for each in old)
     finding.save()
 

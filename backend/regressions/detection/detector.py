@@ -8,9 +8,9 @@ from backend.bench.analysis import changes
 from backend.bench.analysis.changes import Change
 from backend.bench.grouping import grouped
 from backend.bench.openwrt.versions import line_of
+from backend.bench.results.reports import is_usable
 from backend.regressions.detection import figures
 from backend.regressions.detection.readings import (
-    Metric,
     Place,
     Reading,
     builds_of,
@@ -18,9 +18,9 @@ from backend.regressions.detection.readings import (
     leading_to,
     one_for_each_build,
     readings,
-    works,
 )
 from backend.regressions.detection.states import State, start_afresh
+from backend.regressions.metrics import WATCHED, WORKS
 from backend.regressions.models import Build, Finding, Recheck, Regression, Run
 
 MOST_BUILDS = 60
@@ -73,9 +73,9 @@ def detect(build: Build) -> None:
 def _suspects(of_case: list[Reading], known: list[Finding]) -> list[_Suspect]:
     alike = [each for each in of_case if each.setup == of_case[-1].setup]
     between: dict[tuple[Build, Build], dict[str, _Suspect]] = {}
-    for metric in Metric:
+    for metric in WATCHED:
         points = one_for_each_build(alike, metric)
-        for suspect in _stops_or_starts(points) if metric == Metric.WORKS else _steps(points, metric, known):
+        for suspect in _stops_or_starts(points) if metric == WORKS else _steps(points, metric, known):
             between.setdefault((suspect.old.build, suspect.new.build), {})[metric] = suspect
     kept = []
     for found in between.values():
@@ -87,9 +87,9 @@ def _suspects(of_case: list[Reading], known: list[Finding]) -> list[_Suspect]:
 
 def _stops_or_starts(points: list[Reading]) -> Iterator[_Suspect]:
     for old, new in pairwise(points[-2:]):
-        if works(old.result) != works(new.result):
-            change = figures.works_change(*old.values(Metric.WORKS), *new.values(Metric.WORKS))
-            yield _Suspect(Metric.WORKS, change, old, new)
+        if is_usable(old.result) != is_usable(new.result):
+            change = figures.works_change(*old.values(WORKS), *new.values(WORKS))
+            yield _Suspect(WORKS, change, old, new)
 
 
 def _steps(points: list[Reading], metric: str, known: list[Finding]) -> Iterator[_Suspect]:
@@ -116,7 +116,7 @@ def _between_known_changes(points: list[Reading], known: list[Finding]) -> list[
         old, new = regression.last_before.place, regression.first_after.place
         if finding.lab_moved:
             starts.append(old)
-        elif finding.is_confirmed is not False and finding.metric != Metric.WORKS:
+        elif finding.is_confirmed is not False and finding.metric != WORKS:
             points = [each for each in points if not old < each.place < new]
             starts += [new, *([regression.fixed_in.place] if regression.fixed_in else [])]
     return list(grouped(points, lambda point: sum(start <= point.place for start in starts)).values())
@@ -125,7 +125,7 @@ def _between_known_changes(points: list[Reading], known: list[Finding]) -> list[
 def _explains(finding: Finding, suspect: _Suspect, of_case: Sequence[Reading]) -> bool:
     """Whether the suspect is this finding seen again, or its undoing."""
     regression = finding.regression
-    if (finding.metric == Metric.WORKS) != (suspect.metric == Metric.WORKS):
+    if (finding.metric == WORKS) != (suspect.metric == WORKS):
         return False
     if regression.is_improvement == suspect.is_improvement:
         return _overlaps(regression, suspect)
@@ -147,7 +147,7 @@ def _overlaps(regression: Regression, suspect: _Suspect) -> bool:
 
 def _file(suspect: _Suspect, regressions: list[Regression], of_case: list[Reading]) -> None:
     old, new = suspect.old, suspect.new
-    broken = {each.build for each in of_case if not works(each.result) and suspect.metric != Metric.WORKS}
+    broken = {each.build for each in of_case if not is_usable(each.result) and suspect.metric != WORKS}
     for regression in regressions:
         is_measurable = broken.isdisjoint([regression.last_before, regression.first_after])
         if (

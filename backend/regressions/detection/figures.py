@@ -7,23 +7,23 @@ from typing import Literal
 
 from backend.bench.analysis import changes
 from backend.bench.analysis.changes import Change
-from backend.regressions.detection.readings import Metric, Reading
+from backend.bench.results.metrics import PACKET_RATE, THROUGHPUT
+from backend.regressions.detection.readings import Reading
+from backend.regressions.metrics import CPU_COST, WATCHED, WORKS
 from backend.regressions.models import Finding
 
 Side = Literal["before", "after"]
 
-LATENCY_FLOOR_MS = 0.2
 CPU_FLOOR_PERCENT = 10
 CPU_FLOOR_CORES = 0.03
 # As logarithms of a ratio.
 VIRTUAL_FLOOR = math.log(2)
 MIRROR_MARGIN = 0.1
 LARGE = 0.1
-_LOWER_IS_BETTER = (Metric.LATENCY, Metric.CPU_COST)
 
 
 def is_improvement(metric: str, before: float, after: float) -> bool:
-    return (after < before) == (metric in _LOWER_IS_BETTER)
+    return (after < before) == (WATCHED[metric].better == "lower")
 
 
 def size(before: float, after: float) -> float:
@@ -37,24 +37,19 @@ def size_of(finding: Finding) -> float:
 def clears_floor(metric: str, change: Change, new: Reading) -> bool:
     """Beyond the detector's own, which is a share of the figure."""
     # A virtual router's latency and CPU time include its waits for a busy host, which can last for several jobs.
-    if (
-        new.result.virtual
-        and metric in _LOWER_IS_BETTER
-        and size(change.before, change.after) < VIRTUAL_FLOOR
-    ):
+    includes_waits = new.result.virtual and WATCHED[metric].better == "lower"
+    if includes_waits and size(change.before, change.after) < VIRTUAL_FLOOR:
         return False
     difference = abs(change.after - change.before)
-    if metric == Metric.LATENCY:
-        return difference >= LATENCY_FLOOR_MS
-    if metric == Metric.CPU_COST:
+    if metric == CPU_COST:
         cores = difference * (new.result.throughput_bps or 0) / 1e9
         return abs(change.change_percent) >= CPU_FLOOR_PERCENT and cores >= CPU_FLOOR_CORES
-    return True
+    return difference >= WATCHED[metric].least_change
 
 
 def without_mirrors(of_one_case: Mapping[str, Change], traffic_kind: str) -> list[str]:
     """The metrics that say more than that the case's rate has changed."""
-    rates = [Metric.THROUGHPUT, Metric.PACKET_RATE][:: -1 if traffic_kind == "udp-search" else 1]
+    rates = [THROUGHPUT.field, PACKET_RATE.field][:: -1 if traffic_kind == "udp-search" else 1]
     if not (lead := next((metric for metric in rates if metric in of_one_case), None)):
         return list(of_one_case)
     rate = of_one_case[lead]
@@ -84,11 +79,9 @@ def works_change(before: float, after: float) -> Change:
 def measure_again(finding: Finding, old: Sequence[Reading], new: Sequence[Reading]) -> bool:
     """Whether these runs show it beyond doubt. If so it takes their figures, without being saved."""
     before, after = ([each.values(finding.metric) for each in side] for side in (old, new))
-    if finding.metric == Metric.WORKS:
-        is_steady = [{run[0] for run in side} for side in (before, after)] == [
-            {finding.before},
-            {finding.after},
-        ]
+    if finding.metric == WORKS:
+        seen = [{run[0] for run in side} for side in (before, after)]
+        is_steady = seen == [{finding.before}, {finding.after}]
         change = works_change(finding.before, finding.after) if is_steady else None
     else:
         change = changes.confirm(before, after)
@@ -102,7 +95,7 @@ def measure_again(finding: Finding, old: Sequence[Reading], new: Sequence[Readin
 def side_of(finding: Finding, reading: Reading, scale: float = 1) -> Side | None:
     if not (trials := reading.values(finding.metric)):
         return None
-    if finding.metric == Metric.WORKS:
+    if finding.metric == WORKS:
         return "after" if trials[0] == finding.after else "before"
     return changes.side_of(trials, finding.before * scale, finding.after * scale)
 

@@ -14,12 +14,13 @@ from django.db.models import Prefetch, Q, QuerySet
 from backend.bench.grouping import grouped
 from backend.bench.openwrt.versions import line_of, series_of
 from backend.bench.plans import Case, Plan
+from backend.bench.results.reports import is_usable
 from backend.bench.tunnels import tunnels
 from backend.jobs.models import Job, JobResult
-from backend.regressions.models import Build, Finding, Run, Subscription
+from backend.regressions.metrics import CPU_COST, WORKS
+from backend.regressions.models import Build, Run, Subscription
 from backend.results.models import Result, Trial
 
-Metric = Finding.Metric
 Place = tuple[int, ...]
 
 # Any other failure of a job is the lab's own, and says nothing about a build.
@@ -46,13 +47,13 @@ class Reading:
     def values(self, metric: str) -> list[float]:
         """Of its good trials. Whether it works is one value, 1 or 0."""
         result = self.result
-        if metric == Metric.WORKS:
-            return [float(works(result))]
+        if metric == WORKS:
+            return [float(is_usable(result))]
         # With both directions at once, the load belongs to neither.
-        if not works(result) or (metric == Metric.CPU_COST and result.simultaneous):
+        if not is_usable(result) or (metric == CPU_COST and result.simultaneous):
             return []
         good = [trial.figures for trial in result.trials.all() if trial.figures["status"] == "ok"]
-        found = [_cpu_cost(each) if metric == Metric.CPU_COST else each.get(metric) for each in good]
+        found = [_cpu_cost(each) if metric == CPU_COST else each.get(metric) for each in good]
         return [value for value in found if value is not None]
 
 
@@ -77,10 +78,6 @@ def case_key(result: Result) -> str:
 def cases_in(plan: dict[str, Any]) -> dict[str, Case]:
     """Of a stored plan, by their keys, in the plan's order."""
     return _cases_in(json.dumps(plan))
-
-
-def works(result: Result) -> bool:
-    return result.status in ("ok", "partial") and result.path_verified is not False
 
 
 def builds_of(subscription: Subscription, line: str) -> list[Build]:

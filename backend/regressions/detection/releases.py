@@ -7,8 +7,10 @@ from django.db import models
 from backend.bench.grouping import grouped
 from backend.bench.openwrt.versions import is_release, order_key
 from backend.bench.plans import Case
+from backend.bench.results.reports import is_usable
 from backend.inventory.models import HardwareModel
-from backend.regressions.detection.readings import Reading, cases_in, leading_to, readings, works
+from backend.regressions.detection.readings import Reading, cases_in, leading_to, readings
+from backend.regressions.metrics import WORKS
 from backend.regressions.models import IS_PUBLIC_FINDING, Build, Finding, Run
 from backend.results.models import Result
 
@@ -104,7 +106,7 @@ def _judge(
         regression = finding.regression
         is_fix = outcome == Outcome.FASTER and not regression.is_improvement
         return outcome, finding, (regression.first_after if is_fix else regression.last_before).version
-    if not works(latest.result):
+    if not is_usable(latest.result):
         return Outcome.NOT_RUN, None, ""
     # A change whose results were withdrawn cannot be shown, and cannot be denied either.
     if outcomes or not (earlier := _compared_with(latest.build, of_case)):
@@ -115,7 +117,7 @@ def _judge(
 def _compared_with(build: Build, of_case: list[Reading]) -> Build | None:
     """The last ancestor on which the case worked. Its own candidates count only where there is no other."""
     setups = {each.setup for each in of_case if each.build == build and each.run.is_judged}
-    working = [each for each in of_case if works(each.result)]
+    working = [each for each in of_case if is_usable(each.result)]
     *earlier, _ = leading_to(build, list(dict.fromkeys(each.build for each in working)))
     if not any(each.build in earlier and each.setup in setups for each in working):
         return None
@@ -132,8 +134,8 @@ def _outcome(finding: Finding, latest: Reading) -> Outcome | None:
         return Outcome.FASTER if is_news else None
     if regression.is_improvement:
         return Outcome.FASTER if came_with_it and finding.is_confirmed else None
-    if finding.metric == Finding.Metric.WORKS and finding.is_confirmed:
-        return None if works(latest.result) else Outcome.BROKEN
+    if finding.metric == WORKS and finding.is_confirmed:
+        return None if is_usable(latest.result) else Outcome.BROKEN
     if not came_with_it:
         return None
     return Outcome.SLOWER if finding.is_confirmed else Outcome.SUSPECTED

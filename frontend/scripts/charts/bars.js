@@ -1,7 +1,7 @@
 // Groups of bars, each under or beside its label.
 // The vertical scale counts pixels, so that each set-up gets the room that its name and its bars need.
 import { BarWithErrorBarsController } from "chartjs-chart-error-bars";
-import { colour, font, tooltip, tunnelColour, valueAxis, whiskerKey, widthOf, wrap } from "./shared.js";
+import { axisKeys, colour, font, tooltip, tunnelColour, valueAxis, widthOf, wrap } from "./shared.js";
 
 const LINE_PX = 16;
 const BAR_PX = 15;
@@ -31,13 +31,13 @@ function column(texts, most, weight) {
 
 function arrange(groups, width) {
   const isNarrow = width < NARROW_PX;
-  const names = groups.flatMap((group) => group.bars.map((bar) => bar.name));
+  const names = groups.flatMap((group) => group.points.map((bar) => bar.name));
   const labelsPx = isNarrow ? 0 : column(groups.map((group) => group.label), width * 0.3, BOLD) + TEXT_GAP_PX;
   const namesPx = column(names, width * (isNarrow ? 0.3 : 0.2));
   const labels = [];
   const points = [];
   let y = GROUP_GAP_PX / 2;
-  for (const { label, tunnel, bars } of groups) {
+  for (const { label, tunnel, points: bars } of groups) {
     const lines = wrap(label, isNarrow ? width : labelsPx - 2 * TEXT_GAP_PX, BOLD);
     labels.push({ lines, y });
     const labelEnd = y + lines.length * LINE_PX + BAR_GAP_PX;
@@ -79,7 +79,7 @@ function texts({ labels, points }) {
 }
 
 export function bars(chart, width) {
-  const layout = arrange(chart.groups.map((group) => ({ ...group, bars: group.bars ?? group.points })), width);
+  const layout = arrange(chart.groups, width);
   const { points, left, height } = layout;
   const dataset = {
     data: points,
@@ -99,7 +99,7 @@ export function bars(chart, width) {
     indexAxis: "y",
     layout: { padding: { left, right: column(points.map((point) => point.shown), width / 2) + 2 } },
     scales: {
-      x: valueAxis(chart.axis, points),
+      x: valueAxis(chart),
       y: { type: "linear", display: false, reverse: true, offset: false, min: 0, max: height },
     },
     plugins: { tooltip: tooltip(width) },
@@ -107,6 +107,6 @@ export function bars(chart, width) {
   return {
     config: { type: BarWithErrorBarsController.id, data: { datasets: [dataset] }, options, plugins: [texts(layout)] },
     height: height + AXIS_PX,
-    keys: points.some((point) => point.high !== null) ? [whiskerKey(chart, options.scales.x)] : [],
+    keys: axisKeys(chart, options.scales.x),
   };
 }

@@ -1,7 +1,7 @@
 // A figure against the payload's size or against named steps, with one line for each group.
 import { drawPoint } from "chart.js/helpers";
 import { LineWithErrorBarsController } from "chartjs-chart-error-bars";
-import { axis, colour, font, key, tooltip, tunnelColour, valueAxis, whiskerKey } from "./shared.js";
+import { axis, axisKeys, colour, font, key, tooltip, tunnelColour, valueAxis } from "./shared.js";
 
 // Set-ups of one tunnel share its colour. The two lengths have no common factor, which gives 20 styles.
 const SHAPES = ["circle", "rect", "triangle", "rectRot"];
@@ -16,8 +16,6 @@ function toDataset(group, index, groups) {
     data: group.points.map((point) => ({
       ...point,
       label: group.label,
-      traffic: point.traffic ? `${point.traffic}; payload ${point.payload_bytes} B` : point.name,
-      x: point.x ?? point.payload_bytes,
       y: point.value,
       yMin: point.low,
       yMax: point.high,
@@ -51,7 +49,7 @@ function lineKey({ label, borderColor, borderDash, pointStyle }) {
   return entry;
 }
 
-function stepsOrNumbers({ x_axis: title = "Payload of each packet (B)", x_labels: labels = [] }) {
+function stepsOrNumbers({ x_axis: title, x_labels: labels }) {
   const numbers = axis(title);
   if (!labels.length) return numbers;
   return {
@@ -90,20 +88,17 @@ function marking(marks) {
 
 export function lines(chart, width) {
   const datasets = chart.groups.map(toDataset);
-  const points = chart.groups.flatMap((group) => group.points);
-  const marks = chart.marks ?? [];
+  const { marks } = chart;
   const options = {
     layout: { padding: { top: marks.length * MARK_LABEL_PX } },
-    scales: { x: stepsOrNumbers(chart), y: valueAxis(chart.axis, points) },
+    scales: { x: stepsOrNumbers(chart), y: valueAxis(chart) },
     plugins: { tooltip: tooltip(width) },
   };
-  const notes = [
-    points.some((point) => point.high !== null) && whiskerKey(chart, options.scales.y).textContent,
-    points.some((point) => point.is_lower_bound) && "Hollow: at least this much",
-  ];
+  const hasBounds = chart.groups.some((group) => group.points.some((point) => point.is_lower_bound));
+  const hollow = hasBounds ? [key("Hollow: at least this much", "muted")] : [];
   return {
     config: { type: LineWithErrorBarsController.id, data: { datasets }, options, plugins: [marking(marks)] },
     height: Math.min(Math.max(width * 0.45, 320), 460),
-    keys: [...datasets.map(lineKey), ...notes.filter(Boolean).map((note) => key(note, "muted"))],
+    keys: [...datasets.map(lineKey), ...axisKeys(chart, options.scales.y), ...hollow],
   };
 }

@@ -14,7 +14,7 @@ export function savePng(chart, canvas, legend) {
     const left = sample ? SAMPLE_PX + 6 : 0;
     return wrap(entry.textContent, width - left).map((text, index) => ({ text, left, sample: !index && sample }));
   });
-  const source = wrap(`${chart.credit ?? ""} ${location.host}${location.pathname}`, width);
+  const source = wrap(`${chart.credit} ${location.host}${location.pathname}`, width);
   const height = canvas.clientHeight + LINE_PX * (title.length + keys.length + source.length + 1);
 
   const picture = document.createElement("canvas");

@@ -39,10 +39,13 @@ export function axis(title) {
   };
 }
 
-// Two trials can give an interval many times the mean, which must not squeeze the figures to nothing.
-export function valueAxis(title, points) {
-  const longest = Math.max(0, ...points.map((point) => point.value ?? 0));
-  const widest = Math.max(0, ...points.map((point) => point.high ?? 0));
+const pointsOf = (groups) => groups.flatMap((group) => group.points);
+const largest = (groups, field) => Math.max(0, ...pointsOf(groups).map((point) => point[field] ?? 0));
+
+// Neither an unconfirmed figure, nor the wide interval that two trials can give, may squeeze the others to nothing.
+export function valueAxis({ axis: title, groups }) {
+  const longest = largest(groups.filter((group) => !group.is_unconfirmed), "value") || largest(groups, "value");
+  const widest = Math.max(largest(groups, "value"), largest(groups, "high"));
   const max = longest && widest > 2 * longest ? Number((2 * longest).toPrecision(2)) : undefined;
   return { ...axis(title), max, suggestedMax: longest ? undefined : 1 };
 }
@@ -53,7 +56,7 @@ export function tooltip(width) {
     displayColors: false,
     callbacks: {
       title: ([item]) => fit(item.raw.label),
-      label: ({ raw }) => [raw.traffic ?? raw.name, raw.text, ...raw.notes].filter(Boolean).flatMap(fit),
+      label: ({ raw }) => [raw.caption || raw.name, raw.text, ...raw.notes].filter(Boolean).flatMap(fit),
     },
   };
 }
@@ -62,7 +65,11 @@ export function key(text, className = "") {
   return Object.assign(document.createElement("span"), { textContent: text, className });
 }
 
-export function whiskerKey(chart, { max }) {
-  const cut = max === undefined ? "" : ". Those that reach the end of the axis go further: see the table";
-  return key(`Whiskers: ${chart.whiskers ?? "95% interval"}${cut}`, "muted");
+export function axisKeys({ groups, whiskers }, { max }) {
+  const cut = largest(groups, "high") > max ? ". Those that reach the end of the axis go further: see the table" : "";
+  const notes = [
+    pointsOf(groups).some((point) => point.high !== null) && `Whiskers: ${whiskers}${cut}`,
+    largest(groups, "value") > max && "An unconfirmed model's figure lies beyond the end of the axis: see the table",
+  ];
+  return notes.filter(Boolean).map((note) => key(note, "muted"));
 }

@@ -21,7 +21,7 @@ def next_poll(page):
 
 
 def bar_values(page):
-    return [bar["value"] for group in charts_of(page)[0]["groups"] for bar in group["bars"]]
+    return [bar["value"] for group in charts_of(page)[0]["groups"] for bar in group["points"]]
 
 
 def test_the_estimate_is_shown_before_anything_is_queued(lab, member):

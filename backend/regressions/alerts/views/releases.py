@@ -12,9 +12,10 @@ from backend.bench.plans import tunnel_label
 from backend.bench.tunnels import BASELINE
 from backend.common.tables import Column, Table, exported
 from backend.inventory.models import HardwareModel
-from backend.regressions.alerts.summaries import UNITS, FindingSummary
+from backend.regressions.alerts.summaries import FindingSummary
 from backend.regressions.detection.releases import Outcome, Verdict, verdicts, versions
-from backend.regressions.models import Finding, Regression, Run
+from backend.regressions.metrics import WORKS, noun
+from backend.regressions.models import Regression, Run
 
 # A sign and a word for each, so that none rests on colour.
 _LOOKS = {
@@ -57,7 +58,7 @@ class Cell:
         if self.outcome == Outcome.FASTER and not finding.regression.is_improvement:
             return "fixes a regression"
         size = FindingSummary(finding).size
-        return size if finding.metric == Finding.Metric.WORKS else f"{UNITS[finding.metric].noun} {size}"
+        return size if finding.metric == WORKS else f"{noun(finding.metric)} {size}"
 
 
 @dataclass(frozen=True)

@@ -48,10 +48,6 @@ def job_page(lab, member):
     return page
 
 
-def points(group):
-    return group.get("bars") or group["points"]
-
-
 def own_figure(case):
     """The case's number, in the unit of its chart."""
     if case.traffic.kind == "ping":
@@ -82,18 +78,18 @@ def test_each_case_has_a_cell_and_a_bar_of_its_own(job_page, name):
     assert len({chart["title"] for chart in charts}) == len(charts)
     for chart in charts:
         names = [
-            (group["label"], point.get("name"), point.get("payload_bytes"))
+            (group["label"], point["name"], point["x"])
             for group in chart["groups"]
-            for point in points(group)
+            for point in group["points"]
         ]
         assert len(set(names)) == len(names)
         drawn += [
-            (each["case"], each["value"])
+            (each["value"], group["label"].split(" · ")[0], each["caption"].split(";")[0])
             for group in chart["groups"]
-            for each in points(group)
+            for each in group["points"]
             if each["value"]
         ]
-    assert sorted(drawn) == [(case.number, case.number) for case in plan.cases]
+    assert sorted(drawn) == [(case.number, case.label, str(case.traffic)) for case in plan.cases]
 
 
 def test_a_size_sweep_is_drawn_against_the_payload_really_sent(job_page):
@@ -102,7 +98,7 @@ def test_a_size_sweep_is_drawn_against_the_payload_really_sent(job_page):
     page = job_page(plan, [{"payload_bytes": size} for size in sent])
     [chart] = charts_of(page)
     assert chart["type"] == "lines"
-    assert [[each["payload_bytes"] for each in group["points"]] for group in chart["groups"]] == [
+    assert [[each["x"] for each in group["points"]] for group in chart["groups"]] == [
         [88, 1448, 1448],
         [88, 1424, 1424],
     ]
@@ -111,7 +107,7 @@ def test_a_size_sweep_is_drawn_against_the_payload_really_sent(job_page):
 
 def test_a_bar_that_differs_only_by_a_default_is_named_for_it(job_page):
     [chart] = charts_of(job_page(make_plan(traffic=UPLOAD | {"streams": [1, 4]}), []))
-    assert [bar["name"] for bar in chart["groups"][0]["bars"]] == ["1 stream", "4 streams"]
+    assert [bar["name"] for bar in chart["groups"][0]["points"]] == ["1 stream", "4 streams"]
 
 
 def test_a_search_is_given_in_packets_with_its_interval(job_page):
@@ -131,7 +127,7 @@ def test_udp_shows_jitter_loss_and_the_round_trip_under_load(job_page):
     assert "round trip under load 14.0 ms" in strip_tags(page)
     assert "at least 94" not in page
     by_axis = {
-        chart["axis"]: [bar["text"] for bar in chart["groups"][0]["bars"]] for chart in charts_of(page)
+        chart["axis"]: [bar["text"] for bar in chart["groups"][0]["points"]] for chart in charts_of(page)
     }
     assert by_axis["Loss (%)"] == ["0%", "unknown"]
     assert by_axis["Round trip (ms)"] == ["14.0 ms", "unknown"]
