@@ -207,7 +207,8 @@ class Firmware(models.Model):
         ]
 
     def __str__(self) -> str:
-        return str(self.to_facts())
+        # Not from `to_facts`, which would read and check every package.
+        return str(facts.Firmware.model_construct(distribution=self.distribution, version=self.version))
 
     def to_facts(self) -> facts.Firmware:
         values = _unknown_as_none(self, list(facts.Firmware.model_fields))

@@ -1,5 +1,6 @@
 """The conditions that differ between figures, beside the thing that was meant to."""
 
+from backend.bench.results.conditions import CONDITIONS, DEVICE_CONDITIONS, Condition
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -13,43 +14,21 @@ from backend.public.compare.figures import MOST_VALUES, Conditions, Figure, some
 from backend.public.compare.setups import Circumstances
 from backend.results.models import Result
 
-_CONDITIONS: dict[str, tuple[str, Callable[[Any], str]]] = {
-    "link_speed_bps": ("Link speed", format_rate),
-    "link_mtu": ("Link MTU", "{} B".format),
-    "tunnel_mtu": ("Tunnel MTU", "{} B".format),
-    "ip_version": ("IP version", str),
-    "firewall": ("Firewall", str),
-    "nat": ("NAT", format_setting),
-    "flow_offloading": ("Flow offloading", str),
-    "packet_steering": ("Packet steering", format_setting),
-    "sqm": ("SQM", format_setting),
-    "wan": ("WAN", str),
-    "payload": ("Kind of payload", str),
-    "duration_s": ("Trial length", "{:g} s".format),
-    "warmup_s": ("Warm-up", "{:g} s".format),
-}
-_OF_DEVICES = {
-    "cpu": "CPU",
-    "cores": "cores",
-    "kernel": "kernel",
-    "governor": "governor",
-    "implementation": "tunnel software",
-    "link_offloads": "link offloads",
-    "tunnel_offloads": "tunnel offloads",
-}
+
+def _device_label(place: str, condition: Condition) -> str:
+    return f"{place.capitalize()}'s {condition.label if condition.label.isupper() else condition.label.lower()}"
+
+
+_COMPARED = [each for each in CONDITIONS.values() if each.difference != "ignored"]
 _TRAFFIC_ENDS = {"forwarding": ("client", "server"), "site-to-site": ("client", "target")}
 # Two figures that both leave these out may still differ in them.
-_WEIGHTY = ("Link speed", "Firewall", "NAT", "Flow offloading", "Measured by")
+_WEIGHTY = (*(each.label for each in _COMPARED if each.weighty), "Measured by")
 # Results that are known to differ in one of these are never pooled.
 PARTING = (
-    *(name for key, (name, _) in _CONDITIONS.items() if key not in ("duration_s", "warmup_s")),
-    *(
-        "Payload size",
-        "Measured by",
-        "Router's governor",
-        "Router's link offloads",
-        "Router's tunnel offloads",
-    ),
+    *(each.label for each in _COMPARED if each.difference == "parts"),
+    "Payload size",
+    "Measured by",
+    *(_device_label("router", each) for each in DEVICE_CONDITIONS.values() if each.difference == "parts"),
 )
 # What changes with the thing that varies, and so is part of it.
 PART_OF = {
@@ -130,9 +109,9 @@ def own_conditions(result: Circumstances | Result) -> Conditions:
         ("Payload size", f"{result.payload_bytes} B" if result.payload_bytes else None),
     ]
     found += [(f"“{name}”", value) for name, value in result.conditions.get("other", {}).items()]
-    for key, (name, word) in _CONDITIONS.items():
-        if (value := result.conditions.get(key)) is not None:
-            found.append((name, word(value)))
+    for each in _COMPARED:
+        if (value := result.conditions.get(each.field)) is not None:
+            found.append((each.label, each.format(value)))
     return _stated(found)
 
 
@@ -140,13 +119,9 @@ def device_conditions(devices: Mapping[str, Any], traffic: str, topology: str) -
     found = []
     ends = () if traffic == "ping" else _TRAFFIC_ENDS.get(topology, ("router", "server"))
     for place in filter(devices.get, get_args(Place)):
-        for key, name in _OF_DEVICES.items():
-            value = devices[place].get(key)
-            if isinstance(value, dict):
-                value = ", ".join(
-                    f"{each.upper()} {format_setting(is_on)}" for each, is_on in sorted(value.items())
-                )
-            found.append((f"{place.capitalize()}'s {name}", str(value) if value else None))
+        for each in DEVICE_CONDITIONS.values():
+            if each.difference != "ignored" and (value := devices[place].get(each.field)) not in (None, {}):
+                found.append((_device_label(place, each), each.format(value)))
         if place in ends:
             tools = devices[place].get("tools", {})
             found.append((f"{place.capitalize()}'s iperf", tools.get("iperf3") or tools.get("iperf2")))
