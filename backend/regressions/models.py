@@ -118,7 +118,7 @@ class Build(models.Model):
 
     @property
     def has_image(self) -> bool:
-        return self.has_image
+        return bool(self.image and self.image.is_kept)
 
 
 class NightQuerySet(models.QuerySet["Night"]):
