@@ -36,19 +36,26 @@ def tunnel_names(plan: Plan) -> list[str]:
 
 
 @register.simple_tag
+def marked_name(name: str, label: str, security: str | None = None) -> str:
+    """With its tunnel's colour."""
+    badge = _INSECURE if security == "obsolete" else ""
+    return format_html('<span class="tunnel" data-tunnel="{}"><span>{}{}</span></span>', name, label, badge)
+
+
+@register.simple_tag
 def tunnel_name(name: str) -> str:
-    return _marked(name, tunnel_label(name, {}), insecure=False)
+    return marked_name(name, tunnel_label(name, {}))
 
 
 @register.simple_tag
 def case_name(case: Case) -> str:
-    return _marked(case.tunnel, case.label, insecure=is_insecure(case))
+    return marked_name(case.tunnel, case.label, "obsolete" if is_insecure(case) else None)
 
 
 @register.simple_tag
 def result_name(result: Summary) -> str:
     label = tunnel_label(result.tunnel, result.options, result.settings)
-    return _marked(result.tunnel, label, insecure=_conditions(result).get("security") == "obsolete")
+    return marked_name(result.tunnel, label, _conditions(result).get("security"))
 
 
 @register.filter
@@ -112,12 +119,3 @@ def with_reproducers(results: Iterable[Result]) -> list[tuple[Result, str]]:
 
 def _conditions(result: Summary) -> dict[str, Any]:
     return dict(result.conditions)
-
-
-def _marked(name: str, label: str, *, insecure: bool) -> str:
-    return format_html(
-        '<span class="tunnel" data-tunnel="{}"><span>{}{}</span></span>',
-        name,
-        label,
-        _INSECURE if insecure else "",
-    )

@@ -4,18 +4,22 @@ import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic_core import from_json
 
 from backend.bench.plans.sweeps import spell
+from backend.bench.results import metrics
 from backend.bench.results.categories import UNKNOWN
 from backend.bench.results.pools import Pool, Provenance, pools_of
 from backend.bench.results.standings import Standing, Vote
-from backend.bench.units import format_packet_rate, format_rate, format_time, span
+from backend.bench.units import counted, span
 from backend.public.compare.setups import Circumstances, Setup, Workload
 
-MetricName = Literal["throughput", "packet_rate", "latency"]
+if TYPE_CHECKING:
+    MetricName = str
+else:
+    MetricName = Literal[*(each.name for each in metrics.COMPARED)]
 Conditions = Mapping[str, Sequence[str]]
 # A figure may stand on thousands of results. It names this many of them, of their credits and of their caveats.
 MOST_NAMED = 20
@@ -57,17 +61,25 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Metric:
-    name: MetricName
+    definition: metrics.Metric
     key: str
     """Names its votes."""
-    title: str
-    unit: str
-    """As it ends the names of exported columns."""
-    word: Callable[[float], str]
-    axis: str
-    axis_unit_size: float
-    more: str
-    less: str
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    @property
+    def title(self) -> str:
+        return self.definition.label
+
+    @property
+    def unit(self) -> str:
+        return self.definition.unit.suffix
+
+    @property
+    def word(self) -> Callable[[float], str]:
+        return self.definition.unit.format
 
     def figure(self, samples: Iterable[Sample]) -> "Figure | None":
         """The samples must agree in set-up and workload. None if none of them has this metric."""
@@ -75,47 +87,16 @@ class Metric:
         return Figure(self, pools[0].standing, sources_of(pools)) if pools else None
 
 
-THROUGHPUT = Metric(
-    "throughput",
-    "throughput",
-    "Throughput",
-    "bps",
-    format_rate,
-    "Throughput (Mbit/s)",
-    1e6,
-    "faster",
-    "slower",
-)
-PACKET_RATE = Metric(
-    "packet_rate",
-    "packet_rate",
-    "Packet rate",
-    "pps",
-    format_packet_rate,
-    "Packet rate (packets/s)",
-    1,
-    "faster",
-    "slower",
-)
-LATENCY = Metric(
-    "latency",
-    "latency",
-    "Round trip",
-    "ms",
-    format_time,
-    "Mean round trip (ms)",
-    1,
-    "more delay",
-    "less delay",
-)
+_BY_NAME = {each.name: Metric(each, each.name) for each in metrics.COMPARED}
+METRICS = tuple(_BY_NAME.values())
+THROUGHPUT, PACKET_RATE, LATENCY = (_BY_NAME[name] for name in ("throughput", "packet_rate", "latency"))
 # The round trip with no load, which a published study may give beside a throughput.
 STATED_IDLE_LATENCY = replace(LATENCY, key="stated_idle_latency")
-METRICS = (THROUGHPUT, PACKET_RATE, LATENCY)
 
 
 def metrics_for(workload: Workload) -> Sequence[Metric]:
     """Its main one first."""
-    return (PACKET_RATE, THROUGHPUT, LATENCY) if workload.traffic == "udp-search" else METRICS
+    return sorted(METRICS, key=lambda each: workload.traffic == "udp-search" and each is not PACKET_RATE)
 
 
 class Beside(NamedTuple):
@@ -166,7 +147,7 @@ def sources_of(pools: Sequence[Pool[Sample]]) -> Sources:
         caveats[:MOST_NAMED] + [_OTHER_CAVEATS] * (len(caveats) > MOST_NAMED),
         sorted({each.origin for each in samples}),
         any(each.is_senders for each in own),
-        _cpu_percent(from_json(cores)) if cores else None,
+        cpu_profile(from_json(cores)) if cores else None,
         [beside(each, pools[0]) for each in pools[1 : MOST_BESIDE + 1]],
     )
 
@@ -208,12 +189,12 @@ def some_values(values: Iterable[str]) -> list[str]:
     return distinct if len(distinct) <= MOST_VALUES else [*distinct[:MOST_VALUES], OTHER_VALUES]
 
 
-def _cpu_percent(cores: list[dict[str, Any]]) -> dict[str, float | None]:
-    shares = {part: mean_share(cores, part) for part in ("usr", "sys", "softirq", "busy")}
+def cpu_profile(cores: list[dict[str, Any]]) -> dict[str, float | None]:
+    shares = {part: _mean_share(cores, part) for part in ("usr", "sys", "softirq", "busy")}
     return shares | {"busiest_core": max(core["busy_percent"] for core in cores)}
 
 
-def mean_share(cores: list[dict[str, Any]], part: str) -> float | None:
+def _mean_share(cores: list[dict[str, Any]], part: str) -> float | None:
     shares = [core.get(f"{part}_percent") for core in cores]
     return None if None in shares else statistics.fmean([share or 0 for share in shares])
 
@@ -226,11 +207,18 @@ class Figure:
 
     @property
     def text(self) -> str:
-        return "at least " * self.standing.is_lower_bound + self.metric.word(self.standing.median)
+        return self.metric.definition.format(self.standing.median, self.standing.is_lower_bound)
 
     @property
     def interval(self) -> str:
         return span(self.standing.low, self.standing.high, self.metric.word)
+
+    @property
+    def provenance(self) -> str:
+        results, voters, caveats = self.standing.results, self.standing.voters, len(self.sources.caveats)
+        words = ["as the sender saw it"] * self.is_senders + [*self.sources.origins]
+        words += [f"{results:,} results" + f" of {voters} submitters" * (voters > 1)] * (results > 1)
+        return ", ".join(words + [counted(caveats, "caveat")] * bool(caveats))
 
     @property
     def result_id(self) -> str:
@@ -246,7 +234,7 @@ class Figure:
 
     @property
     def is_senders(self) -> bool:
-        return self.metric.name != "latency" and self.sources.has_senders
+        return self.metric.definition.is_capacity and self.sources.has_senders
 
     def with_newer(self, newer: Iterable[tuple[str, "Figure"]]) -> "Figure":
         """Each with its firmware series."""

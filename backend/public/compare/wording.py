@@ -31,11 +31,18 @@ class Change:
         verdict = self.difference.verdict
         if verdict not in ("higher", "lower"):
             return ""
-        return "better" if (verdict == "higher") != (self.metric is LATENCY) else "worse"
+        return "better" if verdict == self.metric.definition.better else "worse"
+
+    @property
+    def _comparative(self) -> str:
+        is_more = self.difference.percent > 0
+        if self.metric.definition.is_capacity:
+            return "faster" if is_more else "slower"
+        return f"{'more' if is_more else 'less'} {'delay' if self.metric is LATENCY else self.metric.title.lower()}"
 
     def sentence(self, baseline: str) -> str:
         percent, _, _, bound = self.difference
-        amount = f"{signed(abs(percent))[1:]} {self.metric.more if percent > 0 else self.metric.less}"
+        amount = f"{signed(abs(percent))[1:]} {self._comparative}"
         match self.difference.verdict:
             case "limited":
                 which = {"open": "both figures are", "at-least": "this figure is"}.get(

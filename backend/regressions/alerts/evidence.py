@@ -21,7 +21,7 @@ from backend.common.tables import Column, Table
 from backend.inventory.models import Image
 from backend.jobs.models import Job
 from backend.public.compare.confounders import conditions_of
-from backend.public.compare.figures import mean_share
+from backend.public.compare.figures import cpu_profile
 from backend.regressions.alerts.summaries import (
     FindingSummary,
     RegressionSummary,
@@ -57,7 +57,13 @@ _USUAL_SUSPECTS = {
     "Packet steering": "packet steering",
     "Router's governor": "governor",
 }
-_CPU_PARTS = {"usr": "User", "sys": "System", "softirq": "Softirq", "busy": "Busy"}
+_CPU_PARTS = {
+    "usr": "User",
+    "sys": "System",
+    "softirq": "Softirq",
+    "busy": "Busy",
+    "busiest_core": "Busiest core",
+}
 
 
 def history_panel(summary: RegressionSummary, line: FindingSummary) -> Panel:
@@ -278,10 +284,9 @@ def _cpu(*results: Result) -> list[Pair]:
     sides = [each.load.get("router", {}).get("cores") for each in results]
     if not all(sides):
         return []
-    shares = {name: [mean_share(cores, part) for cores in sides] for part, name in _CPU_PARTS.items()}
-    shares["Busiest core"] = [max(core["busy_percent"] for core in cores) for cores in sides]
+    before, after = map(cpu_profile, sides)
     return [
         Pair(name, format_percent(round(old, 1)), format_percent(round(new, 1)))
-        for name, (old, new) in shares.items()
-        if old is not None and new is not None
+        for part, name in _CPU_PARTS.items()
+        if (old := before[part]) is not None and (new := after[part]) is not None
     ]

@@ -3,9 +3,19 @@
 import pytest
 from playwright.sync_api import expect
 
+from backend.inventory.models import HardwareModel
+from tests.support.records import make_result, store
 from tests.support.visitors import fill
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def unconfirmed(live_server):
+    store(make_result(model={"name": "Known"}, throughput_bps=100e6))
+    [new] = store(make_result(model={"name": "New"}, throughput_bps=90e9))
+    HardwareModel.objects.filter(pk=new.model_id).update(confirmed=False)
+    return live_server.url
 
 
 def plotted(page, chart_id):
@@ -59,6 +69,14 @@ def test_the_three_questions(site, page, tmp_path):
     expect(page.locator("#tunnels .chart-legend")).not_to_contain_text("go further")
     page.reload()
     expect(page.locator("#tunnels .chart-legend")).to_contain_text("reach the end of the axis go further")
+
+
+def test_an_unconfirmed_models_figure_does_not_flatten_the_others(unconfirmed, browser):
+    page = browser.new_page()
+    page.goto(f"{unconfirmed}/compare/?vary=model")
+    assert [bar[1] for bar in plotted(page, "comparison-chart")] == [100, 90_000]
+    assert page.evaluate("document.getElementById('comparison-chart').chart.scales.x.max") == 200
+    expect(page.locator("#comparison .chart-legend")).to_contain_text("beyond the end of the axis")
 
 
 def widened(html):

@@ -101,7 +101,9 @@ def test_a_sweep_never_mixes_set_ups(db, django_assert_num_queries):
     store(*sweep(1e-6, tunnel="gre")[:3])
     catch_up()
     with django_assert_num_queries(1):
-        assert [round(each.per_packet_us) for each in predictions_for(model)] == [100, 200, 300]
+        found = [(round(each.per_packet_us), str(each.example.firmware)) for each in predictions_for(model)]
+    assert [cost_us for cost_us, _ in found] == [100, 200, 300]
+    assert found[-1][1] == "Other"
 
 
 def test_one_submitter_has_one_vote_in_a_sweep(db):
