@@ -120,6 +120,7 @@ class Result(models.Model):
     rtt_ms: float | None
     jitter_ms: float | None
     loss_percent: float | None
+    overhead_bytes: float | None
     measured_by = models.CharField(max_length=20, null=True, blank=True)
     cipher_speed_bps = models.FloatField(null=True, blank=True)
     load = models.JSONField(default=dict, blank=True)
