@@ -16,6 +16,7 @@ from backend.bookings.holds import hold_of
 from backend.bookings.models import Booking
 from backend.common.locks import Lock, exclusively
 from backend.inventory.models import Device, Testbed
+from backend.inventory.states import Event, transition
 
 # A start that passed while the form was being filled in means now.
 LATENESS = timedelta(minutes=10)
@@ -196,7 +197,7 @@ def _hand_back(booking: Booking) -> None:
 
 def _mark_dirty(devices: QuerySet[Device]) -> None:
     """One in quarantine or maintenance stays there, and is cleaned as it leaves."""
-    devices.filter(state=Device.State.READY).update(state=Device.State.DIRTY)
+    transition(devices, Event.MARK_DIRTY)
     devices.filter(state=Device.State.RETIRED).update(retired_dirty=True)
 
 

@@ -1,77 +1,77 @@
 from typing import Any
-from urllib.parse import urlsplit
 
 from django import forms
 
-from backend.bench.devices.outlets import Outlet
-from backend.health.models import Plug
+from backend.health.power import switches
+from backend.health.power.contract import Switch
+
+# The template gives these their places, and folds the others away.
+_PROMINENT = ("kind", "number", "url", "user", "password")
 
 
 class PlugForm(forms.Form):
-    """No stored URL or password comes back to the browser, so a change means entering them again."""
+    """Has the settings of every kind of switch. No stored text comes back to the browser, as it may be secret."""
 
-    kind = forms.ChoiceField(choices=Plug.Kind)
-    url = forms.CharField(
-        label="URL",
-        max_length=1000,
-        help_text="Of a Tasmota or Shelly plug, just `http://` and its address. Of another, the URL that switches "
-        "it off, or off and on.",
-    )
-    number = forms.IntegerField(
-        label="Outlet", initial=1, min_value=1, max_value=32, help_text="Counted from 1, also on a Shelly."
-    )
-    user = forms.CharField(max_length=100, required=False, help_text="`admin` if empty.")
-    password = forms.CharField(
-        max_length=200,
-        required=False,
-        strip=False,
-        widget=forms.PasswordInput({"autocomplete": "new-password"}),
-        help_text="If the plug has one.",
-    )
-    on_url = forms.CharField(label="URL that switches it on", max_length=1000, required=False)
-    method = forms.ChoiceField(choices=[(each, each) for each in ("GET", "POST", "PUT")])
+    kind = forms.ChoiceField(choices=lambda: [(kind, each.title) for kind, each in switches().items()])
+    switch: Switch  # once it is valid
 
-    def clean_url(self) -> str:
-        return _checked_url(self.cleaned_data["url"])
-
-    def clean_on_url(self) -> str:
-        return self.cleaned_data["on_url"] and _checked_url(self.cleaned_data["on_url"])
+    def __init__(self, data: Any, stored: Switch | None) -> None:
+        super().__init__(data)
+        schemas = [each.model_json_schema() for each in switches().values()]
+        for name, setting in (each for schema in schemas for each in schema["properties"].items()):
+            is_needed = all(name in schema.get("required", ()) for schema in schemas)
+            self.fields.setdefault(name, _field(setting, is_needed))
+        if stored:
+            # Otherwise a new password would quietly move the device to the first outlet.
+            kept = {
+                name: value for name, value in stored if not isinstance(self.fields[name], forms.CharField)
+            }
+            self.initial = {"kind": stored.kind, **kept}
 
     def clean(self) -> dict[str, Any]:
         values = self.cleaned_data
         if self.errors:
             return values
-        outlet = Outlet(**values)
-        parts = urlsplit(outlet.url)
-        if outlet.is_known_kind and (parts.path.strip("/") or parts.query):
-            self.add_error("url", "Give only `http://` and the plug's address. tunnelbench adds the rest.")
-        if outlet.kind != "off-and-on":
-            if outlet.on_url:
+        kind = switches()[values["kind"]]
+        given = {name: value for name, value in values.items() if name != "kind" and value not in ("", None)}
+        for name in given.keys() - kind.model_fields.keys():
+            if self.fields[name].initial is None:
                 self.add_error(
-                    "on_url", "This kind of plug takes one URL. Empty this, or choose another kind."
+                    name, "This kind of plug has no such setting. Empty this, or choose another kind."
                 )
-        elif outlet.on_url in ("", outlet.url):
-            self.add_error("on_url", "Give the URL that switches it on. It must differ from the one for off.")
-        if outlet.user and not outlet.password:
-            self.add_error("password", "Give the password too, or leave the user empty.")
+        for name, setting in kind.model_fields.items():
+            if setting.is_required() and name not in given:
+                self.add_error(name, self.fields[name].error_messages["required"])
+        if not self.errors:
+            self.switch = kind(**given)
+            for name, error in self.switch.errors().items():
+                self.add_error(name, error)
         return values
 
-    def to_outlet(self) -> Outlet:
-        return Outlet(**self.cleaned_data)
+    @property
+    def other_fields(self) -> list[forms.BoundField]:
+        return [each for each in self if each.name not in _PROMINENT]
+
+    @property
+    def shows_other_fields(self) -> bool:
+        return any(each.errors or (each.value() and each.field.initial is None) for each in self.other_fields)
 
 
-def _checked_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_whole = False
-    if not is_whole:
-        raise forms.ValidationError("Start with `http://` or `https://`, and then the plug's address.")
-    if "@" in parts.netloc:
-        raise forms.ValidationError("Put the user and the password in their own fields.")
-    if not (url.isascii() and url.isprintable()) or " " in url or "#" in url:
-        raise forms.ValidationError(
-            "Write a space as `%20`, and encode `#` and letters beyond ASCII likewise."
+def _field(setting: dict[str, Any], is_needed: bool) -> forms.Field:
+    """From a setting's JSON schema."""
+    initial = None if setting.get("default") == "" else setting.get("default")
+    common: dict[str, Any] = {
+        "label": setting["title"],
+        "help_text": setting.get("description", ""),
+        "initial": initial,
+        "required": is_needed or initial is not None,
+    }
+    if "enum" in setting:
+        return forms.ChoiceField(choices=[(each, each) for each in setting["enum"]], **common)
+    if setting["type"] == "integer":
+        return forms.IntegerField(
+            min_value=setting.get("minimum"), max_value=setting.get("maximum"), **common
         )
-    return url
+    if setting.get("format") == "password":
+        common |= {"strip": False, "widget": forms.PasswordInput({"autocomplete": "new-password"})}
+    return forms.CharField(max_length=setting.get("maxLength"), **common)

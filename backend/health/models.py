@@ -82,17 +82,10 @@ class Port(models.Model):
 class Plug(models.Model):
     """The smart plug that feeds a device."""
 
-    class Kind(models.TextChoices):
-        TASMOTA = "tasmota", "Tasmota"
-        SHELLY_1 = "shelly-1", "Shelly, first generation"
-        SHELLY_2 = "shelly-2", "Shelly, second generation or later"
-        OFF_AND_ON = "off-and-on", "Other: one URL for off, one for on"
-        CYCLE = "cycle", "Other: one URL that does both"
-
     device = models.OneToOneField(Device, models.CASCADE, related_name="plug")
     site = models.SlugField(help_text="At another site, the same address is another thing.")
     machine = models.TextField(default="", help_text="How the device was reached when this was entered.")
-    kind = models.CharField(max_length=20, choices=Kind)
+    kind = models.CharField(max_length=20, help_text="Of a switch in `backend.health.power`.")
     encrypted_outlet = models.BinaryField(help_text="Its URLs and credentials.")
     off_since = models.DateTimeField(
         null=True, blank=True, help_text="Set before it is switched off, until it is known to be on."

@@ -1,15 +1,12 @@
 from django.urls import path
 
 from backend.health import views
-from backend.inventory.models import Device, Testbed
 
 urlpatterns = [
-    path("devices/<int:pk>/inspect/", views.check_now, {"table": Device}, name="device_inspect"),
-    path("devices/<int:pk>/accept-ports/", views.accept, {"table": Device}, name="device_accept_ports"),
-    path("testbeds/<int:pk>/baseline/", views.check_now, {"table": Testbed}, name="testbed_baseline"),
-    path(
-        "testbeds/<int:pk>/accept-baseline/", views.accept, {"table": Testbed}, name="testbed_accept_baseline"
-    ),
+    path("devices/<int:pk>/inspect/", views.device_inspect, name="device_inspect"),
+    path("devices/<int:pk>/accept-ports/", views.device_accept_ports, name="device_accept_ports"),
+    path("testbeds/<int:pk>/baseline/", views.testbed_baseline, name="testbed_baseline"),
+    path("testbeds/<int:pk>/accept-baseline/", views.testbed_accept_baseline, name="testbed_accept_baseline"),
     path("devices/<int:pk>/quarantine/", views.device_quarantine, name="device_quarantine"),
     path(
         "devices/<int:pk>/start-maintenance/", views.device_start_maintenance, name="device_start_maintenance"

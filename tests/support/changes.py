@@ -10,9 +10,9 @@ import asyncssh
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
-from backend.bench.devices.outlets import Outlet
 from backend.bench.devices.testbeds import fingerprint
 from backend.health.models import Check, Port, Problem
+from backend.health.power.tasmota import Tasmota
 from backend.health.services import plugs, restarts
 from backend.inventory.forms.devices import InstallForm
 from backend.inventory.models import Errand, LabKey
@@ -79,7 +79,7 @@ def _missing_key(lab):
 
 
 def _plugged(lab):
-    plugs.set_plug(lab.router, Outlet(**PLUG), lab.author)
+    plugs.set_plug(lab.router, Tasmota(**PLUG), lab.author)
 
 
 def _restartable(lab):

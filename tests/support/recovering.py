@@ -4,8 +4,8 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from backend.bench.devices.outlets import Outlet
 from backend.bookings.models import Booking
+from backend.health.power import switches
 from backend.health.services import plugs
 from backend.inventory.models import Image
 from backend.jobs.models import Flash
@@ -14,7 +14,7 @@ from tests.support.records import make_user
 
 
 def add_plug(device, url="http://127.0.0.1:9", kind="tasmota", **fields):
-    plugs.set_plug(device, Outlet(kind=kind, url=url, **fields), make_user(is_operator=True))
+    plugs.set_plug(device, switches()[kind](url=url, **fields), make_user(is_operator=True))
 
 
 def add_flash(device, state, ago_s=3600, old_boot_id="old-boot"):

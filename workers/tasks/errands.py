@@ -11,6 +11,7 @@ from backend.inventory.errands import ENROLLING, InstallRequest, require_fit_for
 from backend.inventory.models import Device, Errand, Image, Testbed
 from backend.inventory.services.devices import start_next_step
 from backend.inventory.services.keys import lab_private_key
+from backend.inventory.states import Event, transition
 from backend.jobs.firmware import flashes
 from backend.jobs.firmware.compatibility import Failure, NotFlashed
 from backend.jobs.leases import writes
@@ -79,8 +80,7 @@ class ErrandAttempt(Attempt[Errand]):
         errand.answer = self._answer
         self._checker.end(errand, outcome)
         if outcome.state == Errand.State.FINISHED and errand.kind == Errand.Kind.CLEAN:
-            dirty = Device.objects.filter(pk=errand.subject.pk, state=Device.State.DIRTY)
-            dirty.update(state=Device.State.READY)
+            transition(Device.objects.filter(pk=errand.subject.pk), Event.CLEAN)
         if outcome.state == Errand.State.FAILED and errand.kind == Errand.Kind.SETTLE:
             # Otherwise the sweep would ask for it again and again.
             for flash in Flash.objects.filter(device=errand.device, state=Flash.State.WRITING):

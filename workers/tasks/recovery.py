@@ -8,17 +8,17 @@ from functools import partial
 from asyncssh import SSHKey
 from django.conf import settings
 
-from backend.bench.devices.outlets import Outlet
 from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry
 from backend.health.models import RecoveryStep
+from backend.health.power.contract import Switch
 from backend.health.services import plugs, restarts
 from backend.inventory.models import Device, Errand
 from backend.inventory.services.devices import is_pinned
 from backend.inventory.services.keys import lab_private_key
 from backend.jobs.leases.claims import Claim
 from backend.jobs.leases.endings import end_work
-from workers.engine import plug, reboot
+from workers.engine import reboot
 from workers.engine.errors import DeviceError
 from workers.engine.lease import to_the_end
 from workers.tasks.attempt import Attempt, Outcome
@@ -68,18 +68,18 @@ class RestartAttempt(Attempt[Errand]):
 
     async def _restart(self) -> None:
         access, key = self._device.to_access(), await self.store(lab_private_key)
-        outlet = await self.store(partial(restarts.clear_to_act, self.claim))
-        if outlet and outlet.kind != "cycle":
+        switch = await self.store(partial(restarts.clear_to_act, self.claim))
+        if switch and not switch.turns_on_by_itself:
             # A plug that cannot be switched on is never switched off.
-            await asyncio.to_thread(plug.switch, outlet, on=True)
-        if outlet:
+            await asyncio.to_thread(switch.set_power, on=True)
+        if switch:
             for other in await self.store(partial(plugs.on_same_outlet, self._device)):
                 await self._look_at_neighbour(other, key)
         seen = None
         try:
             seen = await reboot.look(access, key, await self.store(self.holder))
         except reboot.Silent:
-            if outlet is None:
+            if switch is None:
                 raise
         except (reboot.AtWork, reboot.OutOfSight) as error:
             self._met_other_work = isinstance(error, reboot.AtWork)
@@ -93,8 +93,8 @@ class RestartAttempt(Attempt[Errand]):
         permitted_until = time.monotonic() + restarts.permit_s()
         going_down = await self.store(partial(restarts.commit_to_act, self.claim))
         self.dirty |= dict.fromkeys(going_down, "It was restarted.")
-        if outlet:
-            await to_the_end(self._cycle(outlet, partial(_require_before, permitted_until)))
+        if switch:
+            await to_the_end(self._cycle(switch, partial(_require_before, permitted_until)))
         elif seen:
             await reboot.reboot(access, key, seen, restarts.permit_s())
         self.log(LogEntry(kind="note", text=f"Waiting for {self._device} to boot."))
@@ -114,24 +114,24 @@ class RestartAttempt(Attempt[Errand]):
         if reboot.is_own_boot(_boot_id(other, seen)):
             raise restarts.NeedsPerson(f"Its plug also feeds {other}, the machine that this worker runs on.")
 
-    async def _cycle(self, outlet: Outlet, require_lease: Callable[[], None]) -> None:
+    async def _cycle(self, switch: Switch, require_lease: Callable[[], None]) -> None:
         off_s = settings.POWER_OFF_S
         try:
-            await asyncio.to_thread(plug.switch, outlet, on=False, off_s=off_s, before_sending=require_lease)
+            await asyncio.to_thread(switch.set_power, on=False, off_s=off_s, before_sending=require_lease)
             await asyncio.sleep(off_s)
         finally:
             # Also after an error, as only the answer may have been lost.
-            if outlet.kind != "cycle":
-                await self._switch_on(outlet)
+            if not switch.turns_on_by_itself:
+                await self._switch_on(switch)
 
     async def _switch_back_on(self) -> None:
         if owing := await self.store(partial(plugs.plug_of, self._device)):
             if owing.site != self._device.site:
                 raise UserError(f"Its plug is at the site {owing.site}.")
-            await self._switch_on(plugs.outlet_of(owing))
+            await self._switch_on(plugs.switch_of(owing))
 
-    async def _switch_on(self, outlet: Outlet) -> None:
-        await asyncio.to_thread(plug.switch, outlet, on=True)
+    async def _switch_on(self, switch: Switch) -> None:
+        await asyncio.to_thread(switch.set_power, on=True)
         await self.store(partial(restarts.note_power_on, self.claim))
 
 

@@ -1,10 +1,10 @@
 """Makes firmware images for the virtual router. Only its stand-in for sysupgrade can use them."""
 
 import gzip
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from workers.engine.shell import assign
 from workers.virtual_lab.guest_files import pack
 
 BOARD = "tunnelbench,virtual-router"
@@ -42,7 +42,7 @@ def make_image(
     """
     description = f"OpenWrt stand-in {version} {revision} (Debian, not a build of OpenWrt)"
     files = {
-        "etc/openwrt_release": _assign(
+        "etc/openwrt_release": assign(
             DISTRIB_ID="OpenWrt stand-in",
             DISTRIB_RELEASE=version,
             DISTRIB_REVISION=revision,
@@ -51,7 +51,7 @@ def make_image(
             DISTRIB_DESCRIPTION=description,
             DISTRIB_TAINTS="",
         ),
-        "etc/os-release": _assign(
+        "etc/os-release": assign(
             NAME="OpenWrt stand-in",
             PRETTY_NAME=description,
             ID="openwrt-stand-in",
@@ -62,7 +62,7 @@ def make_image(
             OPENWRT_BOARD=target,
             OPENWRT_ARCH="x86_64",
         ),
-        "etc/lab/image": _assign(
+        "etc/lab/image": assign(
             BOARD=board or "",
             COMPAT_VERSION=compat_version,
             BEHAVIOUR=behaviour,
@@ -80,7 +80,3 @@ def make_image(
         ),
     }
     return gzip.compress(pack({name: text.encode() for name, text in files.items()}), mtime=0)
-
-
-def _assign(**values: str) -> str:
-    return "".join(f"{name}={shlex.quote(value)}\n" for name, value in values.items())

@@ -1,7 +1,6 @@
 """Turns fixtures/lab into a guest's initrd. Done at each start, so an edit there needs no new image."""
 
 import io
-import shlex
 import shutil
 import tarfile
 import tempfile
@@ -12,6 +11,7 @@ import asyncssh
 from asyncssh.packet import String
 
 from backend.common.installation import paths
+from workers.engine import shell
 from workers.virtual_lab import cpio, recipe
 from workers.virtual_lab.build import Image
 from workers.virtual_lab.wiring import Firewall, Role
@@ -46,9 +46,8 @@ def own_files(
     settings: Mapping[str, str], host_key: asyncssh.SSHKey, authorized_keys: Sequence[str]
 ) -> Entries:
     """What differs from one lab to the next."""
-    variables = "".join(f"{name}={shlex.quote(value)}\n" for name, value in settings.items())
     return {
-        "etc/lab/settings": variables.encode(),
+        "etc/lab/settings": shell.assign(**settings).encode(),
         "etc/dropbear/authorized_keys": "".join(f"{key}\n" for key in authorized_keys).encode(),
         "etc/dropbear/host_key": _for_dropbear(host_key),
     }

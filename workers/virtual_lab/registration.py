@@ -15,8 +15,10 @@ from backend.bench.measure.requirements import installable
 from backend.common.installation.presets import presets
 from backend.inventory.errands import InstallRequest, start_errand
 from backend.inventory.models import MAIN_SITE, PLACES, Device, Errand, Resource, Testbed, VirtualLabStatus
+from backend.inventory.models.lab import CABLES
 from backend.inventory.services.keys import lab_private_key
 from backend.inventory.services.virtual_lab import announce
+from backend.inventory.states import Event, transition
 from backend.jobs.models import Job
 from backend.jobs.services import queue_job
 from workers.engine.observer import Observer
@@ -109,13 +111,14 @@ def _register_device(known: Device | None, access: testbeds.Access) -> Device:
     device.address, device.port, device.namespace = access.address, access.port, access.namespace or ""
     device.user, device.host_key = access.user, access.host_key or ""
     device.key_set = ""  # a guest starts with the current key alone, even in the middle of a change
-    # The lab made the host keys itself and has just logged in, so there is nothing to confirm.
-    if device.state == Device.State.NEW:
-        device.state = Device.State.READY
     twins = Device.objects.filter(**device.host, namespace=device.namespace).exclude(pk=device.pk or 0)
     if device.state != Device.State.RETIRED and (twin := twins.exclude(state=Device.State.RETIRED).first()):
         raise UserError(f"The device {twin} has the address and port of {device}. Edit, retire or delete it.")
-    device.save()
+    device.save(
+        update_fields=["address", "port", "namespace", "user", "host_key", "key_set"] if known else None
+    )
+    # The lab made the host keys itself and has just logged in, so no operator needs to confirm them.
+    transition(device, Event.CONFIRM)
     return device
 
 
@@ -128,18 +131,9 @@ def _add_testbed(wiring: testbeds.Testbed, devices: dict[testbeds.Place, Device]
     testbed = Testbed(name=_free_name(Testbed, wiring.name))
     for place in PLACES:
         setattr(testbed, place, devices.get(place))
-    router, server, client, target = wiring.router, wiring.server, wiring.client, wiring.target
-    addresses = {
-        "client_address": client and client.test_address,
-        "router_lan_address": router.lan_address,
-        "router_wan_address": router.wan_address,
-        "server_address": server and server.test_address,
-        "server_lan_address": server and server.lan_address,
-        "target_address": target and target.test_address,
-    }
-    for name, address in addresses.items():
-        setattr(testbed, name, str(address) if address else None)
-    testbed.client_on_wifi = bool(client and client.wifi)
+    for fields, cable in zip(CABLES, wiring.cables, strict=True):
+        setattr(testbed, fields[cable.near], str(cable.near_address))
+        setattr(testbed, fields[cable.far], str(cable.far_address))
     testbed.link_speed_bps = wiring.link_speed_bps
     testbed.save()
     testbed.resources.add(Resource.objects.get_or_create(name=SHARED_HOST)[0])

@@ -5,11 +5,14 @@ import json
 
 from backend.bench.devices.inspection.baselines import Rates, Usual
 from backend.bench.devices.inspection.findings import HealthFinding, worst
+from backend.bench.errors import UserError
+from backend.bench.units import format_rate
+from backend.health.models import Check
 from backend.health.services import problems
-from backend.health.services.inspections import IN_USE
 from backend.inventory.errands import start_errand
 from backend.inventory.models import PLACES, Device, Errand, Testbed
 from backend.inventory.services.devices import quarantine
+from backend.inventory.states import IN_USE
 
 
 def conditions_of(testbed: Testbed) -> str:
@@ -52,3 +55,18 @@ def record(errand: Errand, testbed: Testbed, findings: list[HealthFinding], rate
     if worst(findings) != "ok":
         for device in devices.filter(state=Device.State.READY):
             start_errand(Errand.Kind.INSPECT, device=device)
+
+
+def low_baseline(testbed: Testbed) -> Check | None:
+    latest = testbed.checks.exclude(upload_bps=None).first()
+    return latest if latest and not latest.is_usual else None
+
+
+def accept_baseline(testbed: Testbed) -> str:
+    latest = low_baseline(testbed)
+    if latest is None:
+        raise UserError(f"The baseline of {testbed} has not dropped, so there is nothing to accept.")
+    testbed.checks.filter(conditions=latest.conditions).update(is_usual=False)
+    testbed.checks.filter(pk=latest.pk).update(is_usual=True)
+    testbed.problems.exclude(key="run").delete()
+    return f"{format_rate(latest.upload_bps or 0)} up, {format_rate(latest.download_bps or 0)} down"

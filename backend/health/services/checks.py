@@ -5,17 +5,17 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Exists, F, Model, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Greatest
 from django.utils import timezone
 
 from backend.accounts import audit
 from backend.accounts.models import User
 from backend.bench.errors import UserError
-from backend.bench.units import format_rate
 from backend.common.locks import Lock, exclusively
-from backend.health.models import Check, Port
-from backend.health.services import ports
+from backend.health.models import Check
+from backend.health.services.baselines import accept_baseline, low_baseline
+from backend.health.services.ports import accept_ports, changed_ports
 from backend.inventory.errands import start_errand
 from backend.inventory.models import PLACES, Device, Errand, Testbed
 from backend.inventory.services.virtual_lab import unavailable_devices
@@ -24,7 +24,6 @@ from backend.jobs.models import Job, Lease
 
 # For so many intervals, work on a device puts its inspection off. Then the inspection goes before the next job.
 LONGEST_DELAY = 4
-OPEN = (Errand.State.QUEUED, Errand.State.RUNNING)
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +60,7 @@ def _due(rows: QuerySet[Model], field: str, now: datetime, interval: timedelta) 
         Subquery(errands.values("ended_at")[:1]),
     )
     due = rows.annotate(checked_at=checked_at).filter(checked_at__lt=now - interval)
-    return dict(due.exclude(Exists(errands.filter(state__in=OPEN))).values_list("pk", "checked_at"))
+    return dict(due.exclude(Exists(errands.open())).values_list("pk", "checked_at"))
 
 
 def _statuses_within_reach() -> dict[int, str]:
@@ -108,58 +107,12 @@ def check_now(subject: Device | Testbed, user: User) -> Errand:
 
 
 def may_accept(subject: Device | Testbed) -> bool:
-    return bool(_changed_ports(subject) if isinstance(subject, Device) else _low_baseline(subject))
+    return bool(changed_ports(subject) if isinstance(subject, Device) else low_baseline(subject))
 
 
 @transaction.atomic
 def accept(subject: Device | Testbed, user: User) -> None:
     """What was last seen becomes what is usual. A quarantine stays until it is released."""
     type(subject).objects.select_for_update(no_key=True).get(pk=subject.pk)
-    detail = _accept_ports(subject) if isinstance(subject, Device) else _accept_baseline(subject)
+    detail = accept_ports(subject) if isinstance(subject, Device) else accept_baseline(subject)
     audit.record(user, "accepted a new normal", subject, detail)
-
-
-def _changed_ports(device: Device) -> list[Port]:
-    wrong = set(device.problems.values_list("key", flat=True))
-    return [
-        port
-        for port in device.ports.exclude(speed_bps=None)
-        if f"port {port.address}" in wrong
-        and (port.speed_bps != port.usual_speed_bps or port.duplex not in ("", port.usual_duplex))
-    ]
-
-
-def _accept_ports(device: Device) -> str:
-    changed = {port.address: port for port in _changed_ports(device)}
-    if not changed:
-        raise UserError(
-            f"No port of {device} has changed its speed or duplex, so there is nothing to accept."
-        )
-    for end in ports.ends_of(device):
-        port, stated_bps = changed.get(end.address), end.testbed.link_speed_bps
-        if port and port.speed_bps and stated_bps and port.speed_bps < stated_bps:
-            raise UserError(
-                f"The testbed {end.testbed} states {format_rate(stated_bps)}. Correct its link speed first."
-            )
-        if port:
-            # Or the cable's other end would be quarantined next. Behind a switch, its next check raises this again.
-            far = end.peer.ports.filter(address=end.peer_address)
-            far.update(usual_speed_bps=port.speed_bps, usual_duplex=port.duplex)
-    device.ports.filter(address__in=changed).update(usual_speed_bps=F("speed_bps"), usual_duplex=F("duplex"))
-    device.problems.filter(key__in=[f"port {address}" for address in changed]).delete()
-    return ", ".join(f"{format_rate(port.speed_bps or 0)} {port.duplex}".strip() for port in changed.values())
-
-
-def _low_baseline(testbed: Testbed) -> Check | None:
-    latest = testbed.checks.exclude(upload_bps=None).first()
-    return latest if latest and not latest.is_usual else None
-
-
-def _accept_baseline(testbed: Testbed) -> str:
-    latest = _low_baseline(testbed)
-    if latest is None:
-        raise UserError(f"The baseline of {testbed} has not dropped, so there is nothing to accept.")
-    testbed.checks.filter(conditions=latest.conditions).update(is_usual=False)
-    testbed.checks.filter(pk=latest.pk).update(is_usual=True)
-    testbed.problems.exclude(key="run").delete()
-    return f"{format_rate(latest.upload_bps or 0)} up, {format_rate(latest.download_bps or 0)} down"

@@ -14,9 +14,9 @@ from backend.health.services.restarts import is_booked
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.services.devices import quarantine, tell_operators
+from backend.inventory.states import IN_USE, Event, transition
 from backend.jobs.firmware import pins
 
-IN_USE = (Device.State.READY, Device.State.DIRTY)
 MARKED_DIRTY = "marked dirty"
 RELAPSES_TOLD = 3
 JUST_HEARD = timedelta(minutes=1)
@@ -60,8 +60,8 @@ def _take_out_of_use(device: Device, failures: list[HealthFinding]) -> None:
     # The image that it is about to leave may be the cause. If not, the check after its return quarantines it.
     if lasting and not (device.owes_return or pins.is_return_queued(device)):
         quarantine(device, "\n".join(lasting))
-    elif device.state == Device.State.READY:
-        _mark_dirty(device, failures)
+    elif transition(device, Event.MARK_DIRTY):
+        _note_dirty(device, failures)
 
 
 def _was_just_heard(peer: Device) -> bool:
@@ -73,9 +73,7 @@ def _was_just_heard(peer: Device) -> bool:
     )
 
 
-def _mark_dirty(device: Device, failures: list[HealthFinding]) -> None:
-    device.state = Device.State.DIRTY
-    device.save(update_fields=["state"])
+def _note_dirty(device: Device, failures: list[HealthFinding]) -> None:
     audit.record(None, MARKED_DIRTY, device, " ".join(map(problems.describe, failures)))
     start_errand(Errand.Kind.CLEAN, device=device)
     # Recovery never hears of one that each clean finds fit again.

@@ -6,11 +6,12 @@ from cryptography.fernet import InvalidToken
 
 from backend.accounts import audit
 from backend.accounts.models import User
-from backend.bench.devices.outlets import Outlet
 from backend.bench.errors import UserError
 from backend.common.encryption import cipher
 from backend.common.locks import Lock, exclusively
 from backend.health.models import Plug
+from backend.health.power import switches
+from backend.health.power.contract import Switch
 from backend.inventory.models import Device, Errand
 
 
@@ -18,9 +19,11 @@ def plug_of(device: Device) -> Plug | None:
     return Plug.objects.filter(device=device).first()
 
 
-def outlet_of(plug: Plug) -> Outlet:
+def switch_of(plug: Plug) -> Switch:
+    if plug.kind not in switches():
+        raise UserError(f"This version knows no plug of the kind {plug.kind}. Enter it again.")
     try:
-        return Outlet.model_validate_json(cipher().decrypt(bytes(plug.encrypted_outlet)))
+        return switches()[plug.kind].model_validate_json(cipher().decrypt(bytes(plug.encrypted_outlet)))
     except InvalidToken:
         raise UserError("The plug's settings cannot be decrypted. Enter them again.") from None
 
@@ -37,19 +40,19 @@ def why_stale(plug: Plug, device: Device) -> str | None:
     return None
 
 
-def set_plug(device: Device, outlet: Outlet, user: User) -> None:
+def set_plug(device: Device, switch: Switch, user: User) -> None:
     if device.namespace:
         raise UserError(f"{device} is a namespace, so its plug would be its host's.")
     values = {
         "site": device.site,
         "machine": device.machine,
-        "kind": outlet.kind,
-        "encrypted_outlet": cipher().encrypt(outlet.model_dump_json().encode()),
+        "kind": switch.kind,
+        "encrypted_outlet": cipher().encrypt(switch.model_dump_json().encode()),
     }
     with exclusively(Lock.QUEUE):
         _require_not_switching(device)
         Plug.objects.update_or_create(device=device, defaults=values)
-        audit.record(user, "set the plug", device, outlet.kind)
+        audit.record(user, "set the plug", device, switch.kind)
 
 
 def remove_plug(device: Device, user: User) -> None:
@@ -65,9 +68,9 @@ def on_same_outlet(device: Device) -> list[Device]:
     outlets = {}
     for plug in Plug.objects.filter(site=device.site).select_related("device"):
         with suppress(UserError):
-            outlets[plug.device] = outlet_of(plug)
+            outlets[plug.device] = switch_of(plug)
     own = outlets.pop(device, None)
-    return [other for other, outlet in outlets.items() if own and own.is_same_as(outlet)]
+    return [other for other, switch in outlets.items() if own and own.is_same_as(switch)]
 
 
 def _require_not_switching(device: Device) -> None:

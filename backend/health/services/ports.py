@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 
+from django.db.models import F
+
 from backend.bench.devices.facts import Facts
 from backend.bench.devices.inspection.devices import ExpectedPort
 from backend.bench.devices.inspection.sighting import Sighting
@@ -14,13 +16,7 @@ from backend.bench.units import format_rate
 from backend.health.models import Port
 from backend.inventory.errands import start_errand
 from backend.inventory.models import PLACES, Device, Errand, Testbed
-
-# Each cable's two ends, as a place and the testbed's field with its address.
-_CABLES: list[tuple[tuple[Place, str], tuple[Place, str]]] = [
-    (("client", "client_address"), ("router", "router_lan_address")),
-    (("router", "router_wan_address"), ("server", "server_address")),
-    (("server", "server_lan_address"), ("target", "target_address")),
-]
+from backend.inventory.models.lab import CABLES
 
 
 @dataclass(frozen=True)
@@ -43,7 +39,7 @@ def ends_of(device: Device) -> list[CableEnd]:
     found = []
     for testbed in Testbed.objects.with_device(device).in_service().select_related(*PLACES):
         places = testbed.places
-        for near, far in _CABLES:
+        for near, far in map(dict.items, CABLES):
             is_wifi = near[0] == "client" and testbed.client_on_wifi
             for (place, field), (peer, peer_field) in ((near, far), (far, near)):
                 if places.get(place) == device and peer in places:
@@ -118,3 +114,34 @@ def require_usual_speeds(testbed: Testbed, facts: Mapping[Place, Facts]) -> None
                     f"{format_rate(interface.speed_bps)}, not {format_rate(port.speed_bps)}, so its figures would "
                     "be wrong. Run the job again once an operator has seen to it."
                 )
+
+
+def changed_ports(device: Device) -> list[Port]:
+    wrong = set(device.problems.values_list("key", flat=True))
+    return [
+        port
+        for port in device.ports.exclude(speed_bps=None)
+        if f"port {port.address}" in wrong
+        and (port.speed_bps != port.usual_speed_bps or port.duplex not in ("", port.usual_duplex))
+    ]
+
+
+def accept_ports(device: Device) -> str:
+    changed = {port.address: port for port in changed_ports(device)}
+    if not changed:
+        raise UserError(
+            f"No port of {device} has changed its speed or duplex, so there is nothing to accept."
+        )
+    for end in ends_of(device):
+        port, stated_bps = changed.get(end.address), end.testbed.link_speed_bps
+        if port and port.speed_bps and stated_bps and port.speed_bps < stated_bps:
+            raise UserError(
+                f"The testbed {end.testbed} states {format_rate(stated_bps)}. Correct its link speed first."
+            )
+        if port:
+            # Or the cable's other end would be quarantined next. Behind a switch, its next check raises this again.
+            far = end.peer.ports.filter(address=end.peer_address)
+            far.update(usual_speed_bps=port.speed_bps, usual_duplex=port.duplex)
+    device.ports.filter(address__in=changed).update(usual_speed_bps=F("speed_bps"), usual_duplex=F("duplex"))
+    device.problems.filter(key__in=[f"port {address}" for address in changed]).delete()
+    return ", ".join(f"{format_rate(port.speed_bps or 0)} {port.duplex}".strip() for port in changed.values())

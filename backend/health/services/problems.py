@@ -5,7 +5,6 @@ from datetime import timedelta
 from typing import Any
 
 from django.db.models import Q, QuerySet
-from django.urls import reverse
 from django.utils import timezone
 
 from backend.accounts.mail import alert_operators
@@ -49,7 +48,7 @@ def update_problems(
     if news:
         subject.problems.filter(key__in=_keys(news)).update(is_told=True)
         text = f"{describe_in_full(news)}\n\nIt stays in use."
-        alert_operators(f"{subject} has a health warning", text, f"{address_of(subject)}#health")
+        alert_operators(f"{subject} has a health warning", text, f"{subject.get_absolute_url()}#health")
     return new
 
 
@@ -60,10 +59,6 @@ def describe(finding: HealthFinding) -> str:
 def describe_in_full(findings: Collection[HealthFinding]) -> str:
     """For operators."""
     return "\n".join(f"{describe(each)}\n{each.detail}".strip() for each in findings)
-
-
-def address_of(subject: Device | Testbed) -> str:
-    return reverse("device" if isinstance(subject, Device) else "testbed", args=[subject.pk])
 
 
 def _keys(findings: list[HealthFinding]) -> list[str]:

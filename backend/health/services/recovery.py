@@ -16,15 +16,15 @@ from backend.common.locks import Lock, exclusively
 from backend.health.models import Plug, Recovery, RecoveryStep
 from backend.health.services import restarts
 from backend.inventory.errands import start_errand
-from backend.inventory.models import Device, Errand, VirtualLabStatus
+from backend.inventory.models import Device, Errand
 from backend.inventory.services.devices import is_pinned, quarantine, tell_operators
-from backend.inventory.services.virtual_lab import unavailable_devices
+from backend.inventory.services.virtual_lab import guest_ids, unavailable_devices
+from backend.inventory.states import IN_USE
 from backend.jobs.firmware import pins
 from backend.jobs.leases.endings import LONGEST_RETRY_S
 
 Action, Outcome = RecoveryStep.Action, RecoveryStep.Outcome
 RUNGS = [Action.REBOOT, Action.POWER_CYCLE]
-OPEN = [Errand.State.QUEUED, Errand.State.RUNNING]
 # A failure that is older is tried again before anything is done about it.
 FRESH = timedelta(seconds=30)
 # Two tries of a clean that lie further apart had a booking or an outage between them.
@@ -35,7 +35,9 @@ POWER_ON_RETRY = timedelta(seconds=30)
 
 
 def recover_devices() -> None:
-    for step in RecoveryStep.objects.filter(outcome=Outcome.PENDING).exclude(errand__state__in=OPEN):
+    for step in RecoveryStep.objects.filter(outcome=Outcome.PENDING).exclude(
+        errand__state__in=Errand.OPEN_STATES
+    ):
         _close_abandoned(step)
     for plug_id in Plug.objects.exclude(off_since=None).values_list("pk", flat=True):
         _switch_back_on(plug_id)
@@ -69,7 +71,9 @@ def _switch_back_on(plug_id: int) -> None:
     earlier = errands.filter(kind=Errand.Kind.POWER_ON)
     if (
         errands.filter(kind=Errand.Kind.POWER_CYCLE, state=Errand.State.RUNNING).exists()
-        or earlier.filter(Q(state__in=OPEN) | Q(ended_at__gt=timezone.now() - POWER_ON_RETRY)).exists()
+        or earlier.filter(
+            Q(state__in=Errand.OPEN_STATES) | Q(ended_at__gt=timezone.now() - POWER_ON_RETRY)
+        ).exists()
     ):
         return
     failed = earlier.filter(state=Errand.State.FAILED, created_at__gte=plug.off_since)
@@ -218,11 +222,11 @@ def _site_answers(recovery: Recovery) -> bool:
         start_errand(Errand.Kind.CLEAN, device=device)
         return False
     probes = Errand.objects.filter(kind=Errand.Kind.PROBE, device__in=witnesses)
-    if not probes.filter(Q(state__in=OPEN) | Q(created_at__gt=since)).exists():
+    if not probes.filter(Q(state__in=Errand.OPEN_STATES) | Q(created_at__gt=since)).exists():
         for each in witnesses[:MOST_WITNESSES]:
             start_errand(Errand.Kind.PROBE, device=each)
         return False
-    if probes.filter(state__in=OPEN, created_at__gt=since).exists():
+    if probes.filter(state__in=Errand.OPEN_STATES, created_at__gt=since).exists():
         return False
     raise restarts.NotNow(
         f"No other device of the site {device.site} answers either, so the fault may lie elsewhere."
@@ -231,12 +235,9 @@ def _site_answers(recovery: Recovery) -> bool:
 
 def _witnesses(device: Device) -> list[Device]:
     """Other machines of its site that should answer even while it is dead, the ready ones first."""
-    lab = VirtualLabStatus.objects.exclude(testbed=None).first()
-    guests = [each.pk for each in lab.testbed.places.values()] if lab and lab.testbed else []
-    others = (
-        Device.objects.filter(site=device.site, state__in=[Device.State.READY, Device.State.DIRTY])
-        .exclude(pk__in=[*guests, *(each.pk for each in restarts.dependants(device, Action.POWER_CYCLE))])
-        .exclude(pk=device.pk)
+    affected = [device, *restarts.dependants(device, Action.POWER_CYCLE)]
+    others = Device.objects.filter(site=device.site, state__in=IN_USE).exclude(
+        pk__in=[*guest_ids(), *(each.pk for each in affected)]
     )
     found = [each for each in others if not restarts.is_booked(each)]
     return sorted(found, key=lambda each: each.state != Device.State.READY)

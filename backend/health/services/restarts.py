@@ -13,15 +13,16 @@ from django.utils import timezone
 
 from backend.accounts import audit
 from backend.accounts.models import User
-from backend.bench.devices.outlets import Outlet
 from backend.bench.errors import UserError
 from backend.common.locks import Lock, exclusively
 from backend.health.models import Plug, RebootPermission, RecoveryStep
+from backend.health.power.contract import Switch
 from backend.health.services import plugs
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.services.devices import BROUGHT_BACK, MAINTENANCE_ENDED, RELEASED
 from backend.inventory.services.virtual_lab import unavailable_devices
+from backend.inventory.states import IN_SERVICE
 from backend.jobs.firmware.compatibility import has_unfinished_flash
 from backend.jobs.leases.claims import Claim, live_leases
 from backend.jobs.models import Flash, Job, Lease
@@ -52,7 +53,7 @@ class NeedsPerson(Obstacle):
 def require_restartable(device: Device, action: str, *, is_automatic: bool) -> list[Device]:
     """Raises an Obstacle, or returns the other devices that go down with it. Needs the queue's lock."""
     _require_finished_flash(device)
-    if device.state in (Device.State.NEW, Device.State.RETIRED):
+    if device.state not in IN_SERVICE:
         raise NotApplicable(f"{device} is not in service.")
     if is_automatic and device.state != Device.State.DIRTY:
         raise NotApplicable(f"{device} is no longer dirty.")
@@ -223,8 +224,8 @@ def step_of(errand: Errand) -> RecoveryStep:
     return RecoveryStep.objects.get_or_create(errand=errand, defaults=values)[0]
 
 
-def clear_to_act(claim: Claim[Errand]) -> Outlet | None:
-    """The last check. Leases all that goes down with the device, renews the claim, and gives the outlet to cut.
+def clear_to_act(claim: Claim[Errand]) -> Switch | None:
+    """The last check. Leases all that goes down with the device, renews the claim, and gives the switch to use.
 
     Raises an Obstacle or ClaimLost.
     """
@@ -242,16 +243,16 @@ def clear_to_act(claim: Claim[Errand]) -> Outlet | None:
                 raise NotNow(f"It would also cut off {other}, which is in use.")
         claim.renew()
         plug = plugs.plug_of(device) if errand.kind == Errand.Kind.POWER_CYCLE else None
-        return plugs.outlet_of(plug) if plug else None
+        return plugs.switch_of(plug) if plug else None
 
 
 def commit_to_act(claim: Claim[Errand]) -> list[int]:
     """Checks once more, and puts the act on record before it is done. Returns the ids of all that go down."""
     with exclusively(Lock.QUEUE), claim.fenced() as errand:
-        outlet = clear_to_act(claim)
+        switch = clear_to_act(claim)
         if RecoveryStep.objects.filter(errand=errand, has_acted=False).update(has_acted=True):
-            audit.record(errand.requested_by, "cut the power" if outlet else "rebooted", errand.subject)
-        if outlet and outlet.kind != "cycle":
+            audit.record(errand.requested_by, "cut the power" if switch else "rebooted", errand.subject)
+        if switch and not switch.turns_on_by_itself:
             Plug.objects.filter(device=errand.device).update(off_since=Now())
         return [lease.device_id for lease in live_leases(errand) if lease.device_id]
 

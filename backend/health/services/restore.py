@@ -8,13 +8,14 @@ from django.db.models.functions import Least, Now
 
 from backend.accounts import audit
 from backend.common.locks import Lock, exclusively
-from backend.inventory.models import Device, Errand, Image, VirtualLabStatus, Worker
+from backend.inventory.models import Device, Errand, Image, Worker
 from backend.inventory.services import images, keys
 from backend.inventory.services.devices import set_aside
+from backend.inventory.services.virtual_lab import guest_ids
+from backend.inventory.states import Event
 from backend.jobs.leases.endings import end_work
 from backend.jobs.models import Flash, Job, Lease
 
-OPEN = [Job.State.QUEUED, Job.State.RUNNING]
 RESTORED = "The site was restored from a backup"
 
 
@@ -30,7 +31,7 @@ def hold_lab_still(made_at: datetime) -> list[str]:
         "Devices put in maintenance, until you end it on each one's page": _set_devices_aside(),
         "Images no longer kept, since the backup lacks their files": _match_images(),
     }
-    Errand.objects.filter(state__in=OPEN).update(
+    Errand.objects.open().update(
         state=Errand.State.FAILED, message=f"{RESTORED}.", not_before=None, ended_at=Now()
     )
     Worker.objects.filter(stopped_at=None).update(stopped_at=Now())
@@ -44,7 +45,7 @@ def hold_lab_still(made_at: datetime) -> list[str]:
 
 def _cancel_jobs() -> int:
     """What became of them is unknown, and trials from before and after must not be averaged."""
-    jobs = Job.objects.filter(state__in=OPEN).exclude(state=Job.State.QUEUED, started_at=None, image=None)
+    jobs = Job.objects.open().exclude(state=Job.State.QUEUED, started_at=None, image=None)
     cancelled = list(jobs)
     for job in cancelled:
         end_work(job, Job.State.CANCELLED, f"{RESTORED}. Queue the job again if it is still wanted.")
@@ -59,20 +60,14 @@ def _give_up_flashes() -> int:
         Flash.objects.filter(pk=flash.pk).update(
             state=Flash.State.NEVER_RETURNED, message=reason, ended_at=Now()
         )
-        if flash.device.state != Device.State.RETIRED:
-            set_aside(flash.device, Device.State.QUARANTINED, reason)
+        set_aside(flash.device, Event.RESTORE_MID_FLASH, reason)
     return len(flashes)
 
 
 def _set_devices_aside() -> int:
     """Since the backup, one may have been booked, rewired or lent out, or the original site may still use it."""
-    lab = VirtualLabStatus.objects.exclude(testbed=None).first()
-    guests = [each.pk for each in lab.testbed.places.values()] if lab and lab.testbed else []
-    in_use = Device.objects.filter(state__in=[Device.State.READY, Device.State.DIRTY]).exclude(pk__in=guests)
-    devices = list(in_use)
-    for device in devices:
-        set_aside(device, Device.State.MAINTENANCE, f"{RESTORED}, and no operator has looked at it since.")
-    return len(devices)
+    reason = f"{RESTORED}, and no operator has looked at it since."
+    return sum(set_aside(each, Event.RESTORE, reason) for each in Device.objects.exclude(pk__in=guest_ids()))
 
 
 def _match_images() -> int:

@@ -57,7 +57,7 @@ def recovery_panel(device: Device, user: User) -> dict[str, Any]:
         if plug:
             context["plug_fault"] = plugs.why_stale(plug, device)
             try:
-                context |= {"outlet": plugs.outlet_of(plug), "sharers": plugs.on_same_outlet(device)}
+                context |= {"switch": plugs.switch_of(plug), "sharers": plugs.on_same_outlet(device)}
             except UserError as error:
                 context["plug_fault"] = str(error)
     return context

@@ -11,21 +11,10 @@ from backend.bench.schema import check_name
 from backend.common.pages import ScaledField
 from backend.inventory.forms.fields import CheckedField
 from backend.inventory.models import PLACES, Device, Resource, Testbed
+from backend.inventory.models.lab import CABLES
+from backend.inventory.states import IN_USE
 
-PLACE_OF_ADDRESS = {
-    "client_address": "client",
-    "router_lan_address": "router",
-    "router_wan_address": "router",
-    "server_address": "server",
-    "server_lan_address": "server",
-    "target_address": "target",
-}
-# The place that a cable leads to, and the addresses of its two ends.
-CABLES = {
-    "client": ("client_address", "router_lan_address"),
-    "server": ("router_wan_address", "server_address"),
-    "target": ("server_lan_address", "target_address"),
-}
+PLACE_OF_ADDRESS = {name: place for cable in CABLES for place, name in cable.items()}
 
 
 def _probed_addresses(device: Device) -> dict[str, str]:
@@ -74,7 +63,7 @@ class TestbedForm(forms.ModelForm[Testbed]):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         own = [getattr(self.instance, f"{place}_id") for place in PLACES]
-        devices = Device.objects.filter(Q(state__in=[Device.State.READY, Device.State.DIRTY]) | Q(pk__in=own))
+        devices = Device.objects.filter(Q(state__in=IN_USE) | Q(pk__in=own))
         self.addresses = {device: _probed_addresses(device) for device in devices}
         for name, place in PLACE_OF_ADDRESS.items():
             if address := getattr(self.instance, name):
@@ -96,8 +85,9 @@ class TestbedForm(forms.ModelForm[Testbed]):
             self.add_error("server", "A client or a target needs a server. Only a router alone needs none.")
         if not values.get("client"):
             values["client_on_wifi"] = False
-        for place, names in CABLES.items():
-            for name in names:
+        # Each cable is there if the place that it leads to, away from the router, is taken.
+        for place, cable in zip(("client", "server", "target"), CABLES, strict=True):
+            for name in cable.values():
                 if not values.get(place):
                     values[name] = None
                 elif name in values:

@@ -6,6 +6,7 @@ from typing import Any, Self, get_args
 from django.db import models
 from django.db.models import Case, Exists, F, OuterRef, Q, Value, When
 from django.db.models.functions import Now
+from django.urls import reverse
 
 from backend.bench.devices import testbeds
 from backend.bench.devices.facts import Facts
@@ -19,6 +20,12 @@ from backend.inventory.models.images import Image
 PLACES: tuple[testbeds.Place, ...] = ("router", "server", "client", "target")
 HOST_FIELDS = ("site", "address", "port", "jump_address", "jump_port", "jump_namespace")
 """Devices that agree in these are one physical host and its namespaces."""
+CABLES: list[dict[testbeds.Place, str]] = [
+    {"client": "client_address", "router": "router_lan_address"},
+    {"router": "router_wan_address", "server": "server_address"},
+    {"server": "server_lan_address", "target": "target_address"},
+]
+"""Each cable's two ends, from the client's side: a place, and the testbed's field with its address."""
 LEARNED_KEY_FIELDS = ("other_host_keys", "jump_other_host_keys")
 
 
@@ -94,6 +101,7 @@ class Device(models.Model):
     )
     lets_anyone_in = models.BooleanField(default=False, help_text="It asked for no key and no password.")
 
+    # Written only by `states.transition`.
     state = models.CharField(max_length=20, choices=State, default=State.NEW)
     state_reason = models.TextField(blank=True, help_text="Why it is quarantined or in maintenance.")
     retired_dirty = models.BooleanField(
@@ -139,6 +147,13 @@ class Device(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("device", args=[self.pk])
+
+    def lock(self) -> None:
+        """Reads it anew, and keeps others from changing it until the transaction ends."""
+        self.refresh_from_db(from_queryset=Device.objects.select_for_update(no_key=True))
 
     @property
     def host(self) -> dict[str, str | int]:
@@ -271,6 +286,9 @@ class Testbed(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("testbed", args=[self.pk])
 
     @property
     def site(self) -> str:

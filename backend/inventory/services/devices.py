@@ -1,10 +1,11 @@
 """What is done to a device: pin its keys, edit it, take it out of use and back, retire it, delete it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from django.db import IntegrityError, transaction
-from django.db.models import Q, QuerySet
-from django.urls import reverse
+from django.db.models import Q
 from django.utils import timezone
 from django.views.decorators.debug import sensitive_variables
 
@@ -17,15 +18,15 @@ from backend.common.locks import Lock, exclusively
 from backend.inventory.errands import ask_for, start_errand
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.services import passwords
+from backend.inventory.states import Event, transition
 from backend.notifications.models import Alert
 
 JUMP_FIELDS = {"jump_address", "jump_port", "jump_user", "jump_namespace"}
 ACCESS_FIELDS = {"site", "address", "port", "user", "namespace", *JUMP_FIELDS}
-BROUGHT_BACK = "brought back"
-_TAKEN = "Another device has this name, or this site, address, port, jump host and namespace."
-QUARANTINED, RELEASED = "quarantined", "released"
 LONGEST_REASON = 200
-MAINTENANCE_ENDED = "ended maintenance"
+# Entries of the audit log that are looked up again.
+QUARANTINED, RELEASED = "quarantined", "released"
+MAINTENANCE_ENDED, BROUGHT_BACK = "ended maintenance", "brought back"
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,15 @@ class OfferedKey:
         return "ecdsa" if kind.startswith("ecdsa") else kind.removeprefix("ssh-")
 
 
-def testbeds_with(device: Device) -> QuerySet[Testbed]:
-    return Testbed.objects.with_device(device)
+@contextmanager
+def _refusing_twins() -> Iterator[None]:
+    """Inside `transaction.atomic`, which the refusal then rolls back."""
+    try:
+        yield
+    except IntegrityError:
+        raise UserError(
+            "Another device has this name, or this site, address, port, jump host and namespace."
+        ) from None
 
 
 def latest_errand(device: Device) -> Errand | None:
@@ -102,15 +110,16 @@ def _next_step(device: Device) -> str:
 
 
 @transaction.atomic
+@_refusing_twins()
 def add_device(device: Device, user: User) -> None:
-    _save(device)
+    device.save()
     audit.record(user, "added", device, device.name)
     start_next_step(device, user)
 
 
 @transaction.atomic
 def confirm_key(device: Device, seen_fingerprint: str, user: User) -> None:
-    device.refresh_from_db(from_queryset=Device.objects.select_for_update(no_key=True))
+    device.lock()
     offer = offered_key(device, latest_errand(device))
     if offer is None or offer.fingerprint != seen_fingerprint:
         raise UserError("That key is no longer waiting to be confirmed, so nothing was changed.")
@@ -129,7 +138,7 @@ def confirm_key(device: Device, seen_fingerprint: str, user: User) -> None:
 @sensitive_variables()
 @transaction.atomic
 def install_key(device: Device, seen_fingerprint: str, password: str, user: User) -> None:
-    device.refresh_from_db(from_queryset=Device.objects.select_for_update(no_key=True))
+    device.lock()
     login = lacking_key(device)
     if login is None or login.fingerprints[0] != seen_fingerprint:
         raise UserError("The device has changed since that page was shown, so nothing was sent to it.")
@@ -139,33 +148,32 @@ def install_key(device: Device, seen_fingerprint: str, password: str, user: User
 
 
 @transaction.atomic
+@_refusing_twins()
 def change_device(device: Device, changed_fields: list[str], user: User) -> None:
     """Store the fields that were changed on `device`. Another way in may lead to another machine."""
     if changed_fields:
         audit.record(user, "edited", device, ", ".join(changed_fields))
     if not ACCESS_FIELDS.intersection(changed_fields):
-        _save(device, changed_fields)
+        device.save(update_fields=changed_fields)
         return
     with exclusively(Lock.QUEUE):
         _require_idle(device)
-        for testbed in testbeds_with(device):
+        for testbed in Testbed.objects.with_device(device):
             testbed.require_no_paused_job()
-        device.refresh_from_db(fields=["state", "jump_host_key", "is_flashable", "was_flashable"])
+        device.save(update_fields=changed_fields)
+        transition(device, Event.CHANGE_ACCESS)
+        device.lock()
         device.host_key = ""
         if JUMP_FIELDS.intersection(changed_fields):
             device.jump_host_key = ""
-        if device.state == Device.State.READY:
-            device.state = Device.State.NEW
         # A probe of the old address is no ground for a release.
-        quarantined = Device.objects.filter(pk=device.pk, state=Device.State.QUARANTINED)
-        quarantined.update(quarantined_at=timezone.now())
+        device.quarantined_at = timezone.now() if device.state == Device.State.QUARANTINED else None
         device.was_flashable |= device.is_flashable
         device.is_flashable = device.owes_return = False
         device.key_set = ""  # another user or jump host has its own file of keys
         device.key_missing_on, device.lets_anyone_in = "", False
-        forgotten = ["host_key", "jump_host_key", "state", "is_flashable", "owes_return", "key_set"]
-        forgotten += ["key_missing_on", "lets_anyone_in", "was_flashable"]
-        _save(device, [*changed_fields, *forgotten])
+        forgotten = ["host_key", "jump_host_key", "quarantined_at", "is_flashable", "owes_return", "key_set"]
+        device.save(update_fields=[*forgotten, "key_missing_on", "lets_anyone_in", "was_flashable"])
         # What these found, or would do, is about the old address.
         device.errands.filter(Q(kind=Errand.Kind.SCAN) | Q(state=Errand.State.QUEUED)).exclude(
             kind=Errand.Kind.CLEAN
@@ -174,112 +182,26 @@ def change_device(device: Device, changed_fields: list[str], user: User) -> None
             start_next_step(device, user)
 
 
-def retire_device(device: Device, user: User | None = None) -> None:
-    with exclusively(Lock.QUEUE):
-        _require_idle(device)
-        device.refresh_from_db(fields=["state", "retired_dirty"])
-        if device.state == Device.State.RETIRED:
-            return
-        device.retired_dirty |= device.state not in (Device.State.NEW, Device.State.READY)
-        device.state, device.owes_return = Device.State.RETIRED, False
-        device.state_reason, device.quarantined_at = "", None
-        device.save(update_fields=["state", "retired_dirty", "owes_return", "state_reason", "quarantined_at"])
-        audit.record(user, "retired", device)
-        device.errands.filter(state=Errand.State.QUEUED).delete()
-
-
-@transaction.atomic
-def bring_back(device: Device, user: User) -> None:
-    device.refresh_from_db(from_queryset=Device.objects.select_for_update(no_key=True))
-    if device.state == Device.State.RETIRED:
-        device.state = Device.State.DIRTY if device.retired_dirty else Device.State.NEW
-        device.retired_dirty = False
-        _save(device, ["state", "retired_dirty"])
-        audit.record(user, BROUGHT_BACK, device)
-        if device.state == Device.State.DIRTY:
-            start_errand(Errand.Kind.CLEAN, device=device, user=user)
-        start_next_step(device, user)
-
-
-def delete_device(device: Device, user: User) -> None:
-    with exclusively(Lock.QUEUE):
-        _require_idle(device)
-        if testbed := testbeds_with(device).first():
-            raise UserError(
-                f"{device.name} is part of the testbed {testbed.name}. Take it out, or retire it."
-            )
-        audit.record(user, "deleted", device, device.name)
-        device.delete()
-
-
-def _require_idle(device: Device) -> None:
-    """Workers claim under the queue's lock, so the answer holds for as long as the caller has it."""
-    if (
-        device.leases.filter(released_at=None).exists()
-        or device.errands.filter(state=Errand.State.RUNNING).exists()
-        or device.flashes.filter(state="writing").exists()
-    ):
-        raise UserError(f"{device.name} is in use. Try again when the work on it has ended.")
-    if Device.objects.filter(pk=device.pk, plug__off_since__isnull=False).exists():
-        raise UserError(
-            f"The plug of {device.name} may be off. Wait until it is on again, or remove the plug."
-        )
-
-
-def _save(device: Device, fields: list[str] | None = None) -> None:
-    try:
-        with transaction.atomic():
-            device.save(update_fields=fields)
-    except IntegrityError:
-        raise UserError(_TAKEN) from None
-
-
 @transaction.atomic
 def quarantine(device: Device, reason: str, by: User | None = None) -> None:
     """Members see the first paragraph of `reason`, and operators all of it."""
-    current = Device.objects.select_for_update(no_key=True).get(pk=device.pk)
-    if current.state in (Device.State.QUARANTINED, Device.State.RETIRED):
-        return
-    set_aside(current, Device.State.QUARANTINED, reason.partition("\n\n")[0])
-    audit.record(by, QUARANTINED, device, reason)
-    alert = tell_operators(
-        device,
-        f"{device} is quarantined",
-        f"{reason}\n\nIts jobs wait. Once it is mended, probe it and release it on its page:",
-    )
-    if by:
-        acknowledge([alert.pk], by)
+    if set_aside(device, Event.QUARANTINE, reason.partition("\n\n")[0]):
+        audit.record(by, QUARANTINED, device, reason)
+        alert = tell_operators(
+            device,
+            f"{device} is quarantined",
+            f"{reason}\n\nIts jobs wait. Once it is mended, probe it and release it on its page:",
+        )
+        if by:
+            acknowledge([alert.pk], by)
 
 
 @exclusively(Lock.QUEUE)
 def quarantine_by_hand(device: Device, reason: str, user: User) -> None:
-    reason = checked_reason(reason)
-    lock_in_service(device)
+    reason = _checked_reason(reason)
+    device.lock()
+    device.require_usable()
     quarantine(device, reason, user)
-
-
-def checked_reason(text: str) -> str:
-    reason = " ".join(text.split())
-    if not (0 < len(reason) <= LONGEST_REASON and reason.isprintable()):
-        raise UserError(f"Give a reason, in plain text of up to {LONGEST_REASON} characters. Members see it.")
-    return reason
-
-
-def lock_in_service(device: Device) -> None:
-    device.refresh_from_db(from_queryset=Device.objects.select_for_update(no_key=True))
-    if device.state in (Device.State.NEW, Device.State.RETIRED):
-        device.require_usable()
-
-
-def set_aside(device: Device, state: Device.State, reason: str) -> None:
-    device.state, device.state_reason = state, reason
-    device.quarantined_at = timezone.now() if state == Device.State.QUARANTINED else None
-    device.save(update_fields=["state", "state_reason", "quarantined_at"])
-    # Failed cleans must not count against it when it is back, nor a late restart meet a person at work on it.
-    kinds = [Errand.Kind.CLEAN, Errand.Kind.REBOOT, Errand.Kind.POWER_CYCLE]
-    waiting = device.errands.filter(kind__in=kinds, state=Errand.State.QUEUED)
-    # A worker may hold the row, to end it.
-    Errand.objects.filter(pk__in=[each.pk for each in waiting.select_for_update(skip_locked=True)]).delete()
 
 
 def whole_reason(device: Device) -> str:
@@ -296,36 +218,102 @@ def may_release(device: Device) -> bool:
 @transaction.atomic
 def release_device(device: Device, user: User) -> None:
     """It is cleaned first, as nothing is known of what was left on it."""
-    device.refresh_from_db(from_queryset=Device.objects.select_for_update(no_key=True))
+    device.lock()
     if device.state != Device.State.QUARANTINED:
         return
     if not may_release(device):
         raise UserError(f"No probe of {device} has worked since it was quarantined. Probe it first.")
-    device.state, device.state_reason, device.quarantined_at = Device.State.DIRTY, "", None
-    device.save(update_fields=["state", "state_reason", "quarantined_at"])
+    transition(device, Event.RELEASE)
     audit.record(user, RELEASED, device)
     start_errand(Errand.Kind.CLEAN, device=device, user=user)
-
-
-def tell_operators(device: Device, title: str, text: str) -> Alert:
-    return alert_operators(title, text, reverse("device", args=[device.pk]))
 
 
 @exclusively(Lock.QUEUE)
 def start_maintenance(device: Device, reason: str, user: User) -> None:
     """A running job stops before its next trial."""
-    reason = checked_reason(reason)
-    lock_in_service(device)
+    reason = _checked_reason(reason)
+    device.lock()
+    device.require_usable()
     if (device.state, device.state_reason) != (Device.State.MAINTENANCE, reason):
-        set_aside(device, Device.State.MAINTENANCE, reason)
+        set_aside(device, Event.START_MAINTENANCE, reason)
         audit.record(user, "started maintenance", device, reason)
 
 
 @exclusively(Lock.QUEUE)
 def end_maintenance(device: Device, user: User) -> None:
     """It is cleaned and checked first, as nothing is known of what was done to it."""
-    if Device.objects.filter(pk=device.pk, state=Device.State.MAINTENANCE).update(
-        state=Device.State.DIRTY, state_reason=""
-    ):
+    if transition(device, Event.END_MAINTENANCE):
         audit.record(user, MAINTENANCE_ENDED, device)
         start_errand(Errand.Kind.CLEAN, device=device, user=user)
+
+
+def set_aside(device: Device, event: Event, reason: str) -> bool:
+    """Into quarantine or maintenance. False if its state does not allow that."""
+    if not transition(device, event, reason):
+        return False
+    # Failed cleans must not count against it when it is back, nor a late restart meet a person at work on it.
+    kinds = [Errand.Kind.CLEAN, Errand.Kind.REBOOT, Errand.Kind.POWER_CYCLE]
+    waiting = device.errands.filter(kind__in=kinds, state=Errand.State.QUEUED)
+    # A worker may hold the row, to end it.
+    Errand.objects.filter(pk__in=[each.pk for each in waiting.select_for_update(skip_locked=True)]).delete()
+    return True
+
+
+@exclusively(Lock.QUEUE)
+def retire_device(device: Device, user: User | None = None) -> None:
+    _require_idle(device)
+    device.lock()
+    was_clean = device.state in (Device.State.NEW, Device.State.READY)
+    if transition(device, Event.RETIRE):
+        device.retired_dirty, device.owes_return = device.retired_dirty or not was_clean, False
+        device.save(update_fields=["retired_dirty", "owes_return"])
+        audit.record(user, "retired", device)
+        device.errands.filter(state=Errand.State.QUEUED).delete()
+
+
+@transaction.atomic
+@_refusing_twins()
+def bring_back(device: Device, user: User) -> None:
+    device.lock()
+    if not transition(device, Event.BRING_BACK_DIRTY if device.retired_dirty else Event.BRING_BACK):
+        return
+    device.retired_dirty = False
+    device.save(update_fields=["retired_dirty"])
+    audit.record(user, BROUGHT_BACK, device)
+    if device.state == Device.State.DIRTY:
+        start_errand(Errand.Kind.CLEAN, device=device, user=user)
+    start_next_step(device, user)
+
+
+@exclusively(Lock.QUEUE)
+def delete_device(device: Device, user: User) -> None:
+    _require_idle(device)
+    if testbed := Testbed.objects.with_device(device).first():
+        raise UserError(f"{device.name} is part of the testbed {testbed.name}. Take it out, or retire it.")
+    audit.record(user, "deleted", device, device.name)
+    device.delete()
+
+
+def tell_operators(device: Device, title: str, text: str) -> Alert:
+    return alert_operators(title, text, device.get_absolute_url())
+
+
+def _checked_reason(text: str) -> str:
+    reason = " ".join(text.split())
+    if not (0 < len(reason) <= LONGEST_REASON and reason.isprintable()):
+        raise UserError(f"Give a reason, in plain text of up to {LONGEST_REASON} characters. Members see it.")
+    return reason
+
+
+def _require_idle(device: Device) -> None:
+    """Workers claim under the queue's lock, so the answer holds for as long as the caller has it."""
+    if (
+        device.leases.filter(released_at=None).exists()
+        or device.errands.filter(state=Errand.State.RUNNING).exists()
+        or device.flashes.filter(state="writing").exists()
+    ):
+        raise UserError(f"{device.name} is in use. Try again when the work on it has ended.")
+    if Device.objects.filter(pk=device.pk, plug__off_since__isnull=False).exists():
+        raise UserError(
+            f"The plug of {device.name} may be off. Wait until it is on again, or remove the plug."
+        )

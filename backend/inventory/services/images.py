@@ -24,7 +24,6 @@ from backend.inventory.models import Device, Errand, Image
 
 MB = 10**6
 ABANDONED_AFTER_S = 24 * 3600
-_OPEN = ["queued", "running"]
 _protectors: dict[str, Callable[[], Iterable[int | None]]] = {}
 
 
@@ -140,10 +139,12 @@ def protected() -> dict[int, str]:
         .distinct("flashes__device_id")
         .annotate(probed_revision=F("flashes__device__firmware__revision"))
     )
-    flashing = Errand.objects.filter(kind=Errand.Kind.FLASH, state__in=_OPEN)
+    flashing = Errand.objects.open().filter(kind=Errand.Kind.FLASH)
     found: dict[str, Iterable[int | None]] = {
         **{reason: image_ids() for reason, image_ids in _protectors.items()},
-        "wanted by an open job": Image.objects.filter(jobs__state__in=_OPEN).values_list("pk", flat=True),
+        "wanted by an open job": Image.objects.filter(jobs__state__in=Errand.OPEN_STATES).values_list(
+            "pk", flat=True
+        ),
         "about to be flashed": flashing.values_list("request__image", flat=True),
         "being flashed": Image.objects.filter(flashes__state="writing").values_list("pk", flat=True),
         "running on a device": [each.pk for each in last_flashed if each.revision == each.probed_revision],

@@ -6,11 +6,9 @@ from django.utils import timezone
 
 from backend.common.broker import nudge_worker
 from backend.common.locks import Lock, exclusively
-from backend.common.queries import fixed_objects
-from backend.inventory.models import MAIN_SITE, Device, VirtualLabStatus
+from backend.inventory.models import MAIN_SITE, PLACES, Device, VirtualLabStatus
 
 State = VirtualLabStatus.State
-_statuses = fixed_objects(VirtualLabStatus.objects.all)
 
 
 def announce(state: State, message: str, percent: int) -> None:
@@ -34,17 +32,20 @@ def unavailable_devices() -> dict[int, str]:
 
 def note_if_stopped() -> None:
     """Needs the queue's lock."""
-    ended = [State.STOPPED, State.FAILED]
+    running = VirtualLabStatus.objects.exclude(state__in=[State.STOPPED, State.FAILED])
     proof_of_life = pglock.advisory(Lock.VIRTUAL_LAB, xact=True, shared=True, timeout=0)
-    if any(each.state not in ended for each in _statuses()) and proof_of_life.acquire():
-        VirtualLabStatus.objects.exclude(state__in=ended).update(
-            state=State.STOPPED, message="Stopped", percent=0, updated_at=timezone.now()
-        )
+    if running.exists() and proof_of_life.acquire():
+        running.update(state=State.STOPPED, message="Stopped", percent=0, updated_at=timezone.now())
+
+
+def guest_ids() -> list[int]:
+    places = VirtualLabStatus.objects.values_list(*(f"testbed__{place}" for place in PLACES))
+    return [pk for row in places for pk in row if pk]
 
 
 def absent_devices() -> dict[int, str]:
     """The ids of the virtual devices, each with a reason, unless they were last known to be ready."""
-    status = next((each for each in _statuses() if each.state != State.READY), None)
+    status = VirtualLabStatus.objects.exclude(state=State.READY).first()
     if status is None or status.testbed is None:
         return {}
     reason = {

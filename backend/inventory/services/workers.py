@@ -1,13 +1,10 @@
 """Which sites have a worker, whether the upkeep runs, and whether this machine may be a worker."""
 
 import socket
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cache
 
 from cryptography.fernet import InvalidToken
-from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Now
@@ -18,7 +15,6 @@ from backend.bench.errors import UserError
 from backend.common import migration_state
 from backend.common.encryption import cipher
 from backend.common.installation.secrets import ENCRYPTION_KEYS, secret_path
-from backend.common.queries import fixed_objects, fixed_query
 from backend.inventory.models import MAIN_SITE, Device, LabKey, Pulse, SiteOutage, Worker
 from backend.inventory.models.workers import silent_since
 
@@ -30,9 +26,6 @@ _PROBLEMS = {
     "missing": "Its worker has not been seen lately. It has crashed, or cannot reach the database.",
     "stopped": "Its worker has been stopped.",
 }
-_sites_in_service = fixed_query(
-    lambda: Device.objects.exclude(state=Device.State.RETIRED).order_by().values_list("site").distinct()
-)
 # Long enough for an upgrade or a reboot.
 TELL_AFTER = timedelta(minutes=10)
 FORGET_AFTER = timedelta(days=1)
@@ -71,7 +64,7 @@ class UpkeepStatus:
 
 def sites() -> list[SiteStatus]:
     """Those with a device in service or a worker, the main site first. Two queries."""
-    workers = _workers(settings.LEASE_S)()
+    workers = list(Worker.objects.with_condition())
     names = sites_with_devices() | {each.site for each in workers}
     return [
         SiteStatus(name, [each for each in workers if each.site == name])
@@ -79,14 +72,8 @@ def sites() -> list[SiteStatus]:
     ]
 
 
-@cache
-def _workers(lease_s: int) -> Callable[[], list[Worker]]:
-    """The query holds the lease's length."""
-    return fixed_objects(Worker.objects.with_condition)
-
-
 def sites_with_devices() -> set[str]:
-    return {site for (site,) in _sites_in_service()}
+    return set(Device.objects.exclude(state=Device.State.RETIRED).values_list("site", flat=True))
 
 
 def upkeep() -> UpkeepStatus:

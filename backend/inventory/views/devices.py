@@ -11,26 +11,11 @@ from backend.common.pages import page_of, posted, refusal_as_message, refusal_on
 from backend.inventory.errands import ask_for
 from backend.inventory.forms.devices import DeviceForm, InstallForm
 from backend.inventory.forms.images import DeviceImageForm
-from backend.inventory.models import Device, Errand
-from backend.inventory.services.devices import (
-    add_device,
-    bring_back,
-    change_device,
-    confirm_key,
-    delete_device,
-    install_key,
-    lacking_key,
-    latest_errand,
-    may_release,
-    offered_key,
-    probe_device,
-    retire_device,
-    testbeds_with,
-    twins,
-    whole_reason,
-)
+from backend.inventory.models import Device, Errand, Testbed
+from backend.inventory.services import devices
 from backend.inventory.services.keys import lab_public_key
 from backend.inventory.services.packages import readiness
+from backend.inventory.views.actions import action
 
 RECENT_FLASHES = 20
 
@@ -53,7 +38,7 @@ def device_add(request: MemberRequest) -> HttpResponse:
     form = DeviceForm(posted(request))
     if form.is_valid():
         with refusal_on_form(form):
-            add_device(form.instance, request.user)
+            devices.add_device(form.instance, request.user)
             return redirect("device", form.instance.pk)
     return render(request, "inventory/device_form.html", {"form": form})
 
@@ -65,56 +50,31 @@ def device_edit(request: MemberRequest, pk: int) -> HttpResponse:
     form = DeviceForm(posted(request), instance=device)
     if form.is_valid():
         with refusal_on_form(form):
-            change_device(device, form.changed_fields, request.user)
+            devices.change_device(device, form.changed_fields, request.user)
             messages.success(request, f"Saved {device.name}.")
             return redirect("device", pk)
     return render(request, "inventory/device_form.html", {"form": form, **context})
 
 
-@operators_only
-@require_POST
-def device_confirm(request: MemberRequest, pk: int) -> HttpResponse:
-    with refusal_as_message(request):
-        device = get_object_or_404(Device, pk=pk)
-        confirm_key(device, request.POST.get("fingerprint", ""), request.user)
-    return redirect("device", pk)
+def _confirm(device: Device, request: MemberRequest) -> None:
+    devices.confirm_key(device, request.POST.get("fingerprint", ""), request.user)
 
 
-@sensitive_post_parameters()
-@operators_only
-@require_POST
-def device_install_key(request: MemberRequest, pk: int) -> HttpResponse:
-    with refusal_as_message(request):
-        device = get_object_or_404(Device, pk=pk)
-        install_key(
-            device, request.POST.get("fingerprint", ""), request.POST.get("password", ""), request.user
-        )
-    return redirect("device", pk)
+def _install_key(device: Device, request: MemberRequest) -> None:
+    devices.install_key(
+        device, request.POST.get("fingerprint", ""), request.POST.get("password", ""), request.user
+    )
 
 
-@operators_only
-@require_POST
-def device_probe(request: MemberRequest, pk: int) -> HttpResponse:
-    with refusal_as_message(request):
-        probe_device(get_object_or_404(Device, pk=pk), request.user)
-    return redirect("device", pk)
-
-
-@operators_only
-@require_POST
-def device_rescan(request: MemberRequest, pk: int) -> HttpResponse:
-    with refusal_as_message(request):
-        device = get_object_or_404(Device, pk=pk)
-        ask_for(Errand.Kind.SCAN, device, request.user, {"rescan": True})
-    return redirect("device", pk)
-
-
-@operators_only
-@require_POST
-def device_clean(request: MemberRequest, pk: int) -> HttpResponse:
-    with refusal_as_message(request):
-        ask_for(Errand.Kind.CLEAN, get_object_or_404(Device, pk=pk), request.user)
-    return redirect("device", pk)
+device_confirm = action(Device, _confirm)
+device_install_key = sensitive_post_parameters()(action(Device, _install_key))
+device_probe = action(Device, lambda device, by: devices.probe_device(device, by.user))
+device_rescan = action(
+    Device, lambda device, by: ask_for(Errand.Kind.SCAN, device, by.user, {"rescan": True})
+)
+device_clean = action(Device, lambda device, by: ask_for(Errand.Kind.CLEAN, device, by.user))
+device_retire = action(Device, lambda device, by: devices.retire_device(device, by.user))
+device_bring_back = action(Device, lambda device, by: devices.bring_back(device, by.user))
 
 
 @operators_only
@@ -133,29 +93,13 @@ def device_install(request: MemberRequest, pk: int) -> HttpResponse:
 
 
 @operators_only
-@require_POST
-def device_retire(request: MemberRequest, pk: int) -> HttpResponse:
-    with refusal_as_message(request):
-        retire_device(get_object_or_404(Device, pk=pk), request.user)
-    return redirect("device", pk)
-
-
-@operators_only
-@require_POST
-def device_bring_back(request: MemberRequest, pk: int) -> HttpResponse:
-    with refusal_as_message(request):
-        bring_back(get_object_or_404(Device, pk=pk), request.user)
-    return redirect("device", pk)
-
-
-@operators_only
 def device_delete(request: MemberRequest, pk: int) -> HttpResponse:
     device = get_object_or_404(Device, pk=pk)
     if request.method != "POST":
         note = "Its host key and notes go with it. Results stay, and the lab's key stays on the device."
         return render(request, "parts/delete.html", {"name": device.name, "note": note})
     with refusal_as_message(request):
-        delete_device(device, request.user)
+        devices.delete_device(device, request.user)
         messages.success(request, f"Deleted {device.name}.")
         return redirect("devices")
     return redirect("device", pk)
@@ -168,17 +112,17 @@ def _device_page(request: MemberRequest, device: Device, **overrides: object) ->
         "facts": facts,
         "is_leased": device.leases.filter(released_at=None).exists(),
         "readiness": readiness(facts) if facts else [],
-        "testbeds": testbeds_with(device),
+        "testbeds": Testbed.objects.with_device(device),
         "flashes": list(device.flashes.select_related("image", "errand__requested_by")[:RECENT_FLASHES]),
     }
     if request.user.is_operator:
-        errand = latest_errand(device)
+        errand = devices.latest_errand(device)
         cleaning = (
             device.errands.filter(kind=Errand.Kind.CLEAN).first()
             if device.state == device.State.DIRTY
             else None
         )
-        offer = offered_key(device, errand)
+        offer = devices.offered_key(device, errand)
         install_form = InstallForm(None, facts) if facts else None
         is_free = device.state == Device.State.READY and not (errand and errand.is_open)
         context |= {
@@ -186,13 +130,13 @@ def _device_page(request: MemberRequest, device: Device, **overrides: object) ->
             "cleaning": cleaning,
             "is_changing": errand and errand.is_open,
             "offer": offer,
-            "twins": twins(device, offer),
+            "twins": devices.twins(device, offer),
             "image_form": DeviceImageForm(),
-            "whole_reason": device.state == Device.State.QUARANTINED and whole_reason(device),
-            "may_release": may_release(device),
+            "whole_reason": device.state == Device.State.QUARANTINED and devices.whole_reason(device),
+            "may_release": devices.may_release(device),
             "lab_key": lab_public_key(),
             "access": device.to_access(),
-            "lacking_key": lacking_key(device),
+            "lacking_key": devices.lacking_key(device),
             "install_form": install_form,
             "may_install": bool(is_free and install_form and install_form.on_offer),
         }

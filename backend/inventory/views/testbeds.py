@@ -2,10 +2,11 @@ from django.contrib import messages
 from django.db.models import Prefetch
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_safe
 
 from backend.accounts import audit
 from backend.accounts.access import MemberRequest, members_only, operators_only
+from backend.bench.devices.inspection.findings import WORST_FIRST
 from backend.bench.errors import UserError
 from backend.bench.units import counted
 from backend.common.locks import Lock, exclusively
@@ -14,10 +15,10 @@ from backend.inventory.errands import ask_for
 from backend.inventory.forms.testbeds import TestbedForm
 from backend.inventory.models import PLACES, Device, Errand, Testbed
 from backend.inventory.signals import vacating
+from backend.inventory.views.actions import action
 
 _FORM = "inventory/testbed_form.html"
 RECENT_JOBS = 10
-WORST_FIRST = ["failed", "warning", "ok"]
 WITH_DEVICES = Testbed.objects.prefetch_related(
     *(Prefetch(place, Device.objects.with_status().select_related("model", "firmware")) for place in PLACES)
 )
@@ -68,12 +69,7 @@ def edit_testbed(request: MemberRequest, pk: int | None = None) -> HttpResponse:
     return render(request, _FORM, {"form": form, **context})
 
 
-@operators_only
-@require_POST
-def testbed_check(request: MemberRequest, pk: int) -> HttpResponse:
-    with refusal_as_message(request):
-        ask_for(Errand.Kind.CHECK, get_object_or_404(Testbed, pk=pk), request.user)
-    return redirect("testbed", pk)
+testbed_check = action(Testbed, lambda testbed, by: ask_for(Errand.Kind.CHECK, testbed, by.user))
 
 
 @operators_only

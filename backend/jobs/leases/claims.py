@@ -20,6 +20,7 @@ from backend.inventory.errands import start_errand
 from backend.inventory.models import MAIN_SITE, Device, Errand, Testbed
 from backend.inventory.needs import Needs
 from backend.inventory.services.virtual_lab import note_if_stopped
+from backend.inventory.states import Event, transition
 from backend.jobs.models import Job, Lease
 from backend.jobs.scheduler.queue import QueuedJob, places_in
 from backend.jobs.scheduler.rules import Survey, Waiting, Work, store_reasons
@@ -83,7 +84,7 @@ def live_leases(work: Work) -> QuerySet[Lease]:
 
 def release(work: Work, dirty_ids: Collection[int]) -> None:
     """Call it in the transaction that ends the attempt, so that no job gets in before the cleaning."""
-    Device.objects.filter(pk__in=dirty_ids, state=Device.State.READY).update(state=Device.State.DIRTY)
+    transition(Device.objects.filter(pk__in=dirty_ids), Event.MARK_DIRTY)
     for device in Device.objects.filter(pk__in=dirty_ids, state=Device.State.DIRTY):
         if not (isinstance(work, Errand) and work.kind == Errand.Kind.CLEAN):
             start_errand(Errand.Kind.CLEAN, device=device)

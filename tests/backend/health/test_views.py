@@ -106,10 +106,10 @@ def test_members_see_neither_addresses_nor_the_plug(operator, device):
     seen = "".join(operator.get(url).text for url in [*urls, f"/devices/{device.pk}/plug/"])
     assert [each in seen for each in ("Cannot reach", "127.0.0.1:9", "hunter2")] == [True, True, False]
     plug = Plug.objects.get()
-    assert plugs.outlet_of(plug).password == "hunter2"
+    assert plugs.switch_of(plug).password == "hunter2"
     assert (
         "hunter2"
-        not in f"{bytes(plug.encrypted_outlet)}{plugs.outlet_of(plug)!r}{audit.trail(device).values()}"
+        not in f"{bytes(plug.encrypted_outlet)}{plugs.switch_of(plug)!r}{audit.trail(device).values()}"
     )
 
 
@@ -123,7 +123,7 @@ def test_members_see_neither_addresses_nor_the_plug(operator, device):
         ({"url": "http://127.0.0.1/cm?cmnd=Power"}, "adds the rest"),
         ({"kind": "cycle", "url": "http://127.0.0.1/cm?cmnd=Power off"}, "Write a space"),
         ({"kind": "off-and-on"}, "Give the URL that switches it on"),
-        ({"kind": "cycle", "on_url": "http://127.0.0.1/on"}, "takes one URL"),
+        ({"kind": "cycle", "on_url": "http://127.0.0.1/on"}, "has no such setting"),
     ],
 )
 def test_a_wrong_plug_is_refused_with_the_cure(operator, device, fields, message):

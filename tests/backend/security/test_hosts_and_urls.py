@@ -28,9 +28,10 @@ DIALLING_LIBRARIES = {
 }
 # Each module that can open a connection, and who chooses where to.
 DIALLERS = {
+    "backend/health/power/": "an operator, in a plug's form",
     "backend/inventory/services/keys.py": "nobody: it only makes keys",
     "backend/notifications/webhooks.py": "an operator, on the page of webhooks",
-    "workers/engine/": "an operator, in a device's or plug's form. Packages come from a router's feeds.",
+    "workers/engine/": "an operator, in a device's form. Packages come from a router's feeds.",
     "workers/upstream/": "the settings DOWNLOAD_URL and ASU_URL",
     "workers/virtual_lab/": "nobody: the virtual lab is on this machine",
     "workers/ops/launcher/": "nobody: the site's own health check",

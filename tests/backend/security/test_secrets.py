@@ -14,11 +14,11 @@ from django.db.models.functions import Concat
 from django.urls import reverse
 from django.utils import timezone
 
-from backend.bench.devices.outlets import Outlet
 from backend.bench.devices.testbeds import fingerprint
 from backend.bench.uploads.redaction import redact
 from backend.bookings.models import Booking
 from backend.health.models import Plug, RecoveryStep
+from backend.health.power.tasmota import Tasmota
 from backend.inventory.models import Device, VirtualLabStatus, Worker
 from backend.inventory.services.keys import cipher
 from backend.jobs.models import Job, LogLine
@@ -79,7 +79,7 @@ def marked_site(user):
     Alert.objects.create(path="/lab/")
     RecoveryStep.objects.create(device=lab.router, action="reboot", outcome="failed")
     Worker.objects.create(name="one", site="main", slots=1, started_at=NOON, seen_at=timezone.now())
-    outlet = Outlet(kind="tasmota", url=f"http://{PLUG}", password=PLUG_PASSWORD)
+    outlet = Tasmota(url=f"http://{PLUG}", password=PLUG_PASSWORD)
     Plug.objects.create(
         device=lab.router,
         kind="tasmota",
