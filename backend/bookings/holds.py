@@ -3,19 +3,16 @@
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
+from time import time
 
 from django.contrib.postgres.aggregates import ArrayAgg
 from django.db.models import Q
 
 from backend.accounts.models import User
 from backend.bookings.models import Booking
-from backend.common.queries import fixed_objects
 from backend.inventory.models import Device, Resource
 from backend.inventory.needs import Equipment, resource_key
 
-_open_bookings = fixed_objects(
-    lambda: Booking.objects.open().order_by("starts_at", "id").annotate(device_ids=ArrayAgg("devices"))
-)
 _WITHHELD = (Device.State.NEW, Device.State.QUARANTINED, Device.State.MAINTENANCE, Device.State.RETIRED)
 _LEASED = Q(leases__isnull=False, leases__released_at=None)
 
@@ -32,11 +29,13 @@ class Hold:
     keys: frozenset[str]
     start: float
     end: float
+    """Still to come: one that is overdue is about to be closed."""
 
 
 def holds(equipment: Equipment) -> list[Hold]:
     """Those that have begun and those to come, earliest first."""
-    return [_hold(booking, booking.device_ids, equipment) for booking in _open_bookings()]  # type: ignore[attr-defined]
+    bookings = Booking.objects.open().order_by("starts_at", "id").annotate(device_ids=ArrayAgg("devices"))
+    return [_hold(booking, booking.device_ids, equipment) for booking in bookings]
 
 
 def hold_of(booking: Booking) -> Hold:
@@ -52,7 +51,7 @@ def _hold(booking: Booking, device_ids: Iterable[int], equipment: Equipment) -> 
         resource_ids,
         frozenset([*(each.key for each in booked), *map(resource_key, resource_ids)]),
         booking.starts_at.timestamp(),
-        booking.ends_at.timestamp(),
+        max(booking.ends_at.timestamp(), time() + 1),
     )
 
 

@@ -9,23 +9,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from backend.common.queries import fixed_query
 from backend.inventory.models import PLACES, Device, Errand, Testbed
 from backend.inventory.models.lab import HOST_FIELDS
 
 _TAKE_THE_HOST_DOWN = (Errand.Kind.REBOOT, Errand.Kind.POWER_CYCLE)
-_wiring = fixed_query(lambda: Testbed.objects.values_list("pk", *PLACES))
-_resources = fixed_query(
-    lambda: Testbed.resources.through.objects.values_list("testbed", "resource", "resource__name")
-)
-_devices = fixed_query(
-    lambda: Device.objects.order_by().values_list(
-        "pk", "name", "state", "model", "owes_return", "was_flashable", *HOST_FIELDS
-    )
-)
+_COLUMNS = ("pk", "name", "state", "model", "owes_return", "was_flashable", *HOST_FIELDS)
 
 
-class DeviceRow(NamedTuple):
+class DeviceInfo(NamedTuple):
     """A claim reads every device, and whole models would take much of its time."""
 
     pk: int
@@ -40,7 +31,7 @@ class DeviceRow(NamedTuple):
 
 @dataclass(eq=False)
 class Needs:
-    devices: list[DeviceRow]
+    devices: list[DeviceInfo]
     """The router, or an errand's own device, is first."""
     resources: dict[int, str]
     testbed_id: int | None = None
@@ -56,7 +47,7 @@ class Needs:
             self.names.setdefault(device.key, device.name)
         self.names |= {resource_key(pk): name for pk, name in self.resources.items()}
 
-    def unconfirmed(self) -> dict[str, DeviceRow]:
+    def unconfirmed(self) -> dict[str, DeviceInfo]:
         """Of a testbed, by place."""
         placed = zip(self.places, self.devices, strict=False)
         return {place: device for place, device in placed if device.state == Device.State.NEW}
@@ -71,11 +62,13 @@ class Equipment:
 
     def __init__(self) -> None:
         # Testbeds are read first, so that each of their devices is found.
-        wiring = _wiring()
+        wiring = list(Testbed.objects.values_list("pk", *PLACES))
         resources: dict[int, dict[int, str]] = defaultdict(dict)
-        for testbed_id, pk, name in _resources():
+        shared = Testbed.resources.through.objects.values_list("testbed", "resource", "resource__name")
+        for testbed_id, pk, name in shared:
             resources[testbed_id][pk] = name
-        self.devices = {row[0]: DeviceRow._make((*row[:7], repr(row[6:]))) for row in _devices()}
+        rows = Device.objects.order_by().values_list(*_COLUMNS)
+        self.devices = {row[0]: DeviceInfo._make((*row[:7], repr(row[6:]))) for row in rows}
         self.testbeds: dict[int, Needs] = {}
         for pk, *device_ids in wiring:
             places = {
@@ -98,11 +91,11 @@ class Equipment:
             devices += [each for each in guests if each != device and each.state != Device.State.RETIRED]
         return Needs(devices, self.resources_around(devices) if errand.disturbs_neighbours else {})
 
-    def on_hosts_of(self, devices: Iterable[DeviceRow]) -> list[DeviceRow]:
+    def on_hosts_of(self, devices: Iterable[DeviceInfo]) -> list[DeviceInfo]:
         keys = {device.key for device in devices}
         return [each for each in self.devices.values() if each.key in keys]
 
-    def resources_around(self, devices: Iterable[DeviceRow]) -> dict[int, str]:
+    def resources_around(self, devices: Iterable[DeviceInfo]) -> dict[int, str]:
         keys = {device.key for device in devices}
         around = (needs for needs in self.testbeds.values() if not keys.isdisjoint(needs.names))
         return {pk: name for needs in around for pk, name in needs.resources.items()}

@@ -20,7 +20,7 @@ from backend.jobs.analysis.export import job_report
 from backend.jobs.models import Job, LogLine, Plan
 from backend.jobs.placement import on_testbed
 from backend.jobs.plans.services import save_plan
-from backend.jobs.scheduler.forecast import Outlook
+from backend.jobs.scheduler.forecast import LazyForecast
 from backend.jobs.schemas import (
     Cancelled,
     ImageOut,
@@ -69,7 +69,7 @@ def list_images(request: MemberRequest, paging: Query[Paging]) -> Page[ImageOut]
 @router.get("/jobs", response=Page[JobOut], tags=["jobs"])
 def list_jobs(request: MemberRequest, query: Query[JobQuery]) -> Page[JobOut]:
     """Newest first."""
-    jobs, outlook, redactor = _jobs(), Outlook(), Redactor(request.auth)
+    jobs, outlook, redactor = _jobs(), LazyForecast(), Redactor(request.auth)
     if query.state:
         jobs = jobs.filter(state=query.state)
     if query.testbed_id is not None:
@@ -170,7 +170,7 @@ def _jobs() -> QuerySet[Job]:
 
 
 def _job_out(request: MemberRequest, job: Job) -> JobOut:
-    return JobOut.of(job, Outlook().of(job), Redactor(request.auth))
+    return JobOut.of(job, LazyForecast().of(job), Redactor(request.auth))
 
 
 def _job_to_manage(request: MemberRequest, id: int) -> Job:

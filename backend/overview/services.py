@@ -17,10 +17,11 @@ from backend.inventory.models import PLACES, Device, Errand, Testbed, VirtualLab
 from backend.inventory.services import workers
 from backend.inventory.services.virtual_lab import absent_devices
 from backend.jobs.models import Job
-from backend.jobs.placement import shortages
-from backend.jobs.scheduler.booked import why_booked
+from backend.jobs.placement import open_model, shortages, where
+from backend.jobs.scheduler import obstacles
 from backend.jobs.scheduler.forecast import forecast
-from backend.jobs.scheduler.rules import NO_FREE_WORKER, Survey
+from backend.jobs.scheduler.schedule import Schedule
+from backend.jobs.scheduler.snapshot import read_lab
 from backend.notifications.models import Alert
 from backend.overview import schemas
 from backend.overview.schemas import Subject
@@ -33,11 +34,11 @@ _LOOKS = (Errand.Kind.PROBE, Errand.Kind.INSPECT, Errand.Kind.CLEAN)
 
 
 def snapshot(*, for_operator: bool = False) -> schemas.LabOut:
-    survey, devices = Survey(), _devices()
+    schedule, devices = Schedule(read_lab()), _devices()
     testbeds = _testbeds(devices)
-    closed = {each: reason for each in testbeds if (reason := of_testbed(each, survey))}
+    closed = {each: reason for each in testbeds if (reason := _why_closed(each, schedule))}
     queued_count, queued = _queued()
-    broken, sites = _broken(devices, closed), list(map(_site, survey.obstacles.sites.values()))
+    broken, sites = _broken(devices, closed), list(map(_site, schedule.lab.sites.values()))
     upkeep, virtual_lab = workers.upkeep().problem or None, _virtual_lab_problem(for_operator)
     alerts = Alert.objects.filter(acknowledged_at=None)
     return schemas.LabOut(
@@ -51,7 +52,7 @@ def snapshot(*, for_operator: bool = False) -> schemas.LabOut:
         upkeep_problem=upkeep,
         virtual_lab_problem=virtual_lab,
         care_count=len(broken) + sum(map(bool, [upkeep, virtual_lab, *(site.problem for site in sites)])),
-        held_up=_held_up(closed, survey),
+        held_up=_held_up(closed, schedule),
         alert_count=alerts.count(),
         alerts=[
             schemas.AlertOut(**vars(each) | ({} if for_operator else {"text": None}))
@@ -88,13 +89,15 @@ def _virtual_lab_problem(for_operator: bool) -> str | None:
     return f"The virtual lab has failed. {failed.message * for_operator}".strip() if failed else None
 
 
-def _held_up(closed: dict[Testbed, str], survey: Survey) -> list[schemas.Hindrance]:
+def _held_up(closed: dict[Testbed, str], schedule: Schedule) -> list[schemas.Hindrance]:
     subjects: dict[str, list[Subject]] = defaultdict(list)
     for testbed, reason in closed.items():
         subjects[reason].append(_equipment(testbed))
-    for pk, reason in of_jobs(survey).items():
-        subjects[reason].append(Subject(kind="job", id=pk, name=f"Job {pk}"))
-    for each, reason in of_subscriptions():
+    for decision in schedule.jobs:
+        if decision.reason and decision.needs is None:  # it waits for more than its turn
+            pk = decision.work.pk
+            subjects[decision.reason].append(Subject(kind="job", id=pk, name=f"Job {pk}"))
+    for each, reason in _waiting_subscriptions():
         subjects[reason].append(
             Subject(kind="subscription", id=each.pk, name=f"Nightly runs on {each.testbed}")
         )
@@ -102,8 +105,8 @@ def _held_up(closed: dict[Testbed, str], survey: Survey) -> list[schemas.Hindran
 
 
 def _running() -> list[schemas.Running]:
-    jobs = Job.objects.filter(state=Job.State.RUNNING).select_related("testbed", "owner")
-    errands = Errand.objects.filter(state=Errand.State.RUNNING).defer("log")
+    jobs = Job.objects.running().select_related("testbed", "owner")
+    errands = Errand.objects.running().defer("log")
     return [
         schemas.Running(
             subject=_job(job),
@@ -136,13 +139,13 @@ def _queued() -> tuple[int, list[schemas.Waiting]]:
     return len(expected), [
         schemas.Waiting(
             job=_job(job),
-            wants=f"any {job.wanted_model}" if job.wanted_model and not job.started_at else job.testbed.name,
+            wants=where(job),
             owner=_name(job.owner),
             priority=job.priority,
             position=expected[job.pk].position,
             reason=expected[job.pk].reason,
             expected_start_at=expected[job.pk].starts_at,
-            missing_packages=missing_packages(job),
+            missing_packages=_missing_packages(job),
         )
         for job in sorted(jobs.filter(pk__in=shown), key=lambda job: soonest(job.pk))
     ]
@@ -173,12 +176,12 @@ def _broken(devices: dict[int, Device], closed: dict[Testbed, str]) -> list[sche
     for device in devices.values():
         if device.state != Device.State.READY:
             states[device] = device.state
-            reasons[device] = list(filter(None, [device.state_reason or why_refused(device)]))
+            reasons[device] = list(filter(None, [device.state_reason or _why_refused(device)]))
     for pk in devices.keys() & set(unanswered.values_list("device", flat=True)):
         states.setdefault(devices[pk], "failed")
         reasons[devices[pk]].append("Its last probe failed.")
     for testbed in closed:
-        if states.keys().isdisjoint(testbed.places.values()) and (why := why_refused(testbed)):
+        if states.keys().isdisjoint(testbed.places.values()) and (why := _why_refused(testbed)):
             states[testbed], reasons[testbed] = "failed", [why]
     found: dict[Device | Testbed, str] = {}
     for problem in open_problems():
@@ -237,20 +240,18 @@ def _name(user: User | None) -> str | None:
     return user.username if user else None
 
 
-def of_testbed(testbed: Testbed, survey: Survey) -> str | None:
+def _why_closed(testbed: Testbed, schedule: Schedule) -> str | None:
     """What any job would meet there now, whether or not one waits."""
-    if (needs := survey.equipment.testbeds.get(testbed.pk)) is None:
+    lab = schedule.lab
+    if (needs := lab.testbeds.get(testbed.pk)) is None:
         return None
-    obstacles, now = survey.obstacles, survey.now.timestamp()
-    if reason := obstacles.outages[needs] or why_refused(testbed):
-        return reason
-    if hold := obstacles.calendar.against_job(needs, now):
-        return why_booked(hold, needs, now)
-    site = obstacles.sites.get(needs.site)
-    return f"{NO_FREE_WORKER} The site {site.name} has none." if site and not site.is_served else None
+    if outage := obstacles.outage(lab, needs):
+        return outage.reason
+    booking = obstacles.booking(lab.holds, needs, lab.now, 0)
+    return _why_refused(testbed) or (booking.reason if booking else schedule.why_unserved(needs))
 
 
-def why_refused(equipment: Device | Testbed) -> str | None:
+def _why_refused(equipment: Device | Testbed) -> str | None:
     try:
         equipment.require_usable()
     except UserError as error:
@@ -258,12 +259,7 @@ def why_refused(equipment: Device | Testbed) -> str | None:
     return None
 
 
-def of_jobs(survey: Survey) -> dict[int, str]:
-    """By id, for the first job of each line that waits for more than its turn."""
-    return {each.work.pk: each.reason for each in survey.jobs() if each.reason and each.needs is None}
-
-
-def of_subscriptions() -> Iterator[tuple[Subscription, str]]:
+def _waiting_subscriptions() -> Iterator[tuple[Subscription, str]]:
     now = timezone.now()
     nights = Night.objects.filter(opened_at__lte=now, closes_at__gt=now).order_by("opened_at")
     open_now = dict(nights.values_list("subscription", "message"))
@@ -279,8 +275,8 @@ def of_subscriptions() -> Iterator[tuple[Subscription, str]]:
             yield subscription, open_now[subscription.pk]
 
 
-def missing_packages(job: Job) -> list[str]:
-    if job.wanted_model_id and not job.started_at:
+def _missing_packages(job: Job) -> list[str]:
+    if open_model(job):
         return []
     try:
         lacking = shortages(job.testbed, job.bench_plan())

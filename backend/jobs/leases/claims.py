@@ -1,11 +1,11 @@
 """Takes waiting work together with all of its leases, keeps it, and lets it go."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import islice
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
 from django.conf import settings
 from django.db import transaction
@@ -15,16 +15,16 @@ from django.db.models.functions import Coalesce, Now
 from backend.common.broker import nudge_worker
 from backend.common.locks import Lock, exclusively
 from backend.common.migration_state import is_half_restored
-from backend.common.queries import by_ids
 from backend.inventory.errands import start_errand
-from backend.inventory.models import MAIN_SITE, Device, Errand, Testbed
+from backend.inventory.models import MAIN_SITE, Device, Errand, Testbed, WorkQuerySet
 from backend.inventory.needs import Needs
 from backend.inventory.services.virtual_lab import note_if_stopped
 from backend.inventory.states import Event, transition
 from backend.jobs.models import Job, Lease
-from backend.jobs.scheduler.queue import QueuedJob, places_in
-from backend.jobs.scheduler.rules import Survey, Waiting, Work, store_reasons
-from backend.jobs.scheduler.shortlist import has_shortlist
+from backend.jobs.scheduler.schedule import Decision, Schedule
+from backend.jobs.scheduler.shortlist import has_shortlist, shortlisted
+from backend.jobs.scheduler.snapshot import read_lab
+from backend.jobs.scheduler.state import QueuedJob, places_in
 
 EXPLAINED_BY_A_CLAIM = 20
 
@@ -64,25 +64,24 @@ def claim_next(site: str = MAIN_SITE, worker: str = "") -> Claim[Job] | Claim[Er
         if is_half_restored():
             return None
         note_if_stopped()
-        survey = Survey(site, only_shortlisted=True) if has_shortlist() else None
-        if not (survey and survey.next_at(site)):
-            survey = Survey(site)
-            _explain_if_few(Job, survey.jobs())
-        _explain_if_few(Errand, survey.errands)
-        chosen = survey.next_at(site)
+        schedule = Schedule(read_lab(site, shortlisted)) if has_shortlist() else None
+        if not (schedule and schedule.next_at(site)):
+            schedule = Schedule(read_lab(site))
+            _explain_if_few(Job, schedule.jobs)
+        _explain_if_few(Errand, schedule.errands)
+        chosen = schedule.next_at(site)
         claim = _take(chosen.work, chosen.needs, worker) if chosen and chosen.needs else None
-        others = [each for each in survey.startable() if claim is None or each is not chosen]
         # One is enough: a worker that sees more work than it takes nudges the next.
-        for name in {each.needs.site for each in others if each.needs}:
+        for name in schedule.sites_with_work(but=chosen if claim else None):
             nudge_worker(name)
         return claim
 
 
-def live_leases(work: Work) -> QuerySet[Lease]:
+def live_leases(work: Job | Errand) -> QuerySet[Lease]:
     return work.leases.filter(released_at=None)
 
 
-def release(work: Work, dirty_ids: Collection[int]) -> None:
+def release(work: Job | Errand, dirty_ids: Collection[int]) -> None:
     """Call it in the transaction that ends the attempt, so that no job gets in before the cleaning."""
     transition(Device.objects.filter(pk__in=dirty_ids), Event.MARK_DIRTY)
     for device in Device.objects.filter(pk__in=dirty_ids, state=Device.State.DIRTY):
@@ -92,48 +91,54 @@ def release(work: Work, dirty_ids: Collection[int]) -> None:
     nudge_worker(work.subject.site)
 
 
-def _explain_if_few(model: type[Work], surveyed: Iterable[Waiting]) -> None:
+def store_reasons(rows: WorkQuerySet[Any], reasons: dict[int, str], default: str = "") -> None:
+    """Writes only to the waiting rows whose reason has changed."""
+    changed = defaultdict(list)
+    for pk, message in rows.queued().order_by().values_list("pk", "message"):
+        if (reason := reasons.get(pk, default)) and reason != message:
+            changed[reason].append(pk)
+    for reason, pks in changed.items():
+        rows.queued().filter(pk__in=pks).update(message=reason)
+
+
+def _explain_if_few(model: type[Job | Errand], decisions: Iterable[Decision[QueuedJob | Errand]]) -> None:
     """So that work in a quiet lab says at once why it waits. In a busy one, the sweep explains it."""
-    waiting = ((each.work.pk, each.reason) for each in surveyed if each.reason)
-    reasons = dict(islice(waiting, EXPLAINED_BY_A_CLAIM + 1))
+    reasons = {each.work.pk: each.reason for each in decisions if each.reason}
     if 0 < len(reasons) <= EXPLAINED_BY_A_CLAIM:
-        store_reasons(model, reasons, model.objects.filter(pk__in=reasons).values_list("pk", "message"))
+        store_reasons(model.objects.filter(pk__in=reasons), reasons)
 
 
-def _take(waiting: QueuedJob | Errand, needs: Needs, worker: str) -> Claim[Job] | Claim[Errand] | None:
+def _take(waiting: QueuedJob | Errand, needs: Needs, worker: str) -> Claim[Any] | None:
     model = Errand if isinstance(waiting, Errand) else Job
     unlisted = {"shortlisted": None} if model is Job else {}
-    if not model.objects.filter(pk=waiting.pk, state=model.State.QUEUED).update(
-        **unlisted,
-        state=model.State.RUNNING,
-        attempt=F("attempt") + 1,
-        message="",
-        started_at=Coalesce("started_at", Now()),
-        testbed=needs.testbed_id,
+    if (
+        not model.objects.queued()
+        .filter(pk=waiting.pk)
+        .update(
+            **unlisted,
+            state=model.State.RUNNING,
+            attempt=F("attempt") + 1,
+            message="",
+            started_at=Coalesce("started_at", Now()),
+            testbed=needs.testbed_id,
+        )
     ):
-        return None  # cancelled since the survey
-    work = cast(Work, by_ids(model, [waiting.pk])[waiting.pk])
+        return None  # cancelled since it was read
+    work = model.objects.get(pk=waiting.pk)
     _read_equipment(work, needs)
-    leases = [Lease(device_id=device.pk) for device in needs.devices]
-    leases += [Lease(resource_id=pk) for pk in needs.resources]
-    expiry = _expiry()
-    for lease in leases:
-        lease.worker, lease.expires_at = worker, expiry
-        setattr(lease, "job" if isinstance(work, Job) else "errand", work)
+    terms = {"job" if model is Job else "errand": work, "worker": worker, "expires_at": _expiry()}
+    leases = [Lease(device_id=device.pk, **terms) for device in needs.devices]
+    leases += [Lease(resource_id=pk, **terms) for pk in needs.resources]
     if isinstance(work, Job):
         leases[0].charge_to(work)
-    Lease.objects.bulk_create(leases)
-    sequence = max(lease.pk for lease in leases)
-    if isinstance(work, Job):
-        return Claim[Job](work, sequence)
-    return Claim[Errand](work, sequence)
+    return Claim[Any](work, max(lease.pk for lease in Lease.objects.bulk_create(leases)))
 
 
-def _read_equipment(work: Work, needs: Needs) -> None:
+def _read_equipment(work: Job | Errand, needs: Needs) -> None:
     """Now, as the engine's event loop may not query."""
-    devices = by_ids(Device, [each.pk for each in needs.devices])
+    devices = Device.objects.in_bulk([each.pk for each in needs.devices])
     if needs.testbed_id:
-        work.testbed = testbed = by_ids(Testbed, [needs.testbed_id])[needs.testbed_id]
+        work.testbed = testbed = Testbed.objects.get(pk=needs.testbed_id)
         for place, device in zip(needs.places, needs.devices, strict=True):
             setattr(testbed, place, devices[device.pk])
         if isinstance(work, Job) and needs.unconfirmed():

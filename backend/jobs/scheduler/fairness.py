@@ -1,4 +1,4 @@
-"""Whose turn it is. Claims, giving way and the forecast all ask this, and it reads no database or clock.
+"""Whose turn it is. It reads no database or clock.
 
 Each job has a turn, which is a time, and the earliest goes first. Using equipment puts a member's next turn
 on it after that use, while the turn of one who waits stays put. So nobody starves, and nobody goes twice
@@ -33,7 +33,7 @@ class Ticket:
 TicketT = TypeVar("TicketT", bound=Ticket)
 
 
-class Ledger:
+class Usage:
     """What each member has used lately."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class Ledger:
                     left_at[each] = until
 
 
-def fair_order(tickets: Iterable[TicketT], ledger: Ledger) -> list[TicketT]:
+def fair_order(tickets: Iterable[TicketT], usage: Usage) -> list[TicketT]:
     """The loops stand for max(), which would take three times as long on the thousands of tickets of a claim."""
     turns: list[float] = []
     own_turns: dict[tuple[Member, str], dict[str, float]] = defaultdict(dict)
@@ -60,7 +60,7 @@ def fair_order(tickets: Iterable[TicketT], ledger: Ledger) -> list[TicketT]:
     for ticket in oldest_first:
         member, priority = line = ticket.member, ticket.priority
         contested, since, left_at = ticket.contested, ticket.queued_at, -inf
-        times = ledger.left_at[member]
+        times = usage.left_at[member]
         for each in contested:
             if each in times and times[each] > left_at:
                 left_at = times[each]
@@ -68,11 +68,11 @@ def fair_order(tickets: Iterable[TicketT], ledger: Ledger) -> list[TicketT]:
             turn = since + DELAY_S[priority] - HEAD_START_S
         else:
             # Each priority has its own clock, or a member's high jobs would starve their low ones.
-            times = ledger.left_at_priority[line]
+            times = usage.left_at_priority[line]
             for each in contested:
                 if each in times and times[each] > since:
                     since = times[each]
-            turn = max(left_at, since + DELAY_S[priority] + COST[priority] * ledger.used_s[member])
+            turn = max(left_at, since + DELAY_S[priority] + COST[priority] * usage.used_s[member])
         earlier = own_turns[line]
         for each in contested:
             if each in earlier and earlier[each] > turn:
@@ -81,8 +81,3 @@ def fair_order(tickets: Iterable[TicketT], ledger: Ledger) -> list[TicketT]:
             earlier[each] = turn
         turns.append(turn)
     return [oldest_first[index] for index in sorted(range(len(turns)), key=turns.__getitem__)]
-
-
-def first_for_a_worker(startable: Iterable[TicketT], ledger: Ledger) -> TicketT | None:
-    """These need different equipment, and compete only for workers, which members get in rotation."""
-    return min(startable, key=lambda ticket: ledger.started_at[ticket.member], default=None)

@@ -1,7 +1,10 @@
-"""x"""
+"""When each waiting job is expected to start, and why it waits.
+
+It moves the lab's state forward and asks the schedule what starts next, as if no more work were to come.
+"""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
@@ -9,18 +12,22 @@ from math import inf
 from time import monotonic
 
 from django.conf import settings
-from django.db.models import Count, Max, OuterRef, Q, Subquery
+from django.db.models import Count, Max
 
-from backend.inventory.needs import Needs, resource_key
-from backend.jobs.models import Job, JobResult, LogLine
-from backend.jobs.quotas import Epoch
-from backend.jobs.scheduler.booked import SHORT_ERRAND_S, useful_s
-from backend.jobs.scheduler.fairness import Member, fair_order
-from backend.jobs.scheduler.queue import QueuedJob
-from backend.jobs.scheduler.rules import NOT_FIRST, Survey
+from backend.inventory.needs import Needs
+from backend.jobs import quotas
+from backend.jobs.models import Job
+from backend.jobs.scheduler import obstacles
+from backend.jobs.scheduler.fairness import fair_order
+from backend.jobs.scheduler.schedule import NOT_FIRST, Schedule
+from backend.jobs.scheduler.snapshot import Jobs, read_lab
+from backend.jobs.scheduler.state import QueuedJob, RunningWork
 
-# Each turn that is played singly orders all lines anew. After this many comparisons, lines go in rotation.
+# Each step decides on all lines anew. After this many decisions, lines go in rotation.
 EXACT_BUDGET = 15_000
+DECISIONS_IN_AN_EMPTY_STEP = 5
+# Like real claims and endings, no two steps happen at once. Turns and the rotation of workers go by that order.
+STEP_S = 0.0001
 LONG_QUEUE = 1_000
 LONG_QUEUE_KEPT_S = 10
 BEYOND_QUOTA = "Waiting for its owner's earlier jobs, which will use up their quota."
@@ -35,194 +42,7 @@ class Expected:
     """None if it cannot be known."""
 
 
-def forecast() -> dict[int, Expected]:
-    """By the id of each queued job. That of a long queue is kept for a few seconds, unless jobs are added."""
-    queue = Job.objects.filter(state=Job.State.QUEUED).aggregate(count=Count("pk"), newest=Max("pk"))
-    if queue["count"] < LONG_QUEUE:
-        return _Play().to_the_end() if queue["count"] else {}
-    return _kept(queue["count"], queue["newest"], monotonic() // LONG_QUEUE_KEPT_S)
-
-
-@lru_cache(maxsize=1)
-def _kept(*_key: float) -> dict[int, Expected]:
-    return _Play().to_the_end()
-
-
-class _Play:
-    def __init__(self) -> None:
-        self._survey = survey = Survey()
-        self._obstacles = survey.obstacles
-        self._now = survey.now.timestamp()
-        firsts = list(survey.jobs())
-        self._reasons = {each.work.pk: survey.explain(each) for each in firsts}
-        self._hindered = {
-            each.work.line: each.reason
-            for each in firsts
-            if isinstance(each.work, QueuedJob) and each.needs is None
-        }
-        self._free_at: dict[str, float] = defaultdict(lambda: self._now)
-        self._slots = {name: [self._now] * site.slots for name, site in self._obstacles.sites.items()}
-        self._planned_s: dict[Member, float] = defaultdict(float)
-        self._positions: Counter[str] = Counter()
-        self._line_free_at: dict[Hashable, float] = {}
-        self._half_done: dict[int, dict[int, QueuedJob]] = defaultdict(dict)
-        self._expected: dict[int, Expected] = {}
-        self._lines: dict[Hashable, deque[QueuedJob]] = defaultdict(deque)
-        self._running: set[int] = set()
-        self._add_running_work()
-        for job in (*survey.lines.half_done(), *survey.lines.unstarted()):
-            if job.pk not in self._running:
-                self._lines[job.line].append(job)
-                if job.has_started:
-                    self._half_done[job.options[0].router.pk][job.pk] = job
-        self._allowances = self._obstacles.hours.allowances({line[0].member for line in self._lines.values()})
-
-    def to_the_end(self) -> dict[int, Expected]:
-        budget = EXACT_BUDGET
-        unknowable: list[QueuedJob] = []
-        while self._lines:
-            order = fair_order([line[0] for line in self._lines.values()], self._survey.ledger)
-            budget -= len(order)
-            if budget > 0:
-                budget -= self._play_one_turn(order, unknowable)
-            else:
-                self._play_in_rotation(order, unknowable)
-        for job in unknowable:
-            self._note(job, job.options[0] if job.options else None, None)
-        return {pk: each for pk, each in self._expected.items() if pk not in self._running}
-
-    def _add_running_work(self) -> None:
-        survey = self._survey
-        running = Job.objects.filter(state=Job.State.RUNNING)
-        since = Epoch(Max("leases__acquired_at", filter=Q(leases__released_at=None)))
-        times = {
-            pk: rest for pk, *rest in running.values_list("pk", Epoch("expected_end_at")).annotate(at=since)
-        }
-        ends: dict[int, float] = {}
-        for job in survey.lines.started(running.filter(pk__in=times)):
-            end, began = times[job.pk]
-            began = began or self._now
-            end = max(end or began + job.left_s, self._now)
-            ends[job.pk] = until = min(end, max(began + settings.SHORTEST_TURN_S, self._now))
-            self._running.add(job.pk)
-            job.left_s = round(end - until)
-            self._occupy(job, job.options[0], self._now, until)
-            if job.left_s:
-                self._lines[job.line].append(job)
-        for device_id, resource_id, job_id, _, _ in survey.leases:
-            device = survey.equipment.devices.get(device_id)
-            key = device.key if device else resource_key(resource_id)
-            self._free_at[key] = ends.get(job_id, self._now + SHORT_ERRAND_S)
-
-    def _play_one_turn(self, order: list[QueuedJob], unknowable: list[QueuedJob]) -> int:
-        """Returns how many jobs it passed over. One that is put off keeps nothing, so others fill the gap."""
-        put_off = []
-        for passed, job in enumerate(order):
-            start, is_put_off, needs = self._earliest(job, minds_firmware=True)
-            if needs and not is_put_off:
-                self._run(job, needs, start, settings.SHORTEST_TURN_S)
-                return passed
-            if needs:
-                put_off.append((start, passed, job, needs))
-        if put_off:
-            start, _, job, needs = min(put_off)
-            self._run(job, needs, start, settings.SHORTEST_TURN_S)
-        else:
-            for job in order:
-                unknowable += self._lines.pop(job.line)
-        return len(order)
-
-    def _play_in_rotation(self, order: list[QueuedJob], unknowable: list[QueuedJob]) -> None:
-        for job in order:
-            start, is_put_off, needs = self._earliest(job, minds_firmware=False)
-            if needs:
-                self._run(job, needs, start, inf, keeps_equipment=not is_put_off)
-            else:
-                unknowable += self._lines.pop(job.line)
-
-    def _earliest(self, job: QueuedJob, *, minds_firmware: bool) -> tuple[float, bool, Needs | None]:
-        """When and where it could start, and whether a booking or a quota puts that off."""
-        best: tuple[float, bool, Needs | None] = inf, False, None
-        allowance = None if job.pk in self._obstacles.excused else self._allowances.get(job.member)
-        open_at = allowance.open_at(self._planned_s[job.member]) if allowance else 0
-        if open_at is None:
-            return best
-        open_at = max(open_at, self._line_free_at.get(job.line, 0))
-        for needs in job.options:
-            if self._obstacles.outage_for(job, needs) or (
-                minds_firmware and self._awaits_firmware(job, needs)
-            ):
-                continue
-            free_at = max(map(self._free_at.__getitem__, (*needs.contested, needs.router.key)))
-            if slots := self._slots.get(needs.site):
-                free_at = max(free_at, min(slots))
-            start = max(free_at, open_at)
-            for hold in self._obstacles.calendar.on(needs):
-                is_near = hold.start < start + useful_s(job.left_s, job.image_id is not None)
-                if is_near and start < hold.end:
-                    start = hold.end
-            if start < best[0]:
-                best = start, start > free_at, needs
-        return best
-
-    def _awaits_firmware(self, job: QueuedJob, needs: Needs) -> bool:
-        others = () if job.has_started else self._half_done[needs.router.pk].values()
-        return any(job.image_id or other.image_id for other in others)
-
-    def _run(
-        self, job: QueuedJob, needs: Needs, start: float, longest_s: float, *, keeps_equipment: bool = True
-    ) -> None:
-        self._note(job, needs, start)
-        turn_s = min(job.left_s, max(longest_s, 1))
-        for hold in self._obstacles.calendar.on(needs) if longest_s < inf else ():
-            if start < hold.start:
-                turn_s = min(turn_s, hold.start - start)
-        job.left_s -= round(turn_s)
-        if keeps_equipment:
-            self._occupy(job, needs, start, start + turn_s)
-        else:
-            self._planned_s[job.member] += turn_s
-            self._line_free_at[job.line] = start + turn_s
-        # One that wants a model stays where it started, and lets the next of its line go elsewhere.
-        if not job.left_s or len(job.options) > 1:
-            self._lines[job.line].popleft()
-            if not self._lines[job.line]:
-                del self._lines[job.line]
-        if job.left_s and len(job.options) > 1:
-            job.options, job.contested = [needs], needs.contested
-            job.line = needs.testbed_id, job.member, job.priority
-            self._lines[job.line].appendleft(job)
-
-    def _occupy(self, job: QueuedJob, needs: Needs, start: float, end: float) -> None:
-        for key in needs.names:
-            self._free_at[key] = end
-        if slots := self._slots.get(needs.site):
-            slots.remove(max((each for each in slots if each <= start), default=min(slots)))
-            slots.append(end)
-        self._planned_s[job.member] += end - start
-        self._survey.ledger.charge(job.member, job.priority, needs.contested, end - start, end)
-        job.has_started = True
-        if job.left_s:
-            self._half_done[needs.router.pk][job.pk] = job
-        else:
-            self._half_done[needs.router.pk].pop(job.pk, None)
-
-    def _note(self, job: QueuedJob, needs: Needs | None, start: float | None) -> None:
-        if job.pk in self._expected or job.pk in self._running:
-            return
-        keys = needs.contested if needs else (repr(job.line),)
-        position = 1 + max(map(self._positions.__getitem__, keys))
-        for key in keys:
-            self._positions[key] = position
-        # What holds up the first of a line, such as a gap that is too short, need not hold for the rest.
-        reason = self._reasons.get(job.pk) or (self._hindered.get(job.line) if start is None else None)
-        if reason is None and start is None and (allowance := self._allowances.get(job.member)):
-            reason = BEYOND_QUOTA if allowance.open_at(self._planned_s[job.member]) is None else None
-        starts_at = None if start is None else datetime.fromtimestamp(start, UTC)
-        self._expected[job.pk] = Expected(position, reason or NOT_FIRST, starts_at)
-
-
-class Outlook:
+class LazyForecast:
     """One forecast for all the jobs of one answer, made only if one of them waits."""
 
     @cached_property
@@ -237,29 +57,163 @@ class Outlook:
         return expected
 
 
-@dataclass(frozen=True)
-class Pause:
-    why: str
-    trials_saved: int
+def forecast() -> dict[int, Expected]:
+    """By the id of each queued job. That of a long queue is kept for a few seconds, unless jobs are added."""
+    queue = Job.objects.queued().aggregate(count=Count("pk"), newest=Max("pk"))
+    if queue["count"] < LONG_QUEUE:
+        return _Simulation().run() if queue["count"] else {}
+    return _kept(queue["count"], queue["newest"], monotonic() // LONG_QUEUE_KEPT_S)
 
 
-def pauses(jobs: Iterable[Job]) -> dict[int, Pause]:
-    """By id, for those that have started and wait to resume."""
-    paused = {job.pk: job for job in jobs if job.state == Job.State.QUEUED and job.started_at}
-    # An attempt's ending is the last line that it logs. The job's message is by now the reason for its wait.
-    ending = LogLine.objects.filter(job=OuterRef("pk"), kind="note").order_by("-id").values("text")[:1]
-    whys = dict(Job.objects.filter(pk__in=paused).values_list("pk", Subquery(ending)))
-    links = JobResult.objects.filter(job__in=paused).values_list("job", "case_number")
-    counts: dict[int, dict[int, int]] = defaultdict(dict)
-    for pk, number, count in links.annotate(count=Count("result__trials")):
-        counts[pk][number] = count
-    return {
-        pk: Pause(whys.get(pk) or "It stopped, and will resume.", _trials(job, counts[pk]))
-        for pk, job in paused.items()
-    }
+@lru_cache(maxsize=1)
+def _kept(*_key: float) -> dict[int, Expected]:
+    return _Simulation().run()
 
 
-def _trials(job: Job, by_case: dict[int, int]) -> int:
-    """The two directions of a run in both at once are two cases that share their trials."""
-    cases = job.bench_plan().cases
-    return sum({case.trial_key: by_case[case.number] for case in cases if case.number in by_case}.values())
+def _every_job(jobs: Jobs, _line: tuple[str, ...]) -> Jobs:
+    return jobs
+
+
+class _Simulation:
+    def __init__(self) -> None:
+        self._lab = lab = read_lab(select=_every_job)
+        running = {each.job.pk: each.job for each in lab.running if each.job}
+        lab.jobs = [job for job in lab.jobs if job.pk not in running]
+        self._schedule = schedule = Schedule(lab)
+        self._reasons = {each.work.pk: schedule.explain(each) for each in schedule.jobs}
+        self._hindered = {each.work.line: each.reason for each in schedule.jobs if each.needs is None}
+        self._unseen = {job.pk for job in lab.jobs}
+        self._expected: dict[int, Expected] = {}
+        self._positions: Counter[str] = Counter()
+        self._half_done = [job for job in lab.jobs if job.has_started]
+        self._lines: dict[Hashable, deque[QueuedJob]] = defaultdict(deque)
+        for job in lab.jobs:
+            if not job.has_started:
+                self._lines[job.line].append(job)
+        lab.allowances = quotas.allowances({job.member for job in (*lab.jobs, *running.values())})
+        # Waiting errands and returns to pinned firmware are taken to need no time.
+        lab.errands, lab.owing_return = [], set()
+        for each in lab.running:
+            if each.job:
+                end = max(each.until, lab.now)
+                each.until = min(end, max(each.since + settings.SHORTEST_TURN_S, lab.now))
+                each.job.left_s = round(end - each.until)
+
+    def run(self) -> dict[int, Expected]:
+        lab, budget = self._lab, EXACT_BUDGET
+        while self._unseen and budget > 0:
+            lab.jobs = [*self._half_done, *(line[0] for line in self._lines.values())]
+            budget -= len(lab.jobs) + len(lab.running) + DECISIONS_IN_AN_EMPTY_STEP
+            self._schedule = Schedule(lab)
+            site = min(filter(lab.has_free_slot, self._schedule.sites_with_work()), default=None)
+            if site and (chosen := self._schedule.next_job_at(site)) and chosen.needs:
+                self._start(chosen.work, chosen.needs)
+                self._advance_to(lab.now)
+            elif (then := min([self._schedule.changes_at, *(each.until for each in lab.running)])) < inf:
+                self._advance_to(then)
+            else:
+                break
+        for job in [*self._half_done, *(each.job for each in lab.running if each.job and each.job.left_s)]:
+            self._lines[job.line].appendleft(job)
+        lines = [
+            self._lines[job.line] for job in fair_order([each[0] for each in self._lines.values()], lab.usage)
+        ]
+        if budget <= 0:
+            self._rotate(lines)
+        for line in lines:
+            for job in line:
+                self._note(job, job.options[0] if job.options else None, inf)
+        return self._expected
+
+    def _start(self, job: QueuedJob, needs: Needs) -> None:
+        """For one turn, after which it competes again, as a job that is offered to give way does."""
+        lab = self._lab
+        self._note(job, needs, lab.now)
+        if job.has_started:
+            self._half_done.remove(job)
+        else:
+            self._lines[job.line].popleft()
+            if not self._lines[job.line]:
+                del self._lines[job.line]
+        # One that wants a model stays where it started.
+        job.options, job.contested, job.has_started = [needs], needs.contested, True
+        job.line = needs.testbed_id, job.member, job.priority
+        turn_s = min(job.left_s, max(settings.SHORTEST_TURN_S, 1))
+        job.left_s -= turn_s
+        lab.usage.started_at[job.member] = lab.now
+        lab.running.append(RunningWork(f"job {job.pk}", needs, lab.now, lab.now + turn_s, job))
+
+    def _advance_to(self, then: float) -> None:
+        lab = self._lab
+        held_s, lab.now = then + STEP_S - lab.now, then + STEP_S
+        for each in lab.running:
+            if job := each.job:
+                lab.usage.charge(job.member, job.priority, job.contested, held_s, min(each.until, lab.now))
+                self._spend(job, held_s)
+                if each.until <= lab.now and job.left_s:
+                    self._half_done.append(job)
+        lab.running = [each for each in lab.running if each.until > lab.now]
+
+    def _rotate(self, lines: list[deque[QueuedJob]]) -> None:
+        """The lines run whole jobs one after the other. What stays in them has no known start."""
+        lab = self._lab
+        free_at: dict[Hashable, float] = defaultdict(lambda: lab.now)
+        slots = {name: [lab.now] * site.slots for name, site in lab.sites.items()}
+
+        def occupy(needs: Needs, start: float, end: float) -> None:
+            free_at.update(dict.fromkeys(needs.names, end))
+            if own := slots.get(needs.site):
+                own.remove(max((each for each in own if each <= start), default=min(own)))
+                own.append(end)
+
+        def earliest(job: QueuedJob, needs: Needs) -> tuple[float, float, Needs]:
+            worker_at = min(slots.get(needs.site) or [lab.now])
+            vacant_at = max(worker_at, *(free_at[key] for key in needs.names))
+            at = max(vacant_at, free_at[job.line])
+            while at < inf and (
+                obstacle := self._schedule.quota_obstacle(job, at) or obstacles.for_job(lab, job, needs, at)
+            ):
+                at = obstacle.until
+            return at, vacant_at, needs
+
+        for each in lab.running:
+            occupy(each.needs, lab.now, each.until)
+        waiting = deque(line for line in lines if line[0].options)
+        while waiting:
+            job = (line := waiting.popleft())[0]
+            start, vacant_at, needs = min((earliest(job, each) for each in job.options), key=lambda x: x[0])
+            if start == inf:
+                continue
+            self._note(line.popleft(), needs, start)
+            self._spend(job, job.left_s)
+            if start > vacant_at:
+                free_at[job.line] = start + job.left_s  # it keeps nothing, so others fill the gap
+            else:
+                occupy(needs, start, start + job.left_s)
+            if line:
+                waiting.append(line)
+
+    def _spend(self, job: QueuedJob, held_s: float) -> None:
+        if allowance := self._lab.allowances.get(job.member):
+            allowance.used_s += held_s
+
+    def _note(self, job: QueuedJob, needs: Needs | None, start: float) -> None:
+        if job.pk not in self._unseen:
+            return
+        self._unseen.remove(job.pk)
+        keys = needs.contested if needs else (repr(job.line),)
+        position = 1 + max(map(self._positions.__getitem__, keys))
+        for key in keys:
+            self._positions[key] = position
+        reason = self._reasons.get(job.pk)
+        if start < inf:
+            self._expected[job.pk] = Expected(
+                position, reason or NOT_FIRST, datetime.fromtimestamp(start, UTC)
+            )
+            return
+        # Only now: what holds up the first of a line, such as a gap that is too short, need not hold for the rest.
+        allowance = self._lab.allowances.get(job.member)
+        last_resort = BEYOND_QUOTA if allowance and allowance.open_at() == inf else NOT_FIRST
+        self._expected[job.pk] = Expected(
+            position, reason or self._hindered.get(job.line) or last_resort, None
+        )

@@ -1,171 +1,131 @@
-"""What keeps work from starting, apart from other work's leases and turns."""
+"""What keeps work from starting, apart from other work. It reads no database or clock."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
-from datetime import datetime
-from functools import cached_property
-from itertools import chain
+from datetime import UTC, datetime
 from math import inf
+from typing import NamedTuple
 
-from backend.common.queries import fixed_query
+from django.conf import settings
+
+from backend.bookings.holds import Hold
 from backend.inventory.models import Device, Errand
-from backend.inventory.needs import DeviceRow, Equipment, Needs
-from backend.inventory.services.virtual_lab import absent_devices
-from backend.inventory.services.workers import sites
-from backend.jobs.firmware import pins
-from backend.jobs.models import Flash, Job
-from backend.jobs.quotas import Hours
-from backend.jobs.scheduler.booked import Calendar, errand_s, useful_s, why_booked
-from backend.jobs.scheduler.queue import QueuedJob, places_in
+from backend.inventory.needs import DeviceInfo, Needs
+from backend.jobs.firmware.pins import RETURN
+from backend.jobs.scheduler.fairness import Member
+from backend.jobs.scheduler.state import LabState, QueuedJob, places_in
 
-NO_SUCH_TESTBED = "Waiting for a usable testbed that has this model, and suits its plan and any image."
-REPAIRS = {
+CLEARING_S = 20
+"""To undo a set-up and let go of the devices."""
+STARTING_S = 20
+UPLOAD_S = 300
+SHORT_ERRAND_S = 60
+LONG_ERRAND_S = 300
+_REPAIRS = {
     Device.State.NEW.value: "Waiting for an operator to confirm {}. See its page.",
     Device.State.DIRTY.value: "Waiting for {} to be cleaned and checked. See its page.",
     Device.State.QUARANTINED.value: "Waiting for {}, which is quarantined. See its page.",
     Device.State.MAINTENANCE.value: "Waiting for {}, which is in maintenance. See its page.",
 }
-_CHANGE_CONDITIONS = (Errand.Kind.FLASH, Errand.Kind.INSTALL)
-_being_flashed = fixed_query(lambda: Flash.objects.filter(state=Flash.State.WRITING).values_list("device"))
 
 
-class Obstacles:
-    def __init__(
-        self, equipment: Equipment, jobs: list[QueuedJob], now: datetime, own_site: str | None
-    ) -> None:
-        """A worker of `own_site` is asking, which shows that the site has one."""
-        self._now = now.timestamp()
-        self._unavailable = absent_devices()
-        self._flashing = {pk for (pk,) in _being_flashed()}
-        self.sites = {site.name: site for site in sites()}
-        # Before any worker has ever started, no site is worse off than another.
-        is_known = any(site.workers for site in self.sites.values())
-        self.unserved = {
-            name: f"Waiting for a worker at the site {name}. {site.problem}"
-            for name, site in self.sites.items()
-            if is_known and not site.is_served and name != own_site
-        }
-        self.calendar = Calendar(equipment)
-        self.hours = Hours()
-        self._used_up = self.hours.used_up({job.member for job in jobs})
-        self.outages = {
-            needs: next(self._outages(needs, None), None) for needs in equipment.testbeds.values()
-        }
-        self._half_done: dict[int, list[QueuedJob]] = defaultdict(list)
-        for job in jobs:
-            if job.has_started:
-                for device in job.options[0].devices:
-                    self._half_done[device.pk].append(job)
-        self.excused = self._in_the_way(jobs)
-        """Half-done jobs that no quota holds, since they would keep a router from other members for days."""
-        horizon = self._now + useful_s(inf, has_image=True)
-        self._booked_now = {needs: self._booking(needs, self._now) for needs in self.outages}
-        self._unhindered = {
-            needs
-            for needs, why in self.outages.items()
-            if not why and not needs.router.was_flashable and not self.calendar.against_job(needs, horizon)
-        }
+class Obstacle(NamedTuple):
+    reason: str
+    until: float = inf
+    """Infinite if nobody can foresee its end."""
 
-    def for_job(self, job: QueuedJob) -> tuple[list[Needs], str | None]:
-        """The testbeds that are open to it, or why none is."""
-        if job.member in self._used_up and self.is_over_quota(job):
-            return [], self._used_up[job.member]
-        if job.options and self._unhindered.issuperset(job.options):
-            return job.options, None
-        options, why = [], NO_SUCH_TESTBED
-        for needs in job.options:
-            if needs not in self._unhindered and (
-                reason := self.outage_for(job, needs)
-                or self._booked_now[needs]
-                or _leave_to_flash(job, needs.router)
-                or self._too_short(job, needs)
-            ):
-                why = reason
-            else:
-                options.append(needs)
-        return options, None if options else why
 
-    def outage_for(self, job: QueuedJob, needs: Needs) -> str | None:
-        """A job runs without an unconfirmed device that its plan does not use."""
-        if (outage := self.outages[needs]) and (unconfirmed := needs.unconfirmed()):
-            topologies = self._topologies.get(job.pk)
-            if topologies and places_in(topologies).isdisjoint(unconfirmed):
-                return next(self._outages(needs, None, unconfirmed.values()), None)
-        return outage
+def for_job(lab: LabState, job: QueuedJob, needs: Needs, at: float) -> Obstacle | None:
+    unused: Collection[DeviceInfo] = ()
+    if (topologies := lab.topologies.get(job.pk)) and (unconfirmed := needs.unconfirmed()):
+        # A job runs without an unconfirmed device that its plan does not use.
+        unused = unconfirmed.values() if places_in(topologies).isdisjoint(unconfirmed) else ()
+    if obstacle := outage(lab, needs, unused=unused):
+        return obstacle
+    if job.image_id and needs.router.was_flashable:
+        return booking(lab.holds, needs, at, 0) or Obstacle(
+            f"Waiting for an operator to allow flashing {needs.router.name} again, since its address was edited."
+        )
+    # The shortest gap that is worth starting in. A job that has just stopped for a booking never fits.
+    flash_s = UPLOAD_S + settings.FLASH_TIMEOUT_S if job.image_id else 0
+    gap_s = STARTING_S + flash_s + min(job.left_s, settings.SHORTEST_TURN_S) + CLEARING_S
+    return booking(lab.holds, needs, at, gap_s)
 
-    @cached_property
-    def _topologies(self) -> dict[int, str]:
-        open_jobs = Job.objects.filter(state__in=[Job.State.QUEUED, Job.State.RUNNING]).order_by()
-        return dict(open_jobs.values_list("pk", "topologies"))
 
-    def is_over_quota(self, job: QueuedJob) -> bool:
-        return job.member in self._used_up and job.pk not in self.excused
+def for_errand(lab: LabState, errand: Errand, needs: Needs) -> Obstacle | None:
+    length_s = LONG_ERRAND_S if errand.testbed_id or errand.disturbs_neighbours else SHORT_ERRAND_S
+    if errand.kind == Errand.Kind.FLASH:
+        length_s = UPLOAD_S + settings.FLASH_TIMEOUT_S
+    return outage(lab, needs, errand) or booking(lab.holds, needs, lab.now, length_s, errand)
 
-    def for_errand(self, errand: Errand, needs: Needs) -> str | None:
-        if reason := next(self._outages(needs, errand), None):
-            return reason
-        if hold := self.calendar.against_errand(needs, errand, self._now + errand_s(errand)):
-            return why_booked(hold, needs, self._now)
-        if errand.kind in _CHANGE_CONDITIONS and (jobs := self._half_done.get(needs.router.pk)):
-            return f"Waiting for job {jobs[0].pk}, which is half done, and cannot span two set-ups."
+
+def quota(lab: LabState, member: Member, at: float) -> Obstacle | None:
+    if (allowance := lab.allowances.get(member)) is None or (open_at := allowance.open_at()) <= at:
         return None
-
-    def keeper_of_firmware(self, job: QueuedJob, router: DeviceRow) -> QueuedJob | None:
-        """A half-done job whose firmware this one would change, or would measure by mistake."""
-        if not job.has_started:
-            for other in self._half_done.get(router.pk, ()):
-                if job.image_id or other.image_id or router.owes_return:
-                    return other
-        return None
-
-    def has_half_done_job(self, device_id: int) -> bool:
-        return device_id in self._half_done
-
-    def _in_the_way(self, jobs: list[QueuedJob]) -> set[int]:
-        if not any(job.member in self._used_up for job in chain(*self._half_done.values())):
-            return set()
-        return {
-            keeper.pk
-            for job in jobs
-            for needs in job.options
-            if job.member not in self._used_up and (keeper := self.keeper_of_firmware(job, needs.router))
-        }
-
-    def _too_short(self, job: QueuedJob, needs: Needs) -> str | None:
-        return self._booking(needs, self._now + useful_s(job.left_s, job.image_id is not None))
-
-    def _booking(self, needs: Needs, until: float) -> str | None:
-        hold = self.calendar.against_job(needs, until)
-        return why_booked(hold, needs, self._now) if hold else None
-
-    def _outages(
-        self, needs: Needs, errand: Errand | None, unused: Collection[DeviceRow] = ()
-    ) -> Iterator[str]:
-        """Those whose end nobody can foresee."""
-        for device in needs.devices:
-            if device.pk in self._flashing and not (errand and errand.kind == Errand.Kind.SETTLE):
-                yield f"Waiting for {device.name} to come back from a flash."
-        yield from (self._unavailable[each.pk] for each in needs.devices if each.pk in self._unavailable)
-        for device in needs.devices:
-            if (
-                device.state in REPAIRS
-                and device not in unused
-                and not (errand and _may_meet(errand, device))
-            ):
-                yield REPAIRS[device.state].format(device.name)
-        if needs.site in self.unserved:
-            yield self.unserved[needs.site]
+    if open_at == inf:
+        return Obstacle("Waiting for an operator to raise its owner's quota, which is 0 hours.")
+    when = datetime.fromtimestamp(open_at, UTC)
+    return Obstacle(
+        f"Waiting until {when.day} {when:%b, %H:%M} UTC, as its owner has used their quota of "
+        f"{allowance.weekly_s // 3600} h in 7 days.",
+        open_at,
+    )
 
 
-def _leave_to_flash(job: QueuedJob, router: DeviceRow) -> str | None:
-    if job.image_id and router.was_flashable:
-        return f"Waiting for an operator to allow flashing {router.name} again, since its address was edited."
+def booking(
+    holds: list[Hold], needs: Needs, at: float, length_s: float, errand: Errand | None = None
+) -> Obstacle | None:
+    """Not even the holder's job gets in: it would publish figures of a router that is being changed by hand."""
+    for hold in holds:
+        is_in_the_way = hold.start < at + length_s and at < hold.end and not hold.keys.isdisjoint(needs.names)
+        if is_in_the_way and not (errand and _admits(hold, errand)):
+            name = next(name for key, name in needs.names.items() if key in hold.keys)
+            starts_at, ends_at = hold.booking.starts_at, hold.booking.ends_at
+            span = f"until {ends_at.day} {ends_at:%b, %H:%M} UTC"
+            if hold.start > at:
+                span = f"from {starts_at:%H:%M} {span}. Too little time is left before"
+            return Obstacle(f"Waiting for {name}, which is booked {span}.", hold.end)
     return None
 
 
-def _may_meet(errand: Errand, device: DeviceRow) -> bool:
-    if errand.request == pins.RETURN and device.state == Device.State.DIRTY:
-        return pins.unfit_routers().filter(pk=device.pk).exists()
+def outage(
+    lab: LabState, needs: Needs, errand: Errand | None = None, unused: Collection[DeviceInfo] = ()
+) -> Obstacle | None:
+    return next(map(Obstacle, _outages(lab, needs, errand, unused)), None)
+
+
+def _outages(
+    lab: LabState, needs: Needs, errand: Errand | None, unused: Collection[DeviceInfo]
+) -> Iterator[str]:
+    for device in needs.devices:
+        if device.pk in lab.flashing and not (errand and errand.kind == Errand.Kind.SETTLE):
+            yield f"Waiting for {device.name} to come back from a flash."
+    for device in needs.devices:
+        if device.pk in lab.absent:
+            yield lab.absent[device.pk]
+    for device in needs.devices:
+        if device.state in _REPAIRS and not (device in unused or (errand and _may_meet(lab, errand, device))):
+            yield _REPAIRS[device.state].format(device.name)
+    site = lab.sites.get(needs.site)
+    is_unserved = site and site.name != lab.own_site and not site.is_served
+    # Before any worker has ever started, no site is worse off than another.
+    if site and is_unserved and any(each.workers for each in lab.sites.values()):
+        yield f"Waiting for a worker at the site {site.name}. {site.problem}"
+
+
+def _admits(hold: Hold, errand: Errand) -> bool:
+    if errand.kind == Errand.Kind.BASELINE:
+        return False  # later ones are judged by its figures
+    if errand.kind in (Errand.Kind.SETTLE, Errand.Kind.POWER_ON):
+        return True  # settling only watches
+    if (user := errand.requested_by) is None:
+        return False
+    # A flash would cut off the holder, so not even an operator's gets in.
+    return user.pk == hold.booking.owner_id or (user.is_operator and errand.kind != Errand.Kind.FLASH)
+
+
+def _may_meet(lab: LabState, errand: Errand, device: DeviceInfo) -> bool:
+    if errand.request == RETURN and device.state == Device.State.DIRTY:
+        return device.pk in lab.unfit
     # A quarantined namespace must not keep its host from being mended.
     is_guest = errand.device_id not in (None, device.pk)
     return (is_guest and device.state == Device.State.QUARANTINED) or errand.may_start_on(device.state)

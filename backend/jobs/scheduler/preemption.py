@@ -1,18 +1,26 @@
-"""When running work must let go of its equipment, to be resumed later."""
+"""When running work must let go of its equipment, to be resumed later, and what pages say of it meanwhile."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import timedelta
 
 from django.conf import settings
+from django.db.models import Count, OuterRef, Subquery
 from django.utils import timezone
 
+from backend.bookings.holds import holds
 from backend.bookings.models import Booking
 from backend.inventory.models import Device, Errand
 from backend.inventory.needs import Equipment
 from backend.jobs.leases.claims import ClaimLost
-from backend.jobs.models import Job
-from backend.jobs.scheduler.booked import CLEARING_S, Calendar
-from backend.jobs.scheduler.queue import QueuedJob
-from backend.jobs.scheduler.rules import Survey, Waiting, Work
+from backend.jobs.models import Job, JobResult, LogLine
+from backend.jobs.scheduler import obstacles
+from backend.jobs.scheduler.schedule import Decision, Schedule
+from backend.jobs.scheduler.snapshot import read_lab
+from backend.jobs.scheduler.state import QueuedJob
+
+_Rival = Decision[QueuedJob | Errand]
 
 _ROUTINE = (Errand.Kind.INSPECT, Errand.Kind.BASELINE, Errand.Kind.REKEY)
 _TAKEN_OUT = {Device.State.MAINTENANCE: "is in maintenance", Device.State.QUARANTINED: "is quarantined"}
@@ -28,67 +36,84 @@ def stop_before_trial(job: Job, trial_s: float) -> None:
     if device := leased.filter(state__in=_TAKEN_OUT).only("name", "state").first():
         raise GiveWay(f"It stopped, as {device} {_TAKEN_OUT[Device.State(device.state)]}.")
     # No further than a claim looks ahead, or the job would be claimed again at once.
-    stop_before_booking(job, min(trial_s, settings.SHORTEST_TURN_S) + CLEARING_S)
+    stop_before_booking(job, min(trial_s, settings.SHORTEST_TURN_S) + obstacles.CLEARING_S)
 
 
-def stop_before_booking(work: Work, within_s: float) -> None:
+def stop_before_booking(work: Job | Errand, within_s: float) -> None:
     """Raises GiveWay. The booking may have been made since the claim."""
-    until = timezone.now() + timedelta(seconds=within_s)
-    if not Booking.objects.open().filter(starts_at__lt=until).exists():
+    now = timezone.now()
+    if not Booking.objects.open().filter(starts_at__lt=now + timedelta(seconds=within_s)).exists():
         return
-    equipment = Equipment()
-    calendar = Calendar(equipment)
-    if isinstance(work, Job):
-        hold = calendar.against_job(equipment.testbeds[work.testbed_id], until.timestamp())
-    else:
-        needs = equipment.for_errand(work)
-        hold = calendar.against_errand(needs, work, until.timestamp()) if needs else None
-    if hold:
+    equipment, errand = Equipment(), work if isinstance(work, Errand) else None
+    needs = equipment.for_errand(errand) if errand else equipment.testbeds[work.subject.pk]
+    if needs and obstacles.booking(holds(equipment), needs, now.timestamp(), within_s, errand):
         raise GiveWay("It gave way to a booking.")
 
 
 def offer_turn(job: Job) -> None:
     """Raises GiveWay if the job, were it queued now, would not be the next to get its testbed."""
     site = job.testbed.site
-    survey = Survey(site, without=job.pk)
-    jobs = list(survey.jobs())
-    own = next(each for each in jobs if each.work.pk == job.pk)
-    if own.needs is None:
-        if isinstance(own.work, QueuedJob) and survey.obstacles.is_over_quota(own.work):
-            raise GiveWay("It gave way, as its owner has used their quota.")
+    lab = read_lab(site)
+    is_full = not lab.has_free_slot(site)
+    lab.jobs += [each.job for each in lab.running if each.job and each.job.pk == job.pk]
+    lab.running = [each for each in lab.running if not (each.job and each.job.pk == job.pk)]
+    schedule = Schedule(lab)
+    own = next((each for each in schedule.jobs if each.work.pk == job.pk), None)
+    if own and schedule.quota_obstacle(own.work, lab.now):
+        raise GiveWay("It gave way, as its owner has used their quota.")
+    if own is None or own.needs is None:
         return
-    elsewhere = [each for each in jobs if not _overlap(each, own) and _is_anothers(each, job)]
-    pressing = [each for each in survey.errands if _is_pressing(each, elsewhere)]
-    for each in (*pressing, *jobs[: jobs.index(own)]):
+    elsewhere = [
+        each for each in schedule.jobs if not _overlap(each, own) and each.work.member != job.owner_id
+    ]
+    pressing: list[_Rival] = [each for each in schedule.errands if _is_pressing(each, elsewhere)]
+    for each in (*pressing, *schedule.jobs[: schedule.jobs.index(own)]):
         if _overlap(each, own):
             raise GiveWay(f"It gave way to {_name(each)}.")
-    if _is_full(survey, site):
-        rival = survey.next_job_at(site)
-        for each in (*pressing, *([rival] if rival and _is_anothers(rival, job) else [])):
-            if each.may_start_at(site):
-                raise GiveWay(f"It gave its worker to {_name(each)}.")
+    if (rival := schedule.next_job_at(site)) and rival.work.member != job.owner_id:
+        pressing.append(rival)
+    for each in pressing:
+        if is_full and each.may_start_at(site):
+            raise GiveWay(f"It gave its worker to {_name(each)}.")
 
 
-def _is_pressing(waiting: Waiting, jobs: list[Waiting]) -> bool:
+def _is_pressing(errand: Decision[Errand], jobs: list[Decision[QueuedJob]]) -> bool:
     """The lab's routine work can wait for a job's end, unless it keeps equipment from one of `jobs` meanwhile."""
-    errand = waiting.work
-    is_routine = isinstance(errand, Errand) and errand.kind in _ROUTINE and errand.requested_by_id is None
-    return not is_routine or any(_overlap(waiting, each) for each in jobs)
+    is_routine = errand.work.kind in _ROUTINE and errand.work.requested_by_id is None
+    return not is_routine or any(_overlap(errand, each) for each in jobs)
 
 
-def _is_anothers(waiting: Waiting, job: Job) -> bool:
-    return isinstance(waiting.work, QueuedJob) and waiting.work.member != job.owner_id
-
-
-def _overlap(one: Waiting, other: Waiting) -> bool:
+def _overlap(one: _Rival, other: _Rival) -> bool:
     return bool(one.needs and other.needs and not one.needs.names.keys().isdisjoint(other.needs.names))
 
 
-def _name(waiting: Waiting) -> str:
-    return f"job {waiting.work.pk}" if isinstance(waiting.work, QueuedJob) else "an errand"
+def _name(rival: _Rival) -> str:
+    return f"job {rival.work.pk}" if isinstance(rival.work, QueuedJob) else "an errand"
 
 
-def _is_full(survey: Survey, site: str) -> bool:
-    devices = survey.equipment.devices
-    running = {(job, errand) for pk, _, job, errand, _ in survey.leases if pk and devices[pk].site == site}
-    return 0 < survey.obstacles.sites[site].slots <= len(running)
+@dataclass(frozen=True)
+class Pause:
+    why: str
+    trials_saved: int
+
+
+def pauses(jobs: Iterable[Job]) -> dict[int, Pause]:
+    """By id, for those that have started and wait to resume."""
+    paused = {job.pk: job for job in jobs if job.state == Job.State.QUEUED and job.started_at}
+    # An attempt's ending is the last line that it logs. The job's message is by now the reason for its wait.
+    ending = LogLine.objects.filter(job=OuterRef("pk"), kind="note").order_by("-id").values("text")[:1]
+    whys = dict(Job.objects.filter(pk__in=paused).values_list("pk", Subquery(ending)))
+    links = JobResult.objects.filter(job__in=paused).values_list("job", "case_number")
+    counts: dict[int, dict[int, int]] = defaultdict(dict)
+    for pk, number, count in links.annotate(count=Count("result__trials")):
+        counts[pk][number] = count
+    return {
+        pk: Pause(whys.get(pk) or "It stopped, and will resume.", _trials(job, counts[pk]))
+        for pk, job in paused.items()
+    }
+
+
+def _trials(job: Job, by_case: dict[int, int]) -> int:
+    """The two directions of a run in both at once are two cases that share their trials."""
+    cases = job.bench_plan().cases
+    return sum({case.trial_key: by_case[case.number] for case in cases if case.number in by_case}.values())

@@ -9,12 +9,12 @@ from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.inventory.services.virtual_lab import note_if_stopped
 from backend.jobs.firmware import pins
-from backend.jobs.leases.claims import live_leases
+from backend.jobs.leases.claims import live_leases, store_reasons
 from backend.jobs.leases.endings import end_abandoned
 from backend.jobs.models import Flash, Job, Lease
-from backend.jobs.scheduler.queue import QueuedJob
-from backend.jobs.scheduler.rules import NOT_FIRST, Survey, store_reasons
-from backend.jobs.scheduler.shortlist import survey_and_shortlist
+from backend.jobs.scheduler.schedule import NOT_FIRST, Schedule
+from backend.jobs.scheduler.shortlist import renew_shortlist
+from backend.jobs.scheduler.snapshot import read_lab
 from backend.jobs.services import former_members, stop_work_of
 
 
@@ -48,13 +48,10 @@ def _return_to_pinned() -> None:
     owing = list(_unleased().filter(may_go, owes_return=True))
     if not owing:
         return
-    survey = Survey()
+    schedule = Schedule(read_lab())
     for device in owing:
-        in_line = (each.work for each in survey.jobs() if each.needs and each.needs.router.pk == device.pk)
-        job = next(in_line, None)
-        if not (isinstance(job, QueuedJob) and job.image_id) and not survey.obstacles.has_half_done_job(
-            device.pk
-        ):
+        in_line = (each.work for each in schedule.jobs if each.needs and each.needs.router.pk == device.pk)
+        if not (schedule.half_done[device.pk] or ((job := next(in_line, None)) and job.image_id)):
             pins.start_return(device)
 
 
@@ -71,15 +68,14 @@ def _clean_dirty_devices() -> None:
 
 
 def _explain_and_nudge() -> None:
-    survey = survey_and_shortlist()
-    for model, surveyed in ((Errand, survey.errands), (Job, survey.jobs())):
-        reasons = {each.work.pk: survey.explain(each) for each in surveyed}
-        messages = dict(model.objects.filter(state=model.State.QUEUED).values_list("pk", "message"))
-        # The rest of a line have one reason that never changes, so each is written once.
-        rest = dict.fromkeys(messages, NOT_FIRST) if model is Job else {}
-        store_reasons(model, rest | reasons, messages.items())
+    schedule = renew_shortlist()
+    store_reasons(Errand.objects.all(), {each.work.pk: schedule.explain(each) for each in schedule.errands})
+    # The rest of a line have one reason that never changes, so each is written once.
+    store_reasons(
+        Job.objects.all(), {each.work.pk: schedule.explain(each) for each in schedule.jobs}, NOT_FIRST
+    )
     # A worker that is taken for deaf may hear after all.
-    sites = survey.obstacles.sites.values()
+    sites = schedule.lab.sites.values()
     deaf = {site.name for site in sites if any(worker.condition == "deaf" for worker in site.workers)}
-    for site in {each.needs.site for each in survey.startable() if each.needs} | deaf:
+    for site in schedule.sites_with_work() | deaf:
         nudge_worker(site)

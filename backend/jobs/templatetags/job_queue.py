@@ -11,7 +11,8 @@ from backend.common.formatting import moment
 from backend.inventory.services.redaction import Redactor
 from backend.jobs import placement
 from backend.jobs.models import Job
-from backend.jobs.scheduler.forecast import Expected, Outlook, Pause, pauses
+from backend.jobs.scheduler.forecast import Expected, LazyForecast
+from backend.jobs.scheduler.preemption import Pause, pauses
 
 register = template.Library()
 register.filter(placement.where)
@@ -25,7 +26,7 @@ def redacted(text: str, redactor: Redactor) -> str:
 
 @register.filter
 def with_outlook(jobs: Iterable[Job]) -> list[tuple[Job, Expected | None, Pause | None]]:
-    shown, outlook = list(jobs), Outlook()
+    shown, outlook = list(jobs), LazyForecast()
     prefetch_related_objects(shown, "wanted_model")
     paused = pauses(shown)
     return [(job, outlook.of(job), paused.get(job.pk)) for job in shown]

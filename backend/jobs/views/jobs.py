@@ -22,7 +22,8 @@ from backend.jobs.forms import JobFilterForm
 from backend.jobs.models import Job, LogLine
 from backend.jobs.placement import on_testbed, open_model
 from backend.jobs.quotas import standing
-from backend.jobs.scheduler.forecast import Outlook, pauses
+from backend.jobs.scheduler.forecast import LazyForecast
+from backend.jobs.scheduler.preemption import pauses
 
 LOG_LINES_AT_ONCE = 1000
 # A job that is not next in line changes slowly, and each look at it takes a forecast of the whole queue.
@@ -163,7 +164,7 @@ def _as_text(lines: Iterator[LogLine], redactor: Redactor) -> Iterator[str]:
 def _job_context(request: MemberRequest, job: Job) -> dict[str, Any]:
     plan = job.bench_plan()
     figures = job_figures(job, plan)
-    expected = Outlook().of(job)
+    expected = LazyForecast().of(job)
     buttons = (job.state, job.attempt, job.priority, job.notify, job.cancel_requested, figures["has_results"])
     context = {
         "job": job,

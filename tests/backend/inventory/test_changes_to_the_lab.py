@@ -17,7 +17,7 @@ from backend.jobs.firmware import pins
 from backend.jobs.leases.claims import claim_next
 from backend.jobs.models import Job, Quota
 from backend.jobs.placement import require_runnable
-from backend.jobs.scheduler.forecast import Outlook
+from backend.jobs.scheduler.forecast import LazyForecast
 from backend.jobs.scheduler.stranded import fail_stranded_jobs
 from backend.jobs.scheduler.sweep import sweep
 from backend.jobs.services import OWNER_LEFT, queue_job
@@ -53,7 +53,7 @@ def test_work_waits_for_an_edited_device_to_be_confirmed(idle, place):
     assert claim_next() is None
     reason = f"Waiting for an operator to confirm {device}. See its page."
     assert (message_of(job), message_of(baseline)) == (reason, reason)
-    assert Outlook().of(job).starts_at is None
+    assert LazyForecast().of(job).starts_at is None
     baseline.delete()
     Device.objects.update(state="ready")
     assert claim_next().work == job
@@ -71,7 +71,7 @@ def test_a_job_runs_without_an_edited_device_that_its_plan_does_not_use(
     held = queue_job(target, make_plan(topology="forwarding"), make_user())
     job = queue_job(target, make_plan(topology=topology), idle.member)
     move(getattr(idle, place), idle.operator)
-    assert (Outlook().of(held).starts_at, bool(Outlook().of(job).starts_at)) == (None, True)
+    assert (LazyForecast().of(held).starts_at, bool(LazyForecast().of(job).starts_at)) == (None, True)
 
     claim = claim_next()
 

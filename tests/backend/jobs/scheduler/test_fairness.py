@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backend.jobs.scheduler.fairness import COST, DELAY_S, Ledger, Ticket, fair_order
+from backend.jobs.scheduler.fairness import COST, DELAY_S, Ticket, Usage, fair_order
 
 HOUR = 3600
 priorities = st.sampled_from(list(COST))
@@ -18,7 +18,7 @@ quickly = settings(max_examples=40)
 class Lab:
     def __init__(self):
         self.now = 1e9
-        self.ledger = Ledger()
+        self.usage = Usage()
         self.waiting = []
         self._ids = count()
 
@@ -29,11 +29,11 @@ class Lab:
 
     def use(self, member, priority, held_s, contested=("server",)):
         self.now += held_s
-        self.ledger.charge(member, priority, contested, held_s, self.now)
+        self.usage.charge(member, priority, contested, held_s, self.now)
         self.now += 0.001
 
     def run_next(self, held_s_of):
-        ticket = fair_order(self.waiting, self.ledger)[0]
+        ticket = fair_order(self.waiting, self.usage)[0]
         self.waiting.remove(ticket)
         self.use(ticket.member, ticket.priority, held_s_of(ticket), ticket.contested)
         return ticket

@@ -1,18 +1,24 @@
+import random
+from datetime import timedelta
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from backend.bookings.models import Booking
 from backend.jobs.leases.claims import claim_next
-from backend.jobs.models import Job, Quota
+from backend.jobs.models import Job, Lease, Quota
 from backend.jobs.scheduler import forecast as forecasting
 from backend.jobs.scheduler.forecast import forecast
+from tests.support.images import keep_bytes
 from tests.support.queueing import (
     add_job,
     add_model,
     add_past_turn,
     add_worker,
     book,
+    finish,
     in_minutes,
     pass_time,
     run_in_turn,
@@ -38,6 +44,80 @@ def test_it_foretells_the_order_of_real_claims():
         add_job(testbeds[n % 2], members[n % 3], 3 + n**1.3 / 2.1, priority=priorities[n % 4])
     expected = forecast()
     assert [expected[job.pk].position for job in run_in_turn(12)] == list(range(1, 13))
+
+
+class PlayedLab:
+    """Real claims on a clock of its own. Stored times are set anew before each, so a slow machine shifts none."""
+
+    def __init__(self):
+        self.now_s = 0.0
+        self.running = {}  # from the end of each claim
+        self._times = {}
+
+    def stamp(self, model, field, at_s, **which):
+        self._times[model, field, tuple(which.items())] = at_s
+
+    def claim(self):
+        self.now_s += 0.01
+        self.set_clock()
+        if claim := claim_next():
+            self.stamp(Lease, "acquired_at", self.now_s, job=claim.work.pk)
+            self.running[self.now_s + claim.work.estimate_s] = claim
+        return claim
+
+    def finish_until(self, then_s):
+        self.now_s = then_s
+        if claim := self.running.pop(then_s, None):
+            finish(claim)
+            self.stamp(Lease, "released_at", then_s, job=claim.work.pk)
+
+    def set_clock(self):
+        start = timezone.now() - timedelta(seconds=self.now_s)
+        for (model, field, which), at_s in self._times.items():
+            model.objects.filter(**dict(which)).update(**{field: start + timedelta(seconds=at_s)})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_in_a_random_lab_real_claims_start_each_job_when_it_foretold(seed, settings):
+    settings.SHORTEST_TURN_S = settings.LEASE_S = 100_000
+    chance, lab, model = random.Random(seed), PlayedLab(), add_model()
+    servers, members = [make_device() for _ in range(3)], [make_user(), make_user(), None]
+    testbeds = [
+        make_testbed(router=make_device(model=model), server=chance.choice(servers), resources=switches)
+        for switches in (chance.sample("ab", chance.randint(0, 1)) for _ in range(4))
+    ]
+    slots = add_worker(slots=chance.randint(1, 3)).slots
+    for number in range(10):
+        wishes = {
+            "priority": chance.choice(Job.Priority.values),
+            "wanted_model": chance.choice([None, None, model]),
+        }
+        job = add_job(chance.choice(testbeds), chance.choice(members), chance.uniform(10, 90), **wishes)
+        lab.stamp(Job, "queued_at", 61 * number - 700, pk=job.pk)
+    booking, booked_until_s = book(chance.choice(servers), make_user(), 0, 1), chance.uniform(600, 6000)
+    Booking.objects.update(starts_at=in_minutes(-60))
+    lab.stamp(Booking, "ends_at", booked_until_s, pk=booking.pk)
+    lab.set_clock()
+    expected, starts_s = forecast(), {}
+
+    while len(starts_s) < len(expected):
+        if len(lab.running) < slots and (claim := lab.claim()):
+            starts_s[claim.work.pk] = lab.now_s
+        else:
+            lab.finish_until(min([*lab.running, *[booked_until_s] * (lab.now_s < booked_until_s)]))
+            if lab.now_s >= booked_until_s:
+                Booking.objects.all().delete()
+
+    foretold = sorted(expected, key=lambda pk: expected[pk].starts_at)
+    assert foretold == list(starts_s)
+    first_at, first_s = expected[foretold[0]].starts_at, starts_s[foretold[0]]
+    waits_s = {pk: first_s + (each.starts_at - first_at).total_seconds() for pk, each in expected.items()}
+    assert waits_s == pytest.approx(starts_s, abs=60)
+
+
+def test_a_job_that_may_not_flash_has_no_known_start():
+    job = add_job(make_testbed(router=make_device(was_flashable=True)), image=keep_bytes(b"image"))
+    assert minutes_until(job) == [None]
 
 
 def test_another_member_waits_only_for_the_rest_of_a_long_jobs_turn():

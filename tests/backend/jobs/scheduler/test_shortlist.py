@@ -6,8 +6,9 @@ import pytest
 
 from backend.jobs.leases.claims import claim_next
 from backend.jobs.models import Job
-from backend.jobs.scheduler.rules import Survey
-from backend.jobs.scheduler.shortlist import has_shortlist
+from backend.jobs.scheduler.schedule import Schedule
+from backend.jobs.scheduler.shortlist import has_shortlist, shortlisted
+from backend.jobs.scheduler.snapshot import read_lab
 from backend.jobs.scheduler.sweep import sweep
 from backend.jobs.services import change_priority
 from tests.support.queueing import add_model, finish, pass_time, unsaved_job
@@ -45,8 +46,8 @@ def test_it_takes_the_job_that_reading_them_all_would_give(db, seed):
     sweep()
     for _ in range(25):
         assert has_shortlist()
-        whole = Survey("main")
-        left_out += len(list(whole.jobs())) - len(list(Survey("main", only_shortlisted=True).jobs()))
+        whole = Schedule(read_lab("main"))
+        left_out += len(whole.jobs) - len(Schedule(read_lab("main", shortlisted)).jobs)
         wanted, claim = whole.next_at("main"), claim_next()
         assert (claim and claim.work.pk) == (wanted and wanted.work.pk)
         if claim:
@@ -79,7 +80,7 @@ def test_a_job_that_no_sweep_has_seen_stays_behind_its_own_line(db, wants_a_mode
 
     def shortlists_a_new_job():
         [job] = Job.objects.bulk_create([unsaved_job(testbed, owner, 5, wanted_model=model)])
-        return job.pk in {each.work.pk for each in Survey(only_shortlisted=True).jobs()}
+        return job.pk in {each.pk for each in read_lab(select=shortlisted).jobs}
 
     sweep()
     assert shortlists_a_new_job()
