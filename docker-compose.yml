@@ -1,4 +1,4 @@
-# The whole site. Settings go in a file `.env` beside this one; docs/hosting.md explains the rest.
+# The whole site. Settings go in a file `.env` beside this one; docs/how-to/hosting.md explains the rest.
 #
 # PostgreSQL and Redis have no network and so need no password: they are reached only through Unix sockets
 # in volumes that these services share.

@@ -105,7 +105,7 @@ def test_every_setting_reaches_the_container_but_the_two_folders(name):
 
 def test_each_variable_of_the_file_is_known_and_documented():
     names = set(re.findall(r"\$\{(\w+)", FILE.read_text()))
-    manual = "".join(each.read_text() for each in (ROOT / "docs").glob("*.md"))
+    manual = "".join(each.read_text() for each in (ROOT / "docs").rglob("*.md"))
     assert not variables.unknown(dict.fromkeys(names, ""))
     assert not {each for each in names if each not in manual}
 

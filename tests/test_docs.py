@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its example of a tunnel fits the code."""
+"""The manual is short, its links and paths lead somewhere, and its tables and examples fit the code."""
 
 import re
 from collections import Counter
@@ -11,10 +11,19 @@ from markdown_it import MarkdownIt
 
 from backend.bench.plans import Plan
 from backend.bench.tunnels import tunnels
+from tests import manual_tables
 from tests.backend.bench.tunnels.test_tunnel_steps import routers_text
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*MANUAL, ROOT / "CHANGELOG.md"]
+FOLDERS = "backend|docker|docs|fixtures|frontend|migrations|tests|workers"
+PATH = re.compile(rf"(?<![\w/.-])(?:{FOLDERS})/[\w/.*-]*(?<!\.)")
+MODULE = re.compile(rf"-m ((?:{FOLDERS})[\w.]+)")
+
+
+def name(page):
+    return str(page.relative_to(ROOT))
 
 
 @cache
@@ -48,18 +57,44 @@ def resolves(page, link):
     return file.exists() and (not link.fragment or link.fragment in anchors(file))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name)
 def test_every_link_resolves(page):
     assert [link.geturl() for link in links(page) if not resolves(page, link)] == []
 
 
-def test_every_page_is_linked_from_another():
-    linked = {target(page, link) for page in PAGES for link in links(page) if target(page, link) != page}
-    assert [page.name for page in PAGES[1:] if page not in linked] == []
+def test_the_index_lists_every_page():
+    readme, index, *others = MANUAL
+    assert index in {target(readme, link) for link in links(readme)}
+    assert {target(index, link) for link in links(index)} == set(others)
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=name)
+def test_every_path_in_the_repository_exists(page):
+    text = page.read_text()
+    paths = [each.replace("NAME", "*") for each in PATH.findall(text)]
+    paths += [each.replace(".", "/") + ".py" for each in MODULE.findall(text)]
+    assert [each for each in paths if not any(ROOT.glob(each))] == []
+
+
+def test_every_page_that_the_source_names_exists():
+    files = [each for folder in ("backend", "workers", "tests") for each in (ROOT / folder).rglob("*.py")]
+    texts = (each.read_text() for each in [*files, ROOT / "docker-compose.yml"])
+    named = {page for text in texts for page in re.findall(r"\bdocs/[\w/-]+\.md", text)}
+    assert named
+    assert named <= set(map(name, MANUAL))
+
+
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text().split()) for page in MANUAL) < 35_000
+
+
+def test_the_generated_tables_are_current():
+    stale = [name(page) for page in MANUAL if manual_tables.current(page.read_text()) != page.read_text()]
+    assert not stale, "Run `.venv/bin/python -m tests.manual_tables`."
 
 
 def test_the_example_of_a_tunnel_can_be_planned_and_set_up(monkeypatch):
-    [source] = [each.content for each in tokens(ROOT / "docs/adding-a-tunnel.md") if each.info == "python"]
+    [source] = [each.content for each in tokens(ROOT / "docs/how-to/extending.md") if each.info == "python"]
     module = {}
     exec(source, module)
     monkeypatch.setitem(tunnels(), "vxlan-gbp", module["TUNNEL"])

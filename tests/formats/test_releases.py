@@ -1,4 +1,4 @@
-"""All that a release wrote still opens whole. docs/backups.md says how to add a release."""
+"""All that a release wrote still opens whole. docs/tutorials/developer.md says how to add one."""
 
 import gzip
 import json

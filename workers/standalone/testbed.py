@@ -250,7 +250,7 @@ def testbed_text(
     accesses: Mapping[Place, Access], facts: Mapping[Place, Facts], wiring: Wiring, key_file: Path
 ) -> str:
     lines = [
-        "# Written by `tunnelbench testbed`. The fields are explained in docs/testbeds.md.",
+        "# Written by `tunnelbench testbed`. The fields are explained in docs/how-to/testbeds.md.",
         "format: 1",
         _line("key_file", str(key_file)),
         "",

@@ -1,6 +1,6 @@
 """Tells lasting changes in a measured figure from noise. A run is the list of its trials.
 
-Figures are finite and not negative. A run with no trials is passed over. docs/detection.md has the method.
+Figures are finite and not negative. A run with no trials is passed over. docs/method/detection.md has the method.
 """
 
 import math

@@ -74,7 +74,7 @@ def _hops(facts: Mapping[Place, Facts], near: Place, far: Place) -> list[Hop]:
         raise UserError(
             f"The {near} and the {far} share no subnet on ports that are up. The {near} has {_listed(ours)}; "
             f"the {far} has {_listed(theirs)}. Check the cable, and give each an address in one subnet. "
-            "If another router lies between them, write the file by hand: see docs/testbeds.md."
+            "If another router lies between them, write the file by hand: see docs/how-to/testbeds.md."
             + (f"\n{WAN_NEEDS_DHCP}" if near == "router" else "")
         )
     return hops

@@ -1,4 +1,4 @@
-"""Which results make one figure, and which of several figures leads. docs/leaderboard.md gives the rules in words."""
+"""Which results make one figure, and which of several figures leads. See docs/method/ranking.md."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence

@@ -69,7 +69,7 @@ def unset_servers(image_source: str = Subscription.ImageSource.ASU) -> list[str]
 def require_servers(image_source: str) -> None:
     if unset := [f"`{name}`" for name in unset_servers(image_source)]:
         raise UserError(
-            f"Set {' and '.join(unset)}, and start tunnelbench again. docs/nightly.md has OpenWrt's addresses."
+            f"Set {' and '.join(unset)}, and start tunnelbench again. docs/how-to/nightly.md has OpenWrt's addresses."
         )
 
 

@@ -1,4 +1,4 @@
-"""Why a submission must wait for a moderator. docs/moderation.md gives each threshold's grounds."""
+"""Why a submission must wait for a moderator. docs/how-to/moderation.md gives each threshold's grounds."""
 
 from collections.abc import Iterable, Sequence
 

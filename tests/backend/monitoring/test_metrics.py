@@ -114,5 +114,7 @@ def test_only_an_operators_token_with_the_scope_opens_it(client):
 
 def test_the_manual_names_every_metric_and_no_other(scrape):
     add_worker()
-    named = set(re.findall(r"\btunnelbench_([a-z_]+)", (paths.ROOT / "docs/monitoring.md").read_text()))
+    named = set(
+        re.findall(r"\btunnelbench_([a-z_]+)", (paths.ROOT / "docs/how-to/monitoring.md").read_text())
+    )
     assert named == {key[0] for key in scrape()}

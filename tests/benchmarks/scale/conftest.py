@@ -1,4 +1,4 @@
-"""The benchmark of a large site. docs/performance.md gives its method and its variables."""
+"""The benchmark of a large site. docs/method/performance.md gives its method and its variables."""
 
 import os
 import tempfile

@@ -1,4 +1,4 @@
-"""The fault test. See docs/faults.md."""
+"""The fault test. See docs/method/performance.md."""
 
 import os
 import re

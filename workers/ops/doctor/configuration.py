@@ -33,7 +33,9 @@ def _variables() -> Findings:
     for complaint in variables.complaints().values():
         yield Finding("variables", "failed", complaint, "Correct it, or unset it.")
     for name, meant in variables.unknown(os.environ).items():
-        cure = f"Did you mean {meant}?" if meant else "Unset it. docs/running.md lists the variables."
+        cure = (
+            f"Did you mean {meant}?" if meant else "Unset it. docs/reference/settings.md lists the variables."
+        )
         yield Finding("variables", "failed" if meant else "warning", f"Nothing reads {name}.", cure)
 
 

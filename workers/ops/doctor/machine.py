@@ -127,8 +127,8 @@ def _secrets() -> Findings:
             "secrets",
             "failed",
             f"{keys} is missing, unreadable or damaged.",
-            "Restore it from a backup, or copy it from the machine that serves the pages. docs/keys.md says what "
-            "to do with neither. A new installation makes it at its first start.",
+            "Restore it from a backup, or copy it from the machine that serves the pages. docs/how-to/backups.md "
+            "says what to do with neither. A new installation makes it at its first start.",
         )
     if not read_secret(SIGNING_KEY):
         is_damaged = os.path.lexists(signing_key)

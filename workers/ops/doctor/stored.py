@@ -82,9 +82,7 @@ def _keys() -> Findings:
             except InvalidToken:
                 unreadable.append(f"{table._meta.verbose_name} {pk}")
     if unreadable:
-        cure = (
-            "Add the key that was in use to the end of that file. docs/keys.md says what to do if it is lost."
-        )
+        cure = "Add the key that was in use to the end of that file. If it is lost, see docs/how-to/backups.md."
         text = f"No key in {secret_path(ENCRYPTION_KEYS)} decrypts {some_of(unreadable)}."
         yield Finding("keys", "failed", text, cure)
     else:
@@ -176,7 +174,9 @@ def _nightly() -> Findings:
         yield Finding("nightly", "warning", problem, "Replace that file, or remove it.")
     if not keys and watching.filter(allows_unsigned=False).exists():
         text = f"There is no trusted signing key in {settings.USIGN_KEYS}, so no signature can be checked."
-        yield Finding("nightly", "failed", text, "Put OpenWrt's keys there, as docs/nightly.md describes.")
+        yield Finding(
+            "nightly", "failed", text, "Put OpenWrt's keys there, as docs/how-to/nightly.md describes."
+        )
 
 
 CHECKS: dict[str, Callable[[], Iterable[Finding]]] = {

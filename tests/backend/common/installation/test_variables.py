@@ -92,7 +92,7 @@ def test_every_variable_that_is_read_or_documented_is_known():
     """Or `doctor` would call it a misspelling."""
     names = set()
     files = [
-        "docs/*.md",
+        "docs/**/*.md",
         "docker-compose.yml",
         "backend/config/*.py",
         "workers/cli/*.py",

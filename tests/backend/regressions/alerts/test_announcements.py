@@ -45,7 +45,7 @@ def let_time_pass():
 def is_genuine(secret, call):
     """By the manual's own example."""
     example = {}
-    exec(re.search(r"```python\n(.+?)```", (ROOT / "docs/announcements.md").read_text(), re.S)[1], example)
+    exec(re.search(r"```python\n(.+?)```", (ROOT / "docs/how-to/nightly.md").read_text(), re.S)[1], example)
     return example["is_genuine"](secret, call.headers, call.body)
 
 

@@ -283,7 +283,7 @@ def test_the_largest_submission_takes_few_queries_and_few_words(django_assert_ma
 
 @pytest.mark.skipif(not WG_BENCH.exists(), reason="wg-bench's table is not shipped")
 def test_few_of_wg_benchs_rows_would_be_held_and_most_unit_slips_would():
-    """Each row against all others, as if from another person. docs/moderation.md has these counts."""
+    """Each row against all others, as if from another person. docs/how-to/moderation.md has these counts."""
     rows = re.findall(r"^\|([^|]+)\|[^|]+\| *([\d.]+) ([MG])bit", WG_BENCH.read_text(), re.MULTILINE)
     results = [
         measured(

@@ -1,0 +1,123 @@
+"""Writes the manual's reference tables from the definitions: `python -m tests.manual_tables`.
+
+A page asks for the table of the function `plan_settings` with the lines `<!-- generated: plan_settings -->`
+and `<!-- end -->`.
+"""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import click
+
+from backend.bench.results.conditions import CONDITIONS, DEVICE_CONDITIONS, Conditions, DeviceConditions
+from backend.bench.results.metrics import METRICS, Figures
+from backend.bench.tunnels import tunnels
+from backend.common.installation.variables import PREFIX, Variables
+from backend.jobs.plans import fields
+from workers.cli.main import main
+
+DOCS = Path(__file__).parents[1] / "docs"
+PLACE = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.S)
+
+
+def table(headings, rows):
+    lines = [[str(cell).replace("|", "\\|") for cell in row] for row in (headings, *rows)]
+    head, *body = (f"| {' | '.join(line)} |\n" for line in lines)
+    return "".join([head, "|---" * len(headings) + "|\n", *body])
+
+
+def code(*values):
+    spelt = (str(each).lower() if isinstance(each, bool) else each for each in values)
+    return ", ".join(f"`{each}`" for each in spelt if each not in (None, ""))
+
+
+def sentences(*texts):
+    return " ".join(f"{each.rstrip('.')}." for each in texts if each)
+
+
+def settings():
+    rows = [
+        (code(PREFIX + name), code(each.default), each.description)
+        for name, each in Variables.model_fields.items()
+    ]
+    return table(["Variable", "Default", "Meaning"], rows)
+
+
+def metrics():
+    rows = [
+        (code(*each.fields), sentences(each.label, Figures.model_fields[name].description), each.better or "")
+        for name, each in METRICS.items()
+    ]
+    return table(["Fields", "Metric", "Better"], rows)
+
+
+def conditions():
+    def rows(model, defined, prefix=""):
+        for name, field in model.model_fields.items():
+            each = defined.get(name)
+            meaning = sentences(each and each.label, field.description)
+            yield code(prefix + name), meaning, "yes" if each and each.difference != "noted" else ""
+
+    own = [row for row in rows(Conditions, CONDITIONS) if row[0] != code("devices")]
+    of_devices = rows(DeviceConditions, DEVICE_CONDITIONS, "devices.PLACE.")
+    return table(["Field", "Condition", "Keeps results apart"], [*own, *of_devices])
+
+
+def tunnel_list():
+    def row(tunnel):
+        options = tunnel.options()
+        traits, needs = tunnel.traits(options), tunnel.needs_on("router", options)
+        packages = [each.openwrt or f"({each.name})" for each in needs]
+        return code(tunnel.name), traits.overhead_bytes or 0, traits.security, code(*dict.fromkeys(packages))
+
+    return table(
+        ["Tunnel", "Overhead in bytes", "Security", "OpenWrt packages"], map(row, tunnels().values())
+    )
+
+
+def plan_row(field):
+    default = field.default if isinstance(field.default, list) else [field.default]
+    return code(field.name), code(*field.choices) or field.limits, code(*default), field.description
+
+
+def tunnel_options():
+    having = defaultdict(list)
+    for name in tunnels():
+        for field in fields.option_fields(name):
+            having[plan_row(field)].append(name)
+    rows = [(code(*names), *row) for row, names in having.items()]
+    return table(["Tunnels", "Option", "Values", "Default", "Meaning"], rows)
+
+
+def plan_fields():
+    return table(["Field", "Values", "Default", "Meaning"], map(plan_row, fields.plan_fields()))
+
+
+def plan_settings():
+    rows = [(name, values, meaning) for name, values, _, meaning in map(plan_row, fields.settings_fields())]
+    return table(["Setting", "Values", "Meaning"], rows)
+
+
+def commands():
+    def section(name):
+        command = main.get_command(None, name)
+        context = click.Context(command)
+        arguments = [each for each in command.collect_usage_pieces(context) if each != "[OPTIONS]"]
+        records = filter(None, (each.get_help_record(context) for each in command.params))
+        options = [f"- `{flags}`: {' '.join(text.split())}\n" for flags, text in records]
+        usage = code(" ".join(["tunnelbench", name, *arguments]))
+        parts = [f"## {name}\n", f"{usage}: {' '.join(command.help.split())}\n", "".join(options)]
+        return "\n".join(filter(None, parts))
+
+    return "\n".join(map(section, main.list_commands(None)))
+
+
+def current(text):
+    """A page's text, with its tables as the definitions give them now."""
+    return PLACE.sub(lambda place: f"{place[1]}\n{globals()[place[2]]()}\n{place[3]}", text)
+
+
+if __name__ == "__main__":
+    for page in DOCS.rglob("*.md"):
+        page.write_text(current(page.read_text()))
