@@ -1,7 +1,7 @@
 """Reads plans and testbed files, as people save them, and says where one is wrong."""
 
-import codecs
 import difflib
+import logging
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, TypeVar
@@ -15,12 +15,10 @@ from backend.bench.errors import UserError
 MAX_DOCUMENT_BYTES = 200_000
 MAX_VALUES = 20_000
 MAX_PROBLEMS_SHOWN = 8
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+# Latin-1 takes any bytes, so Beautiful Soup never comes to guess, which garbles short files.
+_ENCODINGS = ("utf-8", "windows-1252", "latin-1")
+# It warns of characters that it has replaced whenever a file is empty.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 _CODE_FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
 _INTEGER = re.compile(r"[-+]?\d(_?\d){0,30}")
 _DECIMAL = re.compile(r"[-+]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30})([eE][-+]?\d{1,2})?$")
@@ -111,15 +109,17 @@ _Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_switch)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: str(node.value))
 
 
+def decode_with_encoding(data: bytes) -> tuple[str, str]:
+    """The text, and the encoding that its byte order mark names, or else the first of `_ENCODINGS` that fits."""
+    # It takes a tenth of a second to import, which only a file should cost.
+    from bs4 import UnicodeDammit
+
+    decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
+    return decoded.unicode_markup or "", decoded.original_encoding or _ENCODINGS[0]
+
+
 def decode(data: bytes) -> str:
-    """By the byte order mark, then as UTF-8, then as Windows-1252."""
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), None)
-    if encoding:
-        return data.decode(encoding, errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    return decode_with_encoding(data)[0]
 
 
 def read_document(schema: type[SchemaT], source: bytes | str, what: str, **defaults: object) -> SchemaT:

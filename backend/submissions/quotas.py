@@ -26,6 +26,8 @@ UNCLAIMED_LIFETIME = timedelta(days=3)
 # A site, or anyone who asks a tunnel broker, gets this much.
 _IPV6_SENDER_PREFIX = 48
 _HOUR = timedelta(hours=1)
+# Stored counts are keyed with it, so it never changes.
+_SALT = "backend.submissions.allowances"
 
 
 class OverLimit(Exception):
@@ -128,4 +130,4 @@ def _count(request: HttpRequest, user: User | None, what: str, allowed: int) -> 
 
 
 def _hashed(text: str) -> str:
-    return salted_hmac(__name__, text, algorithm="sha256").hexdigest()
+    return salted_hmac(_SALT, text, algorithm="sha256").hexdigest()

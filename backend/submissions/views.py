@@ -22,6 +22,7 @@ from backend.accounts import audit
 from backend.accounts.access import MemberRequest, View, contributors_only
 from backend.accounts.models import User
 from backend.bench.errors import UserError
+from backend.bench.readers import list_tools
 from backend.bench.uploads import limits
 from backend.bench.uploads.script import one_line, write_script
 from backend.bench.uploads.tables import template
@@ -118,6 +119,7 @@ def submit(request: HttpRequest) -> HttpResponse:
     context = {
         "router_line": one_line(settings.SITE_URL),
         "laptop_lines": _LAPTOP_LINES.format(site=settings.SITE_URL),
+        "tools": list_tools(),
         "limits": limits,
         "quotas": quotas,
         "waiting": remembered(request),

@@ -12,7 +12,7 @@ from backend.bench.analysis.changes import FLOOR_PERCENT, Change, find_changes
 from workers.cli.csv_files import decimal_mark_option, read_file
 
 if TYPE_CHECKING:
-    from backend.bench.tables.sheets import DecimalMark
+    from backend.bench.tables.cells import DecimalMark
 
 MAX_FILE_BYTES = 20_000_000
 LINES_NAMED = 5

@@ -9,7 +9,7 @@ from backend.bench.analysis.effects import Analysis
 from workers.cli.csv_files import decimal_mark_option, read_file
 
 if TYPE_CHECKING:
-    from backend.bench.tables.sheets import DecimalMark
+    from backend.bench.tables.cells import DecimalMark
 
 MAX_FILE_BYTES = 5_000_000
 ALIASES_SHOWN = 3

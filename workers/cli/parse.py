@@ -12,22 +12,30 @@ if TYPE_CHECKING:
     from backend.bench.readers.contract import Measurement, Paste, Reading
 
 
-@click.command()
+class _ListingTools(click.Command):
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        # This imports pydantic, which the help of all commands can do without.
+        from backend.bench.readers import list_tools
+
+        self.epilog = f"It knows the output of {list_tools()}."
+        super().format_epilog(ctx, formatter)
+
+
+@click.command(cls=_ListingTools)
 @click.argument("file", type=click.File("rb"))
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 def parse(file: BinaryIO, as_json: bool) -> None:
-    """Read the output of iperf3, iperf 2, ping, openssl speed, Flent or wg-bench.
+    """Read the output of a measuring tool, such as iperf3 or ping.
 
     FILE may hold several runs, or be - for standard input. Nothing is sent anywhere.
     """
-    # This imports pydantic, which --help can do without.
+    from backend.bench.readers import list_tools
     from backend.bench.readers.paste import read_paste
 
     paste = read_paste(file.read(limits.UPLOAD_BYTES + 1))
     if not paste.readings:
         raise UserError(
-            "Found no output of iperf3, iperf 2, ping, openssl speed, Flent or wg-bench. "
-            "Give all that the tool printed, with its summary."
+            f"Found no output of {list_tools()}. Give all that the tool printed, with its summary."
         )
     if as_json:
         click.echo(json.dumps(_document(paste), indent=2))
@@ -38,7 +46,7 @@ def parse(file: BinaryIO, as_json: bool) -> None:
 def _document(paste: "Paste") -> dict[str, Any]:
     """The top level is about one tool, so that a ping's figures never stand among iperf's."""
     readings = paste.readings
-    tool = min(readings, key=lambda each: (each.outcome == "failed", each.tool in ("ping", "openssl"))).tool
+    tool = min(readings, key=lambda each: (each.outcome == "failed", _is_side_test(each))).tool
     own = [each for each in readings if each.tool == tool]
     outcomes = {each.outcome for each in own}
     protocols = {each.protocol for each in own if each.protocol}
@@ -53,6 +61,10 @@ def _document(paste: "Paste") -> dict[str, Any]:
         "firmware": paste.firmware and paste.firmware.model_dump(exclude_none=True),
         "wg_bench": paste.is_wg_bench,
     }
+
+
+def _is_side_test(reading: "Reading") -> bool:
+    return reading.protocol == "icmp" or bool(reading.cipher_speeds_bps)
 
 
 def _run(reading: "Reading") -> dict[str, Any]:

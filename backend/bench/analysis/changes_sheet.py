@@ -11,7 +11,9 @@ from datetime import UTC, datetime
 from functools import partial
 
 from backend.bench.errors import UserError
-from backend.bench.tables.sheets import SUMMARY, DecimalMark, Line, Sheet, read_number
+from backend.bench.tables.cells import DecimalMark, read_number
+from backend.bench.tables.delimited import SUMMARY, Line
+from backend.bench.tables.sheets import Sheet
 
 MOST_RUNS = 100_000
 """Of all series together."""

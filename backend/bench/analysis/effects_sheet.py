@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from backend.bench.analysis.effects import Analysis, Factor, Observation, analyse
 from backend.bench.errors import UserError
-from backend.bench.tables.sheets import DecimalMark, Sheet
+from backend.bench.tables.cells import DecimalMark
+from backend.bench.tables.sheets import Sheet
 
 _LOW_LEVELS = {"-", "none", "no", "off", "false", "low", "without", "disabled"}
 _COUNTER = re.compile(

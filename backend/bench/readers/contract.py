@@ -1,6 +1,9 @@
+"""What a reader provides: a tool's output in, its runs out."""
+
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from backend.bench.devices.facts import Firmware, Model
 
@@ -69,3 +72,47 @@ class Paste:
     """The runs are WireGuard between two namespaces of one device."""
     virtual: bool = False
     """The board JSON names a virtual machine."""
+
+
+class Found(NamedTuple):
+    """A run, and where in the text it starts."""
+
+    start: int
+    reading: Reading
+
+
+class JsonObject(NamedTuple):
+    text: str
+    value: dict[str, Any] | None
+    """None if the JSON is damaged."""
+
+
+class Reader:
+    """Overrides the methods for the forms that its tool prints. A reading's `text` must read the same again."""
+
+    title: ClassVar[str]
+    """As users know the tool."""
+    rank: ClassVar[int] = 100
+    """Lists of tools start with the lowest."""
+    json_start: ClassVar[str | None] = None
+    """A pattern for its JSON, from the quote that opens the first name. It has no group that captures."""
+    event_start: ClassVar[str | None] = None
+    """Likewise, for each object of a stream."""
+    nested_copies: ClassVar[tuple[str, ...]] = ()
+    """The names under which its JSON holds an object that would pass for a run of its own."""
+
+    def find_runs(self, text: str) -> Iterable[Found]:
+        """In text that may hold anything else too. `lines.lines_with` keeps the search within the time limit."""
+        return ()
+
+    def read_json(self, found: JsonObject) -> Reading | None:
+        """None if it is not the tool's after all."""
+        return None
+
+    def read_events(self, events: list[JsonObject]) -> Iterable[Reading]:
+        """Those that follow one another, of one run or several."""
+        return ()
+
+    def public_json(self, found: JsonObject) -> str | None:
+        """Override where redaction's patterns cannot tell what is private. None drops all text from here on."""
+        return found.text

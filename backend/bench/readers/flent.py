@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from backend.bench.readers.contract import Direction, Measurement, Protocol, Reading
+from backend.bench.readers.contract import Direction, JsonObject, Measurement, Protocol, Reader, Reading
 from backend.bench.readers.json_objects import amount, at, count, words
 
 _PUBLIC_WORDS = ("NAME", "FLENT_VERSION", "TIME", "KERNEL_NAME", "KERNEL_RELEASE")
@@ -19,12 +19,28 @@ _PING = "Ping (ms) ICMP"
 _DIRECTIONS: dict[str, Direction] = {"upload": "forward", "download": "reverse"}
 
 
-def is_flent(document: object) -> bool:
+class Flent(Reader):
+    title = "Flent"
+    json_start = r'"metadata"\s*+:\s*+\{'
+
+    def read_json(self, found: JsonObject) -> Reading | None:
+        if found.value is None and "FLENT_VERSION" in found.text:
+            return Reading("flent", "failed", error="the file is damaged or cut off")
+        return _read(found.value) if _is_flent(found.value) else None
+
+    def public_json(self, found: JsonObject) -> str | None:
+        if found.value is None:
+            # There is no telling where a damaged file ends.
+            return None
+        return _excerpt(found.value) if _is_flent(found.value) else found.text
+
+
+def _is_flent(document: object) -> bool:
     names = ("FLENT_VERSION", "NETPERF_WRAPPER_VERSION", "SERIES_META")
     return any(at(document, "metadata", name) is not None for name in names)
 
 
-def excerpt(document: object) -> str:
+def _excerpt(document: object) -> str:
     """A Flent file that reads the same. Series are renamed, as their names may hold hosts'."""
     metadata = at(document, "metadata")
     kept: dict[str, Any] = {name: words(metadata, name) for name in _PUBLIC_WORDS}
@@ -32,8 +48,8 @@ def excerpt(document: object) -> str:
     return json.dumps({"metadata": kept | {"SERIES_META": _public_series(document)}}, indent=2)
 
 
-def read_flent(document: object) -> Reading:
-    text = excerpt(document)
+def _read(document: object) -> Reading:
+    text = _excerpt(document)
     metadata = json.loads(text)["metadata"]
     groups: dict[str, list[dict[str, Any]]] = {}
     for name, series in metadata["SERIES_META"].items():
@@ -153,3 +169,6 @@ def _started_at(text: str | None) -> datetime | None:
         return datetime.fromisoformat(text) if text and text.endswith("Z") else None
     except ValueError:
         return None
+
+
+READER = Flent()

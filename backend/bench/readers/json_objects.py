@@ -3,50 +3,64 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from backend.bench.devices.identification.sections import label
+from backend.bench.readers import readers
+from backend.bench.readers.contract import JsonObject, Reader
 from backend.bench.uploads import limits
 from backend.bench.uploads.archives import check_time, check_values, count_values
 
-# The second branch steps over the server's copy of a run, which would pass for a run of its own.
-_START = re.compile(
-    r"""\{\s*+"(?:
-        (?P<iperf3>start|end)"\s*+:\s*+\{
-        | (?P<event>event)"\s*+:\s*+"\w++"\s*+,\s*+"data"\s*+:\s*+\{?
-        | (?P<board>kernel|board_name|hostname)"\s*+:\s*+"
-        | (?P<flent>metadata)"\s*+:\s*+\{
-    )
-    | "server_output_json"\s*+:\s*+\{""",
-    re.VERBOSE,
-)
+_BOARD_START = r'"(?:kernel|board_name|hostname)"\s*+:\s*+"'
 _NOT_A_NUMBER = re.compile(r"(:\s*+)(-?)(?:nan|inf)\b")
 
 
+Kind = Literal["text", "document", "event", "board"]
+
+
 class Piece(NamedTuple):
-    kind: str
-    """The name of a group in `_START`, or `text`."""
+    kind: Kind
+    reader: Reader | None
+    """Whose document or event it is."""
     text: str
     value: dict[str, Any] | None = None
-    """None if the JSON is damaged."""
+
+    @property
+    def json(self) -> JsonObject:
+        return JsonObject(self.text, self.value)
 
 
 def pieces(text: str) -> Iterator[Piece]:
-    """All of the text, cut into the JSON objects that a reader knows and what lies between them."""
-    starts = ((match.start(), match.lastgroup) for match in _START.finditer(text) if match.lastgroup)
+    """All of the text, cut into the JSON objects that a reader knows, board JSON, and what lies between them."""
+    pattern, kinds = _starts()
+    starts = ((match.start(), match.lastindex) for match in pattern.finditer(text) if match.lastindex)
     streamed = 0
-    for (start, kind), (end, _) in pairwise(chain([(0, "text")], starts, [(len(text), "text")])):
+    for (start, group), (end, _) in pairwise(chain([(0, 0)], starts, [(len(text), 0)])):
         check_time()
+        kind, reader = kinds[group]
         if kind == "event":
             # A stream's events are kept until its end.
             check_values(streamed := streamed + count_values(text[start:end]), limits.TOOL_VALUES)
         if kind != "text":
             value, length = decode_object(text[start:end])
-            yield Piece(kind, text[start : start + length], value)
+            yield Piece(kind, reader, text[start : start + length], value)
             start += length
         if start < end:
-            yield Piece("text", text[start:end])
+            yield Piece("text", None, text[start:end])
+
+
+@cache
+def _starts() -> tuple[re.Pattern[str], list[tuple[Kind, Reader | None]]]:
+    """One pattern for them all, and what each of its groups starts. It steps over the start of a nested copy."""
+    kinds: dict[str | None, tuple[Kind, Reader | None]] = {_BOARD_START: ("board", None)}
+    for reader in readers():
+        kinds |= {reader.json_start: ("document", reader), reader.event_start: ("event", reader)}
+    kinds.pop(None, None)
+    groups = "|".join(f"({each})" for each in kinds)
+    copies = "".join(rf'|"{name}"\s*+:\s*+\{{' for reader in readers() for name in reader.nested_copies)
+    return re.compile(rf"\{{\s*+(?:{groups}){copies}"), [("text", None), *kinds.values()]
 
 
 def decode_object(text: str) -> tuple[dict[str, Any] | None, int]:

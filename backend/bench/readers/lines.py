@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from ipaddress import IPv6Address, ip_address
 from typing import Literal, NamedTuple
 
-from backend.bench.readers.contract import Reading
 from backend.bench.uploads.archives import check_time
 
 LONGEST_LINE = 500
@@ -32,13 +31,6 @@ class Line(NamedTuple):
     start: int
     end: int
     text: str
-
-
-class Found(NamedTuple):
-    """A run, and where in the text it starts."""
-
-    start: int
-    reading: Reading
 
 
 def without_controls(text: str) -> str:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from backend.bench.readers.contract import Reading
-from backend.bench.readers.lines import Found, lines_with
+from backend.bench.readers.contract import Found, Reader, Reading
+from backend.bench.readers.lines import lines_with
 
 PACKET_BYTES = 1408
 _DEFAULT_SIZES = (16, 64, 256, 1024, 8192, 16384)
@@ -28,24 +28,27 @@ class _Run:
     speeds_bps: dict[str, dict[int, float]] = field(default_factory=dict)
 
 
-def read_cipher_speed_bps(text: str) -> float | None:
-    """Of the first cipher, for the block size that is nearest to a full packet."""
-    for run in _runs(text):
-        for by_size in run.speeds_bps.values():
-            return by_size[min(by_size, key=lambda size: abs(size - PACKET_BYTES))]
-    return None
+class OpensslSpeed(Reader):
+    title = "openssl speed"
+    rank = 3
 
-
-def find_openssl(text: str) -> Iterator[Found]:
-    for run in _runs(text):
-        if run.speeds_bps:
+    def find_runs(self, text: str) -> Iterator[Found]:
+        for run in (each for each in _runs(text) if each.speeds_bps):
             own_text = text[run.start : run.end]
-            yield Found(
-                run.start,
-                Reading(
-                    "openssl", "ok", version=run.version, cipher_speeds_bps=run.speeds_bps, text=own_text
-                ),
+            reading = Reading(
+                "openssl", "ok", version=run.version, cipher_speeds_bps=run.speeds_bps, text=own_text
             )
+            yield Found(run.start, reading)
+
+
+def read_cipher_speed_bps(text: str) -> float | None:
+    """Of the first cipher."""
+    return next((packet_speed_bps(each) for run in _runs(text) for each in run.speeds_bps.values()), None)
+
+
+def packet_speed_bps(by_size: dict[int, float]) -> float:
+    """For the block size that is nearest to a full packet."""
+    return by_size[min(by_size, key=lambda size: abs(size - PACKET_BYTES))]
 
 
 def _runs(text: str) -> Iterator[_Run]:
@@ -79,3 +82,6 @@ def _speeds_bps(cells: str, sizes: tuple[int, ...]) -> dict[int, float]:
     if len(sizes) != len(rates):
         return {}
     return {size: round(rate, 2) for size, rate in zip(sizes, rates, strict=True) if 0 < rate < 1e18}
+
+
+READER = OpensslSpeed()

@@ -11,24 +11,16 @@ from backend.bench.devices.identification.hardware import is_virtual, read_model
 from backend.bench.devices.identification.sections import Sections
 from backend.bench.documents import decode
 from backend.bench.errors import UserError
-from backend.bench.readers import flent
-from backend.bench.readers.contract import Paste, Reading
-from backend.bench.readers.iperf import iperf3
+from backend.bench.readers import readers
+from backend.bench.readers.contract import JsonObject, Paste, Reader, Reading
 from backend.bench.readers.iperf.commands import with_command
-from backend.bench.readers.iperf.iperf2 import find_iperf2_csv
-from backend.bench.readers.iperf.iperf3_text import IDLE_SERVER_STOPPED
-from backend.bench.readers.iperf.reader import find_iperf_text
+from backend.bench.readers.iperf.reader import is_wg_bench, without_echoes
 from backend.bench.readers.iperf.rows import with_line_breaks
-from backend.bench.readers.json_objects import Piece, at, pieces
+from backend.bench.readers.json_objects import Piece, pieces
 from backend.bench.readers.lines import plain
-from backend.bench.readers.openssl import find_openssl
-from backend.bench.readers.ping import find_pings
 from backend.bench.uploads import archives, limits
 
-_FINDERS = (find_iperf_text, find_iperf2_csv, find_pings, find_openssl)
 _RELEASE_LINE = re.compile(r"DISTRIB_(?<!\wDISTRIB_)[A-Z]{1,20}=.{0,300}")
-_WG_BENCH_ADDRESS = re.compile(r"169\.254\.200\.2\b")
-_WG_BENCH_HEADING = re.compile(r"Routers? details:")
 _ABOVE_KEPT = 2000
 _TOO_MANY = f"The text holds more than {limits.RESULTS} runs. Split it."
 _TOO_LONG = (
@@ -52,7 +44,7 @@ def read_paste(data: bytes | str) -> Paste:
     text = plain(text)
     boards: list[str] = []
     try:
-        readings = _without_echoes(_limited(_readings(text, boards)))
+        readings = without_echoes(_limited(_readings(text, boards)))
     except RecursionError:
         raise UserError(archives.TOO_DEEP) from None
     release = "\n".join(dict.fromkeys(_RELEASE_LINE.findall(text)))
@@ -69,7 +61,7 @@ def read_paste(data: bytes | str) -> Paste:
         readings,
         model=_only([read_model(each) for each in named]),
         firmware=_only([read_firmware(each) for each in routers if is_openwrt(each)]),
-        is_wg_bench=_is_wg_bench(text, readings),
+        is_wg_bench=is_wg_bench(text, readings),
         virtual=any(is_virtual(each) for each in named),
     )
 
@@ -83,33 +75,29 @@ def _limited(items: Iterable[T]) -> list[T]:
 
 def _readings(text: str, boards: list[str]) -> Iterator[Reading]:
     """Adds each board JSON that it passes to `boards`."""
-    events: list[Piece] = []
+    streaming, events = Reader(), list[JsonObject]()
     above = ""
     for piece in _within_limits(pieces(text)):
         if piece.kind == "text" and piece.text.isspace():
             continue
         archives.check_nesting(piece.value)
         in_text = _in_text(piece.text) if piece.kind == "text" else []
-        continues = piece.kind == "event" and at(piece.value, "event") != "start"
+        continues = piece.kind == "event" and piece.reader is streaming
         if events and not continues and (piece.kind != "text" or in_text):
-            yield _of_events(events)
+            yield from streaming.read_events(events)
             events = []
         yield from in_text
-        if piece.kind == "event" and at(piece.value, "data") is not None:
-            events.append(piece)
-        elif piece.kind == "iperf3" and (reading := _of_document(piece)):
+        if piece.reader and piece.kind == "event":
+            streaming = piece.reader
+            events.append(piece.json)
+        elif piece.reader and (reading := piece.reader.read_json(piece.json)):
             yield replace(reading, above=above)
-        elif piece.kind == "flent" and flent.is_flent(piece.value):
-            yield flent.read_flent(piece.value)
-        elif piece.kind == "flent" and piece.value is None and "FLENT_VERSION" in piece.text:
-            yield Reading("flent", "failed", error="the file is damaged or cut off")
         elif piece.kind == "board":
             boards.append(piece.text)
             if len(boards) > limits.RESULTS:
                 raise UserError(_TOO_MANY)
         above = piece.text[-_ABOVE_KEPT:] if piece.kind == "text" and not in_text else ""
-    if events:
-        yield _of_events(events)
+    yield from streaming.read_events(events)
 
 
 def _within_limits(found: Iterable[Piece]) -> Iterator[Piece]:
@@ -128,7 +116,7 @@ def _within_limits(found: Iterable[Piece]) -> Iterator[Piece]:
 
 
 def _in_text(text: str) -> list[Reading]:
-    found = _limited(each for find in _FINDERS for each in find(text))
+    found = _limited(each for reader in readers() for each in reader.find_runs(text))
     readings, end = [], 0
     for start, reading in sorted(found, key=lambda each: each.start):
         above = text[end:start]
@@ -139,56 +127,6 @@ def _in_text(text: str) -> list[Reading]:
     return readings
 
 
-def _of_document(piece: Piece) -> Reading | None:
-    if piece.value is None:
-        return replace(iperf3.read_iperf3(piece.text), text=piece.text) if '"start"' in piece.text else None
-    if not {"start", "end"} <= piece.value.keys():
-        return None
-    return replace(iperf3.read_document(piece.value), text=piece.text)
-
-
-def _of_events(events: list[Piece]) -> Reading:
-    reading = iperf3.read_events([each.value for each in events if each.value])
-    return replace(reading, text="\n".join(each.text for each in events))
-
-
-def _without_echoes(readings: list[Reading]) -> list[Reading]:
-    """iperf3 repeats an error beside its JSON, may repeat a stream as one document, and logs its own end."""
-    kept: list[Reading] = []
-    for reading in readings:
-        if kept and kept[-1].tool == reading.tool == "iperf3":
-            last = kept[-1]
-            if not reading.protocol and (reading.error or "").startswith(IDLE_SERVER_STOPPED):
-                continue
-            if last.error and last.text.startswith("{") and _is_bare_error(reading):
-                continue
-            if '"event"' in last.text[:20] and '"event"' not in reading.text[:20] and _is_same(last, reading):
-                continue
-            if reading.error and reading.text.startswith("{") and _is_bare_error(last):
-                kept.pop()
-        kept.append(reading)
-    return kept
-
-
-def _is_bare_error(reading: Reading) -> bool:
-    return reading.outcome == "failed" and not reading.protocol and not reading.text.startswith("{")
-
-
-def _is_same(one: Reading, other: Reading) -> bool:
-    return replace(one, text="") == replace(other, text="")
-
-
 def _only(values: list[T]) -> T | None:
     """Where a paste describes two routers, it does not say which ran what."""
     return values[0] if values and all(each == values[0] for each in values) else None
-
-
-def _is_wg_bench(text: str, readings: list[Reading]) -> bool:
-    """By its tunnel's address or, where that was removed, by its heading and port."""
-    has_heading = bool(_WG_BENCH_HEADING.search(text))
-    measured = [each for each in readings if each.measurements]
-    return bool(measured) and all(
-        each.tool == "iperf3"
-        and (_WG_BENCH_ADDRESS.search(each.text) or (has_heading and "port 4242" in each.text))
-        for each in measured
-    )

@@ -8,8 +8,8 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from backend.bench.readers.contract import Measurement, Reading
-from backend.bench.readers.lines import Found, Line, ip_version, lines_with
+from backend.bench.readers.contract import Found, Measurement, Reader, Reading
+from backend.bench.readers.lines import Line, ip_version, lines_with
 
 _TIME = r"[0-9]{1,9}(?:[.,][0-9]{1,9})?"
 _SIGN = re.compile(r"PING|transmitted, |--- |[=<] ?[0-9]|%")
@@ -75,10 +75,14 @@ def read_ping(text: str) -> Reading:
     return run.reading()
 
 
-def find_pings(text: str) -> Iterator[Found]:
-    for run in _runs(text):
-        if run.is_ping:
-            yield Found(run.start, replace(run.reading(), text=text[run.start : run.end]))
+class Ping(Reader):
+    title = "ping"
+    rank = 2
+
+    def find_runs(self, text: str) -> Iterator[Found]:
+        for run in _runs(text):
+            if run.is_ping:
+                yield Found(run.start, replace(run.reading(), text=text[run.start : run.end]))
 
 
 def _runs(text: str) -> Iterator[_Run]:
@@ -162,3 +166,6 @@ def _address(line: str) -> str | None:
 
 def _milliseconds(text: str) -> float:
     return float(text.replace(",", "."))
+
+
+READER = Ping()

@@ -1,15 +1,27 @@
 """Every way in which one cell can be read. To choose among several is for the table's author."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from typing import Literal
 
-from backend.bench.tables.sheets import DecimalMark, read_number
+DecimalMark = Literal[".", ","]
 
 _RATE = r"(?:([kmgt])(i?) ?)?(bits?|bytes?|b)(?: ?/ ?|_|p| per )s(?:ec(?:ond)?)?"
 UNIT = rf"{_RATE}|[kmgt]bits?|[m\u03bcu]?s(?:ec(?:onds)?)?|seconds|bytes|b|%|percent"
-_FIGURE = re.compile(r"([-+]?(?:\d[\d.,' ]{0,30})?[.,]?\d(?:[eE][-+]?\d{1,2})?) ?([^\W\d_][^\d]{0,19}|%)?")
+_FIGURE = re.compile(
+    r"([-+]?(?:\d[\d.,' ]{0,99})?[.,]?\d[.,]?(?:[eE][-+]?\d{1,3})?) ?([^\W\d_](?:[^\d]{0,19}|[\w/]*)|%)?"
+)
+_SPELLINGS = {
+    mark: re.compile(
+        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{other}' ]\d{{2,3}})*[{other}' ]\d{{3}})([{mark}]\d*)?([eE][-+]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+_AS_PYTHON = {mark: str.maketrans(mark, ".", f"{other}' ") for mark, other in (".,", ",.")}
+_LARGEST = 1e100
 _MARKS: tuple[DecimalMark, ...] = (".", ",")
 _BLANKS = {"", "-", "--", "\u2013", "\u2014", "?", "n/a", "na", "null", "unknown"}
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -31,22 +43,41 @@ class BadCell(Exception):
     """Its text completes "'abc' ...", and names the cure."""
 
 
+def tidy(cell: str) -> str:
+    text = " ".join(unicodedata.normalize("NFKC", cell).split()).replace("\u2212", "-").replace("\u2019", "'")
+    # The ways to make a spreadsheet keep a cell as text.
+    return match[1] if (match := re.fullmatch(r'="(.*)"', text)) else text.strip("'")
+
+
 def is_blank(cell: str) -> bool:
     return cell.casefold() in _BLANKS
 
 
-def is_figure(cell: str) -> bool:
+def split_figure(cell: str) -> tuple[str, str] | None:
+    """Its number and its unit, as they are written."""
     match = _FIGURE.fullmatch(cell)
-    return bool(match and (not match[2] or re.fullmatch(UNIT, match[2], re.IGNORECASE)))
+    return (match[1], match[2] or "") if match else None
+
+
+def is_figure(cell: str) -> bool:
+    figure = split_figure(cell)
+    return bool(figure and (not figure[1] or re.fullmatch(UNIT, figure[1], re.IGNORECASE)))
+
+
+def read_number(text: str, decimal_mark: str) -> float | None:
+    if not _SPELLINGS[decimal_mark].fullmatch(text):
+        return None
+    value = float(text.translate(_AS_PYTHON[decimal_mark]))
+    return value if abs(value) < _LARGEST else None
 
 
 def read_figure(cell: str) -> tuple[dict[DecimalMark, Decimal], str]:
     """The number under each decimal mark that fits it, and its unit as written."""
-    if match := _FIGURE.fullmatch(cell):
+    if figure := split_figure(cell):
         marks = _MARKS[:1] if isinstance(cell, Stored) else _MARKS
-        numbers = {mark: read_number(match[1], mark) for mark in marks}
+        numbers = {mark: read_number(figure[0], mark) for mark in marks}
         if fitting := {mark: Decimal(repr(each)) for mark, each in numbers.items() if each is not None}:
-            return fitting, match[2] or ""
+            return fitting, figure[1]
     raise BadCell("is not a number. Write one number, with or without its unit")
 
 

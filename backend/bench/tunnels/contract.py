@@ -88,6 +88,8 @@ OptionsT = TypeVar("OptionsT", bound=Strict)
 class Tunnel(ABC, Generic[OptionsT]):
     name: ClassVar[str]
     title: ClassVar[str]
+    other_names: ClassVar[tuple[str, ...]] = ()
+    """What else people call it in an upload or an answer. Case and punctuation do not matter."""
     summary: ClassVar[str]
     options: type[OptionsT]
     needs: ClassVar[tuple[Need, ...]]
@@ -100,6 +102,8 @@ class Tunnel(ABC, Generic[OptionsT]):
     """It sends small packets of its own among the data, so a mean frame says nothing about its overhead."""
     mtu_option: ClassVar[str | None] = None
     """An option that sets what a plan's tunnel_mtu does."""
+    in_router_script: ClassVar[bool] = True
+    """The same steps run it between two network namespaces of any device, and it acts on nothing outside them."""
 
     def needs_on(self, place: Place, options: OptionsT) -> tuple[Need, ...]:
         return self.needs

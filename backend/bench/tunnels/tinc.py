@@ -72,6 +72,8 @@ class Tinc(Tunnel[Options]):
     summary = "tinc 1.0 or 1.1 in userspace, as a switch, with its data over UDP."
     options = Options
     needs = (TINCD, TUN, PING)
+    # Its steps differ between its two versions in use.
+    in_router_script = False
 
     def crosses_nat(self, options: Options) -> bool:
         return True

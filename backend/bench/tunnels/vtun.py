@@ -73,6 +73,8 @@ class Vtun(Tunnel[Options]):
     summary = "A simple tunnel in userspace, over TUN. Insecure, and OpenWrt has no package of it."
     options = Options
     needs = (VTUND, TUN, IP_FULL, UNSHARE)
+    # Its programs act on the system's own folders, which a network namespace does not shield.
+    in_router_script = False
 
     def crosses_nat(self, options: Options) -> bool:
         """Over UDP each end tells the other its port, which a NAT may change."""

@@ -26,6 +26,7 @@ OVERHEAD_BYTES = 60
 class WireGuard(Tunnel[NoOptions]):
     name = "wireguard"
     title = "WireGuard"
+    other_names = ("wg", "wire guard")
     summary = "The kernel's WireGuard: ChaCha20-Poly1305 over UDP."
     options = NoOptions
     needs = (WG, MODULE)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from backend.bench.documents import decode
 from backend.bench.errors import UserError
+from backend.bench.readers import list_tools
 from backend.bench.readers.paste import read_paste
 from backend.bench.results.report_limits import check_sizes
 from backend.bench.uploads import limits
@@ -17,7 +18,7 @@ from backend.bench.uploads.tables import interpret_table
 from backend.bench.uploads.tables.grids import text_grids
 
 ACCEPTED = (
-    "You can send the output of iperf3, iperf 2, ping, Flent, wg-bench or the router script, "
+    f"You can send the output of {list_tools('the router script')}, "
     "a report from tunnelbench measure, or a table as CSV, TSV, xlsx or Markdown."
 )
 _ZIP_MARK = b"PK\x03\x04"
@@ -39,7 +40,7 @@ _BY_TEXT = {
     r"(?m)^.{0,80}\b(?:iperf3?|ping): (?:command )?not found": "The program is not installed, so it measured nothing.",
     r"\A[^\n]{0,80}\b(?:iperf3?|ping) -[^\n]*\s*\Z": "This is the command alone. Paste what it printed too.",
     r'\A\s*(?:\{|\[\s*(?!\d+\] )[{"\d\[\]])': (
-        "This looks like JSON, but neither like iperf3's or Flent's nor like a report."
+        "This looks like JSON, but neither like a known tool's nor like a report."
     ),
 }
 _SAMPLE = 20_000

@@ -21,18 +21,6 @@ CIPHER_OPTIONS = ("cipher", "method", "mppe")
 CARRIER_OPTIONS = ("transport", "dco", "datapath", "compression")
 """These decide the rest of its category, and stand at the tunnel's defaults unless they are named."""
 
-_TUNNEL_ALIASES = {
-    "none": ("plain", "baseline", "direct", "no vpn", "without tunnel", "routing", "nat"),
-    "wireguard": ("wg", "wire guard"),
-    "openvpn": ("ovpn", "open vpn"),
-    "ipsec": ("strongswan", "libreswan", "ikev2", "esp"),
-    "gre-ipsec": ("ipsec gre",),
-    "ipip": ("ip in ip",),
-    "fou": ("foo over udp",),
-    "gretap": ("gre tap",),
-    "l2tpv2": ("l2tp", "xl2tpd", "l2tp v2"),
-    "l2tpv3": ("l2tp v3",),
-}
 _OPTION_ALIASES = {
     "chacha20-poly1305": ("chacha20", "chacha", "chachapoly"),
     "bf-cbc": ("blowfish", "bf"),
@@ -195,7 +183,7 @@ def _tunnel_spellings() -> list[tuple[str, str]]:
     spellings = [
         (spelling, name)
         for name, tunnel in tunnels().items()
-        for spelling in (name, tunnel.title, *_TUNNEL_ALIASES.get(name, ()))
+        for spelling in (name, tunnel.title, *tunnel.other_names)
     ]
     # `none` may be a cipher, so a real tunnel goes first.
     spellings.sort(key=lambda each: (each[1] == "none", -len(each[0])))

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from backend.bench.documents import decode, describe_problem
 from backend.bench.errors import UserError
 from backend.bench.readers.contract import Paste, Reading
-from backend.bench.readers.openssl import PACKET_BYTES
+from backend.bench.readers.openssl import packet_speed_bps
 from backend.bench.results.reports import Report, Result
 from backend.bench.units import format_rate, three_digits
 from backend.bench.uploads import limits, questions
@@ -26,8 +26,8 @@ _SEVERAL_CORES = re.compile(r"Forked child|Got: \+|[ \t]-multi\b")
 
 
 def interpret_output(upload: Upload, paste: Paste, answers: Answers) -> Interpretation:
-    speeds = [each for each in paste.readings if each.tool.startswith("openssl")]
-    readings = [each for each in paste.readings if not each.tool.startswith("openssl")]
+    speeds = [each for each in paste.readings if each.cipher_speeds_bps]
+    readings = [each for each in paste.readings if not each.cipher_speeds_bps]
     if not readings:
         raise UserError(
             "This is the output of openssl speed, which times a cipher and no tunnel. Paste it together "
@@ -199,9 +199,9 @@ def _results(
 
 
 def _with_cipher_speeds(results: list[Result], readings: list[Reading], notes: list[str]) -> list[Result]:
-    """The figure is of one core, for the block size that is nearest to a full packet."""
+    """The figure is of one core."""
     speeds = {
-        _spelling(cipher): by_size[min(by_size, key=lambda size: abs(size - PACKET_BYTES))]
+        _spelling(cipher): packet_speed_bps(by_size)
         for reading in readings
         for cipher, by_size in reading.cipher_speeds_bps.items()
         if by_size

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from ipaddress import IPv4Address, IPv6Address
 from typing import NamedTuple
 
 from backend.bench.devices.facts import Facts
 from backend.bench.devices.testbeds import Place
 from backend.bench.errors import UserError
-from backend.bench.readers import flent
+from backend.bench.readers import readers
+from backend.bench.readers.contract import Reader
 from backend.bench.readers.json_objects import pieces
 from backend.bench.readers.lines import without_controls
 from backend.bench.uploads import limits
@@ -165,8 +166,8 @@ class _Rule(NamedTuple):
 def public_text(text: str) -> str:
     """Someone's pasted output, with its versions and figures as they were."""
     text = without_controls(text)
-    if '"metadata"' in text:
-        text = _without_flents_hosts(text)
+    if "{" in text and any(each.search(text) for each in _private_json()):
+        text = _with_public_json(text)
     # Only these two span lines.
     text = _VALUE_ON_NEXT_LINE.sub('": "', _PEM.sub("[key]", text))
     return "".join(_public_lines(block[0]) for block in _BLOCK.finditer(text))
@@ -211,14 +212,20 @@ def _rules_for(shape: bytes) -> tuple[_Rule, ...]:
 _remembered_rules = lru_cache(maxsize=20_000)(_rules_for)
 
 
-def _without_flents_hosts(text: str) -> str:
+@cache
+def _private_json() -> list[re.Pattern[str]]:
+    """Parsing a large run costs far more than redacting it, so it is done only for a reader that asks."""
+    asking = (each for each in readers() if type(each).public_json is not Reader.public_json)
+    return [re.compile(start) for each in asking for start in (each.json_start, each.event_start) if start]
+
+
+def _with_public_json(text: str) -> str:
     kept = []
     with suppress(RecursionError):
         for piece in pieces(text):
-            if piece.kind == "flent" and piece.value is None:
-                # There is no telling where a damaged file ends.
+            if (public := piece.reader.public_json(piece.json) if piece.reader else piece.text) is None:
                 break
-            kept.append(flent.excerpt(piece.value) if flent.is_flent(piece.value) else piece.text)
+            kept.append(public)
     return "".join(kept)
 
 

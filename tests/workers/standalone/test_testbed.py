@@ -13,8 +13,8 @@ from backend.common.installation.paths import ROOT
 from tests.support.engine import public_key, ssh_key
 from tests.support.hosts import running_hosts
 from workers.cli.main import main
-from workers.standalone import testbed as testbed_file
 from workers.standalone.files import load_testbed
+from workers.standalone.testbed import testbed_text as text_of_testbed
 
 ENVIRONMENT = {"PYTHONPATH": str(ROOT), "PATH": os.environ["PATH"], "HOME": "/nonexistent"}
 
@@ -108,7 +108,7 @@ def test_the_file_states_the_slower_port_and_a_devices_words_stay_comments(folde
 
     found = {"router": facts("198.18.2.1/24", 10**9), "server": facts("198.18.2.2/24", 10**8)}
     logins = {place: Access(address=place, host_key=public_key()) for place in found}
-    text = testbed_file.testbed_text(logins, found, possible_wirings(found)[0], folder / "key")
+    text = text_of_testbed(logins, found, possible_wirings(found)[0], folder / "key")
     (folder / "testbed.yaml").write_text(text)
     testbed, _ = load_testbed(folder / "testbed.yaml")
     assert (testbed.link_speed_bps, testbed.name) == (10**8, "testbed")

@@ -20,10 +20,9 @@ from backend.bench.needs import packages_for
 from backend.bench.plans import Case, Plan, Topology
 from backend.bench.plans.cases import places_of
 from backend.bench.results.reports import Result
-from backend.bench.tunnels import BASELINE
+from backend.bench.tunnels import BASELINE, tunnels
 from backend.bench.uploads.interpretation import Upload
 from backend.bench.uploads.script import interpret_transcript, is_transcript
-from backend.bench.uploads.script.generation import LEFT_OUT
 from workers.engine.flash import Departure, ImageFile, flash
 from workers.engine.lease import Holder
 from workers.engine.observer import Observer
@@ -82,12 +81,12 @@ class Checks:
             return
         # Apart, so that a router with no room for every tunnel still gets what it takes to measure.
         tools = self._plan(self._topologies, [BASELINE])
-        tunnels = self._plan(self._topologies[:1], [BASELINE, *self._request.tunnels])
+        whole = self._plan(self._topologies[:1], [BASELINE, *self._request.tunnels])
         with self._check("Install of the tools") as answer:
             answer(*self._install(tools))
         with self._check("Install of the tunnels") as answer:
-            is_same = self._lacking(tunnels) == self._lacking(tools)
-            answer(*("skipped", "No other package is lacking.") if is_same else self._install(tunnels))
+            is_same = self._lacking(whole) == self._lacking(tools)
+            answer(*("skipped", "No other package is lacking.") if is_same else self._install(whole))
         run_until_signalled(self._try_out())
 
     async def _try_out(self) -> None:
@@ -206,20 +205,22 @@ class Checks:
         # The script makes the same two namespaces.
         if (loopback := self._found["loopback", BASELINE]).outcome == "unsupported":
             return "unsupported", loopback.detail
-        tunnels = [
+        names = [
             name
             for (topology, name), row in self._found.items()
-            if topology == self._topologies[0] and row.outcome != "unsupported" and name not in LEFT_OUT
+            if topology == self._topologies[0]
+            and row.outcome != "unsupported"
+            and tunnels()[name].in_router_script
         ]
         printed = await run_router_script(
             self._router,
             self._key,
             self._observer,
             self._holder,
-            tunnels=tunnels or [BASELINE],
+            tunnels=names or [BASELINE],
             duration_s=self._request.duration_s,
         )
-        return judge_script(printed, tunnels)
+        return judge_script(printed, names)
 
     async def _compare(self, before: list[list[str]]) -> tuple[Outcome, str]:
         found = await lasting_differences(self._router, self._key, before)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from backend.bench.readers.contract import Direction, Reading
+from backend.bench.readers.contract import Direction, Found, Reading
 from backend.bench.readers.iperf.intervals import Interval, sum_intervals
 from backend.bench.readers.iperf.iperf2_runs import Run, Stream, Way, is_listening
 from backend.bench.readers.iperf.rows import Row, percent
-from backend.bench.readers.lines import NUMBER, Found, Line, lines_with, read_time
+from backend.bench.readers.lines import NUMBER, Line, lines_with, read_time
 
 _SUM = "-1"
 _LONGEST_RUN_S = 10**8

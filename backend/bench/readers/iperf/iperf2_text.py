@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from backend.bench.devices.identification.sections import label
-from backend.bench.readers.contract import Direction, Protocol
+from backend.bench.readers.contract import Direction, Found, Protocol
 from backend.bench.readers.iperf.iperf2_runs import Run, Stream, Way, is_listening
 from backend.bench.readers.iperf.rows import CONNECTION, SUM, Gaps, Row, read_row
-from backend.bench.readers.lines import Found, Line, read_time
+from backend.bench.readers.lines import Line, read_time
 
 _BANNER = re.compile(
     r"(?:(?P<server>Server listening on)|Client connecting to \S++) (?P<protocol>TCP|UDP) port (?P<port>[0-9]{1,5})"

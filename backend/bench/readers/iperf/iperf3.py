@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from backend.bench.readers.contract import Direction, Measurement, Protocol, Reading
+from backend.bench.readers.contract import Direction, JsonObject, Measurement, Protocol, Reading
 from backend.bench.readers.iperf.intervals import Interval, sum_intervals
 from backend.bench.readers.iperf.rows import judge, percent
 from backend.bench.readers.json_objects import amount, at, count, decode_object, words
@@ -59,10 +59,11 @@ def read_document(document: dict[str, Any]) -> Reading:
     )
 
 
-def read_events(events: list[dict[str, Any]]) -> Reading:
+def read_events(events: list[JsonObject]) -> Reading:
     """One run of `--json-stream`."""
-    document = {words(each, "event") or "": each.get("data") for each in events}
-    return read_document(document if "end" in document else {"error": _CUT_OFF} | document)
+    document = {words(each.value, "event") or "": at(each.value, "data") for each in events}
+    reading = read_document(document if "end" in document else {"error": _CUT_OFF} | document)
+    return replace(reading, text="\n".join(each.text for each in events))
 
 
 def _measure(document: dict[str, Any], direction: Direction, suffix: str = "") -> Measurement:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from backend.bench.devices.identification.sections import label
-from backend.bench.readers.contract import Direction, Measurement, Protocol
+from backend.bench.readers.contract import Direction, Found, Measurement, Protocol
 from backend.bench.readers.iperf.rows import (
     CONNECTION,
     NO_SUM,
@@ -17,7 +17,7 @@ from backend.bench.readers.iperf.rows import (
     measure,
     read_row,
 )
-from backend.bench.readers.lines import Found, Line, ip_version, read_time
+from backend.bench.readers.lines import Line, ip_version, read_time
 
 IDLE_SERVER_STOPPED = "interrupt - the server has terminated"
 _ERROR = re.compile(

@@ -13,6 +13,7 @@ from backend.bench.tunnels.ip.gre import GRE_MODULE, GRE_PROTOCOL
 class Gretap(Overlay):
     name = "gretap"
     title = "GRETAP"
+    other_names = ("gre tap",)
     summary = "Ethernet over GRE, in the kernel or through Open vSwitch. Not encrypted."
     module = GRE_MODULE
     ovs_module = Module("vport-gre", "kmod-openvswitch-gre", sign="/sys/module/vport_gre")

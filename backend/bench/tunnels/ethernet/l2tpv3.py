@@ -28,6 +28,7 @@ class Options(Strict):
 class L2tpv3(Tunnel[Options]):
     name = "l2tpv3"
     title = "L2TPv3"
+    other_names = ("l2tp v3",)
     summary = "An Ethernet pseudowire in the kernel, with no control connection. Not encrypted."
     options = Options
     needs = (IP_FULL, L2TP_ETH)

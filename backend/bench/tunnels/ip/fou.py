@@ -23,6 +23,7 @@ _LISTEN = '[ -d /sys/module/fou ] || modprobe fou; ip fou add port "$1" ipproto 
 class Fou(Tunnel[DfOptions]):
     name = "fou"
     title = "IPIP over FoU"
+    other_names = ("foo over udp",)
     summary = "IPIP inside UDP, which network cards can spread over cores. Not encrypted."
     options = DfOptions
     needs = (IP_FULL, MODULE, IPIP_MODULE)

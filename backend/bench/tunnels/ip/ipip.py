@@ -12,6 +12,7 @@ IPIP_PROTOCOL = 4
 class Ipip(IpTunnel):
     name = "ipip"
     title = "IPIP"
+    other_names = ("ip in ip",)
     summary = "One more IP header and nothing else. Not encrypted."
     module = IPIP_MODULE
     needs = (IPROUTE2, module)

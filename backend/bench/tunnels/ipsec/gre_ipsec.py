@@ -28,6 +28,7 @@ KEYED_GRE_BYTES = 8
 class GreIpsec(EspTunnel):
     name = "gre-ipsec"
     title = "GRE over IPsec"
+    other_names = ("ipsec gre",)
     summary = "GRE protected by the kernel's ESP in transport mode, with keys set by hand."
     other_header_bytes = IP_BYTES + KEYED_GRE_BYTES
     needs = (IP_FULL, XFRM, ESP, GCM, SEQIV, GRE_MODULE)

@@ -29,6 +29,7 @@ VTI = Module("ip_vti", "kmod-ip-vti")
 class Ipsec(EspTunnel):
     name = "ipsec"
     title = "IPsec"
+    other_names = ("strongswan", "libreswan", "ikev2", "esp")
     summary = "The kernel's ESP in tunnel mode, behind an interface, with keys set by hand."
     other_header_bytes = IP_BYTES
     needs = (IP_FULL, XFRM, ESP, GCM, SEQIV, XFRM_INTERFACE)

@@ -40,6 +40,7 @@ _KIND_OF_DEVICE = 'cd "/sys/class/net/$1" && if [ -e tun_flags ]; then echo tun;
 class OpenVpn(Tunnel[Options]):
     name = "openvpn"
     title = "OpenVPN"
+    other_names = ("ovpn", "open vpn")
     summary = "OpenVPN over TUN or TAP, in userspace or with its data channel in the kernel."
     options = Options
     mtu_option = "tun_mtu"

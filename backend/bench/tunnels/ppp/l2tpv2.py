@@ -27,10 +27,13 @@ _RUN = command("xl2tpd -D -c xl2tpd.conf -s /dev/null -p xl2tpd.lock -C xl2tpd.c
 class L2tpv2(Tunnel[NoOptions]):
     name = "l2tpv2"
     title = "L2TPv2"
+    other_names = ("l2tp", "xl2tpd", "l2tp v2")
     summary = "PPP over L2TP, set up by xl2tpd and carried by the kernel. Not encrypted."
     options = NoOptions
     needs = (XL2TPD, PPPD, MODULE)
     other_needs = (UNSHARE,)
+    # Its programs act on the system's own folders, which a network namespace does not shield.
+    in_router_script = False
 
     def crosses_nat(self, options: NoOptions) -> bool:
         return True

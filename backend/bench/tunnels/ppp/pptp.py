@@ -66,6 +66,8 @@ class Pptp(Tunnel[Options]):
     options = Options
     needs = (PPPD, CLIENT)
     other_needs = (PPTPD, MPPE, UNSHARE)
+    # Its programs act on the system's own folders, which a network namespace does not shield.
+    in_router_script = False
 
     def needs_on(self, place: Place, options: Options) -> tuple[Need, ...]:
         if place == "server":

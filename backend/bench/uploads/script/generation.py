@@ -19,9 +19,6 @@ from backend.bench.tunnels.common import is_listening
 from backend.bench.uploads.script.namespaces import ADDRESSES, PORT, loopback_path, loopback_plan
 from backend.bench.uploads.script.transcript import FORMAT
 
-# tinc's steps differ between its two versions in use. The others run programs that act on the system's own
-# folders, which a network namespace does not shield.
-LEFT_OUT = ("l2tpv2", "pptp", "tinc", "vtun")
 _BASICS = (IPERF3, IPROUTE2, PING, VETH)
 _ANY_DEVICE = Facts(model=Model(name="any"), firmware=Firmware(distribution="Linux"), tools=ASSUMED_TOOLS)
 _MARK = re.compile(r"^( *).*#: (\w+)$", re.MULTILINE)
@@ -62,7 +59,7 @@ def _path(tunnel: str) -> Path:
 
 
 def _set_ups() -> Iterator[tuple[Path, list[Step]]]:
-    for name in (name for name in tunnels() if name not in LEFT_OUT):
+    for name in (name for name, tunnel in tunnels().items() if tunnel.in_router_script):
         try:
             path = _path(name)
             yield path, path.steps()

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from backend.bench.errors import UserError
 from backend.bench.tables.cells import UNIT
-from backend.bench.uploads.names import parse_tunnel
+from backend.bench.uploads.names import option_values, parse_tunnel
 from backend.bench.uploads.remarks import split_remark, understood
 
 # For each role: what it is called in a preview, and the headings that mean it.
@@ -122,7 +122,7 @@ def _without_remark(heading: str) -> Meaning:
     says = dict(qualifiers)
     has_rate_unit = bool(re.match(r"[kmgt]i?b|bit|bps", unit, re.IGNORECASE))
     # In `OpenVPN TCP`, TCP may be the traffic or what the tunnel runs over.
-    if tunnel in ("openvpn", "vtun") and "traffic" in says:
+    if tunnel and "traffic" in says and "tcp" in option_values(tunnel, "transport"):
         return Meaning(None, unit, {name: value for name, value in says.items() if name != "traffic"})
     if (
         (tunnel or not rest)

@@ -1,6 +1,5 @@
 """Finds the tables in CSV, TSV or Markdown text, and each one's header."""
 
-import csv
 import html
 import io
 import re
@@ -10,8 +9,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from backend.bench.errors import UserError
-from backend.bench.tables.cells import is_figure
-from backend.bench.tables.sheets import DELIMITERS, INVISIBLE, Line, tidy
+from backend.bench.tables.cells import is_figure, tidy
+from backend.bench.tables.delimited import Line, check_quotes, choose_delimiter, split_lines, visible_text
 from backend.bench.uploads import limits
 from backend.bench.uploads.archives import check_time
 from backend.bench.uploads.remarks import mentions_condition
@@ -53,7 +52,7 @@ def text_grids(text: str) -> list[Grid]:
         raise UserError(
             f"The table is larger than {limits.UPLOAD_BYTES // 2**20} MiB. Split it into several files."
         )
-    text = INVISIBLE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    text = visible_text(text)
     return _markdown_grids(text) or _delimited_grids(text)
 
 
@@ -63,7 +62,7 @@ def find_header(lines: list[Line]) -> Line | None:
     candidates = [
         line
         for line, below in zip(head, [*head[1:], None], strict=False)
-        if _filled(line) > 1
+        if line.filled > 1
         and not any(map(is_figure, line.cells))
         and (_understood(line) > 1 or (below and _could_head(line, below)))
     ]
@@ -76,14 +75,10 @@ def grid_of(lines: Iterable[Line], format: str, name: str, line_name: str = "Lin
     if not (header := find_header(head)):
         return None
     start = head.index(header)
-    return Grid(
-        format,
-        name,
-        head[:start],
-        header,
-        _bounded([*head[start + 1 :], *islice(rest, _MOST_LINES)]),
-        line_name,
-    )
+    below = [*head[start + 1 :], *islice(rest, _MOST_LINES)]
+    if len(below) >= _MOST_LINES:
+        raise UserError(TOO_MANY_ROWS)
+    return Grid(format, name, head[:start], header, below, line_name)
 
 
 def line_of(number: int, cells: list[str]) -> Line:
@@ -97,22 +92,12 @@ def tidy_cell(cell: str) -> str:
     return tidy(cell[:LONGEST_CELL])[:LONGEST_CELL] if cell else cell
 
 
-def _bounded(lines: list[Line]) -> list[Line]:
-    if len(lines) >= _MOST_LINES:
-        raise UserError(TOO_MANY_ROWS)
-    return lines
-
-
-def _filled(line: Line) -> int:
-    return sum(map(bool, line.cells))
-
-
 def _understood(line: Line) -> int:
     return sum(understand(cell).role is not None for cell in line.cells)
 
 
 def _merit(line: Line) -> tuple[int, int, int]:
-    return _understood(line), _filled(line), -line.number
+    return _understood(line), line.filled, -line.number
 
 
 def _could_head(line: Line, below: Line) -> bool:
@@ -120,42 +105,25 @@ def _could_head(line: Line, below: Line) -> bool:
 
 
 def _delimited_grids(text: str) -> list[Grid]:
-    headers = {}
-    for delimiter in DELIMITERS:
-        rows = islice(_rows(text.lstrip()[:_HEAD_CHARACTERS], delimiter), _LINES_ABOVE_HEADER)
-        head = [Line(number, list(map(tidy_cell, cells[:MOST_COLUMNS]))) for number, cells in rows]
-        if header := find_header(head):
-            headers[delimiter] = _merit(header)
-    if not headers:
+    def header_of(lines: Iterator[Line]) -> Line | None:
+        return find_header([_tidied(each) for each in islice(lines, _LINES_ABOVE_HEADER)])
+
+    if not (found := choose_delimiter(text.lstrip()[:_HEAD_CHARACTERS], header_of, _merit)):
         return []
-    delimiter = max(headers, key=headers.__getitem__)
-    grid = grid_of(_delimited_lines(text, delimiter), _FORMATS[delimiter], "Table")
+    grid = grid_of(_delimited_lines(text, found[0]), _FORMATS[found[0]], "Table")
     return [grid] if grid else []
-
-
-def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    number = 1
-    try:
-        for cells in reader:
-            if "".join(cells).strip():
-                yield number, cells
-            number = reader.line_num + 1
-    except csv.Error:
-        # A field of over 128 kB.
-        yield number, [f"\n{delimiter * MOST_COLUMNS}"]
 
 
 def _delimited_lines(text: str, delimiter: str) -> Iterator[Line]:
     width = 2
-    for number, cells in _rows(text, delimiter):
-        width = max(width, min(len(cells), MOST_COLUMNS))
-        # Such a cell has swallowed the rows below it.
-        if any(cell.partition("\n")[2].count(delimiter) >= width - 1 for cell in cells):
-            raise UserError(
-                f'Line {number}: a quote is not closed, or a cell is far too long. Check its " marks.'
-            )
-        yield Line(number, list(map(tidy_cell, line_of(number, cells).cells)))
+    for line in split_lines(text, delimiter):
+        width = max(width, min(len(line.cells), MOST_COLUMNS))
+        check_quotes(line, delimiter, width)
+        yield _tidied(line_of(*line))
+
+
+def _tidied(line: Line) -> Line:
+    return Line(line.number, list(map(tidy_cell, line.cells[:MOST_COLUMNS])))
 
 
 def _markdown_grids(text: str) -> list[Grid]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from backend.bench.documents import MAX_PROBLEMS_SHOWN
 from backend.bench.errors import UserError
 from backend.bench.tables.cells import UNIT, is_blank, is_figure
-from backend.bench.tables.sheets import SUMMARY, Line
+from backend.bench.tables.delimited import SUMMARY, Line, holds_nothing, is_remark
 from backend.bench.uploads.interpretation import Answers, Question
 from backend.bench.uploads.questions import Interview
 from backend.bench.uploads.remarks import mentions_condition, understood
@@ -111,12 +111,12 @@ def rows_of(grid: Grid) -> tuple[list[Row], list[str], list[str]]:
     remarks: list[str] = []
     _refuse_two_headers(grid)
     for line in grid.lines:
-        filled = [cell for cell in line.cells if cell.strip("-:= ")]
-        if not filled or line.cells == grid.header.cells:
+        if holds_nothing(line, grid.header):
             continue
+        filled = [cell for cell in line.cells if cell.strip("-:= ")]
         if not rows and all(re.fullmatch(rf"[(\[]?({UNIT})[)\]]?", cell, re.IGNORECASE) for cell in filled):
             units = [cell.strip("()[]-") for cell in line.cells] + units
-        elif reason := _why_no_result(filled, width=sum(map(bool, grid.header.cells))):
+        elif reason := _why_no_result(filled, width=grid.header.filled):
             if rows and line is not grid.lines[-1]:
                 _refuse_section(grid, line, filled)
             notes.append(_left_out(grid, line, reason))
@@ -170,13 +170,7 @@ def _why_no_result(filled: list[str], width: int) -> str | None:
         return "a comment"
     if SUMMARY.fullmatch(filled[0]):
         return "a summary"
-    # A row with another delimiter than the header's is one cell too.
-    if (
-        len(filled) == 1
-        and width > 2
-        and not is_figure(filled[0])
-        and not re.search(r"[,;|].*[,;|]", filled[0])
-    ):
+    if is_remark(filled, width) and not is_figure(filled[0]):
         return "a title or a remark"
     return None
 

@@ -1,16 +1,16 @@
 """From an uploaded table to a report, with a question for whatever is unsaid or unclear."""
 
-import codecs
 import re
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from backend.bench.documents import MAX_PROBLEMS_SHOWN, decode
+from backend.bench.documents import MAX_PROBLEMS_SHOWN, decode_with_encoding
 from backend.bench.errors import UserError
 from backend.bench.results.reports import Report, Result
 from backend.bench.tables.cells import is_figure
+from backend.bench.units import counted
 from backend.bench.uploads import limits
 from backend.bench.uploads.archives import check_time, unpacked
 from backend.bench.uploads.interpretation import (
@@ -70,12 +70,10 @@ def read_grids(data: bytes, notes: list[str]) -> list[Grid]:
     if data.startswith(b"PK\3\4"):
         grids = workbook_grids(data)
     else:
-        text = decode(data)
+        text, encoding = decode_with_encoding(data)
         if "\0" in text.rstrip("\0") or data.startswith(b"%PDF"):
             raise UserError("This is no table that can be read. Save it as xlsx, or as CSV in UTF-8.")
-        if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not data.endswith(
-            text.encode()
-        ):
+        if not encoding.startswith("utf"):
             notes.append("The file is not UTF-8, so it was read as Windows-1252. Check its accented letters.")
         grids = text_grids(text.rstrip("\0"))
     if not grids:
@@ -91,7 +89,7 @@ def _chosen(grids: list[Grid], interview: Interview) -> list[Grid]:
         return grids
     by_number = {str(number): grid for number, grid in enumerate(grids, start=1)}
     choices = {
-        number: f"{grid.name} ({_count(len(grid.lines), 'row')})" for number, grid in by_number.items()
+        number: f"{grid.name} ({counted(len(grid.lines), 'row')})" for number, grid in by_number.items()
     }
     if all(grid.header.cells == grids[0].header.cells for grid in grids):
         choices[_ALL] = "All of them, as one table"
@@ -140,7 +138,7 @@ def _interpret(upload: Upload, answers: Answers, interview: Interview, grids: li
     is_ready = interview.is_complete and results
     return Interpretation(
         upload_kind="table",
-        description=f"{grid.format}, {_count(len(rows), 'row')}",
+        description=f"{grid.format}, {counted(len(rows), 'row')}",
         questions=interview.questions,
         report=Report(created_at=upload.received_at, results=results) if is_ready else None,
         evidence={result.id: "typed" for result in results} if is_ready else {},
@@ -209,7 +207,8 @@ def _ask_about(bad: list[BadRow], interview: Interview, *, is_every_row: bool) -
     shown = " ".join(map(str, bad[:MAX_PROBLEMS_SHOWN]))
     question = Question(
         "bad_rows",
-        f"{_count(len(bad), 'row')} cannot be read. Correct the table and upload it again, or leave out what is wrong.",
+        f"{counted(len(bad), 'row')} cannot be read. "
+        "Correct the table and upload it again, or leave out what is wrong.",
         shown + (" The notes list the others." if len(bad) > MAX_PROBLEMS_SHOWN else ""),
         {"skip": "Leave those rows out"},
     )
@@ -224,7 +223,7 @@ def _ask_about(bad: list[BadRow], interview: Interview, *, is_every_row: bool) -
 def _reading(column: Column, rows: list[Row], examples: dict[Column, tuple[str, Any]]) -> ColumnReading:
     label = ROLES[column.role] if column.role else "Not understood, so left out"
     said = column.says.items() if column.role in RATE_ROLES else ()
-    says = [_count(int(word), "stream") if role == "streams" else word for role, word in said]
+    says = [counted(int(word), "stream") if role == "streams" else word for role, word in said]
     if column in examples:
         cell, value = examples[column]
         shown = _shown(value, column.role or "")
@@ -244,7 +243,3 @@ def _shown(value: Any, role: str) -> str:
     if role in (*RATE_ROLES, "port_speed"):
         return f"{value / 10**6:.10g} Mbit/s"
     return f"{value:.10g}{_SUFFIXES[role]}" if role in _SUFFIXES else str(value)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

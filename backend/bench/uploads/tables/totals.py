@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from backend.bench.tables.cells import BadCell, is_figure, rate_units, read_figure
-from backend.bench.tables.sheets import DecimalMark
+from backend.bench.tables.cells import BadCell, DecimalMark, is_figure, rate_units, read_figure
 from backend.bench.uploads.interpretation import Question
 from backend.bench.uploads.questions import Interview
 from backend.bench.uploads.tables.columns import looks_like_model

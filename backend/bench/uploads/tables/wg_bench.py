@@ -12,7 +12,7 @@ from backend.bench.errors import UserError
 from backend.bench.results.conditions import Conditions
 from backend.bench.results.reports import Caveat, Result
 from backend.bench.tables.cells import BadCell, rate_units, read_figure
-from backend.bench.tables.sheets import Line
+from backend.bench.tables.delimited import Line
 from backend.bench.uploads.names import UNKNOWN_FIRMWARE, NamedTunnel, parse_firmware, parse_model
 from backend.bench.uploads.tables.layout import quoted
 from backend.bench.uploads.tables.reports import read_grids

@@ -12,7 +12,7 @@ from typing import Any
 
 from backend.bench.errors import UserError
 from backend.bench.tables.cells import Stored, Uncalculated
-from backend.bench.tables.sheets import Line
+from backend.bench.tables.delimited import Line
 from backend.bench.units import format_bytes
 from backend.bench.uploads import limits
 from backend.bench.uploads.archives import check_time

@@ -12,7 +12,6 @@ from django.db import connection
 
 from backend.bench.tunnels import tunnels
 from backend.bench.uploads.script import one_line, write_script
-from backend.bench.uploads.script.generation import LEFT_OUT
 from tests.backend.bench.uploads.script.transcripts import interpret
 from tests.support.lab import connect, device_state, output, running_lab
 from tests.support.terminal import terminal
@@ -99,6 +98,6 @@ async def test_every_tunnel_of_the_script_gives_a_verified_figure(router_and_key
 
     results = interpret(text).report.results
     assert {each.tunnel: each.path_verified for each in results} == {
-        name: True for name in tunnels() if name not in LEFT_OUT
+        name: True for name, tunnel in tunnels().items() if tunnel.in_router_script
     }
     assert await device_state(*router_and_key) == before
