@@ -63,6 +63,7 @@ class Submission(models.Model):
     evidence = models.JSONField(default=dict, blank=True, help_text="By the id of a result.")
     result_count = models.PositiveIntegerField(default=0)
     stored_bytes = models.PositiveBigIntegerField(default=0, help_text="Of the upload and its reading.")
+    reading_outdated = models.BooleanField(default=False, help_text="The next start reads its upload again.")
 
     holds = models.JSONField(default=list, blank=True, help_text="Why it needs review: [{code, text}].")
     marks = ArrayField(

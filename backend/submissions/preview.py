@@ -9,6 +9,7 @@ from backend.accounts.models import User
 from backend.bench.results import reports
 from backend.bench.results.categories import UNKNOWN, category_of, is_tuned
 from backend.bench.results.reports import is_usable
+from backend.bench.uploads.remarks import SWITCHES
 from backend.inventory.models import HardwareModel
 from backend.results.aggregates.refresh import catch_up
 from backend.results.models import Result
@@ -21,7 +22,7 @@ SHOWN_CHARACTERS = 40_000
 
 
 @dataclass(frozen=True)
-class Row:
+class PreviewRow:
     result: reports.Result
     evidence: str
     model: HardwareModel | None
@@ -46,7 +47,9 @@ class Row:
     def conditions(self) -> list[str]:
         """Those that an upload may have stated, for its author to check."""
         stated = self.result.conditions
-        switches = {"SQM": stated.sqm, "packet steering": stated.packet_steering, "NAT": stated.nat}
+        switches = {
+            _in_a_sentence(each.label): getattr(stated, name) for name, each in reversed(SWITCHES.items())
+        }
         offloading = {"off": "no"}.get(stated.flow_offloading or "", stated.flow_offloading)
         return [
             *(
@@ -82,7 +85,7 @@ def preview_context(
     models = {matched[each.model, each.virtual] for each in results}
     confirmed = {each for each in models if each and _is_confirmed(each, credit)}
     rows = [
-        Row(
+        PreviewRow(
             result,
             Result.Evidence(submission.evidence.get(str(result.id), "typed")).label,
             matched[result.model, result.virtual],
@@ -103,3 +106,7 @@ def preview_context(
 def _is_confirmed(model: HardwareModel, author: User | None) -> bool:
     """The author may be its second person."""
     return model.confirmed or model.results.visible().exclude(by_author(author)).exists()
+
+
+def _in_a_sentence(label: str) -> str:
+    return label if label[:2].isupper() else label[0].lower() + label[1:]

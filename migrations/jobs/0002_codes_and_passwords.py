@@ -1,14 +1,25 @@
+import re
 from typing import Any
 
 from django.db import migrations, models
-
-from backend.bench.messages import without_passwords
 
 QUOTING_FEEDS = {
     "jobs.Job": ["message"],
     "jobs.LogLine": ["text", "output"],
     "inventory.Errand": ["message", "log"],
 }
+# A copy, so that no later change to the redaction changes this migration.
+PASSWORDS = {
+    r'://[^\s"]{1,500}@': "://[login]@",
+    r"""(?<![^\s'"])[^\s'":/@]{1,100}+:(?!//)[^\s"@]{1,200}+@(?=\w)""": "[login]@",
+    r'(://[^\s"?]{1,500}+)\?[^\s"]++': r"\1?[query]",
+}
+
+
+def without_passwords(text: str) -> str:
+    for pattern, mark in PASSWORDS.items():
+        text = re.sub(pattern, mark, text)
+    return text
 
 
 def note_failed_cases(apps: Any, schema_editor: Any) -> None:

@@ -1,167 +1,24 @@
-"""Gives stored results what their uploads state and 0.1.0 dropped, and takes away dates that nobody gave.
+"""Marks the uploads that 0.1.0 read, for the next start to read again, and takes away dates that nobody gave."""
 
-Ids and figures stay. It needs today's readers, but only fields that the results had then.
-"""
-
-import json
-import sys
-from collections import defaultdict
-from datetime import datetime
-from typing import Any
-from uuid import UUID, uuid5
-
-from django.db import migrations
-
-from backend.bench.errors import UserError
-from backend.bench.readers.paste import read_paste
-from backend.bench.uploads.interpretation import Upload
-from backend.bench.uploads.names import parse_firmware
-from backend.bench.uploads.remarks import OUR_HEADINGS
-from backend.bench.uploads.tables import interpret_table
-from backend.bench.uploads.tables.columns import understand
-
-Fields = dict[str, Any]
-Changes = dict[str, Fields | None]
-"""By id, the fields to change, or None for a result that nobody measured."""
-
-FROM_A_TABLE = ("options", "payload_bytes", "conditions", "caveats", "firmware")
-SET_UP = (
-    "model",
-    "firmware",
-    "topology",
-    "tunnel",
-    "options",
-    "traffic",
-    "direction",
-    "streams",
-    "payload_bytes",
-)
-BUILD = ("distribution", "version", "revision", "kernel", "target", "description", "image_sha256")
-# Each keeps what was published, and pools nothing.
-ANSWERS = {"totals": "keep", "hidden": "keep", "bad_rows": "skip"}
-
-
-def read_again(apps: Any, schema_editor: Any) -> None:
-    submissions = apps.get_model("submissions", "Submission").objects
-    for submission in submissions.filter(state__in=["draft", "held", "published"]).iterator(chunk_size=1):
-        if not submission.report:
-            continue
-        results = submission.report["results"]
-        read = {"table": of_table, "output": of_paste}.get(submission.upload_kind)
-        try:
-            # A deleted account leaves its results, and takes its uploads.
-            changes = read(submission) if read and submission.upload else {}
-        except UserError as error:
-            changes = {}
-            print(f"\n  Submission {submission.pk} keeps its old reading. {error}", file=sys.stderr)
-        for result in results:
-            change = changes.setdefault(result["id"], {})
-            for holder, name in [
-                (result, "measured_at"),
-                *((each, "started_at") for each in result["trials"]),
-            ]:
-                if holder[name] and datetime.fromisoformat(holder[name]) == submission.received_at:
-                    holder[name] = None
-            result["caveats"] = [each for each in result["caveats"] if each["code"] != "undated"]
-            result.update(change or {})
-        if submission.state == "published":
-            update_rows(apps, submission, results, changes)
-        elif kept := [each for each in results if changes[each["id"]] is not None]:
-            submission.report["results"], submission.result_count = kept, len(kept)
-        else:
-            submission.report, submission.result_count = None, 0
-        submission.save(update_fields=["report", "result_count"])
-
-
-def update_rows(apps: Any, submission: Any, results: list[Fields], changes: Changes) -> None:
-    rows = {str(row.pk): row for row in submission.results.all()}
-    for result in (each for each in results if each["id"] in rows):
-        row, change = rows[result["id"]], changes[result["id"]]
-        if change is None and row.visibility == "public":
-            row.visibility = "held"
-            print(
-                f"\n  Result {row.pk} is hidden: it is a total, or no run gave its figure.", file=sys.stderr
-            )
-        for name, value in (change or {}).items():
-            if name == "firmware":
-                build = {each: value[each] or "" for each in BUILD}
-                value = apps.get_model("inventory", "Firmware").objects.get_or_create(**build)[0]
-            setattr(row, name, value)
-            # So that it is classed again.
-            row.category_version = 0
-        if row.measured_at == submission.received_at:
-            row.measured_at = None
-        row.save()
-        undated = [each["number"] for each in result["trials"] if not each["started_at"]]
-        for trial in row.trials.filter(number__in=undated):
-            trial.figures["started_at"] = None
-            trial.save(update_fields=["figures"])
-
-
-def of_paste(submission: Any) -> Changes:
-    readings = read_paste(bytes(submission.upload)).readings
-    measured = [each for run in readings for each in run.measurements]
-    rates = {None, *(each.receiver_bps for each in measured), *(each.sender_bps for each in measured)}
-    is_typed = any(each["key"] == "firmware" for each in submission.questions)
-    change = {"firmware": parse_firmware(submission.answers["firmware"]).model_dump()} if is_typed else {}
-    return {
-        result["id"]: change if all(each["throughput_bps"] in rates for each in result["trials"]) else None
-        for result in submission.report["results"]
-    }
-
-
-def of_table(submission: Any) -> Changes:
-    upload = Upload(bytes(submission.upload), submission.received_at, submission.pk)
-    # A condition's column could only be left out.
-    forced = [
-        each["key"]
-        for each in submission.questions
-        if submission.answers.get(each["key"]) == "ignore"
-        and understand(each["text"].partition("'")[2].rpartition("'")[0]).role in ("condition", "payload")
-    ]
-    answers = ANSWERS | {key: text for key, text in submission.answers.items() if key not in forced}
-    for _ in range(3):
-        found = interpret_table(upload, answers)
-        if found.report:
-            break
-        asked = (each.key for each in found.questions if each.required and "condition" in each.choices)
-        answers |= {key: "condition" for key in asked if not answers.get(key)}
-    else:
-        raise UserError("It raises a question that only its author can answer.")
-    results = {each["id"]: each for each in found.report.model_dump(mode="json")["results"]}
-    keep_private(list(results.values()), submission.pk)
-    has_bad_rows = any(each.key == "bad_rows" for each in found.questions)
-    changes: Changes = {}
-    for old in submission.report["results"]:
-        new = results.get(old["id"])
-        if new and (new["throughput_bps"], new["rtt_ms"]) == (old["throughput_bps"], old["rtt_ms"]):
-            notes = [each for each in old["caveats"] if each["code"] == "note" and each not in new["caveats"]]
-            changes[old["id"]] = {name: new[name] for name in FROM_A_TABLE} | {
-                "caveats": new["caveats"] + notes
-            }
-        elif not new and not has_bad_rows:
-            changes[old["id"]] = None
-    return changes
-
-
-def keep_private(results: list[Fields], submission_id: UUID) -> None:
-    """Its author was told that unknown columns are left out. Where they tell rows apart, a mark does so."""
-    alike = defaultdict(list)
-    for result in results:
-        other = result["conditions"]["other"]
-        private = {name: other.pop(name) for name in list(other) if name not in OUR_HEADINGS}
-        key = json.dumps([result[name] for name in (*SET_UP, "conditions")], sort_keys=True)
-        alike[key].append((other, json.dumps(private, sort_keys=True)))
-    for group in alike.values():
-        for other, private in group if len({private for _, private in group}) > 1 else ():
-            other["Unpublished set-up"] = uuid5(submission_id, private).hex[:6]
+from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
     dependencies = [("submissions", "0002_senders"), ("results", "0003_agreements_by_result")]
 
     operations = [
-        migrations.RunPython(read_again, migrations.RunPython.noop),
+        migrations.AddField(
+            model_name="submission",
+            name="reading_outdated",
+            field=models.BooleanField(default=False, help_text="The next start reads its upload again."),
+        ),
+        migrations.RunSQL(
+            """
+            UPDATE submissions_submission SET reading_outdated = true
+            WHERE state IN ('draft', 'held', 'published') AND report IS NOT NULL
+            """,
+            migrations.RunSQL.noop,
+        ),
         # wg-bench's rows and those of a dump have no upload here.
         migrations.RunSQL(
             """

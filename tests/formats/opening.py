@@ -17,6 +17,7 @@ from backend.results.aggregates import refresh
 from backend.results.dump import dump_lines
 from backend.results.ingest import class_again
 from backend.submissions.models import Submission
+from backend.submissions.upgrade import reread_uploads
 from tests.support.walking import by_session, by_token
 
 
@@ -59,6 +60,7 @@ def main():
     asked = json.load(sys.stdin)
     settings.ALLOWED_HOSTS.append("testserver")
     found = {"contents": contents()}
+    reread_uploads()
     class_again()
     refresh.adopt_current_rules()
     refresh.refresh_all()

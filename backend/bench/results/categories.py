@@ -1,6 +1,7 @@
 """What must be equal for results to be ranked together. Unknown is a value of its own."""
 
 import re
+import zlib
 from typing import NamedTuple, Self
 
 from backend.bench.devices.facts import Firmware
@@ -8,8 +9,8 @@ from backend.bench.results.conditions import CONDITIONS
 from backend.bench.results.reports import Summary
 from backend.bench.tunnels import tunnels
 
-# Raise it when the rules below change, and stored results are classed again.
-CATEGORY_VERSION = 2
+# Raise it when the rules below change.
+_RULES_VERSION = 2
 UNKNOWN = "unknown"
 PLAIN_LINE = "plain"
 # The largest payload of each class. At its default MTU, no tunnel's full segment is as small as 1,300 bytes.
@@ -19,6 +20,14 @@ _STOCK_SETTINGS = {"firewall": True, "nat": True, "flow_offloading": False, "lin
     field: each.usual for field, each in CONDITIONS.items() if each.copied
 }
 _OPENWRT_NAMES = ("openwrt", "lede")
+# All that the rules take from the tunnels.
+_TUNING_DEFAULTS = {
+    name: tunnel.options().model_dump(mode="json", include=set(tunnel.tuning_options))
+    for name, tunnel in tunnels().items()
+    if tunnel.tuning_options
+}
+# Results that were stored under another are classed again. It fits a smallint, and is none of those below 100.
+CATEGORY_VERSION = 100 + zlib.crc32(repr((_RULES_VERSION, _TUNING_DEFAULTS)).encode()) % 32_000
 
 
 class Category(NamedTuple):
@@ -72,8 +81,6 @@ def is_tuned(result: Summary) -> bool:
     """Whether something that bears on speed was changed from the firmware's or the tunnel's defaults."""
     if result.conditions.tuned is not None:
         return result.conditions.tuned
-    tunnel = tunnels().get(result.tunnel)
-    defaults = tunnel.options().model_dump(mode="json") if tunnel else {}
     return (
         any(
             name != "ip_version" and value is not None and value != _STOCK_SETTINGS.get(name)
@@ -81,8 +88,8 @@ def is_tuned(result: Summary) -> bool:
         )
         or result.conditions.flow_offloading in ("software", "hardware")
         or any(
-            result.options.get(name, defaults[name]) != defaults[name]
-            for name in (tunnel.tuning_options if tunnel else ())
+            result.options.get(name, default) != default
+            for name, default in _TUNING_DEFAULTS.get(result.tunnel, {}).items()
         )
     )
 

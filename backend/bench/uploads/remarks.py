@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from backend.bench.errors import UserError
+from backend.bench.results.conditions import CONDITIONS, Conditions
 from backend.bench.uploads.redaction import public_text
 
 Stated = dict[str | tuple[str], Any]
@@ -16,6 +17,10 @@ QUEUE, OFFLOADING, HARDWARE_OFFLOADING = OUR_HEADINGS = (
     "Flow offloading",
     "Hardware offloading",
 )
+SWITCHES = {
+    name: each for name, each in CONDITIONS.items() if Conditions.model_fields[name].annotation == bool | None
+}
+"""Each is known by its label, unless `_SUBJECTS` spells it."""
 _OFFLOAD = r"(?:(?:flow|nat)[ _-]?)?offload(?:ing)?"
 _SUBJECTS = {
     "sqm": r"sqm|qos|(?:traffic )?shap(?:er|ing)",
@@ -26,9 +31,13 @@ _SUBJECTS = {
     "hardware": rf"h(?:w|ardware)[ _-]?(?:{_OFFLOAD}|nat)|hfo|{_OFFLOAD}[: (]++h(?:w|ardware)",
     "software": rf"s(?:w|oftware)[ _-]?{_OFFLOAD}|sfo|{_OFFLOAD}[: (]++s(?:w|oftware)",
     "offloading": _OFFLOAD,
-    "packet_steering": r"packet[ _-]?steering",
     "nat": r"nat(?=: )",
     "payload": r"(?<![.,-])[1-9]\d{1,3}[ -]?(?:bytes?|b)(?!/)(?: packets?)?",
+}
+_SUBJECTS |= {
+    name: "[ _-]?".join(map(re.escape, each.label.split()))
+    for name, each in SWITCHES.items()
+    if name not in _SUBJECTS
 }
 _WITH, _WITHOUT = "with|using|over|w/|mit|avec|con", "without|w/o|no|non|ohne|kein|sans|sin"
 _ON = "on|yes|true|enabled|active|ja|an|ein|aktiv|oui|s[i\u00ed\u00ec]|sim|tak|\u0434\u0430|\u662f"
@@ -105,9 +114,7 @@ def merged(remarks: Iterable[Stated]) -> Stated:
 def condition_fields(stated: Stated) -> dict[str, Any]:
     """For `Conditions`. The tunnel's options and the payload are the caller's."""
     other = {name[0]: text for name, text in stated.items() if isinstance(name, tuple)}
-    fields: dict[str, Any] = {
-        name: stated[name] for name in ("sqm", "packet_steering", "nat") if name in stated
-    }
+    fields: dict[str, Any] = {name: stated[name] for name in SWITCHES if name in stated}
     if "pppoe" in stated:
         fields["wan"] = "pppoe" if stated["pppoe"] else "ethernet"
     if "queue" in stated:

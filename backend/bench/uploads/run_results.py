@@ -12,6 +12,7 @@ from backend.bench.measure.rate_search import MAX_LOSS_PERCENT
 from backend.bench.measure.summary import summarise
 from backend.bench.plans import Direction, Topology
 from backend.bench.results.conditions import Conditions, DeviceConditions
+from backend.bench.results.metrics import METRICS
 from backend.bench.results.reports import Caveat, Result, Trial
 from backend.bench.units import format_rate
 from backend.bench.uploads.interpretation import Upload, possible_time
@@ -173,10 +174,9 @@ def _trial(number: int, run: Run, upload: Upload) -> Trial:
         payload_bytes=measured.payload_bytes or None,
         rtt_ms=measured.rtt_avg_ms,
         rtt_samples_ms=list(measured.rtt_samples_ms),
-        jitter_ms=measured.jitter_ms,
-        loss_percent=measured.loss_percent,
         tool=run.reading.tool,
         raw_output=public_text(_shortened(run.reading.text)),
+        **{name: value for name, value in vars(measured).items() if name in METRICS},
     )
 
 

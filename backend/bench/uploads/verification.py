@@ -15,15 +15,12 @@ from backend.bench.readers.iperf.iperf2 import read_iperf2
 from backend.bench.readers.iperf.iperf3 import read_iperf3, read_iperf3_udp
 from backend.bench.readers.paste import read_paste
 from backend.bench.readers.ping import read_ping
+from backend.bench.results.metrics import METRIC_FIELDS
 from backend.bench.results.reports import Evidence, Result, Trial
 from backend.bench.units import format_bytes, format_rate
 from backend.bench.uploads.archives import check_time
 
-_FROM_TRIALS = (
-    *("throughput_bps", "throughput_low_bps", "throughput_high_bps", "packet_rate_pps", "payload_bytes"),
-    *("rtt_ms", "rtt_low_ms", "rtt_high_ms", "rtt_p50_ms", "rtt_p90_ms", "rtt_p99_ms"),
-    *("jitter_ms", "loss_percent", "overhead_bytes", "link_utilisation_percent"),
-)
+_FROM_TRIALS = (*METRIC_FIELDS, "payload_bytes")
 _IPERF3_DOCUMENT = re.compile(r'\{(?=\s*+"start"\s*+:\s*+\{)')
 # The engine adds this line where less arrived than iperf counted.
 _ARRIVED = re.compile(r"^arrived_bps=([0-9]{1,15})$", re.MULTILINE)

@@ -26,12 +26,14 @@ def prepare() -> None:
     """Makes the database ready for the site. A first operator's password goes to stdout, and nowhere else."""
     _set_up()
     call_command("migrate", interactive=False, stdout=sys.stderr)
-    call_command("class_results", stdout=sys.stderr)
     # Models need django.setup().
     from backend.inventory.services.keys import lab_public_key
     from backend.public.studies.published import load_published
     from backend.results.aggregates.refresh import adopt_current_rules
+    from backend.submissions.upgrade import reread_uploads
 
+    reread_uploads()
+    call_command("class_results", stdout=sys.stderr)
     lab_public_key()  # made here, so that every worker can check its encryption keys against it
     adopt_current_rules()
     load_published()

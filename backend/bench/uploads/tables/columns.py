@@ -6,19 +6,20 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from backend.bench.errors import UserError
+from backend.bench.results.metrics import METRICS
 from backend.bench.tables.cells import UNIT
 from backend.bench.uploads.names import option_values, parse_tunnel
 from backend.bench.uploads.remarks import split_remark, understood
 
+METRIC_ROLES = {each.stem: each for each in METRICS.values() if each.headings}
+"""The metrics that a column may hold, besides a throughput."""
 # For each role: what it is called in a preview, and the headings that mean it.
 _ROLES = {
     "throughput": ("Throughput", ""),
     "upload": ("Throughput, upload", ""),
     "download": ("Throughput, download", ""),
     "unit": ("Unit of the column before it", "unit|units|einheit"),
-    "rtt": ("Round trip", "rtt|round trip|round trip time|latency|ping|avg rtt|rtt avg|mean rtt|latenz"),
-    "jitter": ("Jitter", "jitter"),
-    "loss": ("Loss", "loss|packet loss"),
+    **{role: (each.label, "|".join(each.headings)) for role, each in METRIC_ROLES.items()},
     "vendor": ("Vendor", "vendor|manufacturer|brand|make|hersteller"),
     "model": (
         "Model",
@@ -111,7 +112,8 @@ def _without_remark(heading: str) -> Meaning:
     words = re.findall(r"[^\W_]+", name.casefold())
     if role := _BY_HEADING.get(" ".join(words)):
         # `CPU (%)` is a load.
-        return Meaning() if unit == "%" and role != "loss" else Meaning(role, unit)
+        is_share = role in METRIC_ROLES and METRIC_ROLES[role].unit.symbol == "%"
+        return Meaning() if unit == "%" and not is_share else Meaning(role, unit)
     qualifiers = [_QUALIFIERS[word] for word in words if word in _QUALIFIERS]
     rest = " ".join(word for word in words if word not in {*_RATE_WORDS, *_FILLERS, *_QUALIFIERS})
     if streams := _STREAMS.search(rest):

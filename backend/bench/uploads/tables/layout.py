@@ -12,6 +12,7 @@ from backend.bench.uploads.interpretation import Answers, Question
 from backend.bench.uploads.questions import Interview
 from backend.bench.uploads.remarks import mentions_condition, understood
 from backend.bench.uploads.tables.columns import (
+    METRIC_ROLES,
     RATE_ROLES,
     ROLES,
     looks_like_model,
@@ -44,14 +45,14 @@ _ASIDE_CELL = re.compile(
 )
 _REPEAT = re.compile(r"(?i)\b(?:run|test|trial|try|lauf) ?#?\d+")
 # Rows that differ only in these would pass for repeats of one set-up.
-_NO_SET_UP = (*FIGURE_ROLES, "jitter", "loss", "duration", "date", "note", "unit", "ignore", None)
+_NO_SET_UP = (*RATE_ROLES, *METRIC_ROLES, "duration", "date", "note", "unit", "ignore", None)
 TITLES = -1
 """The index of the column that holds each row's titles."""
 _CELLS_SAMPLED = 20
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     place: str
     """Such as `Line 5`."""
     cells: list[str]
@@ -78,7 +79,7 @@ class Column:
     def name(self) -> str:
         return quoted(self.heading) if self.heading else str(self.index + 1)
 
-    def cell(self, row: Row) -> str:
+    def cell(self, row: TableRow) -> str:
         if self.index == TITLES:
             return ", ".join(row.titles)
         cell = row.cells[self.index] if self.index < len(row.cells) else ""
@@ -101,9 +102,9 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
 
 
-def rows_of(grid: Grid) -> tuple[list[Row], list[str], list[str]]:
+def rows_of(grid: Grid) -> tuple[list[TableRow], list[str], list[str]]:
     """Those that may hold results, the unit that a row of units gives each column, and a note on each other line."""
-    rows: list[Row] = []
+    rows: list[TableRow] = []
     units = [""] * len(grid.header.cells)
     notes = [_left_out(grid, line, "above the header") for line in grid.above]
     titles = (*grid.titles, *(", ".join(filter(None, line.cells)) for line in grid.above))
@@ -125,11 +126,13 @@ def rows_of(grid: Grid) -> tuple[list[Row], list[str], list[str]]:
         else:
             section, remarks = remarks[-_CELLS_SAMPLED:] or section, []
             is_hidden = grid.is_hidden or line.number in grid.hidden_lines
-            rows.append(Row(f"{grid.line_name} {line.number}", line.cells, (*titles, *section), is_hidden))
+            rows.append(
+                TableRow(f"{grid.line_name} {line.number}", line.cells, (*titles, *section), is_hidden)
+            )
     return [replace(row, titles=(*row.titles, *remarks[:_CELLS_SAMPLED])) for row in rows], units, notes
 
 
-def with_telling_titles(rows: list[Row]) -> list[Row]:
+def with_telling_titles(rows: list[TableRow]) -> list[TableRow]:
     """A title over all rows matters only if it names a condition."""
     idle = {each for each in rows[0].titles if not mentions_condition(each)}
     idle = idle.intersection(*(row.titles for row in rows))
@@ -181,7 +184,7 @@ def _left_out(grid: Grid, line: Line, reason: str) -> str:
 
 
 def columns_of(
-    header: Line, units: list[str], rows: list[Row], answers: Answers, interview: Interview
+    header: Line, units: list[str], rows: list[TableRow], answers: Answers, interview: Interview
 ) -> list[Column]:
     """Asks about each column that is not understood. An answer outranks a heading."""
     columns = []
@@ -227,7 +230,9 @@ def columns_of(
     )
 
 
-def _presumed(column: Column, columns: list[Column], rows: list[Row]) -> tuple[str | None, Question | None]:
+def _presumed(
+    column: Column, columns: list[Column], rows: list[TableRow]
+) -> tuple[str | None, Question | None]:
     """Its role until its author says otherwise, and what they are asked. No condition is dropped unasked."""
     if column.role not in (None, "note"):
         return column.role, None
@@ -254,7 +259,7 @@ def _presumed(column: Column, columns: list[Column], rows: list[Row]) -> tuple[s
     return column.role, None if is_silent else column.question(help="Without an answer, it is left out.")
 
 
-def _is_aside(column: Column, rows: list[Row]) -> bool:
+def _is_aside(column: Column, rows: list[TableRow]) -> bool:
     """Most often, it says nothing about the set-up."""
     if column.role or column.index == TITLES:
         return column.role in ("note", None)
@@ -262,7 +267,7 @@ def _is_aside(column: Column, rows: list[Row]) -> bool:
     return bool(_ASIDE.fullmatch(column.heading) or _ASIDE_CELL.search(first))
 
 
-def _telling_cell(column: Column, columns: list[Column], rows: list[Row]) -> str | None:
+def _telling_cell(column: Column, columns: list[Column], rows: list[TableRow]) -> str | None:
     """One that is all that tells its row from another."""
     set_up = [each for each in columns if each.role not in _NO_SET_UP]
     firsts: dict[tuple[str, ...], str] = {}

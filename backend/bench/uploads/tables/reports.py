@@ -10,7 +10,7 @@ from backend.bench.documents import MAX_PROBLEMS_SHOWN, decode_with_encoding
 from backend.bench.errors import UserError
 from backend.bench.results.reports import Report, Result
 from backend.bench.tables.cells import is_figure
-from backend.bench.units import counted
+from backend.bench.units import MILLISECONDS, counted
 from backend.bench.uploads import limits
 from backend.bench.uploads.archives import check_time, unpacked
 from backend.bench.uploads.interpretation import (
@@ -21,26 +21,25 @@ from backend.bench.uploads.interpretation import (
     Upload,
 )
 from backend.bench.uploads.questions import Interview
-from backend.bench.uploads.tables.columns import RATE_ROLES, ROLES, understand
+from backend.bench.uploads.tables.columns import METRIC_ROLES, RATE_ROLES, ROLES, understand
 from backend.bench.uploads.tables.grids import TOO_MANY_ROWS, Grid, text_grids
 from backend.bench.uploads.tables.layout import (
     FIGURE_ROLES,
     TITLES,
     Column,
-    Row,
+    TableRow,
     columns_of,
     listed,
     quoted,
     rows_of,
     with_telling_titles,
 )
-from backend.bench.uploads.tables.rows import BadRow, Rows
+from backend.bench.uploads.tables.rows import BadRow, RowReader
 from backend.bench.uploads.tables.totals import without_totals
-from backend.bench.uploads.tables.values import Unanswered, Values
+from backend.bench.uploads.tables.values import CellReader, Unanswered
 from backend.bench.uploads.tables.workbooks import workbook_grids
 
 _ALL = "all"
-_SUFFIXES = {"rtt": " ms", "jitter": " ms", "duration": " ms", "loss": "%"}
 
 
 def interpret_table(upload: Upload, answers: Answers) -> Interpretation:
@@ -120,11 +119,11 @@ def _interpret(upload: Upload, answers: Answers, interview: Interview, grids: li
     _check_count(rows, columns)
     if not (rows := without_totals(rows, columns, interview)):
         raise UserError("The table holds only totals or means. Add the rows that were measured.")
-    values = Values(interview, rows, upload.received_at, is_plain=grid.format == "CSV")
+    values = CellReader(interview, rows, upload.received_at, is_plain=grid.format == "CSV")
     results: list[Result] = []
     examples: dict[Column, tuple[str, Any]] = {}
     if figures := [each for each in columns if each.role in FIGURE_ROLES]:
-        reader, bad = Rows(upload, answers, interview, columns, values), []
+        reader, bad = RowReader(upload, answers, interview, columns, values), []
         for row in rows:
             check_time()
             try:
@@ -147,7 +146,7 @@ def _interpret(upload: Upload, answers: Answers, interview: Interview, grids: li
     )
 
 
-def _shown_rows(grids: list[Grid], rows: list[Row], interview: Interview) -> list[Row]:
+def _shown_rows(grids: list[Grid], rows: list[TableRow], interview: Interview) -> list[TableRow]:
     """People hide what they have discarded, but a filter also hides good rows."""
     headings = grids[0].header.cells
     columns = sorted({index for grid in grids for index in grid.hidden_columns if index < len(headings)})
@@ -181,13 +180,13 @@ def _shown_rows(grids: list[Grid], rows: list[Row], interview: Interview) -> lis
     return shown
 
 
-def _check_count(rows: list[Row], columns: list[Column]) -> None:
+def _check_count(rows: list[TableRow], columns: list[Column]) -> None:
     rates = [each for each in columns if each.role in RATE_ROLES]
     if sum(bool(column.cell(row)) for column in rates for row in rows) > limits.RESULTS:
         raise UserError(f"The table holds more than {limits.RESULTS} results. Split it into several files.")
 
 
-def _check_width(row: Row, grid: Grid, figures: list[Column]) -> None:
+def _check_width(row: TableRow, grid: Grid, figures: list[Column]) -> None:
     """A decimal comma outside quotes splits a cell, even if all that is pushed past the header's end is empty."""
     extra = row.cells[len(grid.header.cells) :]
     pairs = (",".join(row.cells[each.index : each.index + 2]) for each in figures)
@@ -220,7 +219,7 @@ def _ask_about(bad: list[BadRow], interview: Interview, *, is_every_row: bool) -
     interview.notes += [f"{'Left out: ' if is_skipped else ''}{each}" for each in bad]
 
 
-def _reading(column: Column, rows: list[Row], examples: dict[Column, tuple[str, Any]]) -> ColumnReading:
+def _reading(column: Column, rows: list[TableRow], examples: dict[Column, tuple[str, Any]]) -> ColumnReading:
     label = ROLES[column.role] if column.role else "Not understood, so left out"
     said = column.says.items() if column.role in RATE_ROLES else ()
     says = [counted(int(word), "stream") if role == "streams" else word for role, word in said]
@@ -242,4 +241,7 @@ def _shown(value: Any, role: str) -> str:
         return f"{value.day} {value:%B %Y}"
     if role in (*RATE_ROLES, "port_speed"):
         return f"{value / 10**6:.10g} Mbit/s"
-    return f"{value:.10g}{_SUFFIXES[role]}" if role in _SUFFIXES else str(value)
+    if role not in (*METRIC_ROLES, "duration"):
+        return str(value)
+    unit = METRIC_ROLES[role].unit if role in METRIC_ROLES else MILLISECONDS
+    return f"{value / unit.size:.10g} {unit.symbol}".replace(" %", "%")

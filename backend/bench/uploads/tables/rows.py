@@ -28,9 +28,9 @@ from backend.bench.uploads.remarks import (
     split_remark,
     understood,
 )
-from backend.bench.uploads.tables.columns import RATE_ROLES, tunnel_named
-from backend.bench.uploads.tables.layout import Column, Row, quoted
-from backend.bench.uploads.tables.values import FULL, Unanswered, Values, read_count
+from backend.bench.uploads.tables.columns import METRIC_ROLES, RATE_ROLES, tunnel_named
+from backend.bench.uploads.tables.layout import Column, TableRow, quoted
+from backend.bench.uploads.tables.values import FULL, CellReader, Unanswered, read_count
 
 # An empty cell among filled ones often means "as above", which is not for us to assume.
 _NEEDED_IN_EACH_ROW = ("model", "tunnel", "topology", "traffic")
@@ -81,7 +81,7 @@ _RTT_QUESTION = Question(
 
 
 class BadRow(Exception):
-    def __init__(self, row: Row, problem: str, column: Column | None = None) -> None:
+    def __init__(self, row: TableRow, problem: str, column: Column | None = None) -> None:
         cell = column and (quoted(column.cell(row)) if column.cell(row) else "the cell")
         super().__init__(
             f"{row.place}, column {column.name}: {cell} {problem}." if column else f"{row.place} {problem}."
@@ -89,9 +89,14 @@ class BadRow(Exception):
         self.column = column
 
 
-class Rows:
+class RowReader:
     def __init__(
-        self, upload: Upload, answers: Answers, interview: Interview, columns: list[Column], values: Values
+        self,
+        upload: Upload,
+        answers: Answers,
+        interview: Interview,
+        columns: list[Column],
+        values: CellReader,
     ) -> None:
         self._upload, self._answers, self._interview, self._values = upload, answers, interview, values
         self._columns = [each for each in columns if each.role not in (None, "unit", "ignore")]
@@ -101,7 +106,7 @@ class Rows:
         self.examples: dict[Column, tuple[str, Any]] = {}
         """For each column, a cell that was read, and its value."""
 
-    def results(self, row: Row) -> list[Result]:
+    def results(self, row: TableRow) -> list[Result]:
         """One for each throughput in the row, or one for its round trip. Raises BadRow or Unanswered."""
         read, remarks = self._read(row)
         said = self._common | {str(column.role): value for column, value in read.items()}
@@ -168,7 +173,7 @@ class Rows:
 
         return self._interview.ask(question, parse)
 
-    def _read(self, row: Row) -> tuple[dict[Column, Any], dict[Column, Stated]]:
+    def _read(self, row: TableRow) -> tuple[dict[Column, Any], dict[Column, Stated]]:
         """Its cells' values, and the conditions that they state."""
         read: dict[Column, Any] = {}
         remarks, is_waiting = {}, False
@@ -189,7 +194,7 @@ class Rows:
             raise Unanswered
         return read, remarks
 
-    def _result(self, row: Row, column: Column, said: dict[str, Any], stated: Stated) -> Result:
+    def _result(self, row: TableRow, column: Column, said: dict[str, Any], stated: Stated) -> Result:
         for role in _NEEDED_IN_EACH_ROW:
             if role in self._by_role and not said.get(role):
                 raise BadRow(
@@ -203,7 +208,9 @@ class Rows:
         is_idle = bool(rate_bps and rtt_ms) and self._rtt_load() == "idle"
         if not (tunnel and model and traffic and said.get("topology")):
             raise Unanswered
+        left_out = {"rtt"} if is_idle else set()
         if traffic == "tcp" and ("jitter" in said or "loss" in said):
+            left_out |= {"jitter", "loss"}
             self._note("Jitter and loss are left out of TCP results.")
         payload, is_loopback = stated.get("payload") or said.get("payload"), said["topology"] == "loopback"
         try:
@@ -226,9 +233,7 @@ class Rows:
             status="ok",
             throughput_bps=rate_bps,
             measured_by=said.get("measured_by") if rate_bps else None,
-            rtt_ms=None if is_idle else rtt_ms,
-            jitter_ms=None if traffic == "tcp" else said.get("jitter"),
-            loss_percent=None if traffic == "tcp" else said.get("loss"),
+            **{each.field: said.get(role) for role, each in METRIC_ROLES.items() if role not in left_out},
             conditions=Conditions(
                 **dict(self._values.once((tunnel.name, *tunnel.options.items()), tunnel.traits)),
                 medium=None if is_loopback else said.get("medium"),
@@ -251,7 +256,7 @@ class Rows:
         name = f"{model} {model.soc or ''}"
         return self._values.once(("virtual", name), lambda: is_virtual(Sections(sysinfo_model=name)))
 
-    def _model(self, row: Row, said: Mapping[str, Any]) -> Model | None:
+    def _model(self, row: TableRow, said: Mapping[str, Any]) -> Model | None:
         model: Model | None = said.get("whole_model")
         if text := said.get("model"):
             vendor, revision = said.get("vendor", ""), said.get("revision")
@@ -269,7 +274,7 @@ class Rows:
             model = self._values.once(("spelling", name_key(str(spelt)) or str(spelt)), lambda: spelt)
         return model and model.model_copy(update={"soc": said.get("soc") or model.soc})
 
-    def _firmware(self, row: Row, said: Mapping[str, Any]) -> Firmware:
+    def _firmware(self, row: TableRow, said: Mapping[str, Any]) -> Firmware:
         firmware: Firmware = said.get("whole_firmware", names.UNKNOWN_FIRMWARE)
         if text := said.get("firmware"):
             try:
@@ -280,7 +285,7 @@ class Rows:
                 ) from None
         return firmware.model_copy(update={"kernel": said.get("kernel") or firmware.kernel})
 
-    def _tunnel(self, row: Row, said: Mapping[str, Any], dco: bool | None) -> NamedTunnel | None:
+    def _tunnel(self, row: TableRow, said: Mapping[str, Any], dco: bool | None) -> NamedTunnel | None:
         if not (name := said.get("tunnel")):
             return None
         text = " ".join(filter(None, [name, said.get("cipher"), said.get("transport")]))

@@ -9,7 +9,7 @@ from backend.bench.tables.cells import BadCell, DecimalMark, is_figure, rate_uni
 from backend.bench.uploads.interpretation import Question
 from backend.bench.uploads.questions import Interview
 from backend.bench.uploads.tables.columns import looks_like_model
-from backend.bench.uploads.tables.layout import FIGURE_ROLES, TITLES, Column, Row, listed, quoted
+from backend.bench.uploads.tables.layout import FIGURE_ROLES, TITLES, Column, TableRow, listed, quoted
 
 # These spare their author a question.
 _WORD = re.compile(
@@ -28,11 +28,11 @@ _TOP_ROWS = 5
 Figures = dict[Column, float]
 
 
-def without_totals(rows: list[Row], columns: list[Column], interview: Interview) -> list[Row]:
+def without_totals(rows: list[TableRow], columns: list[Column], interview: Interview) -> list[TableRow]:
     """A router may by chance be as fast as the mean or the best, so its figures alone only raise the question."""
     table = _Table(rows, columns)
-    certain: list[Row] = []
-    doubtful: list[Row] = []
+    certain: list[TableRow] = []
+    doubtful: list[TableRow] = []
     for position, row in enumerate(rows):
         name = table.names[position]
         if _WORD.fullmatch(name.strip(":.")):
@@ -60,12 +60,12 @@ def without_totals(rows: list[Row], columns: list[Column], interview: Interview)
     return [row for row in rows if row.place not in places]
 
 
-def _shown(row: Row) -> str:
+def _shown(row: TableRow) -> str:
     return f"{row.place} ({quoted(', '.join(filter(None, row.cells)))})"
 
 
 class _Table:
-    def __init__(self, rows: list[Row], columns: list[Column]) -> None:
+    def __init__(self, rows: list[TableRow], columns: list[Column]) -> None:
         self._rows = rows
         self._labels = [
             each for each in columns if each.role not in (*FIGURE_ROLES, "model") and each.index != TITLES
@@ -81,7 +81,7 @@ class _Table:
         self._readings = [point] if point == comma else [point, comma]
         self.totals: set[int] = set()
 
-    def _words(self, row: Row) -> list[str]:
+    def _words(self, row: TableRow) -> list[str]:
         return [cell for each in self._labels if (cell := each.cell(row)) and not is_figure(cell)]
 
     def may_be_total(self, position: int) -> bool:
@@ -142,7 +142,7 @@ class _Table:
             ]
 
 
-def _figures(row: Row, columns: list[Column], mark: DecimalMark) -> Figures:
+def _figures(row: TableRow, columns: list[Column], mark: DecimalMark) -> Figures:
     """In Mbit/s where a cell has a unit, which may be another than that of the cell above."""
     figures = {}
     for column in columns:

@@ -16,14 +16,14 @@ from backend.bench.tables.cells import (
     read_dates,
     read_figure,
 )
-from backend.bench.units import format_rate
+from backend.bench.units import BIT_RATE, MILLISECONDS, PERCENT, Unit, format_rate
 from backend.bench.uploads.interpretation import Question
 from backend.bench.uploads.names import parse_port_speed
 from backend.bench.uploads.questions import TOPOLOGIES, Interview
 from backend.bench.uploads.redaction import public_text
 from backend.bench.uploads.remarks import read_remark
-from backend.bench.uploads.tables.columns import RATE_ROLES
-from backend.bench.uploads.tables.layout import Column, Row, quoted
+from backend.bench.uploads.tables.columns import METRIC_ROLES, RATE_ROLES
+from backend.bench.uploads.tables.layout import Column, TableRow, quoted
 
 T = TypeVar("T")
 
@@ -50,11 +50,11 @@ class Unanswered(Exception):
     """The value waits for the answer to a question."""
 
 
-class Values:
+class CellReader:
     """Reads one table's cells, and asks each question once."""
 
     def __init__(
-        self, interview: Interview, rows: list[Row], received_at: datetime, *, is_plain: bool
+        self, interview: Interview, rows: list[TableRow], received_at: datetime, *, is_plain: bool
     ) -> None:
         self._interview = interview
         self._rows = rows
@@ -81,7 +81,9 @@ class Values:
             return self._rate_bps(column, cell)
         if role in WORDS:
             return _word(cell, WORDS[role])
-        if role in ("rtt", "jitter", "duration"):
+        if role in METRIC_ROLES:
+            return self._metric(column, cell, METRIC_ROLES[role].unit)
+        if role == "duration":
             return self._time_ms(column, cell)
         if role == "streams":
             return read_count(cell, role)
@@ -91,8 +93,6 @@ class Values:
         if role in ("payload", "condition"):
             heading = column.heading or f"Column {column.index + 1}"
             return self.once((heading, cell), lambda: read_remark(heading, cell))
-        if role == "loss":
-            return self._percent(column, cell)
         if role == "date":
             return self._date(column, cell)
         if role == "port_speed":
@@ -159,6 +159,15 @@ class Values:
             lambda: Question(key, f"{text} in column {column.name}?", choices=choices), key, sizes
         )
 
+    def _metric(self, column: Column, cell: str, unit: Unit) -> float:
+        def only_its_own(written: str) -> Mapping[str, Decimal]:
+            if written.lower() not in ("", unit.symbol.lower(), unit.suffix):
+                raise BadCell(f"has the unknown unit {written!r}. Write it in {unit.symbol}")
+            return {unit.symbol: Decimal(unit.size)}
+
+        read = {BIT_RATE: self._rate_bps, MILLISECONDS: self._time_ms, PERCENT: self._percent}.get(unit)
+        return read(column, cell) if read else self._scaled(column, cell, only_its_own)
+
     def _rate_bps(self, column: Column, cell: str) -> float:
         rate_bps = self._scaled(column, cell, rate_units)
         if not rate_bps:
@@ -175,7 +184,7 @@ class Values:
             return {name: _MILLISECONDS[name]} if name else _MILLISECONDS
 
         time_ms = self._scaled(column, cell, units)
-        if time_ms > 10**9 or (not time_ms and column.role != "jitter"):
+        if time_ms > 10**9 or (not time_ms and column.role in ("rtt", "duration")):
             raise BadCell("is no time that a test gives. Correct it, or leave the cell empty")
         return time_ms
 

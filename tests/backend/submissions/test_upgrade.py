@@ -5,7 +5,6 @@ from uuid import uuid5
 
 import pytest
 from django.db import connection
-from django.db.migrations.loader import MigrationLoader
 
 from backend.bench.results.reports import Caveat, Report
 from backend.bench.uploads.interpretation import Upload
@@ -15,6 +14,7 @@ from backend.results.export import to_result
 from backend.results.ingest import class_again, ingest
 from backend.results.models import Result
 from backend.submissions.models import Submission
+from backend.submissions.upgrade import reread_uploads
 from tests.support import interpreting
 from tests.support.records import make_result, store
 from tests.support.tables import ANSWERS, NOW
@@ -25,11 +25,11 @@ UNDATED = Caveat(code="undated", text="The table gives no date, so this is the d
 
 
 def upgrade():
-    apps = MigrationLoader(connection).project_state(("submissions", NAME)).apps
-    python, sql = import_module(f"migrations.submissions.{NAME}").Migration.operations
-    python.code(apps, None)
+    _, *updates = import_module(f"migrations.submissions.{NAME}").Migration.operations
     with connection.cursor() as cursor:
-        cursor.execute(sql.sql)
+        for each in updates:
+            cursor.execute(each.sql)
+    reread_uploads()
     class_again()
     return [to_result(row) for row in Result.objects.visible().order_by("-throughput_bps")]
 
@@ -139,3 +139,14 @@ def test_the_results_that_a_deleted_account_left_stay():
     save(submission, interpreting.results(interpreting.tcp_run(90)))
 
     assert [each.throughput_bps for each in upgrade()] == [90e6]
+
+
+def test_a_start_reads_only_what_is_marked_and_that_once():
+    old_table("Router,SQM,Mbit/s\nR1,cake,520")
+    upgrade()
+    assert not Submission.objects.filter(reading_outdated=True).exists()
+    newer = old_table("Router,SQM,Mbit/s\nR1,cake,400")
+
+    reread_uploads()
+
+    assert to_result(newer.results.get()).conditions.sqm is None
