@@ -1,4 +1,4 @@
-"""The upload's form, and the one that a draft's questions make."""
+"""The forms of authors and moderators."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +8,7 @@ from django import forms
 from backend.bench import units
 from backend.bench.uploads import limits
 from backend.submissions.models import Submission
+from backend.submissions.people.deletion import NAMELESS_CREDIT
 from backend.submissions.services import ANSWER_LENGTH
 
 MODEL_SUGGESTIONS = "model-suggestions"
@@ -63,6 +64,31 @@ class QuestionsForm(forms.Form):
     def answers_in(cls, posted: Mapping[str, Any], draft: Submission) -> dict[str, str]:
         keys = (question["key"] for question in draft.questions)
         return {key: " ".join(posted[cls.name_of(key)].split()) for key in keys if cls.name_of(key) in posted}
+
+
+class DecisionForm(forms.Form):
+    decision = forms.ChoiceField(choices={each: each for each in ("approve", "reject", "take-down")})
+    reason = forms.CharField(
+        required=False,
+        max_length=2000,
+        widget=forms.Textarea({"rows": 3}),
+        help_text="The author reads it. Say what to change.",
+    )
+
+    def clean(self) -> None:
+        if self.cleaned_data.get("decision") != "approve" and self.cleaned_data.get("reason") == "":
+            self.add_error("reason", "Give a reason.")
+
+
+class DeletionForm(forms.Form):
+    results = forms.ChoiceField(
+        label="Your published results",
+        choices={
+            "leave": f"Leave them public under CC0, credited to “{NAMELESS_CREDIT}”",
+            "withdraw": "Withdraw them",
+        },
+        widget=forms.RadioSelect,
+    )
 
 
 def _field(question: dict[str, Any]) -> forms.Field:

@@ -65,7 +65,9 @@ class BoardKey(NamedTuple):
     tuned: bool
 
 
-class Claim(NamedTuple):
+class Candidate(NamedTuple):
+    """A result that is to be published."""
+
     result: reports.Result
     model: HardwareModel | None
     """None if the catalogue does not have it yet."""
@@ -85,11 +87,11 @@ class Claim(NamedTuple):
         return soc_key(self.model.soc if self.model else None) or soc_key(self.result.model.soc)
 
 
-def claims_of(submission: Submission) -> list[Claim]:
+def candidates_of(submission: Submission) -> list[Candidate]:
     results = submission.to_report().results if submission.report else []
     models = models_of(submission, results)
     return [
-        Claim(
+        Candidate(
             each,
             models[each.model, each.virtual],
             BoardKey(categories.category_of(each).key, each.virtual, categories.is_tuned(each)),

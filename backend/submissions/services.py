@@ -76,7 +76,7 @@ def receive(
 
 def answer(draft: Submission, answers: Mapping[str, str]) -> None:
     """Add to the answers and read the upload again. An empty answer takes one back."""
-    require_draft(draft)
+    _require_draft(draft)
     asked = [question["key"] for question in draft.questions]
     for key, text in answers.items():
         if key not in asked:
@@ -123,7 +123,7 @@ def discard(draft: Submission) -> None:
     unsent.delete()
 
 
-def require_draft(submission: Submission) -> None:
+def _require_draft(submission: Submission) -> None:
     if submission.state != State.DRAFT:
         raise UserError("This submission is no longer a draft. To change it, make a correction.")
 
@@ -200,14 +200,14 @@ def send(submission: Submission, *, by: User, previewed: str | None = None) -> S
     """
     # The checks ask which models are confirmed.
     catch_up()
-    with locked(submission):
+    with _locked(submission):
         if submission.author == by and submission.state in (State.HELD, State.PUBLISHED):
             return submission
-        _check(submission, previewed)
+        _check_sendable(submission, previewed)
         submission = claim(submission, by)
         if submission.state != State.DRAFT:
             return submission
-        refuse_stored_ids(submission)
+        _refuse_stored_ids(submission)
         holds = reasons_to_hold(submission)
         submission.holds, submission.sent_at = [hold.model_dump() for hold in holds], timezone.now()
         submission.marks = marks_of(submission)
@@ -215,15 +215,15 @@ def send(submission: Submission, *, by: User, previewed: str | None = None) -> S
         audit.record(by, "sent", submission, f"Under {LICENCE}")
         _replace_waiting_versions(submission)
         if holds:
-            move(submission, State.HELD, by=None, detail="\n".join(hold.text for hold in holds))
-            tell_moderators(submission)
+            _set_state(submission, State.HELD, by=None, detail="\n".join(hold.text for hold in holds))
+            _tell_moderators(submission)
         else:
             publish(submission, by=None)
         return submission
 
 
-def _check(submission: Submission, previewed: str | None) -> None:
-    require_draft(submission)
+def _check_sendable(submission: Submission, previewed: str | None) -> None:
+    _require_draft(submission)
     if previewed not in (None, submission.preview_digest):
         raise UserError("Nothing was sent, because the answers have changed. Check the new preview first.")
     if submission.report is None:
@@ -243,11 +243,11 @@ def _replace_waiting_versions(submission: Submission) -> None:
     """Moderators see only the newest version."""
     if submission.corrects_id:
         for earlier in submission.other_versions().filter(state=State.HELD):
-            replace(earlier, correction=submission)
+            _replace(earlier, correction=submission)
 
 
 @contextmanager
-def locked(submission: Submission) -> Iterator[None]:
+def _locked(submission: Submission) -> Iterator[None]:
     """A transaction in which the submission is up to date, and no other is sent or decided."""
     with exclusively(Lock.SUBMISSIONS):
         try:
@@ -259,15 +259,15 @@ def locked(submission: Submission) -> Iterator[None]:
 
 def publish(submission: Submission, *, by: User | None) -> None:
     """With nobody named, it passed the checks. What it corrects is replaced in the same transaction."""
-    with locked(submission):
-        _require(submission, "published", State.HELD, *([] if by else [State.DRAFT]))
+    with _locked(submission):
+        _require_state(submission, "published", State.HELD, *([] if by else [State.DRAFT]))
         author = submission.author
         if author is None or submission.report is None:
             raise UserError("This submission has no author or no results, so it cannot be published.")
-        refuse_stored_ids(submission)
+        _refuse_stored_ids(submission)
         report = report_to_ingest(submission)
         if submission.corrects and submission.corrects.state in (State.HELD, State.PUBLISHED):
-            replace(submission.corrects, correction=submission)
+            _replace(submission.corrects, correction=submission)
         rows = ingest(
             report,
             origin=Result.Origin.COMMUNITY,
@@ -280,40 +280,44 @@ def publish(submission: Submission, *, by: User | None) -> None:
         submission.results.set(rows)
         submission.published_at = timezone.now()
         submission.sent_at = submission.sent_at or submission.published_at
-        move(submission, State.PUBLISHED, by=by, also=["published_at", "sent_at"])
-        _tell(submission, by, "Your submission is published", "A moderator has published it. Thank you.")
+        _set_state(submission, State.PUBLISHED, by=by, also=["published_at", "sent_at"])
+        _tell_author(
+            submission, by, "Your submission is published", "A moderator has published it. Thank you."
+        )
 
 
 def reject(submission: Submission, *, by: User, reason: str) -> None:
     if not reason.strip():
         raise UserError("Give a reason. The author will read it.")
-    with locked(submission):
-        _require(submission, "rejected", State.HELD)
+    with _locked(submission):
+        _require_state(submission, "rejected", State.HELD)
         submission.verdict, submission.refused = reason.strip(), True
-        move(submission, State.REJECTED, by=by, detail=submission.verdict, also=["verdict", "refused"])
-        _tell(submission, by, "Your submission was rejected", "A moderator has rejected it.")
+        _set_state(submission, State.REJECTED, by=by, detail=submission.verdict, also=["verdict", "refused"])
+        _tell_author(submission, by, "Your submission was rejected", "A moderator has rejected it.")
 
 
 def withdraw(submission: Submission, *, by: User | None, reason: str = "") -> None:
     """By its author, or by a moderator. Its results are deleted, and the submission keeps their report."""
-    with locked(submission):
-        _require(submission, "withdrawn", State.HELD, State.PUBLISHED)
+    with _locked(submission):
+        _require_state(submission, "withdrawn", State.HELD, State.PUBLISHED)
         if by != submission.author:
             submission.verdict, submission.refused = reason.strip(), True
         _delete_results(submission)
-        move(submission, State.WITHDRAWN, by=by, detail=reason.strip(), also=["verdict", "refused"])
+        _set_state(submission, State.WITHDRAWN, by=by, detail=reason.strip(), also=["verdict", "refused"])
         # Approving one of these later would bring the results back.
         for correction in submission.corrections.filter(state=State.HELD).briefly():
-            move(correction, State.WITHDRAWN, by=by, detail="What it corrects was withdrawn.")
-        _tell(submission, by, "Your submission was removed", "A moderator has taken it off the site.")
+            _set_state(correction, State.WITHDRAWN, by=by, detail="What it corrects was withdrawn.")
+        _tell_author(submission, by, "Your submission was removed", "A moderator has taken it off the site.")
 
 
-def replace(submission: Submission, *, correction: Submission) -> None:
+def _replace(submission: Submission, *, correction: Submission) -> None:
     _delete_results(submission)
-    move(submission, State.CORRECTED, by=correction.author, detail=f"By {correction.pk}", also=["refused"])
+    _set_state(
+        submission, State.CORRECTED, by=correction.author, detail=f"By {correction.pk}", also=["refused"]
+    )
 
 
-def move(
+def _set_state(
     submission: Submission, state: State, *, by: User | None, detail: str = "", also: list[str] | None = None
 ) -> None:
     """Store the new state, with the fields that changed along with it."""
@@ -322,7 +326,7 @@ def move(
     audit.record(by, state.value, submission, detail)
 
 
-def refuse_stored_ids(submission: Submission) -> None:
+def _refuse_stored_ids(submission: Submission) -> None:
     """A result belongs to one submission, so that withdrawing it is certain to remove it."""
     taken = Result.objects.filter(pk__in=[each["id"] for each in (submission.report or {})["results"]])
     if submission.corrects_id:
@@ -343,13 +347,13 @@ def _delete_results(submission: Submission) -> None:
     submission.results.all().delete()
 
 
-def _require(submission: Submission, outcome: str, *states: State) -> None:
+def _require_state(submission: Submission, outcome: str, *states: State) -> None:
     if submission.state not in states:
         state = submission.get_state_display().lower()
         raise UserError(f"This submission cannot be {outcome}: its state is now “{state}”.")
 
 
-def _tell(submission: Submission, by: User | None, subject: str, decision: str) -> None:
+def _tell_author(submission: Submission, by: User | None, subject: str, decision: str) -> None:
     if submission.author and by and by != submission.author:
         reason = f"The reason: {submission.verdict}" if submission.verdict else ""
         if submission.state != State.PUBLISHED and submission.other_public_version():
@@ -358,7 +362,7 @@ def _tell(submission: Submission, by: User | None, subject: str, decision: str) 
         notify(submission.author, subject, "\n\n".join(filter(None, paragraphs)))
 
 
-def tell_moderators(submission: Submission) -> None:
+def _tell_moderators(submission: Submission) -> None:
     """Call it once the submission is held, under the submissions' lock. The mail holds no text of the author's."""
     waiting = Submission.objects.filter(state=Submission.State.HELD).count()
     since = timezone.now() - (PAUSE_WHILE_OTHERS_WAIT if waiting > 1 else PAUSE)

@@ -144,5 +144,5 @@ def _keep_private(results: list[Fields], submission_id: UUID) -> None:
         key = json.dumps([result[name] for name in SET_UP], sort_keys=True)
         alike[key].append((other, json.dumps(private, sort_keys=True)))
     for group in alike.values():
-        for other, private in group if len({private for _, private in group}) > 1 else ():
-            other["Unpublished set-up"] = uuid5(submission_id, private).hex[:6]
+        for other, text in group if len({text for _, text in group}) > 1 else ():
+            other["Unpublished set-up"] = uuid5(submission_id, text).hex[:6]

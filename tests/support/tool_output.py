@@ -1,5 +1,6 @@
 """Real output of the measuring tools: the project's own captures, and outside samples where there are any."""
 
+import json
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,24 @@ SAMPLES = sorted(CAPTURES.iterdir()) + sorted(OUTSIDE.glob("files/*"))
 
 def capture(name):
     return (CAPTURES / name).read_text()
+
+
+def flent(second_start_s=0):
+    """Made up: the project has no capture of it."""
+    series = {
+        "TCP upload 1 attic": {"MEAN_VALUE": 40, "UNITS": "Mbits/s", "TCP_RETRANSMIT": "2"},
+        "TCP upload 2 attic": {"MEAN_VALUE": 50, "UNITS": "Mbits/s", "TCP_RETRANSMIT": "3"},
+        "TCP upload sum": {"MEAN_VALUE": 90, "UNITS": "Mbits/s"},
+        "TCP upload swapped": {
+            "MEAN_VALUE": 9,
+            "UNITS": "Mbits/s",
+            "COMMAND": "netperf -H attic -t TCP_MAERTS",
+        },
+        "Ping (ms) ICMP": {"MEAN_VALUE": 12.5, "UNITS": "ms"},
+    }
+    raw = {"TCP upload 1 attic": [{"t": 100}], "TCP upload 2 attic": [{"t": 100 + second_start_s}]}
+    metadata = {"FLENT_VERSION": "2.2.0", "HOST": "attic", "LENGTH": 60, "SERIES_META": series}
+    return json.dumps({"metadata": metadata, "raw_values": raw})
 
 
 def read(text):

@@ -1,22 +1,25 @@
 """What the commands that read a CSV file share."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from backend.bench.errors import UserError
+from backend.common.files import read_file
+
+if TYPE_CHECKING:
+    from backend.bench.tables.sheets import Sheet
 
 decimal_mark_option = click.option(
     "--decimal-mark", type=click.Choice([".", ","]), help="Needed only where 1.234 could be either."
 )
 
 
-def read_file(file: Path, most_bytes: int) -> bytes:
-    try:
-        with file.open("rb") as stream:
-            data = stream.read(most_bytes + 1)
-    except OSError as error:
-        raise UserError(f"Cannot read {file}: {error.strerror}.") from None
-    if len(data) > most_bytes:
+def read_csv(file: Path, most_bytes: int, needed_column: str) -> "Sheet":
+    # This imports pydantic, which --help can do without.
+    from backend.bench.tables.sheets import read_sheet
+
+    if len(data := read_file(file, most_bytes)) > most_bytes:
         raise UserError(f"{file} is larger than {most_bytes // 10**6} MB. Is it the right file?")
-    return data
+    return read_sheet(data, needed_column)

@@ -4,15 +4,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from backend.bench.analysis.changes import FLOOR_PERCENT, Change, find_changes
-from workers.cli.csv_files import decimal_mark_option, read_file
-
-if TYPE_CHECKING:
-    from backend.bench.tables.cells import DecimalMark
+from backend.bench.tables.cells import DecimalMark
+from workers.cli.csv_files import decimal_mark_option, read_csv
 
 MAX_FILE_BYTES = 20_000_000
 LINES_NAMED = 5
@@ -24,17 +22,16 @@ Found = dict[str, list[tuple[str, Change]]]
 @click.argument("file", type=click.Path(path_type=Path), metavar="FILE.csv")
 @decimal_mark_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
-def detect(file: Path, decimal_mark: "DecimalMark | None", as_json: bool) -> None:
+def detect(file: Path, decimal_mark: DecimalMark | None, as_json: bool) -> None:
     """Find lasting changes in histories of runs.
 
     The columns are series, run and value. Rows with the same series and run are that run's trials.
     Runs are named by numbers, dates or versions.
     """
-    # These import pydantic, which --help can do without.
+    # This imports pydantic, which --help can do without.
     from backend.bench.analysis.changes_sheet import read_histories
-    from backend.bench.tables.sheets import read_sheet
 
-    histories, left_out = read_histories(read_sheet(read_file(file, MAX_FILE_BYTES), "value"), decimal_mark)
+    histories, left_out = read_histories(read_csv(file, MAX_FILE_BYTES, "value"), decimal_mark)
     if left_out:
         numbers = ", ".join(str(line.number) for line in left_out[:LINES_NAMED])
         more = f" and {len(left_out) - LINES_NAMED} more" * (len(left_out) > LINES_NAMED)

@@ -1,15 +1,13 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from backend.bench.analysis.effects import Analysis
-from workers.cli.csv_files import decimal_mark_option, read_file
-
-if TYPE_CHECKING:
-    from backend.bench.tables.cells import DecimalMark
+from backend.bench.tables.cells import DecimalMark
+from workers.cli.csv_files import decimal_mark_option, read_csv
 
 MAX_FILE_BYTES = 5_000_000
 ALIASES_SHOWN = 3
@@ -31,7 +29,7 @@ def effects(
     file: Path,
     response: str,
     factors: str | None,
-    decimal_mark: "DecimalMark | None",
+    decimal_mark: DecimalMark | None,
     as_json: bool,
     details: bool,
 ) -> None:
@@ -39,11 +37,10 @@ def effects(
 
     Each row of the file is one run. Rows with the same levels are replications.
     """
-    # These import pydantic, which --help can do without.
+    # This imports pydantic, which --help can do without.
     from backend.bench.analysis.effects_sheet import analyse_sheet
-    from backend.bench.tables.sheets import read_sheet
 
-    sheet = read_sheet(read_file(file, MAX_FILE_BYTES), response)
+    sheet = read_csv(file, MAX_FILE_BYTES, response)
     for line in sheet.skipped:
         click.echo(f"Line {line.number} is left out, as units, a note or a total.", err=True)
     names = [name for name in (factors or "").split(",") if name.strip()]

@@ -56,9 +56,9 @@ def submit(
     if yes and draft:
         raise click.UsageError("Give either --yes or --draft.")
     # These import requests and rich, which --help can do without.
-    from workers.standalone.api_client import Site
+    from workers.standalone.api_client import ApiClient
     from workers.standalone.submit import find_token, read_upload, submit_and_print
 
     data = read_upload(file)
-    with Site(site, lambda: find_token(token, token_file)) as connected:
+    with ApiClient(site, lambda: find_token(token, token_file)) as connected:
         submit_and_print(connected, data, answers, yes=yes, stop_at_draft=draft, as_json=as_json)

@@ -64,9 +64,9 @@ def testbed(
     the hosts is changed.
     """
     # This imports asyncssh, which --help can do without.
-    from workers.standalone.testbed import survey_and_write
+    from workers.standalone.testbed import probe_and_write
 
-    survey_and_write(
+    probe_and_write(
         hosts,
         key_file,
         jump=jump,

@@ -11,23 +11,24 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from backend.bench.errors import UserError
 from backend.bench.results.reports import Caveat
 from backend.bench.uploads.interpretation import ColumnReading
+from workers.standalone.terminal import printable
 
 LICENCE = "CC0-1.0"
 _TIMEOUTS_S = (10, 120)
 
 
-class _Open(BaseModel):
+class _Extensible(BaseModel):
     """A newer site may send more."""
 
     model_config = ConfigDict(extra="allow")
 
 
-class Choice(_Open):
+class Choice(_Extensible):
     value: str
     label: str
 
 
-class Question(_Open):
+class Question(_Extensible):
     key: str
     text: str
     help: str
@@ -42,7 +43,7 @@ class Question(_Open):
         return bool(self.problem) or (self.required and not self.answer)
 
 
-class Submission(_Open):
+class Submission(_Extensible):
     id: UUID
     state: str
     url: str
@@ -56,7 +57,7 @@ class Submission(_Open):
     holds: list[Caveat]
 
 
-class Site:
+class ApiClient:
     def __init__(self, url: str, find_token: Callable[[], str]) -> None:
         self.url = _checked(url)
         token = find_token()
@@ -124,9 +125,9 @@ class Site:
 
     def _refusal(self, response: requests.Response, detail: object) -> UserError:
         status = response.status_code
-        said = _printable(detail)[:4000] if isinstance(detail, str) else ""
+        said = printable(detail)[:4000] if isinstance(detail, str) else ""
         if response.is_redirect:
-            target = _printable(response.headers["Location"])[:200].partition("/api/v1/")[0]
+            target = printable(response.headers["Location"])[:200].partition("/api/v1/")[0]
             return UserError(
                 f"{self.url} redirects to {target or 'another page'}, and your token is not sent after it. "
                 "If that is the site, give it as --site."
@@ -163,7 +164,3 @@ def _checked(url: str) -> str:
             "--site must be the address of the site's home page, starting with https:// or http://."
         )
     return parts.geturl().rstrip("/").removesuffix("/api/v1").removesuffix("/submit")
-
-
-def _printable(text: str) -> str:
-    return "".join(each if each.isprintable() or each == "\n" else " " for each in text)

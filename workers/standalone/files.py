@@ -12,6 +12,7 @@ from backend.bench.devices.testbeds import Testbed
 from backend.bench.documents import MAX_DOCUMENT_BYTES, decode, read_document, validate
 from backend.bench.errors import UserError
 from backend.bench.plans import Plan
+from backend.common.files import read_file
 from backend.common.installation.presets import presets
 
 # RSA first: it is the one type that every Dropbear accepts.
@@ -27,7 +28,12 @@ def load_plan(preset_or_path: str) -> Plan:
         raise UserError(
             f"There is no preset or file {preset_or_path!r}. The presets are: {', '.join(presets())}."
         )
-    return read_document(Plan, _read(path, "plan"), f"The plan {path}", name=path.stem[:100] or "plan")
+    return read_document(
+        Plan,
+        read_file(path, MAX_DOCUMENT_BYTES, "the plan"),
+        f"The plan {path}",
+        name=path.stem[:100] or "plan",
+    )
 
 
 def with_changes(plan: Plan, changes: Mapping[str, int | None]) -> Plan:
@@ -36,7 +42,9 @@ def with_changes(plan: Plan, changes: Mapping[str, int | None]) -> Plan:
 
 
 def load_testbed(path: Path) -> tuple[Testbed, asyncssh.SSHKey]:
-    testbed = read_document(Testbed, _read(path, "testbed file"), f"The testbed file {path}")
+    testbed = read_document(
+        Testbed, read_file(path, MAX_DOCUMENT_BYTES, "the testbed file"), f"The testbed file {path}"
+    )
     if testbed.key_file:
         return testbed, load_key(path.parent / _expanded(testbed.key_file))
     return testbed, load_key(default_key_file(f"{path} names no key_file"))
@@ -75,7 +83,7 @@ def _expanded(text: str) -> Path:
 
 
 def load_key(path: Path) -> asyncssh.SSHKey:
-    text = decode(_read(path, "key file")).replace("\r\n", "\n")
+    text = decode(read_file(path, MAX_DOCUMENT_BYTES, "the key file")).replace("\r\n", "\n")
     if "PRIVATE KEY" not in text:
         if text.startswith("PuTTY"):
             raise UserError(f"{path} is a PuTTY key. Export it from PuTTYgen as an OpenSSH key.")
@@ -100,11 +108,3 @@ def load_key(path: Path) -> asyncssh.SSHKey:
         )
     except ValueError:
         raise UserError(f"That is not the passphrase of {path}.") from None
-
-
-def _read(path: Path, what: str) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(MAX_DOCUMENT_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise UserError(f"Cannot read the {what} {path}: {getattr(error, 'strerror', error)}.") from None

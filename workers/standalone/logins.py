@@ -21,7 +21,7 @@ from workers.standalone.terminal import plain
 PASSWORD_TRIES = 3
 
 
-class _Notes(Observer):
+class _PrintedLog(Observer):
     def __init__(self, console: Console) -> None:
         self._console = console
 
@@ -67,7 +67,7 @@ def offer_key(access: Access, key: asyncssh.SSHKey, console: Console, *, is_agre
     if found.has_key:
         return
     if is_agreed or (sys.stdin.isatty() and _agrees(hop)):
-        asyncio.run(install_key(hop, key, _Notes(console), None))
+        asyncio.run(install_key(hop, key, _PrintedLog(console), None))
     else:
         console.print(plain("To flash it, or to get in once it has a password, add --install-key.", "yellow"))
 
@@ -83,7 +83,7 @@ def _install_with_password(
     for tries_left in reversed(range(PASSWORD_TRIES)):
         password = click.prompt(f"Password of {hop.user} on {hop.name} (not kept)", hide_input=True, err=True)
         try:
-            asyncio.run(install_key(hop, key, _Notes(console), password))
+            asyncio.run(install_key(hop, key, _PrintedLog(console), password))
         except KeyRefused as error:
             if not tries_left:
                 raise

@@ -20,7 +20,7 @@ from backend.bench.errors import UserError
 from backend.bench.measure.requirements import installable
 from backend.bench.plans import Plan
 from backend.bench.results.overheads import compare
-from backend.bench.results.reports import Report, Result
+from backend.bench.results.reports import Report, Result, is_usable
 from workers.engine.lease import Holder
 from workers.engine.run import run_plan
 from workers.ops.launcher import packages
@@ -28,14 +28,14 @@ from workers.standalone.files import load_testbed
 from workers.standalone.logins import offer_key_where_refused
 from workers.standalone.packages import offer_packages
 from workers.standalone.signals import run_until_signalled
-from workers.standalone.terminal import TerminalObserver, plain, print_table
+from workers.standalone.terminal import TerminalObserver, error_console, plain, print_table
 from workers.virtual_lab import dco
 from workers.virtual_lab.guests import VirtualLab
 from workers.virtual_lab.image import each_step_once, ensure_image, missing_packages
 from workers.virtual_lab.router_image import check_router_image
 
 
-class _Lacking(Exception):
+class _PackagesMissing(Exception):
     def __init__(self, facts: Mapping[Place, Facts]) -> None:
         self.facts = facts
 
@@ -47,7 +47,7 @@ class _Observer(TerminalObserver):
 
     async def identified(self, facts: Mapping[Place, Facts]) -> None:
         if self.stops_for_packages and installable(self._plan, facts):
-            raise _Lacking(facts)
+            raise _PackagesMissing(facts)
 
 
 def measure_and_print(
@@ -61,7 +61,7 @@ def measure_and_print(
     verbose: bool,
 ) -> None:
     """With no testbed file, on the virtual lab. What was measured is printed even if the run is cut short."""
-    console = Console(stderr=True, highlight=False, soft_wrap=True)
+    console = error_console()
     observer = _Observer(plan, console, verbose=verbose)
     try:
         with (
@@ -72,7 +72,7 @@ def measure_and_print(
             testbed, key = opened
             try:
                 _run(plan, testbed, key, observer)
-            except _Lacking as lacking:
+            except _PackagesMissing as lacking:
                 offer_packages(
                     plan, testbed.places, lacking.facts, key, console, install=install, verbose=verbose
                 )
@@ -83,7 +83,7 @@ def measure_and_print(
     finally:
         if observer.results:
             _print(plan, observer.results, console, as_json=as_json, output=output)
-    if not any(result.status in ("ok", "partial") for result in observer.results.values()):
+    if not any(map(is_usable, observer.results.values())):
         raise UserError("No case gave a figure.")
 
 

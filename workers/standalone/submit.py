@@ -15,10 +15,12 @@ from rich.table import Table
 
 from backend.bench.documents import decode, suggest
 from backend.bench.errors import UserError
-from backend.bench.units import format_bytes, format_rate, three_digits
+from backend.bench.results.metrics import RTT, THROUGHPUT
+from backend.bench.units import format_bytes
 from backend.bench.uploads import limits
-from workers.standalone.api_client import Question, Site, Submission
-from workers.standalone.terminal import plain
+from backend.common.files import read_file
+from workers.standalone.api_client import ApiClient, Question, Submission
+from workers.standalone.terminal import error_console, plain, printable
 
 _TERMS = (
     "These results, with their conditions and raw output, will be public under CC0 1.0, with your user name. "
@@ -34,11 +36,8 @@ _LONGEST_TOKEN = 1000
 
 def read_upload(path: Path) -> bytes:
     """Packed if it must be, and always to the same bytes, by which the site knows a repeat."""
-    try:
-        with click.open_file(path, "rb") as file:
-            data: bytes = file.read(limits.UNPACKED_BYTES + 1)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    most_bytes = limits.UNPACKED_BYTES
+    data = sys.stdin.buffer.read(most_bytes + 1) if str(path) == "-" else read_file(path, most_bytes)
     if not data.strip():
         raise UserError(f"{path} is empty.")
     if limits.UPLOAD_BYTES < len(data) <= limits.UNPACKED_BYTES:
@@ -53,11 +52,7 @@ def read_upload(path: Path) -> bytes:
 
 def find_token(token: str | None, file: Path | None) -> str:
     if file:
-        try:
-            with file.open("rb") as opened:
-                token = decode(opened.read(_LONGEST_TOKEN))
-        except OSError as error:
-            raise UserError(f"Cannot read the token file {file}: {error.strerror}.") from None
+        token = decode(read_file(file, _LONGEST_TOKEN, "the token file"))
     elif not token and sys.stdin.isatty():
         token = click.prompt("Token", hide_input=True, err=True)
     elif not token:
@@ -68,9 +63,9 @@ def find_token(token: str | None, file: Path | None) -> str:
 
 
 def submit_and_print(
-    site: Site, data: bytes, answers: Mapping[str, str], *, yes: bool, stop_at_draft: bool, as_json: bool
+    site: ApiClient, data: bytes, answers: Mapping[str, str], *, yes: bool, stop_at_draft: bool, as_json: bool
 ) -> None:
-    console = Console(stderr=True, highlight=False, soft_wrap=True)
+    console = error_console()
     site.check_token()
     submission = _upload(site, data, console)
     console.print(plain(f"Read as: {submission.description}"))
@@ -96,27 +91,29 @@ def submit_and_print(
         _print_outcome(submission, as_json=as_json)
 
 
-def _upload(site: Site, data: bytes, console: Console) -> Submission:
+def _upload(site: ApiClient, data: bytes, console: Console) -> Submission:
     columns = (TextColumn("Uploading"), BarColumn(bar_width=20), DownloadColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         return site.upload(bar.wrap_file(io.BytesIO(data), total=len(data)))
 
 
-def _with_answers(site: Site, draft: Submission, answers: Mapping[str, str], console: Console) -> Submission:
+def _with_answers(
+    site: ApiClient, draft: Submission, answers: Mapping[str, str], console: Console
+) -> Submission:
     """In rounds, since an answer may bring up the question that the next is for."""
     left = dict(answers)
     while due := {each.key: left.pop(each.key) for each in draft.questions if each.key in left}:
         draft = site.answer(draft, due)
     if left and draft.ready:
         key, asked = next(iter(left)), [each.key for each in draft.questions]
-        hint = plain(suggest(key, asked)).plain if asked else "It has none."
+        hint = printable(suggest(key, asked)) if asked else "It has none."
         raise UserError(f"Nothing was sent: the draft has no question {key!r}. {hint}")
     if left:
         console.print(plain(f"Not asked so far, so not used: {', '.join(left)}."))
     return draft
 
 
-def _interviewed(site: Site, draft: Submission, console: Console, *, only_needed: bool) -> Submission:
+def _interviewed(site: ApiClient, draft: Submission, console: Console, *, only_needed: bool) -> Submission:
     offered: set[str] = set()
     while due := [
         each
@@ -131,7 +128,7 @@ def _interviewed(site: Site, draft: Submission, console: Console, *, only_needed
 def _prompt(question: Question, console: Console) -> str:
     _show_question(question, console)
     label = "Answer" if question.required else "Answer (optional)"
-    default = plain(question.suggestion).plain or (None if question.required else "")
+    default = printable(question.suggestion) or (None if question.required else "")
     return str(click.prompt(label, default=default, show_default=bool(default), err=True))
 
 
@@ -169,14 +166,13 @@ def _cells(result: Mapping[str, Any]) -> list[str]:
     def joined(source: Mapping[str, Any], *names: str) -> str:
         return " ".join(str(source[name]) for name in names if source.get(name))
 
-    rate_bps, rtt_ms = result.get("throughput_bps"), result.get("rtt_ms")
-    figures = [rate_bps and format_rate(rate_bps), rtt_ms and f"{three_digits(rtt_ms)} ms"]
+    figures = [each.format(value) for each in (THROUGHPUT, RTT) if (value := result.get(each.field))]
     return [
         joined(result["model"], "vendor", "name", "revision") + (" (virtual)" if result["virtual"] else ""),
         joined(result["firmware"], "distribution", "version"),
         f"{result['tunnel']} {joined(result['options'], 'cipher', 'method')}",
         joined(result, "topology", "traffic", "direction"),
-        ", ".join(filter(None, figures)) or result["status"],
+        ", ".join(figures) or result["status"],
     ]
 
 
@@ -186,4 +182,4 @@ def _print_outcome(submission: Submission, *, as_json: bool) -> None:
         return
     reasons = [f"  {hold.text}" for hold in submission.holds if submission.state == "held"]
     lines = [f"{_STATES.get(submission.state, submission.state)}: {submission.url}", *reasons]
-    click.echo(plain("\n".join(lines)).plain)
+    click.echo(printable("\n".join(lines)))

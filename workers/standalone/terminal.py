@@ -8,16 +8,28 @@ from rich.text import Text
 
 from backend.bench.measure.bottlenecks import name_bottleneck
 from backend.bench.measure.progress import LogEntry, Progress
-from backend.bench.plans import Case, Plan
-from backend.bench.results.metrics import rates_are_lower_bounds
+from backend.bench.plans import Case, Plan, Traffic
+from backend.bench.results.metrics import LOSS, METRICS, PACKET_RATE, RTT, THROUGHPUT
 from backend.bench.results.overheads import CaseResult
 from backend.bench.results.reports import Result, Summary
-from backend.bench.units import format_duration, format_rate, three_digits
+from backend.bench.units import format_duration, format_rate
 from workers.engine.observer import Observer
+
+# Any other metric stands after its label.
+_DETAILS = {PACKET_RATE: "{:,.0f} packets/s", LOSS: "{:.2f}% lost", RTT: "ping {text}"}
+
+
+def printable(text: str) -> str:
+    return "".join(each if each.isprintable() or each == "\n" else " " for each in text)
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text("".join(each if each.isprintable() or each == "\n" else " " for each in text), style)
+    return Text(printable(text), style)
+
+
+def error_console() -> Console:
+    """For all but a command's result, which goes to stdout."""
+    return Console(stderr=True, highlight=False, soft_wrap=True)
 
 
 class TerminalLog(Observer):
@@ -81,7 +93,7 @@ def print_table(rows: list[CaseResult]) -> None:
         cells = [
             row.case.label,
             str(row.case.traffic) + (f", {row.case.topology}" if several_topologies else ""),
-            "\n".join([figure + marks, *_details(result)]),
+            "\n".join([figure + marks, *_details(result, row.case.traffic)]),
             interval,
             _against(row),
             name_bottleneck(result.bottleneck) or "",
@@ -94,28 +106,26 @@ def print_table(rows: list[CaseResult]) -> None:
 
 
 def figure_of(result: Summary) -> tuple[str, str]:
-    if (rate_bps := result.throughput_bps) is not None:
-        high = result.throughput_high_bps
-        at_least = "at least " if rates_are_lower_bounds(result) else ""
-        return at_least + format_rate(rate_bps), f"± {format_rate(high - rate_bps)}" if high else ""
-    if (rtt_ms := result.rtt_ms) is not None:
-        high = result.rtt_high_ms
-        return f"{three_digits(rtt_ms)} ms", f"± {three_digits(high - rtt_ms)} ms" if high else ""
-    return result.status, ""
+    metric = RTT if result.throughput_bps is None else THROUGHPUT
+    mean, _, high = metric.estimate(result)
+    if mean is None:
+        return result.status, ""
+    return metric.text(result), f"± {metric.format(high - mean)}" if high else ""
 
 
-def _details(result: Summary) -> list[str]:
+def _details(result: Summary, traffic: Traffic) -> list[str]:
     """What this kind of traffic is run for, beyond its rate."""
-    details = []
-    if result.traffic == "udp-search" and result.packet_rate_pps:
-        details.append(f"{result.packet_rate_pps:,.0f} packets/s")
-    if result.traffic == "udp" and result.jitter_ms is not None:
-        details.append(f"jitter {three_digits(result.jitter_ms)} ms")
-    if result.loss_percent or (result.traffic == "udp" and result.loss_percent is not None):
-        details.append(f"{result.loss_percent:.2f}% lost")
-    if result.throughput_bps is not None and result.rtt_ms is not None:
-        details.append(f"ping {three_digits(result.rtt_ms)} ms")
-    if result.throughput_bps is not None and result.cipher_speed_bps:
+    has_rate, details = result.throughput_bps is not None, []
+    for metric in sorted(METRICS.values(), key=lambda each: each is RTT):
+        if (value := metric.value(result)) is None or metric is (THROUGHPUT if has_rate else RTT):
+            continue
+        if metric.charted_for(traffic) or metric is RTT or (metric is LOSS and value):
+            details.append(
+                _DETAILS.get(metric, f"{metric.label.lower()} {{text}}").format(
+                    value, text=metric.format(value)
+                )
+            )
+    if has_rate and result.cipher_speed_bps:
         details.append(f"cipher alone {format_rate(result.cipher_speed_bps)}")
     return details
 

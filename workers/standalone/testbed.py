@@ -30,14 +30,14 @@ from workers.engine.ssh.login import scan_host_key
 from workers.standalone.files import default_key_file, load_key, load_plan
 from workers.standalone.logins import distinct, offer_key
 from workers.standalone.packages import offer_packages
-from workers.standalone.terminal import plain
+from workers.standalone.terminal import error_console, plain
 
 _LOGIN = re.compile(
     r"(?:(?P<user>[^@/]+)@)?(?:\[(?P<ipv6>[^]]+)\]|(?P<address>[^:/@]+))(?::(?P<port>\d+))?(?:/(?P<namespace>.+))?"
 )
 
 
-def survey_and_write(
+def probe_and_write(
     hosts: Mapping[str, str | None],
     key_file: Path | None,
     *,
@@ -49,14 +49,14 @@ def survey_and_write(
     output: Path,
     force: bool,
 ) -> None:
-    console = Console(stderr=True, highlight=False, soft_wrap=True)
+    console = error_console()
     accesses = _read_hosts(hosts, has_jump=jump is not None)
     via = None if jump is None else _read_jump(jump, accesses)
     networks = [_read_subnet(each) for each in subnets]
     replace = _may_replace(output, force=force)
     key_file = (key_file or default_key_file("You gave no --key-file", may_make=True)).absolute()
     key = load_key(key_file)
-    accesses = _Entrance(key, trusted, console, install_key=install_key).enter(accesses, via)
+    accesses = _LoginSetup(key, trusted, console, install_key=install_key).enter(accesses, via)
     facts = {place: _probe(place, access, key, console) for place, access in accesses.items()}
     wiring = _choose(possible_wirings(facts, networks), console)
     text = testbed_text(accesses, facts, wiring, key_file)
@@ -131,7 +131,7 @@ def _may_replace(output: Path, *, force: bool) -> bool:
     raise UserError(f"{output} exists already. Name another file with -o, or replace it with --force.")
 
 
-class _Entrance:
+class _LoginSetup:
     """From addresses to hosts that are pinned and take the key."""
 
     def __init__(

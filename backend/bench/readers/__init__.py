@@ -15,6 +15,6 @@ def readers() -> list[Reader]:
 
 
 def list_tools(*others: str) -> str:
-    """For users: `iperf3, iperf 2, ping or wg-bench`. The last prints iperf3's output, and so has no reader."""
-    *first, last = *(each.title for each in readers()), "wg-bench", *others
+    """For users: `iperf3, iperf 2, ping or wg-bench`. wg-bench prints iperf3's output, so it has no reader."""
+    *first, last = [*(each.title for each in readers()), "wg-bench", *others]
     return f"{', '.join(first)} or {last}"

@@ -11,10 +11,10 @@ from backend.bench.results.reports import Caveat, is_usable
 from backend.bench.uploads import limits
 from backend.bench.uploads.archives import time_limit
 from backend.bench.uploads.verification import contradictions
-from backend.submissions.matching import Claim, by_author, claims_of, other_results, vouching_results
+from backend.submissions.matching import Candidate, by_author, candidates_of, other_results, vouching_results
 from backend.submissions.models import Submission
 from backend.submissions.moderation import plausibility
-from backend.submissions.moderation.duplicates import Fate, repeats_of, same_upload
+from backend.submissions.moderation.duplicates import Fate, duplicates_of, same_upload
 from backend.submissions.moderation.peers import Peers
 
 RESULTS_NAMED = 3
@@ -28,26 +28,26 @@ _FATES: dict[Fate, str] = {
 
 def reasons_to_hold(submission: Submission) -> list[Caveat]:
     """At most one for each check, however many results there are. Stores nothing."""
-    claims = claims_of(submission)
-    reasons = _about_figures(submission, claims) | _about_repeats(submission, claims)
+    candidates = candidates_of(submission)
+    reasons = _about_figures(submission, candidates) | _about_duplicates(submission, candidates)
     if _is_first(submission):
         reasons["first-submission"] = "An author's first submission waits for a moderator."
     return [Caveat(code=code, text=text) for code, text in reasons.items() if text]
 
 
-def _about_figures(submission: Submission, claims: Sequence[Claim]) -> dict[str, str]:
-    usable, today = [each for each in claims if is_usable(each.result)], timezone.now().date()
+def _about_figures(submission: Submission, candidates: Sequence[Candidate]) -> dict[str, str]:
+    usable, today = [each for each in candidates if is_usable(each.result)], timezone.now().date()
     peers = Peers(usable, vouching_results(submission))
     # These two can only speak against a figure.
     stored, is_own = other_results(submission), by_author(submission.author)
     own, others = Peers(usable, stored.filter(is_own)), Peers(usable, stored.exclude(is_own))
 
-    def far_from_its_soc(claim: Claim) -> str | None:
-        return plausibility.far_from_its_soc(claim, peers if peers.of_soc(claim) else own)
+    def far_from_its_soc(candidate: Candidate) -> str | None:
+        return plausibility.far_from_its_soc(candidate, peers if peers.of_soc(candidate) else own)
 
-    def doubtful_firmware(claim: Claim) -> str | None:
-        return plausibility.unreleased_firmware(claim, peers, today) or plausibility.takes_over_its_row(
-            claim, peers, others.of_model(claim)
+    def doubtful_firmware(candidate: Candidate) -> str | None:
+        return plausibility.unreleased_firmware(candidate, peers, today) or plausibility.takes_over_its_row(
+            candidate, peers, others.of_model(candidate)
         )
 
     return {
@@ -55,24 +55,24 @@ def _about_figures(submission: Submission, claims: Sequence[Claim]) -> dict[str,
         "contradicts-itself": _contradictions(usable),
         "far-from-soc": _joined((each, far_from_its_soc(each)) for each in usable),
         "tops-board": _joined((each, plausibility.tops_its_board(each, peers)) for each in usable),
-        "doubtful-firmware": _joined((each, doubtful_firmware(each)) for each in claims),
+        "doubtful-firmware": _joined((each, doubtful_firmware(each)) for each in candidates),
     }
 
 
-def _contradictions(claims: Sequence[Claim]) -> str:
+def _contradictions(candidates: Sequence[Candidate]) -> str:
     try:
         with time_limit(limits.CHECKING_CPU_S):
-            return _joined((each, " ".join(contradictions(each.result)[:1])) for each in claims)
+            return _joined((each, " ".join(contradictions(each.result)[:1])) for each in candidates)
     except UserError:
         return "Its raw output is too long to be checked against its figures."
 
 
-def _about_repeats(submission: Submission, claims: Sequence[Claim]) -> dict[str, str]:
-    found: dict[str, list[tuple[Claim, str]]] = {"repeat": [], _REFUSED: []}
-    for claim, repeat in zip(claims, repeats_of(submission, claims), strict=True):
+def _about_duplicates(submission: Submission, candidates: Sequence[Candidate]) -> dict[str, str]:
+    found: dict[str, list[tuple[Candidate, str]]] = {"repeat": [], _REFUSED: []}
+    for candidate, repeat in zip(candidates, duplicates_of(submission, candidates), strict=True):
         if repeat:
             text = f"It has the same {repeat.kind} as a result {_FATES[repeat.fate]}."
-            found[_code(repeat.fate)].append((claim, text))
+            found[_code(repeat.fate)].append((candidate, text))
     reasons = {code: _joined(each) for code, each in found.items()}
     if fate := same_upload(submission):
         reasons[_code(fate)] = f"This is the same upload as one {_FATES[fate]}."
@@ -95,7 +95,7 @@ def _is_first(submission: Submission) -> bool:
     return judged.values_list("refused", flat=True).first() is not False
 
 
-def _joined(findings: Iterable[tuple[Claim, str | None]]) -> str:
-    lines = [f"{claim}: {text}" for claim, text in findings if text]
+def _joined(findings: Iterable[tuple[Candidate, str | None]]) -> str:
+    lines = [f"{candidate}: {text}" for candidate, text in findings if text]
     rest = len(lines) - RESULTS_NAMED
     return "\n".join([*dict.fromkeys(lines[:RESULTS_NAMED]), *([f"And {rest:,} more."] if rest > 0 else [])])

@@ -11,7 +11,7 @@ from django.db.models.functions import Coalesce, NullIf, Trim
 from backend.bench.results import categories, reports
 from backend.results.export import to_summary
 from backend.results.models import RAW_OUTPUT_DIGEST, WHITE_SPACE, Result, Trial
-from backend.submissions.matching import Claim, builds_by_name, other_results
+from backend.submissions.matching import Candidate, builds_by_name, other_results
 from backend.submissions.models import Submission
 
 Fate = Literal["published", "waiting", "removed"]
@@ -29,7 +29,7 @@ _THREE_DIGITS = Trim(
 )
 
 
-class Mark(NamedTuple):
+class Fingerprint(NamedTuple):
     """Something by which a result is recognised."""
 
     kind: str
@@ -40,7 +40,7 @@ class Mark(NamedTuple):
         return int.from_bytes(hashlib.sha256(repr(tuple(self)).encode()).digest()[:8], signed=True)
 
 
-class Repeat(NamedTuple):
+class Duplicate(NamedTuple):
     kind: str
     fate: Fate
 
@@ -55,15 +55,15 @@ def same_upload(submission: Submission) -> Fate | None:
     return "waiting" if Submission.State.HELD in states else None
 
 
-def repeats_of(submission: Submission, claims: Sequence[Claim]) -> list[Repeat | None]:
-    """For each of `claims`. What was removed comes before what is only repeated."""
-    sought = [_sought_marks(claim) for claim in claims]
+def duplicates_of(submission: Submission, candidates: Sequence[Candidate]) -> list[Duplicate | None]:
+    """For each of `candidates`. What was removed comes before what is only repeated."""
+    sought = [_sought_marks(candidate) for candidate in candidates]
     unpublished = _unpublished_marks(submission, {mark.digest: mark for own in sought for mark in own})
-    fates: dict[Mark, Fate] = {}
-    for mark, fate in (*unpublished, *_stored_marks(submission, claims)):
+    fates: dict[Fingerprint, Fate] = {}
+    for mark, fate in (*unpublished, *_stored_marks(submission, candidates)):
         if fates.get(mark) != "removed":
             fates[mark] = fate
-    found = ([Repeat(each.kind, fates[each]) for each in own if each in fates] for own in sought)
+    found = ([Duplicate(each.kind, fates[each]) for each in own if each in fates] for own in sought)
     return [max(own, key=lambda each: each.fate == "removed", default=None) for own in found]
 
 
@@ -76,11 +76,11 @@ def marks_of(submission: Submission) -> list[int]:
     return sorted(digests)
 
 
-def _sought_marks(claim: Claim) -> list[Mark]:
-    result = claim.result
+def _sought_marks(candidate: Candidate) -> list[Fingerprint]:
+    result = candidate.result
     # Two runs with output of their own may well give the same figure.
     against = [True] if _digests(result) else [True, False]
-    models = [_model_name(result), claim.model_id]
+    models = [_model_name(result), candidate.model_id]
     figures = [_figure_mark(result, model, is_typed=each) for model in models for each in against]
     return [*_own_marks(result), *figures]
 
@@ -93,35 +93,39 @@ def _other_submissions(submission: Submission) -> QuerySet[Submission]:
     return others
 
 
-def _unpublished_marks(submission: Submission, sought: dict[int, Mark]) -> Iterator[tuple[Mark, Fate]]:
+def _unpublished_marks(
+    submission: Submission, sought: dict[int, Fingerprint]
+) -> Iterator[tuple[Fingerprint, Fate]]:
     others = _other_submissions(submission).filter(_REMOVED | _WAITING)
     for refused, digests in others.values_list("refused", "marks").iterator(chunk_size=100):
         fate: Fate = "removed" if refused else "waiting"
         yield from ((sought[each], fate) for each in sought.keys() & digests)
 
 
-def _stored_marks(submission: Submission, claims: Sequence[Claim]) -> Iterator[tuple[Mark, Fate]]:
+def _stored_marks(
+    submission: Submission, candidates: Sequence[Candidate]
+) -> Iterator[tuple[Fingerprint, Fate]]:
     others = other_results(submission).order_by()
 
     def fate(visibility: str) -> Fate:
         return "published" if visibility == Result.Visibility.PUBLIC else "removed"
 
-    for pk, visibility in others.filter(pk__in=[each.result.id for each in claims]).values_list(
+    for pk, visibility in others.filter(pk__in=[each.result.id for each in candidates]).values_list(
         "pk", "visibility"
     ):
-        yield Mark("id", pk), fate(visibility)
-    digests = {digest for each in claims for digest in _digests(each.result)}
+        yield Fingerprint("id", pk), fate(visibility)
+    digests = {digest for each in candidates for digest in _digests(each.result)}
     trials = Trial.objects.annotate(digest=RAW_OUTPUT_DIGEST).filter(digest__in=digests, result__in=others)
     for digest, visibility in trials.order_by().values_list("digest", "result__visibility"):
-        yield Mark("raw output", digest), fate(visibility)
-    for row in _alike(others, claims).select_related("model", "firmware"):
+        yield Fingerprint("raw output", digest), fate(visibility)
+    for row in _alike(others, candidates).select_related("model", "firmware"):
         is_typed = row.evidence == Result.Evidence.TYPED
         yield _figure_mark(to_summary(row), row.model_id, is_typed=is_typed), fate(row.visibility)
 
 
-def _alike(others: QuerySet[Result], claims: Sequence[Claim]) -> QuerySet[Result]:
-    """All that may have the figure's mark of a claim, and few others."""
-    known = [each for each in claims if each.model_id]
+def _alike(others: QuerySet[Result], candidates: Sequence[Candidate]) -> QuerySet[Result]:
+    """All that may have the figure's mark of a candidate, and few others."""
+    known = [each for each in candidates if each.model_id]
     if not known:
         return others.none()
     names = {str(each.result.firmware).casefold() for each in known}
@@ -135,8 +139,8 @@ def _alike(others: QuerySet[Result], claims: Sequence[Claim]) -> QuerySet[Result
     )
 
 
-def _own_marks(result: reports.Result) -> list[Mark]:
-    return [Mark("id", result.id), *(Mark("raw output", each) for each in _digests(result))]
+def _own_marks(result: reports.Result) -> list[Fingerprint]:
+    return [Fingerprint("id", result.id), *(Fingerprint("raw output", each) for each in _digests(result))]
 
 
 def _digests(result: reports.Result) -> list[str]:
@@ -149,12 +153,14 @@ def _digests(result: reports.Result) -> list[str]:
     return [hashlib.md5(text, usedforsecurity=False).hexdigest() for text in texts if text]
 
 
-def _figure_mark(result: reports.Summary, model: str | int | None, *, is_typed: bool) -> Mark:
+def _figure_mark(result: reports.Summary, model: str | int | None, *, is_typed: bool) -> Fingerprint:
     figure = result.throughput_bps or result.rtt_ms
     case = (categories.category_of(result).key, tuple(sorted(result.options.items())), result.payload_bytes)
     # People type three digits. A result with no figure equals only itself.
     digits = f"{figure:.3g}" if figure else result.id
-    return Mark(_FIGURE, (digits, model, result.virtual, str(result.firmware).casefold(), case, is_typed))
+    return Fingerprint(
+        _FIGURE, (digits, model, result.virtual, str(result.firmware).casefold(), case, is_typed)
+    )
 
 
 def _model_name(result: reports.Summary) -> str:

@@ -15,7 +15,7 @@ from backend.bench.results.metrics import Bottleneck, is_lower_bound
 from backend.bench.results.reports import is_usable
 from backend.inventory.models import HardwareModel
 from backend.results.models import Result, ResultQuerySet
-from backend.submissions.matching import BoardKey, Claim, builds_by_name, claims_of, vouching_results
+from backend.submissions.matching import BoardKey, Candidate, builds_by_name, candidates_of, vouching_results
 from backend.submissions.models import Submission
 
 _IS_EXACT = ~Q(bottleneck__in=[each for each in get_args(Bottleneck) if is_lower_bound(each)])
@@ -37,7 +37,7 @@ class Board(NamedTuple):
     best_bps: float | None
 
 
-class _Middle(Aggregate):
+class _Median(Aggregate):
     """The lower of the two middle values, or in descending order the higher."""
 
     function = "percentile_disc"
@@ -46,31 +46,31 @@ class _Middle(Aggregate):
 
 
 class Peers:
-    """Usable results with a throughput, on the boards of `claims`. Each query is made once, if it is needed."""
+    """Usable results with a throughput, on the boards of `candidates`. Each query is made once, if it is needed."""
 
-    def __init__(self, claims: Sequence[Claim], results: ResultQuerySet) -> None:
-        self._claims, self._usable = claims, results.usable().order_by()
+    def __init__(self, candidates: Sequence[Candidate], results: ResultQuerySet) -> None:
+        self._candidates, self._usable = candidates, results.usable().order_by()
         self._alike = self._usable.filter(
-            category__in={each.board.category for each in claims}, throughput_bps__gt=0
+            category__in={each.board.category for each in candidates}, throughput_bps__gt=0
         )
         self.has_series = cache(self._has_series)
 
-    def on_board(self, claim: Claim) -> Board:
-        return self._boards.get(claim.board, Board(0, None))
+    def on_board(self, candidate: Candidate) -> Board:
+        return self._boards.get(candidate.board, Board(0, None))
 
-    def of_model(self, claim: Claim) -> dict[str, list[Vote]]:
+    def of_model(self, candidate: Candidate) -> dict[str, list[Vote]]:
         """By firmware series."""
-        return self._by_model.get((claim.board, claim.model_id), {})
+        return self._by_model.get((candidate.board, candidate.model_id), {})
 
-    def of_soc(self, claim: Claim) -> list[Vote]:
+    def of_soc(self, candidate: Candidate) -> list[Vote]:
         """Or of its model, where the SoC is unknown."""
-        return self._by_soc.get((claim.board, claim.soc or claim.model_id), [])
+        return self._by_soc.get((candidate.board, candidate.soc or candidate.model_id), [])
 
-    def results_like(self, claims: Iterable[Claim]) -> QuerySet[Result]:
+    def results_like(self, candidates: Iterable[Candidate]) -> QuerySet[Result]:
         """Those behind `of_soc`, newest first."""
         condition = Q(pk__in=[])
-        for board, kin in {(each.board, each.soc or each.model_id) for each in claims}:
-            models = [pk for pk, key in self._kin.items() if kin in (key, pk)]
+        for board, soc_or_model in {(each.board, each.soc or each.model_id) for each in candidates}:
+            models = [pk for pk, key in self._soc_of_model.items() if soc_or_model in (key, pk)]
             condition |= Q(**board._asdict(), model__in=models)
         return self._alike.filter(condition).order_by(*Result._meta.ordering or ())
 
@@ -82,9 +82,12 @@ class Peers:
         return self._usable.filter(firmware__in=builds).exists()
 
     @cached_property
-    def _kin(self) -> dict[int, str | None]:
-        """The SoC of each model that is a claim's own, or has the SoC of one."""
-        socs, own = {each.soc for each in self._claims if each.soc}, {each.model_id for each in self._claims}
+    def _soc_of_model(self) -> dict[int, str | None]:
+        """The SoC of each model that is a candidate's own, or has the SoC of one."""
+        socs, own = (
+            {each.soc for each in self._candidates if each.soc},
+            {each.model_id for each in self._candidates},
+        )
         key_of = cache(soc_key)
         rows = HardwareModel.objects.order_by().values_list("pk", "soc")
         return {pk: key_of(soc) for pk, soc in rows if pk in own or key_of(soc) in socs}
@@ -92,15 +95,15 @@ class Peers:
     @cached_property
     def _by_soc(self) -> dict[tuple[BoardKey, str | int | None], list[Vote]]:
         found: dict[tuple[BoardKey, str | int | None], list[Vote]] = {}
-        for board, row, vote in _votes(self._alike.filter(model__in=self._kin)):
-            for key in {row["model"], self._kin[row["model"]]} - {None}:
+        for board, row, vote in _votes(self._alike.filter(model__in=self._soc_of_model)):
+            for key in {row["model"], self._soc_of_model[row["model"]]} - {None}:
                 found.setdefault((board, key), []).append(vote)
         return {key: _one_for_each_account(votes) for key, votes in found.items()}
 
     @cached_property
     def _by_model(self) -> dict[tuple[BoardKey, int | None], dict[str, list[Vote]]]:
         found: dict[tuple[BoardKey, int | None], dict[str, list[Vote]]] = {}
-        own = self._alike.filter(model__in={each.model_id for each in self._claims if each.model_id})
+        own = self._alike.filter(model__in={each.model_id for each in self._candidates if each.model_id})
         for board, row, vote in _votes(own, "firmware_series"):
             found.setdefault((board, row["model"]), {}).setdefault(row["firmware_series"], []).append(vote)
         return found
@@ -130,10 +133,10 @@ def _one_for_each_account(votes: list[Vote]) -> list[Vote]:
 def _votes(results: ResultQuerySet, *also_by: str) -> Iterable[tuple[BoardKey, dict[str, Any], Vote]]:
     rows = results.values(*BoardKey._fields, "model", "voter", *also_by).annotate(
         results=Count("*"),
-        low=_Middle("throughput_bps", order="ASC"),
-        high=_Middle("throughput_bps", order="DESC"),
-        exact_low=_Middle("throughput_bps", order="ASC", filter=_IS_EXACT),
-        exact_high=_Middle("throughput_bps", order="DESC", filter=_IS_EXACT),
+        low=_Median("throughput_bps", order="ASC"),
+        high=_Median("throughput_bps", order="DESC"),
+        exact_low=_Median("throughput_bps", order="ASC", filter=_IS_EXACT),
+        exact_high=_Median("throughput_bps", order="DESC", filter=_IS_EXACT),
     )
     for row in rows:
         exact_bps = row["exact_low"] and middle([row["exact_low"], row["exact_high"]])
@@ -141,8 +144,8 @@ def _votes(results: ResultQuerySet, *also_by: str) -> Iterable[tuple[BoardKey, d
         yield BoardKey._make(row[name] for name in BoardKey._fields), row, vote
 
 
-class Line(NamedTuple):
-    claim: Claim
+class Comparison(NamedTuple):
+    candidate: Candidate
     results: int
     """Of its SoC, on its board."""
     median_bps: float | None
@@ -152,7 +155,7 @@ class Line(NamedTuple):
     @property
     def oddness(self) -> float:
         """By what factor it differs from its SoC's median, either way."""
-        rate_bps = self.claim.result.throughput_bps
+        rate_bps = self.candidate.result.throughput_bps
         return (
             max(rate_bps / self.median_bps, self.median_bps / rate_bps) if rate_bps and self.median_bps else 1
         )
@@ -160,20 +163,22 @@ class Line(NamedTuple):
 
 def comparables(submission: Submission) -> dict[str, Any]:
     """The oddest figures first."""
-    claims = claims_of(submission)
-    rated = [each for each in claims if is_usable(each.result) and each.result.throughput_bps]
+    candidates = candidates_of(submission)
+    rated = [each for each in candidates if is_usable(each.result) and each.result.throughput_bps]
     peers = Peers(rated, vouching_results(submission))
-    lines = sorted((_line(each, peers) for each in rated), key=lambda each: -each.oddness)[:SHOWN]
-    alike = peers.results_like(each.claim for each in lines)
+    lines = sorted((_comparison(each, peers) for each in rated), key=lambda each: -each.oddness)[:SHOWN]
+    alike = peers.results_like(each.candidate for each in lines)
     return {
         "lines": lines,
         "lines_left_out": len(rated) - len(lines),
         "comparable_results": list(alike.select_related("model", "firmware")[:SHOWN]),
-        "new_models": list(dict.fromkeys(str(each.result.model) for each in claims if not each.model)),
+        "new_models": list(dict.fromkeys(str(each.result.model) for each in candidates if not each.model)),
     }
 
 
-def _line(claim: Claim, peers: Peers) -> Line:
-    alike = peers.of_soc(claim)
+def _comparison(candidate: Candidate, peers: Peers) -> Comparison:
+    alike = peers.of_soc(candidate)
     median_bps = middle([each.rate_bps for each in alike]) if alike else None
-    return Line(claim, sum(each.results for each in alike), median_bps, peers.on_board(claim).best_bps)
+    return Comparison(
+        candidate, sum(each.results for each in alike), median_bps, peers.on_board(candidate).best_bps
+    )

@@ -7,7 +7,7 @@ from backend.bench.results.categories import series_newness, series_order
 from backend.bench.results.metrics import is_lower_bound
 from backend.bench.results.reports import is_usable
 from backend.bench.units import format_rate, three_digits
-from backend.submissions.matching import Claim
+from backend.submissions.matching import Candidate
 from backend.submissions.moderation.peers import Peers, Vote, middle
 
 OUTLIER_RATIO = 4
@@ -25,12 +25,12 @@ MOST_POINT_RELEASES = 15
 _NUMBERED_AS_OPENWRT = ("openwrt", "lede", "immortalwrt")
 
 
-def above_port_speed(claim: Claim) -> str | None:
-    result, rate_bps = claim.result, claim.result.throughput_bps
+def above_port_speed(candidate: Candidate) -> str | None:
+    result, rate_bps = candidate.result, candidate.result.throughput_bps
     if rate_bps is None or result.topology == "loopback":
         return None
     speeds = {
-        "that the catalogue gives for its ports": claim.model.port_speed_bps if claim.model else None,
+        "that the catalogue gives for its ports": candidate.model.port_speed_bps if candidate.model else None,
         "stated for its ports": result.model.port_speed_bps,
         "stated for its link": None if result.virtual else result.conditions.link_speed_bps,
     }
@@ -43,15 +43,15 @@ def above_port_speed(claim: Claim) -> str | None:
     return None
 
 
-def far_from_its_soc(claim: Claim, peers: Peers) -> str | None:
-    if not (rate_bps := _comparable_rate(claim)) or not (alike := peers.of_soc(claim)):
+def far_from_its_soc(candidate: Candidate, peers: Peers) -> str | None:
+    if not (rate_bps := _comparable_rate(candidate)) or not (alike := peers.of_soc(candidate)):
         return None
     usual_bps = middle([each.rate_bps for each in alike])
     # A figure that a link limited shows only that the SoC can do at least that.
     exact = [each.exact_bps for each in alike if each.exact_bps]
     if exact and rate_bps > OUTLIER_RATIO * max(usual_bps, middle(exact)):
         how = f"{three_digits(rate_bps / usual_bps)} times"
-    elif OUTLIER_RATIO * rate_bps < usual_bps and not _is_limited(claim):
+    elif OUTLIER_RATIO * rate_bps < usual_bps and not _is_limited(candidate):
         how = f"{three_digits(usual_bps / rate_bps)} times less than"
     else:
         return None
@@ -59,15 +59,17 @@ def far_from_its_soc(claim: Claim, peers: Peers) -> str | None:
     others = "the one other result" if count == 1 else f"the median of {count} other results"
     return (
         f"{format_rate(rate_bps)} is {how} {format_rate(usual_bps)}, {others} "
-        f"of its {'SoC' if claim.soc else 'model'} in this category. Check the unit."
+        f"of its {'SoC' if candidate.soc else 'model'} in this category. Check the unit."
     )
 
 
-def tops_its_board(claim: Claim, peers: Peers) -> str | None:
+def tops_its_board(candidate: Candidate, peers: Peers) -> str | None:
     """For what `far_from_its_soc` has nothing to measure against."""
-    if not (rate_bps := _comparable_rate(claim)) or any(each.exact_bps for each in peers.of_soc(claim)):
+    if not (rate_bps := _comparable_rate(candidate)) or any(
+        each.exact_bps for each in peers.of_soc(candidate)
+    ):
         return None
-    models, best_bps = peers.on_board(claim)
+    models, best_bps = peers.on_board(candidate)
     if best_bps and models >= SMALLEST_GUARDED_BOARD:
         what = f"the best on its board, {format_rate(best_bps)}"
     else:
@@ -77,9 +79,9 @@ def tops_its_board(claim: Claim, peers: Peers) -> str | None:
     return f"{format_rate(rate_bps)} is more than {what}, and no other result of its SoC bears it out."
 
 
-def unreleased_firmware(claim: Claim, peers: Peers, today: date) -> str | None:
-    firmware, number = claim.result.firmware, series_order(claim.series)
-    if len(number) < 2 or not claim.series.lower().startswith(_NUMBERED_AS_OPENWRT):
+def unreleased_firmware(candidate: Candidate, peers: Peers, today: date) -> str | None:
+    firmware, number = candidate.result.firmware, series_order(candidate.series)
+    if len(number) < 2 or not candidate.series.lower().startswith(_NUMBERED_AS_OPENWRT):
         return None
     months = 12 * (today.year - 2000 - number[0]) + today.month - number[1]
     point = re.match(r"v?\d+\.\d+\.(\d{1,9})", firmware.version or "")
@@ -87,37 +89,42 @@ def unreleased_firmware(claim: Claim, peers: Peers, today: date) -> str | None:
     if months < 0 or (point and int(point[1]) > min(months, MOST_POINT_RELEASES)):
         named = f"{firmware.distribution} {firmware.version}"
         return f"{named} would be a release from the future. Check the firmware's version."
-    if number not in OPENWRT_SERIES and not peers.has_series(claim.series):
-        return f"{claim.series} is no release that this site knows. Check the firmware's version."
+    if number not in OPENWRT_SERIES and not peers.has_series(candidate.series):
+        return f"{candidate.series} is no release that this site knows. Check the firmware's version."
     return None
 
 
-def takes_over_its_row(claim: Claim, peers: Peers, stored: dict[str, list[Vote]]) -> str | None:
+def takes_over_its_row(candidate: Candidate, peers: Peers, stored: dict[str, list[Vote]]) -> str | None:
     """`stored` has other people's votes on its model, by series. Of equal evidence, a row shows the newest."""
-    shown = max(stored, key=series_newness, default=claim.series)
-    if not is_usable(claim.result) or series_newness(claim.series) <= series_newness(shown):
+    shown = max(stored, key=series_newness, default=candidate.series)
+    if not is_usable(candidate.result) or series_newness(candidate.series) <= series_newness(shown):
         return None
     effect = f"It could replace other people's results on {shown} in its model's row"
     is_release = (
-        claim.result.firmware.distribution == "OpenWrt" and series_order(claim.series) in OPENWRT_SERIES
+        candidate.result.firmware.distribution == "OpenWrt"
+        and series_order(candidate.series) in OPENWRT_SERIES
     )
-    if not (is_release or peers.has_series(claim.series)):
-        return f"{effect}, and nobody else has a result on {claim.series}."
-    rate_bps, row_bps = _comparable_rate(claim), middle([each.rate_bps for each in stored[shown]])
+    if not (is_release or peers.has_series(candidate.series)):
+        return f"{effect}, and nobody else has a result on {candidate.series}."
+    rate_bps, row_bps = _comparable_rate(candidate), middle([each.rate_bps for each in stored[shown]])
     if rate_bps and not row_bps / TAKEOVER_RATIO <= rate_bps <= row_bps * TAKEOVER_RATIO:
         return f"{effect}, and change it from {format_rate(row_bps)} to {format_rate(rate_bps)}."
     return None
 
 
-def _comparable_rate(claim: Claim) -> float | None:
+def _comparable_rate(candidate: Candidate) -> float | None:
     """A virtual router's speed is its host's, and UDP at a set rate carries what it was told to."""
-    return None if claim.result.virtual or claim.result.traffic == "udp" else claim.result.throughput_bps
+    return (
+        None
+        if candidate.result.virtual or candidate.result.traffic == "udp"
+        else candidate.result.throughput_bps
+    )
 
 
-def _is_limited(claim: Claim) -> bool:
+def _is_limited(candidate: Candidate) -> bool:
     """A typed figure names no bottleneck, but one that nearly fills its port has one."""
-    result = claim.result
-    port_bps = (claim.model and claim.model.port_speed_bps) or result.model.port_speed_bps
+    result = candidate.result
+    port_bps = (candidate.model and candidate.model.port_speed_bps) or result.model.port_speed_bps
     speed_bps = None if result.topology == "loopback" else result.conditions.link_speed_bps or port_bps
     return is_lower_bound(result.bottleneck) or bool(
         speed_bps and (result.throughput_bps or 0) > 0.85 * speed_bps

@@ -3,7 +3,6 @@
 from typing import Any
 from uuid import UUID
 
-from django import forms
 from django.contrib import messages
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpResponse
@@ -17,6 +16,7 @@ from backend.accounts.models import AuditEntry, User
 from backend.bench.errors import UserError
 from backend.common.pages import page_of, posted, refusal_on_form
 from backend.submissions import services
+from backend.submissions.forms import DecisionForm
 from backend.submissions.models import Submission
 from backend.submissions.moderation.peers import comparables
 from backend.submissions.preview import preview_context
@@ -26,20 +26,6 @@ State = Submission.State
 EARLIER_SHOWN = 10
 _DONE = {"approve": "Published.", "reject": "Rejected.", "take-down": "Taken down."}
 _LOGGED = {"submission": "moderation_review", "result": "result", "hardwaremodel": None}
-
-
-class Decision(forms.Form):
-    decision = forms.ChoiceField(choices={each: each for each in _DONE})
-    reason = forms.CharField(
-        required=False,
-        max_length=2000,
-        widget=forms.Textarea({"rows": 3}),
-        help_text="The author reads it. Say what to change.",
-    )
-
-    def clean(self) -> None:
-        if self.cleaned_data.get("decision") != "approve" and self.cleaned_data.get("reason") == "":
-            self.add_error("reason", "Give a reason.")
 
 
 @moderators_only
@@ -53,7 +39,7 @@ def queue(request: MemberRequest) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def review(request: MemberRequest, pk: UUID) -> HttpResponse:
     submission = get_object_or_404(_sent().select_related("author").defer("upload"), pk=pk)
-    form = Decision(posted(request))
+    form = DecisionForm(posted(request))
     if form.is_valid():
         with refusal_on_form(form):
             _decide(submission, request.user, **form.cleaned_data)

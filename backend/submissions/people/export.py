@@ -29,7 +29,7 @@ _RESULT_BYTES = limits.UPLOAD_BYTES - 2**16
 _ROWS_AT_ONCE = 50
 
 
-class _Outbox:
+class _Pipe:
     """A file that cannot seek, so ZipFile never goes back to what has been sent."""
 
     def __init__(self) -> None:
@@ -50,12 +50,12 @@ class _Outbox:
 
 def zipped_data(user: User) -> Iterator[bytes]:
     """Holds one of its files in memory at a time."""
-    outbox = _Outbox()
-    with ZipFile(outbox, "w", ZIP_DEFLATED) as archive:
+    pipe = _Pipe()
+    with ZipFile(pipe, "w", ZIP_DEFLATED) as archive:
         for name, content in _files(user):
             archive.writestr(name, content)
-            yield outbox.take()
-    yield outbox.take()
+            yield pipe.take()
+    yield pipe.take()
 
 
 def _files(user: User) -> Iterator[tuple[str, bytes]]:

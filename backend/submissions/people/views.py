@@ -1,5 +1,4 @@
 from allauth.account.decorators import reauthentication_required
-from django import forms
 from django.contrib import messages
 from django.contrib.auth import logout
 from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
@@ -11,20 +10,10 @@ from backend.accounts.access import MemberRequest, contributors_only
 from backend.accounts.models import User
 from backend.common.pages import posted, refusal_as_message
 from backend.results.listing import Listing, page_of_results
+from backend.submissions.forms import DeletionForm
 from backend.submissions.models import Submission
-from backend.submissions.people.deletion import NAMELESS_CREDIT, delete_account, refuse_last_operator
+from backend.submissions.people.deletion import delete_account, refuse_last_operator
 from backend.submissions.people.export import zipped_data
-
-
-class DeletionForm(forms.Form):
-    results = forms.ChoiceField(
-        label="Your published results",
-        choices={
-            "leave": f"Leave them public under CC0, credited to “{NAMELESS_CREDIT}”",
-            "withdraw": "Withdraw them",
-        },
-        widget=forms.RadioSelect,
-    )
 
 
 @require_safe

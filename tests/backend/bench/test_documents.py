@@ -3,7 +3,7 @@ import json
 import pytest
 
 from backend.bench.devices import testbeds
-from backend.bench.documents import read_document
+from backend.bench.documents import decode, read_document
 from backend.bench.errors import UserError
 from backend.bench.plans import Plan
 
@@ -68,3 +68,14 @@ def test_a_slip_is_placed_and_given_its_cure(lines, message):
     with pytest.raises(UserError) as refusal:
         read_testbed(WIRING + lines)
     assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("text", ["Büro;€\n", "é", "<?xml encoding='koi8-r'?>Gerät"])
+def test_a_short_text_is_decoded_without_guessing(text, encoding):
+    assert decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize(("data", "text"), [(b"", ""), (b"\xef\xbb\xbf", ""), (b"B\xfcro\x81", "Büro\x81")])
+def test_any_bytes_are_decoded_without_a_word(data, text, caplog):
+    assert (decode(data), caplog.text) == (text, "")

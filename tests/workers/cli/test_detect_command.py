@@ -125,3 +125,8 @@ def test_the_score_on_histories_with_known_changes():
 def test_a_file_past_a_limit_is_refused_by_its_name(detect, said, make):
     result = detect(make())
     assert (result.exit_code, said in result.stderr) == (1, True)
+
+
+def test_a_quote_that_swallows_rows_is_refused(detect):
+    result = detect('series,run,value,note\nwg,1,94,"cold\nwg,2,94,\nwg,3,50,\n')
+    assert (result.exit_code, "Line 2: a quote is not closed" in result.stderr) == (1, True)

@@ -31,7 +31,7 @@ from workers.engine.router_script import run_router_script
 from workers.engine.run import run_plan
 from workers.engine.ssh.host_keys import with_all_host_keys
 from workers.standalone.acceptance.request import Request
-from workers.standalone.acceptance.table import Outcome, Row, Table
+from workers.standalone.acceptance.table import CheckResult, CheckTable, Outcome
 from workers.standalone.packages import offer_packages
 from workers.standalone.signals import run_until_signalled
 from workers.standalone.terminal import TerminalLog, figure_of, plain
@@ -41,7 +41,7 @@ _TOPOLOGIES: tuple[Topology, ...] = ("forwarding", "endpoint", "site-to-site", "
 
 
 class _Observer(TerminalLog):
-    def __init__(self, console: Console, *, verbose: bool, add: Callable[[Row], None]) -> None:
+    def __init__(self, console: Console, *, verbose: bool, add: Callable[[CheckResult], None]) -> None:
         super().__init__(console, verbose=verbose)
         self.results: dict[int, Result] = {}
         self.under_way: Case | None = None
@@ -54,12 +54,12 @@ class _Observer(TerminalLog):
         self.under_way = progress.case
 
     def left_dirty(self, place: str, reason: str) -> None:
-        self._add(Row("Clean-up", "failed", reason))
+        self._add(CheckResult("Clean-up", "failed", reason))
 
 
 class Checks:
     def __init__(
-        self, table: Table, key: asyncssh.SSHKey, request: Request, console: Console, *, verbose: bool
+        self, table: CheckTable, key: asyncssh.SSHKey, request: Request, console: Console, *, verbose: bool
     ) -> None:
         self._table = table
         self._testbed = testbed = table.testbed
@@ -71,13 +71,13 @@ class Checks:
         self._topologies = [each for each in _TOPOLOGIES if set(places_of(each)) <= set(testbed.places)]
         self._observer = _Observer(console, verbose=verbose, add=self._add)
         self._holder = Holder()
-        self._found: dict[tuple[Topology, str], Row] = {}
+        self._found: dict[tuple[Topology, str], CheckResult] = {}
 
     def run(self) -> None:
         """Raises CancelledError if it was stopped."""
         run_until_signalled(self._probe())
         if "router" not in self._table.facts:
-            self._add(Row("All others", "skipped", "They need the router."))
+            self._add(CheckResult("All others", "skipped", "They need the router."))
             return
         # Apart, so that a router with no room for every tunnel still gets what it takes to measure.
         tools = self._plan(self._topologies, [BASELINE])
@@ -110,9 +110,9 @@ class Checks:
     @contextmanager
     def _check(self, name: str) -> Iterator[Callable[[Outcome, str], None]]:
         try:
-            yield lambda outcome, detail: self._add(Row(name, outcome, detail))
+            yield lambda outcome, detail: self._add(CheckResult(name, outcome, detail))
         except Exception as error:
-            self._add(Row(name, "failed", self._explain(error)))
+            self._add(CheckResult(name, "failed", self._explain(error)))
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, UserError):
@@ -121,7 +121,7 @@ class Checks:
         self._console.print_exception()
         return f"A fault in tunnelbench: {error!r}"
 
-    def _add(self, row: Row) -> None:
+    def _add(self, row: CheckResult) -> None:
         self._table.rows.append(row)
         self._console.print(plain(f"{row.check}: {row.outcome}. {row.detail}", "bold"))
 
@@ -192,11 +192,13 @@ class Checks:
                     elif fault and observer.under_way in (None, case):
                         self._record(case, "failed", fault)
             if fault and observer.under_way and observer.under_way.number in observer.results:
-                self._add(Row(f"After {observer.under_way.tunnel}, {topology}", "failed", fault))
+                self._add(CheckResult(f"After {observer.under_way.tunnel}, {topology}", "failed", fault))
 
     def _record(self, case: Case, outcome: Outcome, detail: str) -> None:
         name = "No tunnel" if case.tunnel == BASELINE else f"Tunnel {case.tunnel}"
-        self._found[case.topology, case.tunnel] = row = Row(f"{name}, {case.topology}", outcome, detail)
+        self._found[case.topology, case.tunnel] = row = CheckResult(
+            f"{name}, {case.topology}", outcome, detail
+        )
         # Or a testbed on which nothing can be measured would pass.
         is_vital = (case.topology, case.tunnel) == (self._topologies[0], BASELINE)
         self._add(replace(row, outcome="failed") if is_vital and outcome == "unsupported" else row)

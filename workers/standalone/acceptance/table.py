@@ -16,17 +16,17 @@ MAX_DETAIL_CHARACTERS = 600
 
 
 @dataclass(frozen=True)
-class Row:
+class CheckResult:
     check: str
     outcome: Outcome
     detail: str
 
 
 @dataclass
-class Table:
+class CheckTable:
     testbed: Testbed
     facts: dict[Place, Facts] = field(default_factory=dict)
-    rows: list[Row] = field(default_factory=list)
+    rows: list[CheckResult] = field(default_factory=list)
 
     def __str__(self) -> str:
         cells = [

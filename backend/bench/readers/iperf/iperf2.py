@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from backend.bench.readers.contract import Direction, Found, Reading
 from backend.bench.readers.iperf.intervals import Interval, sum_intervals
-from backend.bench.readers.iperf.iperf2_runs import Run, Stream, Way, is_listening
-from backend.bench.readers.iperf.rows import Row, percent
+from backend.bench.readers.iperf.iperf2_runs import Run, Stream, StreamGroup, is_listening
+from backend.bench.readers.iperf.rows import IperfRow, percent
 from backend.bench.readers.lines import NUMBER, Line, lines_with, read_time
 
 _SUM = "-1"
@@ -29,7 +29,7 @@ _NO_TIMES = "its rows have no times, so streams cannot be told from runs; use th
 class _Record(NamedTuple):
     line: Line
     heading: str
-    row: Row
+    row: IperfRow
     ports: tuple[int, int]
     peer: str
     began_at: datetime | None
@@ -73,9 +73,9 @@ class _Test:
     first: _Record
     end: int = 0
     is_udp: bool = False
-    ways: dict[bool, Way] = field(default_factory=dict)
-    streams: dict[str, tuple[_Record, Way]] = field(default_factory=dict)
-    last_way: Way | None = None
+    ways: dict[bool, StreamGroup] = field(default_factory=dict)
+    streams: dict[str, tuple[_Record, StreamGroup]] = field(default_factory=dict)
+    last_way: StreamGroup | None = None
     simultaneous: bool = False
 
     def is_over_at(self, record: _Record) -> bool:
@@ -92,7 +92,7 @@ class _Test:
         # From 2.1, a UDP sender fills the receiver's columns with zeros.
         has_arrived = "readcnt" in record.heading or bool(row.jitter_ms or row.lost_packets)
         if row.stream == _SUM:
-            way = self.last_way or self.ways.setdefault(False, Way(has_arrived))
+            way = self.last_way or self.ways.setdefault(False, StreamGroup(has_arrived))
             if has_arrived and not way.is_received_here:
                 way.sums.report = row
             else:
@@ -102,7 +102,7 @@ class _Test:
             self.simultaneous |= (
                 bool(self.ways) and is_called not in self.ways and self._began_together(record)
             )
-            way = self.ways.setdefault(is_called, Way(is_called and "tcpretry" not in record.heading))
+            way = self.ways.setdefault(is_called, StreamGroup(is_called and "tcpretry" not in record.heading))
             self.streams[row.stream] = (record, way)
         opening, way = self.streams[row.stream]
         stream = way.streams.setdefault(row.stream, Stream())
@@ -125,7 +125,7 @@ class _Test:
     def found(self, text: str) -> Found:
         was_answered = any(each.report for way in self.ways.values() for each in way.streams.values())
         forward = False if was_answered and False in self.ways else next(iter(self.ways))
-        ways: dict[Direction, Way] = {
+        ways: dict[Direction, StreamGroup] = {
             "forward" if is_called == forward else "reverse": way for is_called, way in self.ways.items()
         }
         is_unclear = self.first.began_at is None and any(
@@ -159,7 +159,7 @@ def find_iperf2_csv(text: str) -> Iterator[Found]:
         yield test.found(text)
 
 
-def _stream_rows(text: str) -> Iterator[Row]:
+def _stream_rows(text: str) -> Iterator[IperfRow]:
     return (each.row for each in _records(text) if each.row.stream != _SUM)
 
 
@@ -179,10 +179,10 @@ def _records(text: str) -> Iterator[_Record]:
             yield _Record(line, heading, row, ports, match["peer"], _began_at(match["time"], row))
 
 
-def _row(match: re.Match[str], named: dict[str, str]) -> Row:
+def _row(match: re.Match[str], named: dict[str, str]) -> IperfRow:
     # Unknown is -1, which some versions print unsigned.
     retries = re.fullmatch(r"[0-9]{1,9}", named.get("tcpretry", ""))
-    return Row(
+    return IperfRow(
         stream=match["stream"],
         start_s=float(match["start"]),
         end_s=float(match["end"]),
@@ -196,7 +196,7 @@ def _row(match: re.Match[str], named: dict[str, str]) -> Row:
     )
 
 
-def _began_at(time: str, row: Row) -> datetime | None:
+def _began_at(time: str, row: IperfRow) -> datetime | None:
     """Without `-i`, 2.1.8 dates every row to the start of 1970."""
     match = _TIME.search(time)
     if not match or time.startswith(("19700101000000", "19691231")):

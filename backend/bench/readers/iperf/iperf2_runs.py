@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from backend.bench.readers.contract import Direction, Measurement, Protocol, Reading
-from backend.bench.readers.iperf.rows import NO_SUM, Row, add_rows, adds_up, judge, measure
+from backend.bench.readers.iperf.rows import NO_SUM, IperfRow, add_rows, adds_up, judge, measure
 from backend.bench.readers.lines import ip_version
 
 DEFAULT_PORT = 5001
@@ -16,15 +16,15 @@ _LAST_SCRAP = 0.1
 class Stream:
     """The rows of one connection, or the sums of several."""
 
-    longest: Row | None = None
+    longest: IperfRow | None = None
     """Of the rows that start at 0."""
     end_s: float = 0
-    report: Row | None = None
+    report: IperfRow | None = None
     """What a UDP server sent back."""
     is_closed: bool = False
     """Its total came after other rows, and so is no interval."""
 
-    def is_over_at(self, row: Row) -> bool:
+    def is_over_at(self, row: IperfRow) -> bool:
         """Whether the row must be another run's. A run as long as its one interval prints that twice."""
         total = self.total
         if self.is_closed or not total or row.start_s:
@@ -32,19 +32,19 @@ class Stream:
         is_alike = abs(row.rate_bps - total.rate_bps) <= _LAST_SCRAP * total.rate_bps
         return row.end_s < total.end_s - _SLIP_S or (row.end_s < 1.5 * total.end_s and not is_alike)
 
-    def take(self, row: Row) -> None:
+    def take(self, row: IperfRow) -> None:
         self.is_closed |= bool(self.end_s) and not row.start_s
         self.end_s = max(self.end_s, row.end_s)
         if not row.start_s and (not self.longest or row.end_s >= self.longest.end_s - _SLIP_S):
             self.longest = row
 
     @property
-    def total(self) -> Row | None:
+    def total(self) -> IperfRow | None:
         return self.longest if self.longest and self.longest.end_s >= self.end_s - _SLIP_S else None
 
 
 @dataclass
-class Way:
+class StreamGroup:
     """The streams of one direction."""
 
     is_received_here: bool
@@ -61,7 +61,7 @@ class Run:
     start: int
     end: int
     protocol: Protocol | None = None
-    ways: dict[Direction, Way] = field(default_factory=dict)
+    ways: dict[Direction, StreamGroup] = field(default_factory=dict)
     simultaneous: bool = False
     direction_known: bool = True
     payload_bytes: int | None = None
@@ -87,7 +87,7 @@ class Run:
             text=text,
         )
 
-    def _measure(self, direction: Direction, way: Way) -> Measurement:
+    def _measure(self, direction: Direction, way: StreamGroup) -> Measurement:
         streams = list(way.streams.values())
         totals, is_single = [each.total for each in streams], len(streams) == 1
         # Beside one stream, a sum may hold the other direction, or a server's test before.
@@ -109,7 +109,7 @@ class Run:
         )
 
 
-def _added(totals: list[Row | None]) -> Row | None:
+def _added(totals: list[IperfRow | None]) -> IperfRow | None:
     """Some of the streams would pass for a slower run."""
     known = [each for each in totals if each]
     return add_rows(known) if known and len(known) == len(totals) else None

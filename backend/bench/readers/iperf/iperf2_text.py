@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from backend.bench.devices.identification.sections import label
 from backend.bench.readers.contract import Direction, Found, Protocol
-from backend.bench.readers.iperf.iperf2_runs import Run, Stream, Way, is_listening
-from backend.bench.readers.iperf.rows import CONNECTION, SUM, Gaps, Row, read_row
+from backend.bench.readers.iperf.iperf2_runs import Run, Stream, StreamGroup, is_listening
+from backend.bench.readers.iperf.rows import CONNECTION, SUM, Gaps, IperfRow, read_row
 from backend.bench.readers.lines import Line, read_time
 
 _BANNER = re.compile(
@@ -32,8 +32,8 @@ class _Process:
     calling_port: int | None = None
     banner: str = ""
     first_connection: re.Match[str] | None = None
-    streams: dict[str, tuple[Way, Stream]] = field(default_factory=dict)
-    last_way: Way | None = None
+    streams: dict[str, tuple[StreamGroup, Stream]] = field(default_factory=dict)
+    last_way: StreamGroup | None = None
     has_rows: bool = False
     ended_a_stream: bool = False
     """The last row may be a total. Otherwise a new connection is a late stream of the same test."""
@@ -54,7 +54,7 @@ class _Process:
             return self.has_rows and not self.is_server
         return False
 
-    def is_over_at_row(self, row: Row, *, follows_gap: bool) -> bool:
+    def is_over_at_row(self, row: IperfRow, *, follows_gap: bool) -> bool:
         """People paste totals one after another, without the lines that open a run."""
         is_known = self._name(row) in self.streams or row.stream.startswith(SUM)
         if follows_gap and (self.ended_a_stream or (self.streams and not is_known)):
@@ -76,10 +76,10 @@ class _Process:
         is_finished = way and self.ended_a_stream and all(each.total for each in way.streams.values())
         return bool(way and is_finished and not self.is_duplex and (way.is_listed or way.sums.total))
 
-    def _name(self, row: Row) -> str:
+    def _name(self, row: IperfRow) -> str:
         return row.stream if self.is_duplex else row.stream.lstrip("*")
 
-    def take(self, line: Line, row: Row | None, *, follows_gap: bool) -> None:
+    def take(self, line: Line, row: IperfRow | None, *, follows_gap: bool) -> None:
         run = self.runs[-1]
         for way in run.ways.values() if follows_gap and row else ():
             way.is_listed = False
@@ -151,15 +151,17 @@ class _Process:
         self.streams, self.last_way, self.first_connection = {}, None, None
         self.has_rows = self.is_duplex = False
 
-    def _way(self, direction: Direction) -> Way:
-        return self.runs[-1].ways.setdefault(direction, Way(bool(self.is_server) == (direction == "forward")))
+    def _way(self, direction: Direction) -> StreamGroup:
+        return self.runs[-1].ways.setdefault(
+            direction, StreamGroup(bool(self.is_server) == (direction == "forward"))
+        )
 
-    def _stream(self, name: str, direction: Direction) -> tuple[Way, Stream]:
+    def _stream(self, name: str, direction: Direction) -> tuple[StreamGroup, Stream]:
         way = self._way(direction)
         self.streams[name] = (way, way.streams.setdefault(name, Stream()))
         return self.streams[name]
 
-    def _take_row(self, row: Row) -> None:
+    def _take_row(self, row: IperfRow) -> None:
         if retries := _RETRIES.match(row.rest):
             row = row if "pps" in row.rest else replace(row, retransmits=int(retries[1]))
         if row.stream.startswith(SUM):
@@ -182,7 +184,7 @@ class _Process:
         run.direction_known = self.is_server is not None
         run.protocol = "udp" if row.jitter_ms is not None else run.protocol or "tcp"
 
-    def _take_sum(self, row: Row) -> None:
+    def _take_sum(self, row: IperfRow) -> None:
         if self.is_duplex:
             # It adds up both directions.
             return

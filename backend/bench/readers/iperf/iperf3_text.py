@@ -11,7 +11,7 @@ from backend.bench.readers.iperf.rows import (
     NO_SUM,
     SUM,
     Gaps,
-    Row,
+    IperfRow,
     adds_up,
     judge,
     measure,
@@ -52,12 +52,12 @@ class _Run:
     is_udp: bool = False
     in_summary: bool = False
     in_servers_copy: bool = False
-    last_row: Row | None = None
+    last_row: IperfRow | None = None
     connections: set[str] = field(default_factory=set)
     seen: dict[str, set[str]] = field(default_factory=dict)
     """By role, the streams that have any row."""
     settings: dict[str, str] = field(default_factory=dict)
-    totals: dict[tuple[str, str], dict[str, Row]] = field(default_factory=dict)
+    totals: dict[tuple[str, str], dict[str, IperfRow]] = field(default_factory=dict)
     """By role and end, then by stream. The end is `both` in the one row of UDP before 3.2."""
 
     @property
@@ -69,7 +69,7 @@ class _Run:
         ends = {end for (_, end), rows in self.totals.items() if any(each.rate_bps for each in rows.values())}
         return ends >= {"sender", "receiver"}
 
-    def is_over_at(self, line: str, row: Row | None, *, follows_gap: bool) -> bool:
+    def is_over_at(self, line: str, row: IperfRow | None, *, follows_gap: bool) -> bool:
         """People paste summaries one after another, without the lines that open a run."""
         if self.in_servers_copy:
             return "Connecting to host " in line or bool(row and follows_gap)
@@ -86,11 +86,11 @@ class _Run:
     def streams_of(self, role: str) -> set[str]:
         return self.seen.get(role, set()) | (set() if role else self.connections)
 
-    def _is_stranger(self, row: Row) -> bool:
+    def _is_stranger(self, row: IperfRow) -> bool:
         known = self.streams_of(row.role)
         return bool(known) and row.stream not in known and (row.stream != SUM or len(known) == 1)
 
-    def _continues_summary(self, row: Row, *, follows_gap: bool) -> bool:
+    def _continues_summary(self, row: IperfRow, *, follows_gap: bool) -> bool:
         """A summary has each stream's sender and then its receiver, by rising number, and then their sum."""
         end = self._end_of(row)
         if not end or bool(row.role) != bool(next(iter(self.totals))[0]):
@@ -113,7 +113,7 @@ class _Run:
             int(number) > int(next(reversed(alike), "0").lstrip("*")) + 1
         )
 
-    def take(self, line: str, row: Row | None, previous: str) -> None:
+    def take(self, line: str, row: IperfRow | None, previous: str) -> None:
         if self.in_servers_copy or "Server output:" in line:
             self.in_servers_copy = True
         elif row:
@@ -137,7 +137,7 @@ class _Run:
                 name: found[1] for name, each in _SETTINGS.items() if (found := each.search(line))
             }
 
-    def _take_row(self, row: Row) -> None:
+    def _take_row(self, row: IperfRow) -> None:
         self.last_row = row
         self.seen.setdefault(row.role, set()).add(row.stream)
         self.is_udp |= row.jitter_ms is not None
@@ -146,7 +146,7 @@ class _Run:
             counted = replace(row, retransmits=int(retransmits[1])) if retransmits else row
             self.totals.setdefault((row.role, end), {})[row.stream] = counted
 
-    def _end_of(self, row: Row) -> str | None:
+    def _end_of(self, row: IperfRow) -> str | None:
         if named := _END.search(row.rest):
             return named[1]
         return "both" if self.in_summary and row.jitter_ms is not None and not row.start_s else None
@@ -234,7 +234,7 @@ def _measure(run: _Run, role: str) -> Measurement:
     connections = len(run.connections) // (2 if role else 1)
     is_single = len(known) == 1 and SUM not in known and connections < 2
 
-    def total(end: str) -> Row | None:
+    def total(end: str) -> IperfRow | None:
         return run.totals.get((role, end), {}).get(next(iter(known)) if is_single else SUM)
 
     both = total("both")
@@ -268,7 +268,7 @@ def _count(run: _Run, role: str, connections: int) -> int | None:
     return connections if run.side and connections >= max(len(run.streams_of(role) - {SUM}), 2) else None
 
 
-def _direction(run: _Run, role: str, sent: Row | None, received: Row | None) -> Direction:
+def _direction(run: _Run, role: str, sent: IperfRow | None, received: IperfRow | None) -> Direction:
     if role:
         return _ROLES[role]
     if run.side != "server":

@@ -49,7 +49,7 @@ _TOGETHER = 0.95
 
 
 @dataclass(frozen=True)
-class Row:
+class IperfRow:
     stream: str
     start_s: float
     end_s: float
@@ -66,7 +66,7 @@ class Row:
     """The columns after the rate."""
 
 
-def read_row(line: str) -> Row | None:
+def read_row(line: str) -> IperfRow | None:
     match = _ROW.search(line)
     if not match:
         return None
@@ -77,7 +77,7 @@ def read_row(line: str) -> Row | None:
     if max(rate_bps, carried_bytes) >= 1e18:
         return None
     datagrams = _DATAGRAMS.match(match["rest"])
-    return Row(
+    return IperfRow(
         stream=match["stream"].replace(" ", ""),
         start_s=float(match["start"]),
         end_s=float(match["end"]),
@@ -123,7 +123,7 @@ class Gaps:
         return spacing is not None and self._spacing > spacing
 
 
-def adds_up(streams: Collection[Row], total: Row) -> bool:
+def adds_up(streams: Collection[IperfRow], total: IperfRow) -> bool:
     """Whether these are all the streams of that sum. Those of iperf 2 may end at different times."""
     return any(
         math.isclose(sum(getattr(each, name) for each in streams), getattr(total, name), rel_tol=_ROUNDING)
@@ -136,7 +136,7 @@ def percent(value: float | None) -> float | None:
     return value if value is not None and 0 <= value <= 100 else None
 
 
-def add_rows(rows: Sequence[Row]) -> Row:
+def add_rows(rows: Sequence[IperfRow]) -> IperfRow:
     """The totals of streams that ran side by side, as one."""
     if len(rows) == 1:
         return rows[0]
@@ -145,7 +145,7 @@ def add_rows(rows: Sequence[Row]) -> Row:
     retransmits = [each.retransmits for each in rows if each.retransmits is not None]
     lost = sum(each.lost_packets or 0 for each in rows)
     expected = sum(each.expected_packets or 0 for each in rows)
-    return Row(
+    return IperfRow(
         stream=SUM,
         start_s=0,
         end_s=end_s,
@@ -160,7 +160,9 @@ def add_rows(rows: Sequence[Row]) -> Row:
     )
 
 
-def measure(direction: Direction, sent: Row | None, received: Row | None, streams: int | None) -> Measurement:
+def measure(
+    direction: Direction, sent: IperfRow | None, received: IperfRow | None, streams: int | None
+) -> Measurement:
     """A total of zero stands for an end that was not heard from."""
     measurement = Measurement(direction=direction, streams=streams)
     if sent and sent.rate_bps:

@@ -44,12 +44,12 @@ _RESPELLINGS = (
 
 
 @dataclass(frozen=True)
-class Entry:
+class WgBenchRow:
     voter: str
     result: Result
 
 
-def read_wg_bench(data: bytes) -> list[Entry]:
+def read_wg_bench(data: bytes) -> list[WgBenchRow]:
     """From the table alone or the whole README. Every row is read, or UserError names those that are not."""
     lines = [line for grid in read_grids(data, []) if _is_the_table(grid.header) for line in grid.lines]
     if not lines:
@@ -78,7 +78,7 @@ def _key(text: str) -> str:
     return re.sub(r"[\s*]", "", text.casefold())
 
 
-def _entry(line: Line, slowest_ghz: dict[str, float], seen: Counter[str]) -> Entry:
+def _entry(line: Line, slowest_ghz: dict[str, float], seen: Counter[str]) -> WgBenchRow:
     if len(line.cells) < len(_HEADER) or max(map(len, line.cells[:2])) > _LONGEST_NAME:
         raise UserError(f"the row needs a device, an OS and a speed, each within {_LONGEST_NAME} characters.")
     device, system, speed, *notes = line.cells
@@ -133,7 +133,7 @@ def _entry(line: Line, slowest_ghz: dict[str, float], seen: Counter[str]) -> Ent
     caveats = [*result.caveats, *(Caveat(code=code, text=text) for code, text in texts.items() if text)]
     # The table names nobody. Rows of one device and system are often one person's, who must not confirm themself.
     voter = VOTER_PREFIX + uuid.uuid5(_NAMESPACE, _key("|".join([device, *software]))).hex
-    return Entry(voter, result.model_copy(update={"caveats": caveats}))
+    return WgBenchRow(voter, result.model_copy(update={"caveats": caveats}))
 
 
 def _rate_bps(speed: str) -> float:

@@ -10,7 +10,8 @@ from backend.bench.errors import UserError
 from backend.bench.results.reports import Report
 from backend.bench.units import counted
 from backend.bench.uploads import limits
-from backend.bench.uploads.tables.wg_bench import CREDIT, LICENCE, Entry, read_wg_bench
+from backend.bench.uploads.tables.wg_bench import CREDIT, LICENCE, WgBenchRow, read_wg_bench
+from backend.common.files import read_file
 from backend.results.ingest import ingest
 from backend.results.models import Result
 
@@ -31,11 +32,8 @@ class Command(BaseCommand):
 
     def handle(self, *arguments: Any, file: Path, remove_missing: bool, **options: Any) -> None:
         try:
-            with file.open("rb") as opened:
-                entries = read_wg_bench(opened.read(limits.UPLOAD_BYTES + 1))
+            entries = read_wg_bench(read_file(file, limits.UPLOAD_BYTES))
             new, removed = _store(entries, remove_missing=remove_missing)
-        except OSError as error:
-            raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
         except UserError as error:
             raise CommandError(f"{error} Nothing was stored.") from None
         known = len(entries) - new
@@ -47,7 +45,7 @@ class Command(BaseCommand):
 
 
 @transaction.atomic
-def _store(entries: list[Entry], *, remove_missing: bool) -> tuple[int, int]:
+def _store(entries: list[WgBenchRow], *, remove_missing: bool) -> tuple[int, int]:
     """Returns how many results were added and removed. One that a moderator has hidden stays so."""
     # By their credit, since a dump renames voters.
     imported = Result.objects.filter(origin=Result.Origin.PUBLISHED, credit=CREDIT)

@@ -8,7 +8,7 @@ import pytest
 from backend.bench.errors import UserError
 from backend.bench.readers.paste import read_paste
 from backend.bench.uploads import archives, limits
-from tests.support.tool_output import CAPTURES, SAMPLES, capture, figures, read
+from tests.support.tool_output import CAPTURES, SAMPLES, capture, figures, flent, read
 
 BOARD = {
     "kernel": "6.6.73",
@@ -265,23 +265,6 @@ def test_openssl_counts_thousands_of_bytes():
         {"AES-128-GCM": {1408: 8 * 942914840}},
         {"ChaCha20-Poly1305": {1408: 8 * 2751531900}},
     ]
-
-
-def flent(second_start_s=0):
-    series = {
-        "TCP upload 1 attic": {"MEAN_VALUE": 40, "UNITS": "Mbits/s", "TCP_RETRANSMIT": "2"},
-        "TCP upload 2 attic": {"MEAN_VALUE": 50, "UNITS": "Mbits/s", "TCP_RETRANSMIT": "3"},
-        "TCP upload sum": {"MEAN_VALUE": 90, "UNITS": "Mbits/s"},
-        "TCP upload swapped": {
-            "MEAN_VALUE": 9,
-            "UNITS": "Mbits/s",
-            "COMMAND": "netperf -H attic -t TCP_MAERTS",
-        },
-        "Ping (ms) ICMP": {"MEAN_VALUE": 12.5, "UNITS": "ms"},
-    }
-    raw = {"TCP upload 1 attic": [{"t": 100}], "TCP upload 2 attic": [{"t": 100 + second_start_s}]}
-    metadata = {"FLENT_VERSION": "2.2.0", "HOST": "attic", "LENGTH": 60, "SERIES_META": series}
-    return json.dumps({"metadata": metadata, "raw_values": raw})
 
 
 def test_flents_streams_are_added_up_by_direction():

@@ -11,7 +11,7 @@ from backend.inventory.models import HardwareModel
 from backend.inventory.services import catalogue
 from backend.results.models import Result
 from backend.submissions import services
-from backend.submissions.matching import claims_of
+from backend.submissions.matching import candidates_of
 from backend.submissions.moderation import plausibility
 from backend.submissions.moderation.checks import reasons_to_hold
 from backend.submissions.moderation.peers import Peers, comparables
@@ -294,7 +294,7 @@ def test_few_of_wg_benchs_rows_would_be_held_and_most_unit_slips_would():
     store(*results)
     counts = dict.fromkeys([1, 8, 10, 1 / 8, 1 / 10], (0, 0))
     with_peers = 0
-    for claim in claims_of(draft(*results)):
+    for claim in candidates_of(draft(*results)):
         peers = Peers([claim], Result.objects.exclude(pk=claim.result.id))
         with_peers += bool(peers.of_soc(claim))
         for factor, (far, top) in counts.items():
