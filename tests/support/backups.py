@@ -22,7 +22,7 @@ from backend.jobs.firmware import backups
 from backend.jobs.models import Quota
 from backend.notifications.models import Alert, Delivery
 from backend.notifications.webhooks import renew_secret
-from backend.public.studies.published import load_published
+from backend.public.studies.transcripts import load_published
 from backend.regressions.models import Follower, Recheck
 from backend.results.aggregates import refresh
 from backend.submissions.models import Usage

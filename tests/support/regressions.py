@@ -16,7 +16,7 @@ from backend.bench.results.conditions import Conditions
 from backend.bench.results.reports import Trial
 from backend.inventory.models import Image
 from backend.jobs.models import Job, JobResult
-from backend.regressions.detection.readings import case_key, case_of
+from backend.regressions.detection.readings import case_of, key_of
 from backend.regressions.models import Build, Finding, Night, Regression, Run, Subscription
 from backend.regressions.subscriptions.runs import wiring_of
 from tests.support.records import make_device, make_plan, make_testbed, store
@@ -187,3 +187,7 @@ def _trial(number, busy_percent=None, **figures):
     return Trial(
         number=number, started_at=timezone.now(), status="ok", tool="iperf3", path_verified=True, **figures
     )
+
+
+def case_key(result):
+    return key_of(case_of(result))

@@ -1,8 +1,7 @@
 """A regression with a past, for tests of how it is told. Every figure is made up."""
 
-from backend.regressions.detection.readings import case_key
 from backend.regressions.models import Finding, Regression, Run
-from tests.support.regressions import make_build, make_run, make_subscription, result_of
+from tests.support.regressions import case_key, make_build, make_run, make_subscription, result_of
 
 
 def facts(*, is_after, text="6.6"):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from backend.bench.plans import tunnel_label
+from backend.bench.results.metrics import THROUGHPUT
 from backend.bench.units import format_rate, format_time
 from backend.common.tables import Column, Table
 from backend.public.studies.stored import Stored, levels_of
@@ -12,6 +13,21 @@ from backend.public.studies.transcripts import Study
 from backend.results.models import Result
 
 _CPU_PARTS = ("usr", "sys", "softirq")
+_OPTIONAL_COLUMNS = (
+    Column("direction", "Direction"),
+    Column("payload_bytes", "Payload", "{} B".format),
+    Column("payload", "Workload"),
+    Column("figure", "Throughput"),
+    Column("throughput_bps"),
+    Column("is_lower_bound"),
+    Column("measured_by", "Measured by"),
+    Column("packet_rate_pps", "Packet rate", "{:,.0f} packets/s".format),
+    *(Column(f"{part}_percent") for part in _CPU_PARTS),
+    Column("overhead_bytes"),
+    Column("jitter_ms", "Jitter", format_time),
+    Column("idle_rtt_ms", "Idle round trip", format_time),
+    Column("cipher_speed_bps", "OpenSSL alone", format_rate),
+)
 
 
 class Cell(NamedTuple):
@@ -24,7 +40,7 @@ class Cell(NamedTuple):
     """The numbers of its caveats."""
 
 
-class Line(NamedTuple):
+class GridRow(NamedTuple):
     label: str
     tunnel: str
     cells: list[tuple[str, Cell | None]]
@@ -32,7 +48,7 @@ class Line(NamedTuple):
 
 class Grid(NamedTuple):
     columns: list[str]
-    lines: list[Line]
+    rows: list[GridRow]
 
 
 @dataclass(frozen=True)
@@ -86,7 +102,8 @@ def by_series(column_of: Callable[[Result], str], stored: list[Stored], caveats:
     for each in stored:
         lines.setdefault((each.series, each.result.tunnel), {})[column_of(each.result)] = _main(each, caveats)
     return Grid(
-        columns, [Line(*key, [(name, cells.get(name)) for name in columns]) for key, cells in lines.items()]
+        columns,
+        [GridRow(*key, [(name, cells.get(name)) for name in columns]) for key, cells in lines.items()],
     )
 
 
@@ -101,7 +118,7 @@ def factorial(stored: list[Stored], caveats: Caveats) -> Grid:
             _worded(result.jitter_ms, "{:.1f} ms".format),
             _worded(result.conditions.get("idle_rtt_ms"), "{:.1f} ms".format),
         ]
-        lines.append(Line(factorial_name(result), result.tunnel, list(zip(columns, cells, strict=True))))
+        lines.append(GridRow(factorial_name(result), result.tunnel, list(zip(columns, cells, strict=True))))
     return Grid(columns, lines)
 
 
@@ -110,36 +127,16 @@ def beside_openssl(stored: list[Stored], caveats: Caveats) -> Grid:
     lines = []
     for each in stored:
         cells = [_main(each, caveats), _worded(each.result.cipher_speed_bps, format_rate)]
-        lines.append(Line(each.series, each.result.tunnel, list(zip(columns, cells, strict=True))))
+        lines.append(GridRow(each.series, each.result.tunnel, list(zip(columns, cells, strict=True))))
     return Grid(columns, lines)
 
 
 def results_table(study: Study, stored: list[Stored]) -> Table:
-    """One row for each result."""
-    columns = [
-        Column("series"),
-        Column("model", "Model"),
-        Column("set_up", "Tunnel"),
-        Column("tunnel"),
-        Column("virtual"),
-    ]
-    optional = [
-        Column("direction", "Direction"),
-        Column("payload_bytes", "Payload", "{} B".format),
-        Column("payload", "Workload"),
-        Column("figure", "Throughput"),
-        Column("throughput_bps"),
-        Column("is_lower_bound"),
-        Column("measured_by", "Measured by"),
-        Column("packet_rate_pps", "Packet rate", "{:,.0f} packets/s".format),
-        *(Column(f"{part}_percent") for part in _CPU_PARTS),
-        Column("overhead_bytes"),
-        Column("jitter_ms", "Jitter", format_time),
-        Column("idle_rtt_ms", "Idle round trip", format_time),
-        Column("cipher_speed_bps", "OpenSSL alone", format_rate),
-    ]
+    """One row for each result, without the columns that the study has nothing for."""
     rows = [_flat(each) for each in stored]
-    columns += [column for column in optional if any(row.get(column.key) is not None for row in rows)]
+    columns = [Column("series"), Column("model", "Model"), Column("set_up", "Tunnel")]
+    columns += map(Column, ("tunnel", "virtual"))
+    columns += [each for each in _OPTIONAL_COLUMNS if any(row.get(each.key) is not None for row in rows)]
     columns += map(Column, ("status", "caveats", "credit", "licence", "id"))
     credit = "; ".join(dict.fromkeys(each.result.credit for each in stored))
     return Table(
@@ -148,41 +145,17 @@ def results_table(study: Study, stored: list[Stored]) -> Table:
 
 
 def _flat(stored: Stored) -> dict[str, object]:
+    """All that a column could name."""
     result = stored.result
-    names = (
-        "tunnel",
-        "virtual",
-        "direction",
-        "payload_bytes",
-        "throughput_bps",
-        "measured_by",
-        "packet_rate_pps",
-        "overhead_bytes",
-        "jitter_ms",
-        "cipher_speed_bps",
-        "status",
-        "credit",
-        "licence",
-        "id",
-    )
-    rate = (
-        "at least " * stored.is_lower_bound + format_rate(stored.rate_bps)
-        if stored.rate_bps
-        else result.status
-    )
-    return (
-        {name: getattr(result, name) for name in names}
-        | _router_core(result)
-        | {name: result.conditions.get(name) for name in ("payload", "idle_rtt_ms")}
-        | {
-            "series": stored.series,
-            "model": str(result.model),
-            "set_up": tunnel_label(result.tunnel, result.options, result.settings),
-            "figure": rate,
-            "is_lower_bound": stored.is_lower_bound,
-            "caveats": [each["text"] for each in result.caveats],
-        }
-    )
+    own = {
+        "series": stored.series,
+        "model": str(result.model),
+        "set_up": tunnel_label(result.tunnel, result.options, result.settings),
+        "figure": THROUGHPUT.text(result) if stored.rate_bps else result.status,
+        "is_lower_bound": stored.is_lower_bound,
+        "caveats": [each["text"] for each in result.caveats],
+    }
+    return {**result.conditions, **vars(result), **_router_core(result), **own}
 
 
 def _in_the_papers_order(stored: Stored) -> tuple[bool, ...]:

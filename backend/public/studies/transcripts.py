@@ -1,4 +1,4 @@
-"""The files in fixtures/published, read as results.
+"""The files in fixtures/published, read as results and stored.
 
 A result is made of four layers, each laid over the one before: the file's `every_result`, its set's `result`, its
 series' `result`, and one row, whose cells the set's `varied` and `figures` name. Caveats add up.
@@ -10,17 +10,22 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import groupby
 from typing import Any
 
 import yaml
+from django.db import transaction
 
 from backend.bench.results import reports
 from backend.bench.schema import Strict
 from backend.bench.tunnels import tunnels
 from backend.common.installation.paths import FIXTURES
+from backend.results.ingest import ingest
+from backend.results.models import Result
 
 # Ids derive from it, so it never changes.
 _NAMESPACE = uuid.UUID("0c6f5a52-7d0e-4b0b-9a53-3f1f6f0d8e41")
+LICENCE = "The figures keep their authors' own terms"
 
 Layer = dict[str, Any]
 
@@ -51,7 +56,7 @@ class _File(Strict):
 
 
 @dataclass(frozen=True)
-class Entry:
+class PublishedResult:
     series: str
     credit: str
     result: reports.Result
@@ -65,7 +70,7 @@ class Study:
     credit: str
     when: str
     summary: str
-    entries: list[Entry]
+    entries: list[PublishedResult]
 
 
 @functools.cache
@@ -79,7 +84,19 @@ def studies() -> dict[str, Study]:
     return {study.slug: study for study in sorted(found, key=lambda study: -len(study.entries))}
 
 
-def _entries(slug: str, file: _File) -> Iterator[Entry]:
+@transaction.atomic
+def load_published() -> list[Result]:
+    """Loading again changes nothing, and a result that was withdrawn stays so."""
+    stored = []
+    for study in studies().values():
+        for credit, entries in groupby(study.entries, key=lambda entry: entry.credit):
+            results = [entry.result for entry in entries]
+            report = reports.Report(created_at=results[0].measured_at, results=results)
+            stored += ingest(report, origin=Result.Origin.PUBLISHED, credit=credit, licence=LICENCE)
+    return stored
+
+
+def _entries(slug: str, file: _File) -> Iterator[PublishedResult]:
     for part in file.sets:
         for series in part.series:
             for row in series.rows:
@@ -88,7 +105,7 @@ def _entries(slug: str, file: _File) -> Iterator[Entry]:
                 # Without the figures, so that a corrected one replaces the stored one.
                 identity = json.dumps([slug, series.key, *row[: len(part.varied)]], sort_keys=True)
                 result = _result(fields | {"id": uuid.uuid5(_NAMESPACE, identity)}, file.caveats)
-                yield Entry(series.name, part.credit or file.credit, result)
+                yield PublishedResult(series.name, part.credit or file.credit, result)
 
 
 def _cell(column: str, value: Any) -> Layer:

@@ -56,7 +56,7 @@ def _text(summary: RegressionSummary, event: str) -> str:
     paragraphs = [
         [f"This is fixed in {summary.fixed_in}." * (event == Announcement.Event.FIXED), summary.sentence],
         [VIRTUAL_NOTE * regression.virtual],
-        [f"- {line}" for line in summary.standing_lines],
+        [f"- {line}" for line in summary.standing_findings],
         [
             summary.range_note,
             f"Upstream commits: {summary.commits.url}" if summary.commits else "",

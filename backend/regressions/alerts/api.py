@@ -14,7 +14,7 @@ from backend.bench.schema import Scalar
 from backend.common.api import Page, Paging, page
 from backend.regressions.alerts.summaries import FindingSummary, RegressionSummary
 from backend.regressions.metrics import WATCHED
-from backend.regressions.models import Build, Regression
+from backend.regressions.models import Regression
 
 router = Router(tags=["regressions"])
 State = Literal["suspected", "confirmed", "not-reproduced", "accepted", "fixed"]
@@ -28,7 +28,7 @@ class RegressionFilters(Paging):
     version: str | None = Field(default=None, pattern=r"^[^\x00]*$", description="Of `first_after`")
 
 
-class BuildOut(BaseModel):
+class BuildOut(BaseModel, from_attributes=True):
     version: str
     revision: str
 
@@ -91,31 +91,18 @@ def get_regression(request: HttpRequest, id: int) -> RegressionOut:
 
 def described(regression: Regression) -> RegressionOut:
     summary = RegressionSummary(regression)
-    own = ("id", "state", "is_improvement", "virtual", "model_id", "is_bisected")
-    return RegressionOut(
-        **{name: getattr(regression, name) for name in (*own, "found_at", "confirmed_at", "ended_at")},
-        url=summary.url,
-        summary=summary.sentence,
-        model=regression.model.to_facts(),
-        last_before=_build(regression.last_before),
-        first_after=_build(regression.first_after),
-        skipped=[_build(each) for each in regression.skipped.all()],
-        fixed_in=_build(regression.fixed_in) if regression.fixed_in else None,
-        commit_range=summary.commits.text if summary.commits else None,
-        commit_range_url=summary.commits.url if summary.commits else None,
-        findings=[_finding(line) for line in summary.lines],
-    )
-
-
-def _build(build: Build) -> BuildOut:
-    return BuildOut(version=build.version, revision=build.revision)
+    derived = {
+        "url": summary.url,
+        "summary": summary.sentence,
+        "model": regression.model.to_facts(),
+        "skipped": list(regression.skipped.all()),
+        "commit_range": summary.commits and summary.commits.text,
+        "commit_range_url": summary.commits and summary.commits.url,
+        "findings": [_finding(line) for line in summary.findings],
+    }
+    own = {name: getattr(regression, name) for name in RegressionOut.model_fields.keys() - derived}
+    return RegressionOut.model_validate(own | derived)
 
 
 def _finding(line: FindingSummary) -> FindingOut:
-    sources = (line.finding, line.result)
-    return FindingOut(
-        **{
-            name: next(getattr(each, name) for each in sources if hasattr(each, name))
-            for name in FindingOut.model_fields
-        }
-    )
+    return FindingOut.model_validate(vars(line.result) | vars(line.finding))

@@ -9,12 +9,13 @@ from collections.abc import Iterable, Sequence
 from backend.common.tables import markdown_text
 from backend.inventory.models import Image
 from backend.regressions.alerts.evidence import Differences
-from backend.regressions.alerts.summaries import VIRTUAL_NOTE, RegressionSummary
+from backend.regressions.alerts.summaries import VIRTUAL_NOTE, FindingSummary, RegressionSummary
 from backend.regressions.metrics import WORKS, noun
 from backend.results.export import reproduction_of, to_result
 
 # GitHub takes 65,536 characters, and a new release changes every package.
 MOST_ROWS = 40
+_FINDING_TITLES = ("Tunnel", "Traffic", "Figure", "Before", "After", "Change", "95% interval")
 _IMAGE_KINDS: dict[str, str] = {
     Image.Source.OFFICIAL: "Official downloaded image",
     Image.Source.ASU: "Official packages, in an image from Attended Sysupgrade",
@@ -23,7 +24,7 @@ _IMAGE_KINDS: dict[str, str] = {
 
 
 def bug_report(summary: RegressionSummary, baseline: str, others: Differences) -> str:
-    regression, line = summary.regression, summary.lines[0]
+    regression, line = summary.regression, summary.findings[0]
     image = regression.first_after.image
     target = line.result.firmware.target or (image.target if image else "")
     sections = {
@@ -37,23 +38,7 @@ def bug_report(summary: RegressionSummary, baseline: str, others: Differences) -
         "Device": _texts(summary.model),
         "Image kind": _texts(_IMAGE_KINDS[image.source] if image else "Unknown"),
         "Steps to reproduce": _steps(summary),
-        "Actual behaviour": [
-            _table(
-                ["Tunnel", "Traffic", "Figure", "Before", "After", "Change", "95% interval"],
-                [
-                    [
-                        each.tunnel,
-                        each.traffic,
-                        noun(each.finding.metric),
-                        each.before,
-                        each.after,
-                        each.size,
-                        each.interval,
-                    ]
-                    for each in summary.standing_lines
-                ],
-            )
-        ],
+        "Actual behaviour": [_table(_FINDING_TITLES, list(map(_cells, summary.standing_findings)))],
         "Expected behaviour": _texts(
             f"It works, as on {summary.old}."
             if line.finding.metric == WORKS and line.finding.before
@@ -69,8 +54,20 @@ def bug_report(summary: RegressionSummary, baseline: str, others: Differences) -
     return "\n\n".join(part for title, parts in sections.items() for part in (f"### {title}", *parts)) + "\n"
 
 
+def _cells(line: FindingSummary) -> list[str]:
+    return [
+        line.tunnel,
+        line.traffic,
+        noun(line.finding.metric),
+        line.before,
+        line.after,
+        line.size,
+        line.interval,
+    ]
+
+
 def _steps(summary: RegressionSummary) -> list[str]:
-    line = summary.lines[0]
+    line = summary.findings[0]
     way = reproduction_of(to_result(line.result))
     parts = _texts(
         f"Measure {line.tunnel} ({line.traffic}) on {summary.old}, then on {summary.new}.", *way.gaps

@@ -11,6 +11,7 @@ from django.utils.text import capfirst
 
 from backend.bench.analysis import changes
 from backend.bench.analysis.statistics import Estimate, Repeats
+from backend.bench.grouping import grouped
 from backend.bench.openwrt.versions import is_release, line_of
 from backend.bench.plans import Case
 from backend.bench.results.reports import is_usable
@@ -163,7 +164,7 @@ class CheckingRun:
 
 def checking_runs(summary: RegressionSummary) -> list[CheckingRun]:
     """Each with its figure for the weightiest finding."""
-    line, runs = summary.lines[0], summary.regression.runs.select_related("job", "build")
+    line, runs = summary.findings[0], summary.regression.runs.select_related("job", "build")
     measured = {each.run.pk: each for each in readings(runs, [line.finding.case_key])}
     found = []
     for run in runs:
@@ -178,13 +179,13 @@ def checking_runs(summary: RegressionSummary) -> list[CheckingRun]:
 
 def baseline_sentence(summary: RegressionSummary) -> str:
     """For the weightiest finding."""
-    line = summary.lines[0]
+    line = summary.findings[0]
     finding, metric = line.finding, line.measured_metric
     if line.result.tunnel == BASELINE:
         return "The change is in the no-tunnel baseline itself, so it needs no tunnel to show."
     found = _baselines(summary.regression, case_of(line.result))
     keys = {each.case_key for each in found}
-    for other in summary.standing_lines:
+    for other in summary.standing_findings:
         if other.finding.case_key in keys and other.finding.metric in (metric, WORKS):
             return f"{_MOVED} {other}."
     if not (sides := _nearest(summary.regression, [each for each in found if each.values(metric)])):
@@ -220,9 +221,8 @@ def _nearest(regression: Regression, found: list[Reading]) -> tuple[list[Reading
         old = max((each.place for each in alike if each.place <= last), default=None)
         new = min((each.place for each in alike if each.place >= first), default=None)
         if old and new:
-            return [each for each in alike if each.place == old], [
-                each for each in alike if each.place == new
-            ]
+            by_place = grouped(alike, lambda each: each.place)
+            return by_place[old], by_place[new]
     return None
 
 

@@ -1,6 +1,7 @@
 """A regression in words, for pages, mail, the feed and the bug report. All of it is plain text."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from django.conf import settings
 from django.urls import reverse
@@ -94,8 +95,8 @@ class FindingSummary:
 class RegressionSummary:
     regression: Regression
 
-    @property
-    def lines(self) -> list[FindingSummary]:
+    @cached_property
+    def findings(self) -> list[FindingSummary]:
         """The weightiest first: what stands, then what broke, then speed, each by its size."""
 
         def weight(finding: Finding) -> tuple[bool, bool, bool, bool, float]:
@@ -108,8 +109,8 @@ class RegressionSummary:
         ]
 
     @property
-    def standing_lines(self) -> list[FindingSummary]:
-        return [each for each in self.lines if each.standing == self.lines[0].standing]
+    def standing_findings(self) -> list[FindingSummary]:
+        return [each for each in self.findings if each.standing == self.findings[0].standing]
 
     @property
     def is_confirmed(self) -> bool:
@@ -158,11 +159,11 @@ class RegressionSummary:
 
     @property
     def change(self) -> str:
-        return self.lines[0].change if self.lines else "Something changed"
+        return self.findings[0].change if self.findings else "Something changed"
 
     @property
     def sentence(self) -> str:
-        more = max(len(self.standing_lines) - 1, 0)
+        more = max(len(self.standing_findings) - 1, 0)
         rest = f", and {more} more figure{'s' * (more > 1)} changed" if more else ""
         doubt = "Not reproduced: " if self.regression.state == State.NOT_REPRODUCED else "Unconfirmed: "
         start = "" if self.is_confirmed else doubt

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from backend.bench.openwrt.versions import line_of
-from backend.regressions.detection import figures, reruns
-from backend.regressions.detection.figures import Side
+from backend.regressions.detection import levels, reruns
+from backend.regressions.detection.levels import Side
 from backend.regressions.detection.readings import Reading, builds_of, leading_to, readings
 from backend.regressions.detection.states import update
 from backend.regressions.models import Build, Finding, Night, Regression, Run
@@ -30,7 +30,7 @@ class _Evidence:
         self.builds = [line[min(places)], *(build for build in later if build in ancestors)]
         self.every = readings(Run.objects.filter(build__in=self.builds), {each.case_key for each in findings})
         self.setups = {(each.case_key, each.setup) for each in self.every if each.result.pk in ends}
-        self.findings = figures.deciding(findings)
+        self.findings = levels.deciding(findings)
 
     def is_comparable(self, reading: Reading) -> bool:
         return (reading.case_key, reading.setup) in self.setups
@@ -43,7 +43,7 @@ class _Evidence:
         return max(len(self.of(finding, build)) for finding in self.findings)
 
     def votes(self, finding: Finding, build: Build) -> Counter[Side | None]:
-        return Counter(figures.side_of(finding, each) for each in self.of(finding, build))
+        return Counter(levels.side_of(finding, each) for each in self.of(finding, build))
 
     def finding_side(self, finding: Finding, build: Build) -> Side | None:
         votes = self.votes(finding, build)
@@ -140,8 +140,8 @@ def _end(regression: Regression, findings: Sequence[Finding], evidence: _Evidenc
     """The findings come to speak of the two builds that are named, so that what else differs between them is right."""
     ends = regression.last_before, regression.first_after
     for finding in findings if ends != (evidence.builds[0], evidence.builds[-1]) else []:
-        old = [each for each in evidence.of(finding, ends[0]) if figures.side_of(finding, each) != "after"]
-        new = [each for each in evidence.of(finding, ends[1]) if figures.side_of(finding, each) != "before"]
-        if figures.measure_again(finding, old, new):
+        old = [each for each in evidence.of(finding, ends[0]) if levels.side_of(finding, each) != "after"]
+        new = [each for each in evidence.of(finding, ends[1]) if levels.side_of(finding, each) != "before"]
+        if levels.measure_again(finding, old, new):
             finding.save()
     update(regression, is_bisected=True, message=message)

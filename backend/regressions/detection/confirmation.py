@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from backend.bench.results.reports import is_usable
 from backend.bench.units import counted
-from backend.regressions.detection import figures, reruns
+from backend.regressions.detection import levels, reruns
 from backend.regressions.detection.readings import Reading, by_case, readings
 from backend.regressions.detection.reruns import NeedsOperator
 from backend.regressions.detection.states import State, update
@@ -68,12 +68,12 @@ def _turns(regression: Regression, of_case: list[Reading]) -> _Turns:
 def _strays(finding: Finding, old: list[Reading], new: list[Reading]) -> list[Reading]:
     """The runs that are not clearly at their own build's level."""
     sides = [*((each, "before") for each in old), *((each, "after") for each in new)]
-    return [each for each, side in sides if figures.side_of(finding, each) != side]
+    return [each for each, side in sides if levels.side_of(finding, each) != side]
 
 
 def _is_close(finding: Finding, old: list[Reading], new: list[Reading]) -> bool:
     """Not shown, though at most one run speaks against it. That is worth another turn."""
-    return len(_strays(finding, old, new)) <= 1 and not figures.measure_again(copy(finding), old, new)
+    return len(_strays(finding, old, new)) <= 1 and not levels.measure_again(copy(finding), old, new)
 
 
 def _decide(finding: Finding, old: list[Reading], new: list[Reading]) -> None:
@@ -82,9 +82,9 @@ def _decide(finding: Finding, old: list[Reading], new: list[Reading]) -> None:
         # A case can fail by accident, but not work by accident.
         stray = None if finding.metric == WORKS and is_usable(strays[0].result) else strays[0]
         old, new = ([each for each in side if each is not stray] for side in (old, new))
-    finding.is_confirmed = figures.measure_again(finding, old, new)
+    finding.is_confirmed = levels.measure_again(finding, old, new)
     if not finding.is_confirmed and finding.metric != WORKS:
-        finding.lab_moved = all(figures.side_of(finding, each) == "after" for each in old)
+        finding.lab_moved = all(levels.side_of(finding, each) == "after" for each in old)
     finding.save()
 
 

@@ -9,7 +9,7 @@ from backend.bench.analysis.changes import Change
 from backend.bench.grouping import grouped
 from backend.bench.openwrt.versions import line_of
 from backend.bench.results.reports import is_usable
-from backend.regressions.detection import figures
+from backend.regressions.detection import levels
 from backend.regressions.detection.readings import (
     Place,
     Reading,
@@ -35,7 +35,7 @@ class _Suspect:
 
     @property
     def is_improvement(self) -> bool:
-        return figures.is_improvement(self.metric, self.change.before, self.change.after)
+        return levels.is_improvement(self.metric, self.change.before, self.change.after)
 
 
 def detect(build: Build) -> None:
@@ -80,7 +80,7 @@ def _suspects(of_case: list[Reading], known: list[Finding]) -> list[_Suspect]:
     kept = []
     for found in between.values():
         steps = {metric: each.change for metric, each in found.items()}
-        telling = [found[metric] for metric in figures.without_mirrors(steps, of_case[0].case.traffic.kind)]
+        telling = [found[metric] for metric in levels.without_mirrors(steps, of_case[0].case.traffic.kind)]
         kept += [each for each in telling if not any(_explains(finding, each, of_case) for finding in known)]
     return kept
 
@@ -88,7 +88,7 @@ def _suspects(of_case: list[Reading], known: list[Finding]) -> list[_Suspect]:
 def _stops_or_starts(points: list[Reading]) -> Iterator[_Suspect]:
     for old, new in pairwise(points[-2:]):
         if is_usable(old.result) != is_usable(new.result):
-            change = figures.works_change(*old.values(WORKS), *new.values(WORKS))
+            change = levels.works_change(*old.values(WORKS), *new.values(WORKS))
             yield _Suspect(WORKS, change, old, new)
 
 
@@ -104,7 +104,7 @@ def _steps(points: list[Reading], metric: str, known: list[Finding]) -> Iterator
                 start -= 1
             found.setdefault(start, latest)
         for at, change in found.items():
-            if figures.clears_floor(metric, change, stretch[at]):
+            if levels.clears_floor(metric, change, stretch[at]):
                 yield _Suspect(metric, change, stretch[at - 1], stretch[at])
 
 
@@ -135,7 +135,7 @@ def _explains(finding: Finding, suspect: _Suspect, of_case: Sequence[Reading]) -
         return False
     later = [each for each in of_case if each.place >= regression.first_after.place]
     setup = next((each.setup for each in of_case if each.result.pk == finding.result_after_id), None)
-    sides = figures.sides_since(finding, later, setup)
+    sides = levels.sides_since(finding, later, setup)
     return sides.get(suspect.old.run.pk) != "before" and sides.get(suspect.new.run.pk) == "before"
 
 
@@ -171,7 +171,7 @@ def _file(suspect: _Suspect, regressions: list[Regression], of_case: list[Readin
     ).exists():
         is_under_way = Finding.objects.filter(regression=regression, is_confirmed=None).exists()
         finding = Finding(regression=regression, case_key=new.case_key, metric=suspect.metric)
-        figures.record(finding, suspect.change, old, new)
+        levels.record(finding, suspect.change, old, new)
         finding.save()
         if not is_under_way and regression.state not in (State.ACCEPTED, State.FIXED):
             start_afresh(regression)

@@ -3,7 +3,7 @@
 from django.utils import timezone
 
 from backend.bench.openwrt.versions import line_of, series_of
-from backend.regressions.detection import figures, reruns
+from backend.regressions.detection import levels, reruns
 from backend.regressions.detection.detector import MOST_BUILDS
 from backend.regressions.detection.readings import builds_of, by_case, readings
 from backend.regressions.detection.states import State, update
@@ -29,15 +29,15 @@ def look_for_fix(regression: Regression, night: Night | None) -> bool:
     )
     setups = {each.result.pk: each.setup for each in own}
     sides = {
-        each: figures.sides_since(each, cases.get(each.case_key, []), setups.get(each.result_after_id))
+        each: levels.sides_since(each, cases.get(each.case_key, []), setups.get(each.result_after_id))
         for each in findings
     }
 
     back: list[Run] = []
     for run in dict.fromkeys(each.run for each in found if each.build != since[0]):
-        if any(sides[each].get(run.pk) == "after" for each in figures.deciding(findings)):
+        if any(sides[each].get(run.pk) == "after" for each in levels.deciding(findings)):
             back = []
-        elif all(sides[each].get(run.pk) == "before" for each in figures.deciding(findings)):
+        elif all(sides[each].get(run.pk) == "before" for each in levels.deciding(findings)):
             back.append(run)
         if len({each.night_id for each in back}) >= NIGHTS_TO_AGREE:
             update(regression, state=State.FIXED, fixed_in=back[0].build, ended_at=timezone.now(), message="")

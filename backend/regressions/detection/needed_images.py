@@ -34,9 +34,8 @@ def needed_for_comparing() -> Iterator[int | None]:
     judged = builds.filter(runs__job__state=Job.State.FINISHED, runs__is_judged=True).distinct()
     newest: dict[tuple[int, str], dict[str | None, Build]] = {}
     for build in sorted(judged, key=lambda build: build.place):
-        newest.setdefault((build.subscription_id, line_of(build.version)), {})[series_of(build.version)] = (
-            build
-        )
+        of_line = newest.setdefault((build.subscription_id, line_of(build.version)), {})
+        of_line[series_of(build.version)] = build
     for series in newest.values():
         yield from (build.image_id for build in list(series.values())[-LIVE_SERIES:])
     rechecks = Recheck.objects.all()

@@ -71,10 +71,6 @@ def case_of(result: Result) -> Case:
     return list(cases_in(link.job.plan).values())[link.case_number - 1]
 
 
-def case_key(result: Result) -> str:
-    return key_of(case_of(result))
-
-
 def cases_in(plan: dict[str, Any]) -> dict[str, Case]:
     """Of a stored plan, by their keys, in the plan's order."""
     return _cases_in(json.dumps(plan))

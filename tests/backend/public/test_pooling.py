@@ -7,7 +7,7 @@ import pytest
 
 from backend.bench.results.standings import are_near
 from backend.inventory.models import HardwareModel
-from backend.public.studies.published import load_published
+from backend.public.studies.transcripts import load_published
 from backend.results.models import Result
 from tests.support.figures import COMPARE, LEADERBOARD, answer, badge, boards, everywhere, table
 from tests.support.ranking import measured

@@ -3,8 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from backend.inventory.models import HardwareModel
-from tests.support.records import make_result, store
+from tests.support.records import make_result, make_user, store
 from tests.support.visitors import fill
 
 pytestmark = pytest.mark.slow
@@ -13,8 +12,8 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def unconfirmed(live_server):
     store(make_result(model={"name": "Known"}, throughput_bps=100e6))
-    [new] = store(make_result(model={"name": "New"}, throughput_bps=90e9))
-    HardwareModel.objects.filter(pk=new.model_id).update(confirmed=False)
+    claim = make_result(model={"name": "New"}, throughput_bps=90e9)
+    store(claim, origin="community", submitter=make_user(), credit="someone", unreviewed=True)
     return live_server.url
 
 

@@ -27,7 +27,7 @@ import json, re
 from django.db.migrations.loader import MigrationLoader
 from django.test import Client
 from backend.common.installation import paths, presets
-from backend.public.studies.published import load_published
+from backend.public.studies.transcripts import load_published
 from workers.engine import shell
 
 load_published()

@@ -55,7 +55,7 @@ class Narrator:
             elif each.is_bisected:
                 words = f"Bisected: the change lies between {summary.old} and {summary.new}."
             elif each.state == Regression.State.CONFIRMED:
-                words = f"Confirmed: {summary.lines[0]}."
+                words = f"Confirmed: {summary.findings[0]}."
             if words:
                 yield (each, each.state, each.is_bisected), words
         for told in Announcement.objects.filter(regression__subscription=self._subscription).order_by("pk"):

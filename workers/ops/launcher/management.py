@@ -28,7 +28,7 @@ def prepare() -> None:
     call_command("migrate", interactive=False, stdout=sys.stderr)
     # Models need django.setup().
     from backend.inventory.services.keys import lab_public_key
-    from backend.public.studies.published import load_published
+    from backend.public.studies.transcripts import load_published
     from backend.results.aggregates.refresh import adopt_current_rules
     from backend.submissions.upgrade import reread_uploads
 

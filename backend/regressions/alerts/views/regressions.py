@@ -100,7 +100,7 @@ def regressions_follow(request: MemberRequest) -> HttpResponse:
 
 def _explanation(request: HttpRequest, pk: int) -> dict[str, Any]:
     summary = RegressionSummary(get_object_or_404(Regression.objects.public(), pk=pk))
-    lines = summary.lines
+    lines = summary.findings
     charted = next((each for each in lines if str(each.finding.pk) == request.GET.get("finding")), lines[0])
     baseline = baseline_sentence(summary)
     others = differences(lines[0].finding.result_before, lines[0].finding.result_after)

@@ -1,6 +1,6 @@
 import pytest
 
-from backend.public.studies.published import load_published
+from backend.public.studies.transcripts import load_published
 
 
 @pytest.fixture

@@ -3,8 +3,7 @@ from collections import Counter
 import pytest
 
 from backend.inventory.models import Firmware, HardwareModel
-from backend.public.studies.published import load_published
-from backend.public.studies.transcripts import studies
+from backend.public.studies.transcripts import load_published, studies
 from backend.results.models import Result
 
 

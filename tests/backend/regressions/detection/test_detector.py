@@ -7,12 +7,12 @@ import pytest
 from django.urls import reverse
 
 from backend.regressions.detection.pipeline import advance
-from backend.regressions.detection.readings import case_key, history, readings
+from backend.regressions.detection.readings import history, readings
 from backend.regressions.models import Recheck
 from backend.results.models import Result
 from tests.support.judging import SLOW, Bench, span
 from tests.support.records import make_plan
-from tests.support.regressions import changed, end, make_run, result_of
+from tests.support.regressions import case_key, changed, end, make_run, result_of
 
 pytestmark = pytest.mark.slow
 NEW_SERVER = {"conditions": {"devices": {"server": {"kernel": "6.12.0"}}}}
