@@ -1,22 +1,23 @@
-"""What every process writes to stderr: a JSON object on each line, or text for a person. Needs no Django."""
+"""What every process writes to stderr: a JSON object on each line, or text for a person. Needs no Django.
+
+Fields that are bound with `structlog.contextvars` stand on every line.
+"""
 
 import json
 import logging
-import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
-LOG_FORMAT = "TUNNELBENCH_LOG_FORMAT"
+from structlog.contextvars import get_contextvars
+from structlog.processors import JSONRenderer, format_exc_info
+from structlog.stdlib import ProcessorFormatter
+from structlog.typing import EventDict
+
 FIELDS = "fields"
 """The key in a call's `extra` for what this one line adds to the context."""
 
-Fields = Mapping[str, object]
-_context: ContextVar[Fields | None] = ContextVar("log_context", default=None)
 _HEAD = ("time", "level", "logger", "message", "pid", "exception")
 # What opens something to whoever has it. Django and gunicorn quote addresses in their own messages.
 _SECRETS = re.compile(
@@ -27,67 +28,42 @@ _SECRETS = re.compile(
 )
 
 
-def add_context(**fields: object) -> None:
-    """For all that this thread logs from now on."""
-    _context.set({**current_context(), **fields})
-
-
-def current_context() -> Fields:
-    return _context.get() or {}
-
-
-@contextmanager
-def context(**fields: object) -> Iterator[None]:
-    token = _context.set({**current_context(), **fields})
-    try:
-        yield
-    finally:
-        _context.reset(token)
-
-
-class JsonFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        # ASCII only, since some readers also end a line at U+2028 or U+0085.
-        return json.dumps(_entry(record), default=str)
-
-
-class TextFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return _as_text(_entry(record))
-
-
-def formatter() -> logging.Formatter:
-    wanted = os.environ.get(LOG_FORMAT) or ("text" if sys.stderr.isatty() else "json")
-    return TextFormatter() if wanted == "text" else JsonFormatter()
+def formatter(log_format: str) -> logging.Formatter:
+    is_text = log_format == "text" if log_format else sys.stderr.isatty()
+    # The JSON is ASCII only, since some readers also end a line at U+2028 or U+0085.
+    render = _render_text if is_text else JSONRenderer(default=str)
+    return ProcessorFormatter(processors=[format_exc_info, _documented_fields, _mask_secrets, render])
 
 
 def readable(line: str) -> str:
     """A line of a log in either format, as text."""
     try:
-        return _as_text(json.loads(line))
+        return _render_text(None, "", json.loads(line))
     except (ValueError, KeyError, TypeError):
         return line
 
 
-def _entry(record: logging.LogRecord) -> dict[str, Any]:
-    entry: dict[str, Any] = {
+def _documented_fields(_logger: Any, level: str, event: EventDict) -> EventDict:
+    record = event["_record"]
+    return {
         "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")[:-6] + "Z",
-        "level": record.levelname.lower(),
+        "level": level,
         "logger": record.name,
-        "message": record.getMessage(),
+        "message": event["event"],
         "pid": record.process,
-        **current_context(),
+        **dict(sorted(get_contextvars().items())),
         **getattr(record, FIELDS, {}),
+        **({"exception": event["exception"]} if "exception" in event else {}),
     }
-    if record.exc_info:
-        entry["exception"] = logging.Formatter().formatException(record.exc_info)
-    for name in ("message", "path", "exception"):
-        if name in entry:
-            entry[name] = _SECRETS.sub(r"\1\2\3\4***", entry[name])
+
+
+def _mask_secrets(_logger: Any, _level: str, entry: EventDict) -> EventDict:
+    for name in entry.keys() & {"message", "path", "exception"}:
+        entry[name] = _SECRETS.sub(r"\1\2\3\4***", entry[name])
     return entry
 
 
-def _as_text(entry: dict[str, Any]) -> str:
+def _render_text(_logger: Any, _level: str, entry: EventDict) -> str:
     head = f"{entry['time']} {str(entry['level']).upper()} {entry['logger']}: {entry['message']}"
     fields = "".join(f" {name}={value}" for name, value in entry.items() if name not in _HEAD)
     # Indented, so that only a true entry starts at the margin.

@@ -89,7 +89,6 @@ CACHES = {
 }
 
 MIDDLEWARE = [
-    "backend.common.request_logs.request_context",
     "django.middleware.security.SecurityMiddleware",
     "backend.common.middleware.StaticFiles",
     "backend.public.caching.middleware.PageCache",
@@ -218,12 +217,14 @@ USE_I18N = False
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"chosen": {"()": "backend.common.logs.formatter"}},
+    "formatters": {"chosen": {"()": "backend.common.logs.formatter", "log_format": env.LOG_FORMAT}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "chosen"}},
     "root": {"handlers": ["stderr"], "level": "INFO"},
     "loggers": {
         # At INFO it logs every channel that it opens.
         "asyncssh": {"level": "WARNING"},
+        # Or it would keep a handler, and a format, of its own.
+        "gunicorn.error": {"handlers": [], "propagate": True},
         # Its warnings repeat the request's own line.
         "django.request": {"level": "ERROR"},
         # Even where Celery's own lines are turned down.

@@ -1,5 +1,6 @@
 """The site for gunicorn, which loads it once and then forks."""
 
+import logging
 import os
 from typing import Any
 
@@ -22,6 +23,7 @@ def _turn_jit_off(connection: BaseDatabaseWrapper, **_: Any) -> None:
         cursor.execute("SET jit = off")
 
 
+logging.captureWarnings(True)
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "backend.config.settings")
 # Connecting, and a new backend's first queries, take longer than most pages. Only here, as a worker has many
 # slots that are mostly idle. The check replaces a connection that a restart of PostgreSQL has ended.

@@ -10,10 +10,12 @@ from typing import IO, Any, NoReturn
 
 from django.core.signals import request_finished
 from django.http.response import HttpResponseBase
+from structlog.contextvars import bound_contextvars
 
 PIECE_BYTES = 2**16
 # A body or an answer up to this length takes no room, so that logins and pages pass however full the site is.
 SMALL_BYTES = 2**17
+REQUEST_ID = "tunnelbench.request_id"
 
 Environ = dict[str, Any]
 Application = Callable[..., HttpResponseBase]
@@ -57,7 +59,10 @@ def call(application: Application, environ: Environ, body: IO[bytes] | None, clo
         answer.status, answer.headers = int(status[:3]), headers
 
     try:
-        response = application(environ | {"wsgi.input": body or _Unread(), "wsgi.errors": sys.stderr}, start)
+        with bound_contextvars(request_id=environ[REQUEST_ID]):
+            response = application(
+                environ | {"wsgi.input": body or _Unread(), "wsgi.errors": sys.stderr}, start
+            )
     except _BodyWanted:
         closing.callback(request_finished.send, sender=None)
         return answer

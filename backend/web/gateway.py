@@ -8,6 +8,7 @@ import asyncio
 import io
 import logging
 import re
+import secrets
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
@@ -25,22 +26,36 @@ from django.urls import reverse
 
 from backend.accounts.rate_limits import client_address
 from backend.bench.uploads import limits
-from backend.common import request_logs
+from backend.common import logs
 from backend.common.installation import paths
 from backend.web import disk
-from backend.web.exchange import PIECE_BYTES, SMALL_BYTES, Answer, Application, Environ, call, next_piece
-from backend.web.refusals import Refusal, Room
+from backend.web.exchange import (
+    PIECE_BYTES,
+    REQUEST_ID,
+    SMALL_BYTES,
+    Answer,
+    Application,
+    Environ,
+    call,
+    next_piece,
+)
+from backend.web.refusals import Capacity, Refusal
 from backend.web.upload_reader import UploadReader
 
 THREADS = 4
 BODY_PAUSE_S = 30
 SLOWEST_BODY_BYTES_PER_S = 2000
 LINGER_S = 10
+LONGEST_LOGGED_PATH = 300
+# Machines ask for these every few seconds, so only a failure is news.
+PROBES = ("/healthz", "/readyz", "/metrics")
 # Whatever is about one submission, or all of an account's, loads uploads or their reports.
 _ALWAYS_READS = re.compile(r"/(api/v1/)?(submissions|moderation)/[^/]{32}|/accounts/export/")
 _READS_ON_POST = ("/submit/", "/api/v1/submissions", "/accounts/delete/")
 
 Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
 ResultT = TypeVar("ResultT")
 logger = logging.getLogger(__name__)
 
@@ -58,17 +73,12 @@ class Gateway:
         self.threads: asyncio.LifoQueue[ThreadPoolExecutor] = asyncio.LifoQueue()
         for _ in range(THREADS):
             self.threads.put_nowait(ThreadPoolExecutor(1))
-        self.bodies = Room("uploads", total=192 * 2**20, share=48 * 2**20)
-        self.answers = Room("large downloads", total=128 * 2**20, share=32 * 2**20)
-        self.streams = Room("long downloads", total=4, share=2)
-        self.exports = Room("exports of accounts", total=1, share=1)
+        self.bodies = Capacity("uploads", total=192 * 2**20, share=48 * 2**20)
+        self.answers = Capacity("large downloads", total=128 * 2**20, share=32 * 2**20)
+        self.streams = Capacity("long downloads", total=4, share=2)
+        self.exports = Capacity("exports of accounts", total=1, share=1)
 
-    async def __call__(
-        self,
-        scope: Message,
-        receive: Callable[[], Awaitable[Message]],
-        send: Callable[[Message], Awaitable[None]],
-    ) -> None:
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             await _Request(self, scope, receive, send).serve()
         else:
@@ -76,13 +86,7 @@ class Gateway:
 
 
 class _Request:
-    def __init__(
-        self,
-        gateway: Gateway,
-        scope: Message,
-        receive: Callable[[], Awaitable[Message]],
-        send: Callable[[Message], Awaitable[None]],
-    ) -> None:
+    def __init__(self, gateway: Gateway, scope: Message, receive: Receive, send: Send) -> None:
         self._gateway, self._receive, self._send = gateway, receive, send
         self._environ = _environ(scope)
         self._method, self._path = scope["method"], _path(scope).decode(errors="replace")
@@ -101,15 +105,26 @@ class _Request:
             self._status = HTTPStatus.INTERNAL_SERVER_ERROR
             raise
         finally:
-            request_logs.log_request(
-                self._environ, self._path, self._status, time.monotonic() - began, self._sent_bytes
-            )
+            self._log(time.monotonic() - began)
         # Closing on unread bytes resets the connection, and the visitor may then never see the answer.
         if self._has_more:
             with suppress(TimeoutError):
                 async with asyncio.timeout(LINGER_S):
                     while (await self._receive()).get("more_body"):
                         pass
+
+    def _log(self, duration_s: float) -> None:
+        """Leaves out the query, the headers and the visitor's address."""
+        if self._status != HTTPStatus.OK or self._path not in PROBES:
+            fields = {
+                "method": self._method,
+                "path": self._path[:LONGEST_LOGGED_PATH],
+                "status": int(self._status),
+                "duration_ms": round(duration_s * 1000, 1),
+                "size_bytes": self._sent_bytes,
+                "request_id": self._environ[REQUEST_ID],
+            }
+            logging.getLogger("backend.requests").info("request", extra={logs.FIELDS: fields})
 
     @cached_property
     def _address(self) -> str:
@@ -272,5 +287,5 @@ def _environ(scope: Message) -> Environ:
         "SERVER_NAME": host,
         "SERVER_PORT": str(port),
         "wsgi.url_scheme": scope["scheme"],
-        request_logs.REQUEST_ID: request_logs.new_id(),
+        REQUEST_ID: secrets.token_hex(8),
     }

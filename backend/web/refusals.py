@@ -1,4 +1,4 @@
-"""Answers that need neither a page's thread nor the database, and the room whose lack is their usual cause."""
+"""Answers that need neither a page's thread nor the database, and the capacities whose lack is their usual cause."""
 
 from collections import Counter
 from contextlib import ExitStack
@@ -26,7 +26,7 @@ class Refusal(Exception):
         return response
 
 
-class Room:
+class Capacity:
     """So much of something for all visitors together, of which one address may have a share."""
 
     def __init__(self, what: str, *, total: int, share: int) -> None:

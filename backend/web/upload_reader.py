@@ -31,20 +31,20 @@ NICENESS = 5
 KEPT_GROWTH_KB = 100_000
 
 logger = logging.getLogger(__name__)
-# Each byte is a place to read in. Made before gunicorn forks, so that all web processes share them.
-_PLACES = os.memfd_create("upload-places")
+# Each byte is a slot to read in. Made before gunicorn forks, so that all web processes share them.
+_SLOTS = os.memfd_create("upload-slots")
 
 
 class UploadReader:
     """A process with threads cannot fork safely. So a helper, which is forked before any, forks the readers."""
 
-    def __init__(self, application: Application, *, place: int, unwanted: Iterable[Any]) -> None:
+    def __init__(self, application: Application, *, slot: int, unwanted: Iterable[Any]) -> None:
         self.thread = ThreadPoolExecutor(1)
         self._pipe: Connection | None = None
         self._turns: dict[asyncio.Event, str] = {}
         self._spent_s: defaultdict[str, float] = defaultdict(float)
         self._orders, helpers_end = socket.socketpair()
-        self._helper = _fork(_help, helpers_end, [self._orders, *unwanted], application, place)
+        self._helper = _fork(_help, helpers_end, [self._orders, *unwanted], application, slot)
         helpers_end.close()
 
     def can_fork(self) -> bool:
@@ -113,7 +113,7 @@ def _fork(work: Callable[..., None], *arguments: Any) -> int:
         os._exit(0)
 
 
-def _help(orders: socket.socket, unwanted: list[Any], application: Application, place: int) -> None:
+def _help(orders: socket.socket, unwanted: list[Any], application: Application, slot: int) -> None:
     for each in unwanted:
         each.close()
     for number in signal.valid_signals():
@@ -123,10 +123,10 @@ def _help(orders: socket.socket, unwanted: list[Any], application: Application, 
     os.nice(NICENESS)
     while descriptors := socket.recv_fds(orders, 1, 1)[1]:
         with Connection(descriptors[0]) as pipe:
-            _fork(_read, pipe, orders, application, place)
+            _fork(_read, pipe, orders, application, slot)
 
 
-def _read(pipe: Connection, orders: socket.socket, application: Application, place: int) -> None:
+def _read(pipe: Connection, orders: socket.socket, application: Application, slot: int) -> None:
     orders.close()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     most_kb = _peak_kb() + KEPT_GROWTH_KB
@@ -134,26 +134,26 @@ def _read(pipe: Connection, orders: socket.socket, application: Application, pla
     while not is_spent:
         environ, body = pipe.recv()
         with ExitStack() as closing:
-            with _working(place):
+            with _working(slot):
                 answer = call(application, environ, None if body is None else io.BytesIO(body), closing)
             has_more = bool(answer.rest)
             is_spent = has_more or _peak_kb() > most_kb
             pipe.send((replace(answer, rest=None), has_more, is_spent))
             while has_more:
-                with _working(place):
+                with _working(slot):
                     piece = next_piece(answer)
                 pipe.send_bytes(piece)
                 has_more = bool(piece)
 
 
 @contextmanager
-def _working(place: int) -> Iterator[None]:
-    """A failure ends the process, and so frees the place too."""
-    fcntl.lockf(_PLACES, fcntl.LOCK_EX, 1, place)
+def _working(slot: int) -> Iterator[None]:
+    """A failure ends the process, and so frees the slot too."""
+    fcntl.lockf(_SLOTS, fcntl.LOCK_EX, 1, slot)
     signal.alarm(LONGEST_READING_S)
     yield
     signal.alarm(0)
-    fcntl.lockf(_PLACES, fcntl.LOCK_UN, 1, place)
+    fcntl.lockf(_SLOTS, fcntl.LOCK_UN, 1, slot)
 
 
 def _peak_kb() -> int:

@@ -1,4 +1,8 @@
-"""gunicorn's ASGI worker, with the limits on connections that it lacks."""
+"""gunicorn's ASGI worker, with the limits on connections that it lacks.
+
+uvicorn lacks them too: it times neither a request's headers nor an unread answer, and at its limit of connections
+it turns away the newcomer, not the one that stalls.
+"""
 
 import socket
 from contextlib import suppress
@@ -74,7 +78,7 @@ class Worker(gasgi.ASGIWorker):  # type: ignore[misc]
     def init_process(self) -> None:
         # First, since a fork must inherit neither threads nor an event loop.
         self._reader = UploadReader(
-            self.app.wsgi(), place=self.age % max(1, self.cfg.workers // 2), unwanted=self.sockets
+            self.app.wsgi(), slot=self.age % max(1, self.cfg.workers // 2), unwanted=self.sockets
         )
         gasgi.ASGIProtocol = Connection  # gunicorn has no setting for it
         super().init_process()

@@ -13,9 +13,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from backend.common.installation import paths
-from workers.ops.launcher import ledger, postgres, redis_server, roles
-from workers.ops.launcher.installation import Installation
-from workers.ops.launcher.sockets import remove_socket_folder, socket_folder
+from workers.ops.launcher import postgres, processes, redis_server, roles
+from workers.ops.launcher.installation import Installation, remove_socket_folder, socket_folder
 from workers.ops.launcher.supervisor import Supervisor
 
 PATIENCE_S = 180
@@ -31,7 +30,9 @@ class Services:
         self._sockets = self._stack.enter_context(socket_folder(self.home / "sockets"))
         # One each, or waiting for one server would revive the other while a test wants it dead.
         self._supervisors = {
-            name: self._stack.enter_context(Supervisor(self.home, self._ledger(name), die_with_parent=True))
+            name: self._stack.enter_context(
+                Supervisor(self.home, self._process_file(name), die_with_parent=True)
+            )
             for name in ("postgres", "redis")
         }
         self.environment = {
@@ -51,12 +52,12 @@ class Services:
 
     def server(self, name):
         """The main process of "postgres" or "redis"."""
-        return next(entry.leader for entry in ledger.read(self._ledger(name)) if entry.name == name)
+        return next(entry.leader for entry in processes.load(self._process_file(name)) if entry.name == name)
 
     def close(self):
         self._stack.close()
 
-    def _ledger(self, name):
+    def _process_file(self, name):
         return self.home / f"{name}-processes.json"
 
 
@@ -169,7 +170,7 @@ class Site(Tunnelbench):
 
     def pid(self, name):
         """The main process of postgres, redis, web, jobs, upkeep, beat or lab."""
-        return next(entry.leader.pid for entry in self._entries() if entry.name == name)
+        return next(entry.leader_id[0] for entry in self._entries() if entry.name == name)
 
     def pids(self, name):
         """That child's main process and all of its descendants."""
@@ -177,7 +178,7 @@ class Site(Tunnelbench):
 
     def processes(self, name=None):
         entries = [entry for entry in self._entries() if name in (None, entry.name)]
-        ledger.refresh(entries)
+        processes.refresh(entries)
         return {process for entry in entries for process in entry.members}
 
     def stop(self, signal_number=signal.SIGTERM):
@@ -187,11 +188,11 @@ class Site(Tunnelbench):
 
     def end_leftovers(self):
         if self.launcher.returncode == -signal.SIGKILL:
-            ledger.stop(self._entries())
+            processes.stop(self._entries())
             remove_socket_folder(Installation(self.home).sockets)
 
     def _entries(self):
-        return ledger.read(Installation(self.home).ledger)
+        return processes.load(Installation(self.home).process_file)
 
 
 @contextmanager

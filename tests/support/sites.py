@@ -9,6 +9,7 @@ import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from django.conf import settings
 
@@ -19,7 +20,6 @@ from tests.support.hosts import Host
 from tests.support.records import child_environment, make_device, make_lone_router
 from tests.support.services import PATIENCE_S, wait_for
 from workers.ops.launcher import roles
-from workers.ops.launcher.processes import all_statuses
 
 SERVE_JOBS = ["setpriv", "--pdeathsig", "KILL", "--", *roles.python_module("workers.cli", "serve", "jobs")]
 
@@ -64,7 +64,7 @@ class SiteWorker:
 def with_pool(*main_processes):
     """Their pids, and those of their children."""
     pids = {each.pid for each in main_processes}
-    return pids | {status.process.pid for status in all_statuses() if status.parent in pids}
+    return pids | {each.pid for each in psutil.process_iter(["ppid"]) if each.info["ppid"] in pids}
 
 
 def light_host(name, folder, cleanup):

@@ -5,7 +5,7 @@ import click
 
 from backend.bench.errors import UserError
 from backend.common.installation import paths
-from workers.ops.launcher import checks, packages, roles, suite
+from workers.ops.launcher import packages, roles, suite
 from workers.ops.launcher.isolation import isolate
 from workers.ops.launcher.terminal import say
 
@@ -35,14 +35,14 @@ def test(quick: bool, long: bool, pytest_arguments: tuple[str, ...]) -> None:
     with ThreadPoolExecutor() as background:
         checked = None
         if not pytest_arguments:
-            checked = background.submit(checks.run, checks.static_checks(bundle=not quick))
+            checked = background.submit(suite.run_checks, suite.static_checks(bundle=not quick))
         if not quick:
             _build_lab_image()
     if checked:
         checked.result()
 
     if not pytest_arguments:
-        suite.run(quick=quick, long=long)
+        suite.run_tests(quick=quick, long=long)
         return
     markers = "not slow and not lab and not long" if quick else "" if long else "not long"
     command = roles.python_module("pytest", "-m", markers, *pytest_arguments)

@@ -12,12 +12,12 @@ from typing import Generic, TypeVar
 from django.conf import settings
 from django.db import InterfaceError, InternalError, OperationalError, connections, transaction
 from psycopg.errors import IdleInTransactionSessionTimeout
+from structlog.contextvars import bind_contextvars, get_contextvars
 
 from backend.bench.devices.facts import Facts
 from backend.bench.devices.testbeds import Place, PlaceOrDevice
 from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry
-from backend.common import logs
 from backend.inventory.models import Device, Testbed, Work
 from backend.inventory.services.keys import lab_identity
 from backend.jobs.leases import writes
@@ -85,9 +85,7 @@ class Attempt(Observer, Generic[WorkT]):
         self._devices = _devices_of(claim.work.subject)
         self._log = LogBuffer(*writes.log_size(claim.work))
         # One thread keeps writes in order, and keeps the ORM away from the event loop.
-        self._database = ThreadPoolExecutor(
-            1, initializer=partial(logs.add_context, **logs.current_context())
-        )
+        self._database = ThreadPoolExecutor(1, initializer=partial(bind_contextvars, **get_contextvars()))
         self._held_until = time.monotonic() + settings.LEASE_S
         self._cancel_requested = False
         self._renewal_broke = False

@@ -2,8 +2,8 @@ import logging
 from typing import Any
 
 from django.conf import settings
+from structlog.contextvars import bound_contextvars
 
-from backend.common import logs
 from backend.common.broker import nudge_worker
 from backend.jobs.leases.claims import Claim, ClaimLost, claim_next
 from backend.jobs.models import Job
@@ -24,7 +24,7 @@ def run_next() -> None:
     if claim is None:
         return
     work = {"job_id" if isinstance(claim.work, Job) else "errand_id": claim.work.pk}
-    with logs.context(site=settings.LAB_SITE, worker=heartbeat.NAME, **work, attempt=claim.work.attempt):
+    with bound_contextvars(site=settings.LAB_SITE, worker=heartbeat.NAME, **work, attempt=claim.work.attempt):
         logger.info("%s: attempt %d starts", claim.work, claim.work.attempt)
         try:
             attempt_for(claim).run()

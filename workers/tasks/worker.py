@@ -12,9 +12,9 @@ from celery import signals
 from django.conf import settings
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
+from structlog.contextvars import bind_contextvars
 
 from backend.bench.tunnels import tunnels
-from backend.common import logs
 from backend.common.broker import LOOK_FOR_WORK
 from backend.common.installation.sites import jobs_queue
 from backend.common.locks import Lock
@@ -145,7 +145,7 @@ def _log_warnings(**_: Any) -> None:
 
 
 def _name_task_in_logs(task: Any, **_: Any) -> None:
-    logs.add_context(task=task.name.removeprefix("tunnelbench."))
+    bind_contextvars(task=task.name.removeprefix("tunnelbench."))
 
 
 def _limit_idle_transactions(connection: BaseDatabaseWrapper, **_: Any) -> None:

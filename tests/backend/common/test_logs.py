@@ -6,6 +6,7 @@ import os
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from structlog.contextvars import bound_contextvars
 
 from backend.common import logs
 
@@ -24,9 +25,9 @@ def written(formatter, message, **options):
 @given(st.text())
 @example(FORGERY)
 def test_no_text_makes_a_second_line(text):
-    with logs.context(site=text):
-        [as_json] = written(logs.JsonFormatter(), text, exc_info=ValueError(text)).splitlines()
-        first, *traceback = written(logs.TextFormatter(), text, exc_info=ValueError(text)).splitlines()
+    with bound_contextvars(site=text):
+        [as_json] = written(logs.formatter("json"), text, exc_info=ValueError(text)).splitlines()
+        first, *traceback = written(logs.formatter("text"), text, exc_info=ValueError(text)).splitlines()
     assert (json.loads(as_json)["message"], json.loads(as_json)["site"]) == (text, text)
     assert as_json.isprintable()
     assert first.isprintable()
@@ -34,10 +35,10 @@ def test_no_text_makes_a_second_line(text):
 
 
 def test_context_nests_and_ends():
-    with logs.context(site="north"), logs.context(job_id=7):
-        inside = json.loads(written(logs.JsonFormatter(), "starts"))
+    with bound_contextvars(site="north"), bound_contextvars(job_id=7):
+        inside = json.loads(written(logs.formatter("json"), "starts"))
     assert inside.items() >= {"level": "warning", "logger": "test", "site": "north", "job_id": 7}.items()
-    assert "job_id" not in json.loads(written(logs.JsonFormatter(), "idle"))
+    assert "job_id" not in json.loads(written(logs.formatter("json"), "idle"))
 
 
 @pytest.mark.parametrize(
@@ -53,7 +54,7 @@ def test_context_nests_and_ends():
 )
 def test_secrets_are_masked_in_messages_and_tracebacks(message, secret):
     text = message.format(secret)
-    for formatter in (logs.JsonFormatter(), logs.TextFormatter()):
+    for formatter in (logs.formatter("json"), logs.formatter("text")):
         line = written(formatter, text, exc_info=ValueError(text))
         assert secret[-4:] not in line.partition("test")[2].replace(str(os.getpid()), "")
         assert line.count("***") == 2
@@ -65,5 +66,5 @@ def test_a_foreign_line_is_read_as_it_is(line):
 
 
 def test_a_json_line_is_read_as_text():
-    line = written(logs.JsonFormatter(), "It broke", exc_info=KeyError("job"))
+    line = written(logs.formatter("json"), "It broke", exc_info=KeyError("job"))
     assert logs.readable(line).endswith("Z WARNING test: It broke\n    KeyError: 'job'")

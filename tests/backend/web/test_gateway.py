@@ -32,7 +32,7 @@ from tests.support.records import make_result, make_user, store
 from tests.support.services import wait_for
 from tests.support.submitting import client_of, contributor, draft_of, report_upload
 from tests.support.web import LARGE_FILE, STALLS, UPLOADS, Visitors, answer_on, from_address, head, web_server
-from workers.ops.launcher.processes import all_statuses, family, read_status
+from workers.ops.launcher.processes import Process, find_running
 
 PAGES = ("/healthz", "/readyz", "/", "/leaderboard/", "/submit/", "/api/v1/results")
 CSRF = "a" * 32
@@ -65,6 +65,11 @@ def reading_held_up():
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute(f"LOCK TABLE {Usage._meta.db_table}")
         yield
+
+
+def descendants(server):
+    found = (find_running(each.pid) for each in Process(server.pid).children(recursive=True))
+    return list(filter(None, found))
 
 
 def answered(connections):
@@ -135,9 +140,8 @@ def test_a_reader_that_dies_fails_one_upload_and_is_replaced(visitors, server):
     with reading_held_up():
         upload = visitors.upload(report_upload())
         wait_for(being_read, "the upload")
-        members = family({read_status(server.pid).process}, all_statuses())
-        parents = {read_status(each.pid).parent for each in members}
-        (reader,) = [each for each in members if each.pid not in parents]
+        members = descendants(server)
+        (reader,) = [each for each in members if not each.children()]
         reader.send(signal.SIGKILL)
         refusal = answer_on(upload)
     assert (refusal.status, refusal.headers["Retry-After"]) == (503, "30")
@@ -237,7 +241,7 @@ def test_a_stop_lets_an_upload_finish_and_leaves_no_process(transactional_db):
         with reading_held_up():
             upload = visitors.upload(report_upload())
             wait_for(being_read, "the upload")
-            members = family({read_status(server.pid).process}, all_statuses())
+            members = descendants(server)
             server.terminate()
             wait_for(lambda: "Worker shutting down" in server.log.read_text(), "the stop to begin")
         assert answer_on(upload).status == 201

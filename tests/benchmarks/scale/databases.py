@@ -14,7 +14,7 @@ from django.db import connection
 from backend.common.installation import paths
 from tests.benchmarks.scale.loading import DATABASE_PREFIX
 from workers.ops.launcher import postgres, roles
-from workers.ops.launcher.sockets import socket_folder
+from workers.ops.launcher.installation import socket_folder
 from workers.ops.launcher.supervisor import Supervisor
 
 SMALLEST = 10_000

@@ -39,7 +39,7 @@ def kill_worker(lab, chance):
 
 def kill_pool_process(lab, chance):
     worker, in_hand = yield from _busy_worker(lab, chance)
-    process = chance.choice(sorted(in_hand))
+    process = chance.choice(sorted(in_hand, key=lambda each: each.pid))
     process.send(signal.SIGKILL)
     yield f"process {process.pid} of {worker}, with the leases {in_hand[process]}"
 

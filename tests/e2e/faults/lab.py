@@ -27,7 +27,7 @@ from tests.support.engine import short_plan
 from tests.support.hosts import Host, Hosts, require_room_for_hosts
 from tests.support.records import make_device, make_user
 from tests.support.services import wait_for
-from workers.ops.launcher.processes import Process, all_statuses, read_status
+from workers.ops.launcher.processes import Process, find_running
 
 LINK_BPS = 5_000_000
 LEASE_S = 5
@@ -115,7 +115,7 @@ class Lab:
         """The main process, then its pool."""
         main = self.celery.processes[worker].pid
         assert self.celery.processes[worker].poll() is None, f"{worker} has ended by itself"
-        return [read_status(main).process, *(each.process for each in all_statuses() if each.parent == main)]
+        return [Process(main), *filter(None, (find_running(each.pid) for each in Process(main).children()))]
 
     def jobs_in_hand(self, worker: str) -> dict[Process, list[int]]:
         """The pool's processes that are logged in to a job's devices, each with the leases on those."""

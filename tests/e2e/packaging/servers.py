@@ -8,7 +8,7 @@ from urllib.parse import quote
 import psycopg
 
 from workers.ops.launcher import postgres, redis_server, roles
-from workers.ops.launcher.sockets import socket_folder
+from workers.ops.launcher.installation import socket_folder
 from workers.ops.launcher.supervisor import Program, Supervisor
 
 

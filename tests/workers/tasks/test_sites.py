@@ -36,7 +36,7 @@ from tests.support.sites import (
     worker_environment,
 )
 from tests.support.trials import HeldTrial
-from workers.ops.launcher.processes import read_status
+from workers.ops.launcher.processes import find_running
 from workers.ops.launcher.roles import MOST_PROCESSES
 
 pytestmark = pytest.mark.slow
@@ -159,7 +159,7 @@ def test_a_full_worker_listens_and_a_killed_one_goes_missing_with_its_pool(clean
     pids = with_pool(worker.process)
     assert len(pids) == 2
     worker.stop(signal.SIGKILL)
-    wait_for(lambda: not any(map(read_status, pids)), "the pool to end")
+    wait_for(lambda: not any(map(find_running, pids)), "the pool to end")
     wait_for(lambda: worker.row.condition == "missing", "it to show as missing")
 
 

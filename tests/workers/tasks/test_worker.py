@@ -18,7 +18,7 @@ from tests.support.records import make_lone_router
 from tests.support.services import wait_for
 from tests.support.sites import with_pool
 from tests.support.trials import HeldTrial
-from workers.ops.launcher.processes import read_status
+from workers.ops.launcher.processes import find_running
 
 pytestmark = pytest.mark.slow
 
@@ -129,7 +129,7 @@ def test_a_killed_workers_job_is_swept_up_cleaned_and_resumed(celery, testbed, s
     job = job_in_mid_trial(testbed, second_trial)
     pids = with_pool(celery.processes["jobs"])
     celery.stop("jobs", signal.SIGKILL)
-    wait_for(lambda: not any(map(read_status, pids)), "the pool to end")
+    wait_for(lambda: not any(map(find_running, pids)), "the pool to end")
     saved = trials(job)
     celery.start("jobs")
     assert_resumed(job, saved)
@@ -146,7 +146,7 @@ def test_a_worker_killed_as_it_forks_takes_its_pool_along(transactional_db):
         while len(pool := children.read_text().split()) < 3:
             assert main.poll() is None
             time.sleep(0.002)
-        pool = [read_status(int(pid)).process for pid in pool]
+        pool = [find_running(int(pid)) for pid in pool]
         celery.stop("upkeep", signal.SIGKILL)
     try:
         wait_for(lambda: not any(each.is_running() for each in pool), "the pool to end")

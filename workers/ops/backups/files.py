@@ -12,11 +12,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from backend.common.installation import variables
 from workers.ops.backups.archive import FOLDERS, USIGN_KEYS
 
 
 def trusted_keys_folder(home: Path) -> Path:
-    return home / (os.environ.get("TUNNELBENCH_USIGN_KEYS") or USIGN_KEYS)
+    return home / variables.chosen().USIGN_KEYS
 
 
 def folders_of(home: Path) -> dict[str, Path]:

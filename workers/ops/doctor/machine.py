@@ -9,9 +9,8 @@ from cryptography.fernet import Fernet
 from backend.common.installation.restore_guard import require_no_unfinished_restore
 from backend.common.installation.secrets import ENCRYPTION_KEYS, secret_path
 from workers.ops.doctor.findings import Finding, Findings, or_ok
-from workers.ops.launcher import ledger, packages, roles
+from workers.ops.launcher import packages, processes, roles
 from workers.ops.launcher.installation import Installation
-from workers.ops.launcher.processes import read_status
 
 SIGNING_KEY = "django-secret-key"
 SECRETS = (SIGNING_KEY, ENCRYPTION_KEYS)
@@ -62,9 +61,9 @@ def check_processes(installation: Installation) -> Findings:
     if not os.access(installation.run, os.R_OK | os.X_OK):
         yield Finding("processes", "skipped", "`tunnelbench up` has not run here as this user.")
         return
-    entries = ledger.read(installation.ledger)
-    running = [each.name for each in entries if each.leader.is_running()]
-    if not _launcher_is_running(installation):
+    trees = processes.load(installation.process_file)
+    running = [each.name for each in trees if each.leader]
+    if not _launcher_is_running(installation, trees):
         if running:
             text = f"The launcher has died, so nothing looks after {', '.join(running)}."
             yield Finding(
@@ -73,7 +72,7 @@ def check_processes(installation: Installation) -> Findings:
         else:
             yield Finding("processes", "skipped", "`tunnelbench up` is not running.")
         return
-    dead = [each.name for each in entries if each.name not in running]
+    dead = [each.name for each in trees if each.name not in running]
     for name in dead:
         cure = f"The end of {installation.logs / name}.log says why."
         yield Finding("processes", "failed", f"{name} has died, and waits to be started again.", cure)
@@ -158,10 +157,8 @@ def _others_can_read(path: Path) -> bool:
         return False
 
 
-def _launcher_is_running(installation: Installation) -> bool:
+def _launcher_is_running(installation: Installation, trees: list[processes.ProcessTree]) -> bool:
     """Without trying its lock, which would turn away a start at that moment."""
     lock = installation.run / "lock"
     pid = lock.read_text().partition(" ")[0] if lock.exists() else ""
-    launcher = read_status(int(pid)) if pid.isdecimal() else None
-    leaders = [read_status(each.leader.pid) for each in ledger.read(installation.ledger)]
-    return launcher is not None and any(each and each.parent == launcher.process.pid for each in leaders)
+    return any((leader := tree.leader) and str(leader.ppid()) == pid for tree in trees)

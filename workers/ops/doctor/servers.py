@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import DatabaseError, NotSupportedError, connection
 
 from workers.ops.doctor.findings import Finding, Findings, quoted
-from workers.ops.launcher import ledger, postgres
+from workers.ops.launcher import postgres, processes
 from workers.ops.launcher.installation import Installation
 from workers.ops.launcher.packages import postgres_folders
 from workers.ops.launcher.roles import DATABASE_URL, REDIS_URL
@@ -48,7 +48,7 @@ def _has_sound_control_file(programs: Path, data: Path) -> bool:
 def join_private_servers(installation: Installation, bad_variables: Collection[str]) -> dict[str, str]:
     """Names those that run in the environment. Returns, by its variable, why each other one cannot be asked."""
     try:
-        running = {each.name for each in ledger.read(installation.ledger) if each.leader.is_running()}
+        running = {each.name for each in processes.load(installation.process_file) if each.leader}
         private = installation.storage_environment()
     except OSError:
         running, private = set(), {}

@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,8 +12,11 @@ from pathlib import Path
 from backend.bench.errors import UserError
 from workers.ops.launcher import postgres, redis_server
 from workers.ops.launcher.roles import DATABASE_URL, REDIS_URL
-from workers.ops.launcher.sockets import socket_folder
 from workers.ops.launcher.supervisor import Supervisor
+
+# Neither the home nor $TMPDIR will do: a socket's path is limited to about 100 bytes.
+SOCKETS_PARENT = Path("/tmp")
+SOCKETS_PREFIX = "tunnelbench-sockets-"
 
 
 class HomeInUse(UserError):
@@ -40,7 +45,7 @@ class Installation:
         return self.home / "run"
 
     @property
-    def ledger(self) -> Path:
+    def process_file(self) -> Path:
         return self.run / "processes.json"
 
     @property
@@ -69,7 +74,7 @@ class Installation:
                 os.write(lock.fileno(), f"{os.getpid()} {command}".encode())
             except OSError as error:
                 raise UserError(f"Cannot write to {self.home}: {error.strerror}.") from None
-            with Supervisor(self.logs, self.ledger, die_with_parent=die_with_parent) as supervisor:
+            with Supervisor(self.logs, self.process_file, die_with_parent=die_with_parent) as supervisor:
                 yield supervisor
 
     @contextmanager
@@ -105,3 +110,32 @@ class Installation:
             )
         self.run.mkdir(mode=0o700, exist_ok=True)
         self.logs.mkdir(mode=0o700, exist_ok=True)
+
+
+@contextmanager
+def socket_folder(link: Path) -> Iterator[Path]:
+    """A new folder, with `link` pointing at it so that other commands can find the servers."""
+    remove_socket_folder(link)
+    try:
+        folder = Path(tempfile.mkdtemp(prefix=SOCKETS_PREFIX, dir=SOCKETS_PARENT))
+        link.symlink_to(folder)
+    except OSError as error:
+        raise UserError(f"Cannot make {error.filename2 or error.filename}: {error.strerror}.") from None
+    # PostgreSQL's user has to pass through. Each server has a folder of mode 700 inside.
+    folder.chmod(0o711)
+    try:
+        yield folder
+    finally:
+        remove_socket_folder(link)
+
+
+def remove_socket_folder(link: Path) -> None:
+    if not link.is_symlink():
+        return
+    folder = link.readlink()
+    is_ours = (
+        folder.name.startswith(SOCKETS_PREFIX) and folder.exists() and folder.lstat().st_uid == os.geteuid()
+    )
+    if is_ours:
+        shutil.rmtree(folder, ignore_errors=True)
+    link.unlink()

@@ -11,9 +11,8 @@ from pathlib import Path
 import psycopg
 
 from backend.bench.errors import UserError
-from workers.ops.launcher.ledger import Tier
 from workers.ops.launcher.packages import postgres_folders
-from workers.ops.launcher.processes import read_status
+from workers.ops.launcher.processes import Tier, find_running
 from workers.ops.launcher.supervisor import Program, Supervisor
 
 NAME = "tunnelbench"  # of the role and of the database
@@ -152,6 +151,6 @@ def _remove_stale_pid_files(data: Path, sockets: Path) -> None:
     for pid_file in (data / "postmaster.pid", socket_folder(sockets) / f".s.PGSQL.{PORT}.lock"):
         if pid_file.exists():
             pid = pid_file.read_text().partition("\n")[0]
-            status = read_status(int(pid)) if pid.isdigit() else None
-            if status is None or status.name != "postgres":
+            process = find_running(int(pid)) if pid.isdigit() else None
+            if process is None or process.name() != "postgres":
                 pid_file.unlink()

@@ -6,7 +6,7 @@ from pathlib import Path
 import redis
 
 from backend.bench.errors import UserError
-from workers.ops.launcher.ledger import Tier
+from workers.ops.launcher.processes import Tier
 from workers.ops.launcher.supervisor import Program, Supervisor
 
 

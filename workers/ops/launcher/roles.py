@@ -68,7 +68,6 @@ def _web(bind: str, processes: int) -> list[str]:
         # Or no worker could start while the disk is full.
         *(["--worker-tmp-dir=/dev/shm"] if os.access("/dev/shm", os.W_OK) else []),
         "--preload",
-        "--logger-class=backend.common.request_logs.GunicornLogger",
         "--graceful-timeout=5",
         "--no-control-socket",  # its default path is shared by all of a user's installations
         "backend.config.wsgi:application",

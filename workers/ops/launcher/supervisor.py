@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import shutil
 import signal
 import subprocess
 import time
@@ -13,16 +14,16 @@ from types import FrameType
 from typing import BinaryIO, Self
 
 from backend.bench.errors import UserError
+from backend.common.installation import variables
 from backend.common.installation.paths import is_disk_full
-from backend.common.logs import readable
-from workers.ops.launcher import ledger, log_files
-from workers.ops.launcher.ledger import Entry, Tier
-from workers.ops.launcher.processes import POLL_S, Process, kill_family, read_status
+from workers.ops.launcher import processes
+from workers.ops.launcher.processes import POLL_S, Process, ProcessTree, Tier
 from workers.ops.launcher.terminal import say
 
 STEADY_AFTER_S = 600
-LEDGER_INTERVAL_S = 1
+REFRESH_INTERVAL_S = 1
 FAILURES_TOLD = 3
+OLDER_LOGS = 4
 
 
 class StopRequested(Exception):
@@ -49,7 +50,7 @@ class Program:
 class Child:
     program: Program
     popen: subprocess.Popen[bytes]
-    entry: Entry
+    tree: ProcessTree
     started_at: float
     failures: int  # in a row
     restart_at: float | None = None
@@ -63,9 +64,10 @@ def describe_exit(status: int) -> str:
 class Supervisor:
     """Has no thread: children are looked after only while the caller is in `pause` or a wait."""
 
-    def __init__(self, logs: Path, ledger_path: Path, *, die_with_parent: bool = False) -> None:
+    def __init__(self, logs: Path, process_file: Path, *, die_with_parent: bool = False) -> None:
         self._logs = logs
-        self._ledger_path = ledger_path
+        self._log_limit_bytes = variables.chosen().LOG_FILE_MB * 10**6
+        self._process_file = process_file
         self._prefix = ["setpriv", "--pdeathsig", "INT", "--"] if die_with_parent else []
         self._children: dict[str, Child] = {}
         self._awaited: set[str] = set()
@@ -74,22 +76,22 @@ class Supervisor:
         self._stop_requested = False
 
     def __enter__(self) -> Self:
-        leftovers = ledger.read(self._ledger_path)
-        ledger.refresh(leftovers)
-        if names := [entry.name for entry in leftovers if entry.members]:
+        leftovers = processes.load(self._process_file)
+        processes.refresh(leftovers)
+        if names := [tree.name for tree in leftovers if tree.members]:
             say(f"Ending what an earlier start left running: {', '.join(names)}")
-            ledger.stop(leftovers)
+            processes.stop(leftovers)
         return self
 
     def __exit__(self, *_: object) -> None:
         self.stop()
 
     def stop(self) -> None:
-        ledger.stop(self._entries())
+        processes.stop(self._trees())
         for child in self._children.values():
             child.popen.poll()
         self._children.clear()
-        self._ledger_path.unlink(missing_ok=True)
+        self._process_file.unlink(missing_ok=True)
 
     def stop_on_signals(self) -> None:
         """Makes the next pause raise StopRequested. Raising from the handler could lose a new child."""
@@ -128,10 +130,11 @@ class Supervisor:
                 # Ctrl-C must reach only the launcher, which stops the rest in order.
                 start_new_session=True,
             )
-        status = read_status(popen.pid)
-        leader = status.process if status else Process(popen.pid, start_ticks=0)
-        entry = Entry(program.name, program.tier, program.stop_signal, program.grace_s, leader, {leader})
-        self._children[program.name] = Child(program, popen, entry, time.monotonic(), failures)
+        leader = Process(popen.pid)
+        tree = ProcessTree(
+            program.name, program.tier, program.stop_signal, program.grace_s, leader.identity, {leader}
+        )
+        self._children[program.name] = Child(program, popen, tree, time.monotonic(), failures)
         self._record()
 
     def run(self, program: Program) -> None:
@@ -142,7 +145,7 @@ class Supervisor:
         while popen.poll() is None:
             self.pause()
         self._awaited.remove(program.name)
-        kill_family(self._children.pop(program.name).entry.members)
+        self._children.pop(program.name).tree.kill()
         if popen.returncode != 0:
             raise self._failure(program.name, describe_exit(popen.returncode))
 
@@ -165,9 +168,9 @@ class Supervisor:
         for name, child in list(self._children.items()):
             if name not in self._awaited and child.popen.poll() is not None:
                 self._revive(child)
-        if time.monotonic() - self._refreshed_at > LEDGER_INTERVAL_S:
+        if time.monotonic() - self._refreshed_at > REFRESH_INTERVAL_S:
             self._refreshed_at = time.monotonic()
-            if ledger.refresh(self._entries()) or not self._is_recorded:
+            if processes.refresh(self._trees()) or not self._is_recorded:
                 self._record()
             for name in self._children:
                 self._rotate_log(name)
@@ -175,7 +178,7 @@ class Supervisor:
     def _record(self) -> None:
         self._is_recorded = False
         with suppress(OSError):  # a full disk is no reason to stop the site
-            ledger.write(self._ledger_path, self._entries())
+            processes.save(self._process_file, self._trees())
             self._is_recorded = True
 
     def _open_log(self, name: str) -> BinaryIO:
@@ -193,12 +196,12 @@ class Supervisor:
 
     def _rotate_log(self, name: str) -> None:
         with suppress(OSError):
-            log_files.rotate_if_full(self.log_of(name))
+            rotate_if_full(self.log_of(name), self._log_limit_bytes)
 
     def _revive(self, child: Child) -> None:
         now = time.monotonic()
         if child.restart_at is None:
-            kill_family(child.entry.members)
+            child.tree.kill()
             if now - child.started_at > STEADY_AFTER_S:
                 child.failures = 0
             self._back_off(child, describe_exit(child.popen.returncode))
@@ -224,13 +227,34 @@ class Supervisor:
                 f"with no further notice. {advice}"
             )
 
-    def _entries(self) -> list[Entry]:
-        return [child.entry for child in self._children.values()]
+    def _trees(self) -> list[ProcessTree]:
+        return [child.tree for child in self._children.values()]
 
     def _failure(self, name: str, what_happened: str) -> UserError:
+        from backend.common.logs import readable  # slow to import
+
         log = self.log_of(name)
         if self._lacks_room():
             return UserError(f"{name} {what_happened}. The disk of {self._logs} is full. Make room.")
         entries = map(readable, log.read_text(errors="replace").splitlines()[-10:])
         last_lines = "\n".join(entries).splitlines()[-10:]
         return UserError("\n  ".join([f"{name} {what_happened}. The end of {log} says:", *last_lines]))
+
+
+def rotate_if_full(log: Path, limit_bytes: int) -> None:
+    """Copies and empties it, since its writer holds it open. Opened to append, that goes on at the new end."""
+    if not (limit_bytes and log.exists() and log.stat().st_size > limit_bytes):
+        return
+    draft = log.with_suffix(".log.new")
+    try:
+        with log.open("r+b") as full, draft.open("wb") as copy:
+            shutil.copyfileobj(full, copy)
+            copy.flush()
+            full.truncate(0)
+    except OSError:
+        draft.unlink(missing_ok=True)  # on a full disk, the older files must not be pushed out for nothing
+        raise
+    older = [log.with_suffix(f".log.{number}") for number in range(1, OLDER_LOGS + 1)]
+    for source, target in reversed(list(zip([draft, *older], older, strict=False))):
+        if source.exists():
+            source.replace(target)

@@ -14,7 +14,7 @@ from typing import NoReturn
 from backend.bench.errors import UserError
 from workers.ops.launcher import roles
 from workers.ops.launcher.installation import Installation
-from workers.ops.launcher.ledger import Tier
+from workers.ops.launcher.processes import Tier
 from workers.ops.launcher.supervisor import Program, StopRequested, Supervisor
 from workers.ops.launcher.terminal import say
 

@@ -4,26 +4,26 @@ import signal
 import subprocess
 import time
 
+import psutil
 import pytest
 
 from backend.bench.errors import UserError
 from tests.support.services import wait_for
-from workers.ops.launcher import ledger, roles, up
-from workers.ops.launcher.ledger import Entry, Tier
-from workers.ops.launcher.processes import Process, read_status
+from workers.ops.launcher import processes, roles, up
+from workers.ops.launcher.processes import Process, ProcessTree, Tier, find_running
 from workers.ops.launcher.supervisor import Program, Supervisor
 
 
 @pytest.fixture
 def supervisor(tmp_path):
-    with Supervisor(tmp_path, tmp_path / "ledger") as supervisor:
+    with Supervisor(tmp_path, tmp_path / "processes.json") as supervisor:
         yield supervisor
 
 
 @pytest.fixture
 def bystander():
     with subprocess.Popen(["sleep", "120"], start_new_session=True) as process:
-        yield read_status(process.pid).process
+        yield Process(process.pid)
         process.kill()
 
 
@@ -44,7 +44,7 @@ def test_workers_stop_before_the_lab_and_storage_last(supervisor, tmp_path):
 def test_a_child_that_ignores_its_signal_is_killed(supervisor):
     pid = start_script(supervisor, "deaf", "trap '' TERM; echo $$; exec sleep 120", grace_s=0.1)
     supervisor.stop()
-    assert read_status(int(pid)) is None
+    assert find_running(int(pid)) is None
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_a_child_that_ignores_its_signal_is_killed(supervisor):
 def test_descendants_are_stopped_too(supervisor, script):
     pid = start_script(supervisor, "parent", script)
     supervisor.stop()
-    assert read_status(int(pid)) is None
+    assert find_running(int(pid)) is None
 
 
 def test_restarts_back_off(supervisor, capsys):
@@ -81,23 +81,35 @@ def test_a_program_that_cannot_start_is_reported_with_its_log(supervisor):
 
 
 def record(path, process):
-    ledger.write(path, [Entry("web", Tier.APPLICATION, signal.SIGTERM, 10, process, {process})])
+    processes.save(
+        path, [ProcessTree("web", Tier.APPLICATION, signal.SIGTERM, 10, process.identity, {process})]
+    )
 
 
 def test_a_recorded_leftover_is_ended(tmp_path, bystander):
-    record(tmp_path / "ledger", bystander)
-    with Supervisor(tmp_path, tmp_path / "ledger"):
+    record(tmp_path / "processes.json", bystander)
+    with Supervisor(tmp_path, tmp_path / "processes.json"):
+        assert not bystander.is_running()
+
+
+def test_a_leftover_is_ended_although_the_clock_was_set(tmp_path, bystander, monkeypatch):
+    record(tmp_path / "processes.json", bystander)
+    boot_time = psutil.boot_time() + 3600
+    monkeypatch.setattr("psutil._pslinux.boot_time", lambda: boot_time)
+    with Supervisor(tmp_path, tmp_path / "processes.json"):
         assert not bystander.is_running()
 
 
 def test_a_process_that_was_given_a_recorded_pid_is_spared(tmp_path, bystander):
-    record(tmp_path / "ledger", Process(bystander.pid, bystander.start_ticks - 1))
-    with Supervisor(tmp_path, tmp_path / "ledger"):
+    earlier = Process(bystander.pid)
+    earlier.identity = (bystander.pid, bystander.identity[1] - 1)
+    record(tmp_path / "processes.json", earlier)
+    with Supervisor(tmp_path, tmp_path / "processes.json"):
         assert bystander.is_running()
 
 
 def test_records_from_before_a_reboot_end_nothing(tmp_path, bystander):
-    path = tmp_path / "ledger"
+    path = tmp_path / "processes.json"
     record(path, bystander)
     path.write_text(json.dumps(json.loads(path.read_text()) | {"boot_id": "an earlier boot"}))
     with Supervisor(tmp_path, path):
@@ -135,6 +147,6 @@ def test_a_program_that_cannot_be_started_again_is_tried_later(supervisor, tmp_p
 
 
 def test_a_program_runs_though_neither_its_log_nor_the_record_can_be_written(tmp_path):
-    with Supervisor(tmp_path / "gone", tmp_path / "gone" / "ledger") as supervisor:
+    with Supervisor(tmp_path / "gone", tmp_path / "gone" / "processes.json") as supervisor:
         supervisor.run(Program("touch", ["touch", str(tmp_path / "ran")]))
     assert (tmp_path / "ran").exists()

@@ -9,12 +9,13 @@ import tempfile
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+import psutil
 import pytest
 
 from backend.common.installation import paths
 from tests.support.services import Tunnelbench, copy_migrated_cluster, quick_site, running_site, wait_for
 from workers.ops.launcher import postgres, redis_server, roles
-from workers.ops.launcher.processes import all_statuses, read_status
+from workers.ops.launcher.processes import find_running
 
 NOBODY = pwd.getpwnam("nobody")
 needs_other_users = pytest.mark.skipif(
@@ -44,18 +45,18 @@ def wait_for_workers(site):
 def processes_of(home):
     """Found without the launcher's own records, by the variable that every descendant inherits."""
     found = set()
-    for status in all_statuses():
+    for process in filter(None, map(find_running, psutil.pids())):
         try:
-            environment = Path(f"/proc/{status.process.pid}/environ").read_bytes()
+            environment = Path(f"/proc/{process.pid}/environ").read_bytes()
         except OSError:
             continue
         if f"TUNNELBENCH_HOME={home}\0".encode() in environment:
-            found.add(status.process)
+            found.add(process)
     return found
 
 
 def still_running(processes):
-    return [read_status(process.pid) for process in processes if process.is_running()]
+    return [process for process in processes if process.is_running()]
 
 
 def as_nobody(*command):

@@ -3,8 +3,8 @@ import subprocess
 import pytest
 
 from backend.bench.errors import UserError
-from workers.ops.launcher import checks
-from workers.ops.launcher.checks import Check
+from workers.ops.launcher import suite
+from workers.ops.launcher.suite import Check
 
 
 def test_shell_files_are_found_by_shebang_or_suffix(tmp_path):
@@ -20,9 +20,9 @@ def test_shell_files_are_found_by_shebang_or_suffix(tmp_path):
     subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
     subprocess.run(["git", "add", "."], cwd=tmp_path, check=True)
     (tmp_path / "untracked.sh").touch()
-    assert checks.shell_files(tmp_path) == ["posix", "sourced.sh", "through env"]
+    assert suite.shell_files(tmp_path) == ["posix", "sourced.sh", "through env"]
 
 
 def test_every_failed_check_is_named():
     with pytest.raises(UserError, match=r": first, third\.$"):
-        checks.run([Check("first", ["false"]), Check("second", ["true"]), Check("third", ["false"])])
+        suite.run_checks([Check("first", ["false"]), Check("second", ["true"]), Check("third", ["false"])])
