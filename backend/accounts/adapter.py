@@ -13,8 +13,9 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 
 from backend.accounts.models import User
-from backend.accounts.rate_limits import client_address, note_lockout
+from backend.accounts.rate_limits import note_lockout
 from backend.accounts.signups import check_user_name
+from backend.common.addresses import client_address
 from backend.notifications.models import Delivery
 from backend.notifications.outbox import deliver_now
 

@@ -1,9 +1,7 @@
-"""The limits that count by network address: where a request came from, and how many unknown tokens it has tried."""
+"""Limits how many unknown API tokens one network address may try, and notes each lock-out."""
 
 import hashlib
-from ipaddress import IPv6Address, ip_address, ip_network
 
-from django.conf import settings
 from django.core.cache import cache
 from django.db.models import Q
 from django.http import HttpRequest
@@ -11,32 +9,12 @@ from ninja.errors import HttpError
 
 from backend.accounts import audit
 from backend.accounts.models import User
+from backend.common.addresses import client_address
 
-# One subscriber gets at least this much, and can pick any address in it.
-IPV6_PREFIX = 64
 MOST_UNKNOWN_TOKENS = 20
 FORGOTTEN_AFTER_S = 300
 # Or whoever is locked out could fill the log.
 LOCKOUT_NOTED_S = 300
-
-
-def client_address(request: HttpRequest) -> str:
-    """An IPv4 address, or the first address of an IPv6 network."""
-    peer = request.META.get("REMOTE_ADDR", "")
-    # Each proxy appends its own peer. Whatever stands further left, the client wrote.
-    hops = [*request.headers.get("X-Forwarded-For", "").split(","), peer]
-    client = hops[max(0, len(hops) - 1 - settings.TRUSTED_PROXIES)]
-    return _counted_as(client) or _counted_as(peer) or "0.0.0.0"
-
-
-def _counted_as(text: str) -> str | None:
-    try:
-        address = ip_address(text.strip())
-    except ValueError:
-        return None
-    if isinstance(address, IPv6Address):
-        return str(address.ipv4_mapped or ip_network((address.packed, IPV6_PREFIX), strict=False)[0])
-    return str(address)
 
 
 class TooManyUnknownTokens(HttpError):

@@ -12,7 +12,7 @@ from django.shortcuts import render
 from django.urls import path
 from django.views.decorators.http import require_safe
 
-from backend.accounts.rate_limits import client_address
+from backend.common.addresses import client_address
 from backend.common.tables import Column, Table, exported
 from backend.results.aggregates.refresh import catch_up
 from backend.results.dump import compressed_dump

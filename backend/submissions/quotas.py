@@ -11,10 +11,10 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from backend.accounts.models import User
-from backend.accounts.rate_limits import client_address
 from backend.accounts.signups import delete_unconfirmed
 from backend.bench import units
 from backend.bench.uploads import limits
+from backend.common.addresses import client_address
 from backend.submissions.models import Submission, Usage
 
 UPLOADS_AN_HOUR = 100

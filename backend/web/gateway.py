@@ -24,9 +24,9 @@ from django.db import connections
 from django.http import HttpRequest
 from django.urls import reverse
 
-from backend.accounts.rate_limits import client_address
 from backend.bench.uploads import limits
 from backend.common import logs
+from backend.common.addresses import client_address
 from backend.common.installation import paths
 from backend.web import disk
 from backend.web.exchange import (

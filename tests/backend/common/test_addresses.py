@@ -1,6 +1,6 @@
 import pytest
 
-from backend.accounts.rate_limits import client_address
+from backend.common.addresses import client_address
 
 
 @pytest.mark.parametrize(
