@@ -7,6 +7,7 @@ and `<!-- end -->`.
 import re
 from collections import defaultdict
 from pathlib import Path
+from typing import Literal, get_args, get_origin
 
 import click
 
@@ -33,7 +34,11 @@ def code(*values):
 
 
 def sentences(*texts):
-    return " ".join(f"{each.rstrip('.')}." for each in texts if each)
+    return ". ".join(filter(None, texts))
+
+
+def choices(annotation):
+    return get_args(annotation) if get_origin(annotation) is Literal else ()
 
 
 def settings():
@@ -54,21 +59,23 @@ def metrics():
 
 def conditions():
     def rows(model, defined, prefix=""):
-        for name, field in model.model_fields.items():
-            each = defined.get(name)
-            meaning = sentences(each and each.label, field.description)
-            yield code(prefix + name), meaning, "yes" if each and each.difference != "noted" else ""
+        for name, each in defined.items():
+            field = model.model_fields[name]
+            values = [value for part in get_args(field.annotation) for value in choices(part)]
+            apart = "no" if each.difference == "noted" else "yes"
+            yield code(prefix + name), sentences(each.label, field.description), code(*values), apart
 
-    own = [row for row in rows(Conditions, CONDITIONS) if row[0] != code("devices")]
     of_devices = rows(DeviceConditions, DEVICE_CONDITIONS, "devices.PLACE.")
-    return table(["Field", "Condition", "Keeps results apart"], [*own, *of_devices])
+    return table(
+        ["Field", "Condition", "Values", "Keeps results apart"], [*rows(Conditions, CONDITIONS), *of_devices]
+    )
 
 
 def tunnel_list():
     def row(tunnel):
         options = tunnel.options()
         traits, needs = tunnel.traits(options), tunnel.needs_on("router", options)
-        packages = [each.openwrt or f"({each.name})" for each in needs]
+        packages = [each.openwrt or f"[{each.name}]" for each in needs]
         return code(tunnel.name), traits.overhead_bytes or 0, traits.security, code(*dict.fromkeys(packages))
 
     return table(
@@ -91,7 +98,8 @@ def tunnel_options():
 
 
 def plan_fields():
-    return table(["Field", "Values", "Default", "Meaning"], map(plan_row, fields.plan_fields()))
+    rows = [plan_row(each) for each in fields.plan_fields() if each.description]
+    return table(["Field", "Values", "Default", "Meaning"], rows)
 
 
 def plan_settings():
@@ -104,7 +112,7 @@ def commands():
         command = main.get_command(None, name)
         context = click.Context(command)
         arguments = [each for each in command.collect_usage_pieces(context) if each != "[OPTIONS]"]
-        records = filter(None, (each.get_help_record(context) for each in command.params))
+        records = [each.get_help_record(context) for each in command.params if isinstance(each, click.Option)]
         options = [f"- `{flags}`: {' '.join(text.split())}\n" for flags, text in records]
         usage = code(" ".join(["tunnelbench", name, *arguments]))
         parts = [f"## {name}\n", f"{usage}: {' '.join(command.help.split())}\n", "".join(options)]
