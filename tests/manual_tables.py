@@ -4,17 +4,23 @@ A page asks for the table of the function `plan_settings` with the lines `<!-- g
 and `<!-- end -->`.
 """
 
+import os
 import re
+import tempfile
 from collections import defaultdict
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import click
+import django
 
+from backend.bench.readers import readers
+from backend.bench.readers.contract import Reader
 from backend.bench.results.conditions import CONDITIONS, DEVICE_CONDITIONS, Conditions, DeviceConditions
 from backend.bench.results.metrics import METRICS, Figures
 from backend.bench.tunnels import tunnels
 from backend.common.installation.variables import PREFIX, Variables
+from backend.health.power import switches
 from backend.jobs.plans import fields
 from workers.cli.main import main
 
@@ -23,7 +29,9 @@ PLACE = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.S)
 
 
 def table(headings, rows):
-    lines = [[str(cell).replace("|", "\\|") for cell in row] for row in (headings, *rows)]
+    lines = [
+        [str("" if cell is None else cell).replace("|", "\\|") for cell in row] for row in (headings, *rows)
+    ]
     head, *body = (f"| {' | '.join(line)} |\n" for line in lines)
     return "".join([head, "|---" * len(headings) + "|\n", *body])
 
@@ -31,10 +39,6 @@ def table(headings, rows):
 def code(*values):
     spelt = (str(each).lower() if isinstance(each, bool) else each for each in values)
     return ", ".join(f"`{each}`" for each in spelt if each not in (None, ""))
-
-
-def sentences(*texts):
-    return ". ".join(filter(None, texts))
 
 
 def choices(annotation):
@@ -51,10 +55,10 @@ def settings():
 
 def metrics():
     rows = [
-        (code(*each.fields), sentences(each.label, Figures.model_fields[name].description), each.better or "")
+        (code(*each.fields), each.label, each.better, Figures.model_fields[name].description)
         for name, each in METRICS.items()
     ]
-    return table(["Fields", "Metric", "Better"], rows)
+    return table(["Fields", "Metric", "Better", "Note"], rows)
 
 
 def conditions():
@@ -63,11 +67,12 @@ def conditions():
             field = model.model_fields[name]
             values = [value for part in get_args(field.annotation) for value in choices(part)]
             apart = "no" if each.difference == "noted" else "yes"
-            yield code(prefix + name), sentences(each.label, field.description), code(*values), apart
+            yield code(prefix + name), each.label, code(*values), apart, field.description
 
     of_devices = rows(DeviceConditions, DEVICE_CONDITIONS, "devices.PLACE.")
     return table(
-        ["Field", "Condition", "Values", "Keeps results apart"], [*rows(Conditions, CONDITIONS), *of_devices]
+        ["Field", "Condition", "Values", "Keeps results apart", "Note"],
+        [*rows(Conditions, CONDITIONS), *of_devices],
     )
 
 
@@ -81,6 +86,36 @@ def tunnel_list():
     return table(
         ["Tunnel", "Overhead in bytes", "Security", "OpenWrt packages"], map(row, tunnels().values())
     )
+
+
+def reader_list():
+    forms = {"find_runs": "text", "read_json": "JSON", "read_events": "a stream of JSON"}
+
+    def row(reader):
+        own = [
+            form for name, form in forms.items() if getattr(type(reader), name) is not getattr(Reader, name)
+        ]
+        return reader.title, ", ".join(own)
+
+    return table(["Tool", "Forms of output"], map(row, readers()))
+
+
+def power_switches():
+    def row(switch):
+        names = [field.title or name.capitalize() for name, field in switch.model_fields.items()]
+        return switch.title, ", ".join(names)
+
+    return table(["Kind of plug", "What you enter"], map(row, switches().values()))
+
+
+def device_states():
+    from backend.inventory.states import TRANSITIONS, State  # needs Django to be set up
+
+    def row(state):
+        later = {target for sources, _, target in TRANSITIONS if state in sources and target != state}
+        return code(state), state.label, code(*(each for each in State if each in later))
+
+    return table(["State", "Shown as", "Can become"], map(row, State))
 
 
 def plan_row(field):
@@ -127,5 +162,9 @@ def current(text):
 
 
 if __name__ == "__main__":
+    # Loading the settings makes keys in the home folder.
+    with tempfile.TemporaryDirectory() as home:
+        os.environ.update(TUNNELBENCH_HOME=home, DJANGO_SETTINGS_MODULE="backend.config.settings")
+        django.setup()
     for page in DOCS.rglob("*.md"):
         page.write_text(current(page.read_text()))
