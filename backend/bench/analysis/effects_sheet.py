@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from backend.bench.analysis.effects import Analysis, Factor, Observation, analyse
 from backend.bench.errors import UserError
-from backend.bench.tables.cells import DecimalMark
+from backend.bench.tables.cells import MARKS, DecimalMark, read_number, split_figure
 from backend.bench.tables.sheets import Sheet
 
 _LOW_LEVELS = {"-", "none", "no", "off", "false", "low", "without", "disabled"}
@@ -23,12 +23,13 @@ def analyse_sheet(
     if len({response_column, *columns}) <= len(columns):
         raise UserError("Name each factor once, and leave the response out of the factors.")
     cells = [_levels(sheet, column) for column in columns]
+    mark = decimal_mark or _only_mark([line.cells[response_column] for line in sheet.lines])
     factors, unordered = [], []
     for column, own in zip(columns, cells, strict=True):
         name, levels = sheet.header[column], list(dict.fromkeys(own))
         if len(levels) != 2 or "" in levels:
             raise UserError(_not_two_levels(sheet, column))
-        ordered = _in_natural_order(levels)
+        ordered = _by_size(sheet, column, levels, mark) or _by_meaning(levels)
         factors.append(Factor(name, *(ordered or levels)))
         unordered += [] if ordered else [name]
     return analyse(factors, map(Observation, zip(*cells, strict=True), values), unordered=unordered)
@@ -73,13 +74,28 @@ def _not_two_levels(sheet: Sheet, column: int) -> str:
     return f"The factor {name} needs two levels, and has {len(levels)}: {listed}. {cure}"
 
 
-def _in_natural_order(levels: list[str]) -> list[str] | None:
-    if None not in map(_value, levels):
-        return sorted(levels, key=lambda level: _value(level) or 0)
+def _by_size(sheet: Sheet, column: int, levels: list[str], mark: DecimalMark | None) -> list[str] | None:
+    readings = ([_value(level, each) for level in levels] for each in MARKS)
+    rises = {low < high for low, high in readings if low is not None and high is not None}
+    if len(rises) > 1:
+        # 1,400 may be more than 64 or less, which turns the effect round.
+        values = dict(zip(_levels(sheet, column), sheet.numbers(column, mark), strict=True))
+        return sorted(levels, key=values.__getitem__)
+    return None if not rises else levels if rises.pop() else levels[::-1]
+
+
+def _only_mark(cells: list[str]) -> DecimalMark | None:
+    fitting = [mark for mark in MARKS if all(_value(cell, mark) is not None for cell in cells)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _by_meaning(levels: list[str]) -> list[str] | None:
     if sum(level.casefold() in _LOW_LEVELS for level in levels) == 1:
         return sorted(levels, key=lambda level: level.casefold() not in _LOW_LEVELS)
     return None
 
 
-def _value(cell: str) -> float | None:
-    return float(cell.replace(",", ".")) if re.fullmatch(r"[-+]?\d+([.,]\d+)?", cell) else None
+def _value(cell: str, *marks: DecimalMark) -> float | None:
+    """Under the first decimal mark that fits, if it is a number without a unit."""
+    values = (read_number(cell, mark) for mark in marks or MARKS) if split_figure(cell) == (cell, "") else ()
+    return next((each for each in values if each is not None), None)

@@ -22,7 +22,7 @@ _SPELLINGS = {
 }
 _AS_PYTHON = {mark: str.maketrans(mark, ".", f"{other}' ") for mark, other in (".,", ",.")}
 _LARGEST = 1e100
-_MARKS: tuple[DecimalMark, ...] = (".", ",")
+MARKS: tuple[DecimalMark, ...] = (".", ",")
 _BLANKS = {"", "-", "--", "\u2013", "\u2014", "?", "n/a", "na", "null", "unknown"}
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TIME = re.compile(
@@ -74,7 +74,7 @@ def read_number(text: str, decimal_mark: str) -> float | None:
 def read_figure(cell: str) -> tuple[dict[DecimalMark, Decimal], str]:
     """The number under each decimal mark that fits it, and its unit as written."""
     if figure := split_figure(cell):
-        marks = _MARKS[:1] if isinstance(cell, Stored) else _MARKS
+        marks = MARKS[:1] if isinstance(cell, Stored) else MARKS
         numbers = {mark: read_number(figure[0], mark) for mark in marks}
         if fitting := {mark: Decimal(repr(each)) for mark, each in numbers.items() if each is not None}:
             return fitting, figure[1]

@@ -43,6 +43,22 @@ def test_a_file_is_read_however_it_was_saved(effects, name):
 
 
 @pytest.mark.parametrize(
+    ("content", "arguments", "effect"),
+    [
+        ('size,rate\n"1,400",30.5\n64,10.5\n', [], 10),
+        ("size;rate\n1.400;30,5\n64;10,5\n", [], 10),
+        ("size;rate\n1 400;30\n64;10\n", [], 10),
+        ("size;rate\n1.400;30\n64;10\n", ["--decimal-mark", ","], 10),
+        ("size;rate\n1.400;30\n64;10\n", ["--decimal-mark", "."], -10),
+        ("size;rate\n2.500;30\n1.500;10\n", [], 10),
+        ("size,rate\n1.400,30\n64,10\n", [], -10),
+    ],
+)
+def test_a_level_with_thousands_does_not_turn_its_effect_round(effects, content, arguments, effect):
+    assert json.loads(effects(content, "--json", *arguments).stdout)["effects"][0]["effect"] == effect
+
+
+@pytest.mark.parametrize(
     ("content", "arguments", "message"),
     [
         ("", [], "holds no table"),
@@ -54,6 +70,7 @@ def test_a_file_is_read_however_it_was_saved(effects, name):
         (PLAIN.replace("70.5", '"70,5"'), [], "Use one decimal mark"),
         (PLAIN.replace(".5", " Mbit/s").replace("70 M", "1 G"), [], "another unit"),
         ("a;rate\nx;1.200\ny;950\n", [], "--decimal-mark"),
+        ("size;rate\n64;10\n1.400;30\n", [], "column size: '1.400' may have decimals or thousands"),
         (PLAIN + "aes,1500,31\nnoen,1500,70\n", [], "'noen' (line 7)"),
         (PLAIN.replace("none,1280,60.5\n", ""), [], "Missing: none, 1280"),
         (PLAIN, ["--factors", "cipher,mut"], "There is no column 'mut'"),
