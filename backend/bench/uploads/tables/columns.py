@@ -75,7 +75,8 @@ _QUALIFIERS = {
     "sender": ("measured_by", "sender"),
     "receiver": ("measured_by", "receiver"),
 }
-_TRAILING_UNIT = re.compile(rf"(?:^|[\s_,/(\[])(?:in )?({UNIT})[)\]]?:?$", re.IGNORECASE)
+_SYMBOLS = "|".join(re.escape(each.unit.symbol) for each in METRIC_ROLES.values())
+_TRAILING_UNIT = re.compile(rf"(?:^|[\s_,/(\[])(?:in )?({UNIT}|{_SYMBOLS})[)\]]?:?$", re.IGNORECASE)
 _STREAMS = re.compile(r"\b(\d{1,3}|single|one) (?:parallel )?streams?\b")
 _LONGEST_HEADING = 100
 
