@@ -6,6 +6,7 @@ from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.utils.crypto import salted_hmac
@@ -84,3 +85,7 @@ def refuse_resent_form(request: MemberRequest) -> None:
         )
     request.session[_ANSWERED] = [digest, *answered][:_REMEMBERED]
     request.session.save()
+
+
+def lab_members() -> QuerySet[User]:
+    return User.objects.filter(Q(is_lab_member=True) | Q(is_operator=True), is_active=True)

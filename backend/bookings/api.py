@@ -1,7 +1,7 @@
 """The API's bookings."""
 
 from datetime import datetime
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
@@ -12,16 +12,14 @@ from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 from backend.accounts.api import MemberRequest
 from backend.accounts.models import User
 from backend.bench.devices.testbeds import Access
-from backend.bench.errors import UserError
 from backend.bench.schema import Strict, check_name
 from backend.bookings import services
 from backend.bookings.holds import handover
 from backend.bookings.models import PURPOSE_LENGTH, Booking, State
 from backend.common.api import Moment, Page, Paging, page
-from backend.inventory.api import IdOrName, Reference, reference
+from backend.inventory.api import IdOrName, Reference, find, reference
 from backend.inventory.models import Device, Testbed
 
-NamedT = TypeVar("NamedT", Device, Testbed)
 Line = Annotated[
     str,
     StringConstraints(strict=True, strip_whitespace=True, min_length=1, max_length=PURPOSE_LENGTH),
@@ -92,8 +90,8 @@ def list_bookings(request: MemberRequest, query: Query[BookingQuery]) -> Page[Bo
 def create_booking(request: MemberRequest, body: BookingIn) -> Status[BookingDetail]:
     booking = services.book(
         request.auth,
-        [_find(Device, each) for each in body.devices],
-        testbed=None if body.testbed is None else _find(Testbed, body.testbed),
+        [find(Device, each) for each in body.devices],
+        testbed=None if body.testbed is None else find(Testbed, body.testbed),
         purpose=body.purpose,
         starts_at=body.starts_at,
         ends_at=body.ends_at,
@@ -126,14 +124,6 @@ def _changeable(id: int, user: User) -> Booking:
     if not services.may_change(booking, user):
         raise HttpError(403, services.NOT_YOURS)
     return booking
-
-
-def _find(model: type[NamedT], wanted: int | str) -> NamedT:
-    field = "id" if isinstance(wanted, int) else "name"
-    if row := model.objects.filter(**{field: wanted}).first():
-        return row
-    kind = model.__name__.lower()
-    raise UserError(f"There is no {kind} with the {field} {wanted!r}. /api/v1/{kind}s lists them.")
 
 
 def _out(booking: Booking) -> BookingOut:

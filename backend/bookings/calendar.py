@@ -41,7 +41,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Row:
+class CalendarRow:
     subject: Device | Testbed
     cells: list[tuple[datetime, list[Slot]]]
     """Each day or hour, with what it holds."""
@@ -54,7 +54,7 @@ class Row:
 @dataclass(frozen=True)
 class Calendar:
     columns: list[datetime]
-    rows: list[Row]
+    rows: list[CalendarRow]
     bookings: list[Booking]
 
 
@@ -70,11 +70,11 @@ def lay_out(
     )
     now = timezone.now()
 
-    def row(subject: Device | Testbed, own: list[Booking]) -> Row:
+    def row(subject: Device | Testbed, own: list[Booking]) -> CalendarRow:
         cells = [
             (start, list(_slots(own, start, end, now, bookable_until))) for start, end in pairwise(edges)
         ]
-        return Row(subject, cells)
+        return CalendarRow(subject, cells)
 
     rows = [row(device, [each for each in bookings if device in each.devices.all()]) for device in devices]
     return Calendar(edges[:-1], [row(testbed, bookings), *rows] if testbed else rows, bookings)

@@ -35,7 +35,7 @@ class Hold:
 def holds(equipment: Equipment) -> list[Hold]:
     """Those that have begun and those to come, earliest first."""
     bookings = Booking.objects.open().order_by("starts_at", "id").annotate(device_ids=ArrayAgg("devices"))
-    return [_hold(booking, booking.device_ids, equipment) for booking in bookings]
+    return [_hold(booking, booking.device_ids, equipment) for booking in bookings]  # type: ignore[attr-defined]
 
 
 def hold_of(booking: Booking) -> Hold:

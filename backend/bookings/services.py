@@ -8,6 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from backend.accounts import audit
+from backend.accounts.access import lab_members
 from backend.accounts.mail import notify
 from backend.accounts.models import User
 from backend.bench.errors import UserError
@@ -162,8 +163,7 @@ def _expired() -> QuerySet[Booking]:
 
 
 def _orphaned() -> QuerySet[Booking]:
-    members = User.objects.filter(Q(is_lab_member=True) | Q(is_operator=True), is_active=True)
-    return Booking.objects.open().filter(Q(owner=None) | ~Q(owner__in=members))
+    return Booking.objects.open().filter(Q(owner=None) | ~Q(owner__in=lab_members()))
 
 
 def _retired() -> QuerySet[Device]:
@@ -187,7 +187,7 @@ def _cut_short(booking: Booking, user: User | None, reason: str) -> None:
 
 
 def _hand_back(booking: Booking) -> None:
-    """The sweep then starts the cleaning, and any return to the pinned firmware."""
+    """Its devices become dirty as its hold goes, so no job gets in between. The sweep starts the cleaning."""
     hold = hold_of(booking)
     _mark_dirty(Device.objects.filter(pk__in=hold.device_ids))
     # The return flashes nothing if the router still runs its pinned image.
@@ -202,6 +202,7 @@ def _mark_dirty(devices: QuerySet[Device]) -> None:
 
 
 def remind_of_bookings() -> None:
+    """Mails each owner shortly before the start and the end, once each."""
     now = timezone.now()
     current = Booking.objects.open().filter(ends_at__gt=now)
     _remind(current.filter(starts_at__lte=now + NOTICE), "start_reminded")

@@ -13,9 +13,11 @@ from backend.accounts.api import MemberRequest
 from backend.accounts.models import User
 from backend.bench.devices.facts import Facts, Firmware, Model
 from backend.bench.devices.testbeds import Access
+from backend.bench.errors import UserError
 from backend.bench.plans import Topology
 from backend.bench.schema import Name, Text
 from backend.common.api import Page, Paging, page
+from backend.common.pages import RowT
 from backend.inventory.models import PLACES, Device, HardwareModel, Testbed
 
 # Or 1.5 would be read as the name "1.5".
@@ -108,6 +110,15 @@ def get_testbed(request: MemberRequest, id: int) -> TestbedOut:
 
 def reference(row: Device | Testbed) -> Reference:
     return Reference(id=row.pk, name=row.name)
+
+
+def find(model: type[RowT], wanted: int | str) -> RowT:
+    """The row that a request's body names by an `IdOrName`."""
+    field = "id" if isinstance(wanted, int) else "name"
+    if row := model._default_manager.filter(**{field: wanted}).first():
+        return row
+    kind = model.__name__.lower().removeprefix("hardware")
+    raise UserError(f"There is no {kind} with the {field} {wanted!r}. /api/v1/{kind}s lists them.")
 
 
 def _devices() -> QuerySet[Device]:

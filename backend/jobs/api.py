@@ -1,7 +1,5 @@
 """The API's plans, jobs and quotas."""
 
-from typing import TypeVar
-
 from django.db import transaction
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
@@ -9,10 +7,10 @@ from ninja import Query, Router, Status
 from ninja.errors import HttpError
 
 from backend.accounts.api import OPERATORS, MemberRequest
-from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry
 from backend.bench.results.reports import Report
 from backend.common.api import Page, Paging, page
+from backend.inventory.api import find
 from backend.inventory.models import HardwareModel, Image, Testbed
 from backend.inventory.services.redaction import Redactor
 from backend.jobs import quotas, services
@@ -33,8 +31,6 @@ from backend.jobs.schemas import (
     QuotaIn,
     QuotaOut,
 )
-
-NamedT = TypeVar("NamedT", Plan, Testbed, Image, HardwareModel)
 
 router = Router()
 
@@ -69,23 +65,23 @@ def list_images(request: MemberRequest, paging: Query[Paging]) -> Page[ImageOut]
 @router.get("/jobs", response=Page[JobOut], tags=["jobs"])
 def list_jobs(request: MemberRequest, query: Query[JobQuery]) -> Page[JobOut]:
     """Newest first."""
-    jobs, outlook, redactor = _jobs(), LazyForecast(), Redactor(request.auth)
+    jobs, forecast, redactor = _jobs(), LazyForecast(), Redactor(request.auth)
     if query.state:
         jobs = jobs.filter(state=query.state)
     if query.testbed_id is not None:
-        jobs = jobs.filter(on_testbed(_find(Testbed, query.testbed_id)))
+        jobs = jobs.filter(on_testbed(find(Testbed, query.testbed_id)))
     if query.mine:
         jobs = jobs.filter(owner=request.auth)
-    return page(request, query, jobs, lambda job: JobOut.of(job, outlook.of(job), redactor))
+    return page(request, query, jobs, lambda job: JobOut.of(job, forecast.of(job), redactor))
 
 
 @router.post("/jobs", response={201: JobOut}, tags=["jobs"])
 def queue_job(request: MemberRequest, body: JobIn) -> Status[JobOut]:
     job = services.queue_job(
-        _find(HardwareModel, body.model_id or 0) if body.testbed is None else _find(Testbed, body.testbed),
-        _find(Plan, body.plan).to_bench(),
+        find(HardwareModel, body.model_id or 0) if body.testbed is None else find(Testbed, body.testbed),
+        find(Plan, body.plan).to_bench(),
         request.auth,
-        image=None if body.image is None else _find(Image, body.image),
+        image=None if body.image is None else find(Image, body.image),
         returns_to_pinned=body.returns_to_pinned,
         priority=body.priority,
         notify=body.notify,
@@ -178,14 +174,6 @@ def _job_to_manage(request: MemberRequest, id: int) -> Job:
     if not services.may_manage(job, request.auth):
         raise HttpError(403, "Only its owner or an operator may cancel or change a job.")
     return job
-
-
-def _find(model: type[NamedT], wanted: int | str) -> NamedT:
-    field = "id" if isinstance(wanted, int) else "name"
-    if row := model.objects.filter(**{field: wanted}).first():
-        return row
-    kind = model.__name__.lower().removeprefix("hardware")
-    raise UserError(f"There is no {kind} with the {field} {wanted!r}. /api/v1/{kind}s lists them.")
 
 
 def _log_entry(line: LogLine, redactor: Redactor) -> LogEntry:

@@ -13,6 +13,7 @@ from django.db.models import Count, DurationField, F, FloatField, Func, Q, Query
 from django.db.models.functions import Cast, Coalesce, Now
 
 from backend.accounts import audit
+from backend.accounts.access import lab_members
 from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.bench.units import counted
@@ -88,8 +89,7 @@ def allowances(members: set[Member], *, only_used_up: bool = False) -> dict[Memb
 
 
 def members() -> QuerySet[User]:
-    may_use_lab = Q(is_lab_member=True) | Q(is_operator=True)
-    return User.objects.filter(may_use_lab, is_active=True).select_related("quota").order_by("username")
+    return lab_members().select_related("quota").order_by("username")
 
 
 def standing(user: User) -> Standing:

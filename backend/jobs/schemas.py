@@ -125,7 +125,7 @@ class ImageOut(BaseModel):
 
     @classmethod
     def of(cls, image: Image) -> Self:
-        return cls(**{name: getattr(image, name) for name in cls.model_fields} | {"note": image.note or None})
+        return cls(**vars(image) | {"note": image.note or None})
 
 
 class JobOut(BaseModel):
@@ -161,31 +161,16 @@ class JobOut(BaseModel):
     @classmethod
     def of(cls, job: Job, expected: Expected | None, redactor: Redactor) -> Self:
         model = job.wanted_model
-        return cls(
-            id=job.pk,
-            state=job.state,
-            message=expected.reason if expected else redactor.apply(job.message) or None,
-            position=expected.position if expected else None,
-            expected_start_at=expected.starts_at if expected else None,
-            testbed=None if open_model(job) else reference(job.testbed),
-            wanted_model=Reference(id=model.pk, name=str(model)) if model else None,
-            priority=job.priority,
-            notify=job.notify,
-            plan=job.bench_plan(),
-            owner=job.owner.username if job.owner else None,
-            image=ImageOut.of(job.image) if job.image else None,
-            returns_to_pinned=job.returns_to_pinned,
-            flash_failure=job.flash_failure or None,
-            cancel_requested=job.cancel_requested,
-            case_count=job.case_count,
-            current_case=job.current_case,
-            current_trial=job.current_trial,
-            trials_done=job.trials_done,
-            trials_left=job.trials_left,
-            queued_at=job.queued_at,
-            started_at=job.started_at,
-            expected_end_at=job.expected_end_at,
-            ended_at=job.ended_at,
-            log_removed_at=job.log_removed_at,
-            result_ids=[link.result_id for link in job.job_results.all()],
-        )
+        worked_out = {
+            "message": expected.reason if expected else redactor.apply(job.message) or None,
+            "position": expected.position if expected else None,
+            "expected_start_at": expected.starts_at if expected else None,
+            "testbed": None if open_model(job) else reference(job.testbed),
+            "wanted_model": Reference(id=model.pk, name=str(model)) if model else None,
+            "plan": job.bench_plan(),
+            "owner": job.owner.username if job.owner else None,
+            "image": ImageOut.of(job.image) if job.image else None,
+            "flash_failure": job.flash_failure or None,
+            "result_ids": [link.result_id for link in job.job_results.all()],
+        }
+        return cls(**vars(job) | worked_out)

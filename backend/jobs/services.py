@@ -1,7 +1,7 @@
 """What members do with jobs: queue, cancel, run again, change the priority."""
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from backend.accounts import audit
@@ -202,13 +202,12 @@ def _lock(job: Job) -> None:
     job.refresh_from_db(from_queryset=Job.objects.select_for_update(no_key=True))
 
 
-def former_members() -> QuerySet[User]:
-    return User.objects.filter(Q(is_active=False) | Q(is_lab_member=False, is_operator=False))
-
-
 @transaction.atomic
 def stop_work_of(users: QuerySet[User]) -> None:
-    """An errand that has begun is left to end, since half a flash or install is worse than a whole one."""
+    """For those who have left the lab. Their bookings end by themselves, and subscriptions are the lab's.
+
+    An errand that has begun is left to end, since half a flash or install is worse than a whole one.
+    """
     jobs = Job.objects.filter(owner__in=users, cancel_requested=False)
     for job in jobs.open().order_by("id"):
         cancel_job(job)

@@ -15,7 +15,7 @@ from backend.inventory.services import workers
 from backend.jobs.models import Job
 from backend.results.aggregates import refresh
 
-OPEN = ("queued", "running")
+OPEN = tuple(state.value for state in Job.OPEN_STATES)
 OUTCOMES = [state for state in Job.State.values if state not in OPEN]
 DEVICE_STATES = [*Device.State.values, "busy", "booked", "flashing"]
 WORKER_CONDITIONS = ("listening", "deaf", "stopping", "missing", "stopped")

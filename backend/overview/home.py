@@ -37,9 +37,8 @@ def activity(request: HttpRequest) -> HttpResponse:
 def _activity(request: HttpRequest) -> dict[str, Any]:
     lab = VirtualLabStatus.objects.first()
     lab_is_starting = lab is not None and lab.state in (lab.State.BUILDING, lab.State.BOOTING)
-    open_states = [Job.State.RUNNING, Job.State.QUEUED]
     jobs = Job.objects.for_display()
-    open_jobs = list(jobs.filter(state__in=open_states).order_by("-state", "id")[:RECENT_JOBS])
+    open_jobs = list(jobs.open().order_by("-state", "id")[:RECENT_JOBS])
     with_figures = Result.objects.usable()
     # The studies have their own section, and must not hide that the lab has measured nothing yet.
     with_figures = with_figures.exclude(origin=Result.Origin.PUBLISHED)
@@ -51,8 +50,8 @@ def _activity(request: HttpRequest) -> dict[str, Any]:
     }
     if is_member(request):
         # In a long queue, the oldest jobs are seldom one's own.
-        own = jobs.filter(state__in=open_states, owner=request.user.pk).order_by("-state", "id")[:RECENT_JOBS]
-        ended = jobs.exclude(state__in=open_states)[:RECENT_JOBS]
+        own = jobs.open().filter(owner=request.user.pk).order_by("-state", "id")[:RECENT_JOBS]
+        ended = jobs.exclude(state__in=Job.OPEN_STATES)[:RECENT_JOBS]
         context["jobs"] = list(dict.fromkeys([*open_jobs, *own, *ended]))
         context["has_testbed"] = Testbed.objects.exists()
     return {

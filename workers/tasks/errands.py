@@ -79,18 +79,15 @@ class ErrandAttempt(Attempt[Errand]):
     def end(self, errand: Errand, outcome: Outcome) -> None:
         errand.answer = self._answer
         self._checker.end(errand, outcome)
-        if outcome.state == Errand.State.FINISHED and errand.kind == Errand.Kind.CLEAN:
+        is_done = outcome.state == Errand.State.FINISHED
+        if is_done and errand.kind == Errand.Kind.CLEAN:
             transition(Device.objects.filter(pk=errand.subject.pk), Event.CLEAN)
         if outcome.state == Errand.State.FAILED and errand.kind == Errand.Kind.SETTLE:
             # Otherwise the sweep would ask for it again and again.
             for flash in Flash.objects.filter(device=errand.device, state=Flash.State.WRITING):
                 flashes.failed(self.claim, flash, NotFlashed(outcome.message, Failure.NEVER_RETURNED))
         super().end(errand, outcome)
-        if (
-            outcome.state == Errand.State.FINISHED
-            and errand.kind == Errand.Kind.INSTALL_KEY
-            and errand.device
-        ):
+        if is_done and errand.kind == Errand.Kind.INSTALL_KEY and errand.device:
             start_next_step(errand.device, errand.requested_by)
 
     def _forget_earlier_log(self) -> None:

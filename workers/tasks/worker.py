@@ -12,6 +12,7 @@ from celery import signals
 from django.conf import settings
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
+from django.utils.module_loading import import_string
 from structlog.contextvars import bind_contextvars
 
 from backend.bench.tunnels import tunnels
@@ -36,53 +37,26 @@ __all__ = ["app"]
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 _MAIN_PID = os.getpid()
 
-
-# The tasks import their modules late, because Celery sets Django up only after it has loaded this one.
-def look_for_work() -> None:
-    from workers.tasks.dispatch import run_next
-
-    run_next()
-
-
-def sweep() -> None:
-    from backend.inventory.services.workers import note_sweep
-    from backend.jobs.scheduler.sweep import sweep
-
-    sweep()
-    note_sweep()
-
-
-def delete_expired() -> None:
-    from backend.submissions.quotas import delete_expired
-    from workers.tasks.retention import remove_old_records
-
-    delete_expired()
-    remove_old_records()
+# By name, because Celery sets Django up only after it has loaded this module.
+STEPS = {
+    LOOK_FOR_WORK: ["workers.tasks.dispatch.run_next"],
+    SWEEP: ["backend.jobs.scheduler.sweep.sweep", "backend.inventory.services.workers.note_sweep"],
+    DELETE_EXPIRED: [
+        "backend.submissions.quotas.delete_expired",
+        "workers.tasks.retention.remove_old_records",
+    ],
+    # These five may take long. One of each runs at a time, which leaves the upkeep worker a process for the sweep.
+    TEND_LAB: ["workers.tasks.housekeeping.tend_lab"],
+    DERIVE: ["backend.results.aggregates.refresh.refresh_all"],
+    TEND_SUBSCRIPTIONS: ["workers.tasks.subscriptions.tend"],
+    WATCH: ["workers.tasks.watch.watch"],
+    DELIVER: ["workers.tasks.worker.deliver"],
+}
 
 
-# These five may take long. One of each runs at a time, which leaves the upkeep worker a process for the sweep.
-def tend_lab() -> None:
-    from workers.tasks.housekeeping import tend_lab
-
-    tend_lab()
-
-
-def derive() -> None:
-    from backend.results.aggregates.refresh import refresh_all
-
-    refresh_all()
-
-
-def tend_subscriptions() -> None:
-    from workers.tasks.subscriptions import tend
-
-    tend()
-
-
-def watch() -> None:
-    from workers.tasks.watch import watch
-
-    watch()
+def run_steps(task: Any) -> None:
+    for step in STEPS[task.name]:
+        import_string(step)()
 
 
 def deliver() -> None:
@@ -100,13 +74,8 @@ def _import_before_forking(sender: Any, **_: Any) -> None:
             import_module(module)
         tunnels()
     if "upkeep" in app.amqp.queues.consume_from:
-        for module in (
-            "backend.jobs.scheduler.sweep",
-            "workers.tasks.housekeeping",
-            "workers.tasks.subscriptions",
-            "workers.tasks.watch",
-        ):
-            import_module(module)
+        for name in (SWEEP, TEND_LAB, TEND_SUBSCRIPTIONS, WATCH):
+            import_string(STEPS[name][0])
     # A collection writes to every object that it looks at, which would give each process its own copy.
     gc.collect()
     gc.freeze()
@@ -156,14 +125,8 @@ def _limit_idle_transactions(connection: BaseDatabaseWrapper, **_: Any) -> None:
         )
 
 
-app.task(name=LOOK_FOR_WORK)(look_for_work)
-app.task(name=SWEEP)(sweep)
-app.task(name=DELETE_EXPIRED)(delete_expired)
-app.task(name=TEND_SUBSCRIPTIONS)(tend_subscriptions)
-app.task(name=TEND_LAB)(tend_lab)
-app.task(name=DERIVE)(derive)
-app.task(name=WATCH)(watch)
-app.task(name=DELIVER)(deliver)
+for _name in STEPS:
+    app.task(name=_name, bind=True)(run_steps)
 signals.celeryd_init.connect(_log_warnings)
 signals.setup_logging.connect(_keep_our_log_format)
 signals.task_prerun.connect(_name_task_in_logs)

@@ -15,7 +15,7 @@ from backend.bench.plans.sweeps import MAX_CASES
 from backend.bench.schema import Scalar
 from backend.bench.tunnels import tunnels
 from backend.jobs.plans import fields
-from backend.jobs.plans.fields import SECTIONS, Entry, PlanField, stated
+from backend.jobs.plans.fields import SECTIONS, FieldValue, PlanField, stated
 
 SETTINGS = "settings"
 
@@ -25,7 +25,7 @@ class Item:
     """One of a plan's tunnels, kinds of traffic, or sets of settings."""
 
     kind: str
-    entries: list[Entry]
+    entries: list[FieldValue]
     is_new: bool = False
 
     @property
@@ -37,8 +37,8 @@ class Item:
 
 @dataclass
 class Draft:
-    entries: list[Entry]
-    design: list[Entry]
+    entries: list[FieldValue]
+    design: list[FieldValue]
     sections: dict[str, list[Item]]
 
     @classmethod
@@ -56,8 +56,8 @@ class Draft:
 
     @classmethod
     def posted(cls, data: QueryDict) -> Self:
-        def entries(about: list[PlanField], prefix: str) -> list[Entry]:
-            return [Entry.posted(each, data, prefix) for each in about]
+        def entries(about: list[PlanField], prefix: str) -> list[FieldValue]:
+            return [FieldValue.posted(each, data, prefix) for each in about]
 
         def items(section: str) -> list[Item]:
             known = _kinds(section)
@@ -128,8 +128,8 @@ def _kinds(section: str) -> dict[str, list[PlanField]]:
     return fields.traffic_fields() if section == "traffic" else {SETTINGS: fields.settings_fields()}
 
 
-def _holding(about: list[PlanField], values: dict[str, Any]) -> list[Entry]:
-    return [Entry.of_value(each, values.get(each.name)) for each in about]
+def _holding(about: list[PlanField], values: dict[str, Any]) -> list[FieldValue]:
+    return [FieldValue.of_value(each, values.get(each.name)) for each in about]
 
 
 def _typed_options(choice: TunnelChoice) -> dict[str, list[Scalar]]:

@@ -160,7 +160,9 @@ def _choices(schema: Schema) -> list[Scalar]:
 
 
 @dataclass
-class Entry:
+class FieldValue:
+    """What was entered in one field, kept as text so that a mistake is not lost."""
+
     about: PlanField
     words: list[str] = field(default_factory=list)
     """The ticked choices in their order, or else the one text that was typed."""
@@ -213,7 +215,7 @@ class Entry:
         return word
 
 
-def stated(entries: list[Entry]) -> dict[str, Any]:
+def stated(entries: list[FieldValue]) -> dict[str, Any]:
     """As a plan states them: what is empty is left out, and one value needs no list."""
     found = {entry.about.name: entry.values for entry in entries}
     return {

@@ -85,8 +85,8 @@ class Schedule:
         return min(startable, key=lambda each: self.lab.usage.started_at[each.work.member], default=None)
 
     def sites_with_work(self, but: object = None) -> set[str]:
-        startable = (each for each in (*self.errands, *self.jobs) if not each.reason and each is not but)
-        return {each.needs.site for each in startable if each.needs}
+        decisions: list[Decision[QueuedJob | Errand]] = [*self.errands, *self.jobs]
+        return {each.needs.site for each in decisions if each.needs and not each.reason and each is not but}
 
     def explain(self, decision: Decision[QueuedJob | Errand]) -> str:
         return decision.reason or (decision.needs and self.why_unserved(decision.needs)) or NO_FREE_WORKER

@@ -27,7 +27,7 @@ def fail_stranded_jobs() -> None:
     with exclusively(Lock.QUEUE):
         locked = _stranded(cutoff).select_for_update(of=["self"], no_key=True, skip_locked=True)
         for job in locked.order_by("id")[:JOBS_AT_ONCE]:
-            if other := next((each for each in _rivals(job) if not _cause(job, each, cutoff)), None):
+            if other := next((each for each in _alternatives(job) if not _cause(job, each, cutoff)), None):
                 _move(job, other)
             elif cause := _cause(job, job.testbed, cutoff):
                 end_work(job, Job.State.FAILED, cause)
@@ -42,7 +42,7 @@ def vacate(testbed: Testbed) -> None:
             # Nobody is shown its testbed, but it must have one.
             spare = others.filter(router__model=job.wanted_model).first() or others.first()
             Job.objects.filter(pk=job.pk).update(testbed=spare or testbed)
-        elif other := next((each for each in _rivals(job) if each != testbed), None):
+        elif other := next((each for each in _alternatives(job) if each != testbed), None):
             _move(job, other)
         else:
             raise UserError(
@@ -60,13 +60,12 @@ def _stranded(cutoff: datetime) -> QuerySet[Job]:
     has_other_model = Q(wanted_model__isnull=False, started_at=None) & (
         Q(wanted_model__lt=F("testbed__router__model")) | Q(wanted_model__gt=F("testbed__router__model"))
     )
-    return Job.objects.filter(
-        with_any(retired) | (with_any(quarantined) & Q(queued_at__lt=cutoff)) | has_other_model,
-        state=Job.State.QUEUED,
+    return Job.objects.queued().filter(
+        with_any(retired) | (with_any(quarantined) & Q(queued_at__lt=cutoff)) | has_other_model
     )
 
 
-def _rivals(job: Job) -> list[Testbed]:
+def _alternatives(job: Job) -> list[Testbed]:
     model = open_model(job)
     return able_testbeds(model, job.bench_plan(), job.image) if model else []
 

@@ -3,6 +3,8 @@
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
+from backend.accounts.access import lab_members
+from backend.accounts.models import User
 from backend.common.broker import nudge_worker
 from backend.common.locks import Lock, exclusively
 from backend.inventory.errands import start_errand
@@ -15,14 +17,14 @@ from backend.jobs.models import Flash, Job, Lease
 from backend.jobs.scheduler.schedule import NOT_FIRST, Schedule
 from backend.jobs.scheduler.shortlist import renew_shortlist
 from backend.jobs.scheduler.snapshot import read_lab
-from backend.jobs.services import former_members, stop_work_of
+from backend.jobs.services import stop_work_of
 
 
 def sweep() -> None:
     with exclusively(Lock.QUEUE):
         for model in (Job, Errand):
             _end_abandoned(model)
-        stop_work_of(former_members())
+        stop_work_of(User.objects.exclude(pk__in=lab_members()))
         note_if_stopped()
         _settle_abandoned_flashes()
         _clean_dirty_devices()

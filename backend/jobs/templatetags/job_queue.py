@@ -25,11 +25,11 @@ def redacted(text: str, redactor: Redactor) -> str:
 
 
 @register.filter
-def with_outlook(jobs: Iterable[Job]) -> list[tuple[Job, Expected | None, Pause | None]]:
-    shown, outlook = list(jobs), LazyForecast()
+def with_forecast(jobs: Iterable[Job]) -> list[tuple[Job, Expected | None, Pause | None]]:
+    shown, forecast = list(jobs), LazyForecast()
     prefetch_related_objects(shown, "wanted_model")
     paused = pauses(shown)
-    return [(job, outlook.of(job), paused.get(job.pk)) for job in shown]
+    return [(job, forecast.of(job), paused.get(job.pk)) for job in shown]
 
 
 @register.filter

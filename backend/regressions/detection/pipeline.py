@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from backend.bench.errors import UserError
 from backend.common.locks import Lock, exclusively
+from backend.jobs.models import Job
 from backend.regressions.alerts.announcements import announce
 from backend.regressions.alerts.summaries import address_of
 from backend.regressions.detection import reruns
@@ -21,13 +22,13 @@ from backend.regressions.detection.states import OPEN_STATES, State, update
 from backend.regressions.models import Announcement, Night, Recheck, Regression, Run, Subscription
 from backend.regressions.subscriptions.checks import call_operator
 from backend.regressions.subscriptions.nights import open_night
-from backend.regressions.subscriptions.runs import OPEN_JOB_STATES, OutOfService, queue_run
+from backend.regressions.subscriptions.runs import OutOfService, queue_run
 
 logger = logging.getLogger(__name__)
 
 Event = Announcement.Event
 MOST_RECHECKS = 3
-_OPEN_JOB = Q(job__state__in=OPEN_JOB_STATES)
+_OPEN_JOB = Q(job__state__in=Job.OPEN_STATES)
 
 
 def advance() -> None:

@@ -15,7 +15,6 @@ from backend.jobs.models import Job
 from backend.regressions.models import Build, Night, Run, Subscription
 from backend.regressions.subscriptions.checks import call_operator
 from backend.regressions.subscriptions.runs import (
-    OPEN_JOB_STATES,
     OutOfService,
     cancel_late_runs,
     follow_rewiring,
@@ -74,7 +73,7 @@ def run_now(subscription: Subscription) -> Night:
         subscription.builds.update(refused_at=None)
         now = timezone.now()
         night = subscription.nights.filter(date=None, closes_at__gt=now).first()
-        if night and (not night.runs.exists() or night.runs.filter(job__state__in=OPEN_JOB_STATES).exists()):
+        if night and (not night.runs.exists() or night.runs.filter(job__state__in=Job.OPEN_STATES).exists()):
             night.closes_at = now + BY_HAND
             night.save(update_fields=["closes_at"])
             return night
@@ -135,7 +134,7 @@ def _tend(pk: int) -> None:
 
 def _is_busy(subscription: Subscription) -> bool:
     """One job at a time, so that none piles up and members' jobs get their turn."""
-    return Run.objects.filter(night__subscription=subscription, job__state__in=OPEN_JOB_STATES).exists()
+    return Run.objects.filter(night__subscription=subscription, job__state__in=Job.OPEN_STATES).exists()
 
 
 def _awaits_check(subscription: Subscription, night: Night) -> bool:

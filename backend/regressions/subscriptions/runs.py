@@ -15,7 +15,6 @@ from backend.jobs.placement import devices_in
 from backend.jobs.services import cancel_job, queue_job
 from backend.regressions.models import Build, Night, Regression, Run
 
-OPEN_JOB_STATES = (Job.State.QUEUED, Job.State.RUNNING)
 NEVER_STARTED = "It had not started when its window closed or its subscription was paused."
 _WIRING = (
     *(f"{place}_id" for place in PLACES),
@@ -78,7 +77,7 @@ def wiring_of(testbed: Testbed) -> str:
 
 def follow_rewiring() -> None:
     """A testbed may be edited while a job waits for it. What counts is the wiring that it runs on."""
-    for run in Run.objects.filter(job__state__in=OPEN_JOB_STATES).select_related("job__testbed"):
+    for run in Run.objects.filter(job__state__in=Job.OPEN_STATES).select_related("job__testbed"):
         if (wiring := wiring_of(run.job.testbed)) != run.wiring:
             Run.objects.filter(pk=run.pk).update(wiring=wiring)
 

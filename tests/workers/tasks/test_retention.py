@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from backend.accounts import audit
 from backend.accounts.models import AuditEntry
+from backend.config.celery import DELETE_EXPIRED
 from backend.health.models import Recovery, RecoveryStep
 from backend.inventory.models import Errand
 from backend.jobs.models import Job, Lease, LogLine
@@ -21,7 +22,7 @@ from tests.support.records import make_device, make_testbed, make_user
 from tests.support.recovering import add_flash
 from tests.support.routes import whole_site
 from workers.tasks import retention
-from workers.tasks.worker import delete_expired
+from workers.tasks.worker import app
 
 pytestmark = pytest.mark.django_db
 KEEP = [f"KEEP_{each}_DAYS" for each in ("JOB_LOGS", "ERRANDS", "LEASES", "LOGINS", "MAIL")]
@@ -119,7 +120,7 @@ def test_a_job_says_that_its_log_was_removed(client):
         logged_job(testbed, 999, "queued"),
     )
     never_ran = add_job(testbed, state="cancelled", ended_at=ago(999))
-    delete_expired()
+    app.tasks[DELETE_EXPIRED]()
     assert {line.job for line in LogLine.objects.all()} == {recent, waiting}
     client.force_login(make_user())
     for job in (old, recent, never_ran):
