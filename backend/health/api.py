@@ -15,7 +15,7 @@ from backend.health.models import Check, Problem, RecoveryStep
 from backend.health.services import restarts
 from backend.health.services.checks import accept, check_now
 from backend.health.services.problems import open_problems
-from backend.inventory.api import DeviceOut, Reference, get_device, reference
+from backend.inventory.api import DeviceOut, Reference, get_device
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.services import devices
 
@@ -118,13 +118,7 @@ def accept_testbed_baseline(request: MemberRequest, id: int) -> Status[None]:
 
 
 def _problem_out(problem: Problem) -> ProblemOut:
-    return ProblemOut(
-        device=reference(problem.device) if problem.device else None,
-        testbed=reference(problem.testbed) if problem.testbed else None,
-        outcome=problem.outcome,
-        text=problem.text,
-        since=problem.since,
-    )
+    return ProblemOut.model_validate(problem, from_attributes=True)
 
 
 class ReasonIn(Schema):

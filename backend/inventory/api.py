@@ -158,16 +158,6 @@ def _device_out(device: Device, reader: User) -> DeviceOut:
 
 
 def _testbed_out(testbed: Testbed) -> TestbedOut:
-    return TestbedOut(
-        id=testbed.pk,
-        name=testbed.name,
-        site=testbed.site,
-        client=reference(testbed.client) if testbed.client else None,
-        router=reference(testbed.router),
-        server=reference(testbed.server) if testbed.server else None,
-        target=reference(testbed.target) if testbed.target else None,
-        client_on_wifi=testbed.client_on_wifi,
-        topologies=testbed.topologies,
-        link_speed_bps=testbed.link_speed_bps,
-        resources=[resource.name for resource in testbed.resources.all()],
-    )
+    values = {name: getattr(testbed, name) for name in TestbedOut.model_fields}
+    values["resources"] = [resource.name for resource in testbed.resources.all()]
+    return TestbedOut.model_validate(values, from_attributes=True)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from backend.common.installation.paths import FIXTURES
 from tests.support.hosts import Hosts, overlay
-from workers.engine.flash import ImageFile
+from workers.engine.flash.records import ImageFile
 from workers.virtual_lab.firmware import BOARD, TARGET, make_image
 
 FIRST_REVISION = "stand-in-1"

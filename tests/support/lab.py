@@ -11,8 +11,9 @@ import asyncssh
 from backend.bench.devices.inspection.state import read_state
 from backend.bench.devices.testbeds import Access, Jump, Login, Testbed
 from workers.engine.probe import state_script
+from workers.virtual_lab.build import Image
 from workers.virtual_lab.guests import VirtualLab
-from workers.virtual_lab.image import Image, ensure_image
+from workers.virtual_lab.image import ensure_image
 
 _KINDS = ("link", "address", "route", "rule", "firewall", "process")
 STATE_SCRIPT = state_script(_KINDS)

@@ -9,10 +9,9 @@ import asyncssh
 from backend.bench.devices.facts import Facts
 from backend.bench.devices.identification import identify, shell_functions
 from backend.bench.devices.identification.sections import Sections
-from backend.bench.devices.inspection.sighting import Sighting, read_sighting
+from backend.bench.devices.inspection.diagnostics import Diagnostics, read_diagnostics
 from backend.bench.devices.inspection.state import KINDS, Difference, differences, read_state
 from backend.bench.devices.testbeds import Access
-from backend.bench.measure.progress import LogEntry
 from backend.bench.needs import Module, Program
 from backend.bench.tunnels import all_needs
 from workers.engine import shell
@@ -55,11 +54,11 @@ async def probe(connection: Connection, *, with_needs: bool = True) -> Facts:
 async def probe_access(access: Access, key: asyncssh.SSHKey, observer: Observer) -> Facts:
     async with Connection(access, key) as connection:
         facts = await probe(connection)
-    observer.log(LogEntry(kind="note", text=f"{connection.name} is {facts.model}, running {facts.firmware}."))
+    observer.note(f"{connection.name} is {facts.model}, running {facts.firmware}.")
     return facts
 
 
-async def inspect(access: Access, key: asyncssh.SSHKey, facts: Facts | None = None) -> Sighting:
+async def inspect(access: Access, key: asyncssh.SSHKey, facts: Facts | None = None) -> Diagnostics:
     """`facts` spare it a probe, if they are fresh."""
     async with Connection(access, key) as connection:
         facts = facts or await probe(connection, with_needs=False)
@@ -75,7 +74,7 @@ async def inspect(access: Access, key: asyncssh.SSHKey, facts: Facts | None = No
             sections = Sections()
     if not sections["end"]:
         raise DeviceError(f"{connection.name} did not finish its health check. Check its load, or reboot it.")
-    return read_sighting(sections, facts)
+    return read_diagnostics(sections, facts)
 
 
 def state_script(kinds: Iterable[str] = KINDS) -> str:

@@ -14,7 +14,6 @@ from backend.bench.devices.facts import Facts
 from backend.bench.devices.testbeds import Access, Jump, Place, Router, Server, Testbed
 from backend.bench.errors import Unsupported, UserError
 from backend.bench.measure.generators import cannot_send
-from backend.bench.measure.progress import LogEntry
 from backend.bench.measure.requirements import needs_of
 from backend.bench.messages import harmless
 from backend.bench.needs import IPROUTE2, VETH, Module, Need, explain_missing, is_met
@@ -62,12 +61,9 @@ class Rig:
         self.held = list(devices.values())
         """Every device of the run, also those of another rig on the same hardware."""
         self.facts: dict[Place, Facts] = {place: device.facts for place, device in devices.items()}
-        self._observer = observer
+        self.note = observer.note
         self._chance = random.SystemRandom()
         self._blocks = free_blocks(self.facts, self._chance)
-
-    def note(self, text: str) -> None:
-        self._observer.log(LogEntry(kind="note", text=text))
 
     def public(self, error: UserError) -> str:
         """Its message, fit for a result."""

@@ -31,7 +31,8 @@ from workers.standalone.signals import run_until_signalled
 from workers.standalone.terminal import TerminalObserver, error_console, plain, print_table
 from workers.virtual_lab import dco
 from workers.virtual_lab.guests import VirtualLab
-from workers.virtual_lab.image import each_step_once, ensure_image, missing_packages
+from workers.virtual_lab.host import missing_packages
+from workers.virtual_lab.image import each_step_once, ensure_image
 from workers.virtual_lab.router_image import check_router_image
 
 

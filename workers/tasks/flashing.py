@@ -23,6 +23,8 @@ from backend.jobs.firmware.compatibility import Failure, NotFlashed
 from backend.jobs.leases import writes
 from backend.jobs.models import Flash
 from workers.engine import flash as engine
+from workers.engine.flash import records
+from workers.engine.flash.outcome import await_return
 from workers.engine.install import install_packages
 from workers.engine.probe import probe_access
 from workers.tasks import logins
@@ -32,12 +34,12 @@ from workers.tasks.image_transfer import intact_file
 # However late it comes, whoever settles a flash gives a rebooting router this long.
 SHORTEST_WAIT_S = 60
 _FAILURES: dict[type[UserError], str] = {
-    engine.CompatVersionRefused: Failure.COMPAT_VERSION,
+    records.CompatVersionRefused: Failure.COMPAT_VERSION,
     # A refusal would make the nights give the build up.
-    engine.FlashDisturbed: "",
-    engine.FlashRefused: Failure.REFUSED,
-    engine.BootedOldImage: Failure.OLD_IMAGE,
-    engine.NeverReturned: Failure.NEVER_RETURNED,
+    records.FlashDisturbed: "",
+    records.FlashRefused: Failure.REFUSED,
+    records.BootedOldImage: Failure.OLD_IMAGE,
+    records.NeverReturned: Failure.NEVER_RETURNED,
 }
 
 
@@ -58,7 +60,7 @@ class Flasher:
         facts = await self._probe()
         running = await self._store(partial(compatibility.running_image, self._device, facts))
         if running == image:
-            self._note(f"{self._device} runs {image} already.")
+            self._attempt.note(f"{self._device} runs {image} already.")
         else:
             await self._secure_way_back()
             facts = await self._write(image, facts, running)
@@ -75,15 +77,15 @@ class Flasher:
         self._flash = flash = await self._store(unfinished.first)
         if flash is None:
             return
-        departure = engine.Departure(
+        departure = records.Departure(
             boot_id=flash.old_boot_id, revision=flash.old_revision or None, addresses=flash.addresses
         )
-        expected = engine.Expected(revision=flash.image.revision, packages=flash.image.packages)
+        expected = records.Expected(revision=flash.image.revision, packages=flash.image.packages)
         left_s = settings.FLASH_TIMEOUT_S - (timezone.now() - flash.started_at).total_seconds()
         timeout_s = max(left_s, min(SHORTEST_WAIT_S, settings.FLASH_TIMEOUT_S))
         try:
             await self._record(
-                engine.await_return(self._access, self._key, self._attempt, expected, departure, timeout_s)
+                await_return(self._access, self._key, self._attempt, expected, departure, timeout_s)
             )
         except NotFlashed as error:
             self._attempt.log(LogEntry(kind="error", text=str(error)))
@@ -107,13 +109,15 @@ class Flasher:
             return await self._write_file(image, facts, replace(file, path=path), restore)
 
     async def _write_file(
-        self, image: Image, facts: Facts, file: engine.ImageFile, restore: bytes | None
+        self, image: Image, facts: Facts, file: records.ImageFile, restore: bytes | None
     ) -> Facts:
-        self._note(f"Flashing {image}" + (", with that build's own configuration." if restore else "."))
+        self._attempt.note(
+            f"Flashing {image}" + (", with that build's own configuration." if restore else ".")
+        )
 
-        async def before_writing(departure: engine.Departure) -> None:
+        async def before_writing(departure: records.Departure) -> None:
             if departure.boot_id != facts.boot_id:
-                raise engine.FlashDisturbed(
+                raise records.FlashDisturbed(
                     f"{self._device} rebooted while its flash was being prepared. Try again."
                 )
             self._attempt.is_flashing = True
@@ -148,7 +152,7 @@ class Flasher:
 
     def _fetch(
         self, image: Image, facts: Facts, running: Image | None
-    ) -> tuple[engine.ImageFile, bytes | None]:
+    ) -> tuple[records.ImageFile, bytes | None]:
         self._device.refresh_from_db()
         image.refresh_from_db()
         compatibility.require_may_go_to(self._device, image)
@@ -160,7 +164,7 @@ class Flasher:
             restore = backups.archive_of(backup) if backup else None
         except UserError as error:
             raise NotFlashed(str(error)) from None
-        return engine.ImageFile(
+        return records.ImageFile(
             path=images.path_of(image),
             sha256=image.sha256,
             file_name=image.file_name,
@@ -176,11 +180,11 @@ class Flasher:
         except tuple(_FAILURES) as error:
             failure = next(failure for kind, failure in _FAILURES.items() if isinstance(error, kind))
             refusal = NotFlashed(LogEntry(kind="error", text=str(error)).text, failure)
-            if self._flash and isinstance(error, engine.NeverStarted):
+            if self._flash and isinstance(error, records.NeverStarted):
                 await self._store(partial(flashes.never_started, self._claim, self._flash, str(refusal)))
             elif self._flash:
                 await self._store(partial(flashes.failed, self._claim, self._flash, refusal))
-            if isinstance(error, engine.BootedOldImage):
+            if isinstance(error, records.BootedOldImage):
                 await self._save(error.facts)
             raise refusal from None
         assert self._flash, "the engine returns only after before_writing"
@@ -223,7 +227,9 @@ class Flasher:
         except UserError as error:
             if not kept:
                 raise
-            self._note(f"The files kept with {image} were not enough, so its feeds are read afresh. {error}")
+            self._attempt.note(
+                f"The files kept with {image} were not enough, so its feeds are read afresh. {error}"
+            )
             files = {}
             await install(relay_files=files)
         if (files := kept | files) != kept:
@@ -237,9 +243,6 @@ class Flasher:
 
     async def _save(self, facts: Facts) -> None:
         await self._store(partial(writes.save_facts, self._claim, self._device, facts))
-
-    def _note(self, text: str) -> None:
-        self._attempt.log(LogEntry(kind="note", text=text))
 
 
 def _lacking(packages: Collection[str], facts: Facts) -> list[str]:

@@ -10,10 +10,9 @@ from asyncssh import SSHKey
 from backend.bench.devices.facts import Facts
 from backend.bench.devices.inspection.baselines import Rates, baseline_plan, judge_baseline, not_measured
 from backend.bench.devices.inspection.devices import judge_device, not_cleaned, unreachable
+from backend.bench.devices.inspection.diagnostics import Diagnostics
 from backend.bench.devices.inspection.findings import HealthFinding, worst
-from backend.bench.devices.inspection.sighting import Sighting
 from backend.bench.errors import UserError
-from backend.bench.measure.progress import LogEntry
 from backend.health.services import baselines, inspections, problems
 from backend.inventory.models import Device, Errand, Testbed
 from backend.jobs.leases import writes
@@ -64,7 +63,7 @@ class Checker:
             # Only now, since the run has stored which firmware it found.
             usual = await self._attempt.store(partial(baselines.usual_of, testbed))
             if worst(judge_baseline(rates, usual)) != "ok":
-                self._note("The baseline is low, so it is measured again.")
+                self._attempt.note("The baseline is low, so it is measured again.")
                 again = await self._measure(testbed, key)
                 rates = {direction: max(rates[direction], again[direction]) for direction in rates}
             findings = judge_baseline(rates, usual)
@@ -78,7 +77,7 @@ class Checker:
 
     async def _look(
         self, device: Device, key: SSHKey, facts: Facts | None
-    ) -> tuple[list[HealthFinding], Sighting | None]:
+    ) -> tuple[list[HealthFinding], Diagnostics | None]:
         access = device.to_access()
         try:
             seen = await inspect(access, key, facts)
@@ -103,7 +102,4 @@ class Checker:
     def _found(self, findings: list[HealthFinding], record: Callable[[Errand], None]) -> None:
         self._record = record
         for finding in findings:
-            self._note(problems.describe(finding))
-
-    def _note(self, text: str) -> None:
-        self._attempt.log(LogEntry(kind="note", text=text))
+            self._attempt.note(problems.describe(finding))

@@ -15,7 +15,6 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models.functions import Now
 
-from backend.bench.measure.progress import LogEntry
 from backend.common.installation import paths
 from backend.inventory.models import Image, ImagePart, ImageTransfer
 from backend.inventory.services import images
@@ -38,7 +37,7 @@ async def intact_file(attempt: Attempt[Any], image: Image) -> AsyncIterator[Path
             raise _gone(image)
         yield images.path_of(image)
         return
-    attempt.log(LogEntry(kind="note", text=f"Fetching {image} from the machine that keeps the images."))
+    attempt.note(f"Fetching {image} from the machine that keeps the images.")
     await attempt.store(images.drop_stale_feed_files)
     # It has no name, so not even a killed worker leaves it behind.
     with tempfile.TemporaryFile(dir=paths.home()) as file:

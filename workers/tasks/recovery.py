@@ -9,7 +9,6 @@ from asyncssh import SSHKey
 from django.conf import settings
 
 from backend.bench.errors import UserError
-from backend.bench.measure.progress import LogEntry
 from backend.health.models import RecoveryStep
 from backend.health.power.contract import Switch
 from backend.health.services import plugs, restarts
@@ -97,7 +96,7 @@ class RestartAttempt(Attempt[Errand]):
             await to_the_end(self._cycle(switch, partial(_require_before, permitted_until)))
         elif seen:
             await reboot.reboot(access, key, seen, restarts.permit_s())
-        self.log(LogEntry(kind="note", text=f"Waiting for {self._device} to boot."))
+        self.note(f"Waiting for {self._device} to boot.")
         await reboot.await_new_boot(access, key, old_id, settings.REBOOT_TIMEOUT_S)
 
     async def _look_at_neighbour(self, other: Device, key: SSHKey) -> None:

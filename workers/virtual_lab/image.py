@@ -12,9 +12,7 @@ from backend.bench.errors import UserError
 from backend.common.installation import paths
 from workers.virtual_lab import build, recipe
 from workers.virtual_lab.build import Image, Progress
-from workers.virtual_lab.host import APT_PACKAGES, missing_packages, require_packages, try_lock
-
-__all__ = ["APT_PACKAGES", "Image", "each_step_once", "ensure_image", "missing_packages"]
+from workers.virtual_lab.host import require_packages, try_lock
 
 _WORKSPACE_PREFIX = "building-"
 

@@ -16,7 +16,7 @@ _RENAMES = (
 )
 
 
-class _Entry(Answer):
+class _Profile(Answer):
     id: str
     target: str
 
@@ -24,7 +24,7 @@ class _Entry(Answer):
 class Overview(Answer):
     """`.overview.json`"""
 
-    profiles: list[_Entry]
+    profiles: list[_Profile]
 
 
 def read_overview(data: bytes) -> Overview:

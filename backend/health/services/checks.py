@@ -40,10 +40,10 @@ def start_due_checks() -> None:
     for device, checked_at in devices.items():
         is_overdue = checked_at < now - LONGEST_DELAY * inspect_every
         if device in statuses and (is_overdue or (statuses[device] == "ready" and device not in disturbed)):
-            _start(Errand.Kind.INSPECT, Device.objects.filter(pk=device))
+            _start_routine(Device.objects.filter(pk=device))
     for testbed, *places in Testbed.objects.filter(pk__in=testbeds).values_list("pk", *PLACES):
         if all(each in statuses for each in places if each):
-            _start(Errand.Kind.BASELINE, Testbed.objects.filter(pk=testbed))
+            _start_routine(Testbed.objects.filter(pk=testbed))
 
 
 def _due(rows: QuerySet[Model], field: str, now: datetime, interval: timedelta) -> dict[int, datetime]:
@@ -82,24 +82,24 @@ def _recently_or_still_working(since: datetime) -> set[int]:
     return {device for places in testbeds.values_list(*PLACES) for device in places if device}
 
 
-def _start(kind: str, rows: QuerySet[Device] | QuerySet[Testbed]) -> None:
+def _start_routine(rows: QuerySet[Device] | QuerySet[Testbed]) -> None:
     for subject in rows:
         try:
-            if isinstance(subject, Device):
-                start_errand(kind, device=subject)
-            else:
-                start_errand(kind, testbed=subject)
+            _start(subject, None)
         except UserError as error:
             # Retired just now, or wired in a way that no job accepts either.
             logger.debug("%s is not checked: %s", subject, error)
 
 
+def _start(subject: Device | Testbed, user: User | None) -> Errand:
+    if isinstance(subject, Device):
+        return start_errand(Errand.Kind.INSPECT, device=subject, user=user)
+    return start_errand(Errand.Kind.BASELINE, testbed=subject, user=user)
+
+
 @transaction.atomic
 def check_now(subject: Device | Testbed, user: User) -> Errand:
-    if isinstance(subject, Device):
-        errand = start_errand(Errand.Kind.INSPECT, device=subject, user=user)
-    else:
-        errand = start_errand(Errand.Kind.BASELINE, testbed=subject, user=user)
+    errand = _start(subject, user)
     # A routine one may be waiting for the end of maintenance, which an operator's does not.
     Errand.objects.filter(pk=errand.pk, requested_by=None).update(requested_by=user)
     audit.record(user, "asked for a health check", subject)

@@ -7,8 +7,8 @@ from django.utils import timezone
 
 from backend.accounts import audit
 from backend.bench.devices.inspection.devices import Expectation
+from backend.bench.devices.inspection.diagnostics import Diagnostics
 from backend.bench.devices.inspection.findings import HealthFinding
-from backend.bench.devices.inspection.sighting import Sighting
 from backend.health.services import ports, problems
 from backend.health.services.restarts import is_booked
 from backend.inventory.errands import start_errand
@@ -27,7 +27,7 @@ def expectation(device: Device, owner: str) -> Expectation:
     return Expectation(ports.expected_ports(device), is_router=is_router, owner=owner)
 
 
-def record(errand: Errand, device: Device, findings: list[HealthFinding], seen: Sighting | None) -> None:
+def record(errand: Errand, device: Device, findings: list[HealthFinding], seen: Diagnostics | None) -> None:
     """In the transaction that ends the errand, so that no job gets in before what follows from it."""
     current = Device.objects.select_for_update(no_key=True).get(pk=device.pk)
     if not current.is_reached_as(device):

@@ -9,7 +9,7 @@ from django.db.models import F
 
 from backend.bench.devices.facts import Facts
 from backend.bench.devices.inspection.devices import ExpectedPort
-from backend.bench.devices.inspection.sighting import Sighting
+from backend.bench.devices.inspection.diagnostics import Diagnostics
 from backend.bench.devices.testbeds import Place
 from backend.bench.errors import UserError
 from backend.bench.units import format_rate
@@ -74,7 +74,7 @@ def expected_ports(device: Device) -> list[ExpectedPort]:
     return expected
 
 
-def remember_ports(device: Device, seen: Sighting) -> None:
+def remember_ports(device: Device, seen: Diagnostics) -> None:
     """What is usual only ever gets better by itself."""
     ends = ends_of(device)
     known = _known_ports(device, ends)

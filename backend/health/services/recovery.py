@@ -46,7 +46,7 @@ def recover_devices() -> None:
     for device_id in watched.values_list("pk", flat=True):
         with exclusively(Lock.QUEUE):
             if device := Device.objects.filter(pk=device_id).first():
-                _tend(device)
+                _advance(device)
 
 
 @exclusively(Lock.QUEUE)
@@ -90,7 +90,7 @@ def _switch_back_on(plug_id: int) -> None:
     start_errand(Errand.Kind.POWER_ON, device=plug.device, request={"is_told": True} if last else None)
 
 
-def _tend(device: Device) -> None:
+def _advance(device: Device) -> None:
     recovery = device.recoveries.filter(ended_at=None).first()
     cleans = device.errands.filter(kind=Errand.Kind.CLEAN)
     if recovery:
@@ -201,7 +201,7 @@ def _tell_if_held_up(recovery: Recovery, step: RecoveryStep) -> None:
         tell_operators(
             recovery.device,
             f"The recovery of {recovery.device} is held up",
-            f"{_story(recovery)}\n\nIts jobs wait, and the lab keeps trying. See its page:",
+            f"{_history(recovery)}\n\nIts jobs wait, and the lab keeps trying. See its page:",
         )
 
 
@@ -253,12 +253,12 @@ def _taken_back_at(device: Device) -> datetime:
 
 
 def _give_up(recovery: Recovery, reason: str) -> None:
-    quarantine(recovery.device, f"{reason}\n\n{_story(recovery)}")
+    quarantine(recovery.device, f"{reason}\n\n{_history(recovery)}")
     _note(recovery, Action.QUARANTINE, Outcome.DONE, reason)
     _end(recovery, Recovery.Outcome.QUARANTINED)
 
 
-def _story(recovery: Recovery) -> str:
+def _history(recovery: Recovery) -> str:
     return "\n".join(f"{step.started_at:%H:%M} UTC. {step}" for step in recovery.steps.order_by("id"))
 
 

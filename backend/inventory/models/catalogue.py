@@ -17,6 +17,7 @@ from backend.bench.devices import facts, model_names
 
 _PUBLIC = models.Q(visibility="public")
 _SEARCHED = ("vendor", "name", "revision", "soc", "aliases", "board_names")
+_BUILD_IDENTITY = ("distribution", "version", "revision", "kernel", "target", "description", "image_sha256")
 _PUNCTUATION = "[-_.,/() ]"
 
 
@@ -174,8 +175,6 @@ class FirmwareQuerySet(models.QuerySet["Firmware"]):
 
 
 class Firmware(models.Model):
-    IDENTITY = ("distribution", "version", "revision", "kernel", "target", "description", "image_sha256")
-
     distribution = models.CharField(max_length=200)
     version = models.CharField(max_length=200, blank=True)
     revision = models.CharField(max_length=200, blank=True)
@@ -192,15 +191,7 @@ class Firmware(models.Model):
         ordering = ["distribution", "-id"]
         constraints = [
             models.UniqueConstraint(
-                fields=[
-                    "distribution",
-                    "version",
-                    "revision",
-                    "kernel",
-                    "target",
-                    "description",
-                    "image_sha256",
-                ],
+                fields=_BUILD_IDENTITY,
                 name="one_row_for_each_build",
                 violation_error_message="This firmware exists already.",
             )
@@ -215,19 +206,14 @@ class Firmware(models.Model):
         return facts.Firmware(**values | {"distribution": self.distribution})
 
     @classmethod
-    def from_facts(cls, firmware: facts.Firmware) -> "Firmware":
-        identity = {name: getattr(firmware, name) or "" for name in cls.IDENTITY}
-        return cls.objects.get_or_create(**identity, defaults={"packages": firmware.packages})[0]
-
-    @classmethod
     def ids_for(cls, builds: Sequence[facts.Firmware]) -> list[int]:
-        """As `from_facts`, in two queries. The caller holds the catalogue's lock."""
-        keys = [tuple(getattr(each, name) or "" for name in cls.IDENTITY) for each in builds]
-        near = {f"{name}__in": {key[place] for key in keys} for place, name in enumerate(cls.IDENTITY)}
-        ids = {row[1:]: row[0] for row in cls.objects.filter(**near).values_list("pk", *cls.IDENTITY)}
+        """Finds or adds each, in two queries. The caller holds the catalogue's lock."""
+        keys = [tuple(getattr(each, name) or "" for name in _BUILD_IDENTITY) for each in builds]
+        near = {f"{name}__in": {key[place] for key in keys} for place, name in enumerate(_BUILD_IDENTITY)}
+        ids = {row[1:]: row[0] for row in cls.objects.filter(**near).values_list("pk", *_BUILD_IDENTITY)}
         new: dict[tuple[str, ...], Firmware] = {}
         for key, build in zip(keys, builds, strict=True):
             if key not in ids and key not in new:
-                new[key] = cls(**dict(zip(cls.IDENTITY, key, strict=True)), packages=build.packages)
+                new[key] = cls(**dict(zip(_BUILD_IDENTITY, key, strict=True)), packages=build.packages)
         Firmware.objects.bulk_create(new.values())
         return [new[key].pk if key in new else ids[key] for key in keys]

@@ -64,7 +64,7 @@ def take_in(mentions: Sequence[Mention]) -> list[HardwareModel]:
 def store_facts(device: Device, found: facts.Facts) -> None:
     device.facts = found.model_dump(mode="json")
     device.model = record_model(found.model, virtual=found.virtual)
-    device.firmware = Firmware.from_facts(found.firmware)
+    [device.firmware_id] = Firmware.ids_for([found.firmware])
     device.probed_at = timezone.now()
     device.save(update_fields=["facts", "model", "firmware", "probed_at"])
 

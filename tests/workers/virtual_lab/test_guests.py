@@ -6,8 +6,8 @@ import asyncssh
 import pytest
 
 from backend.bench.errors import UserError
+from workers.virtual_lab.build import Image
 from workers.virtual_lab.guests import VirtualLab, keep_host_key, keep_port
-from workers.virtual_lab.image import Image
 
 PUBLIC_KEY = asyncssh.generate_private_key("ssh-ed25519").export_public_key().decode()
 

@@ -12,43 +12,12 @@ from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry
 from workers.engine import shell
 from workers.engine.device import STEP_TIMEOUT_S, Device
-from workers.engine.errors import FlashInProgress, StepFailed
-from workers.engine.flash import checks, preparing
-from workers.engine.flash.errors import (
-    BootedOldImage,
-    CompatVersionRefused,
-    FlashDisturbed,
-    FlashRefused,
-    NeverReturned,
-    NeverStarted,
-    RestoreRefused,
-    ReturnedWithOtherKey,
-    ReturnedWithoutInterfaces,
-    StillFlashing,
-)
-from workers.engine.flash.records import Departure, Expected, ImageFile
-from workers.engine.flash.returning import RETURN_TIMEOUT_S, addresses_up, await_return
+from workers.engine.errors import StepFailed
+from workers.engine.flash import checks, preparation
+from workers.engine.flash.outcome import RETURN_TIMEOUT_S, addresses_up, await_return
+from workers.engine.flash.records import Departure, FlashDisturbed, FlashRefused, ImageFile
 from workers.engine.lease import Holder, held_alone, to_the_end
 from workers.engine.observer import Observer
-
-__all__ = [
-    "BootedOldImage",
-    "CompatVersionRefused",
-    "Departure",
-    "Expected",
-    "FlashDisturbed",
-    "FlashInProgress",
-    "FlashRefused",
-    "ImageFile",
-    "NeverReturned",
-    "NeverStarted",
-    "RestoreRefused",
-    "ReturnedWithOtherKey",
-    "ReturnedWithoutInterfaces",
-    "StillFlashing",
-    "await_return",
-    "flash",
-]
 
 # As in scripts/flash/common.sh.
 _FLASHING = "/tmp/tunnelbench-flash"
@@ -72,7 +41,7 @@ async def flash(
     """
     if access.namespace:
         raise FlashRefused(f"{access.name or 'The device'} is a network namespace, which cannot be flashed.")
-    size_bytes = await asyncio.to_thread(preparing.check_file, image)
+    size_bytes = await asyncio.to_thread(preparation.check_file, image)
     async with held_alone(access, key, observer, holder) as device:
         name = device.connection.name
         try:
@@ -102,21 +71,21 @@ async def _prepare(
     if not facts.boot_id:
         raise FlashRefused(f"{name} has no boot id, so nothing could show that it was flashed.")
     checks.check_fit(name, facts, image)
-    checks.check_boot(name, facts, image, await asyncio.to_thread(preparing.read_start, image))
+    checks.check_boot(name, facts, image, await asyncio.to_thread(preparation.read_start, image))
     checks.check_room(name, facts, size_bytes)
     login_key = key.export_public_key().decode()
-    packages = await preparing.survey(device, login_key)
-    backup = await preparing.back_up(device)
+    packages = await preparation.check_and_list_packages(device, login_key)
+    backup = await preparation.back_up(device)
     checks.check_way_back(name, backup, restore, login_key=login_key, host_keys=access.host_keys)
     checks.check_login_survives(name, access, backup, set(packages or ()) - set(image.packages or ()))
     # sysupgrade makes its own copy of the configuration.
     checks.check_room(name, facts, size_bytes + 2 * len(restore or backup))
-    await preparing.upload_image(device, image, size_bytes)
+    await preparation.upload_image(device, image, size_bytes)
     if restore is not None:
-        await preparing.upload_restore(device, restore)
-    await preparing.rehearse(device, restores=restore is not None)
+        await preparation.upload_restore(device, restore)
+    await preparation.rehearse(device, restores=restore is not None)
     if image.revision == facts.firmware.revision:
-        await preparing.mark_old_image(device)
+        await preparation.mark_old_image(device)
     wired = {str(access.wan_address), str(access.lan_address)} if isinstance(access, Router) else set()
     return Departure(
         boot_id=facts.boot_id,
@@ -129,10 +98,10 @@ async def _prepare(
 
 
 async def _start(device: Device, *, restores: bool) -> None:
-    upgrade = preparing.sysupgrade(_FLASHING, restores=restores)
+    upgrade = preparation.sysupgrade(_FLASHING, restores=restores)
     script = (
         shell.script("flash/common")
-        + f"upgrade() {{ {upgrade}; }}\nremove_scratch() {{ {shell.line(preparing.REMOVE_SCRATCH)}; }}\n"
+        + f"upgrade() {{ {upgrade}; }}\nremove_scratch() {{ {shell.line(preparation.REMOVE_SCRATCH)}; }}\n"
         + shell.script("flash/start")
     )
     device.log(LogEntry(place=device.place, kind="command", text=f"{upgrade} &"))

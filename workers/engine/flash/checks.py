@@ -9,8 +9,7 @@ from backend.bench.openwrt.disks import is_bios_only
 from backend.bench.openwrt.profiles import is_generic
 from backend.bench.openwrt.sysupgrade import MAX_BACKUP_BYTES, find_lockout, is_dropbears, read_backup
 from backend.bench.units import format_bytes
-from workers.engine.flash.errors import FlashRefused, RestoreRefused
-from workers.engine.flash.records import ImageFile
+from workers.engine.flash.records import FlashRefused, ImageFile, RestoreRefused
 
 # sysupgrade copies its tools to /tmp, and runs from there while it writes.
 SPARE_TMP_BYTES = 4 * 2**20

@@ -1,8 +1,12 @@
-"""What a flash is given, and what it leaves on record."""
+"""What a flash is given, what it leaves on record, and how it can fail."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from backend.bench.devices.facts import Facts
+from backend.bench.errors import UserError
+from workers.engine.errors import DeviceError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,3 +40,47 @@ class Departure:
     packages: Mapping[str, str] | None = None
     addresses: Sequence[str] = ()
     """The test addresses that were up, and so must come back."""
+
+
+class FlashRefused(UserError):
+    """Nothing was written, and the router runs on as before."""
+
+
+class CompatVersionRefused(FlashRefused):
+    """The image has another compat_version, major or minor. Crossing it takes a person."""
+
+
+class RestoreRefused(FlashRefused):
+    """The backup to restore is damaged, or would lock the lab out."""
+
+
+class FlashDisturbed(FlashRefused):
+    """A mishap on the way, which says nothing against the image."""
+
+
+class NeverStarted(FlashDisturbed):
+    """The flash that was announced did not begin, and no longer can. Flashing now is safe."""
+
+
+class BootedOldImage(DeviceError):
+    """The router is back, but not with the image that it was given."""
+
+    def __init__(self, message: str, facts: Facts) -> None:
+        super().__init__(message)
+        self.facts = facts
+
+
+class NeverReturned(DeviceError):
+    """The router is not back in a usable state. It may still be writing, so its power must stay on."""
+
+
+class StillFlashing(NeverReturned):
+    """It still answers from the boot in which sysupgrade was started."""
+
+
+class ReturnedWithOtherKey(NeverReturned):
+    """Another host key answers at its address, as after a loss of the configuration."""
+
+
+class ReturnedWithoutInterfaces(NeverReturned):
+    """It runs the new image and answers, but a test address did not come back."""

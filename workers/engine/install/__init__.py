@@ -13,10 +13,10 @@ from backend.bench.tunnels import all_needs
 from workers.engine import shell
 from workers.engine.install.apk import Apk
 from workers.engine.install.apt import Apt
-from workers.engine.install.forwarding import relayed
 from workers.engine.install.jobs import Jobs
 from workers.engine.install.manager import Manager, Package, complaint
 from workers.engine.install.opkg import Opkg
+from workers.engine.install.port_forward import relayed
 from workers.engine.lease import Holder, held_alone
 from workers.engine.observer import Observer
 

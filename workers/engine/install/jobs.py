@@ -11,7 +11,7 @@ from backend.bench.messages import without_passwords
 from workers.engine import shell
 from workers.engine.device import LOGGED_OUTPUT_CHARACTERS, STEP_TIMEOUT_S, Device
 from workers.engine.errors import DeviceError, Unreachable
-from workers.engine.install.forwarding import Forward
+from workers.engine.install.port_forward import Forward
 from workers.engine.lease import to_the_end
 from workers.engine.ssh.connection import Output
 

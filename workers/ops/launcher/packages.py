@@ -60,9 +60,9 @@ def missing_for_storage(environment: Mapping[str, str]) -> list[str]:
 
 
 def missing_for_lab() -> list[str]:
-    from workers.virtual_lab import image  # --no-lab loads nothing of the lab
+    from workers.virtual_lab import host  # --no-lab loads nothing of the lab
 
-    return list(image.missing_packages())
+    return host.missing_packages()
 
 
 def missing_for_tests() -> list[str]:

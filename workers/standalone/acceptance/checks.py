@@ -23,7 +23,8 @@ from backend.bench.results.reports import Result
 from backend.bench.tunnels import BASELINE, tunnels
 from backend.bench.uploads.interpretation import Upload
 from backend.bench.uploads.script import interpret_transcript, is_transcript
-from workers.engine.flash import Departure, ImageFile, flash
+from workers.engine.flash import flash
+from workers.engine.flash.records import Departure, ImageFile
 from workers.engine.lease import Holder
 from workers.engine.observer import Observer
 from workers.engine.probe import inspect, lasting_differences, probe_access, state_at_rest

@@ -7,7 +7,7 @@ from pathlib import Path
 from backend.bench.errors import UserError
 from backend.bench.openwrt import fwtool
 from backend.bench.tunnels import BASELINE, tunnels
-from workers.engine.flash import ImageFile
+from workers.engine.flash.records import ImageFile
 
 
 @dataclass(frozen=True)

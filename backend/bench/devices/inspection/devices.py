@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 from ipaddress import IPv4Address
 
+from backend.bench.devices.inspection.diagnostics import Diagnostics, Negotiated
 from backend.bench.devices.inspection.findings import HealthFinding
-from backend.bench.devices.inspection.sighting import Negotiated, Sighting
 from backend.bench.units import format_bytes, format_rate
 
 SSH = "ssh"
@@ -52,7 +52,7 @@ def not_cleaned(error: str) -> HealthFinding:
     return HealthFinding(key=LEFTOVERS, subject="Leftovers", outcome="failed", text=text, detail=error)
 
 
-def judge_device(seen: Sighting, expected: Expectation) -> list[HealthFinding]:
+def judge_device(seen: Diagnostics, expected: Expectation) -> list[HealthFinding]:
     findings = [HealthFinding(key=SSH, subject="SSH", text="It answers.")]
     findings += [_judge_port(seen, port) for port in expected.ports]
     if seen.holder and seen.holder != expected.owner:
@@ -62,7 +62,7 @@ def judge_device(seen: Sighting, expected: Expectation) -> list[HealthFinding]:
     return [*findings, _judge_leftovers(seen), _judge_load(seen, expected), _judge_tmp(seen)]
 
 
-def _judge_port(seen: Sighting, port: ExpectedPort) -> HealthFinding:
+def _judge_port(seen: Diagnostics, port: ExpectedPort) -> HealthFinding:
     finding = partial(HealthFinding, key=f"port {port.address}", subject=port.subject)
     # A peer that is off takes the link down, or keeps it up slowly so that it can be woken.
     excused = partial(finding, outcome="warning", is_excused=True)
@@ -102,14 +102,14 @@ def _fault_of(link: Negotiated, port: ExpectedPort) -> str | None:
     return "It runs at half duplex, not full." if (link.duplex, port.duplex) == ("half", "full") else None
 
 
-def _judge_leftovers(seen: Sighting) -> HealthFinding:
+def _judge_leftovers(seen: Diagnostics) -> HealthFinding:
     finding = partial(HealthFinding, key=LEFTOVERS, subject="Leftovers")
     if seen.leftovers:
         return finding(outcome="failed", text="A run left something on it.", detail="\n".join(seen.leftovers))
     return finding(text="None.")
 
 
-def _judge_load(seen: Sighting, expected: Expectation) -> HealthFinding:
+def _judge_load(seen: Diagnostics, expected: Expectation) -> HealthFinding:
     """Only a router is taken out of use for it: a server's other work may be none of the lab's business."""
     finding = partial(HealthFinding, key="load", subject="Load")
     outcome = "failed" if expected.is_router else "warning"
@@ -124,7 +124,7 @@ def _judge_load(seen: Sighting, expected: Expectation) -> HealthFinding:
     return finding(text=f"No stray iperf, and its CPU is {seen.busy_percent:.0f}% busy.")
 
 
-def _judge_tmp(seen: Sighting) -> HealthFinding:
+def _judge_tmp(seen: Diagnostics) -> HealthFinding:
     finding, free = partial(HealthFinding, key="tmp", subject="Room in /tmp"), seen.facts.tmp_free_bytes
     if free is None:
         return finding(text="Not known.")

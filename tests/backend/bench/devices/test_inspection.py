@@ -1,4 +1,4 @@
-"""What a sighting means. The outputs here are made up."""
+"""What a device's diagnostics mean. The outputs here are made up."""
 
 from ipaddress import IPv4Address
 
@@ -10,7 +10,7 @@ from backend.bench.devices.facts import Facts
 from backend.bench.devices.identification.sections import Sections
 from backend.bench.devices.inspection.baselines import Usual, judge_baseline
 from backend.bench.devices.inspection.devices import Expectation, ExpectedPort, judge_device
-from backend.bench.devices.inspection.sighting import read_sighting
+from backend.bench.devices.inspection.diagnostics import read_diagnostics
 
 GIGABIT = 10**9
 BUSY = "cpu  0 0 0 0 0 0 0 0 0 0\ncpu  70 0 10 15 5 0 0 0 70 0"
@@ -24,7 +24,7 @@ def verdicts(sections=None, *, up=True, addresses=("198.18.2.1/24",), tmp=10**7,
         tmp_free_bytes=tmp,
     )
     expected = Expectation([ExpectedPort(IPv4Address("198.18.2.1"), ("server",), **port)], is_router, "lab")
-    findings = judge_device(read_sighting(Sections(sections or {}), facts), expected)
+    findings = judge_device(read_diagnostics(Sections(sections or {}), facts), expected)
     return [
         (
             each.key.split()[0],

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from backend.bench.devices.inspection.baselines import judge_baseline, not_measured
 from backend.bench.devices.inspection.devices import judge_device, not_cleaned, unreachable
-from backend.bench.devices.inspection.sighting import Negotiated, Sighting
+from backend.bench.devices.inspection.diagnostics import Diagnostics, Negotiated
 from backend.bench.errors import UserError
 from backend.health.models import Check
 from backend.health.services import baselines, inspections, problems
@@ -76,7 +76,7 @@ def state(device):
 
 def see(device, speed_mbps=1000, duplex="full", kind="inspect", **rest):
     negotiated = {device.probed.interfaces[0].name: Negotiated(speed_mbps * 10**6, duplex)}
-    seen = Sighting(device.probed, negotiated, **rest)
+    seen = Diagnostics(device.probed, negotiated, **rest)
     findings = judge_device(seen, inspections.expectation(device, "lab"))
     inspections.record(Errand(kind=kind, device=device), device, findings, seen)
 

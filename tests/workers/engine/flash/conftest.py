@@ -3,7 +3,8 @@ import pytest
 from tests.support.engine import Recorder, public_key, ssh_key
 from tests.support.flashing import FlashableRouter, image_file
 from tests.support.hosts import running_hosts
-from workers.engine.flash import await_return, flash
+from workers.engine.flash import flash
+from workers.engine.flash.outcome import await_return
 from workers.engine.lease import Holder
 
 

@@ -5,13 +5,13 @@ import pytest
 from backend.bench.openwrt.sysupgrade import read_backup
 from tests.support.engine import measure, short_plan
 from tests.support.flashing import FIRST_REVISION
-from workers.engine.flash import (
+from workers.engine.flash.outcome import addresses_up
+from workers.engine.flash.records import (
     BootedOldImage,
     NeverReturned,
     ReturnedWithOtherKey,
     ReturnedWithoutInterfaces,
 )
-from workers.engine.flash.returning import addresses_up
 from workers.virtual_lab.firmware import BASE_PACKAGES
 
 pytestmark = pytest.mark.slow

@@ -6,7 +6,8 @@ import pytest
 
 from tests.support.engine import eventually, ssh_key
 from tests.support.flashing import FIRST_REVISION
-from workers.engine.flash import BootedOldImage, FlashInProgress, NeverStarted, StillFlashing
+from workers.engine.errors import FlashInProgress
+from workers.engine.flash.records import BootedOldImage, NeverStarted, StillFlashing
 from workers.engine.lease import Holder, clean
 from workers.engine.ssh.connection import Connection
 

@@ -6,8 +6,8 @@ import asyncssh
 import pytest
 
 from backend.bench.devices.testbeds import OtherHostKeys, fingerprint
-from workers.engine.flash import CompatVersionRefused, FlashDisturbed, FlashRefused, RestoreRefused
 from workers.engine.flash.checks import check_login_survives
+from workers.engine.flash.records import CompatVersionRefused, FlashDisturbed, FlashRefused, RestoreRefused
 
 pytestmark = pytest.mark.slow
 MBR = {1: (512, 32768), 2: (33792, 212992)}

@@ -13,16 +13,17 @@ from backend.bench.measure.progress import LogEntry
 from backend.bench.openwrt.sysupgrade import packages_not_in, read_packages
 from workers.engine import shell
 from workers.engine.errors import HostKeyChanged
-from workers.engine.flash.errors import (
+from workers.engine.flash.preparation import refusal
+from workers.engine.flash.records import (
     BootedOldImage,
+    Departure,
+    Expected,
     NeverReturned,
     NeverStarted,
     ReturnedWithOtherKey,
     ReturnedWithoutInterfaces,
     StillFlashing,
 )
-from workers.engine.flash.preparing import refusal
-from workers.engine.flash.records import Departure, Expected
 from workers.engine.observer import Observer
 from workers.engine.probe import probe
 from workers.engine.ssh.connection import Connection

@@ -14,8 +14,7 @@ from backend.bench.steps import Command
 from backend.bench.units import format_bytes
 from workers.engine import shell
 from workers.engine.device import Device
-from workers.engine.flash.errors import CompatVersionRefused, FlashDisturbed, FlashRefused
-from workers.engine.flash.records import ImageFile
+from workers.engine.flash.records import CompatVersionRefused, FlashDisturbed, FlashRefused, ImageFile
 
 # Hashing and unpacking an image takes a small router minutes.
 SLOW_STEP_S = 300
@@ -25,7 +24,7 @@ REMOVE_SCRATCH: Command = (
     *("rm", "-f", "/tmp/sysupgrade.tgz", "/tmp/sysupgrade.meta", "/tmp/sysupgrade.ucert"),
     *("/tmp/sysupgrade.conffiles", "/tmp/image.bs", "/tmp/partmap.bootdisk", "/tmp/partmap.image"),
 )
-_SURVEY = """
+_LOOK_AROUND = """
 section sysupgrade; type sysupgrade >/dev/null 2>&1 && type sha256sum >/dev/null 2>&1 && echo yes
 section first_namespace; [ ! -e /proc/sys/net/core/netdev_max_backlog ] || echo yes
 section authorized_keys
@@ -71,11 +70,10 @@ def read_start(image: ImageFile) -> bytes:
     return start[: 2 * disks.SECTOR_BYTES]
 
 
-async def survey(device: Device, login_key: str) -> dict[str, str] | None:
-    """Returns the installed packages."""
+async def check_and_list_packages(device: Device, login_key: str) -> dict[str, str] | None:
     name = device.connection.name
     printed = await device.require(
-        shell.script("flash/common") + _SURVEY, shown="list the installed packages", log_output=False
+        shell.script("flash/common") + _LOOK_AROUND, shown="list the installed packages", log_output=False
     )
     sections = Sections.parse(printed)
     if not sections["first_namespace"]:

@@ -23,7 +23,7 @@ class Negotiated:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Diagnostics:
     facts: Facts
     negotiated: dict[str, Negotiated] = field(default_factory=dict)
     """By interface. For a bridge, of the fastest port in it."""
@@ -35,7 +35,7 @@ class Sighting:
     busy_percent: float | None = None
 
 
-def read_sighting(sections: Sections, facts: Facts) -> Sighting:
+def read_diagnostics(sections: Sections, facts: Facts) -> Diagnostics:
     ports = [
         (int(speed_mbps) * 10**6, name, duplex if duplex in ("full", "half") else "")
         for name, speed_mbps, duplex in _HARDWARE.findall(sections["hardware"])
@@ -47,7 +47,7 @@ def read_sighting(sections: Sections, facts: Facts) -> Sighting:
         *(f"route or rule {each}" for each in _lines(sections["routes"]) if _OWN_ROUTE.match(each)),
         *(f"process {each}" for each in _lines(sections["processes"]) if not _HARMLESS.fullmatch(each)),
     ]
-    return Sighting(
+    return Diagnostics(
         facts=facts,
         negotiated={name: Negotiated(speed_bps, duplex) for speed_bps, name, duplex in sorted(ports)},
         switched_off=frozenset(sections["switched_off"].split()),
