@@ -77,6 +77,6 @@ def test_its_patterns_capture_nothing(reader):
 
 
 def test_users_are_told_of_it(reader):
-    helped = " ".join(CliRunner().invoke(main, ["parse", "--help"]).stdout.split())
+    helped = CliRunner().invoke(main, ["parse", "--help"], terminal_width=1000).stdout
     refused = CliRunner().invoke(main, ["parse", "-"], input="Hello").stderr
     assert all(reader.title in each for each in (ACCEPTED, helped, refused))
