@@ -11,6 +11,7 @@ from kombu.exceptions import OperationalError
 from redis import Redis, RedisError
 
 from backend.common.installation.sites import jobs_queue
+from backend.common.installation.variables import redis_py_url
 
 LOOK_FOR_WORK = "tunnelbench.look_for_work"
 # Messages only say "look", so more of them than this tell a returning worker nothing new.
@@ -60,8 +61,7 @@ def _drop_oldest_messages(routing_key: str, **_: Any) -> None:
 
 @cache
 def redis_client() -> Redis:
-    url = settings.REDIS_URL.replace("redis+socket://", "unix://")
-    return Redis.from_url(url, socket_connect_timeout=2, socket_timeout=2)
+    return Redis.from_url(redis_py_url(settings.REDIS_URL), socket_connect_timeout=2, socket_timeout=2)
 
 
 signals.after_task_publish.connect(_drop_oldest_messages)

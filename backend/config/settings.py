@@ -24,7 +24,7 @@ ENCRYPTION_KEYS = stored_secret("encryption-keys", lambda: Fernet.generate_key()
 keep_restores_out(home())
 
 _site = urlsplit(env.SITE_URL)
-ALLOWED_HOSTS = [*filter(None, env.ALLOWED_HOSTS.split(",")), _site.hostname]
+ALLOWED_HOSTS = [*filter(None, env.ALLOWED_HOSTS.split(",")), _site.hostname or ""]
 # Behind a proxy that ends TLS, the request does not tell which origin the browser saw.
 CSRF_TRUSTED_ORIGINS = [env.SITE_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _site.scheme == "https"
@@ -83,7 +83,7 @@ REDIS_URL = env.REDIS_URL or "redis://127.0.0.1:6379/0"
 CACHES = {
     "default": {
         "BACKEND": "backend.common.cache.RedisOrMemoryCache",
-        "LOCATION": REDIS_URL.replace("redis+socket://", "unix://"),
+        "LOCATION": variables.redis_py_url(REDIS_URL),
         "OPTIONS": {"socket_connect_timeout": 1, "socket_timeout": 1},
     }
 }

@@ -253,3 +253,8 @@ def unknown(environment: Mapping[str, str]) -> dict[str, str | None]:
             close = get_close_matches(name.upper().removeprefix(PREFIX), known, n=1, cutoff=0.7)
             found[name] = PREFIX + close[0] if close else None
     return found
+
+
+def redis_py_url(url: str) -> str:
+    """The variable is in Celery's spelling, and redis-py spells a socket's address differently."""
+    return url.replace("redis+socket://", "unix://")

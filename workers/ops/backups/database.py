@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import tempfile
 import time
@@ -18,6 +17,7 @@ from psycopg.conninfo import make_conninfo
 
 from backend.bench.errors import UserError
 from backend.common.installation.restore_guard import UNFINISHED_TABLE
+from workers.ops.launcher.packages import postgres_programs
 from workers.ops.launcher.roles import DATABASE_URL
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -103,11 +103,7 @@ def snapshot(connection: Connection) -> Iterator[str]:
 
 def find_pg_dump(server_version: int) -> Path:
     """The oldest that is new enough, since a newer one may write what this server cannot read back."""
-    found = set(Path("/usr/lib/postgresql").glob("*/bin/pg_dump"))
-    if on_path := shutil.which("pg_dump"):
-        found.add(Path(on_path))
-    programs = {_major_version(each): each for each in sorted(found, reverse=True)}
-    programs.pop(0, None)
+    programs = postgres_programs("pg_dump")
     if fitting := [version for version in programs if version >= server_version]:
         return programs[min(fitting)]
     newest = max(programs, default=None)
@@ -209,9 +205,3 @@ def _parameters() -> dict[str, str]:
     names = {"dbname": "NAME", "user": "USER", "password": "PASSWORD", "host": "HOST", "port": "PORT"}
     given = {name: config.get(key) for name, key in names.items()} | config.get("OPTIONS", {})
     return {"connect_timeout": "10"} | {name: str(value) for name, value in given.items() if value}
-
-
-def _major_version(program: Path) -> int:
-    """0 for one that does not run, such as Debian's wrapper with no client behind it."""
-    said = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
-    return int(match[1]) if (match := re.search(r"\(PostgreSQL\) (\d+)", said)) else 0

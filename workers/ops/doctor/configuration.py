@@ -61,7 +61,7 @@ def _addresses() -> Findings:
     elif not _is_public() and not all(map(_is_local, settings.ALLOWED_HOSTS)):
         text = f"The site answers to a public name, but the links in its mail start with {settings.SITE_URL}."
         yield Finding("web", "warning", text, "Set TUNNELBENCH_SITE_URL to the address that visitors use.")
-    github = [os.environ.get(f"TUNNELBENCH_GITHUB_CLIENT_{part}") for part in ("ID", "SECRET")]
+    github = [settings.GITHUB_CLIENT_ID, settings.GITHUB_CLIENT_SECRET]
     if any(github) and not all(github):
         cure = "Set both TUNNELBENCH_GITHUB_CLIENT_ID and TUNNELBENCH_GITHUB_CLIENT_SECRET, or neither."
         yield Finding("web", "failed", "GitHub login is half set up, and so is off.", cure)

@@ -10,9 +10,9 @@ from django.conf import settings
 from django.db import DatabaseError, NotSupportedError, connection
 
 from workers.ops.doctor.findings import Finding, Findings, quoted
-from workers.ops.launcher import postgres, processes
+from workers.ops.launcher import postgres, processes, redis_server
 from workers.ops.launcher.installation import Installation
-from workers.ops.launcher.packages import postgres_folders
+from workers.ops.launcher.packages import postgres_programs
 from workers.ops.launcher.roles import DATABASE_URL, REDIS_URL
 
 PATIENCE_S = 5
@@ -30,7 +30,7 @@ def check_data_folder(installation: Installation) -> Findings:
             "restore`, or move the folder away and run `tunnelbench up` for an empty site."
         )
         yield Finding("database", "failed", f"There is no database in {data}.", cure)
-    elif postgres_folders():
+    elif postgres_programs("postgres"):
         programs = postgres.programs_for(data)  # raises UserError if its major version is not installed
         if not _has_sound_control_file(programs, data):
             cure = "Move that folder away, and run `tunnelbench restore` with the last backup."
@@ -106,12 +106,8 @@ def check_database() -> Findings:
 
 
 def check_redis() -> Findings:
-    address = settings.REDIS_URL.replace("redis+socket://", "unix://")
     try:
-        with redis.Redis.from_url(
-            address, socket_timeout=PATIENCE_S, socket_connect_timeout=PATIENCE_S
-        ) as client:
-            client.ping()
+        redis_server.ping(settings.REDIS_URL)
     except redis.RedisError as error:
         cure = f"Check {REDIS_URL}, and that the server is running. Pages work without it, but no job starts."
         yield Finding("redis", "failed", f"Redis cannot be reached: {quoted(error)}", cure)

@@ -1,6 +1,7 @@
 """The system packages that each command needs, by their Debian names."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping
@@ -37,12 +38,16 @@ FOR_TESTS = {
 FOR_BUNDLE_CHECK = {"nodejs": "node", "npm": "npm"}
 
 
-def postgres_folders() -> list[Path]:
-    """Where PostgreSQL's server programs are. Debian keeps them off the PATH, one folder for each version."""
-    servers = set(Path("/usr/lib/postgresql").glob("*/bin/postgres"))
-    if on_path := shutil.which("postgres"):
-        servers.add(Path(on_path).resolve())
-    return sorted(server.parent for server in servers)
+def postgres_programs(name: str) -> dict[int, Path]:
+    """By major version. Debian keeps them off the PATH, one folder for each version."""
+    on_path = [Path(found)] if (found := shutil.which(name)) else []
+    programs = {}
+    for program in [*on_path, *Path("/usr/lib/postgresql").glob(f"*/bin/{name}")]:
+        said = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
+        # Debian's wrapper says nothing when no client stands behind it.
+        if version := re.search(r"\(PostgreSQL\) (\d+)", said):
+            programs[int(version[1])] = program
+    return programs
 
 
 def missing(programs: Mapping[str, str]) -> list[str]:
@@ -52,7 +57,7 @@ def missing(programs: Mapping[str, str]) -> list[str]:
 
 def missing_for_storage(environment: Mapping[str, str]) -> list[str]:
     names = []
-    if not environment.get(DATABASE_URL) and not postgres_folders():
+    if not environment.get(DATABASE_URL) and not postgres_programs("postgres"):
         names.append("postgresql")
     if not environment.get(REDIS_URL):
         names += missing({"redis-server": "redis-server"})

@@ -4,14 +4,13 @@ import os
 import pwd
 import shutil
 import signal
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 
 import psycopg
 
 from backend.bench.errors import UserError
-from workers.ops.launcher.packages import postgres_folders
+from workers.ops.launcher.packages import postgres_programs
 from workers.ops.launcher.processes import Tier, find_running
 from workers.ops.launcher.supervisor import Program, Supervisor
 
@@ -59,7 +58,9 @@ def answers(database_url: str) -> bool:
 
 
 def programs_for(data: Path) -> Path:
-    installed = {_major_version(folder): folder for folder in postgres_folders()}
+    installed = {
+        version: server.resolve().parent for version, server in postgres_programs("postgres").items()
+    }
     if not installed:
         raise UserError(
             "PostgreSQL's server is not installed. Install it (apt-get install postgresql), "
@@ -75,12 +76,6 @@ def programs_for(data: Path) -> Path:
         f"{', '.join(map(str, sorted(installed)))}. Install that version (apt-get install "
         f"postgresql-{needed}), convert the folder with pg_upgrade, or choose another TUNNELBENCH_HOME."
     )
-
-
-def _major_version(programs: Path) -> int:
-    # "postgres (PostgreSQL) 15.18 (Debian ...)", or "... 18beta1"
-    version = subprocess.check_output([programs / "postgres", "--version"], text=True).split()[2]
-    return int(version[:2].rstrip("."))
 
 
 def _create_cluster(supervisor: Supervisor, programs: Path, data: Path, durable: bool) -> None:

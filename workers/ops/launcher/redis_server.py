@@ -6,6 +6,7 @@ from pathlib import Path
 import redis
 
 from backend.bench.errors import UserError
+from backend.common.installation.variables import redis_py_url
 from workers.ops.launcher.processes import Tier
 from workers.ops.launcher.supervisor import Program, Supervisor
 
@@ -40,11 +41,14 @@ def _socket(sockets: Path) -> Path:
     return sockets / "redis" / "socket"
 
 
+def ping(redis_url: str) -> None:
+    with redis.Redis.from_url(redis_py_url(redis_url), socket_timeout=5, socket_connect_timeout=5) as client:
+        client.ping()
+
+
 def answers(redis_url: str) -> bool:
-    # Celery and redis-py spell a socket's address differently.
-    address = redis_url.replace("redis+socket://", "unix://")
     try:
-        with redis.Redis.from_url(address, socket_timeout=5, socket_connect_timeout=5) as client:
-            return bool(client.ping())
+        ping(redis_url)
     except (redis.RedisError, ValueError):
         return False
+    return True

@@ -152,7 +152,7 @@ def test_the_cure_for_a_trigger_works():
 
 @pytest.mark.django_db
 def test_a_missing_pg_dump(monkeypatch):
-    monkeypatch.setattr("workers.ops.backups.database._major_version", lambda program: 0)
+    monkeypatch.setattr("workers.ops.backups.database.postgres_programs", lambda name: {})
     assert troubles(stored.CHECKS["backups"]) == "warning backups: No backup can be made on this machine."
 
 

@@ -11,7 +11,7 @@ def test_a_package_is_missing_when_its_program_is():
 
 
 def test_servers_named_in_the_environment_need_no_package(monkeypatch):
-    monkeypatch.setattr(packages, "postgres_folders", list)
+    monkeypatch.setattr(packages, "postgres_programs", lambda name: {})
     monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
     assert packages.missing_for_storage({}) == ["postgresql", "redis-server"]
     assert packages.missing_for_storage({roles.DATABASE_URL: "set"}) == ["redis-server"]
