@@ -8,6 +8,7 @@ from celery import Celery, signals
 from django.conf import settings
 from django.db import transaction
 from kombu.exceptions import OperationalError
+from kombu.pools import producers
 from redis import Redis, RedisError
 
 from backend.common.installation.sites import jobs_queue
@@ -33,7 +34,10 @@ def nudge_worker(site: str) -> None:
 
 def _send_nudge(site: str) -> None:
     try:
-        _sender.send_task(LOOK_FOR_WORK, queue=jobs_queue(site), retry=False, ignore_result=True)
+        with producers[_sender.connection_for_write()].acquire(block=True) as producer:
+            _sender.send_task(
+                LOOK_FOR_WORK, queue=jobs_queue(site), producer=producer, retry=False, ignore_result=True
+            )
     except (OperationalError, RedisError, OSError) as error:
         logger.warning("No worker could be told of new work; the sweep will do so. %s", error)
 
