@@ -6,12 +6,15 @@ import gc
 import os
 import signal
 from collections import Counter
+from contextlib import suppress
 from importlib import import_module
 
 import django
 import psycopg
 import pytest
 from django.conf import settings
+from django.core.signals import request_started
+from django.db import connection
 from django.test import Client
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
@@ -44,7 +47,7 @@ os.environ.update(SERVICES.environment, DJANGO_SETTINGS_MODULE="backend.config.s
 django.setup()
 # Otherwise each test client lists every static file before its first request.
 settings.WHITENOISE_AUTOREFRESH = True
-# Its listener could not hear what a test never commits. Sites that tests start still have it.
+# Or a test would see a device or a job as it was a moment ago. Sites that tests start still have it.
 settings.PAGE_CACHE_MB = 0
 # The real hasher and key size take a third of a second each time. Sites that tests start still use them.
 settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
@@ -123,6 +126,37 @@ def clients_read_to_the_end():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Client, "request", send_and_read)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def upkeep_before_each_request():
+    """On a site, the upkeep worker derives what a job or a command has stored. Here it has always just done so."""
+    refresh_all = import_module("backend.results.aggregates.refresh").refresh_all
+
+    def is_up_to_date():
+        # A test may have no database, or a broken one.
+        with suppress(RuntimeError, django.db.Error, psycopg.Error):
+            connection.ensure_connection()
+            return not connection.connection.execute("SELECT FROM results_stalegroup LIMIT 1").rowcount
+        return True
+
+    def upkeep(**_):
+        with pytest.MonkeyPatch.context() as patch:
+            # Its queries are not the page's, which tests count.
+            patch.setattr(connection, "force_debug_cursor", False)
+            while not is_up_to_date():
+                refresh_all()
+
+    request_started.connect(upkeep)
+    yield upkeep
+    request_started.disconnect(upkeep)
+
+
+@pytest.fixture
+def no_worker(upkeep_before_each_request):
+    request_started.disconnect(upkeep_before_each_request)
+    yield
+    request_started.connect(upkeep_before_each_request)
 
 
 @pytest.fixture

@@ -80,18 +80,25 @@ DATABASES["default"]["OPTIONS"] = _impatient | DATABASES["default"].get("OPTIONS
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 REDIS_URL = env.REDIS_URL or "redis://127.0.0.1:6379/0"
+# Compressed.
+LARGEST_CACHED_PAGE_BYTES = 50_000
 CACHES = {
     "default": {
         "BACKEND": "backend.common.cache.RedisOrMemoryCache",
         "LOCATION": variables.redis_py_url(REDIS_URL),
         "OPTIONS": {"socket_connect_timeout": 1, "socket_timeout": 1},
-    }
+    },
+    # In each web process, so that visitors cannot fill the broker's memory.
+    "pages": {
+        "BACKEND": "django.core.cache.backends.locmem.LocMemCache",
+        "OPTIONS": {"MAX_ENTRIES": env.PAGE_CACHE_MB * 10**6 // LARGEST_CACHED_PAGE_BYTES},
+    },
 }
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "backend.common.middleware.StaticFiles",
-    "backend.public.caching.middleware.PageCache",
+    "backend.public.cache.PageCache",
     "backend.common.middleware.Compression",
     "csp.middleware.CSPMiddleware",
     "backend.web.disk.FullDisk",
@@ -102,6 +109,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
+    "backend.results.aggregates.refresh.refresh_after_changes",
 ]
 # The plan builder posts some 25 fields for each tunnel in a plan.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000

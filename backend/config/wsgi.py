@@ -1,5 +1,6 @@
 """The site for gunicorn, which loads it once and then forks."""
 
+import gc
 import logging
 import os
 from typing import Any
@@ -10,8 +11,6 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 from django.urls import get_resolver
-
-from backend.common.garbage import collect_between_requests
 
 CONNECTION_LIFE_S = 600
 
@@ -32,4 +31,5 @@ application = get_wsgi_application()
 
 # Imports every view, so that the processes share them and no first visitor waits.
 get_resolver().reverse_dict  # noqa: B018
-collect_between_requests()
+# Or each process's garbage collector would touch, and so copy, all that it shares.
+gc.freeze()

@@ -14,9 +14,8 @@ from django.views.decorators.http import require_safe
 
 from backend.common.addresses import client_address
 from backend.common.tables import Column, Table, exported
-from backend.results.aggregates.refresh import catch_up
+from backend.results.aggregates.counts import counts_by
 from backend.results.dump import compressed_dump
-from backend.results.models import KindTally
 from backend.results.time_limits import Busy, plain_refusal
 
 DUMP_NAME = "tunnelbench.jsonl.gz"
@@ -27,10 +26,7 @@ RETRY_AFTER_S = 120
 
 @require_safe
 def data(request: HttpRequest) -> HttpResponse:
-    catch_up()
-    terms = (
-        KindTally.objects.filter(results__gt=0).values("origin", "licence").annotate(results=Sum("results"))
-    )
+    terms = counts_by("kind").values("origin", "licence").annotate(results=Sum("results"))
     rows = list(terms.order_by("origin", "licence"))
     columns = [Column(key, key.capitalize()) for key in ("origin", "licence", "results")]
     return exported(request, Table("licences", columns, rows)) or render(

@@ -1,3 +1,4 @@
+import pgtrigger
 from django.apps import AppConfig
 
 
@@ -5,6 +6,8 @@ class ResultsConfig(AppConfig):
     name = "backend.results"
 
     def ready(self) -> None:
-        from backend.results.aggregates import counts, refresh
+        from backend.inventory.models import HardwareModel
+        from backend.results.aggregates import counts, refresh, triggers
 
-        refresh.register_builder(counts.retally)
+        pgtrigger.register(triggers.model_edit_trigger())(HardwareModel)
+        refresh.register_builder(counts.build_counts)

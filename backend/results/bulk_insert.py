@@ -1,17 +1,17 @@
 """Results on their way in, as rows for COPY. Making one reads no table, so it is done before any lock is taken."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from django.db import connection
 from django.db.models import JSONField
 from django.utils import timezone
 from pydantic_core import to_json
 
 from backend.bench.errors import UserError
 from backend.bench.results import categories, reports
+from backend.results.aggregates.tables import copy_rows
 from backend.results.models import Result, Trial
 
 Row = tuple[Any, ...]
@@ -93,8 +93,8 @@ def insert(arrivals: Sequence[Arrival], catalogue_ids: Sequence[tuple[int, int]]
     """Each with the ids of its model and its firmware."""
     now, public = timezone.now().isoformat(), Result.Visibility.PUBLIC.value
     columns = ["id", "model_id", "firmware_id", "stored_at", "visibility", *Source._fields]
-    _copy(
-        Result._meta.db_table,
+    copy_rows(
+        Result,
         [*columns, "measured_at", *_PLAIN, *_NESTED, *_DERIVED],
         (
             (each.id, *ids, each.stored_at or now, public, *each.source, *each.values)
@@ -102,18 +102,7 @@ def insert(arrivals: Sequence[Arrival], catalogue_ids: Sequence[tuple[int, int]]
         ),
     )
     if trials := [(each.id, *trial) for each in arrivals for trial in each.trials]:
-        _copy(Trial._meta.db_table, ["result_id", "number", "figures", "raw_output"], trials)
-
-
-def _copy(table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
-    names = ", ".join(map(connection.ops.quote_name, columns))
-    with (
-        connection.cursor() as cursor,
-        connection.wrap_database_errors,
-        cursor.copy(f"COPY {table} ({names}) FROM STDIN") as copy,
-    ):
-        for row in rows:
-            copy.write_row(row)
+        copy_rows(Trial, ["result_id", "number", "figures", "raw_output"], trials)
 
 
 def _check_line(name: str, text: str) -> None:

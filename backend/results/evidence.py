@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Literal
 from uuid import UUID
 
-from backend.results.aggregates.refresh import catch_up
-from backend.results.models import Agreement, Result
+from backend.results.aggregates.models import Agreement
+from backend.results.models import Result
 
 Reproducer = Literal["lab", "others"]
 
@@ -25,6 +25,5 @@ def reproducers(results: Sequence[Result]) -> dict[UUID, Reproducer]:
     """Those of `results` that were reproduced."""
     if not (ids := [each.pk for each in results if each.visibility == Result.Visibility.PUBLIC]):
         return {}
-    catch_up()
     found = Agreement.objects.filter(result_id__in=ids).values_list("result_id", "reproduced_by")
     return {pk: "lab" if by == "lab" else "others" for pk, by in found}

@@ -2,17 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 from uuid import UUID
-
-from django.db import connection, transaction
 
 from backend.bench.devices import facts
 from backend.bench.results import reports
 from backend.bench.results.reproduction import Reproduction, reproduce
 from backend.inventory.models import Firmware, HardwareModel
+from backend.results.aggregates.refresh import consistent_read
 from backend.results.models import Result, Trial
 
 ROWS_AT_ONCE = 200
@@ -47,7 +45,7 @@ def every_result(*columns: str) -> Iterator[tuple[dict[str, Any], HardwareModel,
     models: dict[int, tuple[HardwareModel, facts.Model]] = {}
     builds: dict[int, facts.Firmware] = {}
     while True:
-        with _one_view():
+        with consistent_read():
             if not (rows := list(rest[:ROWS_AT_ONCE])):
                 return
             trials = _trials_by_result([row["id"] for row in rows])
@@ -70,17 +68,6 @@ def _trials_by_result(ids: list[UUID]) -> defaultdict[UUID, list[dict[str, Any]]
     for result_id, number, figures, raw_output in rows:
         trials[result_id].append(figures | {"number": number, "raw_output": raw_output})
     return trials
-
-
-@contextmanager
-def _one_view() -> Iterator[None]:
-    """So that no merge or deletion falls between a result and its model or its trials."""
-    is_outermost = not connection.in_atomic_block
-    with transaction.atomic():
-        if is_outermost:
-            with connection.cursor() as cursor:
-                cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        yield
 
 
 def reproduction_of(result: reports.Result) -> Reproduction:

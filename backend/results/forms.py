@@ -10,8 +10,9 @@ from backend.bench.tunnels import tunnels
 from backend.common.pages import Menu, RowT, ScaledField
 from backend.inventory.models import Firmware, HardwareModel
 from backend.inventory.models.catalogue import HardwareModelQuerySet
+from backend.results.aggregates.counts import counts_by
 from backend.results.listing import Listing
-from backend.results.models import FirmwareTally, KindTally, ModelTally, Result, Tally
+from backend.results.models import Result
 
 _COLUMNS = {"model": "model_id", "firmware": "firmware_id"}
 ANY = {"": "Any"}
@@ -22,9 +23,9 @@ _TRAFFIC_NAMES = {"ping": "Ping", "udp-search": "UDP, highest rate"}
 
 def _tunnel_choices(asked: str) -> dict[str, str]:
     """Stored results may be of tunnels that this installation cannot run."""
-    stored = KindTally.objects.filter(results__gt=0).order_by("tunnel").values_list("tunnel", flat=True)
-    names = [*tunnels(), *stored.distinct()]
-    # The tallies may be a moment behind.
+    stored = counts_by("kind").order_by("tunnel").values_list("tunnel", flat=True)
+    names = [*tunnels(), *map(str, stored.distinct())]
+    # The counts may be a moment behind.
     if (
         asked
         and asked not in names
@@ -78,9 +79,8 @@ class ResultFilter(forms.Form):
         builds = Firmware.objects.shown().only("distribution", "version", "revision", "target")
         menus: dict[str, dict[Any, str]] = {
             "tunnel": _tunnel_choices(self.data.get("tunnel", "")),
-            "model": ANY | {row.pk: _model_label(row) for row in self._offered("model", models, ModelTally)},
-            "firmware": ANY
-            | {row.pk: _firmware_label(row) for row in self._offered("firmware", builds, FirmwareTally)},
+            "model": ANY | {row.pk: _model_label(row) for row in self._offered("model", models)},
+            "firmware": ANY | {row.pk: _firmware_label(row) for row in self._offered("firmware", builds)},
         }
         for name, menu in menus.items():
             cast(forms.ChoiceField, self.fields[name]).choices = list(menu.items())
@@ -90,10 +90,10 @@ class ResultFilter(forms.Form):
         chosen = {name: value for name, value in self.cleaned_data.items() if value not in ("", None)}
         return Listing({_COLUMNS.get(name, name): value for name, value in chosen.items()})
 
-    def _offered(self, name: str, rows: QuerySet[RowT], tally: type[Tally]) -> QuerySet[RowT]:
+    def _offered(self, name: str, rows: QuerySet[RowT]) -> QuerySet[RowT]:
         """The most measured, and any other that a link names."""
-        counted = tally._default_manager.filter(results__gt=0).order_by("-results", "pk")
-        ids = list(counted.values_list("pk", flat=True)[:MENU_LENGTH])
+        counted = counts_by(name).order_by("-results", _COLUMNS[name])
+        ids = list(counted.values_list(_COLUMNS[name], flat=True)[:MENU_LENGTH])
         if re.fullmatch(r"[0-9]{1,9}", asked := self.data.get(name, "")):
             ids.append(int(asked))
         return rows.filter(pk__in=ids)

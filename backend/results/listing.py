@@ -11,12 +11,12 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
 from backend.results import time_limits
-from backend.results.aggregates.counts import tallied
-from backend.results.aggregates.refresh import catch_up
+from backend.results.aggregates.counts import counted
+from backend.results.aggregates.refresh import SMALL_BACKLOG, backlog
 from backend.results.models import Result
 
 PAGE_SIZE = 25
-# Where no tally tells, counting stops here.
+# Where no stored count tells, counting stops here.
 MOST_COUNTED = 1000
 # Skipping a row costs as much as reading it.
 MOST_SKIPPED = 10_000
@@ -38,7 +38,7 @@ class Listing:
     """Settled results, newest first. Unless one model, firmware or submitter chooses them, see `in_good_time`."""
 
     equal_to: Mapping[str, Any]
-    """By column, as in `{"model_id": 7}`. A tally may know how many these are."""
+    """By column, as in `{"model_id": 7}`. A stored count may know how many these are."""
     condition: Q = field(default_factory=Q)
 
     def results(self) -> QuerySet[Result]:
@@ -46,7 +46,7 @@ class Listing:
 
     def rows(self, start: int, stop: int, after: Q | None = None) -> list[Result]:
         """With their models and firmware, which are not joined to the rows that are skipped on the way."""
-        if self._tally == 0:
+        if self._known_count == 0:
             return []
         chosen = self.results().filter(after or Q())[start:stop].values("pk")
         rows = Result.objects.filter(pk__in=chosen).select_related("model", "firmware")
@@ -54,8 +54,8 @@ class Listing:
 
     def count(self, seen: int) -> Count:
         """`seen` is a number that the list is known to reach."""
-        if self._tally is not None and (self._tally > seen or not self._tally):
-            return Count(self._tally, is_exact=True)
+        if self._known_count is not None and (self._known_count > seen or not self._known_count):
+            return Count(self._known_count, is_exact=True)
         most = max(seen, MOST_COUNTED)
         with suppress(time_limits.TooSlow), time_limits.time_limit(time_limits.SHORT_READ_MS):
             found = self.results().order_by().values("visibility")[: most + 1].count()
@@ -75,8 +75,15 @@ class Listing:
         return not self.condition and set(self.equal_to) in _INDEXED_IN_ORDER
 
     @cached_property
-    def _tally(self) -> int | None:
-        return tallied(self.equal_to) if not self.condition and catch_up() else None
+    def _known_count(self) -> int | None:
+        if self.condition:
+            return None
+        if self.equal_to.keys() == {"submitter_id"}:
+            return self.results().count()
+        waiting, number = backlog(most=SMALL_BACKLOG + 1), counted(self.equal_to)
+        # While a few changes wait, a long list's count is a moment old, and a short list is counted afresh.
+        is_near = waiting <= SMALL_BACKLOG and (number or 0) > MOST_COUNTED
+        return number if is_near or not waiting else None
 
 
 class ResultPaginator(Paginator[Result]):

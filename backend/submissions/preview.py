@@ -11,7 +11,6 @@ from backend.bench.results.categories import UNKNOWN, category_of, is_tuned
 from backend.bench.results.reports import is_usable
 from backend.bench.uploads.remarks import SWITCHES
 from backend.inventory.models import HardwareModel
-from backend.results.aggregates.refresh import catch_up
 from backend.results.models import Result
 from backend.submissions.matching import by_author, models_of
 from backend.submissions.models import Submission
@@ -80,7 +79,6 @@ def preview_context(
         page
     )
     results = [*map(reports.Result.model_validate, shown)]
-    catch_up()
     matched, credit = models_of(submission, results), submission.author or claimant
     models = {matched[each.model, each.virtual] for each in results}
     confirmed = {each for each in models if each and _is_confirmed(each, credit)}

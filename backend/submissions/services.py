@@ -24,7 +24,6 @@ from backend.bench.uploads import limits
 from backend.bench.uploads.detection import interpret
 from backend.bench.uploads.interpretation import Upload
 from backend.common.locks import Lock, exclusively
-from backend.results.aggregates.refresh import catch_up
 from backend.results.ingest import ingest
 from backend.results.models import Result
 from backend.submissions import quotas
@@ -198,8 +197,6 @@ def send(submission: Submission, *, by: User, previewed: str | None = None) -> S
 
     `previewed` is the digest of the preview that the author saw. Sending again changes nothing.
     """
-    # The checks ask which models are confirmed.
-    catch_up()
     with _locked(submission):
         if submission.author == by and submission.state in (State.HELD, State.PUBLISHED):
             return submission

@@ -1,5 +1,6 @@
 """The CPU time and the memory of each request that the costliest uploads lead to, within the limits and past them."""
 
+import gc
 import multiprocessing
 import resource
 import time
@@ -9,7 +10,6 @@ import pytest
 from django.db import connections
 from django.test import Client
 
-from backend.common.garbage import collect_between_requests
 from tests.support.costly_uploads import ANSWERS, MAKERS, REFUSED, report_of, trial, typed_result
 from tests.support.submitting import client_of, contributor
 
@@ -29,7 +29,7 @@ def make(name):
 
 
 def ask(cookies, method, url, data):
-    collect_between_requests()
+    gc.freeze()
     client = Client()
     client.cookies = cookies
     kind = "application/octet-stream" if isinstance(data, bytes) else "application/json"

@@ -4,7 +4,7 @@ from backend.bench.grouping import grouped
 from backend.bench.results.categories import series_newness
 from backend.bench.results.pools import pools_of
 from backend.public.compare.samples import samples_of
-from backend.public.leaderboard.entries import entries_of
+from backend.public.leaderboard.boards import by_board
 from backend.results.models import Result
 from tests.support.records import make_result
 
@@ -34,8 +34,8 @@ def measured(name, mbps, *, within=None, version="23.05.3", conditions=(), soc=N
     return make_result(trials=(), **defaults | fields)
 
 
-def stored_entries(**filters):
-    return entries_of(samples_of(Result.objects.filter(**filters)))
+def stored_boards(**filters):
+    return by_board(samples_of(Result.objects.filter(**filters)))
 
 
 def headline(samples, metric):

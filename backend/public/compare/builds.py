@@ -10,7 +10,6 @@ from typing import NamedTuple, TypeVar
 from backend.bench.grouping import grouped
 from backend.bench.results.categories import lineage, series_newness
 from backend.inventory.models import Firmware
-from backend.public.lookups import rows_by_id
 
 # OpenWrt began to count its revisions anew with this series.
 _FIRST_OF_TODAYS_REVISIONS = (17, 1)
@@ -35,9 +34,10 @@ BuildT = TypeVar("BuildT", Build, Firmware)
 
 
 def builds_by_id(ids: Iterable[int]) -> dict[int, Build]:
-    """A build may be deleted before the keeper has seen its results go."""
+    """A build may be deleted before the figures of its results are."""
     wanted = set(ids)
-    found = {row[0]: Build._make(row) for row in rows_by_id(Firmware, Build._fields[1:], wanted)}
+    rows = Firmware.objects.filter(pk__in=wanted).order_by().values_list(*Build._fields)
+    found = {row[0]: Build._make(row) for row in rows}
     return found | {pk: Build(pk, "Unknown", "", "", "", "", "") for pk in wanted - found.keys()}
 
 

@@ -1,29 +1,26 @@
 """Chooses, step by step, what a comparison holds equal. Each step reads only what lies within the one before."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
+
+from django.db.models import Count, F, Func, QuerySet, TextField
+from pydantic_core import from_json
 
 from backend.bench.grouping import grouped
 from backend.bench.plans import tunnel_label
 from backend.bench.results.categories import series_newness
 from backend.bench.tunnels import BASELINE
-from backend.common.queries import rows_of
+from backend.inventory.models import HardwareModel
 from backend.public.compare.builds import build_labels, builds_by_id, oldest_first
 from backend.public.compare.comparison import Candidate, Comparison
-from backend.public.compare.figures import METRICS, Metric, metrics_for
-from backend.public.compare.naming import model_labels
+from backend.public.compare.figures import METRICS, metrics_for
+from backend.public.compare.naming import model_labels, unconfirmed_models
 from backend.public.compare.query import Question
 from backend.public.compare.setups import Setup, Workload, setup_labels
-from backend.public.compare.stored import MEDIANS, setups_by_id, workloads_by_id
-from backend.public.lookups import unconfirmed_models
-from backend.public.models.comparing import (
-    CaseCoverage,
-    CaseFigures,
-    CaseTrack,
-    ModelCoverage,
-    TunnelCoverage,
-)
+from backend.public.compare.stored import setup_from, workload_from
+from backend.public.models import CaseFigure, CaseSummary, ModelSummary
 
 # Of set-ups or workloads in one choice.
 MOST_CASES = 100
@@ -38,97 +35,100 @@ class Offer(NamedTuple):
     has_firm: bool = False
 
 
-def tunnels_on(
-    comparison: Comparison, question: Question, model_id: int, builds: Mapping[int, str]
-) -> list[Candidate]:
-    """`builds` are the model's, oldest first."""
-    options = {"": BEST_SUPPORTED} if len(builds) > 1 else {}
-    options |= {str(pk): label for pk, label in reversed(list(builds.items()))}
+def tunnels_on(comparison: Comparison, question: Question, model: ModelSummary) -> list[Candidate]:
+    options = {"": BEST_SUPPORTED} if model.build_count > 1 else {}
+    options |= {str(pk): label for pk, label in reversed(model.builds.items())}
     choice = comparison.choose("firmware", "Firmware", options, question.firmware, next(iter(options)))
     comparison.held.append(choice.shortened())
     build_id = int(choice.key or 0)
-    table = CaseFigures.objects.filter(firmware_id=build_id) if build_id else CaseTrack.objects.all()
-    cases = rows_of(
-        table.filter(model_id=model_id).values_list("workload_id", "setup_id", *MEDIANS, "is_firm")
-    )
-    setups = setups_by_id(row[1] for row in cases)
-    by_workload = grouped(cases, lambda row: row[0])
+    table = CaseFigure.objects.filter(firmware_id=build_id) if build_id else CaseSummary.objects.all()
+    cases = _cases(table.filter(model_id=model.model_id), "tunnel", "headlines", "is_firm")
+    by_workload = grouped(cases, attrgetter("workload_id"))
     offers = {
-        pk: Offer(len(rows), len({setups[row[1]].tunnel for row in rows}), any(row[-1] for row in rows))
-        for pk, rows in by_workload.items()
+        pk: Offer(len(own), len({each.tunnel for each in own}), any(each.is_firm for each in own))
+        for pk, own in by_workload.items()
     }
-    workload_id = _hold_workload(comparison, question, offers, workloads_by_id(offers))
-    medians = _hold_metric(comparison, question, [row[1:] for row in by_workload[workload_id]])
-    ids = {setups[pk]: pk for pk in medians}
-    firm = {row[1] for row in by_workload[workload_id] if row[-1]}
+    own = by_workload[_hold_workload(comparison, question, offers, _workloads(cases))]
+    medians = _hold_metric(comparison, question, [(each.setup_id, each.headlines) for each in own])
+    by_setup = {setup_from(each.setup): each for each in own if each.setup_id in medians}
     return [
-        Candidate(
-            setup.key, label, medians[ids[setup]], setup, model_id, build_id, is_firm=ids[setup] in firm
-        )
-        for setup, label in setup_labels(ids).items()
+        Candidate(setup.key, label, medians[case.setup_id], setup, model.model_id, build_id, "", case.is_firm)
+        for setup, label in setup_labels(by_setup).items()
+        if (case := by_setup[setup])
     ]
 
 
-def builds_on(comparison: Comparison, question: Question, model_id: int) -> list[Candidate]:
-    counts = rows_of(
-        CaseTrack.objects.filter(model_id=model_id).values_list("setup_id", "workload_id", "builds")
+def builds_on(comparison: Comparison, question: Question, model: ModelSummary) -> list[Candidate]:
+    cases = _cases(
+        CaseSummary.objects.filter(model_id=model.model_id).annotate(size=F("build_count")), "size"
     )
-    workloads = workloads_by_id(row[1] for row in counts)
-    setup_id, setup = _hold_setup(comparison, question, counts, workloads)
-    offers = {pk: Offer(count, count) for own, pk, count in counts if own == setup_id}
-    workload_id = _hold_workload(comparison, question, offers, workloads)
-    cases = CaseFigures.objects.filter(model_id=model_id, setup_id=setup_id, workload_id=workload_id)
-    medians = _hold_metric(
-        comparison, question, rows_of(cases.exclude(firmware_id=None).values_list("firmware_id", *MEDIANS))
+    setup, own = _hold_setup(comparison, question, cases)
+    offers = {each.workload_id: Offer(each.size, each.size) for each in own}
+    figures = CaseFigure.objects.filter(
+        model_id=model.model_id,
+        setup_id=own[0].setup_id,
+        workload_id=_hold_workload(comparison, question, offers, _workloads(own)),
+        firmware_id__isnull=False,
     )
+    medians = _hold_metric(comparison, question, figures.values_list("firmware_id", "headlines"))
     labels = build_labels(oldest_first(builds_by_id(medians).values()))
-    return [Candidate(str(pk), label, medians[pk], setup, model_id, pk) for pk, label in labels.items()]
+    return [Candidate(str(pk), label, medians[pk], setup, model.model_id, pk) for pk, label in labels.items()]
 
 
 def models_with(comparison: Comparison, question: Question) -> list[Candidate]:
-    tunnels = rows_of(
-        TunnelCoverage.objects.order_by("tunnel").values_list("tunnel", "hardware_count", "model_count")
-    )
-    comparison.unconfirmed = unconfirmed_models()
-    doubtful = CaseTrack.objects.filter(model_id__in=comparison.unconfirmed)
-    of_tunnels = ModelCoverage.objects.filter(model__in=comparison.unconfirmed).values_list(
-        "tunnels", "virtual"
-    )
-    less = Counter((name, virtual) for names, virtual in of_tunnels for name in names)
     scores = {
-        name: (hardware - less[name, False], every - less[name, False] - less[name, True], name != BASELINE)
-        for name, hardware, every in tunnels
+        name: (each.confirmed_hardware, each.confirmed, name != BASELINE)
+        for name, each in models_by_tunnel().items()
     }
     if not scores:
         return []
     wanted = question.tunnel if question.tunnel in scores else question.tunnel.rpartition("~")[0]
     name = wanted if wanted in scores else max(scores, key=lambda name: scores[name])
-    of_tunnel = CaseCoverage.objects.filter(tunnel=name, firmware_series="")
-    discounts = Counter(doubtful.values_list("setup_id", "workload_id"))
-    counts = [
-        (setup_id, pk, count - discounts[setup_id, pk])
-        for setup_id, pk, count in rows_of(of_tunnel.values_list("setup_id", "workload_id", "model_count"))
-    ]
-    workloads = workloads_by_id(row[1] for row in counts)
-    setup_id, setup = _hold_setup(
-        comparison, question, counts, workloads, [each for each in scores if each != name]
-    )
-    series, offers = _hold_series(comparison, question, setup_id)
-    if not series:
-        offers = {pk: Offer(count, count) for own, pk, count in counts if own == setup_id}
-    case = {"setup_id": setup_id, "workload_id": _hold_workload(comparison, question, offers, workloads)}
-    table = (
-        CaseFigures.objects.filter(spans_series=True, firmware_series=series)
+    totals = CaseSummary.objects.filter(model_id=None, tunnel=name).annotate(size=F("confirmed_models"))
+    cases = _cases(totals, "size", "series", "models_by_series")
+    setup, own = _hold_setup(comparison, question, cases, [each for each in scores if each != name])
+    series, offers = _hold_series(comparison, question, own)
+    table: QuerySet[Any] = (
+        CaseFigure.objects.filter(spans_series=True, firmware_series=series)
         if series
-        else CaseTrack.objects.all()
+        else CaseSummary.objects.filter(model_id__isnull=False)
     )
-    medians = _hold_metric(
-        comparison, question, rows_of(table.filter(**case).values_list("model_id", *MEDIANS))
-    )
-    return [
-        Candidate(str(pk), label, medians[pk], setup, pk, 0, series)
-        for pk, label in model_labels(medians).items()
-    ]
+    workload_id = _hold_workload(comparison, question, offers, _workloads(own))
+    rows = table.filter(setup_id=own[0].setup_id, workload_id=workload_id)
+    medians = _hold_metric(comparison, question, rows.values_list("model_id", "headlines"))
+    comparison.unconfirmed = unconfirmed_models()
+    labels = model_labels(HardwareModel.objects.filter(pk__in=rows.values("model_id")), medians)
+    return [Candidate(str(pk), label, medians[pk], setup, pk, 0, series) for pk, label in labels.items()]
+
+
+class ModelCount(NamedTuple):
+    every: int
+    hardware: int
+    confirmed: int
+    confirmed_hardware: int
+
+
+def models_by_tunnel() -> dict[str, ModelCount]:
+    """In the order of the tunnels' names."""
+    tunnels = ModelSummary.objects.annotate(name=Func("tunnels", function="unnest", output_field=TextField()))
+    rows = sorted(tunnels.values_list("name", "virtual", "is_confirmed").annotate(Count("id")))
+    return {
+        name: ModelCount(
+            sum(count for *_, count in own),
+            sum(count for _, virtual, _, count in own if not virtual),
+            sum(count for _, _, confirmed, count in own if confirmed),
+            sum(count for _, virtual, confirmed, count in own if confirmed and not virtual),
+        )
+        for name, own in grouped(rows, itemgetter(0)).items()
+    }
+
+
+def _cases(rows: QuerySet[Any], *columns: str) -> list[Any]:
+    return list(rows.values_list("setup_id", "setup", "workload_id", "workload", *columns, named=True))
+
+
+def _workloads(cases: Iterable[Any]) -> dict[int, Workload]:
+    return {each.workload_id: workload_from(each.workload) for each in cases}
 
 
 def everyday_first(workloads: Mapping[int, Workload]) -> dict[int, Workload]:
@@ -141,26 +141,22 @@ def _variety(workload: Workload, subjects: int) -> tuple[bool, ...]:
 
 
 def _hold_setup(
-    comparison: Comparison,
-    question: Question,
-    counts: Iterable[tuple[Any, ...]],
-    workloads: Mapping[int, Workload],
-    other_tunnels: Collection[str] = (),
-) -> tuple[int, Setup]:
-    """`counts` has a set-up, a workload, and how many builds or models have the two."""
+    comparison: Comparison, question: Question, cases: list[Any], other_tunnels: Collection[str] = ()
+) -> tuple[Setup, list[Any]]:
+    """Returns it with its cases. The `size` of a case is how many builds or models have it."""
     merits = {
         (pk, has_several): (each.key == question.traffic, *_variety(each, 1 + has_several))
-        for pk, each in workloads.items()
+        for pk, each in _workloads(cases).items()
         for has_several in (False, True)
     }
+    by_setup = grouped(cases, lambda each: setup_from(each.setup))
     best_of = {
-        setup_id: max([(count > 0, merits[pk, count > 1], count) for _, pk, count in rows])
-        for setup_id, rows in grouped(counts, lambda row: row[0]).items()
+        setup: max([(each.size > 0, merits[each.workload_id, each.size > 1], each.size) for each in own])
+        for setup, own in by_setup.items()
     }
-    ids = {setup: pk for pk, setup in setups_by_id(best_of).items()}
-    labels = setup_labels(ids)
+    labels = setup_labels(by_setup)
     named = [setup for setup in labels if setup.tunnel == question.tunnel]
-    best = max(named or labels, key=lambda each: (best_of[ids[each]], each.tunnel != BASELINE, -each.changes))
+    best = max(named or labels, key=lambda each: (best_of[each], each.tunnel != BASELINE, -each.changes))
     by_key = {setup.key: setup for setup in labels}
     # The other tunnels are offered by name. Their set-ups appear once one is chosen.
     options = {key: labels[each] for key, each in by_key.items()} | {
@@ -168,20 +164,22 @@ def _hold_setup(
     }
     choice = comparison.choose("tunnel", "Tunnel", options, "" if named else question.tunnel, best.key)
     comparison.held.append(choice.shortened(MOST_CASES, list(other_tunnels)[:MOST_CASES]))
-    return ids[by_key[choice.key]], by_key[choice.key]
+    return by_key[choice.key], by_setup[by_key[choice.key]]
 
 
-def _hold_series(comparison: Comparison, question: Question, setup_id: int) -> tuple[str, dict[int, Offer]]:
-    cases = CaseCoverage.objects.filter(setup_id=setup_id)
-    counts = grouped(
-        rows_of(cases.values_list("firmware_series", "workload_id", "model_count")), lambda row: row[0]
-    )
+def _hold_series(
+    comparison: Comparison, question: Question, cases: list[Any]
+) -> tuple[str, dict[int, Offer]]:
+    offers: dict[str, dict[int, Offer]] = defaultdict(dict)
+    for case in cases:
+        for series, count in zip(["", *case.series], [case.size, *case.models_by_series], strict=True):
+            offers[series][case.workload_id] = Offer(count, count)
     options = {"": BEST_SUPPORTED} | {
-        each: each for each in sorted(filter(None, counts), key=series_newness, reverse=True)
+        each: each for each in sorted(filter(None, offers), key=series_newness, reverse=True)
     }
     choice = comparison.choose("firmware_series", "Firmware series", options, question.firmware_series, "")
     comparison.held.append(choice.shortened())
-    return choice.key, {pk: Offer(count, count) for _, pk, count in counts[choice.key]}
+    return choice.key, offers[choice.key]
 
 
 def _hold_workload(
@@ -204,18 +202,13 @@ def _hold_workload(
     return chosen
 
 
-def _hold_metric(comparison: Comparison, question: Question, rows: list[tuple[Any, ...]]) -> dict[int, float]:
-    """Each row is an id with its medians. Returns those of the chosen metric."""
-    columns = {metric: place for place, metric in enumerate(METRICS, 1)}
+def _hold_metric(comparison: Comparison, question: Question, rows: Iterable[Any]) -> dict[int, float]:
+    """Each row is an id with its headlines. Returns the medians of the chosen metric."""
+    headlines = {pk: from_json(text) for pk, text in rows}
     order = metrics_for(comparison.workload) if comparison.workload else METRICS
-    metrics: dict[str, Metric] = {each.name: each for each in order if _has_any(rows, columns[each])}
+    metrics = {each.name: each for each in order if any(each.name in own for own in headlines.values())}
     titles = {name: each.title for name, each in metrics.items()}
     choice = comparison.choose("metric", "Figure", titles, question.metric or "", next(iter(metrics)))
     comparison.measures.append(choice)
     comparison.metric = metrics[choice.key]
-    column = columns[comparison.metric]
-    return {row[0]: row[column] for row in rows if row[column] is not None}
-
-
-def _has_any(rows: list[tuple[Any, ...]], column: int) -> bool:
-    return any(row[column] is not None for row in rows)
+    return {pk: own[choice.key][1] for pk, own in headlines.items() if choice.key in own}

@@ -1,13 +1,13 @@
 """The conditions that differ between figures, beside the thing that was meant to."""
 
-from backend.bench.results.conditions import CONDITIONS, DEVICE_CONDITIONS, Condition
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
 from backend.bench.devices.testbeds import Place
 from backend.bench.results.categories import UNKNOWN
-from backend.bench.units import format_rate, format_setting
+from backend.bench.results.conditions import CONDITIONS, DEVICE_CONDITIONS, Condition
+from backend.bench.units import format_setting
 from backend.inventory.models import HardwareModel
 from backend.public.compare.builds import build_name
 from backend.public.compare.figures import MOST_VALUES, Conditions, Figure, some_values
@@ -16,7 +16,9 @@ from backend.results.models import Result
 
 
 def _device_label(place: str, condition: Condition) -> str:
-    return f"{place.capitalize()}'s {condition.label if condition.label.isupper() else condition.label.lower()}"
+    return (
+        f"{place.capitalize()}'s {condition.label if condition.label.isupper() else condition.label.lower()}"
+    )
 
 
 _COMPARED = [each for each in CONDITIONS.values() if each.difference != "ignored"]

@@ -15,6 +15,7 @@ from backend.bench.results.pools import Pool, Provenance, pools_of
 from backend.bench.results.standings import Standing, Vote
 from backend.bench.units import counted, span
 from backend.public.compare.setups import Circumstances, Setup, Workload
+from backend.public.headlines import MOST_BESIDE
 
 if TYPE_CHECKING:
     MetricName = str
@@ -26,7 +27,6 @@ MOST_NAMED = 20
 # And this many values of one condition. `OTHER_VALUES` stands for the rest.
 MOST_VALUES = 8
 OTHER_VALUES = "others"
-MOST_BESIDE = 3
 _OTHER_CAVEATS = "Further caveats are on the results' own pages."
 _UNKNOWN = (UNKNOWN,)
 

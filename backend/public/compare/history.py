@@ -2,32 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
-from django.db import connection
 from pydantic_core import from_json
 
 from backend.bench.grouping import grouped
 from backend.bench.results.categories import lineage
-from backend.common.queries import rows_of
 from backend.public.compare.builds import in_one_lineage
 from backend.public.compare.choices import MOST_CASES, everyday_first
 from backend.public.compare.comparison import Choice
 from backend.public.compare.confounders import PART_OF, Confounder, confounders
-from backend.public.compare.figures import LATENCY, METRICS, Figure, Metric, credits_of, metrics_for
+from backend.public.compare.figures import LATENCY, Figure, Metric, credits_of, metrics_for
 from backend.public.compare.setups import Setup, Workload, setup_labels
-from backend.public.compare.stored import setups_by_id, stored_cases, workloads_by_id
+from backend.public.compare.stored import setup_from, stored_cases, term_id, workload_from
 from backend.public.compare.wording import Change, change_of
-from backend.public.lookups import among
-from backend.public.models.comparing import CaseFigures, CaseTrack
+from backend.public.models import CaseFigure, CaseSummary
 
 # A page's tracks share its rows, and each gets at least its last step and the one before.
 MOST_ROWS = 24
 MOST_STEPS = 12
-_OVERVIEW = """
-    SELECT workload_id, place - 1, array_agg(DISTINCT last_build), bool_or(is_worse)
-    FROM public_casetrack, unnest(last_builds, got_worse) WITH ORDINALITY AS metric (last_build, is_worse, place)
-    WHERE model_id = %s AND builds > 1 AND last_build IS NOT NULL GROUP BY workload_id, place
-"""
 
 
 @dataclass(frozen=True)
@@ -109,6 +102,8 @@ class _Outline:
     metric: Metric
     newest_place: int
     got_worse: bool
+    recent: Mapping[Setup, list[int]]
+    """The last builds of each set-up, oldest first. There are none where it has no track with this metric."""
 
 
 def history_of(
@@ -143,42 +138,48 @@ def history_of(
 
 def _outlines(model_id: int, places: Mapping[int, int]) -> dict[Workload, _Outline]:
     """Each with the first metric that has a track."""
-    with connection.cursor() as cursor:
-        cursor.execute(_OVERVIEW, [model_id])
-        rows = cursor.fetchall()
-    every = {
-        (pk, index): _Outline(pk, METRICS[index], max(places[each] for each in last_builds), got_worse)
-        for pk, index, last_builds, got_worse in rows
-    }
-    return {
-        workload: next(filter(None, (every.get((pk, METRICS.index(each))) for each in metrics_for(workload))))
-        for pk, workload in everyday_first(workloads_by_id(pk for pk, _ in every)).items()
-    }
+    cases = CaseSummary.objects.filter(model_id=model_id, build_count__gt=1)
+    by_workload = grouped(cases.values_list("workload_id", "workload", "setup", "history"), itemgetter(0))
+    outlines = {}
+    for pk, workload in everyday_first(
+        {pk: workload_from(own[0][1]) for pk, own in by_workload.items()}
+    ).items():
+        histories = {setup_from(setup): from_json(text) for _, _, setup, text in by_workload[pk]}
+        for metric in metrics_for(workload):
+            if tracks := {setup: own[metric.name] for setup, own in histories.items() if metric.name in own}:
+                newest = max(places[ids[-1]] for ids, _ in tracks.values())
+                recent: dict[Setup, list[int]] = {
+                    setup: tracks[setup][0] if setup in tracks else [] for setup in histories
+                }
+                outlines[workload] = _Outline(
+                    pk, metric, newest, any(each[1] for each in tracks.values()), recent
+                )
+                break
+    return outlines
 
 
 def _tracks(
     model_id: int, outline: _Outline, builds: Mapping[int, str], places: Mapping[int, int], in_full: bool
 ) -> tuple[list[Track], bool]:
     """Those that got worse first, and whether a page leaves any step out."""
-    case, index = {"model_id": model_id, "workload_id": outline.workload_id}, METRICS.index(outline.metric)
-    rows = rows_of(CaseTrack.objects.filter(**case, builds__gt=1).values_list("setup_id", "recent_builds"))
-    recent = {pk: ids for pk, text in rows if (ids := from_json(text)[index])}
+    recent = {term_id(setup): ids for setup, ids in outline.recent.items() if ids}
     most = MOST_STEPS
     while most > 2 and sum(min(len(ids), most) for ids in recent.values()) > MOST_ROWS:
         most -= 1
-    cases = CaseFigures.objects.filter(**case, firmware_id__isnull=False)
+    cases = CaseFigure.objects.filter(
+        model_id=model_id, workload_id=outline.workload_id, setup_id__in=recent, firmware_id__isnull=False
+    )
     if not in_full:
-        keys = [(pk, build) for pk, ids in recent.items() for build in ids[-most - 1 :]]
-        cases = cases.filter(among(["setup_id", "firmware_id"], keys))
+        cases = cases.filter(firmware_id__in={pk for ids in recent.values() for pk in ids[-most - 1 :]})
     stored = sorted(stored_cases(cases), key=lambda each: places[each.firmware_id or 0])
     by_setup = grouped(stored, lambda each: each.setup_id)
-    ids = {setup: pk for pk, setup in setups_by_id(pk for pk, _ in rows).items()}
     tracks = []
-    for setup, label in setup_labels(ids).items():
-        if ids[setup] in recent:
-            figures = [
-                (each, figure) for each in by_setup[ids[setup]] if (figure := each.figure(outline.metric))
+    for setup, label in setup_labels(outline.recent).items():
+        if ids := outline.recent[setup]:
+            own = [
+                each for each in by_setup[term_id(setup)] if in_full or each.firmware_id in ids[-most - 1 :]
             ]
+            figures = [(each, figure) for each in own if (figure := each.figure(outline.metric))]
             figures = in_one_lineage(figures, lambda pair: pair[0].firmware_series)
             steps = _steps([(each.firmware_id or 0, figure) for each, figure in figures], builds)
             tracks.append(Track(setup, label, steps if in_full else steps[-most:]))

@@ -1,22 +1,24 @@
 """Ranks the candidates by their medians, and reads the figures of just those that are shown."""
 
 from collections.abc import Collection, Sequence
+from functools import reduce
+from operator import attrgetter, or_
+
+from django.db.models import Q
 
 from backend.bench.grouping import grouped
-from backend.bench.results.categories import series_newness
 from backend.bench.tunnels import BASELINE
-from backend.common.queries import rows_of
 from backend.public.compare.builds import build_name, builds_by_id
 from backend.public.compare.choices import builds_on, models_with, tunnels_on
 from backend.public.compare.comparison import Candidate, Comparison, Row
-from backend.public.compare.figures import LATENCY, METRICS, MOST_BESIDE, Figure
-from backend.public.compare.naming import NO_MATCH, hold_model, labelled_builds, models_matching
+from backend.public.compare.figures import LATENCY, Figure, Metric
+from backend.public.compare.naming import NO_MATCH, hold_model, models_matching
 from backend.public.compare.query import Question
 from backend.public.compare.stored import StoredCase, stored_cases, term_id
 from backend.public.compare.windows import FIRST_PAGE, Window
 from backend.public.compare.wording import change_of
-from backend.public.lookups import among
-from backend.public.models.comparing import CaseFigures, CaseTrack, ModelCoverage
+from backend.public.headlines import headline_and_newer, newness
+from backend.public.models import CaseFigure, ModelSummary
 
 
 def compare(question: Question, window: Window = FIRST_PAGE) -> Comparison:
@@ -26,11 +28,9 @@ def compare(question: Question, window: Window = FIRST_PAGE) -> Comparison:
         candidates = models_with(comparison, question)
     elif (model_id := hold_model(comparison, question)) is None:
         candidates = []
-    elif question.vary == "firmware":
-        candidates = builds_on(comparison, question, model_id)
     else:
-        builds = labelled_builds(ModelCoverage.objects.get(pk=model_id))
-        candidates = tunnels_on(comparison, question, model_id, builds)
+        choose = builds_on if question.vary == "firmware" else tunnels_on
+        candidates = choose(comparison, question, ModelSummary.objects.defer("sweeps").get(model=model_id))
     fill(comparison, question, candidates, window)
     return comparison
 
@@ -87,57 +87,46 @@ def _found(comparison: Comparison, ranked: list[Candidate], words: str) -> list[
 def read_rows(comparison: Comparison, candidates: Sequence[Candidate]) -> list[Row]:
     if not (candidates and comparison.workload):
         return []
-    workload_id = term_id(comparison.workload)
-    if is_any_firmware := not (candidates[0].firmware_id or candidates[0].firmware_series):
-        candidates = _on_best_series(candidates, workload_id, METRICS.index(comparison.metric))
-    cases = cases_of(candidates, [workload_id])
-    rows = [
-        Row(each, case.category, figure)
-        for each in candidates
-        for case in cases[each.key]
-        if (figure := case.figure(comparison.metric))
-    ]
+    cases = cases_of(candidates, [term_id(comparison.workload)])
+    rows = [_row(each, cases[each.key], comparison.metric) for each in candidates]
     for row, figure in with_builds(comparison, [(row, row.figure) for row in rows]):
         row.figure = figure
-    if is_any_firmware:
-        _add_newer_figures(rows, workload_id)
     return rows
 
 
-def _add_newer_figures(rows: list[Row], workload_id: int) -> None:
-    by_key = {(row.of.model_id, term_id(row.setup)): row for row in rows}
-    cases = CaseFigures.objects.filter(among(["model_id", "setup_id"], by_key), workload_id=workload_id)
-    found = grouped(
-        stored_cases(cases.filter(spans_series=True)), lambda each: (each.model_id, each.setup_id)
+def _row(candidate: Candidate, cases: list[StoredCase], metric: Metric) -> Row:
+    """There is a case for each series, unless the candidate names a build or a series."""
+    measured = [each for each in cases if metric.name in each.merits]
+    headline, newer = headline_and_newer(
+        measured, lambda each: (each.merits[metric.name], newness(each.firmware_series))
     )
-    for key, row in by_key.items():
-        newer = [
-            (each.firmware_series, figure)
-            for each in sorted(found[key], key=lambda each: series_newness(each.firmware_series))
-            if series_newness(each.firmware_series) > series_newness(row.of.firmware_series)
-            and (figure := each.figure(row.figure.metric))
-        ]
-        row.figure = row.figure.with_newer(newer[:MOST_BESIDE])
-
-
-def _on_best_series(candidates: Sequence[Candidate], workload_id: int, metric_index: int) -> list[Candidate]:
-    keys = {each: (each.model_id, term_id(each.setup)) for each in candidates}
-    tracks = CaseTrack.objects.filter(among(["model_id", "setup_id"], keys.values()), workload_id=workload_id)
-    series = {row[:2]: row[2] for row in rows_of(tracks.values_list("model_id", "setup_id", "best_series"))}
-    return [each._replace(firmware_series=series[key][metric_index]) for each, key in keys.items()]
+    figure, *beside = filter(None, (each.figure(metric) for each in [headline, *newer]))
+    if not candidate.firmware_id:
+        candidate = candidate._replace(firmware_series=headline.firmware_series)
+    series = (each.firmware_series for each in newer)
+    return Row(candidate, headline.category, figure.with_newer(zip(series, beside, strict=True)))
 
 
 def cases_of(candidates: Sequence[Candidate], workload_ids: Collection[int]) -> dict[str, list[StoredCase]]:
-    """By each candidate's key, what it has with any of these workloads."""
-    cases, where = CaseFigures.objects.all(), "firmware_id"
-    if not candidates[0].firmware_id:
-        cases, where = cases.filter(spans_series=True), "firmware_series"
-    keys = {(each.model_id, term_id(each.setup), getattr(each, where)): each.key for each in candidates}
-    wanted = [(*key, pk) for key in keys for pk in workload_ids]
-    found: dict[str, list[StoredCase]] = {each.key: [] for each in candidates}
-    for case in stored_cases(cases.filter(among(["model_id", "setup_id", where, "workload_id"], wanted))):
-        found[keys[case.model_id, case.setup_id, getattr(case, where)]].append(case)
-    return found
+    """By each candidate's key, what it has with any of these workloads. They may differ in only one thing."""
+
+    def having(some: Sequence[Candidate]) -> Q:
+        setups = {term_id(each.setup) for each in some}
+        return Q(model_id__in={each.model_id for each in some}, setup_id__in=setups)
+
+    if has_builds := bool(candidates[0].firmware_id):
+        chosen = having(candidates) & Q(firmware_id__in={each.firmware_id for each in candidates})
+    else:
+        by_series = grouped(candidates, attrgetter("firmware_series")).items()
+        each_series = (having(own) & (Q(firmware_series=name) if name else Q()) for name, own in by_series)
+        chosen = reduce(or_, each_series) & Q(spans_series=True)
+    found = grouped(
+        stored_cases(CaseFigure.objects.filter(chosen, workload_id__in=workload_ids)),
+        lambda each: (each.model_id, each.setup_id, each.firmware_id if has_builds else 0),
+    )
+    return {
+        each.key: found.get((each.model_id, term_id(each.setup), each.firmware_id), []) for each in candidates
+    }
 
 
 def with_builds(comparison: Comparison, figures: list[tuple[Row, Figure]]) -> list[tuple[Row, Figure]]:

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from backend.bench.plans import tunnel_label
 from backend.bench.results.categories import UNKNOWN, Category
+from backend.bench.results.conditions import CONDITIONS
 from backend.bench.schema import Scalar, Strict
 from backend.bench.tunnels import tunnels
 from backend.bench.units import format_rate
@@ -23,7 +24,7 @@ _TRAITS = ("cipher", "datapath", "outer_transport", "compression", "security")
 _TRAFFIC = {"tcp": "TCP", "udp": "UDP", "udp-search": "UDP at its highest rate,", "ping": "Ping"}
 _SIZES = {"full": "full-size packets", "jumbo": "jumbo packets"}
 # A result that does not state one of these is taken to have this value.
-_USUAL = {"sqm": False, "wan": "ethernet", "flow_offloading": "off", "ip_version": 4}
+_USUAL = {name: each.usual for name, each in CONDITIONS.items() if each.usual is not None}
 _MEDIA = {"wifi": "over Wi-Fi", UNKNOWN: "medium unknown"}
 
 

@@ -10,12 +10,9 @@ from pydantic_core import from_json, to_json
 
 from backend.bench.results.pools import Pool, pools_of
 from backend.bench.results.standings import Standing
-from backend.common.queries import rows_of
 from backend.public.compare.figures import (
     METRICS,
-    PACKET_RATE,
     STATED_IDLE_LATENCY,
-    THROUGHPUT,
     Beside,
     Figure,
     Metric,
@@ -24,12 +21,10 @@ from backend.public.compare.figures import (
     sources_of,
 )
 from backend.public.compare.setups import Setup, Workload
-from backend.public.lookups import digest, rows_by_id
-from backend.public.models.comparing import CaseFigures, CaseTerm
+from backend.public.models import CaseFigure
+from backend.results.aggregates.tables import digest
 
-# One for each of METRICS.
-MEDIANS = ("throughput_bps", "packet_rate_pps", "rtt_ms")
-BY_SIZE = (THROUGHPUT, PACKET_RATE)
+BY_SIZE = tuple(each for each in METRICS if each.definition.is_capacity)
 
 
 @lru_cache(maxsize=4096)
@@ -44,20 +39,18 @@ def term_id(term: Setup | Workload) -> int:
     return digest(plain(term))
 
 
-def setups_by_id(ids: Iterable[int]) -> dict[int, Setup]:
-    return {pk: _setup(fields) for pk, fields in rows_by_id(CaseTerm, ["fields"], ids)}
-
-
-def workloads_by_id(ids: Iterable[int]) -> dict[int, Workload]:
-    return {pk: Workload(*from_json(fields)) for pk, fields in rows_by_id(CaseTerm, ["fields"], ids)}
-
-
-def _setup(fields: str) -> Setup:
-    tunnel, options, settings, *rest = from_json(fields)
+@lru_cache(maxsize=4096)
+def setup_from(text: str) -> Setup:
+    tunnel, options, settings, *rest = from_json(text)
     return Setup._make([tunnel, tuple(map(tuple, options)), tuple(map(tuple, settings)), *rest])
 
 
-def packed(samples: list[Sample], sizes: Sequence[list[Sample]]) -> tuple[dict[str, Pool[Sample]], str]:
+@lru_cache(maxsize=4096)
+def workload_from(text: str) -> Workload:
+    return Workload(*from_json(text))
+
+
+def case_details(samples: list[Sample], sizes: Sequence[list[Sample]]) -> tuple[dict[str, Pool[Sample]], str]:
     """The headlines and the details of a case. `sizes` are the samples of each point that it has in a chart by size."""
     places: dict[object, int] = {}
     sources: list[Sources] = []
@@ -72,13 +65,12 @@ def packed(samples: list[Sample], sizes: Sequence[list[Sample]]) -> tuple[dict[s
                 if place == len(sources):
                     sources.append(sources_of(pools))
                 found[metric.key] = pools[0].standing, place
-                if own is samples:
+                if own is samples and metric in METRICS:
                     headlines[metric.key] = pools[0]
         return found
 
     figures = weigh(samples, (*METRICS, STATED_IDLE_LATENCY))
     details = {
-        "category": samples[0].circumstances.category,
         "figures": figures,
         "sizes": [
             (own[0].circumstances.payload_bytes, None if own == samples else weigh(own, BY_SIZE))
@@ -96,15 +88,18 @@ class StoredCase:
     firmware_series: str
     setup_id: int
     workload_id: int
+    category: str
+    headlines: str
     details: str
 
     @cached_property
     def _parsed(self) -> Any:
         return from_json(self.details)
 
-    @property
-    def category(self) -> str:
-        return str(self._parsed["category"])
+    @cached_property
+    def merits(self) -> dict[str, int]:
+        """By the name of each metric that it has."""
+        return {name: merit for name, (merit, _) in from_json(self.headlines).items()}
 
     def figure(self, metric: Metric) -> Figure | None:
         return self._unpacked(metric, self._parsed["figures"])
@@ -126,5 +121,5 @@ class StoredCase:
         return Figure(metric, Standing(*found), sources._replace(beside=beside))
 
 
-def stored_cases(rows: QuerySet[CaseFigures]) -> list[StoredCase]:
-    return [StoredCase(*row) for row in rows_of(rows.values_list(*StoredCase.__dataclass_fields__))]
+def stored_cases(rows: QuerySet[CaseFigure]) -> list[StoredCase]:
+    return [StoredCase(*row) for row in rows.values_list(*StoredCase.__dataclass_fields__)]

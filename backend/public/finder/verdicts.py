@@ -2,16 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Literal, NamedTuple
 
 from backend.bench.results.categories import UNKNOWN, Category
-from backend.public.leaderboard.figures import Board
-from backend.public.leaderboard.ranks import Mark
+from backend.public.leaderboard.boards import ABILITIES, Board
+from backend.public.leaderboard.ranking import Mark
 
 Verdict = Literal["suffices", "one-way", "borderline", "link-limited", "short"]
 # In the order in which ever faster lines get them.
 VERDICTS: tuple[Verdict, ...] = ("suffices", "one-way", "borderline", "link-limited", "short")
 DIRECTIONS = ("download", "upload")
+# All that a visitor can ask for.
+ABILITY_SETS = [each for size in range(len(ABILITIES) + 1) for each in combinations(ABILITIES, size)]
 _ESP_TUNNELS = ("ipsec", "gre-ipsec")
 
 

@@ -9,10 +9,10 @@ from django.views.decorators.http import require_safe
 
 from backend.bench.results.categories import PLAIN_LINE, UNKNOWN
 from backend.bench.units import format_rate
-from backend.common.queries import by_ids
 from backend.common.tables import Column, Table, exported
 from backend.inventory.models import HardwareModel
 from backend.public.finder.candidates import Found, find
+from backend.public.finder.forms import FinderForm
 from backend.public.finder.verdicts import (
     DIRECTIONS,
     Candidate,
@@ -21,13 +21,11 @@ from backend.public.finder.verdicts import (
     needs_udp_for_nat,
     way_of,
 )
-from backend.public.leaderboard.figures import Figure, distinct
-from backend.public.leaderboard.forms import FinderForm
-from backend.public.leaderboard.stored import figures_at
+from backend.public.leaderboard.figures import Figure, distinct, figures_at
 from backend.public.leaderboard.views.cells import Cell
 from backend.public.leaderboard.wording import TOPOLOGY_MEANINGS, board_words, credit_note, value_words
+from backend.results.aggregates.counts import counts_by
 from backend.results.aggregates.refresh import consistent_read
-from backend.results.models import KindTally
 
 MOST_SHOWN = 35
 MOST_UNCONFIRMED = 10
@@ -122,10 +120,8 @@ def finder_page(request: HttpRequest) -> HttpResponse:
     of_tunnel = {"tunnel": tunnel} if tunnel else {}
     if request.GET.get("format") and (response := exported(request, _table(needs, tunnel))):
         return response
-    confirmed, *others = found = find(needs, tunnel, MOST_SHOWN)
-    shown = _shown(confirmed.values()) + [
-        each for own in others for each in _shown(own.values())[:MOST_UNCONFIRMED]
-    ]
+    confirmed, others = found = find(needs, tunnel, MOST_SHOWN)
+    shown = _shown(confirmed.values()) + _shown(others.values())[:MOST_UNCONFIRMED]
     lines = _lines(shown, needs)
     topologies = distinct(each.first.board.category.topology for each in lines)
     context = {
@@ -136,7 +132,7 @@ def finder_page(request: HttpRequest) -> HttpResponse:
         "tunnel_title": tunnel and value_words("tunnel", tunnel),
         "groups": [_group(verdict, sum(own[verdict].total for own in found), lines) for verdict in confirmed],
         "has_candidates": bool(lines),
-        "has_other_results": not lines and KindTally.objects.filter(usable__gt=0, **of_tunnel).exists(),
+        "has_other_results": not lines and counts_by("kind").filter(usable__gt=0, **of_tunnel).exists(),
         "topologies": [(each, TOPOLOGY_MEANINGS[each]) for each in topologies],
         "most_exported": MOST_EXPORTED,
     }
@@ -156,13 +152,12 @@ def _shown(found: Collection[Found]) -> list[Candidate]:
 
 
 def _lines(candidates: Sequence[Candidate], needs: Needs) -> list[Line]:
-    marks = [way for each in candidates for way in each.ways]
-    figures = figures_at(marks, "throughput")
-    models = by_ids(HardwareModel, list({mark.model_id for _, mark in marks}))
+    marks = [way.mark for each in candidates for way in each.ways]
+    figures, models = figures_at(marks), HardwareModel.objects.in_bulk({each.model_id for each in marks})
     lines = []
     for each in candidates:
         ways = {way_of(way.board.category): way for way in each.ways}
-        own = {name: figures[way.mark.basis_id] for name, way in ways.items()}
+        own = {name: figures[way.mark.id] for name, way in ways.items()}
         verdicts = {name: way.limits.verdict(needs.line_bps) for name, way in ways.items()}
         first = next(iter(own.values()))
         warnings = [_NAT_WARNING] if needs.through_nat and needs_udp_for_nat(first.board.category) else []

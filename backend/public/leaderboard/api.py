@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from backend.bench.errors import UserError
 from backend.common.api import Page, Paging, refuse_unknown_filters
-from backend.public.leaderboard.figures import Metric
+from backend.public.compare.figures import MetricName
 from backend.public.leaderboard.forms import BoardFilter
 from backend.public.leaderboard.items import RankedModel, item_of
 from backend.public.leaderboard.leaderboard import MOST_OTHER_BOARDS, leaderboard, parameters_of
@@ -31,7 +31,7 @@ class LeaderboardPage(Page[RankedModel]):
     virtual: bool
     tuned: bool | None
     offered_bps: float | None = Field(description="Of UDP at a set rate")
-    sort: Metric | None
+    sort: MetricName | None
     notice: str | None = Field(description="Why there is no ranking, where more data would not help")
     other_boards: list[OtherBoard] = Field(
         description=f"That the filters also leave, the most alike first. Up to {MOST_OTHER_BOARDS}."

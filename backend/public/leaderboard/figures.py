@@ -1,48 +1,25 @@
-"""What a row of a board says of the results behind it. No database here."""
+"""What a row of a board says of the results behind it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from operator import attrgetter
-from typing import Literal, NamedTuple
+from typing import NamedTuple, Self
 
-from backend.bench.results.categories import UNKNOWN, Category
+from pydantic_core import from_json, to_json
+
+from backend.bench.results.categories import UNKNOWN
 from backend.bench.results.pools import Pool, Trust, pools_of
-from backend.bench.results.standings import Standing, Vote
-from backend.bench.schema import Scalar
-from backend.public.compare.figures import MOST_BESIDE, MOST_NAMED, Beside, Sample, beside, particulars
+from backend.bench.results.standings import Standing
+from backend.public.compare.figures import MOST_NAMED, Beside, Sample, beside, particulars
+from backend.public.headlines import MOST_BESIDE
+from backend.public.leaderboard.boards import METRICS, Board, board_from_key
+from backend.public.leaderboard.ranking import Mark
+from backend.public.models import BoardFigure
 
-Metric = Literal["throughput", "packet_rate", "latency"]
-
-METRICS: tuple[Metric, ...] = ("throughput", "packet_rate", "latency")
 SENDER_SIDE = "sender-side"
 _SENDERS = SENDER_SIDE, "The rate is the sender's. Less may have arrived."
 NEWEST_RESULTS = 5
 NEWEST_CREDITS = 20
-
-
-class Board(NamedTuple):
-    """What all results in one ranking share."""
-
-    category: Category
-    virtual: bool
-    tuned: bool
-    offered_bps: float | None = None
-    """Only for UDP at a set rate, whose latency depends on that rate."""
-
-    @property
-    def metrics(self) -> tuple[Metric, ...]:
-        """At a set rate, throughput and packet rate tell what was asked for, not what the router can do."""
-        return ("latency",) if self.category.traffic in ("udp", "ping") else METRICS
-
-
-class Entry(NamedTuple):
-    """A result on its board."""
-
-    sample: Sample
-    board: Board
-    votes: Mapping[str, Vote]
-    """For at least one of the board's metrics, and for no other."""
-    facets: tuple[Scalar | None, ...]
 
 
 class SharedCaveat(NamedTuple):
@@ -55,10 +32,10 @@ class SharedCaveat(NamedTuple):
 class Basis(NamedTuple):
     """All that is told of a set of results. Its lists start with what the newest result has."""
 
-    standings: Mapping[Metric, Standing]
-    trust: Mapping[Metric, Trust]
+    standings: Mapping[str, Standing]
+    trust: Mapping[str, Trust]
     caveats: Sequence[SharedCaveat]
-    newest: Sequence[tuple[str, Mapping[Metric, tuple[float, bool]]]]
+    newest: Sequence[tuple[str, Mapping[str, tuple[float, bool]]]]
     """Ids, with each figure and whether it is a lower bound."""
     measured_at: datetime | None
     beside: Sequence[Beside]
@@ -75,6 +52,22 @@ class Basis(NamedTuple):
     def origins(self) -> list[str]:
         return distinct(origin for origin, _ in self.sources)
 
+    def as_json(self) -> str:
+        return to_json(self, inf_nan_mode="constants").decode()
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        standings, trust, caveats, newest, measured_at, beside, *rest = from_json(text)
+        return cls(
+            {metric: Standing(*each) for metric, each in standings.items()},
+            trust,
+            [SharedCaveat(*each) for each in caveats],
+            newest,
+            measured_at and datetime.fromisoformat(measured_at),
+            [Beside(*each) for each in beside],
+            *rest,
+        )
+
 
 class Figure(NamedTuple):
     """The headline of one model's results on one board and firmware series."""
@@ -82,7 +75,7 @@ class Figure(NamedTuple):
     board: Board
     model_id: int
     firmware_series: str
-    metric: Metric
+    metric: str
     basis: Basis
 
     @property
@@ -105,10 +98,23 @@ class Figure(NamedTuple):
 
     @property
     def is_senders(self) -> bool:
-        return self.metric != "latency" and any(each.code == SENDER_SIDE for each in self.basis.caveats)
+        return METRICS[self.metric].is_capacity and any(
+            each.code == SENDER_SIDE for each in self.basis.caveats
+        )
 
 
-def basis_of(pools: Sequence[Pool[Sample]], metrics: Sequence[Metric]) -> Basis:
+def figures_at(marks: Iterable[Mark]) -> dict[int, Figure]:
+    """By id. One query."""
+    rows = BoardFigure.objects.filter(pk__in={each.id for each in marks})
+    return {
+        pk: Figure(board_from_key(board), model_id, series, metric, Basis.from_json(details))
+        for pk, board, model_id, series, metric, details in rows.values_list(
+            "pk", "board", "model_id", "firmware_series", "metric", "details"
+        )
+    }
+
+
+def basis_of(pools: Sequence[Pool[Sample]], metrics: Sequence[str]) -> Basis:
     """Of the first pool, with the figures that its results have for the other `metrics`."""
     headline = pools[0]
     ordered, described = (

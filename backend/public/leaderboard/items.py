@@ -8,8 +8,22 @@ from pydantic import BaseModel, Field
 
 from backend.bench.results.pools import Trust
 from backend.public.compare.figures import Beside
-from backend.public.leaderboard.figures import NEWEST_CREDITS, NEWEST_RESULTS, Figure, Metric, distinct
+from backend.public.leaderboard.boards import METRICS
+from backend.public.leaderboard.figures import NEWEST_CREDITS, NEWEST_RESULTS, Figure, distinct
 from backend.public.leaderboard.leaderboard import Row
+
+_PARTS = {"": "median", "_low": "low", "_high": "high", "_min": "lowest", "_max": "highest"}
+_FIGURE_FIELDS = {
+    f"{metric.stem}{infix}_{metric.unit.suffix}": (name, part)
+    for name, metric in METRICS.items()
+    for infix, part in _PARTS.items()
+}
+_DESCRIPTIONS = {
+    "throughput_bps": "A measured figure: the middle one, with one vote for each submitter",
+    "throughput_low_bps": "Of the median's interval",
+    "throughput_min_bps": "Of the votes, or of a lone submitter's results",
+    "rtt_ms": "Under load, unless the traffic is ping",
+}
 
 
 class RankedCaveat(BaseModel):
@@ -54,23 +68,8 @@ class RankedModel(BaseModel):
     tunnel: str
     firmware_series: str
     firmware: list[str]
-    throughput_bps: float | None = Field(
-        description="A measured figure: the middle one, with one vote for each submitter"
-    )
-    throughput_low_bps: float | None = Field(description="Of the median's interval")
-    throughput_high_bps: float | None
-    throughput_min_bps: float | None = Field(description="Of the votes, or of a lone submitter's results")
-    throughput_max_bps: float | None
-    packet_rate_pps: float | None
-    packet_rate_low_pps: float | None
-    packet_rate_high_pps: float | None
-    packet_rate_min_pps: float | None
-    packet_rate_max_pps: float | None
-    rtt_ms: float | None = Field(description="Under load, unless the traffic is ping")
-    rtt_low_ms: float | None
-    rtt_high_ms: float | None
-    rtt_min_ms: float | None
-    rtt_max_ms: float | None
+    vars()["__annotations__"].update(dict.fromkeys(_FIGURE_FIELDS, float | None))
+    vars().update({name: Field(description=text) for name, text in _DESCRIPTIONS.items()})
     is_lower_bound: bool = Field(
         description="The link or a test host limited the rates, so the router may do more"
     )
@@ -92,13 +91,6 @@ class RankedModel(BaseModel):
     credit_count: int
     measured_at: datetime | None = Field(description="Of the newest result. Null if none has a date.")
     newest_result_ids: list[UUID] = Field(description=f"Up to {NEWEST_RESULTS}")
-
-
-_NAMES: dict[Metric, tuple[str, str]] = {
-    "throughput": ("throughput", "bps"),
-    "packet_rate": ("packet_rate", "pps"),
-    "latency": ("rtt", "ms"),
-}
 
 
 def item_of(row: Row) -> RankedModel:
@@ -137,9 +129,7 @@ def item_of(row: Row) -> RankedModel:
 
 
 def _figures(figure: Figure) -> dict[str, float | None]:
-    parts = {"": "median", "_low": "low", "_high": "high", "_min": "lowest", "_max": "highest"}
     return {
-        f"{name}{suffix}_{unit}": getattr(figure.basis.standings.get(metric), part, None)
-        for metric, (name, unit) in _NAMES.items()
-        for suffix, part in parts.items()
+        name: getattr(figure.basis.standings.get(metric), part, None)
+        for name, (metric, part) in _FIGURE_FIELDS.items()
     }

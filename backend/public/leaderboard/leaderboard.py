@@ -4,23 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from heapq import nsmallest
 from itertools import chain
-from operator import ne, sub
+from operator import ne
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
-from backend.bench.grouping import grouped
 from backend.bench.results.categories import PLAIN_LINE
-from backend.common.queries import by_ids, rows_of
 from backend.inventory.models import HardwareModel
-from backend.public.compare.figures import MOST_BESIDE, Beside
-from backend.public.leaderboard.figures import Board, Figure, Metric
+from backend.public.compare.figures import Beside
+from backend.public.compare.naming import unconfirmed_models
+from backend.public.leaderboard.boards import METRICS, Board
+from backend.public.leaderboard.figures import Figure, figures_at
 from backend.public.leaderboard.forms import BoardFilter
-from backend.public.leaderboard.queries import marks_on, newer_marks
-from backend.public.leaderboard.ranks import Mark, Ranking
-from backend.public.leaderboard.stocks import Stock, stocks_of
-from backend.public.leaderboard.stored import figures_at
-from backend.public.lookups import unconfirmed_models
+from backend.public.leaderboard.ranking import Mark, Ranking, headline_marks, newer_marks
+from backend.public.leaderboard.summaries import BoardSize, board_sizes
 
 MOST_OTHER_BOARDS = 60
 NO_RATE_RANKING = (
@@ -44,32 +41,31 @@ class Row(NamedTuple):
 class Leaderboard:
     virtual: bool = False
     board: Board | None = None
-    metric: Metric = "throughput"
-    metrics: Sequence[Metric] = ()
+    metric: str = "throughput"
+    metrics: Sequence[str] = ()
     ranking: Ranking | None = None
     marks: Sequence[Mark] = ()
     """Those of the ranking that the search leaves, best first."""
-    others: Sequence[Stock] = ()
+    others: Sequence[BoardSize] = ()
     """Some of the other boards that the filters leave, the most alike first."""
     other_count: int = 0
     boards_opposite: int = 0
     """How many virtual boards the filters leave beside hardware ones, or the other way round."""
     notice: str | None = None
-    facets: Sequence[int] = ()
+    filter_ids: Sequence[int] = ()
 
     def rows(self, marks: Sequence[Mark]) -> list[Row]:
         """Reads what is shown of some of its marks."""
         if not (self.board and self.ranking):
             return []
-        models = by_ids(HardwareModel, [each.model_id for each in marks])
-        found = grouped(newer_marks(self.board, self.metric, self.facets, models), lambda each: each.model_id)
-        newer = {pk: own[:MOST_BESIDE] for pk, own in found.items()}
-        figures = figures_at(((self.board, each) for each in chain(marks, *newer.values())), self.metric)
+        models = HardwareModel.objects.in_bulk([each.model_id for each in marks])
+        newer = newer_marks(self.board, self.metric, self.filter_ids, models)
+        figures = figures_at(chain(marks, *newer.values()))
         rows = []
-        # A model that was just merged into another keeps its figures until the keeper comes by.
+        # A model that was just merged into another keeps its figures until the next refresh.
         for mark in (each for each in marks if each.model_id in models):
-            figure = figures[mark.basis_id]
-            beside = [figures[each.basis_id].beside_another() for each in newer.get(mark.model_id, [])]
+            figure = figures[mark.id]
+            beside = [figures[each.id].beside_another() for each in newer.get(mark.model_id, [])]
             rows.append(
                 Row(
                     *self.ranking.places(mark), models[mark.model_id], figure, [*beside, *figure.basis.beside]
@@ -80,44 +76,52 @@ class Leaderboard:
 
 def leaderboard(form: BoardFilter) -> Leaderboard:
     """`form` must be valid. Call it, and read its rows, within `consistent_read`."""
-    asked, facets = form.cleaned_data, form.facets()
+    asked, filter_ids = form.cleaned_data, form.filter_ids()
     kind = {name: asked[name] for name in ("soc", "architecture") if asked[name]}
     ranked = _ids(HardwareModel.objects.filter(**kind)) if kind else None
     # A search finds a model's place in the ranking. It does not make a ranking of its own.
     named = _ids(HardwareModel.objects.filter(**kind).named(asked["q"])) if asked["q"] else ranked
-    stocks = stocks_of(form.category_fields(), facets, named)
+    sizes = board_sizes(form.category_fields(), filter_ids, named)
     virtual = asked["virtual"]
     if virtual is None:
         is_unfiltered = not any(each not in (None, "") for each in asked.values())
-        virtual = is_unfiltered and bool(stocks) and all(each.board.virtual for each in stocks)
-    own = [each for each in stocks if each.board.virtual == virtual]
-    opposite = len(stocks) - len(own)
+        virtual = is_unfiltered and bool(sizes) and all(each.board.virtual for each in sizes)
+    own = [each for each in sizes if each.board.virtual == virtual]
+    opposite = len(sizes) - len(own)
     if asked["tuned"] is not None and not asked["category"]:
         own = [each for each in own if each.board.tuned == asked["tuned"]]
-    unconfirmed = unconfirmed_models()
-    doubtful = unconfirmed if named is None else unconfirmed & named
-    discounts = (
-        {each.board: each for each in stocks_of(form.category_fields(), facets, doubtful)} if doubtful else {}
-    )
-    own.sort(key=lambda each: _most_data_first(each, discounts.get(each.board)))
+    own.sort(key=_most_data_first)
     chosen = next((each for each in own if _is_asked_for(each, asked)), None)
     if not chosen:
         has_set_rate = asked["traffic"] in ("udp", "ping") or any(
-            each.board.category.key == asked["category"] and len(each.board.metrics) == 1 for each in own
+            each.board.category.key == asked["category"] and each.board.has_set_rate for each in own
         )
-        notice = NO_RATE_RANKING if has_set_rate and asked["sort"] != "latency" else None
+        notice = (
+            NO_RATE_RANKING
+            if has_set_rate and (not asked["sort"] or METRICS[asked["sort"]].is_capacity)
+            else None
+        )
         others = own[:MOST_OTHER_BOARDS]
         return Leaderboard(
             virtual, others=others, other_count=len(own), boards_opposite=opposite, notice=notice
         )
 
     board, metric = chosen.board, asked["sort"] or chosen.metrics[0]
-    ranking = Ranking(marks_on(board, metric, facets, ranked), metric, unconfirmed)
+    ranking = Ranking(headline_marks(board, metric, filter_ids, ranked), metric, unconfirmed_models())
     marks = ranking.marks if named is None else [each for each in ranking.marks if each.model_id in named]
     own.remove(chosen)
     others = nsmallest(MOST_OTHER_BOARDS, own, key=lambda each: _distance(board, each.board))
     return Leaderboard(
-        virtual, board, metric, chosen.metrics, ranking, marks, others, len(own), opposite, facets=facets
+        virtual,
+        board,
+        metric,
+        chosen.metrics,
+        ranking,
+        marks,
+        others,
+        len(own),
+        opposite,
+        filter_ids=filter_ids,
     )
 
 
@@ -131,7 +135,7 @@ def parameters_of(board: Board) -> dict[str, str]:
 
 
 def _ids(models: QuerySet[HardwareModel]) -> set[int]:
-    return {pk for (pk,) in rows_of(models.order_by().values_list("pk"))}
+    return set(models.order_by().values_list("pk", flat=True))
 
 
 def _distance(board: Board, other: Board) -> int:
@@ -140,15 +144,15 @@ def _distance(board: Board, other: Board) -> int:
     return sum(map(ne, board.category, other.category)) + (board.tuned != other.tuned) + only_in_rate
 
 
-def _is_asked_for(stock: Stock, asked: Mapping[str, Any]) -> bool:
-    board = stock.board
+def _is_asked_for(size: BoardSize, asked: Mapping[str, Any]) -> bool:
+    board = size.board
     has = {"category": board.category.key, "tuned": board.tuned, "offered_bps": board.offered_bps}
-    return asked["sort"] in (None, *stock.metrics) and all(asked[name] in (None, has[name]) for name in has)
+    return asked["sort"] in (None, *size.metrics) and all(asked[name] in (None, has[name]) for name in has)
 
 
-def _most_data_first(stock: Stock, unconfirmed: Stock | None) -> tuple[Any, ...]:
+def _most_data_first(size: BoardSize) -> tuple[Any, ...]:
     """Stock before tuned. Results count last, since one person can send any number of them."""
-    category = stock.board.category
+    category = size.board.category
     unusual = (
         category.tunnel == "none",
         category.traffic != "tcp",
@@ -156,12 +160,6 @@ def _most_data_first(stock: Stock, unconfirmed: Stock | None) -> tuple[Any, ...]
         category.line != PLAIN_LINE,
         category.security != "modern",
     )
-    tie_break = (category.key, stock.board.offered_bps or 0)
-    counts = [stock.vouched_for, stock.models, stock.votes, stock.results]
-    # Anyone can invent models, so theirs count only among boards that have no others.
-    has_confirmed = not unconfirmed or unconfirmed.models < stock.models
-    if unconfirmed and has_confirmed:
-        less = unconfirmed.vouched_for, unconfirmed.models, unconfirmed.votes, unconfirmed.results
-        counts = [*map(sub, counts, less)]
-    *most, results = (-each for each in counts)
-    return not has_confirmed, stock.board.tuned, most, unusual, results, tie_break
+    tie_break = (category.key, size.board.offered_bps or 0)
+    *most, results = (-each for each in size.counts)
+    return not size.has_confirmed, size.board.tuned, most, unusual, results, tie_break

@@ -1,14 +1,15 @@
 """Boards and figures in plain words."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 from backend.bench.results.categories import UNKNOWN, Category
 from backend.bench.results.pools import Trust
 from backend.bench.tunnels import tunnels
-from backend.bench.units import format_packet_rate, format_rate, format_time
-from backend.public.leaderboard.figures import Board, Metric, distinct
+from backend.bench.units import format_rate
+from backend.public.leaderboard.boards import METRICS, Board
+from backend.public.leaderboard.figures import distinct
 
 FIELD_LABELS = {
     "tunnel": "Tunnel",
@@ -75,11 +76,6 @@ TRUST_WORDS: dict[Trust, str] = {
     "verified": "One source, path verified",
     "unconfirmed": "One source, not confirmed",
 }
-FORMATS: dict[Metric, Callable[[float], str]] = {
-    "throughput": format_rate,
-    "packet_rate": format_packet_rate,
-    "latency": format_time,
-}
 
 
 def value_words(field: str, value: str) -> str:
@@ -119,18 +115,7 @@ def credit_note(rows: Sequence[Mapping[str, Any]]) -> str:
     return f" Credit: {credit}." if credit else ""
 
 
-def metric_title(metric: Metric, board: Board | None) -> str:
+def metric_title(metric: str, board: Board | None) -> str:
     if metric == "latency":
         return "Idle round trip" if board and board.category.traffic == "ping" else "Latency under load"
-    return "Throughput" if metric == "throughput" else "Packet rate"
-
-
-def figure_words(metric: Metric, value: float, is_lower_bound: bool) -> str:
-    return ("at least " if is_lower_bound else "") + FORMATS[metric](value)
-
-
-def range_words(low: float | None, high: float | None, metric: Metric) -> str:
-    if low is None or high is None:
-        return ""
-    first, last = FORMATS[metric](low), FORMATS[metric](high)
-    return f"{first.removesuffix(' ' + last.partition(' ')[2])} to {last}"
+    return METRICS[metric].label

@@ -4,17 +4,18 @@ import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from pydantic_core import from_json
+
 from backend.bench.analysis import cost_model
 from backend.bench.analysis.cost_model import CostModel, Link, Prediction, Sample
-from backend.bench.grouping import grouped
 from backend.bench.plans import tunnel_label
 from backend.bench.tunnels import tunnels
 from backend.bench.units import format_rate
 from backend.common.tables import Column, Table
 from backend.inventory.models import HardwareModel
-from backend.public.compare.samples import samples_from
-from backend.public.models.comparing import SizeSweep
-from backend.public.studies.sweeps import TRANSPORT_HEADER_BYTES, is_a_sweep, points_of
+from backend.public.compare.samples import samples_of
+from backend.public.models import ModelSummary
+from backend.public.studies.sweeps import TRANSPORT_HEADER_BYTES, SizeSweep, points_of, sweeps_of
 from backend.results.models import Result
 
 _ETHERNET_MTU = 1500
@@ -91,41 +92,28 @@ class Sweep:
 def predictions_for(
     model: HardwareModel, payload_bytes: int | None = None, most: int | None = None
 ) -> list[Sweep]:
-    """For public/studies/predictions.html, in one query: of the `most` sweeps that were measured last."""
-    rows = SizeSweep.objects.filter(model_id=model.pk).order_by("-sort_date", "id")
-    rows = rows.select_related("example__model", "example__firmware").defer("example__firmware__packages")
-    return _in_order(
-        _sweep(
-            row.example,
-            list(map(Sample, row.sizes_bytes, row.throughputs_bps)),
-            payload_bytes,
-            has_caveats=row.has_caveats,
-            by_sender=row.measured_by_sender,
-        )
-        for row in rows[:most]
+    """For public/studies/predictions.html: of the `most` sweeps that were measured last."""
+    stored = ModelSummary.objects.filter(model=model).values_list("sweeps", flat=True)
+    sweeps = [SizeSweep(*each) for text in stored for each in from_json(text)[:most]]
+    examples = Result.objects.visible().filter(pk__in=[each.example_id for each in sweeps])
+    return _fitted(
+        sweeps, examples.select_related("model", "firmware").defer("firmware__packages"), payload_bytes
     )
 
 
 def sweeps_in(results: Iterable[Result], payload_bytes: int | None = None) -> list[Sweep]:
-    """Among just these results, which must be usable ones."""
-    by_id = {str(each.pk): each for each in results}
-    points = points_of(samples_from(by_id.values()))
-    points.sort(key=lambda each: each.payload_bytes)
-    return _in_order(
-        _sweep(
-            by_id[own[0].newest_id],
-            [Sample(each.payload_bytes, each.throughput_bps) for each in own],
-            payload_bytes,
-            has_caveats=any(each.has_caveats for each in own),
-            by_sender=any(each.measured_by_sender for each in own),
-        )
-        for own in grouped(points, lambda each: each.sweep_id).values()
-        if is_a_sweep([each.payload_bytes for each in own])
+    """Among just these results."""
+    by_id = {each.pk: each for each in results}
+    samples = samples_of(Result.objects.filter(pk__in=by_id))
+    return _fitted(sweeps_of(points_of(samples)), by_id.values(), payload_bytes)
+
+
+def _fitted(sweeps: Iterable[SizeSweep], examples: Iterable[Result], asked_bytes: int | None) -> list[Sweep]:
+    by_id = {str(each.pk): each for each in examples}
+    fitted = (
+        _sweep(by_id[each.example_id], each, asked_bytes) for each in sweeps if each.example_id in by_id
     )
-
-
-def _in_order(sweeps: Iterable[Sweep]) -> list[Sweep]:
-    return sorted(sweeps, key=lambda each: (str(each.example.model), each.model.per_packet_s))
+    return sorted(fitted, key=lambda each: (str(each.example.model), each.model.per_packet_s))
 
 
 def predictions_table(predictions: list[Sweep]) -> Table:
@@ -177,9 +165,8 @@ def _row(sweep: Sweep, names: list[str]) -> dict[str, object]:
     return row
 
 
-def _sweep(
-    example: Result, samples: list[Sample], asked_bytes: int | None, *, has_caveats: bool, by_sender: bool
-) -> Sweep:
+def _sweep(example: Result, measured: SizeSweep, asked_bytes: int | None) -> Sweep:
+    samples = [Sample(*each) for each in measured.rates]
     conditions = example.conditions
     header_bytes = TRANSPORT_HEADER_BYTES[example.traffic] + (40 if conditions.get("ip_version") == 6 else 20)
     added_bytes = header_bytes + _overhead_bytes(example)
@@ -192,8 +179,8 @@ def _sweep(
         errors_percent=cost_model.leave_one_out_percent(samples, link),
         header_bytes=header_bytes,
         largest_payload_bytes=max(fitting_bytes, samples[-1].payload_bytes),
-        has_caveats=has_caveats,
-        measured_by_sender=by_sender,
+        has_caveats=measured.has_caveats,
+        measured_by_sender=measured.measured_by_sender,
         asked_bytes=asked_bytes,
     )
 

@@ -1,33 +1,47 @@
 """Which results are of one sweep of sizes."""
 
 from collections.abc import Iterable
-from datetime import datetime
 from typing import NamedTuple
 
 from backend.bench.analysis.cost_model import FEWEST_SIZES
 from backend.bench.grouping import grouped
 from backend.bench.results.categories import Category
+from backend.bench.results.conditions import CONDITIONS
 from backend.bench.results.metrics import is_lower_bound
 from backend.bench.results.pools import pools_of
 from backend.public.compare.figures import THROUGHPUT, Sample
-from backend.public.lookups import digest
+from backend.results.aggregates.tables import digest
 
 # A set rate says nothing of what the router could do.
 TRANSPORT_HEADER_BYTES = {"tcp": 32, "udp-search": 8}
 # Full packets of slightly different sizes are no sweep.
 LEAST_SIZE_RATIO = 2
-_HELD_EQUAL = ("link_speed_bps", "link_mtu", "firewall", "nat", "flow_offloading", "packet_steering")
+# The tunnel's MTU is one way to set the size. What the payload is made of matters only to a compressor's set-up.
+_HELD_EQUAL = [
+    name
+    for name, each in CONDITIONS.items()
+    if each.difference == "parts" and name not in ("tunnel_mtu", "payload")
+]
 
 
 class Point(NamedTuple):
     sweep_id: int
-    model_id: int
     payload_bytes: int
     throughput_bps: float
     has_caveats: bool
     measured_by_sender: bool
     newest_id: str
-    sort_date: datetime
+    timestamp: float
+
+
+class SizeSweep(NamedTuple):
+    """Points that are enough for a prediction."""
+
+    example_id: str
+    rates: list[tuple[int, float]]
+    """Each payload size with its throughput, the smallest first."""
+    has_caveats: bool
+    measured_by_sender: bool
 
 
 def points_of(samples: Iterable[Sample]) -> list[Point]:
@@ -38,21 +52,31 @@ def points_of(samples: Iterable[Sample]) -> list[Point]:
     return [
         Point(
             sweep_id,
-            own[0].model_id,
             size,
             pool.standing.median,
             any(each.caveats for each in own),
             any(each.is_senders for each in own),
             own[0].id,
-            own[0].sort_date,
+            own[0].sort_date.timestamp(),
         )
         for (sweep_id, size), pool in headlines.items()
         if (own := pool.counted)
     ]
 
 
-def is_a_sweep(sizes: list[int]) -> bool:
-    return len(sizes) >= FEWEST_SIZES and max(sizes) >= LEAST_SIZE_RATIO * min(sizes)
+def sweeps_of(points: Iterable[Point]) -> list[SizeSweep]:
+    """Those that were measured last come first."""
+    by_sweep = grouped(sorted(points), lambda each: each.sweep_id).values()
+    return [
+        SizeSweep(
+            own[0].newest_id,
+            [(each.payload_bytes, each.throughput_bps) for each in own],
+            any(each.has_caveats for each in own),
+            any(each.measured_by_sender for each in own),
+        )
+        for own in sorted(by_sweep, key=lambda own: -max(each.timestamp for each in own))
+        if len(own) >= FEWEST_SIZES and own[-1].payload_bytes >= LEAST_SIZE_RATIO * own[0].payload_bytes
+    ]
 
 
 def _counts(sample: Sample) -> bool:

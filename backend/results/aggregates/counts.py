@@ -1,79 +1,70 @@
-"""Counts of settled results: by model, by firmware, by submitter, and by kind.
+"""Counts of settled results: by model, by firmware, and by kind."""
 
-A changed group is counted afresh. Each sum then moves by the difference from the group's last count.
-"""
-
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from django.db import connection
-from django.db.models import Count, OuterRef, Subquery, Sum, Value
+from django.db.models import Count, OuterRef, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 
-from backend.results.aggregates.refresh import Group, in_groups
-from backend.results.models import (
-    IS_USABLE,
-    FirmwareTally,
-    GroupTally,
-    KindTally,
-    ModelTally,
-    Result,
-    SubmitterTally,
-    Tally,
-)
+from backend.results.aggregates.models import ResultCount
+from backend.results.aggregates.tables import Group, replace_rows
+from backend.results.models import IS_USABLE, Result
 
-_KEYS: dict[type[Tally], tuple[str, ...]] = {
-    KindTally: KindTally.KEY,
-    ModelTally: ("model_id",),
-    FirmwareTally: ("firmware_id",),
-    SubmitterTally: ("submitter_id",),
+_KIND = ("tunnel", "traffic", "direction", "virtual", "status", "origin", "licence")
+COLUMNS = {
+    "kind": _KIND,
+    "model": ("model_id",),
+    "firmware": ("firmware_id",),
+    # The totals by kind and by firmware are summed from these.
+    "model and kind": ("model_id", *_KIND),
+    "model and firmware": ("model_id", "firmware_id"),
 }
-_TALLIED = ("category", "firmware_series", *(name for key in _KEYS.values() for name in key))
 
 
-def tallied(equal_to: Mapping[str, Any]) -> int | None:
-    """How many settled results have these values, or None if no tally tells. Call `catch_up` first."""
-    for table, key in _KEYS.items():
-        if set(equal_to) <= set(key):
-            rows = table._default_manager.filter(**equal_to)
-            return int(rows.aggregate(total=Sum("results", default=0))["total"])
+def counts_by(by: str) -> QuerySet[ResultCount]:
+    """There is no row for what has no result."""
+    return ResultCount.objects.filter(by=by)
+
+
+def counted(equal_to: Mapping[str, Any]) -> int | None:
+    """How many settled results have these values, or None if no count tells."""
+    for by in ("kind", "model", "firmware"):
+        if set(equal_to) <= set(COLUMNS[by]):
+            return int(counts_by(by).filter(**equal_to).aggregate(total=Sum("results", default=0))["total"])
     return None
 
 
-def result_count(table: type[ModelTally | FirmwareTally], counted: str = "results") -> Coalesce:
-    """An annotation for models or firmware. `counted` may also be "usable". Call `catch_up` first."""
-    return Coalesce(Subquery(table._default_manager.filter(pk=OuterRef("pk")).values(counted)), 0)
+def result_count(by: str, column: str = "results") -> Coalesce:
+    """An annotation for models or firmware. `column` may also be "usable"."""
+    return Coalesce(Subquery(counts_by(by).filter(**{f"{by}_id": OuterRef("pk")}).values(column)), 0)
 
 
-def retally(groups: Collection[Group]) -> None:
-    values = [Coalesce(name, Value("")) if name == "direction" else name for name in _TALLIED]
-    counts = Result.objects.settled().filter(in_groups(groups)).order_by().values_list(*values)
-    counts = counts.annotate(results=Count("*"), usable=Count("status", filter=IS_USABLE))
-    counting, parameters = counts.query.sql_with_params()
-    table, columns = GroupTally._meta.db_table, ", ".join(_TALLIED)
-    stale = in_groups(groups, table)
-    sums = ", ".join(f"{each._meta.model_name} AS ({_adding(each, key)})" for each, key in _KEYS.items())
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"""
-            WITH gone AS (DELETE FROM {table} WHERE {stale.sql} RETURNING {columns}, -results, -usable),
-            counted AS (
-                INSERT INTO {table} ({columns}, results, usable) {counting} RETURNING {columns}, results, usable
-            ),
-            changes AS (TABLE counted UNION ALL TABLE gone),
-            {sums}
-            SELECT
-            """,
-            [*stale.params, *parameters],
-        )
+def build_counts(groups: Collection[Group]) -> None:
+    models = {each.model_id for each in groups}
+    results = Result.objects.settled().filter(model__in=models).order_by()
+    parts = results.values("model_id", "firmware_id", *_KIND).annotate(
+        results=Count("*"), usable=Count("status", filter=IS_USABLE)
+    )
+
+    def count_models(by: str, *report: str) -> set[Any]:
+        sums: dict[tuple[Any, ...], list[int]] = defaultdict(lambda: [0, 0])
+        for part in parts:
+            own = sums[tuple(map(part.get, COLUMNS[by]))]
+            own[:] = own[0] + part["results"], own[1] + part["usable"]
+        changed = _replace(by, {"model_id__in": models}, [(*key, *own) for key, own in sums.items()], report)
+        return {value for row in changed for value in row.values()}
+
+    count_models("model")
+    for by, column in (("kind", "tunnel"), ("firmware", "firmware_id")):
+        chosen = {f"{column}__in": count_models(f"model and {by}", column)}
+        of_models = counts_by(f"model and {by}").filter(**chosen).values_list(*COLUMNS[by])
+        _replace(by, chosen, list(of_models.annotate(Sum("results"), Sum("usable"))))
 
 
-def _adding(table: type[Tally], key: tuple[str, ...]) -> str:
-    columns = ", ".join(key)
-    return f"""
-        INSERT INTO {table._meta.db_table} AS tally ({columns}, results, usable)
-        SELECT {columns}, sum(results), sum(usable) FROM changes WHERE {key[0]} IS NOT NULL
-        GROUP BY {columns} HAVING (sum(results), sum(usable)) != (0, 0)
-        ON CONFLICT ({columns}) DO UPDATE
-        SET results = tally.results + excluded.results, usable = tally.usable + excluded.usable
-    """
+def _replace(
+    by: str, chosen: Mapping[str, Any], values: list[Any], report: tuple[str, ...] = ()
+) -> list[Mapping[str, Any]]:
+    names = ("by", *COLUMNS[by], "results", "usable")
+    rows = (dict(zip(names, (by, *each), strict=True)) for each in values)
+    return replace_rows(counts_by(by).filter(**chosen), rows, report)

@@ -1,101 +1,94 @@
-"""Keeps the tables that pages read in place of the results themselves, which are too many.
+"""Hands the marked groups to the builders. The upkeep worker does so each second, a request for its own changes."""
 
-A group is one model's results in one category, on one firmware series. Triggers mark each group that changes.
-Every keeper then replaces what it holds of that group, reading the results afresh, so no error can add up.
-"""
-
+import logging
+import time
+import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import pglock
-from django.db import connection, transaction
-from django.db.models import BooleanField, Count
-from django.db.models.expressions import RawSQL
+from django.db import DatabaseError, connection, transaction
+from django.db.models import Count, Exists, QuerySet
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
 
 from backend.common.locks import Lock, exclusively
-from backend.common.queries import fixed_query, rows_of
+from backend.results.aggregates import tables
+from backend.results.aggregates.models import THIS_CONNECTION, DerivedVersion, StaleGroup
+from backend.results.aggregates.tables import Group, in_groups
 from backend.results.aggregates.triggers import marking
-from backend.results.models import DerivedVersion, Result, StaleGroup
+from backend.results.models import Result
 
-# Raise it when a keeper's rules change, and the next start derives everything again.
-DERIVED_VERSION = 3
-MARKS_AT_ONCE = 2000
+MODELS_AT_ONCE = 100
+GROUPS_AT_ONCE = 2000
 # They are held in memory, and a new result waits for them. A larger group goes alone.
 RESULTS_AT_ONCE = 4000
-# As much as a page may stop to work off. The upkeep worker does the rest.
-MARKS_FOR_A_PAGE = 1000
-RESULTS_FOR_A_PAGE = 3000
-_COUNTED_AT_ONCE = 200
+# After this long, a request leaves the rest of its changes to the worker.
+LONGEST_REQUEST_S = 15
+# The worker clears this many marks within moments.
+SMALL_BACKLOG = 1000
+
+Builder = Callable[[Collection[Group]], None]
+Respond = Callable[[HttpRequest], HttpResponseBase]
+_builders: list[Builder] = []
+logger = logging.getLogger(__name__)
 
 
-class Group(NamedTuple):
-    model_id: int
-    category: str
-    firmware_series: str
-
-
-Keeper = Callable[[Collection[Group]], None]
-_keepers: list[Keeper] = []
-_next_marks = fixed_query(
-    lambda: StaleGroup.objects.order_by("-is_urgent", "-id").values_list(*Group._fields)[:MARKS_AT_ONCE]
-)
-
-
-def register_builder(keeper: Keeper) -> None:
+def register_builder(builder: Builder) -> None:
     """It is called in a transaction, by one process at a time. A group may have lost all of its results."""
-    _keepers.append(keeper)
+    _builders.append(builder)
 
 
-def in_groups(groups: Collection[Group], table: str = Result._meta.db_table) -> RawSQL:
-    """A filter for results, or for any table that has a group's three columns."""
-    columns = ", ".join(f'"{table}"."{name}"' for name in Group._fields)
-    return RawSQL(
-        f"({columns}) IN (SELECT * FROM unnest(%s::bigint[], %s::text[], %s::text[]))",
-        [[group[index] for group in groups] for index in range(len(Group._fields))],
-        output_field=BooleanField(),
-    )
+def refresh_all() -> None:
+    with pglock.advisory(Lock.WORKING_OFF, timeout=0) as is_ours:
+        while is_ours and _refresh_batch(StaleGroup.objects.all()):
+            pass
 
 
-def catch_up() -> bool:
-    """Call it before reading a derived table. A small change then shows at once, even with no worker.
+def refresh_own_changes() -> None:
+    """Those that this database connection has made. Call it once they are committed."""
+    own, deadline = StaleGroup.objects.filter(marked_by=THIS_CONNECTION), time.monotonic() + LONGEST_REQUEST_S
+    while time.monotonic() < deadline and own.exists():
+        _refresh_batch(own)
 
-    Returns whether the tables are up to date.
-    """
-    if not (marks := _next_marks()):
-        return True
-    if len(marks) > MARKS_FOR_A_PAGE:
-        return False
-    groups = {Group(*each) for each in marks}
-    touched = Result.objects.filter(in_groups(groups)).order_by()
-    if touched[: RESULTS_FOR_A_PAGE + 1].count() > RESULTS_FOR_A_PAGE:
-        return False
-    _derive_next()
-    return True
+
+def refresh_after_changes(respond: Respond) -> Respond:
+    """Middleware, so that what a request published or withdrew has come or gone when it answers."""
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        response = respond(request)
+        if request.method not in ("GET", "HEAD", "OPTIONS") and response.status_code < 400:
+            try:
+                refresh_own_changes()
+            except DatabaseError:
+                logger.exception(
+                    "The change is stored, and the worker will bring the public pages up to date."
+                )
+        return response
+
+    return middleware
+
+
+def backlog(most: int | None = None) -> int:
+    return StaleGroup.objects.all()[:most].count()
+
+
+def current_version() -> uuid.UUID | None:
+    """Stands for all results and models as they are now. There is none while a change waits to be derived."""
+    versions = DerivedVersion.objects.filter(~Exists(StaleGroup.objects.all()))
+    return next(iter(versions.values_list("contents", flat=True)), None)
 
 
 @contextmanager
 def consistent_read() -> Iterator[None]:
-    """Catches up. A page is then read in steps, and none sees a keeper's next change before the others."""
-    catch_up()
+    """The block's queries all see one moment, so no refresh, merge or deletion falls between two of them."""
     if connection.in_atomic_block:
         yield
         return
     with transaction.atomic():
         with connection.cursor() as cursor:
-            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         yield
-
-
-def refresh_all() -> None:
-    """Until nothing is stale. Removals go first and then the newest changes, so that a bulk import holds up neither."""
-    with pglock.advisory(Lock.WORKING_OFF, timeout=0) as is_ours:
-        while is_ours and _derive_next():
-            pass
-
-
-def backlog() -> int:
-    return StaleGroup.objects.count()
 
 
 def mark_everything() -> None:
@@ -105,32 +98,45 @@ def mark_everything() -> None:
 
 @exclusively(Lock.DERIVING)
 def adopt_current_rules() -> None:
-    if not DerivedVersion.objects.filter(version=DERIVED_VERSION).exists():
+    if not DerivedVersion.objects.filter(rules=tables.RULES).exists():
         mark_everything()
-        DerivedVersion.objects.update_or_create(pk=1, defaults={"version": DERIVED_VERSION})
+        DerivedVersion.objects.update_or_create(pk=1, defaults={"rules": tables.RULES})
 
 
 @exclusively(Lock.DERIVING)
-def _derive_next() -> bool:
-    if groups := _one_batch([Group(*each) for each in dict.fromkeys(_next_marks())]):
-        # Before the reading, so that a change which the keepers miss keeps its mark.
-        StaleGroup.objects.filter(in_groups(groups, StaleGroup._meta.db_table)).delete()
-        for keeper in _keepers:
-            keeper(groups)
-    return bool(groups)
+def _refresh_batch(marks: QuerySet[StaleGroup]) -> bool:
+    if not (groups := _next_groups(marks)):
+        return False
+    # Before the reading, so that a change which the builders miss keeps its mark.
+    StaleGroup.objects.filter(in_groups(StaleGroup, groups)).delete()
+    if of_results := {each for each in groups if each.category}:
+        for builder in _builders:
+            builder(of_results)
+    DerivedVersion.objects.update_or_create(pk=1, defaults={"contents": uuid.uuid4()})
+    return True
 
 
-def _one_batch(groups: list[Group]) -> set[Group]:
-    """The first of them. They are counted a few at a time, as one large group may fill it."""
-    batch: set[Group] = set()
-    total = 0
-    for start in range(0, len(groups), _COUNTED_AT_ONCE):
-        some = groups[start : start + _COUNTED_AT_ONCE]
-        counted = Result.objects.filter(in_groups(some)).order_by().values_list(*Group._fields)
-        sizes = {row[:-1]: row[-1] for row in rows_of(counted.annotate(size=Count("*")))}
-        for group in some:
-            total += sizes.get(group, 0)
-            if batch and total > RESULTS_AT_ONCE:
-                return batch
-            batch.add(group)
-    return batch
+def _next_groups(marks: QuerySet[StaleGroup]) -> list[Group]:
+    """Removals go first and then the newest changes, so that a bulk import holds up neither.
+
+    A model's groups go together, since each batch sums up its models whole.
+    """
+    marks = marks.order_by("-is_urgent", "-id")
+    models = list(dict.fromkeys(marks.values_list("model_id", flat=True)[:MODELS_AT_ONCE]))
+    of_models = marks.filter(model_id__in=models).values_list("is_urgent", *Group._fields)
+    in_turn = sorted(of_models, key=lambda row: (not row[0], models.index(row[1])))
+    groups = list(dict.fromkeys(Group(*row[1:]) for row in in_turn))[:GROUPS_AT_ONCE]
+    if not groups:
+        return []
+    counted = (
+        Result.objects.filter(in_groups(Result, groups))
+        .order_by()
+        .values_list(*Group._fields)
+        .annotate(size=Count("*"))
+    )
+    sizes, total = {row[:-1]: row[-1] for row in counted}, 0
+    for place, group in enumerate(groups):
+        total += sizes.get(group, 0)
+        if place and total > RESULTS_AT_ONCE:
+            return groups[:place]
+    return groups

@@ -33,3 +33,16 @@ def marking_triggers(joined: str = "") -> list[pgtrigger.Trigger]:
         )
         for name, (operation, sides) in tables.items()
     ]
+
+
+def model_edit_trigger() -> pgtrigger.Trigger:
+    """No figure depends on a model's names, but cached pages do."""
+    return pgtrigger.Trigger(
+        name="mark_on_edit",
+        when=pgtrigger.After,
+        operation=pgtrigger.Update | pgtrigger.Delete,
+        func=(
+            f"INSERT INTO results_stalegroup ({GROUP_COLUMNS}, is_urgent) "
+            "SELECT OLD.id, '', '', false WHERE OLD IS DISTINCT FROM NEW; RETURN NULL;"
+        ),
+    )

@@ -15,9 +15,7 @@ from backend.inventory.models import Firmware, HardwareModel
 from backend.inventory.services import catalogue
 from backend.inventory.services.matching import likely_duplicates, possible_duplicates
 from backend.results.aggregates.counts import result_count
-from backend.results.aggregates.refresh import catch_up
 from backend.results.forms import HardwareModelForm, ModelSearch
-from backend.results.models import FirmwareTally, ModelTally
 from backend.results.tables import FIRMWARE_COLUMNS, MODEL_COLUMNS, exported_catalogue
 
 SUGGESTIONS = 3
@@ -25,12 +23,9 @@ SUGGESTIONS = 3
 
 @require_safe
 def model_list(request: HttpRequest) -> HttpResponse:
-    catch_up()
     form = ModelSearch(request.GET)
     listed, shown = HardwareModel.objects.listed(), HardwareModel.objects.shown()
-    models = form.narrow(shown if form.has_changed() else listed).annotate(
-        result_count=result_count(ModelTally)
-    )
+    models = form.narrow(shown if form.has_changed() else listed).annotate(result_count=result_count("model"))
     as_shown = Lower(Trim(Concat("vendor", Value(" "), "name")))
     models = models.order_by(Exact(F("result_count"), 0), "virtual", as_shown, "revision", "id")
     return exported_catalogue(request, "models", MODEL_COLUMNS, models) or render(
@@ -46,10 +41,9 @@ def model_list(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def firmware_list(request: HttpRequest) -> HttpResponse:
-    catch_up()
     builds = (
         Firmware.objects.shown()
-        .annotate(result_count=result_count(FirmwareTally))
+        .annotate(result_count=result_count("firmware"))
         .order_by("distribution", "-id")
     )
     return exported_catalogue(request, "firmware", FIRMWARE_COLUMNS, builds) or render(

@@ -5,7 +5,6 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from backend.bench.errors import UserError
-from backend.results.aggregates.refresh import catch_up
 from backend.results.forms import ResultFilter
 from backend.results.listing import page_of_results
 from backend.results.tables import exported_results
@@ -14,7 +13,6 @@ from backend.results.time_limits import Busy
 
 @require_safe
 def result_list(request: HttpRequest) -> HttpResponse:
-    catch_up()
     form = ResultFilter(request.GET)
     if not form.is_valid():
         return render(request, "results/result_list.html", {"form": form})

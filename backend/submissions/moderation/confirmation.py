@@ -8,7 +8,8 @@ from django.db.models.functions import Lower
 from django.db.models.lookups import IsNull
 
 from backend.inventory.models import HardwareModel
-from backend.results.aggregates.refresh import Group, register_builder
+from backend.results.aggregates.refresh import register_builder
+from backend.results.aggregates.tables import Group
 from backend.results.aggregates.triggers import marking
 from backend.results.models import Result
 
@@ -21,7 +22,7 @@ _NAME = Case(
 
 
 def keep_confirmations() -> None:
-    """Before the rankings' keepers, which read `confirmed`. A change of it marks all of the model's groups."""
+    """Before the rankings' builders, which read `confirmed`. A change of it marks all of the model's groups."""
     register_builder(_find_seconded)
     marks = pgtrigger.Trigger(
         name="mark_on_confirming",

@@ -65,7 +65,7 @@ def test_devices_are_counted_by_what_they_do(scrape):
     assert counts == {"ready": 2, "busy": 1, "quarantined": 1}
 
 
-def test_workers_and_upkeep(scrape):
+def test_workers_and_upkeep(scrape, no_worker):
     assert scrape()["sweep_age_seconds",] == float("inf")
     add_worker(slots=3)
     add_worker("north", seen_at=timezone.now() - timedelta(minutes=10))

@@ -14,7 +14,7 @@ from django.urls import reverse
 from backend.bench.schema import LARGEST_AMOUNT
 from backend.public.leaderboard.leaderboard import parameters_of
 from backend.results.models import Result
-from tests.support.ranking import measured, stored_entries
+from tests.support.ranking import measured, stored_boards
 from tests.support.records import NOON, make_user, store
 
 pytestmark = [pytest.mark.django_db, pytest.mark.slow]
@@ -44,7 +44,7 @@ def visit(client):
     for row in {(row.model_id, row.firmware_id, row.category): row for row in rows}.values():
         known += [f"/results/{row.pk}/", f"/api/v1/results/{row.pk}", f"/firmware/{row.firmware_id}/"]
         known += [f"/models/{row.model_id}/", f"/models/{row.model_id}/badge.svg"]
-    for board in dict.fromkeys(each.board for each in stored_entries()):
+    for board in stored_boards():
         known += [
             f"{at}?{urlencode(parameters_of(board))}" for at in ("/leaderboard/", "/api/v1/leaderboard")
         ]

@@ -3,6 +3,7 @@ import io
 
 import pytest
 
+from backend.results.aggregates.refresh import refresh_all
 from backend.results.dump import dump_lines, import_dump
 from backend.results.evidence import reproducers
 from backend.results.models import Result
@@ -60,6 +61,7 @@ def test_a_result_is_reproduced_when_its_row_is(client, mbps, trust):
 
 def test_the_lab_reproduces_others_and_not_itself(client):
     own, [labs] = community(measured("A", 100)), store(measured("A", 102))
+    refresh_all()
     assert reproducers([own, labs]) == {own.pk: "lab", labs.pk: "others"}
     assert client.get(f"/api/v1/results/{own.pk}").json()["reproduced_by"] == "lab"
 
@@ -81,6 +83,7 @@ def test_an_odd_result_does_not_share_in_its_rows_agreement():
     first = community(measured("A", 100))
     others = [community(measured("A", each), user=first.submitter) for each in (101, 500)]
     community(measured("A", 100))
+    refresh_all()
     assert [each.pk in reproducers(others) for each in others] == [True, False]
 
 

@@ -11,6 +11,7 @@ import pytest
 from tests.benchmarks.scale.databases import Copies, private_server, read_sizes
 from tests.benchmarks.scale.figures import Figures
 
+collect_ignore = [] if os.environ.get("BENCHMARK_OTHER") else ["test_other_checkout.py"]
 _KEPT = pytest.StashKey[list[str]]()
 _PACES = pytest.StashKey[list[float]]()
 

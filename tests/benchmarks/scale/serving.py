@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlencode
 
+import psycopg
+
 from backend.common.installation import paths
-from backend.inventory.models import Worker
-from backend.results.aggregates.refresh import backlog
-from tests.benchmarks.scale.databases import connected_to
 from tests.support.services import PATIENCE_S, running_site, wait_for
 from workers.ops.launcher import roles
 
@@ -27,21 +26,29 @@ class Answer(NamedTuple):
     seconds: float
     """From before connecting until the last byte."""
     content: bytes
+    is_cached: bool
 
 
 @contextmanager
-def serving(database_url, **variables):
+def serving(database_url, checkout=paths.ROOT, **variables):
     """Yields the site once its workers have nothing to do. The variables are TUNNELBENCH_ ones, in lower case."""
     env = {f"TUNNELBENCH_{name.upper()}": str(value) for name, value in variables.items()}
-    with connected_to(database_url):
-        Worker.objects.all().delete()
+    env |= {roles.DATABASE_URL: database_url, "PYTHONPATH": str(checkout)}
+
+    def count(sql):
+        """Not by the ORM, as another checkout has other columns."""
+        with psycopg.connect(database_url) as database:
+            return database.execute(sql).rowcount
+
+    count("DELETE FROM inventory_worker")
     with (
         tempfile.TemporaryDirectory(prefix="tunnelbench-benchmark-") as folder,
-        running_site(_home_in(Path(folder)), env=env | {roles.DATABASE_URL: database_url}) as site,
+        running_site(_home_in(Path(folder)), env=env) as site,
     ):
-        with connected_to(database_url):
-            wait_for(Worker.objects.exclude(heard_at=None).exists, "the workers to answer")
-            wait_for(lambda: not backlog(), "the derived tables", LONGEST_DERIVING_S)
+        wait_for(lambda: count("SELECT FROM inventory_worker WHERE heard_at IS NOT NULL"), "the workers")
+        wait_for(
+            lambda: not count("SELECT FROM results_stalegroup LIMIT 1"), "the tables", LONGEST_DERIVING_S
+        )
         yield site
 
 
@@ -55,7 +62,17 @@ def get(site, url):
     if response.getheader("Content-Encoding") == "gzip":
         content = gzip.decompress(content)
     assert response.status == 200, f"{url} answered {response.status}: {content[:300]}"
-    return Answer(seconds, content)
+    return Answer(seconds, content, response.getheader("Age") is not None)
+
+
+def answers_in_turn(sites, urls):
+    """Each address goes to every site before the next does, so that the machine's drift falls on all alike."""
+    answers, order = {name: [] for name in sites}, list(sites)
+    for url in urls:
+        for name in order:
+            answers[name].append(get(sites[name], url))
+        order = order[1:] + order[:1]
+    return answers
 
 
 def ranked(site, **parameters):

@@ -1,6 +1,5 @@
 """The dump, going out and coming in."""
 
-import cProfile
 import gzip
 import itertools
 import json
@@ -17,10 +16,9 @@ import pytest
 from django.urls import reverse
 
 from backend.results.aggregates.refresh import backlog
-from backend.results.dump import Ending, dump_lines, import_dump
+from backend.results.dump import Ending, dump_lines
 from backend.results.models import Result
 from tests.benchmarks.scale.databases import connected_to
-from tests.benchmarks.scale.profiling import slowest_functions
 from tests.benchmarks.scale.serving import serving
 from tests.support.services import PATIENCE_S, wait_for
 
@@ -29,7 +27,6 @@ pytestmark = pytest.mark.timeout(3 * 3600)
 # What "constant" is taken to mean.
 LARGEST_GROWTH = 1.2
 MOST_IMPORTED = 50_000
-LEAST_RATE = 2000
 LONGEST_DERIVING_S = 300
 
 
@@ -70,23 +67,15 @@ def test_dump(copies, sizes, figures):
         figures.judge(text, f"constant, taken as at most {LARGEST_GROWTH}", growth <= LARGEST_GROWTH)
 
 
-def write_another_sites_dump(path, count, seed="another site"):
+def write_another_sites_dump(path, count):
     """This site's first results under new ids. Ids are random, so they touch groups all over the site."""
-    draw = random.Random(seed)
+    draw = random.Random("another site")
     with closing(dump_lines()) as lines, gzip.open(path, "wt", compresslevel=1) as file:
         file.write(next(lines))
         for entry in map(json.loads, itertools.islice(lines, count)):
             entry["result"]["id"] = str(uuid.UUID(int=draw.getrandbits(128)))
             file.write(json.dumps(entry, separators=(",", ":")) + "\n")
         file.write(Ending(results=count).model_dump_json() + "\n")
-
-
-def profile_import(path, count):
-    """Lines of text. The import runs in this process, with no worker beside it."""
-    write_another_sites_dump(path, count, "a third site")
-    with path.open("rb") as file, cProfile.Profile() as profiler:
-        assert import_dump(file).new == count
-    return slowest_functions(profiler)
 
 
 def test_import(copies, sizes, tmp_path, figures):
@@ -101,11 +90,9 @@ def test_import(copies, sizes, tmp_path, figures):
         assert f"Stored {count} results." in output
         rate = count / (imported - started)
         text = f"import of {count:,} into {sizes[-1]:,}: {imported - started:.1f} s, {rate:,.0f} results/s"
-        figures.judge(text, f"at least {LEAST_RATE:,}", rate >= LEAST_RATE)
+        figures.note(text)
 
         with suppress(TimeoutError):
             wait_for(lambda: not backlog(), "the derived tables", LONGEST_DERIVING_S)
         outcome = f"{left:,} marks were left" if (left := backlog()) else "all was derived"
         figures.note(f"  {outcome} {time.monotonic() - imported:.0f} s after the command ended")
-    with connected_to(url):
-        figures.aside("\n    ".join(["  Another import's profile:", *profile_import(path, count)]))

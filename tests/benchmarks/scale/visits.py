@@ -5,6 +5,7 @@ models, and half from all models alike. A kind's shapes take turns.
 """
 
 import itertools
+import os
 import random
 from functools import cache
 from types import SimpleNamespace
@@ -16,6 +17,9 @@ from tests.benchmarks.scale.generator import SEED, Generator
 from tests.benchmarks.scale.hardware import MODELS
 
 MOST_POPULAR_MODEL = 1
+REQUESTS = int(os.environ.get("BENCHMARK_REQUESTS", "150"))
+# For the web's threads to connect, and its processes to compile their templates.
+UNTIMED_REQUESTS = 10
 
 _BOARDS = [
     "",

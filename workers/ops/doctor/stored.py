@@ -82,7 +82,9 @@ def _keys() -> Findings:
             except InvalidToken:
                 unreadable.append(f"{table._meta.verbose_name} {pk}")
     if unreadable:
-        cure = "Add the key that was in use to the end of that file. If it is lost, see docs/how-to/backups.md."
+        cure = (
+            "Add the key that was in use to the end of that file. If it is lost, see docs/how-to/backups.md."
+        )
         text = f"No key in {secret_path(ENCRYPTION_KEYS)} decrypts {some_of(unreadable)}."
         yield Finding("keys", "failed", text, cure)
     else:
@@ -150,7 +152,7 @@ def _upkeep() -> Findings:
     if status.problem:
         text = "The sweep is not running, so crashed jobs are not resumed and no checks start."
         yield Finding("upkeep", "failed", text, "See that `beat`, `upkeep` and Redis are up.")
-    if backlog > refresh.MARKS_FOR_A_PAGE:
+    if backlog > refresh.SMALL_BACKLOG:
         text = f"{backlog} changes to results are not yet on the public pages."
         cure = "After an import or an upgrade, wait. If the number does not fall, see the log of `upkeep`."
         yield Finding("upkeep", "warning", text, cure)

@@ -29,7 +29,7 @@ def prepare() -> None:
     # Models need django.setup().
     from backend.inventory.services.keys import lab_public_key
     from backend.public.studies.transcripts import load_published
-    from backend.results.aggregates.refresh import adopt_current_rules
+    from backend.results.aggregates.refresh import adopt_current_rules, refresh_own_changes
     from backend.submissions.upgrade import reread_uploads
 
     reread_uploads()
@@ -37,6 +37,7 @@ def prepare() -> None:
     lab_public_key()  # made here, so that every worker can check its encryption keys against it
     adopt_current_rules()
     load_published()
+    refresh_own_changes()
     if notice := roles.mail_notice():
         say(notice)
     created = io.StringIO()

@@ -12,27 +12,26 @@ from django.views.decorators.http import require_safe
 from backend.accounts.access import is_moderator
 from backend.bench.grouping import grouped
 from backend.bench.tunnels import BASELINE, tunnels
-from backend.common.queries import rows_of
 from backend.common.tables import Column, Table, exported
 from backend.inventory.models import Device, Firmware, HardwareModel
 from backend.public.compare import charts
 from backend.public.compare.choices import tunnels_on
 from backend.public.compare.comparison import Comparison, Row
-from backend.public.compare.figures import LATENCY, MOST_BESIDE
+from backend.public.compare.figures import LATENCY
 from backend.public.compare.fitness import fitness_of
 from backend.public.compare.history import history_of
-from backend.public.compare.naming import labelled_builds, model_label
+from backend.public.compare.naming import model_label
 from backend.public.compare.query import Question, read_question
 from backend.public.compare.rows import fill, read_rows
 from backend.public.compare.tables import comparison_table, history_table
 from backend.public.compare.windows import EVERYTHING, FIRST_PAGE, Window
-from backend.public.models.comparing import CaseFigures, ModelCoverage
+from backend.public.headlines import MOST_BESIDE
+from backend.public.models import CaseFigure, ModelSummary
 from backend.public.studies.predictions import predictions_for, predictions_table
 from backend.public.studies.views import SizeForm
-from backend.results.aggregates.counts import result_count
+from backend.results.aggregates.counts import counts_by, result_count
 from backend.results.aggregates.refresh import consistent_read
 from backend.results.listing import Listing
-from backend.results.models import ModelTally
 from backend.results.tables import exported_results
 
 MOST_PREDICTIONS = 10
@@ -56,10 +55,10 @@ def model_detail(request: HttpRequest, pk: int) -> HttpResponse:
     size_form.is_valid()
     comparison = Comparison("tunnel", subject=model_label(model))
     with consistent_read():
-        coverage = ModelCoverage.objects.filter(pk=pk).first()
-        measured, builds = (coverage.tunnels, labelled_builds(coverage)) if coverage else ([], {})
-        if builds:
-            candidates = tunnels_on(comparison, question, pk, builds)
+        summary = ModelSummary.objects.defer("sweeps").filter(model=pk).first()
+        measured, builds = (summary.tunnels, summary.builds) if summary else ([], {})
+        if summary:
+            candidates = tunnels_on(comparison, question, summary)
             fill(comparison, question, candidates, EVERYTHING if export else FIRST_PAGE)
         picks = _picks(comparison)
         history = history_of(pk, builds, wanted or asked.traffic, in_full=export == "firmware")
@@ -106,9 +105,9 @@ def firmware_detail(request: HttpRequest, pk: int) -> HttpResponse:
         return response
     window = EVERYTHING if request.GET.get("format") else Window.of_page(request.GET.get("models_page"))
     with consistent_read():
-        measured = ModelCoverage.objects.filter(builds__contains=[pk])
+        measured = ModelSummary.objects.filter(build_ids__contains=[pk])
         by_name = [f"model__{each}" for each in ("vendor", "name", "revision", "id")]
-        counts = rows_of(measured.order_by(*by_name).values_list("model", "build_count"))
+        counts = list(measured.order_by(*by_name).values_list("model", "build_count"))
         window = window.onto(len(counts))
         models = _models_on(pk, dict(window.cut(counts)))
     columns = [Column("name", "Model"), Column("tunnels", "Tunnels"), Column("builds", "Builds measured")]
@@ -157,16 +156,16 @@ def _with_same_soc(model: HardwareModel) -> list[Any]:
     if not model.soc:
         return []
     # As `listed`, which would read a result of each of them.
-    measured = Q(pk__in=ModelTally.objects.filter(results__gt=0).values("pk"))
+    measured = Q(pk__in=counts_by("model").values("model_id"))
     listed = HardwareModel.objects.filter(measured | Q(pk__in=Device.objects.values("model")))
     others = listed.filter(soc__iexact=model.soc, virtual=model.virtual).exclude(pk=model.pk)
-    counted = others.annotate(result_count=result_count(ModelTally, "usable"))
+    counted = others.annotate(result_count=result_count("model", "usable"))
     return list(counted.order_by("vendor", "name", "pk")[: MOST_MENTIONED + 1])
 
 
 def _models_on(firmware_id: int, build_counts: dict[int, int]) -> list[dict[str, Any]]:
-    cases = CaseFigures.objects.filter(firmware_id=firmware_id, model_id__in=build_counts)
-    names = grouped(rows_of(cases.values_list("model_id", "tunnel").distinct()), lambda row: row[0])
+    cases = CaseFigure.objects.filter(firmware_id=firmware_id, model_id__in=build_counts)
+    names = grouped(list(cases.values_list("model_id", "tunnel").distinct()), lambda row: row[0])
     return [
         {
             "model": each,

@@ -8,19 +8,18 @@ from django.views.decorators.http import require_safe
 from backend.bench.plans import tunnel_label
 from backend.bench.tunnels import tunnels
 from backend.bench.tunnels.contract import Tunnel
-from backend.common.queries import rows_of
 from backend.common.tables import Column, Table, exported
 from backend.inventory.models import HardwareModel
 from backend.public.compare import charts
+from backend.public.compare.choices import models_by_tunnel
 from backend.public.compare.comparison import Comparison
 from backend.public.compare.fitness import Fitness, fitness_with, variants_of
 from backend.public.compare.query import Question
 from backend.public.compare.rows import compare
 from backend.public.compare.tables import FITNESS_COLUMNS, comparison_table, fitness_values
 from backend.public.compare.windows import EVERYTHING, Window
-from backend.public.lookups import among
-from backend.public.models.comparing import ModelCoverage, TunnelCoverage
-from backend.results.aggregates.refresh import catch_up, consistent_read
+from backend.public.models import ModelSummary
+from backend.results.aggregates.refresh import consistent_read
 
 MOST_OTHER_MODELS = 12
 _COLUMNS = [*FITNESS_COLUMNS, Column("overhead_bytes", "Overhead", "{} B".format)]
@@ -28,8 +27,7 @@ _COLUMNS = [*FITNESS_COLUMNS, Column("overhead_bytes", "Overhead", "{} B".format
 
 @require_safe
 def tunnel_list(request: HttpRequest) -> HttpResponse:
-    catch_up()
-    counts = dict(TunnelCoverage.objects.order_by("tunnel").values_list("tunnel", "hardware_count"))
+    counts = {name: each.hardware for name, each in models_by_tunnel().items()}
     rows = []
     for name in dict.fromkeys([*tunnels(), *filter(None, counts)]):
         tunnel = tunnels().get(name)
@@ -47,12 +45,13 @@ def tunnel_detail(request: HttpRequest, name: str) -> HttpResponse:
     is_export = bool(request.GET.get("format"))
     window = EVERYTHING if is_export else Window.of_page(request.GET.get("page"))
     with consistent_read():
-        coverage = None if "\0" in name else TunnelCoverage.objects.filter(tunnel=name).first()
-        if not (tunnel or coverage):
+        summaries = ModelSummary.objects.filter(tunnels__contains=[name])
+        measured = set() if "\0" in name else set(summaries.values_list("model", flat=True))
+        if not (tunnel or measured):
             raise Http404
-        comparison = compare(Question(vary="model", tunnel=name), window) if coverage else Comparison("model")
-        other_count = coverage.model_count - len(comparison.ranked) if coverage else 0
-        elsewhere = _other_models(name, comparison) if other_count else []
+        comparison = compare(Question(vary="model", tunnel=name), window) if measured else Comparison("model")
+        others = measured - {each.model_id for each in comparison.ranked}
+        elsewhere = list(HardwareModel.objects.filter(pk__in=others)[:MOST_OTHER_MODELS])
     variants = [
         {"options": each} | _values(fitness) for each, fitness in (variants_of(tunnel) if tunnel else [])
     ]
@@ -66,19 +65,12 @@ def tunnel_detail(request: HttpRequest, name: str) -> HttpResponse:
         "variants": variants,
         "comparison": comparison,
         "elsewhere": elsewhere,
-        "more_elsewhere": other_count - len(elsewhere),
+        "more_elsewhere": len(others) - len(elsewhere),
         "bars": charts.bars(comparison),
         "compare_query": urlencode(comparison.parameters),
     }
     context |= _needs(tunnel) if tunnel else {}
     return render(request, "public/compare/tunnel.html", context)
-
-
-def _other_models(name: str, comparison: Comparison) -> list[HardwareModel]:
-    measured = rows_of(ModelCoverage.objects.filter(tunnels__contains=[name]).values_list("model"))
-    others = {pk for (pk,) in measured} - {each.model_id for each in comparison.ranked}
-    first = HardwareModel.objects.filter(among(["id"], [(pk,) for pk in others]))
-    return list(first[:MOST_OTHER_MODELS])
 
 
 def _values(fitness: Fitness) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A model's badge, for READMEs, wikis and forum signatures."""
 
 import unicodedata
+from operator import itemgetter
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -9,16 +10,20 @@ from django.utils.text import Truncator
 from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_safe
 
+from backend.bench.grouping import grouped
 from backend.bench.results.categories import PLAIN_LINE
-from backend.bench.results.pools import Support
+from backend.bench.results.metrics import THROUGHPUT
+from backend.bench.results.pools import Merit, Support
 from backend.inventory.models import HardwareModel
 from backend.public.finder.verdicts import is_bulk_transfer
-from backend.public.leaderboard.figures import Board, Figure
-from backend.public.leaderboard.queries import headlines_of
-from backend.public.leaderboard.ranks import Mark
-from backend.public.leaderboard.stored import figures_at
+from backend.public.headlines import headline_and_newer
+from backend.public.leaderboard.boards import Board, board_from_key
+from backend.public.leaderboard.figures import Figure, figures_at
+from backend.public.leaderboard.ranking import Mark
+from backend.public.leaderboard.summaries import filter_id
 from backend.public.leaderboard.views.cells import Cell
 from backend.public.leaderboard.wording import board_words
+from backend.public.models import BoardFigure, BoardSummary
 from backend.results.aggregates.refresh import consistent_read
 
 _PADDING_PX = 7
@@ -51,17 +56,30 @@ def badge(request: HttpRequest, pk: int) -> HttpResponse:
 
 @consistent_read()
 def _headline(model: HardwareModel, tunnel: str | None) -> Figure | None:
-    headlines = [
-        (board, support, mark)
-        for board, support, mark in headlines_of(model.pk)
-        if board.virtual == model.virtual
+    keys = BoardSummary.objects.filter(filter_id=filter_id(""), model_id=model.pk).values_list(
+        "board_id", "board"
+    )
+    boards = {
+        pk: board
+        for pk, key in keys
+        if (board := board_from_key(key)).virtual == model.virtual
         and is_bulk_transfer(board.category)
         and tunnel in (None, "", board.category.tunnel)
+    }
+    figures = BoardFigure.objects.filter(
+        board_id__in=boards, metric=THROUGHPUT.name, model_id=model.pk, is_unfiltered=True
+    )
+    rows = figures.values_list("merit", "newness", "board_id", *Mark._fields)
+    headlines = [
+        (boards[pk], Merit.support_of(merit), Mark(*mark))
+        for merit, _, pk, *mark in (
+            headline_and_newer(own, itemgetter(0, 1))[0] for own in grouped(rows, itemgetter(2)).values()
+        )
     ]
     if not headlines:
         return None
-    board, _, mark = min(headlines, key=lambda each: _most_telling_first(*each))
-    return figures_at([(board, mark)], "throughput")[mark.basis_id]
+    *_, mark = min(headlines, key=lambda each: _most_telling_first(*each))
+    return figures_at([mark])[mark.id]
 
 
 def _most_telling_first(board: Board, support: Support, mark: Mark) -> tuple[Any, ...]:

@@ -7,11 +7,14 @@ from urllib.parse import urlencode
 
 from django.urls import reverse
 
+from backend.bench.results.metrics import Metric
 from backend.bench.results.standings import Standing
+from backend.bench.units import span
 from backend.public.compare.figures import Beside
-from backend.public.leaderboard.figures import Figure, Metric, distinct
+from backend.public.leaderboard.boards import METRICS
+from backend.public.leaderboard.figures import Figure, distinct
 from backend.public.leaderboard.leaderboard import parameters_of
-from backend.public.leaderboard.wording import FORMATS, ORIGIN_WORDS, TRUST_WORDS, figure_words, range_words
+from backend.public.leaderboard.wording import ORIGIN_WORDS, TRUST_WORDS
 from backend.results.evidence import REPRODUCED_WORDS, evidence_words
 
 
@@ -35,23 +38,25 @@ class Cell:
     figure: Figure
     others: Sequence[Beside] = ()
 
+    @property
+    def metric(self) -> Metric:
+        return METRICS[self.figure.metric]
+
     def text(self) -> str:
-        return figure_words(
-            self.figure.metric, self.figure.standing.median, self.figure.standing.is_lower_bound
-        )
+        return self.metric.format(self.figure.standing.median, self.figure.standing.is_lower_bound)
 
     def interval(self) -> str:
-        return range_words(self.figure.standing.low, self.figure.standing.high, self.figure.metric)
+        return span(self.figure.standing.low, self.figure.standing.high, self.metric.unit.format)
 
     def spread(self) -> str:
         """Only where it adds to the interval."""
         lowest, highest = self.figure.standing.lowest, self.figure.standing.highest
-        words = range_words(lowest, highest, self.figure.metric)
+        words = span(lowest, highest, self.metric.unit.format)
         return "" if lowest == highest or words == self.interval() else words
 
-    def other_figures(self) -> list[tuple[Metric, str]]:
+    def other_figures(self) -> list[tuple[str, str]]:
         return [
-            (metric, figure_words(metric, each.median, each.is_lower_bound))
+            (metric, METRICS[metric].format(each.median, each.is_lower_bound))
             for metric, each in self.figure.basis.standings.items()
             if metric != self.figure.metric
         ]
@@ -62,7 +67,7 @@ class Cell:
         return ", ".join(distinct([*named, self.payload()]))
 
     def beside(self) -> list[tuple[str, str]]:
-        return [(each.result_id, each.text(FORMATS[self.figure.metric])) for each in self.others]
+        return [(each.result_id, each.text(self.metric.unit.format)) for each in self.others]
 
     def ciphers(self) -> str:
         return ", ".join(self.figure.basis.ciphers)
@@ -86,7 +91,7 @@ class Cell:
 
     def newest_results(self) -> list[tuple[str, str]]:
         metric = self.figure.metric
-        return [(pk, figure_words(metric, *figures[metric])) for pk, figures in self.figure.basis.newest]
+        return [(pk, METRICS[metric].format(*figures[metric])) for pk, figures in self.figure.basis.newest]
 
     def date(self) -> str:
         """Of the newest result. A study's day and month are seldom known."""

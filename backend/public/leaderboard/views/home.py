@@ -9,13 +9,14 @@ from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from backend.inventory.models import HardwareModel
-from backend.public.leaderboard.forms import BoardFilter, FinderForm, ModelChoice
+from backend.public.finder.forms import FinderForm
+from backend.public.leaderboard.forms import BoardFilter, ModelChoice
 from backend.public.leaderboard.leaderboard import leaderboard
-from backend.public.leaderboard.queries import usable_models
+from backend.public.leaderboard.summaries import usable_models
 from backend.public.leaderboard.views.leaderboard import board_context
-from backend.public.models.comparing import CaseTrack
+from backend.public.models import CaseSummary
+from backend.results.aggregates.counts import counts_by
 from backend.results.aggregates.refresh import consistent_read
-from backend.results.models import KindTally, ModelTally
 
 GLIMPSE_ROWS = 5
 MOST_OFFERED = 100
@@ -23,11 +24,13 @@ MOST_OFFERED = 100
 
 @consistent_read()
 def visitors_context() -> dict[str, Any]:
-    history = CaseTrack.objects.filter(model_id=OuterRef("pk"), builds__gt=1)
+    history = CaseSummary.objects.filter(model_id=OuterRef("pk"), build_count__gt=1)
     shown = usable_models().only(*HardwareModel.IDENTITY, "virtual").annotate(has_history=Exists(history))
-    is_unconfirmed = Exists(HardwareModel.objects.filter(pk=OuterRef("pk"), confirmed=False))
-    most_measured = ModelTally.objects.filter(usable__gt=0).order_by(is_unconfirmed.asc(), "-usable", "pk")
-    models = list(shown.filter(pk__in=most_measured[:MOST_OFFERED].values("pk")))
+    is_unconfirmed = Exists(HardwareModel.objects.filter(pk=OuterRef("model_id"), confirmed=False))
+    most_measured = (
+        counts_by("model").filter(usable__gt=0).order_by(is_unconfirmed.asc(), "-usable", "model_id")
+    )
+    models = list(shown.filter(pk__in=most_measured[:MOST_OFFERED].values("model_id")))
     unfiltered = BoardFilter({})
     unfiltered.full_clean()
     found = leaderboard(unfiltered)
@@ -41,9 +44,9 @@ def visitors_context() -> dict[str, Any]:
             ("Measured on several builds", [each for each in models if each.has_history]),
             ("No two builds to compare yet", [each for each in models if not each.has_history]),
         ],
-        "lacks_wireguard": not KindTally.objects.filter(
-            virtual=False, tunnel="wireguard", usable__gt=0
-        ).exists(),
+        "lacks_wireguard": not counts_by("kind")
+        .filter(virtual=False, tunnel="wireguard", usable__gt=0)
+        .exists(),
         "lacks_history": not shown.filter(virtual=False, has_history=True).exists(),
     }
 

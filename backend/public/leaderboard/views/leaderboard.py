@@ -16,8 +16,8 @@ from backend.public.leaderboard.figures import distinct
 from backend.public.leaderboard.forms import BoardFilter
 from backend.public.leaderboard.items import RankedModel, item_of
 from backend.public.leaderboard.leaderboard import Leaderboard, leaderboard, parameters_of
-from backend.public.leaderboard.queries import filter_choices
-from backend.public.leaderboard.ranks import Mark
+from backend.public.leaderboard.ranking import Mark
+from backend.public.leaderboard.summaries import filter_choices
 from backend.public.leaderboard.views.cells import Bar, Cell
 from backend.results.aggregates.refresh import consistent_read
 
@@ -37,8 +37,7 @@ def leaderboard_page(request: HttpRequest) -> HttpResponse:
     found = leaderboard(form) if form.is_valid() else Leaderboard()
     if request.GET.get("format") and (response := exported(request, _table(found))):
         return response
-    for name, values in filter_choices().items():
-        form.offer(name, values)
+    form.offer_choices(filter_choices())
     page = Paginator(found.marks, ROWS_ON_A_PAGE).get_page(request.GET.get("page"))
     asked = {name: request.GET[name] for name in form.fields if request.GET.get(name)}
     unpinned = _unpinned(asked)
@@ -103,11 +102,11 @@ def _sorts(found: Leaderboard, asked: dict[str, str]) -> list[tuple[str, str, bo
 
 def _other_boards(found: Leaderboard, asked: dict[str, str]) -> list[dict[str, Any]]:
     links = []
-    for stock in found.others:
-        parameters = asked | parameters_of(stock.board)
-        if parameters.get("sort") not in stock.metrics:
+    for size in found.others:
+        parameters = asked | parameters_of(size.board)
+        if parameters.get("sort") not in size.metrics:
             parameters.pop("sort", None)
-        board = stock.board
+        board = size.board
         words = (
             wording.differences(found.board, board) if found.board else wording.board_words(board).values()
         )
@@ -116,7 +115,7 @@ def _other_boards(found: Leaderboard, asked: dict[str, str]) -> list[dict[str, A
                 "url": _url(parameters),
                 "text": ", ".join(words),
                 "tunnel": board.category.tunnel,
-                "stock": stock,
+                "size": size,
             }
         )
     return links

@@ -4,7 +4,6 @@ import random
 from datetime import timedelta
 
 import pytest
-from django.apps import apps
 
 from backend.bench.analysis.differences import difference
 from backend.bench.grouping import grouped
@@ -13,13 +12,12 @@ from backend.inventory.services.catalogue import merge
 from backend.public.compare.builds import oldest_first
 from backend.public.compare.confounders import PART_OF, conditions_of
 from backend.public.compare.history import history_of
-from backend.public.compare.naming import labelled_builds
 from backend.public.compare.query import Question
 from backend.public.compare.rows import compare
-from backend.public.compare.samples import samples_from
+from backend.public.compare.samples import samples_of
 from backend.public.compare.setups import setup_of, workload_of
 from backend.public.compare.windows import EVERYTHING
-from backend.public.models import comparing as tables
+from backend.public.models import ModelSummary
 from backend.public.studies.predictions import predictions_for, sweeps_in
 from backend.results.aggregates import refresh
 from backend.results.models import Result
@@ -56,7 +54,7 @@ def change(add, draw, names):
 
 
 def plain_pool(results, metric):
-    return headline(samples_from(results), metric)[1][0]
+    return headline(samples_of(Result.objects.filter(pk__in=[each.pk for each in results])), metric)[1][0]
 
 
 def plain_comparisons(results):
@@ -107,7 +105,7 @@ def check_history(model, results):
             expected.setdefault(workload.key, {})[setup] = steps
             if difference(steps[-1][1], steps[-2][1]).verdict == "lower":
                 worse.add(workload.key)
-    builds = labelled_builds(tables.ModelCoverage.objects.get(pk=model.pk))
+    builds = ModelSummary.objects.get(model=model).builds
     history = history_of(model.pk, builds)
     assert (history.traffic.options.keys() if history else set()) == expected.keys()
     if history:
@@ -124,24 +122,6 @@ def check_predictions(model, results):
         for sweeps in (predictions_for(model), sweeps_in(results))
     )
     assert found == expected
-
-
-def own_tables():
-    return [each for each in apps.get_app_config("public").get_models() if each.__module__ == tables.__name__]
-
-
-def contents():
-    return {
-        table: sorted(
-            map(
-                repr,
-                table.objects.values_list(
-                    *(each.attname for each in table._meta.fields if not each.auto_created)
-                ),
-            )
-        )
-        for table in own_tables()
-    }
 
 
 @pytest.mark.parametrize("seed", [1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, 5))])
@@ -165,23 +145,6 @@ def test_comparisons_agree_with_the_results_after_submissions_withdrawals_and_me
     for model, own in grouped(results, lambda each: each.model).items():
         check_history(model, own)
         check_predictions(model, own)
-
-    step_by_step = contents()
-    for table in own_tables():
-        table.objects.all().delete()
-    refresh.mark_everything()
-    refresh.refresh_all()
-    assert contents() == step_by_step
-
-
-def test_nothing_is_kept_of_results_that_are_gone(add):
-    for size in (100, 300, 600, 1200):
-        add(size / 10, payload_bytes=size)
-    refresh.refresh_all()
-    assert all(contents().values())
-    Result.objects.all().delete()
-    refresh.refresh_all()
-    assert not any(contents().values())
 
 
 def test_a_release_that_moves_a_snapshot_changes_what_got_worse_with_other_traffic(add, client):

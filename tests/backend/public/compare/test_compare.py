@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from backend.public.compare.query import Question
-from backend.results.aggregates.refresh import catch_up
+from backend.results.aggregates.refresh import refresh_all
 from backend.results.models import Result
 from tests.support.pages import make_job
 from tests.support.records import make_plan, make_testbed, make_user
@@ -145,7 +145,7 @@ def test_pages_take_a_fixed_number_of_queries(add, client):
     urls += [f"/models/{row.model_id}/", f"/firmware/{row.firmware_id}/", "/tunnels/", "/tunnels/wireguard/"]
 
     def counts():
-        catch_up()
+        refresh_all()
         for url in [*urls, "/results/?format=csv", "/models/?format=csv"]:
             with CaptureQueriesContext(connection) as queries:
                 assert client.get(url).status_code == 200

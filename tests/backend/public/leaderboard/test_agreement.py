@@ -9,12 +9,11 @@ from django.test import Client
 from backend.bench.grouping import grouped
 from backend.inventory.models import HardwareModel
 from backend.inventory.services.catalogue import merge
+from backend.public.leaderboard.boards import METRICS
 from backend.public.leaderboard.leaderboard import parameters_of
-from backend.public.models import ranking as tables
 from backend.results.aggregates import refresh
 from backend.results.models import Result
-from tests.support.plain_ranking import FIGURES
-from tests.support.ranking import headline, measured, stored_entries
+from tests.support.ranking import headline, measured, stored_boards
 from tests.support.records import NOON, make_user, store
 
 pytestmark = pytest.mark.django_db
@@ -37,8 +36,6 @@ FILTERS = {
     "firewall": ("conditions__firewall", ["fw4"]),
 }
 LOWS = {"throughput": "throughput_low_bps", "packet_rate": "packet_rate_low_pps", "latency": "rtt_low_ms"}
-FOLLOWING = [tables.ModelStock, tables.BoardStock, tables.FinderCandidate]
-TABLES = [tables.BoardFigure, tables.FigureBasis, *FOLLOWING]
 
 
 def some_result(draw, name):
@@ -89,22 +86,21 @@ def ask(query):
 
 def check_filters(draw):
     asked = {name: draw.choice(FILTERS[name][1]) for name in draw.sample(list(FILTERS), draw.randrange(4))}
-    left = stored_entries(**{FILTERS[name][0]: value for name, value in asked.items()})
-    boards = grouped(left, lambda each: each.board)
+    boards = stored_boards(**{FILTERS[name][0]: value for name, value in asked.items()})
     first = ask(asked)
     is_counted = len(asked.keys() - {"soc"}) < 2
-    stocked = [
-        (parameters_of(board), len({each.sample.model_id for each in own}) if is_counted else None)
+    counted = [
+        (parameters_of(board), len({each.model_id for each in own}) if is_counted else None)
         for board, own in boards.items()
     ]
-    assert all((each["parameters"], each["models"]) in stocked for each in first["other_boards"])
+    assert all((each["parameters"], each["models"]) in counted for each in first["other_boards"])
     assert len(first["other_boards"]) == max(len(boards) - 1, 0)
     for board, own in draw.sample(
         sorted(boards.items(), key=lambda each: repr(each[0])), min(2, len(boards))
     ):
         metric = draw.choice(board.metrics)
         items = ask(asked | parameters_of(board) | {"sort": metric})["items"]
-        by_model = grouped((each.sample for each in own), lambda each: each.model_id)
+        by_model = grouped(own, lambda each: each.model_id)
         expected = {
             pk: (
                 found[0],
@@ -116,34 +112,21 @@ def check_filters(draw):
             for pk, samples in by_model.items()
             if (found := headline(samples, metric))
         }
-        fields = ("firmware_series", FIGURES[metric], LOWS[metric], "results", "trust")
+        fields = ("firmware_series", METRICS[metric].field, LOWS[metric], "results", "trust")
         assert {each["model_id"]: tuple(each[name] for name in fields) for each in items} == expected
-
-
-def stocks():
-    return [sorted(map(repr, each.objects.values())) for each in FOLLOWING]
 
 
 @pytest.mark.parametrize("seed", [1, *(pytest.param(each, marks=pytest.mark.slow) for each in range(2, 6))])
 def test_rankings_agree_with_the_results_after_submissions_withdrawals_and_merges(seed):
     draw = random.Random(seed)
     live_through_changes(draw)
-    boards = {each.board for each in stored_entries()}
-    assert len(boards) == 5
+    assert len(stored_boards()) == 5
     for _ in range(25):
         check_filters(draw)
 
-    step_by_step = stocks()
-    for table in TABLES:
-        table.objects.all().delete()
-    refresh.mark_everything()
-    refresh.refresh_all()
-    assert stocks() == step_by_step
 
-
-def test_nothing_is_kept_or_offered_of_results_that_are_withdrawn(client):
+def test_nothing_is_offered_of_results_that_are_withdrawn(client):
     store(measured("A", 400, conditions={"cipher": "rot-13"}))
     assert "rot-13" in client.get("/leaderboard/").text
     Result.objects.update(visibility="withdrawn")
     assert "rot-13" not in client.get("/leaderboard/").text
-    assert not any(each.objects.exists() for each in TABLES)

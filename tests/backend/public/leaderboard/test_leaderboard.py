@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 
 from backend.inventory.models import HardwareModel
 from backend.inventory.services.catalogue import merge
-from backend.public.leaderboard.forms import BoardFilter, FinderForm
+from backend.public.finder.forms import FinderForm
+from backend.public.leaderboard.forms import BoardFilter
+from backend.results.aggregates.refresh import refresh_all
 from backend.results.models import Result
 from tests.support.ranking import measured
 from tests.support.records import NOON, make_user, store
@@ -260,9 +262,9 @@ def test_the_other_boards_are_bounded_and_counted(client, monkeypatch):
     assert answer["other_board_count"] == 2
 
 
-def test_a_row_of_a_merged_model_is_left_out_while_the_keeper_is_behind(monkeypatch):
+def test_a_row_of_a_merged_model_is_left_out_while_the_worker_is_behind(no_worker):
     gone, kept = store(measured("A", 400), measured("B", 600))
+    refresh_all()
     assert len(ranked()) == 2
-    monkeypatch.setattr("backend.results.aggregates.refresh.MARKS_FOR_A_PAGE", 0)
     merge(gone.model_id, into_pk=kept.model_id, by=make_user())
     assert ranked() == [("B", 600)]

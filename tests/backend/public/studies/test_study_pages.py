@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from backend.public.studies.predictions import predictions_for
 from backend.public.studies.transcripts import studies
-from backend.results.aggregates.refresh import catch_up
+from backend.results.aggregates.refresh import refresh_all
 from backend.results.models import Result
 from tests.support.records import make_result, make_user, store
 
@@ -99,8 +99,8 @@ def test_a_sweep_never_mixes_set_ups(db, django_assert_num_queries):
     )[0].model
     store(*sweep(1e-6, traffic="udp"), *sweep(1e-6, bottleneck="test-host"), *sweep(1e-6, status="failed"))
     store(*sweep(1e-6, tunnel="gre")[:3])
-    catch_up()
-    with django_assert_num_queries(1):
+    refresh_all()
+    with django_assert_num_queries(2):
         found = [(round(each.per_packet_us), str(each.example.firmware)) for each in predictions_for(model)]
     assert [cost_us for cost_us, _ in found] == [100, 200, 300]
     assert found[-1][1] == "Other"
@@ -110,13 +110,13 @@ def test_one_submitter_has_one_vote_in_a_sweep(db):
     for _ in range(2):
         model = store(*sweep(), submitter=make_user())[0].model
     store(*sweep(1e-6), *sweep(1e-6), *sweep(1e-6), submitter=make_user())
-    catch_up()
+    refresh_all()
     assert [round(each.per_packet_us) for each in predictions_for(model)] == [100]
 
 
 def test_a_link_of_unknown_speed_does_not_pass_for_the_routers_cost(db):
     model = store(*sweep(), make_result(payload_bytes=1400, throughput_bps=94e6, bottleneck="link"))[0].model
-    catch_up()
+    refresh_all()
     [found] = predictions_for(model)
     assert (found.per_packet_us, found.per_byte_ns) == pytest.approx((100, 0), abs=1e-6)
     assert found.forecast(1400).is_outside_the_sweep

@@ -1,4 +1,4 @@
-"""Tallies say what counting the results would."""
+"""Stored counts say what counting the results would."""
 
 import random
 from collections import Counter
@@ -9,30 +9,23 @@ from backend.inventory.models import HardwareModel
 from backend.inventory.services import catalogue
 from backend.jobs.models import Job, JobResult
 from backend.results.aggregates import refresh
-from backend.results.models import FirmwareTally, KindTally, ModelTally, Result, SubmitterTally
+from backend.results.aggregates.counts import COLUMNS, counts_by
+from backend.results.models import Result
 from tests.support.queueing import unsaved_job
 from tests.support.records import make_result, make_testbed, make_user, store
 
 pytestmark = pytest.mark.django_db
-KEYS = {
-    ModelTally: ["model_id"],
-    FirmwareTally: ["firmware_id"],
-    SubmitterTally: ["submitter_id"],
-    KindTally: KindTally.KEY,
-}
 
 
-def assert_tallies_agree():
+def assert_counts_agree():
     refresh.refresh_all()
-    for table, key in KEYS.items():
+    for by, key in COLUMNS.items():
         for column, rows in {"results": Result.objects.settled(), "usable": Result.objects.usable()}.items():
-            values = [each for each in rows.values_list(*key) if each != (None,)]
-            counted = Counter(tuple("" if part is None else part for part in each) for each in values)
-            stored = {each[1:]: each[0] for each in table.objects.values_list(column, *key) if each[0]}
-            assert stored == counted
+            stored = {each[1:]: each[0] for each in counts_by(by).values_list(column, *key) if each[0]}
+            assert stored == Counter(rows.values_list(*key))
 
 
-def test_tallies_agree_after_any_mix_of_submissions_withdrawals_merges_and_deletions():
+def test_counts_agree_after_any_mix_of_submissions_withdrawals_merges_and_deletions():
     chance = random.Random(8)
     people = [make_user() for _ in range(3)]
 
@@ -71,17 +64,17 @@ def test_tallies_agree_after_any_mix_of_submissions_withdrawals_merges_and_delet
     for _ in range(12):
         submit()
         chance.choice(changes)()
-        assert_tallies_agree()
-    assert sum(ModelTally.objects.values_list("results", flat=True)) > 20
+        assert_counts_agree()
+    assert sum(counts_by("model").values_list("results", flat=True)) > 20
 
 
-def test_a_provisional_result_is_tallied_when_its_job_ends():
+def test_a_provisional_result_is_counted_when_its_job_ends():
     [row] = store(make_result(status="partial"))
     job = unsaved_job(make_testbed(), make_user(), 5)
     job.save()
     JobResult.objects.create(job=job, case_number=1, result=row)
     refresh.refresh_all()
-    assert not ModelTally.objects.filter(results__gt=0).exists()
+    assert not counts_by("model").filter(results__gt=0).exists()
     Job.objects.update(state="finished")
     refresh.refresh_all()
-    assert ModelTally.objects.get().results == 1
+    assert counts_by("model").get().results == 1

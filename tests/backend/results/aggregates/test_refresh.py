@@ -1,10 +1,11 @@
-"""Every way of changing results reaches the keepers."""
+"""Every way of changing results reaches the builders."""
 
 import pytest
 
 from backend.jobs.models import Job, JobResult
-from backend.results.aggregates import refresh
-from backend.results.aggregates.refresh import Group
+from backend.results.aggregates import refresh, tables
+from backend.results.aggregates.models import StaleGroup
+from backend.results.aggregates.tables import Group
 from backend.results.models import Result
 from tests.support.queueing import unsaved_job
 from tests.support.records import make_result, make_testbed, make_user, store
@@ -12,9 +13,9 @@ from tests.support.records import make_result, make_testbed, make_user, store
 
 @pytest.fixture
 def told(db, monkeypatch):
-    """Works off the marks, and returns the groups that a keeper was given."""
+    """Works off the marks, and returns the groups that a builder was given."""
     seen = []
-    monkeypatch.setattr(refresh, "_keepers", [seen.extend])
+    monkeypatch.setattr(refresh, "_builders", [seen.extend])
 
     def told(action=refresh.refresh_all):
         seen.clear()
@@ -61,26 +62,32 @@ def test_a_partial_result_is_told_when_it_joins_a_job_and_when_that_ends(told):
     assert told() == [group_of(row)]
 
 
-def test_a_keeper_that_fails_loses_no_mark(told, monkeypatch):
+def test_a_builder_that_fails_loses_no_mark(told, monkeypatch):
     store(make_result())
-    monkeypatch.setattr(refresh, "_keepers", [lambda groups: 1 / 0])
+    monkeypatch.setattr(refresh, "_builders", [lambda groups: 1 / 0])
     with pytest.raises(ZeroDivisionError):
         refresh.refresh_all()
     assert refresh.backlog() == 1
 
 
-def test_a_page_works_off_a_small_change_and_leaves_a_large_one(told, monkeypatch):
-    monkeypatch.setattr(refresh, "RESULTS_FOR_A_PAGE", 2)
-    [row, _] = store(make_result(), make_result())
-    assert told(refresh.catch_up) == [group_of(row)]
-    store(make_result())
-    assert told(refresh.catch_up) == []
+def test_a_request_refreshes_only_what_its_own_connection_has_changed(told):
+    [others] = store(make_result(tunnel="gre"))
+    StaleGroup.objects.update(marked_by=0)
+    [own] = store(make_result())
+    assert told(refresh.refresh_own_changes) == [group_of(own)]
+    assert told() == [group_of(others)]
+
+
+def test_a_request_that_is_out_of_time_leaves_the_rest_to_the_worker(told, monkeypatch):
+    monkeypatch.setattr(refresh, "LONGEST_REQUEST_S", 0)
+    [row] = store(make_result())
+    assert told(refresh.refresh_own_changes) == []
     assert told() == [group_of(row)]
 
 
 def test_a_batch_is_bounded_by_its_results_and_starts_with_the_newest(db, monkeypatch):
     batches = []
-    monkeypatch.setattr(refresh, "_keepers", [batches.append])
+    monkeypatch.setattr(refresh, "_builders", [batches.append])
     monkeypatch.setattr(refresh, "RESULTS_AT_ONCE", 3)
     small, medium, large = (
         group_of(store(*(make_result(tunnel=tunnel) for _ in range(count)))[0])
@@ -93,7 +100,7 @@ def test_a_batch_is_bounded_by_its_results_and_starts_with_the_newest(db, monkey
 @pytest.mark.parametrize("visibility", ["withdrawn", "held", None])
 def test_a_result_that_is_hidden_or_deleted_goes_before_later_arrivals(db, monkeypatch, visibility):
     batches = []
-    monkeypatch.setattr(refresh, "_keepers", [batches.append])
+    monkeypatch.setattr(refresh, "_builders", [batches.append])
     monkeypatch.setattr(refresh, "RESULTS_AT_ONCE", 0)
     [gone] = store(make_result(tunnel="gre"))
     if visibility:
@@ -111,6 +118,6 @@ def test_new_rules_derive_everything_again_once(told, monkeypatch):
     told()
     refresh.adopt_current_rules()
     assert told() == []
-    monkeypatch.setattr(refresh, "DERIVED_VERSION", refresh.DERIVED_VERSION + 1)
+    monkeypatch.setattr(tables, "RULES", 1)
     refresh.adopt_current_rules()
     assert told() == [group_of(row)]

@@ -8,8 +8,9 @@ from backend.bench.devices.facts import Model
 from backend.inventory.models import HardwareModel
 from backend.inventory.services import catalogue
 from backend.results.aggregates import refresh
+from backend.results.aggregates.models import StaleGroup
 from backend.results.dump import dump_lines, import_dump
-from backend.results.models import Result, StaleGroup
+from backend.results.models import Result
 from backend.submissions import services
 from backend.submissions.people.deletion import delete_account
 from tests.support.moderation import contributor, draft, sent
@@ -68,7 +69,10 @@ def test_a_moderator_or_the_lab_confirms_and_every_group_is_derived_again(way):
         "merge": lambda: catalogue.merge(twin, into_pk=novel, by=by),
         "lab": lambda: catalogue.record_model(Model(name="Novel"), virtual=False),
     }[way]()
-    assert StaleGroup.objects.filter(model_id=novel).values("category").distinct().count() == 2
+    assert (
+        StaleGroup.objects.filter(model_id=novel).exclude(category="").values("category").distinct().count()
+        == 2
+    )
     assert is_confirmed()
 
 

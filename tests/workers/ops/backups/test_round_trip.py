@@ -27,7 +27,8 @@ pytestmark = pytest.mark.slow
 
 USE_IT = """
 from backend.inventory.services.keys import lab_private_key
-from backend.results.models import Result, StaleGroup
+from backend.results.aggregates.models import StaleGroup
+from backend.results.models import Result
 from tests.support.records import make_user
 
 StaleGroup.objects.all().delete()

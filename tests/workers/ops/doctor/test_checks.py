@@ -17,7 +17,7 @@ from backend.inventory.services.keys import lab_public_key
 from backend.inventory.services.workers import note_sweep
 from backend.notifications.models import Alert
 from backend.results.aggregates import refresh
-from backend.results.models import StaleGroup
+from backend.results.aggregates.models import StaleGroup
 from tests.support.images import keep_bytes
 from tests.support.queueing import add_model, add_worker
 from tests.support.records import make_device, make_user
@@ -46,7 +46,7 @@ def _plug_under_a_lost_key(settings):
 
 
 def _backlog(settings):
-    marks = (StaleGroup(model_id=each, category="x") for each in range(refresh.MARKS_FOR_A_PAGE + 1))
+    marks = (StaleGroup(model_id=each, category="x") for each in range(refresh.SMALL_BACKLOG + 1))
     StaleGroup.objects.bulk_create(marks)
 
 

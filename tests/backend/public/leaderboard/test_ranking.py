@@ -4,14 +4,15 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
+from backend.bench.grouping import grouped
 from backend.bench.results.categories import series_newness
-from backend.public.leaderboard.facets import filtered_sets
-from backend.public.leaderboard.ranks import Mark, Ranking
-from backend.public.leaderboard.stored import newness
+from backend.public.headlines import newness
+from backend.public.leaderboard.boards import subsets
+from backend.public.leaderboard.ranking import Mark, Ranking
 
 
 def mark(model, value, within=0, *, at_least=False):
-    return Mark(model, value, value - within, value + within, at_least, basis_id=0)
+    return Mark(model, value, value - within, value + within, at_least, id=0)
 
 
 def places(marks, metric="throughput", unranked=()):
@@ -48,15 +49,18 @@ def test_the_stored_order_of_series_is_their_newness():
 
 @given(st.lists(st.tuples(*[st.sampled_from([None, "a", "b"])] * 4), min_size=1, max_size=12))
 def test_every_choice_of_filters_has_its_set_of_results_once(kinds):
-    own = [SimpleNamespace(id=number, facets=each) for number, each in enumerate(kinds)]
+    own = [SimpleNamespace(id=number, values=each) for number, each in enumerate(kinds)]
 
     def fits(has, asked):
         return all(wanted in (None, value) for value, wanted in zip(has, asked, strict=True))
 
-    sets = [(shared, frozenset(each.id for each in found)) for shared, found in filtered_sets(own)]
+    sets = [
+        (shared, frozenset(each.id for each in found))
+        for shared, found in subsets(grouped(own, lambda each: each.values))
+    ]
     expected = set()
     for asked in itertools.product([None, "a", "b"], repeat=4):
-        left = frozenset(each.id for each in own if fits(each.facets, asked))
+        left = frozenset(each.id for each in own if fits(each.values, asked))
         assert max((ids for shared, ids in sets if fits(shared, asked)), key=len, default=frozenset()) == left
         expected.add(left)
     assert len(sets) == len(expected - {frozenset()})

@@ -1,0 +1,112 @@
+"""How much each board has, by which the leaderboard chooses one and offers the others."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache, reduce
+from operator import and_, itemgetter, or_
+from typing import Any, NamedTuple
+
+from django.contrib.postgres.aggregates import BitOr
+from django.db.models import QuerySet, Sum
+
+from backend.bench.grouping import grouped
+from backend.bench.results.categories import Category
+from backend.inventory.models import HardwareModel
+from backend.public.leaderboard.boards import METRICS, Board, board_from_key
+from backend.public.leaderboard.ranking import metrics_with_figures
+from backend.public.models import BoardSummary
+from backend.results.aggregates.counts import counts_by
+from backend.results.aggregates.tables import digest
+
+# The weightiest first.
+COUNTS = ("vouched_for", "model_count", "votes", "results")
+_MODEL_CHOICES = ("soc", "architecture")
+
+
+class BoardSize(NamedTuple):
+    board: Board
+    models: int
+    has_confirmed: bool
+    counts: Sequence[int]
+    """As in `COUNTS`. Anyone can invent models, so theirs count only on a board that has no others."""
+    metrics: tuple[str, ...]
+    """Those that it can be ranked by."""
+    is_exact: bool
+    """If not, its counts may be too high."""
+
+
+@lru_cache(maxsize=8192)
+def filter_id(text: str) -> int:
+    return digest(text)
+
+
+def summed(of_models: QuerySet[BoardSummary]) -> list[Any]:
+    """Each is a board's id, whether the models are confirmed, a filter's id, the `COUNTS` and the metrics."""
+    keys = of_models.values_list("board_id", "is_confirmed", "filter_id")
+    return list(keys.annotate(*(Sum(name) for name in COUNTS), bits=BitOr("metrics")))
+
+
+def board_sizes(
+    fields: Mapping[str, str], filter_ids: Sequence[int] = (), model_ids: Collection[int] | None = None
+) -> list[BoardSize]:
+    """Of each board with these category fields that has something to rank, with these filters and models."""
+    summaries = BoardSummary.objects.filter(filter_id__in=filter_ids or [filter_id("")])
+    totals = summaries.filter(model_id=None)
+    for value in fields.values():
+        # This spares reading most of the others. A key leaves the usual line out.
+        totals = totals if value == fields.get("line") else totals.filter(category__contains=value)
+    rows: list[Any] = list(
+        totals.values_list("board_id", "is_confirmed", "filter_id", *COUNTS, "metrics", "board")
+    )
+    boards = {row[0]: board_from_key(row[-1]) for row in rows}
+    for name, value in fields.items():
+        boards = {pk: each for pk, each in boards.items() if getattr(each.category, name) == value}
+    if model_ids is not None:
+        rows = summed(summaries.filter(model_id__in=model_ids))
+    if len(filter_ids) > 1:
+        rows = [
+            _strictest(own) for own in grouped(rows, itemgetter(0, 1)).values() if len(own) == len(filter_ids)
+        ]
+    sizes = {
+        pk: _size(boards[pk], own, is_exact=len(filter_ids) < 2)
+        for pk, own in grouped(rows, itemgetter(0)).items()
+        if pk in boards
+    }
+    if len(filter_ids) < 2:
+        return list(sizes.values())
+    found = metrics_with_figures({pk: each.metrics for pk, each in sizes.items()}, filter_ids, model_ids)
+    return [sizes[pk]._replace(metrics=metrics) for pk, metrics in found.items()]
+
+
+def _strictest(rows: list[Any]) -> tuple[Any, ...]:
+    """There are too many combinations of filters to sum up each."""
+    return *rows[0][:3], *map(min, *(row[3:7] for row in rows)), reduce(and_, (row[7] for row in rows))
+
+
+def _size(board: Board, rows: list[Any], *, is_exact: bool) -> BoardSize:
+    """Of the confirmed models' row, the others', or both."""
+    counted = max(rows, key=itemgetter(1))
+    metrics = _metrics(reduce(or_, [row[7] for row in rows]))
+    return BoardSize(board, sum([row[4] for row in rows]), counted[1], counted[3:7], metrics, is_exact)
+
+
+@lru_cache(maxsize=64)
+def _metrics(bits: int) -> tuple[str, ...]:
+    return tuple(name for bit, name in enumerate(METRICS) if bits >> bit & 1)
+
+
+def usable_models() -> QuerySet[HardwareModel]:
+    return HardwareModel.objects.filter(pk__in=counts_by("model").filter(usable__gt=0).values("model_id"))
+
+
+def filter_choices() -> dict[str, set[str]]:
+    """The values that ranked results have, by the name of the leaderboard's filter."""
+    totals = BoardSummary.objects.filter(model_id=None)
+    keys = totals.filter(filter_id=filter_id("")).values_list("category", flat=True).distinct()
+    categories = [Category.from_key(key) for key in keys]
+    kinds = list(usable_models().order_by().values_list(*_MODEL_CHOICES).distinct())
+    filters = [each.partition("=") for each in totals.values_list("filter", flat=True).distinct()]
+    return {
+        **{name: {getattr(each, name) for each in categories} for name in ("tunnel", "compression")},
+        **{name: {row[index] for row in kinds} for index, name in enumerate(_MODEL_CHOICES)},
+        **{name: {each[2] for each in own} for name, own in grouped(filters, itemgetter(0)).items()},
+    }
