@@ -78,8 +78,9 @@ def _update_rows(submission: Submission, results: list[Fields], changes: Changes
             print(f"Result {row.pk} is hidden: it is a total, or no run gave its figure.", file=sys.stderr)
         for name, value in (change or {}).items():
             if name == "firmware":
-                value = Firmware.from_facts(facts.Firmware.model_validate(value))
-            setattr(row, name, value)
+                [row.firmware_id] = Firmware.ids_for([facts.Firmware.model_validate(value)])
+            else:
+                setattr(row, name, value)
             # So that it is classed again.
             row.category_version = 0
         if row.measured_at == submission.received_at:

@@ -98,6 +98,12 @@ def test_a_known_condition_that_had_to_be_left_out_is_read():
     assert [each.payload_bytes for each in upgrade()] == [1400, 64]
 
 
+def test_a_published_table_gets_the_firmware_that_it_names():
+    old_table("Router,Firmware,Mbit/s\nR1,OpenWrt 23.05 snapshot,90")
+
+    assert [each.firmware.version for each in upgrade()] == ["23.05-SNAPSHOT"]
+
+
 def test_a_waiting_table_will_publish_its_conditions():
     submission = old_table("Router,WAN,Mbit/s\nR1,PPPoE,520", state="held")
 

@@ -19,7 +19,7 @@ from tests.workers.engine.install.routers import Router
 from tests.workers.standalone.test_measure import DEAD_TESTBED, ENVIRONMENT
 
 # A difference that is meant to last needs no time to go away.
-IMPATIENT = "from workers.engine import state; state.SETTLE_S = 0; from workers.cli.main import main; main()"
+IMPATIENT = "from workers.engine import probe; probe.SETTLE_S = 0; from workers.cli.main import main; main()"
 
 
 def start(folder, *arguments, program=("-m", "workers.cli")):

@@ -207,13 +207,13 @@ def test_an_account_is_refused_at_its_own_limit_and_loses_nothing(author, monkey
 
 
 def test_an_unclaimed_draft_is_gone_when_due_and_then_deleted(author, client):
-    from workers.tasks import worker
+    import workers.tasks.worker  # noqa: F401 (registers the tasks)
 
     due, fresh, own = draft_of(None), draft_of(None), draft_of(author)
     Submission.objects.filter(pk=due.pk).update(expires_at=timezone.now() - timedelta(seconds=1))
     assert {client.get(url).status_code for url in (f"{API}/{due.pk}", due.get_absolute_url())} == {404}
 
-    worker.delete_expired()
+    app.tasks[DELETE_EXPIRED]()
 
     assert set(Submission.objects.all()) == {fresh, own}
     assert DELETE_EXPIRED in {entry["task"] for entry in app.conf.beat_schedule.values()} & set(app.tasks)
