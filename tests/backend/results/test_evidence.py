@@ -76,6 +76,7 @@ def test_nobody_reproduces_themselves_or_by_another_case_or_a_hidden_result():
     ):
         community(other)
     Result.objects.filter(pk=community(measured("A", 100)).pk).update(visibility="held")
+    refresh_all()
     assert reproducers([own]) == {}
 
 
