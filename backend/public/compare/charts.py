@@ -53,11 +53,11 @@ def firmware_line(comparison: Comparison) -> Chart:
 def history_lines(history: History, model: str) -> Chart:
     places = {build: place for place, build in enumerate(history.builds)}
     lines = []
-    for track in history.tracks:
-        points = [_point(step.figure, x=places[step.firmware_id]) for step in track.steps]
-        lines.append(Group(track.label, track.setup.tunnel, points))
+    for trend in history.trends:
+        points = [_point(step.figure, x=places[step.firmware_id]) for step in trend.steps]
+        lines.append(Group(trend.label, trend.setup.tunnel, points))
     title = f"{history.metric.title} by firmware: {model}; {history.workload.label}"
-    figures = [step.figure for track in history.tracks for step in track.steps]
+    figures = [step.figure for trend in history.trends for step in trend.steps]
     chart = _chart("lines", title, history.metric, lines, figures)
     return replace(chart, x_axis="Firmware", x_labels=list(history.builds.values()))
 

@@ -18,7 +18,7 @@ from backend.public.compare.stored import setup_from, stored_cases, term_id, wor
 from backend.public.compare.wording import Change, change_of
 from backend.public.models import CaseFigure, CaseSummary
 
-# A page's tracks share its rows, and each gets at least its last step and the one before.
+# A page's trends share its rows, and each gets at least its last step and the one before.
 MOST_ROWS = 24
 MOST_STEPS = 12
 
@@ -40,7 +40,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Track:
+class Trend:
     setup: Setup
     label: str
     steps: list[Step]
@@ -53,15 +53,15 @@ class History:
     workload: Workload
     metric: Metric
     builds: dict[int, str]
-    tracks: list[Track]
+    trends: list[Trend]
     last_steps: list[tuple[str, Step]]
-    """Of every track, shown or not, with its label."""
+    """Of every trend, shown or not, with its label."""
     newest: Step
     is_partial: bool
     worse_elsewhere: dict[str, str]
     """The other kinds of traffic in which the newest build is clearly worse, by key."""
     newer_builds: list[str]
-    """Measured on this model, but in no track."""
+    """Measured on this model, but in no trend."""
 
     @property
     def summary(self) -> str:
@@ -91,19 +91,19 @@ class History:
 
     @property
     def credits(self) -> list[str]:
-        return credits_of(step.figure for track in self.tracks for step in track.steps)
+        return credits_of(step.figure for trend in self.trends for step in trend.steps)
 
 
 @dataclass(frozen=True)
 class _Outline:
-    """Of one workload's tracks."""
+    """Of one workload's trends."""
 
     workload_id: int
     metric: Metric
     newest_place: int
     got_worse: bool
     recent: Mapping[Setup, list[int]]
-    """The last builds of each set-up, oldest first. There are none where it has no track with this metric."""
+    """The last builds of each set-up, oldest first. There are none where it has no trend with this metric."""
 
 
 def history_of(
@@ -117,9 +117,9 @@ def history_of(
         found, key=lambda each: (each.key == traffic, each.traffic != "ping", found[each].newest_place)
     )
     outline = found[workload]
-    tracks, is_partial = _tracks(model_id, outline, builds, places, in_full)
-    shown = tracks if in_full else tracks[: MOST_ROWS // 2]
-    used = {step.firmware_id for track in shown for step in track.steps}
+    trends, is_partial = _trends(model_id, outline, builds, places, in_full)
+    shown = trends if in_full else trends[: MOST_ROWS // 2]
+    used = {step.firmware_id for trend in shown for step in trend.steps}
     choice = Choice("history", "Traffic", {each.key: each.label for each in found}, workload.key)
     newest, *later = list(builds.values())[outline.newest_place :]
     return History(
@@ -128,8 +128,8 @@ def history_of(
         outline.metric,
         {pk: label for pk, label in builds.items() if pk in used},
         shown,
-        [(track.label, track.steps[-1]) for track in tracks],
-        max((track.steps[-1] for track in tracks), key=lambda step: places[step.firmware_id]),
+        [(trend.label, trend.steps[-1]) for trend in trends],
+        max((trend.steps[-1] for trend in trends), key=lambda step: places[step.firmware_id]),
         is_partial,
         {each.key: each.label for each in found if each != workload and found[each].got_worse},
         [each for each in later if lineage(each) == lineage(newest)],
@@ -137,7 +137,7 @@ def history_of(
 
 
 def _outlines(model_id: int, places: Mapping[int, int]) -> dict[Workload, _Outline]:
-    """Each with the first metric that has a track."""
+    """Each with the first metric that has a trend."""
     cases = CaseSummary.objects.filter(model_id=model_id, build_count__gt=1)
     by_workload = grouped(cases.values_list("workload_id", "workload", "setup", "history"), itemgetter(0))
     outlines = {}
@@ -146,21 +146,21 @@ def _outlines(model_id: int, places: Mapping[int, int]) -> dict[Workload, _Outli
     ).items():
         histories = {setup_from(setup): from_json(text) for _, _, setup, text in by_workload[pk]}
         for metric in metrics_for(workload):
-            if tracks := {setup: own[metric.name] for setup, own in histories.items() if metric.name in own}:
-                newest = max(places[ids[-1]] for ids, _ in tracks.values())
+            if trends := {setup: own[metric.name] for setup, own in histories.items() if metric.name in own}:
+                newest = max(places[ids[-1]] for ids, _ in trends.values())
                 recent: dict[Setup, list[int]] = {
-                    setup: tracks[setup][0] if setup in tracks else [] for setup in histories
+                    setup: trends[setup][0] if setup in trends else [] for setup in histories
                 }
                 outlines[workload] = _Outline(
-                    pk, metric, newest, any(each[1] for each in tracks.values()), recent
+                    pk, metric, newest, any(each[1] for each in trends.values()), recent
                 )
                 break
     return outlines
 
 
-def _tracks(
+def _trends(
     model_id: int, outline: _Outline, builds: Mapping[int, str], places: Mapping[int, int], in_full: bool
-) -> tuple[list[Track], bool]:
+) -> tuple[list[Trend], bool]:
     """Those that got worse first, and whether a page leaves any step out."""
     recent = {term_id(setup): ids for setup, ids in outline.recent.items() if ids}
     most = MOST_STEPS
@@ -173,7 +173,7 @@ def _tracks(
         cases = cases.filter(firmware_id__in={pk for ids in recent.values() for pk in ids[-most - 1 :]})
     stored = sorted(stored_cases(cases), key=lambda each: places[each.firmware_id or 0])
     by_setup = grouped(stored, lambda each: each.setup_id)
-    tracks = []
+    trends = []
     for setup, label in setup_labels(outline.recent).items():
         if ids := outline.recent[setup]:
             own = [
@@ -182,13 +182,13 @@ def _tracks(
             figures = [(each, figure) for each in own if (figure := each.figure(outline.metric))]
             figures = in_one_lineage(figures, lambda pair: pair[0].firmware_series)
             steps = _steps([(each.firmware_id or 0, figure) for each, figure in figures], builds)
-            tracks.append(Track(setup, label, steps if in_full else steps[-most:]))
+            trends.append(Trend(setup, label, steps if in_full else steps[-most:]))
     is_partial = len(recent) > MOST_ROWS // 2 or any(len(each) > most for each in recent.values())
-    return sorted(tracks, key=lambda track: not _got_worse(track)), is_partial and not in_full
+    return sorted(trends, key=lambda trend: not _got_worse(trend)), is_partial and not in_full
 
 
-def _got_worse(track: Track) -> bool:
-    change = track.steps[-1].change
+def _got_worse(trend: Trend) -> bool:
+    change = trend.steps[-1].change
     return change is not None and change.tone == "worse"
 
 

@@ -82,12 +82,12 @@ def history_table(history: History | None, model: str) -> Table:
     columns = [Column("tunnel", "Tunnel"), Column("firmware", "Firmware"), Column("compared_with")]
     columns += [*figure_columns(history.metric if history else THROUGHPUT), *_CHANGE_COLUMNS]
     rows = [
-        {"tunnel": track.label, "firmware": step.label, "compared_with": step.before}
+        {"tunnel": trend.label, "firmware": step.label, "compared_with": step.before}
         | {"also_differs": [str(each) for each in step.confounders]}
         | figure_values(step.figure)
         | _change_values(step.change)
-        for track in (history.tracks if history else [])
-        for step in track.steps
+        for trend in (history.trends if history else [])
+        for step in trend.steps
     ]
     about = note(f"{model}; {history.workload.label}", history.credits) if history else ""
     return Table("firmware", [*columns, Column("also_differs", "Also differs")], rows, about)

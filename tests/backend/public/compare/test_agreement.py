@@ -110,8 +110,8 @@ def check_history(model, results):
     assert (history.traffic.options.keys() if history else set()) == expected.keys()
     if history:
         assert {
-            track.setup: [(step.firmware_id, step.figure.standing) for step in track.steps]
-            for track in history.tracks
+            trend.setup: [(step.firmware_id, step.figure.standing) for step in trend.steps]
+            for trend in history.trends
         } == expected[history.traffic.key]
         assert history.worse_elsewhere.keys() == worse - {history.traffic.key}
 
