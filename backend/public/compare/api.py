@@ -10,9 +10,8 @@ from backend.bench.analysis.differences import Bound, Verdict
 from backend.bench.errors import UserError
 from backend.public.compare.comparison import Row
 from backend.public.compare.figures import MOST_NAMED, MetricName, credits_of
-from backend.public.compare.query import Question, Varying
+from backend.public.compare.query import ROWS_ON_A_PAGE, Question, Varying, Window
 from backend.public.compare.rows import compare
-from backend.public.compare.windows import ROWS_ON_A_PAGE, Window
 from backend.public.leaderboard.items import OtherFigure
 from backend.results.aggregates.refresh import consistent_read
 
@@ -100,7 +99,7 @@ def get_comparison(request: HttpRequest, question: Query[PagedQuestion]) -> Comp
         },
         virtual=comparison.workload.virtual if comparison.workload else None,
         metric=comparison.metric.name,
-        unit=comparison.metric.unit,
+        unit=comparison.metric.unit.suffix,
         baseline=comparison.baseline.key if comparison.baseline else None,
         items=[_item(row) for row in comparison.own_rows],
         count=comparison.window.total,

@@ -7,17 +7,17 @@ from operator import itemgetter
 from typing import Any, Literal
 
 from backend.bench.analysis.statistics import Estimate
+from backend.bench.results.metrics import RTT, Metric
 from backend.bench.units import format_percent
 from backend.common.charts import Chart, Group, Panel, Point, axis_of, senders_remark
 from backend.common.tables import Column, Table
+from backend.public.compare.aggregates import BY_SIZE, term_id
 from backend.public.compare.comparison import Comparison, Row
 from backend.public.compare.confounders import PART_OF, Confounder, confounders
-from backend.public.compare.figures import LATENCY, STATED_IDLE_LATENCY, Figure, Metric, credits_of
+from backend.public.compare.figures import STATED_IDLE_LATENCY, Figure, credits_of
 from backend.public.compare.history import History
-from backend.public.compare.jobs import Pair
 from backend.public.compare.rows import cases_of, with_builds
 from backend.public.compare.setups import Workload
-from backend.public.compare.stored import BY_SIZE, term_id
 from backend.public.compare.tables import figure_columns, figure_values, note
 
 MOST_POINTS = 64
@@ -35,17 +35,17 @@ class ComparisonPanel(Panel):
 
 
 def bars(comparison: Comparison) -> Chart:
-    groups = [_group(comparison, row, [_point(row.figure, notes=_notes(row))]) for row in comparison.rows]
-    title = f"{comparison.metric.title}: {comparison.description}"
+    groups = [_group(comparison, row, [point(row.figure, notes=_notes(row))]) for row in comparison.rows]
+    title = f"{comparison.metric.label}: {comparison.description}"
     return _chart("bars", title, comparison.metric, groups, [row.figure for row in comparison.rows])
 
 
 def firmware_line(comparison: Comparison) -> Chart:
     """Without a baseline from another page, which would pass for the neighbour of this page's builds."""
     rows, metric = comparison.own_rows, comparison.metric
-    points = [_point(row.figure, x=place) for place, row in enumerate(rows)]
+    points = [point(row.figure, x=place) for place, row in enumerate(rows)]
     line = Group(rows[0].setup.label, rows[0].setup.tunnel, points)
-    title = f"{metric.title} by firmware: {comparison.description}"
+    title = f"{metric.label} by firmware: {comparison.description}"
     chart = _chart("lines", title, metric, [line], [row.figure for row in rows])
     return replace(chart, x_axis="Firmware", x_labels=[row.label for row in rows])
 
@@ -54,25 +54,12 @@ def history_lines(history: History, model: str) -> Chart:
     places = {build: place for place, build in enumerate(history.builds)}
     lines = []
     for trend in history.trends:
-        points = [_point(step.figure, x=places[step.firmware_id]) for step in trend.steps]
+        points = [point(step.figure, x=places[step.firmware_id]) for step in trend.steps]
         lines.append(Group(trend.label, trend.setup.tunnel, points))
-    title = f"{history.metric.title} by firmware: {model}; {history.workload.label}"
+    title = f"{history.metric.label} by firmware: {model}; {history.workload.label}"
     figures = [step.figure for trend in history.trends for step in trend.steps]
     chart = _chart("lines", title, history.metric, lines, figures)
     return replace(chart, x_axis="Firmware", x_labels=list(history.builds.values()))
-
-
-def job_bars(pairs: Sequence[Pair], baseline: str, job: str) -> list[Chart]:
-    """One for each metric, of the cases that both jobs measured."""
-    groups: dict[Metric, list[Group]] = {}
-    for pair in pairs:
-        if pair.baseline and pair.figure:
-            points = [_point(pair.baseline, name=baseline), _point(pair.figure, name=job)]
-            group = Group(f"{pair.label}; {pair.workload.label}", pair.setup.tunnel, points)
-            groups.setdefault(pair.figure.metric, []).append(group)
-    return [
-        Chart("bars", f"{each.title}: {baseline} and {job}", _axis(each), groups[each]) for each in groups
-    ]
 
 
 def panels(comparison: Comparison, *, in_full: bool = False) -> list[Panel]:
@@ -94,7 +81,7 @@ def panels(comparison: Comparison, *, in_full: bool = False) -> list[Panel]:
                 lines.append((row, sorted(pairs, key=itemgetter(0))))
         return _by_size(comparison, lines, workload, metric, in_full)
 
-    def latency(name: str, when: str, of: Workload, metric: Metric = LATENCY) -> Panel | None:
+    def latency(name: str, when: str, of: Workload, metric: Metric = RTT) -> Panel | None:
         pk = term_id(of)
         own = [
             (row, each.figure(metric)) for row in rows for each in cases[row.key] if each.workload_id == pk
@@ -102,7 +89,7 @@ def panels(comparison: Comparison, *, in_full: bool = False) -> list[Panel]:
         return _latency(comparison, name, when, [(row, figure) for row, figure in own if figure])
 
     found = [*map(by_size, BY_SIZE), _cpu(rows, workload)]
-    if comparison.metric is not LATENCY:
+    if comparison.metric is not RTT:
         found.append(latency("loaded-latency", f"under load: {workload.label}", workload))
     if not ping:
         found.append(
@@ -119,22 +106,22 @@ def _chart(
     title += senders_remark(each.is_senders for each in figures)
     # One submitter's own interval is at 95%. One that spans a few submitters' votes has no exact level.
     return Chart(
-        kind, title, _axis(metric), groups, whiskers="interval", credit="; ".join(credits_of(figures))
+        kind, title, axis(metric), groups, whiskers="interval", credit="; ".join(credits_of(figures))
     )
 
 
-def _axis(metric: Metric) -> str:
-    return axis_of(metric.definition).replace("Round trip", "Mean round trip")
+def axis(metric: Metric) -> str:
+    return axis_of(metric).replace("Round trip", "Mean round trip")
 
 
 def _group(comparison: Comparison, row: Row, points: Iterable[Point]) -> Group:
     return Group(row.label, row.setup.tunnel, list(points), row.of.model_id in comparison.unconfirmed)
 
 
-def _point(figure: Figure, **fields: Any) -> Point:
+def point(figure: Figure, **fields: Any) -> Point:
     found = figure.standing
     estimate = Estimate(found.median, found.low, found.high)
-    return Point.of(figure.metric.definition, estimate, found.is_lower_bound, **fields)
+    return Point.of(figure.metric, estimate, found.is_lower_bound, **fields)
 
 
 def _notes(row: Row) -> list[str]:
@@ -152,11 +139,11 @@ def _by_size(
     if not any(len(found) > 1 for _, found in every):
         return None
     shown = every if in_full else _within_most_points(every)
-    lines = [_group(comparison, row, (_point(each, x=size) for size, each in found)) for row, found in shown]
+    lines = [_group(comparison, row, (point(each, x=size) for size, each in found)) for row, found in shown]
     points = [(row, size, figure) for row, found in shown for size, figure in found]
     cells = [{"name": row.label, "payload_bytes": size} | figure_values(each) for row, size, each in points]
     figures = [figure for _, _, figure in points]
-    title = f"{metric.title} against packet size: {workload.describe()}"
+    title = f"{metric.label} against packet size: {workload.describe()}"
     chart = _chart("lines", title, metric, lines, figures)
     others = _confounders(comparison, [(row, figure) for row, _, figure in points], "Payload size")
     columns = [_NAME, Column("payload_bytes", "Payload", "{} B".format), *figure_columns(metric)]
@@ -182,12 +169,10 @@ def _latency(comparison: Comparison, name: str, when: str, found: list[tuple[Row
     if not found:
         return None
     figures, others = [figure for _, figure in found], _confounders(comparison, found)
-    groups = [_group(comparison, row, [_point(figure)]) for row, figure in found]
-    chart = _chart("bars", f"Round trip {when}", LATENCY, groups, figures)
+    groups = [_group(comparison, row, [point(figure)]) for row, figure in found]
+    chart = _chart("bars", f"Round trip {when}", RTT, groups, figures)
     cells = [{"name": row.label} | figure_values(figure) for row, figure in found]
-    table = Table(
-        name, [_NAME, *figure_columns(LATENCY)], cells, note(chart.title, credits_of(figures), others)
-    )
+    table = Table(name, [_NAME, *figure_columns(RTT)], cells, note(chart.title, credits_of(figures), others))
     return ComparisonPanel(chart, table, "Shorter is better.", others)
 
 

@@ -1,30 +1,32 @@
 """Chooses, step by step, what a comparison holds equal. Each step reads only what lies within the one before."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Container, Iterable, Mapping
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
-from django.db.models import Count, F, Func, QuerySet, TextField
+from django.db.models import BooleanField, Count, ExpressionWrapper, F, Func, Q, QuerySet, TextField
 from pydantic_core import from_json
 
 from backend.bench.grouping import grouped
 from backend.bench.plans import tunnel_label
 from backend.bench.results.categories import series_newness
+from backend.bench.results.metrics import COMPARED
 from backend.bench.tunnels import BASELINE
 from backend.inventory.models import HardwareModel
+from backend.public.compare.aggregates import setup_from, workload_from
 from backend.public.compare.builds import build_labels, builds_by_id, oldest_first
-from backend.public.compare.comparison import Candidate, Comparison
-from backend.public.compare.figures import METRICS, metrics_for
-from backend.public.compare.naming import model_labels, unconfirmed_models
+from backend.public.compare.comparison import MOST_OPTIONS, Candidate, Choice, Comparison
+from backend.public.compare.figures import metrics_for
 from backend.public.compare.query import Question
 from backend.public.compare.setups import Setup, Workload, setup_labels
-from backend.public.compare.stored import setup_from, workload_from
 from backend.public.models import CaseFigure, CaseSummary, ModelSummary
 
 # Of set-ups or workloads in one choice.
 MOST_CASES = 100
 BEST_SUPPORTED = "Best-supported figure, on any firmware"
+_NAMING = ("vendor", "name", "revision", "virtual", "confirmed", "soc")
+NO_MATCH = "No model that was measured in this way has the words of `q`."
 
 
 class Offer(NamedTuple):
@@ -205,10 +207,67 @@ def _hold_workload(
 def _hold_metric(comparison: Comparison, question: Question, rows: Iterable[Any]) -> dict[int, float]:
     """Each row is an id with its headlines. Returns the medians of the chosen metric."""
     headlines = {pk: from_json(text) for pk, text in rows}
-    order = metrics_for(comparison.workload) if comparison.workload else METRICS
+    order = metrics_for(comparison.workload) if comparison.workload else COMPARED
     metrics = {each.name: each for each in order if any(each.name in own for own in headlines.values())}
-    titles = {name: each.title for name, each in metrics.items()}
+    titles = {name: each.label for name, each in metrics.items()}
     choice = comparison.choose("metric", "Figure", titles, question.metric or "", next(iter(metrics)))
     comparison.measures.append(choice)
     comparison.metric = metrics[choice.key]
     return {pk: own[choice.key][1] for pk, own in headlines.items() if choice.key in own}
+
+
+def model_label(model: HardwareModel) -> str:
+    return f"{model} (virtual)" if model.virtual else str(model)
+
+
+def unconfirmed_models() -> set[int]:
+    return set(HardwareModel.objects.filter(confirmed=False).order_by().values_list("pk", flat=True))
+
+
+def model_labels(models: QuerySet[HardwareModel], only: Container[int] | None = None) -> dict[int, str]:
+    """By name. PCs share a product name across processors, and are then given theirs."""
+    named = sorted(
+        (" ".join(filter(None, names)) + " (virtual)" * virtual + " (unconfirmed)" * (not confirmed), pk, soc)
+        for pk, *names, virtual, confirmed, soc in models.order_by().values_list("pk", *_NAMING)
+        if only is None or pk in only
+    )
+    counts = Counter([label for label, _, _ in named])
+    return {
+        pk: f"{label}, {soc or 'SoC unknown'}" if counts[label] > 1 else label for label, pk, soc in named
+    }
+
+
+def models_matching(words: str) -> QuerySet[HardwareModel]:
+    return HardwareModel.objects.named(words).order_by()
+
+
+def hold_model(comparison: Comparison, question: Question) -> int | None:
+    """Offers the models that have the most to compare, among those that `q` finds."""
+    best = _most_varied(question, question.q)
+    if question.q and not best:
+        comparison.problems.append(NO_MATCH)
+        best = _most_varied(question, "")
+    if not best:
+        return None
+    asked = [int(question.model)] if question.model.isdecimal() and len(question.model) < 19 else []
+    offered = {*best[:MOST_OPTIONS], *asked}
+    names = HardwareModel.objects.filter(pk__in=offered).order_by().values("name")
+    labels = model_labels(
+        HardwareModel.objects.filter(name__in=names, pk__in=ModelSummary.objects.values("model"))
+    )
+    options = {str(pk): label for pk, label in labels.items() if pk in offered}
+    key = comparison.choose("model", "Model", options, question.model, str(best[0])).key
+    comparison.held.append(Choice("model", "Model", options, key, has_more=len(best) > MOST_OPTIONS))
+    return int(key)
+
+
+def _most_varied(question: Question, words: str) -> list[int]:
+    count = "tunnel_count" if question.vary == "tunnel" else "build_count"
+    has_several = ExpressionWrapper(Q(**{f"{count}__gt": 1}), BooleanField())
+    by_name = [f"model__{each}" for each in ("vendor", "name", "revision", "id")]
+    models = ModelSummary.objects.order_by(
+        "-model__confirmed", has_several.desc(), "virtual", f"-{count}", *by_name
+    )
+    if words:
+        models = models.filter(model__in=models_matching(words))
+    return list(models.values_list("model", flat=True)[: MOST_OPTIONS + 1])

@@ -6,12 +6,11 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from backend.bench.results.metrics import THROUGHPUT, Metric
 from backend.public.compare.confounders import PART_OF, Confounder, confounders, some_labels, unrecorded
-from backend.public.compare.figures import MOST_NAMED, THROUGHPUT, Figure, Metric, credits_of
-from backend.public.compare.query import Varying
+from backend.public.compare.figures import MOST_NAMED, Change, Figure, credits_of
+from backend.public.compare.query import FIRST_PAGE, Varying, Window
 from backend.public.compare.setups import Setup, Workload
-from backend.public.compare.windows import FIRST_PAGE, Window
-from backend.public.compare.wording import Change
 
 MOST_OPTIONS = 50
 

@@ -1,4 +1,4 @@
-"""What can be compared, and the one figure that equal results make."""
+"""The one figure that equal results make, and how it differs from another."""
 
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic_core import from_json
 
+from backend.bench.analysis.differences import Difference, difference
 from backend.bench.plans.sweeps import spell
-from backend.bench.results import metrics
 from backend.bench.results.categories import UNKNOWN
-from backend.bench.results.pools import Pool, Provenance, pools_of
+from backend.bench.results.metrics import COMPARED, PACKET_RATE, RTT, Metric
+from backend.bench.results.pools import Pool, Provenance
 from backend.bench.results.standings import Standing, Vote
 from backend.bench.units import counted, span
 from backend.public.compare.setups import Circumstances, Setup, Workload
@@ -20,13 +21,15 @@ from backend.public.headlines import MOST_BESIDE
 if TYPE_CHECKING:
     MetricName = str
 else:
-    MetricName = Literal[*(each.name for each in metrics.COMPARED)]
+    MetricName = Literal[*(each.name for each in COMPARED)]
 Conditions = Mapping[str, Sequence[str]]
 # A figure may stand on thousands of results. It names this many of them, of their credits and of their caveats.
 MOST_NAMED = 20
 # And this many values of one condition. `OTHER_VALUES` stands for the rest.
 MOST_VALUES = 8
 OTHER_VALUES = "others"
+# The round trip with no load, which a published study may give beside a throughput.
+STATED_IDLE_LATENCY = replace(RTT, name="stated_idle_latency")
 _OTHER_CAVEATS = "Further caveats are on the results' own pages."
 _UNKNOWN = (UNKNOWN,)
 
@@ -45,7 +48,7 @@ class Sample(NamedTuple):
     setup: Setup
     workload: Workload
     votes: Mapping[str, Vote]
-    """By the key of each metric that it has."""
+    """By the name of each metric that it has."""
     provenance: Provenance
     conditions: Conditions
     credit: str
@@ -59,44 +62,9 @@ class Sample(NamedTuple):
     """As JSON."""
 
 
-@dataclass(frozen=True)
-class Metric:
-    definition: metrics.Metric
-    key: str
-    """Names its votes."""
-
-    @property
-    def name(self) -> str:
-        return self.definition.name
-
-    @property
-    def title(self) -> str:
-        return self.definition.label
-
-    @property
-    def unit(self) -> str:
-        return self.definition.unit.suffix
-
-    @property
-    def word(self) -> Callable[[float], str]:
-        return self.definition.unit.format
-
-    def figure(self, samples: Iterable[Sample]) -> "Figure | None":
-        """The samples must agree in set-up and workload. None if none of them has this metric."""
-        pools = pools_of(samples, self.key)
-        return Figure(self, pools[0].standing, sources_of(pools)) if pools else None
-
-
-_BY_NAME = {each.name: Metric(each, each.name) for each in metrics.COMPARED}
-METRICS = tuple(_BY_NAME.values())
-THROUGHPUT, PACKET_RATE, LATENCY = (_BY_NAME[name] for name in ("throughput", "packet_rate", "latency"))
-# The round trip with no load, which a published study may give beside a throughput.
-STATED_IDLE_LATENCY = replace(LATENCY, key="stated_idle_latency")
-
-
 def metrics_for(workload: Workload) -> Sequence[Metric]:
     """Its main one first."""
-    return sorted(METRICS, key=lambda each: workload.traffic == "udp-search" and each is not PACKET_RATE)
+    return sorted(COMPARED, key=lambda each: workload.traffic == "udp-search" and each is not PACKET_RATE)
 
 
 class Beside(NamedTuple):
@@ -207,11 +175,11 @@ class Figure:
 
     @property
     def text(self) -> str:
-        return self.metric.definition.format(self.standing.median, self.standing.is_lower_bound)
+        return self.metric.format(self.standing.median, self.standing.is_lower_bound)
 
     @property
     def interval(self) -> str:
-        return span(self.standing.low, self.standing.high, self.metric.word)
+        return span(self.standing.low, self.standing.high, self.metric.unit.format)
 
     @property
     def provenance(self) -> str:
@@ -230,25 +198,20 @@ class Figure:
 
     @property
     def beside(self) -> list[tuple[str, str]]:
-        return [(each.result_id, each.text(self.metric.word)) for each in self.sources.beside]
+        return [(each.result_id, each.text(self.metric.unit.format)) for each in self.sources.beside]
 
     @property
     def is_senders(self) -> bool:
-        return self.metric.definition.is_capacity and self.sources.has_senders
+        return self.metric.is_capacity and self.sources.has_senders
 
     def with_newer(self, newer: Iterable[tuple[str, "Figure"]]) -> "Figure":
         """Each with its firmware series."""
-        beside = [
-            Beside(
-                each.result_id,
-                each.standing.median,
-                each.standing.is_lower_bound,
-                each.standing.voters,
-                [series],
-            )
-            for series, each in newer
-        ]
+        beside = [each._as_beside(series) for series, each in newer]
         return replace(self, sources=self.sources._replace(beside=[*beside, *self.sources.beside]))
+
+    def _as_beside(self, series: str) -> Beside:
+        found = self.standing
+        return Beside(self.result_id, found.median, found.is_lower_bound, found.voters, [series])
 
     def with_condition(self, name: str, values: Iterable[str]) -> "Figure":
         conditions = {name: some_values(values), **self.sources.conditions}
@@ -263,3 +226,66 @@ def credits_of(figures: Iterable[Figure]) -> list[str]:
         return names
     is_exact = len(sources) == 1 or most_of_one <= MOST_NAMED
     return [*names[:MOST_NAMED], f"and {'at least ' * (not is_exact)}{others:,} more"]
+
+
+@dataclass(frozen=True)
+class Change:
+    metric: Metric
+    difference: Difference
+
+    @property
+    def text(self) -> str:
+        bounds = {"exact": "", "at-least": " or higher", "at-most": " or lower"}
+        bound = bounds.get(self.difference.bound)
+        return "cannot be told" if bound is None else signed(self.difference.percent) + bound
+
+    @property
+    def uncertainty(self) -> str:
+        _, low, high, bound = self.difference
+        if bound == "open":
+            return "both are lower bounds"
+        if low is None or high is None:
+            return "no interval"
+        return f"{signed(low)} to {signed(high)}" + ", may be chance" * (low <= 0 <= high)
+
+    @property
+    def tone(self) -> str:
+        verdict = self.difference.verdict
+        if verdict not in ("higher", "lower"):
+            return ""
+        return "better" if verdict == self.metric.better else "worse"
+
+    @property
+    def _comparative(self) -> str:
+        is_more = self.difference.percent > 0
+        if self.metric.is_capacity:
+            return "faster" if is_more else "slower"
+        return (
+            f"{'more' if is_more else 'less'} {'delay' if self.metric is RTT else self.metric.label.lower()}"
+        )
+
+    def sentence(self, baseline: str) -> str:
+        percent, _, _, bound = self.difference
+        amount = f"{signed(abs(percent))[1:]} {self._comparative}"
+        match self.difference.verdict:
+            case "limited":
+                which = {"open": "both figures are", "at-least": "this figure is"}.get(
+                    bound, "that figure is"
+                )
+                return f"Cannot be told from {baseline}: {which} only what the test allowed, not the router."
+            case "unclear":
+                return f"No clear change from {baseline}: {signed(percent)} ({self.uncertainty})."
+            case "no-interval" if not percent:
+                return f"The same figure as {baseline}, but with no interval a change could hide."
+            case "no-interval":
+                return f"Measured {amount} than {baseline}, but with no interval that may be chance."
+        return f"{'At least ' * (bound != 'exact')}{amount} than {baseline} ({self.uncertainty})."
+
+
+def change_of(figure: Figure, baseline: Figure) -> Change | None:
+    found = difference(figure.standing, baseline.standing)
+    return Change(figure.metric, found) if found else None
+
+
+def signed(percent: float) -> str:
+    return f"{percent:+,.{0 if abs(percent) >= 1000 else 1}f}%".replace("-", "\N{MINUS SIGN}")

@@ -8,19 +8,18 @@ from pydantic_core import from_json
 
 from backend.bench.grouping import grouped
 from backend.bench.results.categories import lineage
+from backend.bench.results.metrics import RTT, Metric
+from backend.public.compare.aggregates import MOST_STEPS, setup_from, stored_cases, term_id, workload_from
 from backend.public.compare.builds import in_one_lineage
 from backend.public.compare.choices import MOST_CASES, everyday_first
 from backend.public.compare.comparison import Choice
 from backend.public.compare.confounders import PART_OF, Confounder, confounders
-from backend.public.compare.figures import LATENCY, Figure, Metric, credits_of, metrics_for
+from backend.public.compare.figures import Change, Figure, change_of, credits_of, metrics_for
 from backend.public.compare.setups import Setup, Workload, setup_labels
-from backend.public.compare.stored import setup_from, stored_cases, term_id, workload_from
-from backend.public.compare.wording import Change, change_of
 from backend.public.models import CaseFigure, CaseSummary
 
 # A page's trends share its rows, and each gets at least its last step and the one before.
 MOST_ROWS = 24
-MOST_STEPS = 12
 
 
 @dataclass(frozen=True)
@@ -76,9 +75,8 @@ class History:
         for name, step in last:
             is_unclear = step.change and step.change.difference.verdict == "unclear"
             tones[(step.change and step.change.tone) or ("unclear" if is_unclear else "unsure")].append(name)
-        better, worse = (
-            ("quicker to answer", "slower to answer") if self.metric is LATENCY else ("faster", "slower")
-        )
+        others = ("faster", "slower") if self.metric.is_capacity else ("better", "worse")
+        better, worse = ("quicker to answer", "slower to answer") if self.metric is RTT else others
         words = {
             "worse": worse,
             "better": better,

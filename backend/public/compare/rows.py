@@ -7,16 +7,21 @@ from operator import attrgetter, or_
 from django.db.models import Q
 
 from backend.bench.grouping import grouped
+from backend.bench.results.metrics import Metric
 from backend.bench.tunnels import BASELINE
+from backend.public.compare.aggregates import StoredCase, stored_cases, term_id
 from backend.public.compare.builds import build_name, builds_by_id
-from backend.public.compare.choices import builds_on, models_with, tunnels_on
+from backend.public.compare.choices import (
+    NO_MATCH,
+    builds_on,
+    hold_model,
+    models_matching,
+    models_with,
+    tunnels_on,
+)
 from backend.public.compare.comparison import Candidate, Comparison, Row
-from backend.public.compare.figures import LATENCY, Figure, Metric
-from backend.public.compare.naming import NO_MATCH, hold_model, models_matching
-from backend.public.compare.query import Question
-from backend.public.compare.stored import StoredCase, stored_cases, term_id
-from backend.public.compare.windows import FIRST_PAGE, Window
-from backend.public.compare.wording import change_of
+from backend.public.compare.figures import Figure, change_of
+from backend.public.compare.query import FIRST_PAGE, Question, Window
 from backend.public.headlines import headline_and_newer, newness
 from backend.public.models import CaseFigure, ModelSummary
 
@@ -54,7 +59,7 @@ def fill(
         (each for each in setups if each.setup.tunnel == BASELINE), key=lambda each: each.setup.changes
     )
     if question.vary != "firmware":
-        ranked.sort(key=lambda each: each.median, reverse=comparison.metric is not LATENCY)
+        ranked.sort(key=lambda each: each.median, reverse=comparison.metric.better != "lower")
     if question.vary == "model":
         ranked.sort(key=lambda each: each.model_id in comparison.unconfirmed)
     options = {each.key: each.label for each in ranked}

@@ -15,11 +15,7 @@ from backend.bench.results.pools import Provenance, Support
 from backend.bench.results.standings import Vote
 from backend.public.compare.builds import newness_in_series
 from backend.public.compare.confounders import PARTING, device_conditions, own_conditions, source_conditions
-from backend.public.compare.figures import (
-    STATED_IDLE_LATENCY,
-    Conditions,
-    Sample,
-)
+from backend.public.compare.figures import STATED_IDLE_LATENCY, Conditions, Sample
 from backend.public.compare.setups import Circumstances, Setup, Workload, setup_of, workload_of
 from backend.results.models import Result, ResultQuerySet
 
@@ -125,5 +121,5 @@ def _votes(row: Any) -> dict[str, Vote]:
         if (value := metric.value(row)) is not None
     }
     if votes and (idle_ms := row.conditions.get("idle_rtt_ms")) is not None:
-        votes[STATED_IDLE_LATENCY.key] = Vote(row.voter, idle_ms)
+        votes[STATED_IDLE_LATENCY.name] = Vote(row.voter, idle_ms)
     return votes

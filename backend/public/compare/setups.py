@@ -7,8 +7,9 @@ ciphers or two packet sizes.
 import hashlib
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from pydantic import ValidationError
 
@@ -17,6 +18,7 @@ from backend.bench.results.categories import UNKNOWN, Category
 from backend.bench.results.conditions import CONDITIONS
 from backend.bench.schema import Scalar, Strict
 from backend.bench.tunnels import tunnels
+from backend.bench.tunnels.contract import Tunnel
 from backend.bench.units import format_rate
 
 Pairs = tuple[tuple[str, Scalar], ...]
@@ -26,6 +28,12 @@ _SIZES = {"full": "full-size packets", "jumbo": "jumbo packets"}
 # A result that does not state one of these is taken to have this value.
 _USUAL = {name: each.usual for name, each in CONDITIONS.items() if each.usual is not None}
 _MEDIA = {"wifi": "over Wi-Fi", UNKNOWN: "medium unknown"}
+_SECURITY = {
+    "none": "not encrypted",
+    "integrity": "integrity only",
+    "obsolete": "obsolete cipher",
+    "modern": "modern cipher",
+}
 
 
 class Circumstances(NamedTuple):
@@ -233,3 +241,56 @@ def _label(setup: Setup) -> str:
 def _defaults(name: str) -> dict[str, Any]:
     tunnel = tunnels().get(name)
     return tunnel.options().model_dump(mode="json") if tunnel else {}
+
+
+@dataclass(frozen=True)
+class Fitness:
+    security: str | None
+    crosses_nat: bool | None = None
+    carries_ipv6: bool | None = None
+    is_layer_2: bool | None = None
+    overhead_bytes: int | None = None
+
+    @property
+    def is_modern(self) -> bool:
+        return self.security == _SECURITY["modern"]
+
+    @property
+    def is_obsolete(self) -> bool:
+        return self.security == _SECURITY["obsolete"]
+
+
+@lru_cache(maxsize=1024)
+def fitness_of(setup: Setup) -> Fitness:
+    """The security is the result's own, whatever this installation's defaults are."""
+    tunnel, options = tunnels().get(setup.tunnel), setup.typed_options()
+    if tunnel is None or options is None:
+        return Fitness(_SECURITY.get(setup.security))
+    return fitness_with(tunnel, options, setup.security)
+
+
+def fitness_with(tunnel: Tunnel[Any], options: Strict, security: str | None = None) -> Fitness:
+    traits = tunnel.traits(options)
+    return Fitness(
+        _SECURITY.get(security or traits.security or UNKNOWN),
+        tunnel.crosses_nat(options),
+        tunnel.carries_ipv6(options),
+        tunnel.is_layer_2(options),
+        traits.overhead_bytes,
+    )
+
+
+def variants_of(tunnel: Tunnel[Any]) -> list[tuple[str, Fitness]]:
+    """The defaults, and each single change of an option that changes what it is fit for or its overhead."""
+    default = fitness_with(tunnel, tunnel.options())
+    found = [("Defaults", default)]
+    for name, field in tunnel.options.model_fields.items():
+        values = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        for value in (True, False) if field.annotation is bool else values:
+            try:
+                fitness = fitness_with(tunnel, tunnel.options(**{name: value}))
+            except ValidationError:
+                continue
+            if fitness != default:
+                found.append((f"{name}: {str(value).lower()}", fitness))
+    return found

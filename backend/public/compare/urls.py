@@ -1,11 +1,11 @@
 from django.urls import path
 
 from backend.inventory.views.redirects import follows_merges
-from backend.public.compare.views import catalogue, comparisons, tunnels
+from backend.public.compare.views import catalogue, comparisons, jobs, tunnels
 
 urlpatterns = [
     path("compare/", follows_merges(comparisons.compare_page), name="compare"),
-    path("compare/jobs/", comparisons.compare_jobs, name="compare_jobs"),
+    path("compare/jobs/", jobs.compare_jobs, name="compare_jobs"),
     path("tunnels/", tunnels.tunnel_list, name="tunnels"),
     # A stored result may name a tunnel in any way.
     path("tunnels/<path:name>/", follows_merges(tunnels.tunnel_detail), name="tunnel"),

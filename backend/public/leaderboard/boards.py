@@ -17,7 +17,7 @@ from backend.bench.results.conditions import CONDITIONS
 from backend.bench.results.metrics import COMPARED
 from backend.bench.schema import Scalar
 from backend.public.compare.figures import Sample
-from backend.public.compare.fitness import fitness_of
+from backend.public.compare.setups import fitness_of
 
 ItemT = TypeVar("ItemT")
 Values = tuple[Scalar | None, ...]

@@ -11,8 +11,8 @@ from django.db.models import QuerySet
 
 from backend.bench.results.categories import PLAIN_LINE
 from backend.inventory.models import HardwareModel
+from backend.public.compare.choices import unconfirmed_models
 from backend.public.compare.figures import Beside
-from backend.public.compare.naming import unconfirmed_models
 from backend.public.leaderboard.boards import METRICS, Board
 from backend.public.leaderboard.figures import Figure, figures_at
 from backend.public.leaderboard.forms import BoardFilter

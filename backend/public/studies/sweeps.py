@@ -7,9 +7,9 @@ from backend.bench.analysis.cost_model import FEWEST_SIZES
 from backend.bench.grouping import grouped
 from backend.bench.results.categories import Category
 from backend.bench.results.conditions import CONDITIONS
-from backend.bench.results.metrics import is_lower_bound
+from backend.bench.results.metrics import THROUGHPUT, is_lower_bound
 from backend.bench.results.pools import pools_of
-from backend.public.compare.figures import THROUGHPUT, Sample
+from backend.public.compare.figures import Sample
 from backend.results.aggregates.tables import digest
 
 # A set rate says nothing of what the router could do.
@@ -48,7 +48,7 @@ def points_of(samples: Iterable[Sample]) -> list[Point]:
     sized = grouped(
         filter(_counts, samples), lambda each: (_sweep_id(each), each.circumstances.payload_bytes or 0)
     )
-    headlines = {key: pools_of(own, THROUGHPUT.key)[0] for key, own in sized.items()}
+    headlines = {key: pools_of(own, THROUGHPUT.name)[0] for key, own in sized.items()}
     return [
         Point(
             sweep_id,
@@ -81,7 +81,7 @@ def sweeps_of(points: Iterable[Point]) -> list[SizeSweep]:
 
 def _counts(sample: Sample) -> bool:
     """The model can allow for a link of known speed. Any other limit would pass for the router's own cost."""
-    of, vote = sample.circumstances, sample.votes.get(THROUGHPUT.key)
+    of, vote = sample.circumstances, sample.votes.get(THROUGHPUT.name)
     is_modelled = sample.bottleneck == "link" and of.conditions.get("link_speed_bps")
     has_unknown_cap = is_lower_bound(sample.bottleneck) and not is_modelled
     return (

@@ -9,7 +9,7 @@ from django.urls import reverse
 from backend.bench.openwrt.versions import CommitRange, commit_range, is_release
 from backend.bench.plans import tunnel_label
 from backend.bench.results.metrics import RTT, THROUGHPUT
-from backend.public.compare.wording import signed
+from backend.public.compare.figures import signed
 from backend.regressions.metrics import WATCHED, WORKS, noun
 from backend.regressions.models import Finding, Regression
 from backend.results.models import Result

@@ -15,16 +15,13 @@ from backend.bench.tunnels import BASELINE, tunnels
 from backend.common.tables import Column, Table, exported
 from backend.inventory.models import Device, Firmware, HardwareModel
 from backend.public.compare import charts
-from backend.public.compare.choices import tunnels_on
+from backend.public.compare.choices import model_label, tunnels_on
 from backend.public.compare.comparison import Comparison, Row
-from backend.public.compare.figures import LATENCY
-from backend.public.compare.fitness import fitness_of
 from backend.public.compare.history import history_of
-from backend.public.compare.naming import model_label
-from backend.public.compare.query import Question, read_question
+from backend.public.compare.query import EVERYTHING, FIRST_PAGE, Question, Window, read_question
 from backend.public.compare.rows import fill, read_rows
+from backend.public.compare.setups import fitness_of
 from backend.public.compare.tables import comparison_table, history_table
-from backend.public.compare.windows import EVERYTHING, FIRST_PAGE, Window
 from backend.public.headlines import MOST_BESIDE
 from backend.public.models import CaseFigure, ModelSummary
 from backend.public.studies.predictions import predictions_for, predictions_table
@@ -129,7 +126,7 @@ def _newest_results(listing: Listing) -> dict[str, Any]:
 
 def _picks(comparison: Comparison) -> list[tuple[str, Row, list[Row], list[Row]]]:
     """The fastest for each of two needs, with those that the figures cannot tell from it, and faster claims."""
-    if comparison.metric is LATENCY:
+    if not comparison.metric.is_capacity:
         return []
     every = read_rows(comparison, comparison.ranked) if comparison.window.is_partial else comparison.rows
     fair = [row for row in every if row.setup.tunnel != BASELINE and not row.setup.may_flatter]

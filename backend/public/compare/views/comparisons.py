@@ -2,17 +2,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from backend.accounts.access import MemberRequest, members_only
 from backend.bench.results.categories import lineage
-from backend.common.pages import refusal_on_form
 from backend.common.tables import exported
 from backend.public.compare import charts
 from backend.public.compare.comparison import MOST_OPTIONS, Candidate, Comparison
-from backend.public.compare.jobs import JobsForm, Pair, job_confounders, pairs_of
-from backend.public.compare.query import read_question
+from backend.public.compare.query import EVERYTHING, Window, read_question
 from backend.public.compare.rows import compare
-from backend.public.compare.tables import comparison_table, jobs_table
-from backend.public.compare.windows import EVERYTHING, Window
+from backend.public.compare.tables import comparison_table
 from backend.results.aggregates.refresh import consistent_read
 
 _TABS = {"tunnel": "Tunnels", "model": "Models", "firmware": "Firmware"}
@@ -58,22 +54,3 @@ def _ticks(comparison: Comparison, only: list[str]) -> list[Candidate]:
         return comparison.candidates
     keys = {*only, *(row.key for row in comparison.rows)}
     return [each for each in comparison.candidates if each.key in keys]
-
-
-@members_only
-@require_safe
-def compare_jobs(request: MemberRequest) -> HttpResponse:
-    form = JobsForm(request.GET)
-    form.offer_newest()
-    baseline, job = form.cleaned_data.get("baseline"), form.cleaned_data.get("job")
-    pairs: list[Pair] = []
-    others = []
-    if baseline and job:
-        with refusal_on_form(form):
-            pairs = pairs_of(baseline, job)
-            others = job_confounders(pairs, baseline, job)
-    if response := exported(request, jobs_table(pairs, [str(baseline), str(job)], others)):
-        return response
-    context = {"form": form, "baseline": baseline, "job": job, "pairs": pairs, "confounders": others}
-    context["bars"] = charts.job_bars(pairs, str(baseline), str(job))
-    return render(request, "public/compare/jobs.html", context)

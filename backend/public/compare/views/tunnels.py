@@ -13,11 +13,10 @@ from backend.inventory.models import HardwareModel
 from backend.public.compare import charts
 from backend.public.compare.choices import models_by_tunnel
 from backend.public.compare.comparison import Comparison
-from backend.public.compare.fitness import Fitness, fitness_with, variants_of
-from backend.public.compare.query import Question
+from backend.public.compare.query import EVERYTHING, Question, Window
 from backend.public.compare.rows import compare
-from backend.public.compare.tables import FITNESS_COLUMNS, comparison_table, fitness_values
-from backend.public.compare.windows import EVERYTHING, Window
+from backend.public.compare.setups import Fitness, fitness_with, variants_of
+from backend.public.compare.tables import FITNESS_COLUMNS, comparison_table
 from backend.public.models import ModelSummary
 from backend.results.aggregates.refresh import consistent_read
 
@@ -33,7 +32,7 @@ def tunnel_list(request: HttpRequest) -> HttpResponse:
         tunnel = tunnels().get(name)
         fitness = fitness_with(tunnel, tunnel.options()) if tunnel else Fitness(None)
         about = {"name": name, "title": tunnel_label(name, {}), "summary": tunnel.summary if tunnel else None}
-        rows.append(about | _values(fitness) | {"models": counts.get(name, 0)})
+        rows.append(about | vars(fitness) | {"fitness": fitness, "models": counts.get(name, 0)})
     columns = [Column("name"), Column("title", "Tunnel"), *_COLUMNS, Column("models", "Models measured")]
     table = Table("tunnels", columns, rows, "With each tunnel's default options. The overhead is calculated.")
     return exported(request, table) or render(request, "public/compare/tunnel_list.html", {"rows": rows})
@@ -53,7 +52,8 @@ def tunnel_detail(request: HttpRequest, name: str) -> HttpResponse:
         others = measured - {each.model_id for each in comparison.ranked}
         elsewhere = list(HardwareModel.objects.filter(pk__in=others)[:MOST_OTHER_MODELS])
     variants = [
-        {"options": each} | _values(fitness) for each, fitness in (variants_of(tunnel) if tunnel else [])
+        {"options": each, "fitness": fitness} | vars(fitness)
+        for each, fitness in (variants_of(tunnel) if tunnel else [])
     ]
     fitness = Table("fitness", [Column("options", "Options"), *_COLUMNS], variants)
     if is_export and (response := exported(request, comparison_table(comparison, "models"), fitness)):
@@ -71,10 +71,6 @@ def tunnel_detail(request: HttpRequest, name: str) -> HttpResponse:
     }
     context |= _needs(tunnel) if tunnel else {}
     return render(request, "public/compare/tunnel.html", context)
-
-
-def _values(fitness: Fitness) -> dict[str, Any]:
-    return fitness_values(fitness) | {"overhead_bytes": fitness.overhead_bytes, "fitness": fitness}
 
 
 def _needs(tunnel: Tunnel[Any]) -> dict[str, Any]:

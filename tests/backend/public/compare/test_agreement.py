@@ -12,11 +12,10 @@ from backend.inventory.services.catalogue import merge
 from backend.public.compare.builds import oldest_first
 from backend.public.compare.confounders import PART_OF, conditions_of
 from backend.public.compare.history import history_of
-from backend.public.compare.query import Question
+from backend.public.compare.query import EVERYTHING, Question
 from backend.public.compare.rows import compare
 from backend.public.compare.samples import samples_of
 from backend.public.compare.setups import setup_of, workload_of
-from backend.public.compare.windows import EVERYTHING
 from backend.public.models import ModelSummary
 from backend.public.studies.predictions import predictions_for, sweeps_in
 from backend.results.aggregates import refresh
