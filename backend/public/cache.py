@@ -17,17 +17,29 @@ from backend.common.middleware import takes_gzip
 from backend.results.aggregates.refresh import current_version
 
 _OF_RESULTS = (
-    *("results", "result", "models", "firmware_list", "firmware", "tunnels", "finder", "studies", "study"),
-    *("data", "leaderboard", "compare", "tunnel", "model", "badge"),
-    *("api:list_results", "api:get_result", "api:list_models", "api:get_model"),
-    *("api:get_leaderboard", "api:get_comparison"),
+    *(
+        "results",
+        "tunnels",
+        "finder",
+        "studies",
+        "study",
+        "data",
+        "leaderboard",
+        "compare",
+        "tunnel",
+        "model",
+    ),
+    *("badge", "api:list_results", "api:get_leaderboard", "api:get_comparison"),
 )
+_OF_THE_CATALOGUE = ("models", "firmware_list", "firmware", "api:list_models", "api:get_model")
 _OF_THE_LAB = (
-    *("home", "activity", "regressions", "regression", "regressions_feed", "releases", "release"),
-    *("api:list_regressions", "api:get_regression"),
+    *("home", "activity", "result", "regressions", "regression", "regressions_feed", "releases", "release"),
+    *("api:get_result", "api:list_regressions", "api:get_regression"),
 )
-# By route. The version does not follow devices, jobs or regressions, which pages show in passing or as their subject.
-LIVES_S = dict.fromkeys(_OF_RESULTS, 60) | dict.fromkeys(_OF_THE_LAB, 2)
+# By route. The version does not follow the devices, which add to the catalogue, nor jobs and regressions.
+LIVES_S = (
+    dict.fromkeys(_OF_RESULTS, 300) | dict.fromkeys(_OF_THE_CATALOGUE, 30) | dict.fromkeys(_OF_THE_LAB, 2)
+)
 _HARMLESS_VARIANTS = {"", "accept-encoding", "cookie"}
 
 

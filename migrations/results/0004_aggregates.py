@@ -49,7 +49,10 @@ class Migration(migrations.Migration):
                     "rules",
                     models.BigIntegerField(default=0, help_text="By which all groups were last marked."),
                 ),
-                ("contents", models.UUIDField(default=uuid.uuid4, help_text="Changes with each refresh.")),
+                (
+                    "contents",
+                    models.UUIDField(default=uuid.uuid4, help_text="Changes when a public page may have."),
+                ),
             ],
         ),
         migrations.CreateModel(

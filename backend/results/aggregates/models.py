@@ -33,7 +33,7 @@ class DerivedVersion(models.Model):
     """One row."""
 
     rules = models.BigIntegerField(default=0, help_text="By which all groups were last marked.")
-    contents = models.UUIDField(default=uuid.uuid4, help_text="Changes with each refresh.")
+    contents = models.UUIDField(default=uuid.uuid4, help_text="Changes when a public page may have.")
 
     def __str__(self) -> str:
         return str(self.contents)

@@ -108,11 +108,16 @@ def _refresh_batch(marks: QuerySet[StaleGroup]) -> bool:
     if not (groups := _next_groups(marks)):
         return False
     # Before the reading, so that a change which the builders miss keeps its mark.
-    StaleGroup.objects.filter(in_groups(StaleGroup, groups)).delete()
+    stale = StaleGroup.objects.filter(in_groups(StaleGroup, groups))
+    stale.filter(is_urgent=False).delete()
+    removals, _ = stale.delete()
     if of_results := {each for each in groups if each.category}:
         for builder in _builders:
             builder(of_results)
-    DerivedVersion.objects.update_or_create(pk=1, defaults={"contents": uuid.uuid4()})
+    # Pages also show what no derived row holds. But a running job stores each trial, which no list shows yet.
+    running = Result.objects.provisional().filter(in_groups(Result, groups)).values_list(*Group._fields)
+    if removals or not set(running).issuperset(groups):
+        tables.start_new_version()
     return True
 
 

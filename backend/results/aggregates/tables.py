@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from backend.bench.results.conditions import CONDITIONS, DEVICE_CONDITIONS
 from backend.bench.results.metrics import COMPARED
+from backend.results.aggregates.models import DerivedVersion
 
 Row = Mapping[str, Any]
 
@@ -62,10 +63,19 @@ def replace_rows(old: QuerySet[Any], rows: Iterable[Row], report: Sequence[str] 
     gone = old.model._default_manager.filter(pk__in=stored - new.keys())
     changed: list[Row] = list(gone.values(*report)) if report else []
     gone.delete()
+    if stored != new.keys():
+        start_new_version()
     if added := {pk: row for pk, row in new.items() if pk not in stored}:
         columns = [*next(iter(added.values()))]
         copy_rows(old.model, ["id", *columns], ([pk, *map(row.get, columns)] for pk, row in added.items()))
     return changed + [{name: row[name] for name in report} for row in added.values() if report]
+
+
+def start_new_version() -> None:
+    """It ends all cached pages."""
+    DerivedVersion.objects.bulk_create(
+        [DerivedVersion(pk=1)], update_conflicts=True, unique_fields=["id"], update_fields=["contents"]
+    )
 
 
 def copy_rows(table: type[Model], columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

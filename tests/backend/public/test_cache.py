@@ -9,12 +9,14 @@ from django.middleware.csrf import CsrfViewMiddleware, get_token
 from django.test import RequestFactory
 
 from backend.inventory.models import HardwareModel
+from backend.jobs.models import Job, JobResult
 from backend.public.cache import LIVES_S, PageCache
 from backend.results.aggregates.refresh import refresh_all
 from backend.results.models import Result
 from tests.support import routes
+from tests.support.queueing import unsaved_job
 from tests.support.ranking import measured
-from tests.support.records import make_user, store
+from tests.support.records import make_testbed, make_user, store
 
 
 @pytest.fixture(autouse=True)
@@ -66,6 +68,25 @@ def test_what_is_hidden_or_renamed_ends_every_cached_page(client, rows, change):
     assert not any(is_cached(client.get(url)) for url in urls * 2)
     refresh_all()
     assert not any("Alpha" in client.get(url).text for url in urls * 2)
+
+
+def test_a_running_jobs_trials_end_no_page_but_its_end_and_a_withdrawal_do(client):
+    job = unsaved_job(make_testbed(), make_user(), 5)
+    job.save()
+    for number, row in enumerate(store(*(measured("Alpha", 5, status="partial") for _ in range(2))), 1):
+        JobResult.objects.create(job=job, case_number=number, result=row)
+
+    def is_kept_after(change):
+        refresh_all()
+        warm(client, "/results/")
+        change()
+        refresh_all()
+        return is_cached(client.get("/results/"))
+
+    assert is_kept_after(lambda: Result.objects.provisional().update(throughput_bps=6e6))
+    assert not is_kept_after(lambda: store(measured("Alpha", 112)))
+    assert not is_kept_after(lambda: Result.objects.filter(pk=row.pk).update(visibility="withdrawn"))
+    assert not is_kept_after(lambda: Job.objects.update(state="finished"))
 
 
 def test_a_page_that_was_overtaken_by_a_withdrawal_is_not_served_again():
