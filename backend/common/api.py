@@ -12,6 +12,7 @@ from backend.bench.documents import suggest
 from backend.bench.errors import UserError
 
 ItemT = TypeVar("ItemT")
+SchemaT = TypeVar("SchemaT", bound=BaseModel)
 RowT = TypeVar("RowT", bound=Model)
 
 
@@ -35,6 +36,12 @@ def page(
     refuse_unknown_filters(request, [*type(paging).model_fields, *filters])
     chosen = rows[paging.offset : paging.offset + paging.limit]
     return Page(items=[convert(row) for row in chosen], count=rows.count())
+
+
+def filled(schema: type[SchemaT], source: object, /, **values: Any) -> SchemaT:
+    """Each field that is not among `values` is the source's attribute of the same name."""
+    copied = {name: getattr(source, name) for name in schema.model_fields if name not in values}
+    return schema.model_validate(copied | values, from_attributes=True)
 
 
 def refuse_unknown_filters(request: HttpRequest, known: Collection[str]) -> None:

@@ -1,7 +1,7 @@
 """What the apps' views and forms share."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -13,15 +13,19 @@ from django.core.paginator import Page, Paginator
 from django.db.models import Model, QuerySet
 from django.forms.renderers import TemplatesSetting
 from django.forms.utils import flatatt
-from django.http import HttpRequest, QueryDict
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect
 from django.template.loader import render_to_string
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString
+from django.views.decorators.http import require_POST
 
 from backend.bench.errors import UserError
 
 PAGE_SIZE = 50
 
+View = Callable[..., HttpResponseBase]
 RowT = TypeVar("RowT", bound=Model)
 
 
@@ -65,6 +69,32 @@ def refusal_on_form(form: forms.BaseForm) -> Iterator[None]:
         yield
     except UserError as error:
         form.add_error(None, str(error))
+
+
+def button(
+    guard: Callable[[View], View],
+    table: type[RowT],
+    act: Callable[[RowT, Any], object],
+    *,
+    done: str = "",
+    anchor: str = "",
+) -> View:
+    """The view of a button that calls `act(row, request)` and leads back to the row's page.
+
+    A refusal is shown there. Otherwise `done` is, and the page opens at `anchor`.
+    """
+
+    @require_POST
+    def view(request: HttpRequest, pk: Any) -> HttpResponse:
+        row = get_object_or_404(table, pk=pk)
+        response = redirect(row)
+        with refusal_as_message(request):
+            act(row, request)
+            messages.success(request, done)  # Django drops an empty one
+            response["Location"] += anchor
+        return response
+
+    return guard(view)
 
 
 @dataclass(frozen=True)
