@@ -143,7 +143,7 @@ def upkeep_before_each_request():
     def upkeep(**_):
         with pytest.MonkeyPatch.context() as patch:
             # Its queries are not the page's, which tests count.
-            patch.setattr(connection, "force_debug_cursor", False)
+            patch.setattr(django.db.connections["default"], "force_debug_cursor", False)
             while not is_up_to_date():
                 refresh_all()
 
