@@ -38,7 +38,8 @@ def test_each_page_has_its_results_conclusions_exports_and_preset(client, publis
         assert url in listed
         with CaptureQueriesContext(connection) as queries:
             page = client.get(url)
-        assert len(queries) == 1
+        # Its results, and their samples for the predictions and for the conclusions.
+        assert len(queries) <= 3
         assert all(str(entry.result.id) in page.text for entry in study.entries)
         for expected in [*CONCLUSIONS[slug], f"tunnelbench measure {slug} --testbed", "tunnels: - none"]:
             assert expected in words(page)
