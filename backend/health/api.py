@@ -9,12 +9,12 @@ from pydantic import BaseModel, Field
 
 from backend.accounts.api import OPERATORS, MemberRequest
 from backend.accounts.models import User
-from backend.bench.devices.inspection.findings import WORST_FIRST, Outcome
+from backend.bench.devices.inspection import WORST_FIRST, Outcome
 from backend.common.api import Page, Paging, page
 from backend.health.models import Check, Problem, RecoveryStep
 from backend.health.services import restarts
 from backend.health.services.checks import accept, check_now
-from backend.health.services.problems import open_problems
+from backend.health.services.inspections import open_problems
 from backend.inventory.api import DeviceOut, Reference, get_device
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.services import devices

@@ -7,12 +7,11 @@ from django.views.decorators.debug import sensitive_post_parameters
 
 from backend.accounts.access import MemberRequest, operators_only
 from backend.bench.errors import UserError
-from backend.common.pages import posted, refusal_on_form
+from backend.common.pages import button, posted, refusal_on_form
 from backend.health.forms import PlugForm
 from backend.health.services import checks, plugs, restarts
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.services.devices import end_maintenance, quarantine_by_hand, start_maintenance
-from backend.inventory.views.actions import action
 
 
 def _check(subject: Device | Testbed, request: MemberRequest) -> None:
@@ -28,20 +27,30 @@ def _reason(request: MemberRequest) -> str:
     return request.POST.get("reason", "")
 
 
-device_inspect = action(Device, _check, "#health")
-device_accept_ports = action(Device, _accept)
-testbed_baseline = action(Testbed, _check, "#health")
-testbed_accept_baseline = action(Testbed, _accept)
-device_quarantine = action(Device, lambda device, by: quarantine_by_hand(device, _reason(by), by.user))
-device_start_maintenance = action(Device, lambda device, by: start_maintenance(device, _reason(by), by.user))
-device_end_maintenance = action(Device, lambda device, by: end_maintenance(device, by.user))
-device_reboot = action(Device, lambda device, by: restarts.restart(device, Errand.Kind.REBOOT, by.user))
-device_power_cycle = action(
-    Device, lambda device, by: restarts.restart(device, Errand.Kind.POWER_CYCLE, by.user)
+device_inspect = button(operators_only, Device, _check, anchor="#health")
+device_accept_ports = button(operators_only, Device, _accept)
+testbed_baseline = button(operators_only, Testbed, _check, anchor="#health")
+testbed_accept_baseline = button(operators_only, Testbed, _accept)
+device_quarantine = button(
+    operators_only, Device, lambda device, by: quarantine_by_hand(device, _reason(by), by.user)
 )
-device_allow_restarts = action(Device, lambda device, by: restarts.allow_restarts(device, True, by.user))
-device_forbid_restarts = action(Device, lambda device, by: restarts.allow_restarts(device, False, by.user))
-device_remove_plug = action(Device, lambda device, by: plugs.remove_plug(device, by.user))
+device_start_maintenance = button(
+    operators_only, Device, lambda device, by: start_maintenance(device, _reason(by), by.user)
+)
+device_end_maintenance = button(operators_only, Device, lambda device, by: end_maintenance(device, by.user))
+device_reboot = button(
+    operators_only, Device, lambda device, by: restarts.restart(device, Errand.Kind.REBOOT, by.user)
+)
+device_power_cycle = button(
+    operators_only, Device, lambda device, by: restarts.restart(device, Errand.Kind.POWER_CYCLE, by.user)
+)
+device_allow_restarts = button(
+    operators_only, Device, lambda device, by: restarts.allow_restarts(device, True, by.user)
+)
+device_forbid_restarts = button(
+    operators_only, Device, lambda device, by: restarts.allow_restarts(device, False, by.user)
+)
+device_remove_plug = button(operators_only, Device, lambda device, by: plugs.remove_plug(device, by.user))
 
 
 @sensitive_post_parameters()

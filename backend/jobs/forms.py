@@ -6,7 +6,7 @@ from django.http import QueryDict
 
 from backend.accounts.models import User
 from backend.bench.documents import MAX_DOCUMENT_BYTES, decode
-from backend.inventory.forms.images import ImageChoice
+from backend.inventory.forms import ImageChoice
 from backend.inventory.models import PLACES, Device, HardwareModel, Testbed
 from backend.jobs import notices
 from backend.jobs.models import Job, Plan

@@ -12,7 +12,7 @@ from backend.accounts.mail import mail_problems
 from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.bookings.models import Booking
-from backend.health.services.problems import open_problems
+from backend.health.services.inspections import open_problems
 from backend.inventory.models import PLACES, Device, Errand, Testbed, VirtualLabStatus
 from backend.inventory.services import workers
 from backend.inventory.services.virtual_lab import absent_devices

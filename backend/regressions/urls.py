@@ -1,7 +1,7 @@
 from django.urls import path
 from django.views.decorators.http import require_safe
 
-from backend.inventory.views.redirects import follows_merges
+from backend.inventory.views import follows_merges
 from backend.regressions.alerts.announcements import Announcements
 from backend.regressions.alerts.views import regressions, releases, webhooks
 from backend.regressions.subscriptions import views

@@ -14,7 +14,7 @@ from backend.bench.devices.testbeds import fingerprint
 from backend.health.models import Check, Port, Problem
 from backend.health.power.tasmota import Tasmota
 from backend.health.services import plugs, restarts
-from backend.inventory.forms.devices import InstallForm
+from backend.inventory.forms import InstallForm
 from backend.inventory.models import Errand, LabKey
 from backend.inventory.services import keys
 from backend.inventory.services.keys import cipher

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import asyncssh
 
-from backend.bench.devices.inspection.state import read_state
+from backend.bench.devices.state import read_state
 from backend.bench.devices.testbeds import Access, Jump, Login, Testbed
 from workers.engine.probe import state_script
 from workers.virtual_lab.build import Image

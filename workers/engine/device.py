@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from itertools import count
 
 from backend.bench.devices.facts import Facts
-from backend.bench.devices.inspection.devices import TMP_NEEDED_KIB
+from backend.bench.devices.inspection import TMP_NEEDED_KIB
 from backend.bench.devices.testbeds import PlaceOrDevice
 from backend.bench.errors import Unsupported
 from backend.bench.measure.progress import LogEntry

@@ -12,7 +12,7 @@ from typing import Any
 import asyncssh
 
 from backend.bench.devices.facts import Facts
-from backend.bench.devices.inspection.devices import TMP_NEEDED_KIB
+from backend.bench.devices.inspection import TMP_NEEDED_KIB
 from backend.bench.devices.testbeds import Access, PlaceOrDevice
 from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry

@@ -8,9 +8,9 @@ import asyncssh
 
 from backend.bench.devices.facts import Facts
 from backend.bench.devices.identification import identify, shell_functions
-from backend.bench.devices.identification.sections import Sections
-from backend.bench.devices.inspection.diagnostics import Diagnostics, read_diagnostics
-from backend.bench.devices.inspection.state import KINDS, Difference, differences, read_state
+from backend.bench.devices.inspection import Diagnostics, read_diagnostics
+from backend.bench.devices.sections import Sections
+from backend.bench.devices.state import KINDS, Difference, differences, read_state
 from backend.bench.devices.testbeds import Access
 from backend.bench.needs import Module, Program
 from backend.bench.tunnels import all_needs

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from backend.bench.devices.identification.sections import Sections, number
 from backend.bench.devices.offloads import change_offloads, explain_refusal, read_offloads
+from backend.bench.devices.sections import Sections, number
 from backend.bench.devices.testbeds import Place
 from backend.bench.errors import Unsupported
 from backend.bench.measure.conditions import Seen

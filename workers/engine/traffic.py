@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.sections import Sections
 from backend.bench.devices.testbeds import Place
 from backend.bench.measure.generators import Flow
 from backend.bench.measure.observation import Observation

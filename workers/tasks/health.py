@@ -8,12 +8,20 @@ from uuid import uuid4
 from asyncssh import SSHKey
 
 from backend.bench.devices.facts import Facts
-from backend.bench.devices.inspection.baselines import Rates, baseline_plan, judge_baseline, not_measured
-from backend.bench.devices.inspection.devices import judge_device, not_cleaned, unreachable
-from backend.bench.devices.inspection.diagnostics import Diagnostics
-from backend.bench.devices.inspection.findings import HealthFinding, worst
+from backend.bench.devices.inspection import (
+    Diagnostics,
+    HealthFinding,
+    Rates,
+    baseline_plan,
+    judge_baseline,
+    judge_device,
+    not_cleaned,
+    not_measured,
+    unreachable,
+    worst,
+)
 from backend.bench.errors import UserError
-from backend.health.services import baselines, inspections, problems
+from backend.health.services import inspections
 from backend.inventory.models import Device, Errand, Testbed
 from backend.jobs.leases import writes
 from workers.engine.errors import Unreachable
@@ -38,7 +46,9 @@ class Checker:
         if any(each.outcome != "ok" and not each.is_excused for each in findings):
             await asyncio.sleep(SECOND_LOOK_S)
             findings, seen = await self._look(device, key, None)
-        self._found(findings, partial(inspections.record, device=device, findings=findings, seen=seen))
+        self._found(
+            findings, partial(inspections.record_inspection, device=device, findings=findings, seen=seen)
+        )
         return findings
 
     async def clean(self, device: Device, key: SSHKey) -> None:
@@ -50,18 +60,18 @@ class Checker:
                 raise UserError(attempt.dirty[device.pk])
         except UserError as error:
             findings = [(unreachable if isinstance(error, Unreachable) else not_cleaned)(str(error))]
-            self._record = partial(inspections.record, device=device, findings=findings, seen=None)
+            self._record = partial(inspections.record_inspection, device=device, findings=findings, seen=None)
             raise
         await attempt.store(partial(writes.save_facts, attempt.claim, device, facts))
         if failures := [each for each in await self.inspect(device, key, facts) if each.outcome == "failed"]:
-            raise UserError(problems.describe_in_full(failures))
+            raise UserError(inspections.describe_in_full(failures))
 
     async def measure_baseline(self, testbed: Testbed, key: SSHKey) -> None:
         rates: Rates
         try:
             rates = await self._measure(testbed, key)
             # Only now, since the run has stored which firmware it found.
-            usual = await self._attempt.store(partial(baselines.usual_of, testbed))
+            usual = await self._attempt.store(partial(inspections.usual_of, testbed))
             if worst(judge_baseline(rates, usual)) != "ok":
                 self._attempt.note("The baseline is low, so it is measured again.")
                 again = await self._measure(testbed, key)
@@ -69,7 +79,9 @@ class Checker:
             findings = judge_baseline(rates, usual)
         except UserError as error:
             rates, findings = {}, [not_measured(str(error))]
-        self._found(findings, partial(baselines.record, testbed=testbed, findings=findings, rates=rates))
+        self._found(
+            findings, partial(inspections.record_baseline, testbed=testbed, findings=findings, rates=rates)
+        )
 
     def end(self, errand: Errand, outcome: Outcome) -> None:
         if self._record and outcome.state in (Errand.State.FINISHED, Errand.State.FAILED):
@@ -102,4 +114,4 @@ class Checker:
     def _found(self, findings: list[HealthFinding], record: Callable[[Errand], None]) -> None:
         self._record = record
         for finding in findings:
-            self._attempt.note(problems.describe(finding))
+            self._attempt.note(inspections.describe(finding))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.sections import Sections
 from backend.bench.devices.testbeds import Place
 from backend.bench.measure import wire
 from backend.bench.measure.generators import Flow, header_bytes

@@ -2,7 +2,7 @@
 
 import re
 
-from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.sections import Sections
 from backend.bench.units import format_bytes
 
 SECTOR_BYTES = 512

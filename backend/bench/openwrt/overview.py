@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 from backend.bench.devices.facts import Model
-from backend.bench.devices.identification.hardware import split_name
+from backend.bench.devices.identification import split_name
 from backend.bench.documents import decode, validate
 from backend.bench.errors import UserError
 from backend.bench.schema import Label

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import chain, pairwise
 from typing import Any, Literal, NamedTuple
 
-from backend.bench.devices.identification.sections import label
+from backend.bench.devices.sections import label
 from backend.bench.readers import readers
 from backend.bench.readers.contract import JsonObject, Reader
 from backend.bench.uploads import limits

@@ -6,9 +6,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
-from backend.bench.devices.identification.firmware import is_openwrt, read_firmware
-from backend.bench.devices.identification.hardware import is_virtual, read_model
-from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.identification import is_openwrt, is_virtual, read_firmware, read_model
+from backend.bench.devices.sections import Sections
 from backend.bench.documents import decode
 from backend.bench.errors import UserError
 from backend.bench.readers import readers

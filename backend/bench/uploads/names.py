@@ -7,8 +7,8 @@ from functools import cache
 from typing import get_args
 
 from backend.bench.devices.facts import Firmware, Model
-from backend.bench.devices.identification.hardware import read_model
-from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.identification import read_model
+from backend.bench.devices.sections import Sections
 from backend.bench.documents import suggest, validate
 from backend.bench.errors import UserError
 from backend.bench.schema import Scalar

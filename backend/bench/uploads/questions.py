@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Literal, TypeVar, cast
 
 from backend.bench.devices.facts import Firmware, Model
-from backend.bench.devices.identification.hardware import is_virtual
-from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.identification import is_virtual
+from backend.bench.devices.sections import Sections
 from backend.bench.errors import UserError
 from backend.bench.plans import Topology
 from backend.bench.schema import Scalar

@@ -14,7 +14,7 @@ from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.common.locks import Lock, exclusively
 from backend.health.models import Check
-from backend.health.services.baselines import accept_baseline, low_baseline
+from backend.health.services.inspections import accept_baseline, low_baseline
 from backend.health.services.ports import accept_ports, changed_ports
 from backend.inventory.errands import start_errand
 from backend.inventory.models import PLACES, Device, Errand, Testbed

@@ -1,25 +1,91 @@
-"""Acts on what an inspection of a device found."""
+"""Stores what an inspection or a baseline found, keeps the open problems in step with it, and acts on it."""
 
+import hashlib
+import json
+from collections.abc import Collection
 from datetime import timedelta
+from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from backend.accounts import audit
-from backend.bench.devices.inspection.devices import Expectation
-from backend.bench.devices.inspection.diagnostics import Diagnostics
-from backend.bench.devices.inspection.findings import HealthFinding
-from backend.health.services import ports, problems
+from backend.accounts.mail import alert_operators
+from backend.bench.devices.inspection import Diagnostics, Expectation, HealthFinding, Rates, Usual, worst
+from backend.bench.errors import UserError
+from backend.bench.units import format_rate
+from backend.health.models import Check, Problem
+from backend.health.services import ports
 from backend.health.services.restarts import is_booked
 from backend.inventory.errands import start_errand
-from backend.inventory.models import Device, Errand, Testbed
+from backend.inventory.models import PLACES, Device, Errand, Testbed
 from backend.inventory.services.devices import quarantine, tell_operators
 from backend.inventory.states import IN_USE, Event, transition
 from backend.jobs.firmware import pins
 
+CHECKS_KEPT = 500
+ERRANDS_KEPT = timedelta(days=7)
+ROUTINE = (Errand.Kind.INSPECT, Errand.Kind.BASELINE, Errand.Kind.CLEAN)
+
 MARKED_DIRTY = "marked dirty"
 RELAPSES_TOLD = 3
 JUST_HEARD = timedelta(minutes=1)
+
+
+def store_check(errand: Errand, findings: list[HealthFinding], **fields: Any) -> Check:
+    subject = errand.subject
+    dumped = [each.model_dump(mode="json") for each in findings]
+    check = subject.checks.create(kind=errand.kind, outcome=worst(findings), findings=dumped, **fields)
+    subject.checks.filter(pk__in=subject.checks.all()[CHECKS_KEPT:].values("pk")).delete()
+    subject.errands.filter(kind__in=ROUTINE, ended_at__lt=timezone.now() - ERRANDS_KEPT).delete()
+    return check
+
+
+def update_problems(
+    subject: Device | Testbed, findings: list[HealthFinding], *, is_complete: bool, is_confirmed: bool = False
+) -> set[str]:
+    """Returns the keys of the new ones. A check that is not complete closes only what it looked at.
+
+    Warnings are told once, when they are confirmed or seen again. A failure is told by its quarantine.
+    """
+    wrong = {each.key: each for each in findings if each.outcome != "ok"}
+    examined = subject.problems.all() if is_complete else subject.problems.filter(key__in=_keys(findings))
+    examined.exclude(key__in=wrong).delete()
+    new, news = set(), []
+    for key, finding in wrong.items():
+        values = {"outcome": finding.outcome, "text": describe(finding)}
+        problem, is_new = subject.problems.update_or_create(key=key, defaults=values)
+        if is_new:
+            new.add(key)
+        is_news = finding.outcome == "warning" and not finding.is_excused and not problem.is_told
+        if is_news and (is_confirmed or not is_new):
+            news.append(finding)
+    if news:
+        subject.problems.filter(key__in=_keys(news)).update(is_told=True)
+        text = f"{describe_in_full(news)}\n\nIt stays in use."
+        alert_operators(f"{subject} has a health warning", text, f"{subject.get_absolute_url()}#health")
+    return new
+
+
+def describe(finding: HealthFinding) -> str:
+    return f"{finding.subject}: {finding.text}"
+
+
+def describe_in_full(findings: Collection[HealthFinding]) -> str:
+    """For operators."""
+    return "\n".join(f"{describe(each)}\n{each.detail}".strip() for each in findings)
+
+
+def _keys(findings: list[HealthFinding]) -> list[str]:
+    return [each.key for each in findings]
+
+
+def open_problems() -> QuerySet[Problem]:
+    """Oldest first, in one query. Each has `device` or `testbed`, `subject`, `outcome`, `text` and `since`."""
+    in_service = Q(testbed__in=Testbed.objects.in_service()) | (
+        Q(testbed=None) & ~Q(device__state=Device.State.RETIRED)
+    )
+    return Problem.objects.filter(in_service).select_related("device", "testbed")
 
 
 def expectation(device: Device, owner: str) -> Expectation:
@@ -27,13 +93,15 @@ def expectation(device: Device, owner: str) -> Expectation:
     return Expectation(ports.expected_ports(device), is_router=is_router, owner=owner)
 
 
-def record(errand: Errand, device: Device, findings: list[HealthFinding], seen: Diagnostics | None) -> None:
+def record_inspection(
+    errand: Errand, device: Device, findings: list[HealthFinding], seen: Diagnostics | None
+) -> None:
     """In the transaction that ends the errand, so that no job gets in before what follows from it."""
     current = Device.objects.select_for_update(no_key=True).get(pk=device.pk)
     if not current.is_reached_as(device):
         return  # edited meanwhile, so this may be another machine's check
-    problems.store_check(errand, findings)
-    new = problems.update_problems(current, findings, is_complete=seen is not None)
+    store_check(errand, findings)
+    new = update_problems(current, findings, is_complete=seen is not None)
     if seen:
         ports.remember_ports(current, seen)
     failures = [each for each in findings if each.outcome == "failed"]
@@ -56,7 +124,7 @@ def _take_out_of_use(device: Device, failures: list[HealthFinding]) -> None:
             for peer in peers:
                 start_errand(Errand.Kind.INSPECT, device=peer)
         elif failure.quarantines:
-            lasting.append(problems.describe(failure))
+            lasting.append(describe(failure))
     # The image that it is about to leave may be the cause. If not, the check after its return quarantines it.
     if lasting and not (device.owes_return or pins.is_return_queued(device)):
         quarantine(device, "\n".join(lasting))
@@ -74,7 +142,7 @@ def _was_just_heard(peer: Device) -> bool:
 
 
 def _note_dirty(device: Device, failures: list[HealthFinding]) -> None:
-    audit.record(None, MARKED_DIRTY, device, " ".join(map(problems.describe, failures)))
+    audit.record(None, MARKED_DIRTY, device, " ".join(map(describe, failures)))
     start_errand(Errand.Kind.CLEAN, device=device)
     # Recovery never hears of one that each clean finds fit again.
     if (
@@ -85,7 +153,7 @@ def _note_dirty(device: Device, failures: list[HealthFinding]) -> None:
             device,
             f"{device} keeps failing its checks",
             f"It has failed {RELAPSES_TOLD} times today, and was fit in between. This time:\n\n"
-            f"{problems.describe_in_full(failures)}\n\nIts page has the history:",
+            f"{describe_in_full(failures)}\n\nIts page has the history:",
         )
 
 
@@ -105,3 +173,60 @@ def _reopen_questions(device: Device) -> None:
     for testbed in collapsed.distinct():
         if all(each.state != Device.State.NEW for each in testbed.places.values()):
             start_errand(Errand.Kind.BASELINE, testbed=testbed)
+
+
+def conditions_of(testbed: Testbed) -> str:
+    """Equal for baselines that can be compared. A server's update is one of the things that they watch."""
+    router = Device.objects.get(pk=testbed.router_id)
+    wiring = [
+        [testbed.places[place].pk for place in PLACES if place in testbed.places],
+        [list(map(str, cable)) for cable in testbed.to_bench().cables],
+        [testbed.client_on_wifi, testbed.link_speed_bps, router.model_id, router.firmware_id],
+    ]
+    return hashlib.sha256(json.dumps(wiring).encode()).hexdigest()
+
+
+def usual_of(testbed: Testbed) -> Usual:
+    rows = testbed.checks.filter(conditions=conditions_of(testbed), is_usual=True)
+    earlier = [
+        {"upload": up, "download": down} for up, down in rows.values_list("upload_bps", "download_bps")
+    ]
+    router = Device.objects.get(pk=testbed.router_id).probed
+    is_steady = bool(router and not router.virtual and not testbed.client_on_wifi)
+    return Usual(earlier, is_steady)  # type: ignore[arg-type]
+
+
+def record_baseline(errand: Errand, testbed: Testbed, findings: list[HealthFinding], rates: Rates) -> None:
+    """With no rates, it could not be measured. In the transaction that ends the errand."""
+    store_check(
+        errand,
+        findings,
+        upload_bps=rates.get("upload"),
+        download_bps=rates.get("download"),
+        conditions=conditions_of(testbed),
+        is_usual=worst(findings) == "ok",
+    )
+    update_problems(testbed, findings, is_complete=bool(rates), is_confirmed=bool(rates))
+    devices = Device.objects.filter(pk__in=[each.pk for each in testbed.places.values()])
+    if lasting := [describe(each) for each in findings if each.quarantines]:
+        # The router alone: that stops this testbed, and not the others that share its server.
+        for router in devices.filter(pk=testbed.router_id, state__in=IN_USE):
+            quarantine(router, "\n".join([f"The testbed {testbed} has slowed down.", *lasting]))
+    if worst(findings) != "ok":
+        for device in devices.filter(state=Device.State.READY):
+            start_errand(Errand.Kind.INSPECT, device=device)
+
+
+def low_baseline(testbed: Testbed) -> Check | None:
+    latest = testbed.checks.exclude(upload_bps=None).first()
+    return latest if latest and not latest.is_usual else None
+
+
+def accept_baseline(testbed: Testbed) -> str:
+    latest = low_baseline(testbed)
+    if latest is None:
+        raise UserError(f"The baseline of {testbed} has not dropped, so there is nothing to accept.")
+    testbed.checks.filter(conditions=latest.conditions).update(is_usual=False)
+    testbed.checks.filter(pk=latest.pk).update(is_usual=True)
+    testbed.problems.exclude(key="run").delete()
+    return f"{format_rate(latest.upload_bps or 0)} up, {format_rate(latest.download_bps or 0)} down"

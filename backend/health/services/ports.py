@@ -8,8 +8,7 @@ from ipaddress import IPv4Address
 from django.db.models import F
 
 from backend.bench.devices.facts import Facts
-from backend.bench.devices.inspection.devices import ExpectedPort
-from backend.bench.devices.inspection.diagnostics import Diagnostics
+from backend.bench.devices.inspection import Diagnostics, ExpectedPort
 from backend.bench.devices.testbeds import Place
 from backend.bench.errors import UserError
 from backend.bench.units import format_rate

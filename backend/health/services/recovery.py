@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db.models import Max, Q
 from django.utils import timezone
 
-from backend.bench.devices.inspection.devices import SSH
+from backend.bench.devices.inspection import SSH
 from backend.bench.units import counted
 from backend.common.locks import Lock, exclusively
 from backend.health.models import Plug, Recovery, RecoveryStep

@@ -6,12 +6,12 @@ from django import template
 from django.conf import settings
 
 from backend.accounts.models import User
-from backend.bench.devices.inspection.findings import WORST_FIRST
+from backend.bench.devices.inspection import WORST_FIRST
 from backend.bench.errors import UserError
 from backend.health.api import CheckOut
 from backend.health.services import plugs, restarts
 from backend.health.services.checks import may_accept
-from backend.health.services.problems import open_problems
+from backend.health.services.inspections import open_problems
 from backend.inventory.models import Device, Errand, Testbed
 
 HISTORY_SHOWN = 20

@@ -1,6 +1,5 @@
 from backend.common.installation.sites import MAIN_SITE
 from backend.inventory.models.catalogue import Firmware, HardwareModel
-from backend.inventory.models.errands import Errand
 from backend.inventory.models.images import Image, ImagePart, ImageTransfer
 from backend.inventory.models.lab import (
     PLACES,
@@ -10,7 +9,7 @@ from backend.inventory.models.lab import (
     Testbed,
     VirtualLabStatus,
 )
-from backend.inventory.models.work import Work, WorkQuerySet
+from backend.inventory.models.work import Errand, Work, WorkQuerySet
 from backend.inventory.models.workers import Pulse, SiteOutage, Worker
 
 __all__ = [

@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 
 from backend.accounts import audit
 from backend.accounts.models import User
-from backend.bench.devices.inspection.devices import LEFTOVERS, SSH
+from backend.bench.devices.inspection import LEFTOVERS, SSH
 from backend.bench.errors import UserError
 from backend.common.locks import Lock, exclusively
 from backend.inventory.errands import start_errand

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_POST
 from backend.accounts.access import MemberRequest, members_only, operators_only
 from backend.bench.errors import UserError
 from backend.common.pages import posted, refusal_as_message, refusal_on_form
-from backend.inventory.forms.images import DeviceImageForm
+from backend.inventory.forms import DeviceImageForm
 from backend.inventory.models import Device, Image, Testbed
 from backend.inventory.services.devices import release_device
 from backend.jobs.firmware import pins

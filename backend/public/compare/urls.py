@@ -1,6 +1,6 @@
 from django.urls import path
 
-from backend.inventory.views.redirects import follows_merges
+from backend.inventory.views import follows_merges
 from backend.public.compare.views import catalogue, comparisons, jobs, tunnels
 
 urlpatterns = [

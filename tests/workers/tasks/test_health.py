@@ -2,9 +2,9 @@
 
 import pytest
 
-from backend.bench.devices.inspection import baselines
+from backend.bench.devices import inspection
 from backend.health.services import checks
-from backend.health.services.problems import open_problems
+from backend.health.services.inspections import open_problems
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.jobs.services import queue_job
@@ -22,8 +22,8 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch):
     monkeypatch.setattr(health, "SECOND_LOOK_S", 0)
-    monkeypatch.setattr(baselines, "DURATION_S", 1)
-    monkeypatch.setattr(baselines, "WARMUP_S", 0)
+    monkeypatch.setattr(inspection, "DURATION_S", 1)
+    monkeypatch.setattr(inspection, "WARMUP_S", 0)
 
 
 def run(kind, subject):

@@ -6,7 +6,7 @@ import time
 import asyncssh
 
 from backend.bench.devices.facts import Facts
-from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.sections import Sections
 from backend.bench.devices.testbeds import Access
 from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.sections import Sections
 from backend.bench.measure.progress import LogEntry
 from backend.bench.openwrt import disks
 from backend.bench.openwrt.sysupgrade import MAX_BACKUP_BYTES, is_compat_refusal, lists_key, read_packages

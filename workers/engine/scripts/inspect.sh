@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154,SC2094
 # Looks for what would spoil a figure, and changes nothing. Comes after library.sh, and after the engine's
-# values for samples_load and lists_namespaces. backend.bench.devices.inspection.diagnostics reads what it prints.
+# values for samples_load and lists_namespaces. backend.bench.devices.inspection reads what it prints.
 
 exec 2>/dev/null
 

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Looks at a device and changes nothing. backend.bench.devices.identification reads what it prints.
-# The engine puts identify/device.sh before it, and adds a call of `tool` or `module` for each thing
+# The engine puts devices/device.sh before it, and adds a call of `tool` or `module` for each thing
 # that some tunnel needs.
 
 exec 2>/dev/null

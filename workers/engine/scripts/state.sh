@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Lists what a run must leave as it was, and changes nothing. Comes after library.sh. The engine adds a section
-# for each kind that is wanted, and backend.bench.devices.inspection.state reads them.
+# for each kind that is wanted, and backend.bench.devices.state reads them.
 
 exec 2>/dev/null
 

@@ -11,8 +11,7 @@ from uuid import uuid4
 import asyncssh
 from rich.console import Console
 
-from backend.bench.devices.inspection.devices import Expectation, ExpectedPort, judge_device
-from backend.bench.devices.inspection.findings import worst
+from backend.bench.devices.inspection import Expectation, ExpectedPort, judge_device, worst
 from backend.bench.errors import UserError
 from backend.bench.measure.progress import Progress
 from backend.bench.measure.requirements import installable

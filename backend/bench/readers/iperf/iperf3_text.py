@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from backend.bench.devices.identification.sections import label
+from backend.bench.devices.sections import label
 from backend.bench.readers.contract import Direction, Found, Measurement, Protocol
 from backend.bench.readers.iperf.rows import (
     CONNECTION,

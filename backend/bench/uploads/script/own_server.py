@@ -5,7 +5,7 @@ from uuid import uuid5
 
 from backend.bench.analysis.statistics import Repeats
 from backend.bench.devices.facts import Facts
-from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.sections import Sections
 from backend.bench.measure import wire
 from backend.bench.measure.bottlenecks import find_bottleneck
 from backend.bench.measure.generators import header_bytes

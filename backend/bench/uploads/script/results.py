@@ -8,9 +8,8 @@ from pydantic import ValidationError
 
 from backend.bench.analysis.statistics import Repeats
 from backend.bench.devices.facts import Facts
-from backend.bench.devices.identification import identify
-from backend.bench.devices.identification.hardware import UNNAMED
-from backend.bench.devices.identification.sections import Sections, label, number
+from backend.bench.devices.identification import UNNAMED, identify
+from backend.bench.devices.sections import Sections, label, number
 from backend.bench.errors import UserError
 from backend.bench.measure.conditions import Seen, blank_result, on_path
 from backend.bench.measure.generators import header_bytes

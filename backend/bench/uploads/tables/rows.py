@@ -6,9 +6,9 @@ from typing import Any
 from uuid import uuid5
 
 from backend.bench.devices.facts import Firmware, Model
-from backend.bench.devices.identification.hardware import is_virtual
-from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.identification import is_virtual
 from backend.bench.devices.model_names import name_key
+from backend.bench.devices.sections import Sections
 from backend.bench.errors import UserError
 from backend.bench.results.caveats import judge
 from backend.bench.results.conditions import Conditions

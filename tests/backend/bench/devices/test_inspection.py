@@ -7,10 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backend.bench.devices.facts import Facts
-from backend.bench.devices.identification.sections import Sections
-from backend.bench.devices.inspection.baselines import Usual, judge_baseline
-from backend.bench.devices.inspection.devices import Expectation, ExpectedPort, judge_device
-from backend.bench.devices.inspection.diagnostics import read_diagnostics
+from backend.bench.devices.inspection import (
+    Expectation,
+    ExpectedPort,
+    Usual,
+    judge_baseline,
+    judge_device,
+    read_diagnostics,
+)
+from backend.bench.devices.sections import Sections
 
 GIGABIT = 10**9
 BUSY = "cpu  0 0 0 0 0 0 0 0 0 0\ncpu  70 0 10 15 5 0 0 0 70 0"

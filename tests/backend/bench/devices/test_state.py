@@ -1,6 +1,6 @@
 import pytest
 
-from backend.bench.devices.inspection.state import differences, read_state
+from backend.bench.devices.state import differences, read_state
 
 LINK = r"5: lan2@eth0: <{}> mtu {} qdisc noqueue master br-lan state {} qlen 1000\    link/ether 02:00:00:00:00:01"
 LEASE = r"3: wan    inet 198.18.2.1/24 scope global dynamic wan\       valid_lft {0}sec preferred_lft {0}sec"

@@ -4,7 +4,7 @@ from ipaddress import IPv4Network
 
 import pytest
 
-from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.sections import Sections
 from backend.bench.measure.generators import Flow
 from backend.bench.measure.observation import Observation
 from backend.bench.paths import Path

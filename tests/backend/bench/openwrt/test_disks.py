@@ -1,6 +1,6 @@
 import pytest
 
-from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.sections import Sections
 from backend.bench.openwrt.disks import find_loss
 from backend.bench.openwrt.sysupgrade import is_compat_refusal
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import and_, or_
 
-from backend.bench.devices.identification.sections import Sections
+from backend.bench.devices.sections import Sections
 
 # The kernel makes these when a tunnel's module loads, and they cannot be deleted.
 _FALLBACK = r"(?:tunl|gre|gretap|erspan|ip6tnl|ip6gre|sit|ip_vti|ip6_vti)0"

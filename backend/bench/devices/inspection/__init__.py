@@ -1,1 +1,0 @@
-"""What a health check sees on a device, and what that means."""
