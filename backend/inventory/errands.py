@@ -21,22 +21,14 @@ class InstallRequest(Strict):
 
 @transaction.atomic
 def start_errand(
-    kind: str,
-    *,
-    device: Device | None = None,
-    testbed: Testbed | None = None,
-    user: User | None = None,
-    request: dict[str, Any] | None = None,
+    kind: str, subject: Device | Testbed, user: User | None = None, request: dict[str, Any] | None = None
 ) -> Errand:
     """Return a new errand, or the same one if it is open. CHECK and BASELINE take a testbed."""
-    kind = Errand.Kind(kind)
-    subject = testbed if kind in (Errand.Kind.CHECK, Errand.Kind.BASELINE) else device
-    if subject is None or (device and testbed):
-        raise ValueError(f"wrong subject for an errand of the kind {kind}")
+    field = "testbed" if Errand.Kind(kind) in (Errand.Kind.CHECK, Errand.Kind.BASELINE) else "device"
+    wanted = {"kind": kind, field: subject, "request": request or {}}
     # The lock makes two clicks at once into one errand.
     subject = type(subject).objects.select_for_update(no_key=True).get(pk=subject.pk)
     require_fit_for(kind, subject)
-    wanted = {"kind": kind, "device": device, "testbed": testbed, "request": request or {}}
     errand = Errand.objects.open().filter(**wanted).first()
     if errand is None:
         errand = Errand.objects.create(requested_by=user, **wanted)
@@ -52,8 +44,7 @@ def ask_for(
     kind: str, subject: Device | Testbed, user: User, request: dict[str, Any] | None = None
 ) -> Errand:
     """For an errand that is an operator's whole act, and so has its own entry in the audit log."""
-    device, testbed = (subject, None) if isinstance(subject, Device) else (None, subject)
-    errand = start_errand(kind, device=device, testbed=testbed, user=user, request=request)
+    errand = start_errand(kind, subject, user, request)
     audit.record(user, "asked for an errand", subject, errand.get_kind_display())
     return errand
 

@@ -174,7 +174,7 @@ def test_a_slow_build_is_confirmed_bisected_announced_once_and_fixed(testbed, tm
         }
         with running_site(home, env=env) as site:
             key = add_webhook(site, receiver.url)
-            start_errand("probe", device=testbed.router)
+            start_errand("probe", testbed.router)
             wait_for(lambda: testbed.router.refresh_from_db() or testbed.router.probed, "the probe")
             monkeypatch.setattr(story, "_wait_for_lab", lambda pause: testbed)
             story.play(downloads, pause=lambda: time.sleep(0.25))

@@ -74,7 +74,7 @@ def test_doctor_finds_the_private_servers_of_a_quick_site(site):
 def test_a_workers_lines_name_their_errand(site):
     code = (
         "from tests.support.records import make_device; from backend.inventory.errands import start_errand;"
-        "print(start_errand('scan', device=make_device(port=1, state='new')).pk)"
+        "print(start_errand('scan', make_device(port=1, state='new')).pk)"
     )
     errand = int(site.manage("shell", "--verbosity=0", "-c", code))
     found = entry(site, "jobs", errand_id=errand, logger="workers.tasks.attempt")

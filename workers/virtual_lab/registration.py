@@ -56,9 +56,9 @@ def register(wiring: testbeds.Testbed, install: InstallRequest | None = None) ->
 
     in_service = [device for device in devices.values() if device.state != Device.State.RETIRED]
     for device in in_service:
-        start_errand(Errand.Kind.PROBE, device=device)
+        start_errand(Errand.Kind.PROBE, device)
     if install and devices["router"].state == Device.State.READY:
-        start_errand(Errand.Kind.INSTALL, device=devices["router"], request=install.model_dump())
+        start_errand(Errand.Kind.INSTALL, devices["router"], request=install.model_dump())
     job = None
     if not status.first_job_queued and len(in_service) == len(devices):
         operator = User.objects.filter(is_operator=True, is_active=True).order_by("id").first()

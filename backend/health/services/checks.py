@@ -85,21 +85,19 @@ def _recently_or_still_working(since: datetime) -> set[int]:
 def _start_routine(rows: QuerySet[Device] | QuerySet[Testbed]) -> None:
     for subject in rows:
         try:
-            _start(subject, None)
+            start_errand(_kind_for(subject), subject)
         except UserError as error:
             # Retired just now, or wired in a way that no job accepts either.
             logger.debug("%s is not checked: %s", subject, error)
 
 
-def _start(subject: Device | Testbed, user: User | None) -> Errand:
-    if isinstance(subject, Device):
-        return start_errand(Errand.Kind.INSPECT, device=subject, user=user)
-    return start_errand(Errand.Kind.BASELINE, testbed=subject, user=user)
+def _kind_for(subject: Device | Testbed) -> str:
+    return Errand.Kind.INSPECT if isinstance(subject, Device) else Errand.Kind.BASELINE
 
 
 @transaction.atomic
 def check_now(subject: Device | Testbed, user: User) -> Errand:
-    errand = _start(subject, user)
+    errand = start_errand(_kind_for(subject), subject, user)
     # A routine one may be waiting for the end of maintenance, which an operator's does not.
     Errand.objects.filter(pk=errand.pk, requested_by=None).update(requested_by=user)
     audit.record(user, "asked for a health check", subject)

@@ -122,7 +122,7 @@ def _take_out_of_use(device: Device, failures: list[HealthFinding]) -> None:
         peers = [end.peer for end in ends if end.key == failure.key and end.peer.state == Device.State.READY]
         if peers and not any(map(_was_just_heard, peers)):
             for peer in peers:
-                start_errand(Errand.Kind.INSPECT, device=peer)
+                start_errand(Errand.Kind.INSPECT, peer)
         elif failure.quarantines:
             lasting.append(describe(failure))
     # The image that it is about to leave may be the cause. If not, the check after its return quarantines it.
@@ -143,7 +143,7 @@ def _was_just_heard(peer: Device) -> bool:
 
 def _note_dirty(device: Device, failures: list[HealthFinding]) -> None:
     audit.record(None, MARKED_DIRTY, device, " ".join(map(describe, failures)))
-    start_errand(Errand.Kind.CLEAN, device=device)
+    start_errand(Errand.Kind.CLEAN, device)
     # Recovery never hears of one that each clean finds fit again.
     if (
         audit.trail(device).filter(action=MARKED_DIRTY, at__date=timezone.localdate()).count()
@@ -161,18 +161,18 @@ def _question_peers(device: Device, new_problems: set[str]) -> None:
     """A link that has just gone may be the first sign that its other end is dead."""
     for end in ports.ends_of(device):
         if end.key in new_problems and end.peer.state == Device.State.READY:
-            start_errand(Errand.Kind.INSPECT, device=end.peer)
+            start_errand(Errand.Kind.INSPECT, end.peer)
 
 
 def _reopen_questions(device: Device) -> None:
     """The device is back. What its absence excused, and what it was quarantined for, is checked before any job."""
     for peer in {end.peer for end in ports.ends_of(device)}:
         if peer.state == Device.State.READY and peer.problems.filter(key__startswith="port ").exists():
-            start_errand(Errand.Kind.INSPECT, device=peer)
+            start_errand(Errand.Kind.INSPECT, peer)
     collapsed = Testbed.objects.with_device(device).in_service().filter(problems__outcome="failed")
     for testbed in collapsed.distinct():
         if all(each.state != Device.State.NEW for each in testbed.places.values()):
-            start_errand(Errand.Kind.BASELINE, testbed=testbed)
+            start_errand(Errand.Kind.BASELINE, testbed)
 
 
 def conditions_of(testbed: Testbed) -> str:
@@ -214,7 +214,7 @@ def record_baseline(errand: Errand, testbed: Testbed, findings: list[HealthFindi
             quarantine(router, "\n".join([f"The testbed {testbed} has slowed down.", *lasting]))
     if worst(findings) != "ok":
         for device in devices.filter(state=Device.State.READY):
-            start_errand(Errand.Kind.INSPECT, device=device)
+            start_errand(Errand.Kind.INSPECT, device)
 
 
 def low_baseline(testbed: Testbed) -> Check | None:

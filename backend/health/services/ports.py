@@ -107,7 +107,7 @@ def require_usual_speeds(testbed: Testbed, facts: Mapping[Place, Facts]) -> None
         for port in expected_ports(device):
             interface = found.interface_with(port.address) if str(port.address) in wired else None
             if interface and interface.speed_bps and port.speed_bps and port.is_too_slow(interface.speed_bps):
-                start_errand(Errand.Kind.INSPECT, device=device)
+                start_errand(Errand.Kind.INSPECT, device)
                 raise UserError(
                     f"On {device}, the port to {', '.join(port.peers)} runs at "
                     f"{format_rate(interface.speed_bps)}, not {format_rate(port.speed_bps)}, so its figures would "

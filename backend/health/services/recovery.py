@@ -87,7 +87,7 @@ def _switch_back_on(plug_id: int) -> None:
         )
     RecoveryStep.objects.filter(errand__in=failed).delete()
     failed.delete()
-    start_errand(Errand.Kind.POWER_ON, device=plug.device, request={"is_told": True} if last else None)
+    start_errand(Errand.Kind.POWER_ON, plug.device, request={"is_told": True} if last else None)
 
 
 def _advance(device: Device) -> None:
@@ -128,7 +128,7 @@ def _keeps_failing(device: Device, clean: Errand) -> bool:
     if now < due_at or failed_at is None:
         return False
     if failed_at < max(due_at, now - FRESH):
-        start_errand(Errand.Kind.CLEAN, device=device)
+        start_errand(Errand.Kind.CLEAN, device)
         return False
     return True
 
@@ -181,7 +181,7 @@ def _try(recovery: Recovery, step: RecoveryStep) -> RecoveryStep | None:
     else:
         step.outcome, step.detail = Outcome.PENDING, ""
         # Its own request, so that it is never taken for an operator's.
-        step.errand = start_errand(step.action, device=device, request={"recovery": recovery.pk})
+        step.errand = start_errand(step.action, device, request={"recovery": recovery.pk})
     step.save()
     return step
 
@@ -219,12 +219,12 @@ def _site_answers(recovery: Recovery) -> bool:
         return True
     if known.filter(probed_at__gt=since).exists():
         # An outage may have just ended, so only a failure after that answer counts.
-        start_errand(Errand.Kind.CLEAN, device=device)
+        start_errand(Errand.Kind.CLEAN, device)
         return False
     probes = Errand.objects.filter(kind=Errand.Kind.PROBE, device__in=witnesses)
     if not probes.filter(Q(state__in=Errand.OPEN_STATES) | Q(created_at__gt=since)).exists():
         for each in witnesses[:MOST_WITNESSES]:
-            start_errand(Errand.Kind.PROBE, device=each)
+            start_errand(Errand.Kind.PROBE, each)
         return False
     if probes.filter(state__in=Errand.OPEN_STATES, created_at__gt=since).exists():
         return False

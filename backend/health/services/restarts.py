@@ -207,7 +207,7 @@ def restart(device: Device, action: str, user: User) -> RecoveryStep:
             raise UserError(f"{device} is being restarted already. Try again when that has ended.")
         require_restartable(device, action, is_automatic=False)
         audit.record(user, f"asked for a {action}", device)
-        return step_of(start_errand(action, device=device, user=user))
+        return step_of(start_errand(action, device, user))
 
 
 @transaction.atomic
@@ -273,4 +273,4 @@ def finish_step(step: RecoveryStep, outcome: str, detail: str) -> None:
     step.save(update_fields=["outcome", "detail"])
     if Device.objects.filter(pk=step.device_id, state=Device.State.DIRTY).exists():
         step.device.errands.filter(kind=Errand.Kind.CLEAN, state=Errand.State.QUEUED).delete()
-        start_errand(Errand.Kind.CLEAN, device=step.device)
+        start_errand(Errand.Kind.CLEAN, step.device)

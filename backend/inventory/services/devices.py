@@ -98,7 +98,7 @@ def is_pinned(device: Device) -> bool:
 
 
 def start_next_step(device: Device, user: User | None) -> None:
-    start_errand(_next_step(device), device=device, user=user)
+    start_errand(_next_step(device), device, user)
 
 
 def probe_device(device: Device, user: User) -> None:
@@ -130,7 +130,7 @@ def confirm_key(device: Device, seen_fingerprint: str, user: User) -> None:
     device.refresh_from_db(fields=list(found))
     audit.record(user, "pinned a host key", device, f"{offer.hop}: {offer.fingerprint}")
     if offer.hop == "jump" and device.host_key:
-        start_errand(Errand.Kind.SCAN, device=device, user=user, request={"rescan": True})
+        start_errand(Errand.Kind.SCAN, device, user, request={"rescan": True})
     else:
         start_next_step(device, user)
 
@@ -225,7 +225,7 @@ def release_device(device: Device, user: User) -> None:
         raise UserError(f"No probe of {device} has worked since it was quarantined. Probe it first.")
     transition(device, Event.RELEASE)
     audit.record(user, RELEASED, device)
-    start_errand(Errand.Kind.CLEAN, device=device, user=user)
+    start_errand(Errand.Kind.CLEAN, device, user)
 
 
 @exclusively(Lock.QUEUE)
@@ -244,7 +244,7 @@ def end_maintenance(device: Device, user: User) -> None:
     """It is cleaned and checked first, as nothing is known of what was done to it."""
     if transition(device, Event.END_MAINTENANCE):
         audit.record(user, MAINTENANCE_ENDED, device)
-        start_errand(Errand.Kind.CLEAN, device=device, user=user)
+        start_errand(Errand.Kind.CLEAN, device, user)
 
 
 def set_aside(device: Device, event: Event, reason: str) -> bool:
@@ -281,7 +281,7 @@ def bring_back(device: Device, user: User) -> None:
     device.save(update_fields=["retired_dirty"])
     audit.record(user, BROUGHT_BACK, device)
     if device.state == Device.State.DIRTY:
-        start_errand(Errand.Kind.CLEAN, device=device, user=user)
+        start_errand(Errand.Kind.CLEAN, device, user)
     start_next_step(device, user)
 
 

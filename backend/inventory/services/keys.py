@@ -180,12 +180,12 @@ def advance_rotation() -> None:
         for device in (
             outdated_devices().exclude(state=Device.State.NEW).exclude(pk__in=tried.values("device"))
         ):
-            start_errand(Errand.Kind.REKEY, device=device)
+            start_errand(Errand.Kind.REKEY, device)
 
 
 def retry_rotation(user: User) -> None:
     for device in outdated_devices().exclude(state=Device.State.NEW):
-        errand = start_errand(Errand.Kind.REKEY, device=device, user=user)
+        errand = start_errand(Errand.Kind.REKEY, device, user)
         audit.record(user, "asked for a change of keys", errand.subject)
 
 

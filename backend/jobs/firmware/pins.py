@@ -45,7 +45,7 @@ def flash_now(device: Device, image: Image, user: User) -> Errand:
         # A return that is still due would undo this at once.
         Device.objects.filter(pk=device.pk).update(owes_return=False)
         audit.record(user, "asked for a flash", device, str(image))
-        return start_errand(Errand.Kind.FLASH, device=device, user=user, request={"image": image.pk})
+        return start_errand(Errand.Kind.FLASH, device, user=user, request={"image": image.pk})
 
 
 def note_end_of(job: Job) -> None:
@@ -69,7 +69,7 @@ def start_return(device: Device) -> None:
     """One errand settles the debt, whatever becomes of it."""
     Device.objects.filter(pk=device.pk).update(owes_return=False)
     if device.pinned_image_id:
-        start_errand(Errand.Kind.FLASH, device=device, request=RETURN)
+        start_errand(Errand.Kind.FLASH, device, request=RETURN)
 
 
 def report_failed_return(errand: Errand) -> None:

@@ -86,7 +86,7 @@ def release(work: Job | Errand, dirty_ids: Collection[int]) -> None:
     transition(Device.objects.filter(pk__in=dirty_ids), Event.MARK_DIRTY)
     for device in Device.objects.filter(pk__in=dirty_ids, state=Device.State.DIRTY):
         if not (isinstance(work, Errand) and work.kind == Errand.Kind.CLEAN):
-            start_errand(Errand.Kind.CLEAN, device=device)
+            start_errand(Errand.Kind.CLEAN, device)
     live_leases(work).update(released_at=Now())
     nudge_worker(work.subject.site)
 

@@ -41,7 +41,7 @@ def _end_abandoned(model: type[Job | Errand]) -> None:
 
 def _settle_abandoned_flashes() -> None:
     for device in _unleased().filter(flashes__state=Flash.State.WRITING):
-        start_errand(Errand.Kind.SETTLE, device=device)
+        start_errand(Errand.Kind.SETTLE, device)
 
 
 def _return_to_pinned() -> None:
@@ -66,7 +66,7 @@ def _unleased() -> QuerySet[Device]:
 def _clean_dirty_devices() -> None:
     cleaning = Errand.objects.open().filter(kind=Errand.Kind.CLEAN)
     for device in Device.objects.filter(state=Device.State.DIRTY).exclude(pk__in=cleaning.values("device")):
-        start_errand(Errand.Kind.CLEAN, device=device)
+        start_errand(Errand.Kind.CLEAN, device)
 
 
 def _explain_and_nudge() -> None:

@@ -45,7 +45,7 @@ def move(device, user):
 @pytest.mark.parametrize("place", ["router", "server"])
 def test_work_waits_for_an_edited_device_to_be_confirmed(idle, place):
     job = queue_job(idle.testbed, make_plan(topology="endpoint"), idle.member)
-    baseline = start_errand("baseline", testbed=idle.testbed)
+    baseline = start_errand("baseline", idle.testbed)
     device = getattr(idle, place)
     move(device, idle.operator)
     fail_stranded_jobs()
@@ -130,7 +130,7 @@ def test_the_work_of_someone_who_has_left_stops(idle, operator, client, how):
     running = queue_job(make_testbed(), make_plan(), leaver)
     assert claim_next().work == running
     waiting, others = (queue_job(idle.testbed, make_plan(), user) for user in (leaver, idle.member))
-    reboot, probe = (start_errand(kind, device=idle.router, user=leaver) for kind in ("reboot", "probe"))
+    reboot, probe = (start_errand(kind, idle.router, user=leaver) for kind in ("reboot", "probe"))
     booking, subscription = book(idle.client, leaver, 60, 120), subscribe(owner=leaver)
     _, token = issue_token(leaver, "script")
 
@@ -161,7 +161,7 @@ def test_only_operators_read_the_address_in_a_builds_failure(idle, member, opera
 
 
 def test_a_flash_that_has_begun_outlasts_whoever_asked_for_it(idle):
-    flash = start_errand("flash", device=idle.router, user=idle.operator)
+    flash = start_errand("flash", idle.router, user=idle.operator)
     Errand.objects.update(started_at=timezone.now())
     idle.operator.delete()
     assert Errand.objects.get(pk=flash.pk).state == "queued"

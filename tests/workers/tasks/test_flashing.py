@@ -161,7 +161,7 @@ def test_a_router_that_never_returns_is_quarantined_until_released(celery, testb
     assert subject.endswith("router is quarantined")
 
     router.reboot()
-    assert ended(start_errand("probe", device=testbed.router)).state == "finished"
+    assert ended(start_errand("probe", testbed.router)).state == "finished"
     release_device(testbed.router, operator)
     assert measured_on(waiting) == (FIRST_REVISION, None)
     assert (router.flashes, len(mail_to(operator))) == (1, 1)

@@ -28,7 +28,7 @@ def _quick(monkeypatch):
 
 def run(kind, subject):
     """Runs whatever is before it in the queue too."""
-    errand = start_errand(kind, **{subject._meta.model_name: subject})
+    errand = start_errand(kind, subject)
     attempts = errand.attempt
     for _ in range(10):
         run_next()

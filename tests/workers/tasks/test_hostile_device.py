@@ -123,9 +123,7 @@ def test_an_errand_ends_with_a_message(name, client, operator, monkeypatch):
         monkeypatch.setattr(lease, "STEP_TIMEOUT_S", 0.3)
     with hostile_device(**behaviour) as server:
         device = enter(server)
-        errand = start_errand(
-            kind, device=device, request={"packages": ["iperf3"]} if kind == "install" else None
-        )
+        errand = start_errand(kind, device, request={"packages": ["iperf3"]} if kind == "install" else None)
         with bounded_memory():
             run(errand)
     assert said in errand.message
@@ -139,13 +137,13 @@ def test_a_hang_that_no_step_expects_is_named(monkeypatch):
     real = connection.Connection.run
     monkeypatch.setattr(connection.Connection, "run", lambda self, script, timeout_s: real(self, script, 0.3))
     with hostile_device(answer=drip) as server:
-        errand = run(start_errand("check", testbed=make_lone_router(router=enter(server))))
+        errand = run(start_errand("check", make_lone_router(router=enter(server))))
     assert "then hung" in errand.answer["findings"][0]["detail"]
 
 
 def test_absurd_facts_are_stored_small_and_shown_as_text(client, operator):
     with hostile_device(answer=saying(FACTS), at=PROBE) as server:
-        errand = run(start_errand("probe", device=enter(server)))
+        errand = run(start_errand("probe", enter(server)))
     device = Device.objects.get()
     assert (errand.state, device.model.cores, device.model.ram_bytes) == ("finished", None, None)
     assert len(str(device.facts)) < 200_000

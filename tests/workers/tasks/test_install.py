@@ -18,7 +18,7 @@ def test_packages_for_a_namespace_are_fetched_by_its_host(hosts, transactional_d
     device = register(hosts).server
     device.namespace = "inner"
     device.save()
-    errand = start_errand("install", device=device, request={"packages": ["iperf3"]})
+    errand = start_errand("install", device, request={"packages": ["iperf3"]})
 
     attempt_for(claim_next()).run()
 

@@ -149,7 +149,7 @@ def test_a_device_pinned_with_one_key_outlasts_a_flash_to_a_build_without_that_t
 
 
 def rescanned(device):
-    errand = start_errand(Errand.Kind.SCAN, device=device, request={"rescan": True})
+    errand = start_errand(Errand.Kind.SCAN, device, request={"rescan": True})
     work()
     errand.refresh_from_db()
     assert errand.state == "finished"
@@ -163,7 +163,7 @@ def test_a_flash_of_an_open_router_without_the_key_says_to_install_it(hosts, ope
         address=hosts.router.address, port=22, host_key=hosts.router.host_key, is_flashable=True
     )
 
-    errand = start_errand(Errand.Kind.FLASH, device=device, request={"image": keep_image("r2").pk})
+    errand = start_errand(Errand.Kind.FLASH, device, request={"image": keep_image("r2").pk})
     work()
 
     errand.refresh_from_db()

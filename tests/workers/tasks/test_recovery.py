@@ -50,7 +50,7 @@ def plug(router):
 @pytest.fixture
 def device(router, plug):
     device = make_device(**router.host.login(), port=22)
-    start_errand("probe", device=device)
+    start_errand("probe", device)
     run_next()
     add_plug(device, plug.url)
     return device
@@ -180,7 +180,7 @@ def test_a_shared_outlet_waits_for_the_other_device_and_leaves_both_dirty(router
     other = probed_device(address="127.0.0.1")
     for each in (device, other):
         add_plug(each, f"{plug.url}/cycle", "cycle")
-    start_errand("probe", device=other)
+    start_errand("probe", other)
     claim_next()
     assert outcome_of(device, "power-cycle") == f"refused: It would also cut off {other}, which is in use."
     Lease.objects.update(released_at=timezone.now())

@@ -99,7 +99,7 @@ def test_a_changed_host_key_fails_the_job_and_a_rescan_finds_the_new_one(celery,
     job = ended(queue_job(testbed, short_plan(), None))
     assert job.state == "failed"
     assert "host key of the router (router) has changed" in job.message
-    scan = ended(start_errand("scan", device=testbed.router, request={"rescan": True}))
+    scan = ended(start_errand("scan", testbed.router, request={"rescan": True}))
     assert scan.answer == {"hop": "device", "host_key": hosts.router.host_key}
 
 
@@ -193,16 +193,16 @@ def test_a_device_is_scanned_probed_and_checked(celery, testbed, hosts):
     router = Device.objects.filter(name="router")
     router.update(state="new", host_key="")
     celery.start("jobs")
-    scan = ended(start_errand("scan", device=testbed.router))
+    scan = ended(start_errand("scan", testbed.router))
     assert scan.answer == {"hop": "device", "host_key": hosts.router.host_key}
     router.update(host_key=scan.answer["host_key"])
-    assert ended(start_errand("probe", device=testbed.router)).state == "finished"
+    assert ended(start_errand("probe", testbed.router)).state == "finished"
     assert (router.get().state, router.get().model.virtual) == ("ready", True)
-    check = ended(start_errand("check", testbed=testbed))
+    check = ended(start_errand("check", testbed))
     assert {"ok"} <= {finding["outcome"] for finding in check.answer["findings"]} <= {"ok", "warning"}
 
     router.update(jump_address=hosts.client.address, jump_host_key=hosts.server.host_key)
-    rescan = ended(start_errand("scan", device=testbed.router, request={"rescan": True}))
+    rescan = ended(start_errand("scan", testbed.router, request={"rescan": True}))
     assert rescan.answer == {"hop": "jump", "host_key": hosts.client.host_key}
 
 

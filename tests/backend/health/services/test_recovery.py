@@ -59,7 +59,7 @@ def mail(mailoutbox, monkeypatch):
 def fail_cleaning(device, for_s=600, last_s=0):
     """And tend twice, which must do no more than once."""
     now = timezone.now()
-    clean = start_errand("clean", device=device)
+    clean = start_errand("clean", device)
     clean.started_at, clean.not_before = now - timedelta(seconds=for_s), now + timedelta(minutes=5)
     clean.message = f"Cannot reach {MANAGEMENT_ADDRESS}."
     clean.save()
@@ -422,7 +422,7 @@ def test_a_plug_is_not_switched_after_a_change_of_address_until_it_is_entered_ag
 
 
 def test_a_rung_quotes_the_whole_cause_of_a_failed_clean(router, operator, client):
-    clean = start_errand("clean", device=router)
+    clean = start_errand("clean", router)
     end_work(claim_next().work, "failed", "It said:\nThe next try may work.")
     Errand.objects.update(started_at=timezone.now() - timedelta(minutes=10))
     recover_devices()

@@ -46,8 +46,8 @@ def test_no_work_starts_until_an_operator_ends_maintenance_and_then_cleaning_com
         add_job(testbed, started_at=NOON),
     )
     Device.objects.filter(pk=testbed.router_id).update(pinned_image=image, is_flashable=True)
-    start_errand(Errand.Kind.FLASH, device=testbed.router, user=operator, request={"image": image.pk})
-    start_errand(Errand.Kind.POWER_CYCLE, device=make_device(state="dirty"), user=operator)
+    start_errand(Errand.Kind.FLASH, testbed.router, user=operator, request={"image": image.pk})
+    start_errand(Errand.Kind.POWER_CYCLE, make_device(state="dirty"), user=operator)
 
     notes = hold_lab_still(NOON)
 

@@ -107,7 +107,7 @@ def test_a_resumed_job_never_spans_two_builds_of_one_revision(testbed, image):
 def test_nothing_touches_a_router_before_its_flash_is_settled(testbed, image):
     Device.objects.filter(pk=testbed.router_id).update(state="dirty")
     Flash.objects.create(device=testbed.router, image=image)
-    start_errand("probe", device=testbed.router)
+    start_errand("probe", testbed.router)
     queue_job(testbed, make_plan(), None)
     assert claim_next() is None
     with pytest.raises(UserError, match="in use"):

@@ -127,7 +127,7 @@ def test_a_probe_waits_for_the_running_job_and_goes_before_the_next():
     testbed = queue().testbed
     running = claim_next()
     queue(testbed)
-    probe = start_errand("probe", device=testbed.router)
+    probe = start_errand("probe", testbed.router)
     assert claim_next() is None
     assert "in use by job" in fresh(probe).message
     end(running)
@@ -135,7 +135,7 @@ def test_a_probe_waits_for_the_running_job_and_goes_before_the_next():
 
 
 def test_an_install_takes_its_testbeds_resources():
-    start_errand("install", device=make_testbed(resources=["switch"]).router)
+    start_errand("install", make_testbed(resources=["switch"]).router)
     queue(make_testbed(resources=["switch"]))
     assert claim_next().work.kind == "install"
     assert claim_next() is None
@@ -201,7 +201,7 @@ def test_three_lost_attempts_fail_a_job_and_hand_backs_do_not_count():
 
 
 def test_a_lost_probe_dirties_nothing():
-    probe = start_errand("probe", device=make_device())
+    probe = start_errand("probe", make_device())
     claim_next()
     expire()
     assert (fresh(probe).state, Device.objects.get().state) == ("failed", "ready")
@@ -217,7 +217,7 @@ def test_a_failed_clean_backs_off_in_the_same_row_until_someone_asks_again():
     sweep()
     assert claim_next() is None
     assert Errand.objects.get().message.startswith("It does not answer.")
-    start_errand("clean", device=device)
+    start_errand("clean", device)
     assert claim_next().work == errand
 
 

@@ -45,7 +45,7 @@ def test_a_job_gives_way_to_another_member_and_resumes_before_its_owners_next(te
     own = add_job(testbed, claim.work.owner)
     add_job(make_testbed(), make_user())
     claim_next()
-    start_errand("inspect", device=testbed.router)
+    start_errand("inspect", testbed.router)
     offer_turn(claim.work)
     Errand.objects.all().delete()
     rival = add_job(make_testbed(server=testbed.server), make_user())
@@ -64,7 +64,7 @@ def test_a_job_gives_up_the_only_worker(testbed):
 def test_routine_checks_that_wait_for_the_only_worker_do_not_hide_another_members_job(testbed):
     claim = running(testbed)
     add_worker(slots=1)
-    start_errand("inspect", device=make_device())
+    start_errand("inspect", make_device())
     offer_turn(claim.work)
     rival = add_job(make_testbed(), make_user())
     with pytest.raises(GiveWay, match=f"its worker to job {rival.pk}"):
@@ -75,7 +75,7 @@ def test_routine_checks_that_wait_for_the_only_worker_do_not_hide_another_member
 def test_a_repair_elsewhere_gets_the_only_worker(testbed, kind):
     claim = running(testbed)
     add_worker(slots=1)
-    errand = start_errand(kind, device=make_device(state="dirty"))
+    errand = start_errand(kind, make_device(state="dirty"))
     give_way(claim, "its worker to an errand")
     assert claim_next().work == errand
 
@@ -83,7 +83,7 @@ def test_a_repair_elsewhere_gets_the_only_worker(testbed, kind):
 def test_a_job_gives_way_to_a_routine_check_that_keeps_another_members_testbed_idle(testbed):
     claim = running(testbed)
     neighbour = make_testbed(server=testbed.server, resources=["switch"])
-    start_errand("inspect", device=neighbour.server)
+    start_errand("inspect", neighbour.server)
     offer_turn(claim.work)
     add_job(make_testbed(resources=["switch"]), make_user())
     give_way(claim, "way to an errand")
@@ -104,7 +104,7 @@ def test_nothing_is_flashed_under_a_half_done_job_and_the_flash_is_not_starved(t
     flashing = add_job(testbed, make_user(), image=image)
     offer_turn(claim.work)
     finish(claim, Job.State.QUEUED)
-    errand = start_errand("flash", device=testbed.router)
+    errand = start_errand("flash", testbed.router)
     later = add_job(testbed, make_user())
     sweep()
     assert all("half done" in message_of(each) for each in (flashing, errand))

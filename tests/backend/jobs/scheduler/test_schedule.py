@@ -118,13 +118,13 @@ def test_a_booking_admits_no_job_and_only_errands_of_its_holder_or_an_operator(a
     book(booked.router, ada, -5, 60).devices.add(booked.server)
     kept_out = [backlog, add_job(booked, ada), add_job(booked, operator), add_job(neighbour, bob)]
     kept_out += [
-        start_errand("inspect", device=booked.router),
-        start_errand("scan", device=booked.router, user=bob),
+        start_errand("inspect", booked.router),
+        start_errand("scan", booked.router, user=bob),
     ]
     assert claim_next() is None
     assert all("booked until" in message_of(each) for each in kept_out)
     for device, user in [(booked.router, ada), (booked.server, operator)]:
-        probe = start_errand("probe", device=device, user=user)
+        probe = start_errand("probe", device, user=user)
         assert claim_next().work == probe
 
 
@@ -138,7 +138,7 @@ def test_a_short_job_fills_the_gap_before_a_booking(testbed, ada, bob):
 def test_no_flash_starts_that_could_run_into_a_booking(testbed, ada):
     booking = book(testbed.router, ada, 18, 60)
     add_job(testbed, None, 1, image=keep_bytes(b"image"))
-    flash = start_errand("flash", device=testbed.router, user=make_user(is_operator=True))
+    flash = start_errand("flash", testbed.router, user=make_user(is_operator=True))
     assert claim_next() is None
     booking.starts_at = in_minutes(30)
     booking.save()
@@ -153,7 +153,7 @@ def test_namespaces_of_one_host_take_turns_and_its_reboot_leases_them():
     first = claim_next()
     assert (first.work, claim_next().work, claim_next()) == (jobs[0], jobs[3], None)
     assert f"whose host is in use by job {jobs[0].pk}" in message_of(jobs[1])
-    reboot = start_errand("reboot", device=host)
+    reboot = start_errand("reboot", host)
     assert claim_next() is None
     finish(first)
     assert claim_next().work == reboot

@@ -133,7 +133,7 @@ def test_a_hangup_ends_no_worker(site):
         process.send(signal.SIGHUP)
     code = (
         "from tests.support.records import make_device; from backend.inventory.errands import start_errand;"
-        "print(start_errand('scan', device=make_device(port=1, state='new')).pk)"
+        "print(start_errand('scan', make_device(port=1, state='new')).pk)"
     )
     errand = site.manage("shell", "--verbosity=0", "-c", code).strip()
     wait_for(lambda: f'"errand_id": {errand}' in (site.home / "logs/jobs.log").read_text(), "the errand")
