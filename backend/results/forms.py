@@ -2,12 +2,11 @@ import re
 from typing import Any, cast, get_args
 
 from django import forms
-from django.db.models import QuerySet
 
 from backend.bench.plans import Direction, TrafficKind, tunnel_label
 from backend.bench.results.reports import Status
 from backend.bench.tunnels import tunnels
-from backend.common.pages import Menu, RowT, ScaledField
+from backend.common.pages import Menu, ScaledField
 from backend.inventory.models import Firmware, HardwareModel
 from backend.inventory.models.catalogue import HardwareModelQuerySet
 from backend.results.aggregates.counts import counts_by
@@ -36,11 +35,11 @@ def _tunnel_choices(asked: str) -> dict[str, str]:
     return ANY | {name: tunnel_label(name, {}) for name in names}
 
 
-def _model_label(model: HardwareModel) -> str:
-    return f"{model} (virtual)" if model.virtual else str(model)
+def _model_label(model: Any) -> str:
+    return " ".join(filter(None, [model.vendor, model.name, model.revision, "(virtual)" * model.virtual]))
 
 
-def _firmware_label(build: Firmware) -> str:
+def _firmware_label(build: Any) -> str:
     """One version has a build for each target."""
     name = " ".join(filter(None, [build.distribution, build.version]))
     return ", ".join(filter(None, [name, build.revision, build.target]))
@@ -75,12 +74,12 @@ class ResultFilter(forms.Form):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        models = HardwareModel.objects.shown().only(*HardwareModel.IDENTITY, "virtual")
-        builds = Firmware.objects.shown().only("distribution", "version", "revision", "target")
+        models = self._offered("model", HardwareModel.objects, "vendor", "name", "revision", "virtual")
+        builds = self._offered("firmware", Firmware.objects, "distribution", "version", "revision", "target")
         menus: dict[str, dict[Any, str]] = {
             "tunnel": _tunnel_choices(self.data.get("tunnel", "")),
-            "model": ANY | {row.pk: _model_label(row) for row in self._offered("model", models)},
-            "firmware": ANY | {row.pk: _firmware_label(row) for row in self._offered("firmware", builds)},
+            "model": ANY | {row.pk: _model_label(row) for row in models},
+            "firmware": ANY | {row.pk: _firmware_label(row) for row in builds},
         }
         for name, menu in menus.items():
             cast(forms.ChoiceField, self.fields[name]).choices = list(menu.items())
@@ -90,13 +89,14 @@ class ResultFilter(forms.Form):
         chosen = {name: value for name, value in self.cleaned_data.items() if value not in ("", None)}
         return Listing({_COLUMNS.get(name, name): value for name, value in chosen.items()})
 
-    def _offered(self, name: str, rows: QuerySet[RowT]) -> QuerySet[RowT]:
+    def _offered(self, name: str, table: Any, *columns: str) -> list[Any]:
         """The most measured, and any other that a link names."""
-        counted = counts_by(name).order_by("-results", _COLUMNS[name])
-        ids = list(counted.values_list(_COLUMNS[name], flat=True)[:MENU_LENGTH])
-        if re.fullmatch(r"[0-9]{1,9}", asked := self.data.get(name, "")):
-            ids.append(int(asked))
-        return rows.filter(pk__in=ids)
+        counted = counts_by(name).order_by("-results", _COLUMNS[name]).values(_COLUMNS[name])[:MENU_LENGTH]
+        rows = list(table.filter(pk__in=counted).values_list("pk", *columns, named=True))
+        asked = self.data.get(name, "")
+        if re.fullmatch(r"[0-9]{1,9}", asked) and all(row.pk != int(asked) for row in rows):
+            rows += table.shown().filter(pk=asked).values_list("pk", *columns, named=True)
+        return rows
 
 
 class ModelSearch(forms.Form):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self, cast
 
+from django.apps import apps
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
@@ -32,8 +33,15 @@ def _has(table: type[models.Model], relation: str, *conditions: models.Q) -> mod
     return models.Q(IsNull(models.Subquery(rows.order_by().values(pointer.name)[:1]), False))
 
 
-def _in_use(table: type[models.Model], results: models.Q = _PUBLIC) -> models.Q:
+def _in_use(table: type[models.Model], results: models.Q) -> models.Q:
     return _has(table, "results", results) | _has(table, "devices")
+
+
+def _is_listed() -> models.Q:
+    """By the stored counts, as a list would otherwise look up a result of each model."""
+    counts = apps.get_model("results", "ResultCount").objects.filter(by="model")
+    devices = apps.get_model("inventory", "Device").objects.filter(model__isnull=False)
+    return models.Q(pk__in=counts.values("model_id")) | models.Q(pk__in=devices.values("model"))
 
 
 class HardwareModelQuerySet(models.QuerySet["HardwareModel"]):
@@ -42,11 +50,11 @@ class HardwareModelQuerySet(models.QuerySet["HardwareModel"]):
 
     def listed(self) -> Self:
         """Those with a public result or a device in the lab. An imported catalogue has thousands of others."""
-        return self.filter(_in_use(HardwareModel))
+        return self.filter(_is_listed())
 
     def unlisted(self) -> Self:
         """Those that are shown, and not listed."""
-        return self.filter(~_in_use(HardwareModel), community_only=False)
+        return self.filter(~_is_listed(), community_only=False)
 
     def shown(self, leaving: models.Q | None = None) -> Self:
         """Without proposals that only hidden results name, or results that are `leaving`."""
@@ -63,11 +71,12 @@ class HardwareModelQuerySet(models.QuerySet["HardwareModel"]):
 
     def named(self, words: str) -> Self:
         """Every word must occur. Punctuation does not count, so that `tplink wr-841` finds its router."""
-        names = Concat(*(Cast(name, models.TextField()) for name in _SEARCHED))
-        removing = map(models.Value, (_PUNCTUATION, "", "g"))
-        bare = models.Func(names, *removing, function="regexp_replace", output_field=models.TextField())
-        each_word = (models.Q(searched__icontains=re.sub(_PUNCTUATION, "", each)) for each in words.split())
-        return self.alias(searched=bare).filter(*each_word)
+        each_word = (re.sub(_PUNCTUATION, "", each) for each in words.split())
+        return self.filter(*(models.Q(search_text__icontains=each) for each in each_word))
+
+    def briefly(self) -> Self:
+        """Without the lists of other names, which take longer to read than all the rest."""
+        return self.defer("board_names", "aliases", "former_ids", "former_identities", "keys")
 
 
 class HardwareModel(models.Model):
@@ -106,6 +115,16 @@ class HardwareModel(models.Model):
     former_identities = models.JSONField(default=list, editable=False)
     # What it is looked up by. Saving derives them.
     keys = ArrayField(models.TextField(), default=list, editable=False)
+    search_text = models.GeneratedField(
+        expression=models.Func(
+            Concat(*(Cast(name, models.TextField()) for name in _SEARCHED)),
+            *map(models.Value, (_PUNCTUATION, "", "g")),
+            function="regexp_replace",
+            output_field=models.TextField(),
+        ),
+        output_field=models.TextField(),
+        db_persist=True,
+    )
 
     objects = HardwareModelQuerySet.as_manager()
 

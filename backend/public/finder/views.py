@@ -153,7 +153,10 @@ def _shown(found: Collection[Found]) -> list[Candidate]:
 
 def _lines(candidates: Sequence[Candidate], needs: Needs) -> list[Line]:
     marks = [way.mark for each in candidates for way in each.ways]
-    figures, models = figures_at(marks), HardwareModel.objects.in_bulk({each.model_id for each in marks})
+    figures, models = (
+        figures_at(marks),
+        HardwareModel.objects.briefly().in_bulk({each.model_id for each in marks}),
+    )
     lines = []
     for each in candidates:
         ways = {way_of(way.board.category): way for way in each.ways}

@@ -58,7 +58,7 @@ class Leaderboard:
         """Reads what is shown of some of its marks."""
         if not (self.board and self.ranking):
             return []
-        models = HardwareModel.objects.in_bulk([each.model_id for each in marks])
+        models = HardwareModel.objects.briefly().in_bulk([each.model_id for each in marks])
         newer = newer_marks(self.board, self.metric, self.filter_ids, models)
         figures = figures_at(chain(marks, *newer.values()))
         rows = []

@@ -1,9 +1,8 @@
 """The lists of models and firmware, and the moderators' work on them: confirming, correcting and merging."""
 
 from django.contrib import messages
-from django.db.models import Count, F, Value
+from django.db.models import BooleanField, Count, ExpressionWrapper, Q, Value
 from django.db.models.functions import Concat, Lower, Trim
-from django.db.models.lookups import Exact
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
@@ -14,7 +13,7 @@ from backend.common.pages import PAGE_SIZE, page_of, posted, refusal_as_message,
 from backend.inventory.models import Firmware, HardwareModel
 from backend.inventory.services import catalogue
 from backend.inventory.services.matching import likely_duplicates, possible_duplicates
-from backend.results.aggregates.counts import result_count
+from backend.results.aggregates.counts import counts_by, result_count
 from backend.results.forms import HardwareModelForm, ModelSearch
 from backend.results.tables import FIRMWARE_COLUMNS, MODEL_COLUMNS, exported_catalogue
 
@@ -27,7 +26,8 @@ def model_list(request: HttpRequest) -> HttpResponse:
     listed, shown = HardwareModel.objects.listed(), HardwareModel.objects.shown()
     models = form.narrow(shown if form.has_changed() else listed).annotate(result_count=result_count("model"))
     as_shown = Lower(Trim(Concat("vendor", Value(" "), "name")))
-    models = models.order_by(Exact(F("result_count"), 0), "virtual", as_shown, "revision", "id")
+    is_measured = ExpressionWrapper(Q(pk__in=counts_by("model").values("model_id")), BooleanField())
+    models = models.order_by(is_measured.desc(), "virtual", as_shown, "revision", "id")
     return exported_catalogue(request, "models", MODEL_COLUMNS, models) or render(
         request,
         "results/model_list.html",

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlencode
 
-from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
@@ -13,7 +12,7 @@ from backend.accounts.access import is_moderator
 from backend.bench.grouping import grouped
 from backend.bench.tunnels import BASELINE, tunnels
 from backend.common.tables import Column, Table, exported
-from backend.inventory.models import Device, Firmware, HardwareModel
+from backend.inventory.models import Firmware, HardwareModel
 from backend.public.compare import charts
 from backend.public.compare.choices import model_label, tunnels_on
 from backend.public.compare.comparison import Comparison, Row
@@ -26,7 +25,7 @@ from backend.public.headlines import MOST_BESIDE
 from backend.public.models import CaseFigure, ModelSummary
 from backend.public.studies.predictions import predictions_for, predictions_table
 from backend.public.studies.views import SizeForm
-from backend.results.aggregates.counts import counts_by, result_count
+from backend.results.aggregates.counts import result_count
 from backend.results.aggregates.refresh import consistent_read
 from backend.results.listing import Listing
 from backend.results.tables import exported_results
@@ -152,9 +151,7 @@ def _rivals(rows: Sequence[Row]) -> list[Row]:
 def _with_same_soc(model: HardwareModel) -> list[Any]:
     if not model.soc:
         return []
-    # As `listed`, which would read a result of each of them.
-    measured = Q(pk__in=counts_by("model").values("model_id"))
-    listed = HardwareModel.objects.filter(measured | Q(pk__in=Device.objects.values("model")))
+    listed = HardwareModel.objects.listed().briefly()
     others = listed.filter(soc__iexact=model.soc, virtual=model.virtual).exclude(pk=model.pk)
     counted = others.annotate(result_count=result_count("model", "usable"))
     return list(counted.order_by("vendor", "name", "pk")[: MOST_MENTIONED + 1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 from urllib.parse import urlencode
 
@@ -11,7 +12,7 @@ from backend.bench.results.metrics import Metric
 from backend.bench.results.standings import Standing
 from backend.bench.units import span
 from backend.public.compare.figures import Beside
-from backend.public.leaderboard.boards import METRICS
+from backend.public.leaderboard.boards import METRICS, Board
 from backend.public.leaderboard.figures import Figure, distinct
 from backend.public.leaderboard.leaderboard import parameters_of
 from backend.public.leaderboard.wording import ORIGIN_WORDS, TRUST_WORDS
@@ -102,4 +103,9 @@ class Cell:
         return f"about {basis.measured_at:%Y}" if is_a_studys else f"{basis.measured_at:%b %Y}"
 
     def board_url(self) -> str:
-        return f"{reverse('leaderboard')}?{urlencode(parameters_of(self.figure.board), safe='/')}"
+        return _board_url(self.figure.board)
+
+
+@lru_cache(maxsize=1024)
+def _board_url(board: Board) -> str:
+    return f"{reverse('leaderboard')}?{urlencode(parameters_of(board), safe='/')}"
