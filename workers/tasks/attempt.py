@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, ParamSpec, TypeVar
 
+from asyncssh import SSHKey
 from django.conf import settings
 from django.db import InterfaceError, InternalError, OperationalError, connections, transaction
 from psycopg.errors import IdleInTransactionSessionTimeout
@@ -19,7 +20,7 @@ from backend.bench.devices.testbeds import Place, PlaceOrDevice
 from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry
 from backend.inventory.models import Device, Testbed, Work
-from backend.inventory.services.keys import lab_identity
+from backend.inventory.services.keys import lab_identity, lab_private_key
 from backend.jobs.leases import writes
 from backend.jobs.leases.claims import Claim, ClaimLost, WorkT
 from backend.jobs.leases.endings import end_work
@@ -38,6 +39,7 @@ UNEXPECTED = (
 )
 _LOGGED_AS = {Work.State.FINISHED: "done", Work.State.QUEUED: "interrupted"}
 
+P = ParamSpec("P")
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
@@ -78,6 +80,9 @@ class Outcome:
 class Attempt(Observer, Generic[WorkT]):
     """One run of a claimed job or errand. A subclass gives `perform`, and may add to `end`."""
 
+    key: SSHKey
+    holder: Holder
+
     def __init__(self, claim: Claim[WorkT]) -> None:
         self.claim: Claim[WorkT] = claim
         self.dirty: dict[int, str] = {}  # from a device's id to the reason
@@ -90,9 +95,6 @@ class Attempt(Observer, Generic[WorkT]):
         self._cancel_requested = False
         self._renewal_broke = False
 
-    def holder(self) -> Holder:
-        return Holder(owner=lab_identity(), sequence=self.claim.sequence, grace_s=settings.UNDO_GRACE_S)
-
     def log(self, entry: LogEntry) -> None:
         self._log.add(entry)
 
@@ -101,11 +103,15 @@ class Attempt(Observer, Generic[WorkT]):
 
     async def identified(self, facts: Mapping[Place, Facts]) -> None:
         for place in facts:
-            await self.store(partial(writes.save_facts, self.claim, self._devices[place], facts[place]))
+            await self.save_facts(self._devices[place], facts[place])
 
-    async def store(self, action: Callable[[], T]) -> T:
+    async def save_facts(self, device: Device, facts: Facts) -> None:
+        await self.store(writes.save_facts, self.claim, device, facts)
+
+    async def store(self, action: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Use the database. A write that was asked for happens, even if the caller is then cancelled."""
-        return await asyncio.shield(asyncio.wrap_future(self._database.submit(self._persevere, action)))
+        done = self._database.submit(self._persevere, partial(action, *args, **kwargs))
+        return await asyncio.shield(asyncio.wrap_future(done))
 
     async def perform(self) -> None:
         raise NotImplementedError
@@ -133,8 +139,13 @@ class Attempt(Observer, Generic[WorkT]):
             finally:
                 self._database.submit(connections.close_all)
 
+    async def _start(self) -> None:
+        self.key, owner = await self.store(lab_private_key), await self.store(lab_identity)
+        self.holder = Holder(owner=owner, sequence=self.claim.sequence, grace_s=settings.UNDO_GRACE_S)
+        await self.perform()
+
     async def _supervise(self) -> Outcome:
-        engine = asyncio.create_task(self.perform())
+        engine = asyncio.create_task(self._start())
         renewing = asyncio.create_task(self._keep_renewing())
         stop = None
         while not engine.done():
@@ -174,7 +185,7 @@ class Attempt(Observer, Generic[WorkT]):
             while True:
                 await self.store(self._renew)
                 if entries := self._log.take():
-                    await self.store(partial(writes.save_log, self.claim, entries))
+                    await self.store(writes.save_log, self.claim, entries)
                 await asyncio.sleep(RENEW_INTERVAL_S)
         except ClaimLost:
             return

@@ -7,10 +7,12 @@ from structlog.contextvars import bound_contextvars
 from backend.common.broker import nudge_worker
 from backend.jobs.leases.claims import Claim, ClaimLost, claim_next
 from backend.jobs.models import Job
-from workers.tasks import heartbeat, recovery, shutdown
+from workers.tasks import heartbeat, shutdown
 from workers.tasks.attempt import Attempt
 from workers.tasks.errands import ErrandAttempt
+from workers.tasks.health import HealthAttempt
 from workers.tasks.jobs import JobAttempt
+from workers.tasks.recovery import RestartAttempt
 
 logger = logging.getLogger(__name__)
 
@@ -35,4 +37,6 @@ def run_next() -> None:
 def attempt_for(claim: Claim[Any]) -> Attempt[Any]:
     if isinstance(claim.work, Job):
         return JobAttempt(claim)
-    return recovery.RestartAttempt(claim) if claim.work.kind in recovery.KINDS else ErrandAttempt(claim)
+    if claim.work.kind in HealthAttempt.KINDS:
+        return HealthAttempt(claim)
+    return RestartAttempt(claim) if claim.work.kind in RestartAttempt.KINDS else ErrandAttempt(claim)

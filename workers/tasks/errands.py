@@ -1,6 +1,5 @@
-"""Runs a claimed errand."""
+"""Runs a claimed errand, other than a health check or a restart."""
 
-from functools import partial
 from typing import Any
 
 from asyncssh import SSHKey
@@ -10,11 +9,8 @@ from backend.bench.documents import validate
 from backend.inventory.errands import ENROLLING, InstallRequest, require_fit_for
 from backend.inventory.models import Device, Errand, Image, Testbed
 from backend.inventory.services.devices import start_next_step
-from backend.inventory.services.keys import lab_private_key
-from backend.inventory.states import Event, transition
 from backend.jobs.firmware import flashes
 from backend.jobs.firmware.compatibility import Failure, NotFlashed
-from backend.jobs.leases import writes
 from backend.jobs.leases.claims import Claim
 from backend.jobs.models import Flash
 from workers.engine.check import check_testbed
@@ -25,15 +21,12 @@ from workers.engine.ssh.login import scan_host_key
 from workers.tasks import logins
 from workers.tasks.attempt import Attempt, Outcome
 from workers.tasks.flashing import Flasher
-from workers.tasks.health import Checker
-from workers.tasks.logins import rekey
 
 
 class ErrandAttempt(Attempt[Errand]):
     def __init__(self, claim: Claim[Errand]) -> None:
         super().__init__(claim)
         self._answer: dict[str, Any] = {}
-        self._checker = Checker(self)
 
     async def perform(self) -> None:
         errand = self.claim.work
@@ -48,72 +41,52 @@ class ErrandAttempt(Attempt[Errand]):
     async def _perform(self, errand: Errand) -> None:
         subject = errand.subject
         require_fit_for(errand.kind, subject)
-        key = await self.store(lab_private_key)
-        await self.store(self._forget_earlier_log)
-        if isinstance(subject, Testbed) and errand.kind == Errand.Kind.BASELINE:
-            await self._checker.measure_baseline(subject, key)
-        elif isinstance(subject, Testbed):
-            findings = await check_testbed(subject.to_bench(), key, self, await self.store(self.holder))
+        if isinstance(subject, Testbed):
+            findings = await check_testbed(subject.to_bench(), self.key, self, self.holder)
             self._answer = {"findings": [finding.model_dump(mode="json") for finding in findings]}
         elif errand.kind == Errand.Kind.SCAN:
             scan = _rescan if errand.request.get("rescan") else scan_host_key
-            hop, host_key = await scan(subject.to_access(), key)
+            hop, host_key = await scan(subject.to_access(), self.key)
             self._answer = {"hop": hop, "host_key": host_key}
         elif errand.kind == Errand.Kind.INSTALL_KEY:
-            await logins.install_lab_key(self, subject, key)
-        elif errand.kind == Errand.Kind.CLEAN:
-            await self._checker.clean(subject, key)
-        elif errand.kind == Errand.Kind.INSPECT:
-            await self._checker.inspect(subject, key)
+            await logins.install_lab_key(self, subject)
         elif errand.kind == Errand.Kind.INSTALL:
-            await self._install(subject, key)
+            wanted = validate(InstallRequest, errand.request, "The request")
+            await install_packages(subject.to_access(), self.key, self, self.holder, **dict(wanted))
+            await self._probe(subject)
         elif errand.kind == Errand.Kind.FLASH:
-            await self._flash(subject, key)
+            await self._flash(subject)
         elif errand.kind == Errand.Kind.REKEY:
-            await rekey(self, subject)
+            await logins.rekey(self, subject)
         elif errand.kind == Errand.Kind.SETTLE:
-            await Flasher(self, subject, subject.to_access(), key).settle()
+            await Flasher(self, subject, subject.to_access()).settle()
         else:
-            await self._probe(subject, key)
+            await self._probe(subject)
 
     def end(self, errand: Errand, outcome: Outcome) -> None:
         errand.answer = self._answer
-        self._checker.end(errand, outcome)
-        is_done = outcome.state == Errand.State.FINISHED
-        if is_done and errand.kind == Errand.Kind.CLEAN:
-            transition(Device.objects.filter(pk=errand.subject.pk), Event.CLEAN)
         if outcome.state == Errand.State.FAILED and errand.kind == Errand.Kind.SETTLE:
             # Otherwise the sweep would ask for it again and again.
             for flash in Flash.objects.filter(device=errand.device, state=Flash.State.WRITING):
                 flashes.failed(self.claim, flash, NotFlashed(outcome.message, Failure.NEVER_RETURNED))
         super().end(errand, outcome)
-        if is_done and errand.kind == Errand.Kind.INSTALL_KEY and errand.device:
+        if (
+            outcome.state == Errand.State.FINISHED
+            and errand.kind == Errand.Kind.INSTALL_KEY
+            and errand.device
+        ):
             start_next_step(errand.device, errand.requested_by)
 
-    def _forget_earlier_log(self) -> None:
-        """A clean may be tried for weeks."""
-        with self.claim.fenced() as errand:
-            errand.log = ""
-            errand.save(update_fields=["log"])
+    async def _probe(self, device: Device) -> None:
+        facts = await probe_access(device.to_access(), self.key, self)
+        await logins.learn_keys(self, device)
+        await self.save_facts(device, facts)
 
-    async def _probe(self, device: Device, key: SSHKey) -> None:
-        facts = await probe_access(device.to_access(), key, self)
-        await logins.learn_keys(self, device, key)
-        await self.store(partial(writes.save_facts, self.claim, device, facts))
-
-    async def _flash(self, device: Device, key: SSHKey) -> None:
+    async def _flash(self, device: Device) -> None:
         wanted = Image.objects.filter(pk=self.claim.work.request.get("image", device.pinned_image_id))
         if image := await self.store(wanted.first):
-            access = await self.store(partial(_with_test_addresses, device))
-            await Flasher(self, device, access, key).bring_to(image)
-
-    async def _install(self, device: Device, key: SSHKey) -> None:
-        request = validate(InstallRequest, self.claim.work.request, "The request")
-        holder = await self.store(self.holder)
-        await install_packages(
-            device.to_access(), key, self, holder, packages=request.packages, relay_feeds=request.relay_feeds
-        )
-        await self._probe(device, key)
+            access = await self.store(_with_test_addresses, device)
+            await Flasher(self, device, access).bring_to(image)
 
 
 def _with_test_addresses(device: Device) -> Access:

@@ -2,11 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Collection
-from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from asyncssh import SSHKey
 from django.conf import settings
 from django.utils import timezone
 
@@ -20,7 +19,6 @@ from backend.inventory.models import Device, Image
 from backend.inventory.services import images
 from backend.jobs.firmware import backups, compatibility, flashes
 from backend.jobs.firmware.compatibility import Failure, NotFlashed
-from backend.jobs.leases import writes
 from backend.jobs.models import Flash
 from workers.engine import flash as engine
 from workers.engine.flash import records
@@ -44,26 +42,28 @@ _FAILURES: dict[type[UserError], str] = {
 
 
 class Flasher:
-    def __init__(self, attempt: Attempt[Any], device: Device, access: Access, key: SSHKey) -> None:
+    def __init__(self, attempt: Attempt[Any], device: Device, access: Access) -> None:
         self._attempt = attempt
         self._claim = attempt.claim
         self._store = attempt.store
         self._device = device
         self._access = access
-        self._key = key
+        self._key = attempt.key
         self._flash: Flash | None = None
 
     async def bring_to(self, image: Image, packages: Collection[str] = ()) -> None:
         """Flash unless the router runs the image already, then install those of `packages` that it lacks."""
-        if reason := await self._store(partial(compatibility.why_not_flashable, self._device)):
+        if reason := await self._store(compatibility.why_not_flashable, self._device):
             raise NotFlashed(reason)
         facts = await self._probe()
-        running = await self._store(partial(compatibility.running_image, self._device, facts))
+        running = await self._store(compatibility.running_image, self._device, facts)
         if running == image:
             self._attempt.note(f"{self._device} runs {image} already.")
         else:
             await self._secure_way_back()
-            facts = await self._write(image, facts, running)
+            restore = await self._store(self._configuration_for, image, facts, running)
+            async with intact_file(self._attempt, image) as path:
+                facts = await self._write(image, path, facts, restore)
         try:
             await self._install(image, packages, facts)
         except UserError as error:
@@ -92,7 +92,7 @@ class Flasher:
 
     async def _secure_way_back(self) -> None:
         """The new build may lack the confirmed key's type, and whoever settles the flash reads the stored keys."""
-        await logins.learn_keys(self._attempt, self._device, self._key)
+        await logins.learn_keys(self._attempt, self._device)
         if self._device.key_missing_on:
             raise NotFlashed(
                 f"{self._device} lets anyone in, and does not have the lab's key. Install it on the device's page.",
@@ -103,14 +103,7 @@ class Flasher:
             update={"other_host_keys": stored.other_host_keys, "jump": stored.jump}
         )
 
-    async def _write(self, image: Image, facts: Facts, running: Image | None) -> Facts:
-        file, restore = await self._store(partial(self._fetch, image, facts, running))
-        async with intact_file(self._attempt, image) as path:
-            return await self._write_file(image, facts, replace(file, path=path), restore)
-
-    async def _write_file(
-        self, image: Image, facts: Facts, file: records.ImageFile, restore: bytes | None
-    ) -> Facts:
+    async def _write(self, image: Image, path: Path, facts: Facts, restore: bytes | None) -> Facts:
         self._attempt.note(
             f"Flashing {image}" + (", with that build's own configuration." if restore else ".")
         )
@@ -122,25 +115,32 @@ class Flasher:
                 )
             self._attempt.is_flashing = True
             self._flash = await self._store(
-                partial(
-                    flashes.begin,
-                    self._claim,
-                    self._device,
-                    image,
-                    facts,
-                    addresses=departure.addresses,
-                    archive=departure.backup,
-                    packages=departure.packages or (),
-                )
+                flashes.begin,
+                self._claim,
+                self._device,
+                image,
+                facts,
+                addresses=departure.addresses,
+                archive=departure.backup,
+                packages=departure.packages or (),
             )
 
+        file = records.ImageFile(
+            path=path,
+            sha256=image.sha256,
+            file_name=image.file_name,
+            revision=image.revision,
+            target=image.target,
+            board_names=image.board_names,
+            packages=image.packages,
+        )
         try:
             return await self._record(
                 engine.flash(
                     self._access,
                     self._key,
                     self._attempt,
-                    await self._store(self._attempt.holder),
+                    self._attempt.holder,
                     file,
                     restore=restore,
                     before_writing=before_writing,
@@ -150,9 +150,8 @@ class Flasher:
         finally:
             self._attempt.is_flashing = False
 
-    def _fetch(
-        self, image: Image, facts: Facts, running: Image | None
-    ) -> tuple[records.ImageFile, bytes | None]:
+    def _configuration_for(self, image: Image, facts: Facts, running: Image | None) -> bytes | None:
+        """The backup to restore with the image. Raises NotFlashed if that may not go to the router."""
         self._device.refresh_from_db()
         image.refresh_from_db()
         compatibility.require_may_go_to(self._device, image)
@@ -161,18 +160,9 @@ class Flasher:
         backup = backups.latest(self._device, image) if is_going_back else None
         try:
             images.need(image)
-            restore = backups.archive_of(backup) if backup else None
+            return backups.archive_of(backup) if backup else None
         except UserError as error:
             raise NotFlashed(str(error)) from None
-        return records.ImageFile(
-            path=images.path_of(image),
-            sha256=image.sha256,
-            file_name=image.file_name,
-            revision=image.revision,
-            target=image.target,
-            board_names=image.board_names,
-            packages=image.packages,
-        ), restore
 
     async def _record(self, returning: Awaitable[Facts]) -> Facts:
         try:
@@ -181,20 +171,20 @@ class Flasher:
             failure = next(failure for kind, failure in _FAILURES.items() if isinstance(error, kind))
             refusal = NotFlashed(LogEntry(kind="error", text=str(error)).text, failure)
             if self._flash and isinstance(error, records.NeverStarted):
-                await self._store(partial(flashes.never_started, self._claim, self._flash, str(refusal)))
+                await self._store(flashes.never_started, self._claim, self._flash, str(refusal))
             elif self._flash:
-                await self._store(partial(flashes.failed, self._claim, self._flash, refusal))
+                await self._store(flashes.failed, self._claim, self._flash, refusal)
             if isinstance(error, records.BootedOldImage):
-                await self._save(error.facts)
+                await self._attempt.save_facts(self._device, error.facts)
             raise refusal from None
         assert self._flash, "the engine returns only after before_writing"
-        await self._store(partial(flashes.booted, self._claim, self._flash, facts))
-        await self._save(facts)
+        await self._store(flashes.booted, self._claim, self._flash, facts)
+        await self._attempt.save_facts(self._device, facts)
         return facts
 
     async def _put_packages_back(self, image: Image) -> None:
         """Those that the build had when the router left it. The plan's own are in place by now."""
-        backup = await self._store(partial(backups.latest, self._device, image))
+        backup = await self._store(backups.latest, self._device, image)
         if backup and backup.packages:
             facts = await self._probe()
             try:
@@ -210,13 +200,13 @@ class Flasher:
         # The operator has vouched for the download server, and for no other address that a router names.
         prefix = f"{settings.DOWNLOAD_URL}/"
         feeds = [feed for feed in facts.feeds if settings.DOWNLOAD_URL and feed.startswith(prefix)]
-        holder = await self._store(self._attempt.holder)
+        attempt = self._attempt
         install = partial(
             install_packages,
             self._access,
             self._key,
-            self._attempt,
-            holder,
+            attempt,
+            attempt.holder,
             packages=packages,
             relay_feeds=feeds,
         )
@@ -238,11 +228,8 @@ class Flasher:
 
     async def _probe(self) -> Facts:
         facts = await probe_access(self._access, self._key, self._attempt)
-        await self._save(facts)
+        await self._attempt.save_facts(self._device, facts)
         return facts
-
-    async def _save(self, facts: Facts) -> None:
-        await self._store(partial(writes.save_facts, self._claim, self._device, facts))
 
 
 def _lacking(packages: Collection[str], facts: Facts) -> list[str]:

@@ -13,6 +13,7 @@ from backend.inventory.services.keys import advance_rotation
 from backend.inventory.services.workers import forget_old_workers, tell_of_outages
 from backend.jobs.notices import mail_ended_jobs
 from backend.jobs.scheduler.stranded import fail_stranded_jobs
+from backend.notifications.outbox import deliver_due
 from workers.tasks.image_transfer import send_images
 
 STEPS: list[Callable[[], object]] = [
@@ -39,3 +40,9 @@ def tend_lab() -> None:
             except Exception as error:
                 # One step's fault must not stop the others for good.
                 logger.exception("%s raised unexpected: %r", step.__name__, error)
+
+
+def deliver() -> None:
+    with pglock.advisory(Lock.DELIVERING, timeout=0) as is_ours:
+        if is_ours:
+            deliver_due()

@@ -7,7 +7,6 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -33,7 +32,7 @@ async def intact_file(attempt: Attempt[Any], image: Image) -> AsyncIterator[Path
     if images.path_of(image).exists():
         # Hashing on the database's thread would hold up the renewal of the lease.
         if not await asyncio.to_thread(images.is_intact, image):
-            await attempt.store(partial(images.give_up, image))
+            await attempt.store(images.give_up, image)
             raise _gone(image)
         yield images.path_of(image)
         return
@@ -41,12 +40,12 @@ async def intact_file(attempt: Attempt[Any], image: Image) -> AsyncIterator[Path
     await attempt.store(images.drop_stale_feed_files)
     # It has no name, so not even a killed worker leaves it behind.
     with tempfile.TemporaryFile(dir=paths.home()) as file:
-        transfer = await attempt.store(partial(ImageTransfer.objects.create, image=image))
+        transfer = await attempt.store(ImageTransfer.objects.create, image=image)
         try:
             await _await_answer(attempt, transfer)
             await _receive(attempt, transfer, file)
         finally:
-            await attempt.store(partial(_forget, transfer))
+            await attempt.store(_forget, transfer)
         yield Path(f"/proc/self/fd/{file.fileno()}")
 
 
@@ -89,7 +88,7 @@ async def _receive(attempt: Attempt[Any], transfer: ImageTransfer, file: IO[byte
     part_ids = await attempt.store(lambda: list(transfer.parts.values_list("pk", flat=True)))
     digest = hashlib.sha256()
     for part_id in part_ids:
-        part = await attempt.store(partial(ImagePart.objects.get, pk=part_id))
+        part = await attempt.store(ImagePart.objects.get, pk=part_id)
         digest.update(part.content)
         file.write(part.content)
     file.flush()

@@ -1,7 +1,6 @@
 """Runs a claimed job."""
 
 from collections.abc import Mapping
-from functools import partial
 from time import monotonic
 
 from django.conf import settings
@@ -14,7 +13,6 @@ from backend.bench.openwrt.packages import packages_for
 from backend.bench.plans import Case
 from backend.bench.results.reports import Result
 from backend.health.services.ports import require_usual_speeds
-from backend.inventory.services.keys import lab_private_key
 from backend.jobs.analysis.export import results_by_case
 from backend.jobs.firmware import compatibility
 from backend.jobs.leases import writes
@@ -40,26 +38,26 @@ class JobAttempt(Attempt[Job]):
 
     async def recognised(self, router: Facts) -> Facts:
         job = self.claim.work
-        await self.store(partial(compatibility.require_one_firmware, job, router))
-        return await self.store(partial(compatibility.with_image_hash, job.testbed.router, router))
+        await self.store(compatibility.require_one_firmware, job, router)
+        return await self.store(compatibility.with_image_hash, job.testbed.router, router)
 
     async def identified(self, facts: Mapping[Place, Facts]) -> None:
         await super().identified(facts)
-        await self.store(partial(require_usual_speeds, self.claim.work.testbed, facts))
+        await self.store(require_usual_speeds, self.claim.work.testbed, facts)
 
     async def between_cases(self) -> None:
         # However short a turn is set to be, each must bring the job nearer to its end.
         if self._has_run_a_trial and monotonic() >= self._next_offer_at:
             self._next_offer_at = monotonic() + min(OFFER_INTERVAL_S, settings.SHORTEST_TURN_S)
-            await self.store(partial(preemption.offer_turn, self.claim.work))
+            await self.store(preemption.offer_turn, self.claim.work)
 
     async def progressed(self, progress: Progress) -> None:
         job = self.claim.work
-        await self.store(partial(writes.save_progress, self.claim, progress))
-        await self.store(partial(preemption.stop_before_trial, job, self._plan.traffic_s(progress.case)))
+        await self.store(writes.save_progress, self.claim, progress)
+        await self.store(preemption.stop_before_trial, job, self._plan.traffic_s(progress.case))
 
     async def measured(self, case: Case, result: Result) -> None:
-        await self.store(partial(writes.save_result, self.claim, case.number, result))
+        await self.store(writes.save_result, self.claim, case.number, result)
         self._has_run_a_trial |= len(result.trials) > self._earlier_trials.get(case.number, 0)
 
     async def perform(self) -> None:
@@ -75,25 +73,19 @@ class JobAttempt(Attempt[Job]):
         self._plan = plan = job.bench_plan()
         # The inventory may have changed while the job waited.
         require_runnable(job.testbed, plan)
-        testbed, key = job.testbed.to_bench(), await self.store(lab_private_key)
+        testbed = job.testbed.to_bench()
         if image := await self.store(lambda: job.image):
             try:
-                flasher = Flasher(self, job.testbed.router, testbed.router, key)
+                flasher = Flasher(self, job.testbed.router, testbed.router)
                 await flasher.bring_to(image, packages_for(plan, image.version))
             except compatibility.NotFlashed as error:
                 self._flash_failure = error.failure
                 raise
-            testbed = await self.store(partial(logins.with_learned_keys, job.testbed))
-        earlier = await self.store(partial(results_by_case, job))
+            testbed = await self.store(logins.with_learned_keys, job.testbed)
+        earlier = await self.store(results_by_case, job)
         self._earlier_trials = {number: len(result.trials) for number, result in earlier.items()}
         report = await run_plan(
-            plan,
-            testbed,
-            key,
-            self,
-            await self.store(self.holder),
-            run_id=job.run_id,
-            earlier=earlier,
+            plan, testbed, self.key, self, self.holder, run_id=job.run_id, earlier=earlier
         )
         if all(result.throughput_bps is None and result.rtt_ms is None for result in report.results):
             self._every_case_failed = True

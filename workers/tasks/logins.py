@@ -1,9 +1,6 @@
 """Keeps what the lab knows of a device's login up to date: its host keys, and whether it has the lab's key."""
 
-from functools import partial
 from typing import Any
-
-from asyncssh import SSHKey
 
 from backend.bench.devices import testbeds
 from backend.bench.errors import UserError
@@ -18,10 +15,10 @@ from workers.engine.ssh.login import hops, jump_name
 from workers.tasks.attempt import Attempt
 
 
-async def learn_keys(attempt: Attempt[Any], device: Device, key: SSHKey) -> None:
+async def learn_keys(attempt: Attempt[Any], device: Device) -> None:
     """Changes `device` as it does its row."""
-    access = await with_all_host_keys(device.to_access(), key)
-    found = await welcome(hops(access)["device"], key)
+    access = await with_all_host_keys(device.to_access(), attempt.key)
+    found = await welcome(hops(access)["device"], attempt.key)
     learned = access.model_dump(mode="json")
     await _save(
         attempt,
@@ -38,13 +35,13 @@ async def note_refusal(attempt: Attempt[Errand], device: Device, refusal: KeyRef
     await _save(attempt, device, key_missing_on=hop, lets_anyone_in=False)
 
 
-async def install_lab_key(attempt: Attempt[Errand], device: Device, key: SSHKey) -> None:
+async def install_lab_key(attempt: Attempt[Errand], device: Device) -> None:
     hop = hops(device.to_access()).get(attempt.claim.work.request.get("hop", "device"))
     if hop is None or not hop.host_key:
         raise UserError("Confirm the host key first.")
-    password = await attempt.store(partial(passwords.take, device, hop))
+    password = await attempt.store(passwords.take, device, hop)
     try:
-        await install_key(hop, key, attempt, password)
+        await install_key(hop, attempt.key, attempt, password)
     except KeyRefused as refusal:
         if password or refusal.name != hop.name:
             raise
@@ -57,6 +54,13 @@ async def install_lab_key(attempt: Attempt[Errand], device: Device, key: SSHKey)
     await _save(attempt, device, key_missing_on="", key_set="")
 
 
+async def rekey(attempt: Attempt[Errand], device: Device) -> None:
+    todo = await attempt.store(keys.rekey_request)
+    next_key = keys.private_half(todo.next) if todo.next else None
+    await change_keys(device.to_access(), keys.private_half(todo.current), attempt, todo.change, next_key)
+    await _save(attempt, device, key_set=todo.key_set)
+
+
 def with_learned_keys(testbed: Testbed) -> testbeds.Testbed:
     for device in testbed.places.values():
         device.refresh_from_db(fields=LEARNED_KEY_FIELDS)
@@ -64,7 +68,7 @@ def with_learned_keys(testbed: Testbed) -> testbeds.Testbed:
 
 
 async def _save(attempt: Attempt[Any], device: Device, **fields: object) -> None:
-    await attempt.store(partial(_record, attempt.claim, device, fields))
+    await attempt.store(_record, attempt.claim, device, fields)
 
 
 def _record(claim: Claim[Any], device: Device, fields: dict[str, object]) -> None:
@@ -78,15 +82,3 @@ def _record(claim: Claim[Any], device: Device, fields: dict[str, object]) -> Non
         Device.objects.filter(site=device.site, jump_host_key=device.host_key).update(
             jump_other_host_keys=others
         )
-
-
-async def rekey(attempt: Attempt[Errand], device: Device) -> None:
-    todo = await attempt.store(keys.rekey_request)
-    next_key = keys.private_half(todo.next) if todo.next else None
-    await change_keys(device.to_access(), keys.private_half(todo.current), attempt, todo.change, next_key)
-    await attempt.store(partial(_record_key_set, attempt.claim, device, todo.key_set))
-
-
-def _record_key_set(claim: Claim[Errand], device: Device, key_set: str) -> None:
-    with claim.fenced():
-        Device.objects.filter(pk=device.pk).update(key_set=key_set)

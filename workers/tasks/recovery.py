@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from asyncssh import SSHKey
 from django.conf import settings
 
 from backend.bench.errors import UserError
@@ -14,26 +13,21 @@ from backend.health.power.contract import Switch
 from backend.health.services import plugs, restarts
 from backend.inventory.models import Device, Errand
 from backend.inventory.services.devices import is_pinned
-from backend.inventory.services.keys import lab_private_key
-from backend.jobs.leases.claims import Claim
 from backend.jobs.leases.endings import end_work
 from workers.engine import reboot
 from workers.engine.errors import DeviceError
 from workers.engine.lease import to_the_end
 from workers.tasks.attempt import Attempt, Outcome
 
-KINDS = (Errand.Kind.REBOOT, Errand.Kind.POWER_CYCLE, Errand.Kind.POWER_ON)
-
 
 class RestartAttempt(Attempt[Errand]):
-    def __init__(self, claim: Claim[Errand]) -> None:
-        assert claim.work.device, "only a device is restarted"
-        self._device: Device = claim.work.device
-        super().__init__(claim)
-        self._obstacle: restarts.Obstacle | None = None
-        self._met_other_work = False
+    KINDS = (Errand.Kind.REBOOT, Errand.Kind.POWER_CYCLE, Errand.Kind.POWER_ON)
+    _obstacle: restarts.Obstacle | None = None
+    _met_other_work = False
 
     async def perform(self) -> None:
+        assert self.claim.work.device, "only a device is restarted"
+        self._device: Device = self.claim.work.device
         if self.claim.work.kind == Errand.Kind.POWER_ON:
             await self._switch_back_on()
             return
@@ -51,11 +45,9 @@ class RestartAttempt(Attempt[Errand]):
         if self._met_other_work:
             RecoveryStep.objects.filter(pk=step.pk).update(met_other_work=True)
         if outcome.state == Errand.State.FINISHED:
-            is_restart = errand.kind != Errand.Kind.POWER_ON
-            restarts.finish_step(
-                step, RecoveryStep.Outcome.DONE, "It came back with a new boot id." * is_restart
-            )
-            end_work(errand, Errand.State.FINISHED, "", self.dirty)
+            message = "" if errand.kind == Errand.Kind.POWER_ON else "It came back with a new boot id."
+            restarts.finish_step(step, RecoveryStep.Outcome.DONE, message)
+            super().end(errand, outcome)
             return
         # Handed back, it would restart the device a second time.
         message = outcome.message or "The worker stopped before the device was back."
@@ -66,17 +58,17 @@ class RestartAttempt(Attempt[Errand]):
         end_work(errand, Errand.State.FAILED, message, self.dirty)
 
     async def _restart(self) -> None:
-        access, key = self._device.to_access(), await self.store(lab_private_key)
-        switch = await self.store(partial(restarts.clear_to_act, self.claim))
+        access, key = self._device.to_access(), self.key
+        switch = await self.store(restarts.clear_to_act, self.claim)
         if switch and not switch.turns_on_by_itself:
             # A plug that cannot be switched on is never switched off.
             await asyncio.to_thread(switch.set_power, on=True)
         if switch:
-            for other in await self.store(partial(plugs.on_same_outlet, self._device)):
-                await self._look_at_neighbour(other, key)
+            for other in await self.store(plugs.on_same_outlet, self._device):
+                await self._look_at_neighbour(other)
         seen = None
         try:
-            seen = await reboot.look(access, key, await self.store(self.holder))
+            seen = await reboot.look(access, key, self.holder)
         except reboot.Silent:
             if switch is None:
                 raise
@@ -90,7 +82,7 @@ class RestartAttempt(Attempt[Errand]):
             raise restarts.NeedsPerson(f"{self._device} is the machine that this worker runs on.")
 
         permitted_until = time.monotonic() + restarts.permit_s()
-        going_down = await self.store(partial(restarts.commit_to_act, self.claim))
+        going_down = await self.store(restarts.commit_to_act, self.claim)
         self.dirty |= dict.fromkeys(going_down, "It was restarted.")
         if switch:
             await to_the_end(self._cycle(switch, partial(_require_before, permitted_until)))
@@ -99,12 +91,12 @@ class RestartAttempt(Attempt[Errand]):
         self.note(f"Waiting for {self._device} to boot.")
         await reboot.await_new_boot(access, key, old_id, settings.REBOOT_TIMEOUT_S)
 
-    async def _look_at_neighbour(self, other: Device, key: SSHKey) -> None:
+    async def _look_at_neighbour(self, other: Device) -> None:
         """It loses its power too. One that does not answer may be dead of the same cause."""
         seen = None
         try:
             if other.state != Device.State.RETIRED and is_pinned(other):
-                seen = await reboot.look(other.to_access(), key, await self.store(self.holder))
+                seen = await reboot.look(other.to_access(), self.key, self.holder)
         except reboot.AtWork as error:
             self._met_other_work = True
             raise restarts.NotNow(f"It would also cut off {other}. {error}") from None
@@ -124,14 +116,14 @@ class RestartAttempt(Attempt[Errand]):
                 await self._switch_on(switch)
 
     async def _switch_back_on(self) -> None:
-        if owing := await self.store(partial(plugs.plug_of, self._device)):
+        if owing := await self.store(plugs.plug_of, self._device):
             if owing.site != self._device.site:
                 raise UserError(f"Its plug is at the site {owing.site}.")
             await self._switch_on(plugs.switch_of(owing))
 
     async def _switch_on(self, switch: Switch) -> None:
         await asyncio.to_thread(switch.set_power, on=True)
-        await self.store(partial(restarts.note_power_on, self.claim))
+        await self.store(restarts.note_power_on, self.claim)
 
 
 def _boot_id(device: Device, seen: reboot.Boot | None) -> str | None:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -32,22 +33,21 @@ logger = logging.getLogger(__name__)
 
 def remove_old_records() -> None:
     now = timezone.now()
-    kinds: list[tuple[str, int, Callable[[datetime], int]]] = [
+    _in_batches("expired sessions", partial(_delete_some, Session.objects.filter(expire_date__lt=now)))
+    for what, days, remove in (
         ("job logs", settings.KEEP_JOB_LOGS_DAYS, _remove_job_logs),
         ("errands", settings.KEEP_ERRANDS_DAYS, _remove_errands),
         ("leases", settings.KEEP_LEASES_DAYS, _remove_leases),
         ("logins", settings.KEEP_LOGINS_DAYS, _remove_logins),
         ("mail files", settings.KEEP_MAIL_DAYS, _remove_mail),
-    ]
-    _in_batches("expired sessions", _remove_sessions, now)
-    for what, days, remove in kinds:
+    ):
         if days:
-            _in_batches(what, remove, now - timedelta(days=days))
+            _in_batches(what, partial(remove, now - timedelta(days=days)))
 
 
-def _in_batches(what: str, remove: Callable[[datetime], int], before: datetime) -> None:
+def _in_batches(what: str, remove: Callable[[], int]) -> None:
     deadline, total = time.monotonic() + BUDGET_S, 0
-    while count := remove(before):
+    while count := remove():
         total += count
         if time.monotonic() > deadline:
             break
@@ -57,10 +57,8 @@ def _in_batches(what: str, remove: Callable[[datetime], int], before: datetime) 
 
 def _remove_job_logs(before: datetime) -> int:
     has_log = Exists(LogLine.objects.filter(job=OuterRef("pk")))
-    due = Job.objects.filter(has_log, ended_at__lt=before, log_removed_at=None).exclude(
-        state__in=Work.OPEN_STATES
-    )
-    jobs = list(due.order_by("id").values_list("pk", flat=True)[:JOBS_AT_ONCE])
+    due = Job.objects.filter(has_log, ended_at__lt=before, log_removed_at=None)
+    jobs = due.exclude(state__in=Work.OPEN_STATES).order_by("id").values_list("pk", flat=True)[:JOBS_AT_ONCE]
     for job in jobs:
         with transaction.atomic():
             Job.objects.filter(pk=job).update(log_removed_at=timezone.now())
@@ -100,10 +98,6 @@ def _remove_leases(before: datetime) -> int:
 def _remove_logins(before: datetime) -> int:
     """The rest of the audit log stays: the catalogue, moderation and recovery read their history from it."""
     return _delete_some(AuditEntry.objects.filter(action__in=[LOGGED_IN, LOCKED_OUT], at__lt=before))
-
-
-def _remove_sessions(before: datetime) -> int:
-    return _delete_some(Session.objects.filter(expire_date__lt=before))
 
 
 def _remove_mail(before: datetime) -> int:

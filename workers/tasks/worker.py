@@ -7,7 +7,6 @@ import signal
 from importlib import import_module
 from typing import Any
 
-import pglock
 from celery import signals
 from django.conf import settings
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -18,20 +17,9 @@ from structlog.contextvars import bind_contextvars
 from backend.bench.tunnels import tunnels
 from backend.common.broker import LOOK_FOR_WORK
 from backend.common.installation.sites import jobs_queue
-from backend.common.locks import Lock
-from backend.config.celery import (
-    DELETE_EXPIRED,
-    DELIVER,
-    DERIVE,
-    SWEEP,
-    TEND_LAB,
-    TEND_SUBSCRIPTIONS,
-    WATCH,
-    app,
-)
+from backend.config import celery as config
+from backend.config.celery import app
 from workers.tasks import shutdown
-
-__all__ = ["app"]
 
 # Django's checks import every page, which a worker has no use for.
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
@@ -40,31 +28,23 @@ _MAIN_PID = os.getpid()
 # By name, because Celery sets Django up only after it has loaded this module.
 STEPS = {
     LOOK_FOR_WORK: ["workers.tasks.dispatch.run_next"],
-    SWEEP: ["backend.jobs.scheduler.sweep.sweep", "backend.inventory.services.workers.note_sweep"],
-    DELETE_EXPIRED: [
+    config.SWEEP: ["backend.jobs.scheduler.sweep.sweep", "backend.inventory.services.workers.note_sweep"],
+    config.DELETE_EXPIRED: [
         "backend.submissions.quotas.delete_expired",
         "workers.tasks.retention.remove_old_records",
     ],
     # These five may take long. One of each runs at a time, which leaves the upkeep worker a process for the sweep.
-    TEND_LAB: ["workers.tasks.housekeeping.tend_lab"],
-    DERIVE: ["backend.results.aggregates.refresh.refresh_all"],
-    TEND_SUBSCRIPTIONS: ["workers.tasks.subscriptions.tend"],
-    WATCH: ["workers.tasks.watch.watch"],
-    DELIVER: ["workers.tasks.worker.deliver"],
+    config.TEND_LAB: ["workers.tasks.housekeeping.tend_lab"],
+    config.DERIVE: ["backend.results.aggregates.refresh.refresh_all"],
+    config.TEND_SUBSCRIPTIONS: ["workers.tasks.subscriptions.tend"],
+    config.WATCH: ["workers.tasks.watch.watch"],
+    config.DELIVER: ["workers.tasks.housekeeping.deliver"],
 }
 
 
 def run_steps(task: Any) -> None:
     for step in STEPS[task.name]:
         import_string(step)()
-
-
-def deliver() -> None:
-    from backend.notifications.outbox import deliver_due
-
-    with pglock.advisory(Lock.DELIVERING, timeout=0) as is_ours:
-        if is_ours:
-            deliver_due()
 
 
 def _import_before_forking(sender: Any, **_: Any) -> None:
@@ -74,7 +54,7 @@ def _import_before_forking(sender: Any, **_: Any) -> None:
             import_module(module)
         tunnels()
     if "upkeep" in app.amqp.queues.consume_from:
-        for name in (SWEEP, TEND_LAB, TEND_SUBSCRIPTIONS, WATCH):
+        for name in (config.SWEEP, config.TEND_LAB, config.TEND_SUBSCRIPTIONS, config.WATCH):
             import_string(STEPS[name][0])
     # A collection writes to every object that it looks at, which would give each process its own copy.
     gc.collect()

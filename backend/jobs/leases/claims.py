@@ -110,7 +110,8 @@ def _explain_if_few(model: type[Job | Errand], decisions: Iterable[Decision[Queu
 
 def _take(waiting: QueuedJob | Errand, needs: Needs, worker: str) -> Claim[Any] | None:
     model = Errand if isinstance(waiting, Errand) else Job
-    unlisted = {"shortlisted": None} if model is Job else {}
+    # An errand keeps only its last attempt's log, since a clean may be tried for weeks.
+    unlisted = {"shortlisted": None} if model is Job else {"log": ""}
     if (
         not model.objects.queued()
         .filter(pk=waiting.pk)
