@@ -21,7 +21,7 @@ from backend.bench.results.metrics import METRICS, Figures
 from backend.bench.tunnels import tunnels
 from backend.common.installation.variables import PREFIX, Variables
 from backend.health.power import switches
-from backend.jobs.plans import fields
+from backend.jobs.plans import builder
 from workers.cli.main import main
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -126,19 +126,19 @@ def plan_row(field):
 def tunnel_options():
     having = defaultdict(list)
     for name in tunnels():
-        for field in fields.option_fields(name):
+        for field in builder.option_fields(name):
             having[plan_row(field)].append(name)
     rows = [(code(*names), *row) for row, names in having.items()]
     return table(["Tunnels", "Option", "Values", "Default", "Meaning"], rows)
 
 
 def plan_fields():
-    rows = [plan_row(each) for each in fields.plan_fields() if each.description]
+    rows = [plan_row(each) for each in builder.plan_fields() if each.description]
     return table(["Field", "Values", "Default", "Meaning"], rows)
 
 
 def plan_settings():
-    rows = [(name, values, meaning) for name, values, _, meaning in map(plan_row, fields.settings_fields())]
+    rows = [(name, values, meaning) for name, values, _, meaning in map(plan_row, builder.settings_fields())]
     return table(["Setting", "Values", "Meaning"], rows)
 
 

@@ -6,7 +6,6 @@ from typing import Annotated
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 from ninja import Query, Router, Status
-from ninja.errors import HttpError
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from backend.accounts.api import MemberRequest
@@ -16,8 +15,8 @@ from backend.bench.schema import Strict, check_name
 from backend.bookings import services
 from backend.bookings.holds import handover
 from backend.bookings.models import PURPOSE_LENGTH, Booking, State
-from backend.common.api import Moment, Page, Paging, page
-from backend.inventory.api import IdOrName, Reference, find, reference
+from backend.common.api import Moment, Page, Paging, filled, page
+from backend.inventory.api import IdOrName, Reference, find
 from backend.inventory.models import Device, Testbed
 
 Line = Annotated[
@@ -88,14 +87,9 @@ def list_bookings(request: MemberRequest, query: Query[BookingQuery]) -> Page[Bo
 
 @router.post("/bookings", response={201: BookingDetail})
 def create_booking(request: MemberRequest, body: BookingIn) -> Status[BookingDetail]:
-    booking = services.book(
-        request.auth,
-        [find(Device, each) for each in body.devices],
-        testbed=None if body.testbed is None else find(Testbed, body.testbed),
-        purpose=body.purpose,
-        starts_at=body.starts_at,
-        ends_at=body.ends_at,
-    )
+    devices = [find(Device, each) for each in body.devices]
+    testbed = None if body.testbed is None else find(Testbed, body.testbed)
+    booking = services.book(request.auth, **dict(body) | {"devices": devices, "testbed": testbed})
     return Status(201, _detail(booking, request.auth))
 
 
@@ -106,7 +100,7 @@ def get_booking(request: MemberRequest, id: int) -> BookingDetail:
 
 @router.post("/bookings/{id}/extend", response=BookingDetail)
 def extend_booking(request: MemberRequest, id: int, body: ExtensionIn) -> BookingDetail:
-    booking = _changeable(id, request.auth)
+    booking = services.changeable(get_object_or_404(Booking, pk=id), request.auth)
     services.extend(booking, body.ends_at, request.auth)
     return _detail(booking, request.auth)
 
@@ -114,39 +108,17 @@ def extend_booking(request: MemberRequest, id: int, body: ExtensionIn) -> Bookin
 @router.post("/bookings/{id}/cancel", response=BookingDetail)
 def cancel_booking(request: MemberRequest, id: int, body: CancellationIn = CancellationIn()) -> BookingDetail:  # noqa: B008
     """Ends it early if it has begun. One that is over is left as it is."""
-    booking = _changeable(id, request.auth)
+    booking = services.changeable(get_object_or_404(Booking, pk=id), request.auth)
     services.cancel(booking, request.auth, body.reason or "")
     return _detail(booking, request.auth)
 
 
-def _changeable(id: int, user: User) -> Booking:
-    booking = get_object_or_404(Booking, pk=id)
-    if not services.may_change(booking, user):
-        raise HttpError(403, services.NOT_YOURS)
-    return booking
-
-
 def _out(booking: Booking) -> BookingOut:
-    return BookingOut(
-        id=booking.pk,
-        url=booking.url,
-        state=booking.state,
-        owner=booking.owner.username if booking.owner else None,
-        purpose=booking.purpose,
-        devices=[reference(device) for device in booking.devices.all()],
-        starts_at=booking.starts_at,
-        ends_at=booking.ends_at,
-        closed_at=booking.closed_at,
-        closing_reason=booking.closing_reason,
-    )
+    owner = booking.owner and booking.owner.username
+    return filled(BookingOut, booking, owner=owner, devices=list(booking.devices.all()))
 
 
 def _detail(booking: Booking, reader: User) -> BookingDetail:
     found = handover(booking, reader)
-    return BookingDetail(
-        **dict(_out(booking)),
-        is_free=found.is_free,
-        obstacles=found.obstacles,
-        notes=found.notes,
-        access=[login.device.to_access() for login in found.logins],
-    )
+    access = [login.device.to_access() for login in found.logins]
+    return filled(BookingDetail, found, **dict(_out(booking)), access=access)

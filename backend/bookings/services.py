@@ -1,8 +1,9 @@
 """Makes, extends and ends bookings. The queue's lock keeps two of them, or one and a claim, from crossing."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
 
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -21,7 +22,6 @@ from backend.inventory.states import Event, transition
 
 # A start that passed while the form was being filled in means now.
 LATENESS = timedelta(minutes=10)
-NOT_YOURS = "Only its owner or an operator may change a booking."
 STOP_WORK = "Stop work on it now: the lab cleans and checks its devices, and then uses them again."
 NOTICE = timedelta(minutes=15)
 BEFORE_THE_START = (
@@ -36,6 +36,12 @@ BEFORE_THE_END = (
 
 def may_change(booking: Booking, user: User) -> bool:
     return user.is_operator or booking.owner_id == user.pk
+
+
+def changeable(booking: Booking, user: User) -> Booking:
+    if not may_change(booking, user):
+        raise PermissionDenied("Only its owner or an operator may change a booking.")
+    return booking
 
 
 def book(
@@ -110,7 +116,7 @@ def _require_unbooked(booking: Booking, devices: list[Device]) -> None:
         raise UserError("\n".join([*clashes, "The calendar shows what is free."]))
 
 
-def _names(devices: list[Device]) -> str:
+def _names(devices: Iterable[Device]) -> str:
     return ", ".join(device.name for device in devices)
 
 
@@ -125,17 +131,21 @@ def cancel(booking: Booking, user: User, reason: str = "") -> None:
 
 
 def close_due_bookings() -> None:
-    if not (_expired().exists() or _orphaned().exists() or _retired().exists()):
+    bookings = Booking.objects.open()
+    expired = bookings.filter(ends_at__lte=timezone.now())
+    orphaned = bookings.filter(Q(owner=None) | ~Q(owner__in=lab_members()))
+    retired = Device.objects.filter(state=Device.State.RETIRED, pk__in=bookings.values("devices"))
+    if not (expired.exists() or orphaned.exists() or retired.exists()):
         return
     with exclusively(Lock.QUEUE):
-        for booking in _expired():
+        for booking in expired:
             booking.closed_at = timezone.now()
             booking.save(update_fields=["closed_at"])
             _hand_back(booking)
             audit.record(None, "expired", booking)
-        for booking in _orphaned():
+        for booking in orphaned:
             _cut_short(booking, None, "Its owner is no longer a member of the lab.")
-        for device in _retired():
+        for device in retired:
             withdraw(device, "retired")
 
 
@@ -158,19 +168,6 @@ def withdraw(device: Device, fate: str) -> None:
             )
 
 
-def _expired() -> QuerySet[Booking]:
-    return Booking.objects.open().filter(ends_at__lte=timezone.now())
-
-
-def _orphaned() -> QuerySet[Booking]:
-    return Booking.objects.open().filter(Q(owner=None) | ~Q(owner__in=lab_members()))
-
-
-def _retired() -> QuerySet[Device]:
-    booked = Booking.objects.open().values("devices")
-    return Device.objects.filter(state=Device.State.RETIRED, pk__in=booked)
-
-
 def _cut_short(booking: Booking, user: User | None, reason: str) -> None:
     booking.closed_at, booking.closing_reason = timezone.now(), reason.strip()
     has_begun = booking.starts_at < booking.closed_at
@@ -188,8 +185,7 @@ def _cut_short(booking: Booking, user: User | None, reason: str) -> None:
 
 def _hand_back(booking: Booking) -> None:
     """Its devices become dirty as its hold goes, so no job gets in between. The sweep starts the cleaning."""
-    hold = hold_of(booking)
-    _mark_dirty(Device.objects.filter(pk__in=hold.device_ids))
+    _mark_dirty(Device.objects.filter(pk__in=hold_of(booking).device_ids))
     # The return flashes nothing if the router still runs its pinned image.
     pinned = Device.objects.filter(bookings=booking, is_flashable=True).exclude(pinned_image=None)
     pinned.exclude(state=Device.State.RETIRED).update(owes_return=True)
@@ -205,20 +201,18 @@ def remind_of_bookings() -> None:
     """Mails each owner shortly before the start and the end, once each."""
     now = timezone.now()
     current = Booking.objects.open().filter(ends_at__gt=now)
-    _remind(current.filter(starts_at__lte=now + NOTICE), "start_reminded")
-    _remind(current.filter(starts_at__lte=now, ends_at__lte=now + NOTICE), "end_reminded")
+    for booking in current.filter(starts_at__lte=now + NOTICE, start_reminded=False).in_full():
+        _remind(booking, "start_reminded", f"starts at {booking.starts_at:%H:%M}", BEFORE_THE_START)
+    for booking in current.filter(
+        starts_at__lte=now, ends_at__lte=now + NOTICE, end_reminded=False
+    ).in_full():
+        _remind(booking, "end_reminded", f"ends at {booking.ends_at:%H:%M}", BEFORE_THE_END)
 
 
-def _remind(due: QuerySet[Booking], flag: str) -> None:
-    unsent = due.filter(**{flag: False})
-    for booking in unsent.select_related("owner").prefetch_related("devices"):
-        subject, advice = {
-            "start_reminded": (f"{booking} starts at {booking.starts_at:%H:%M} UTC", BEFORE_THE_START),
-            "end_reminded": (f"{booking} ends at {booking.ends_at:%H:%M} UTC", BEFORE_THE_END),
-        }[flag]
-        names = ", ".join(device.name for device in booking.devices.all())
-        with transaction.atomic():
-            if unsent.filter(pk=booking.pk).update(**{flag: True}):
-                notify(
-                    booking.owner, subject, f"You booked {names}: {booking.span}.\n\n{advice}\n{booking.url}"
-                )
+@transaction.atomic
+def _remind(booking: Booking, flag: str, event: str, advice: str) -> None:
+    # Not if it has been closed or extended since it was read.
+    unsent = Booking.objects.open().filter(pk=booking.pk, ends_at=booking.ends_at, **{flag: False})
+    if unsent.update(**{flag: True}):
+        text = f"You booked {_names(booking.devices.all())}: {booking.span}.\n\n{advice}\n{booking.url}"
+        notify(booking.owner, f"{booking} {event} UTC", text)

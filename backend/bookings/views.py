@@ -2,7 +2,6 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.contrib import messages
-from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
@@ -108,10 +107,7 @@ def booking_cancel(request: MemberRequest, pk: int) -> HttpResponse:
 
 
 def _changeable(request: MemberRequest, pk: int) -> Booking:
-    booking = get_object_or_404(Booking.objects.in_full(), pk=pk)
-    if not services.may_change(booking, request.user):
-        raise PermissionDenied(services.NOT_YOURS)
-    return booking
+    return services.changeable(get_object_or_404(Booking.objects.in_full(), pk=pk), request.user)
 
 
 def _standing(request: MemberRequest, booking: Booking) -> Fragment:

@@ -5,12 +5,12 @@ from django.views.generic import RedirectView
 
 from backend.config.api import api, not_found
 from backend.monitoring.views import healthz, metrics, readyz
-from backend.overview import home
+from backend.overview import views as overview
 
 handler404 = not_found
 urlpatterns = [
-    path("", home.home, name="home"),
-    path("activity/", home.activity, name="activity"),
+    path("", overview.home, name="home"),
+    path("activity/", overview.activity, name="activity"),
     path("", include("backend.accounts.urls")),
     path("", include("backend.inventory.urls")),
     path("", include("backend.results.urls")),

@@ -2,10 +2,9 @@ from typing import Any
 
 from django.apps import AppConfig
 from django.conf import settings
-from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
 from django.db.models.signals import post_migrate, post_save, pre_delete
 
+from backend.common.migration_state import difference
 from backend.inventory.signals import vacating
 
 
@@ -42,6 +41,5 @@ def _load_presets(**_: Any) -> None:
     from backend.jobs.plans.services import load_presets  # models cannot be imported while apps load
 
     # After a partial migration the tables are not yet those of the models.
-    executor = MigrationExecutor(connection)
-    if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
+    if not difference().lacking:
         load_presets()

@@ -83,8 +83,11 @@ class QueueingForm(forms.Form):
     """Its subclasses add `testbed`."""
 
     plan = forms.ModelChoiceField(Plan.objects.all(), empty_label=None)
-    priority = forms.ChoiceField(
-        choices=Job.Priority.choices, required=False, help_text="Low gives way to other jobs."
+    priority = forms.TypedChoiceField(
+        choices=Job.Priority.choices,
+        required=False,
+        empty_value="normal",
+        help_text="Low gives way to other jobs.",
     )
     notify = forms.BooleanField(label="Tell me by mail when it ends", required=False)
 
@@ -95,6 +98,9 @@ class QueueingForm(forms.Form):
         if not notices.is_reachable(user):
             self.fields["notify"].disabled = True
             self.fields["notify"].help_text = f"{notices.NO_ADDRESS} Add one under Account."
+
+    def clean_plan(self) -> Any:
+        return self.cleaned_data["plan"].to_bench()
 
     def choice(self, name: str, wanted: str | None) -> Any:
         """The row that `wanted` names, or else the one to open on."""
@@ -137,19 +143,13 @@ class JobFilterForm(forms.Form):
     mine = forms.BooleanField(label="Only mine", required=False)
 
 
-class QuotaForm(forms.Form):
-    weekly_hours = forms.IntegerField(
-        label="Hours of testbed time in 7 days", min_value=0, max_value=MAX_LIMIT, required=False
-    )
-    max_queued_jobs = forms.IntegerField(
-        label="Jobs waiting at once", min_value=0, max_value=MAX_LIMIT, required=False
+def _limit(label: str, default: int) -> forms.IntegerField:
+    help_text = f"Leave it empty for the lab's default, {default}."
+    return forms.IntegerField(
+        label=label, min_value=0, max_value=MAX_LIMIT, required=False, help_text=help_text
     )
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        defaults = {
-            "weekly_hours": settings.QUOTA_WEEKLY_HOURS,
-            "max_queued_jobs": settings.QUOTA_QUEUED_JOBS,
-        }
-        for name, default in defaults.items():
-            self.fields[name].help_text = f"Leave it empty for the lab's default, {default}."
+
+class QuotaForm(forms.Form):
+    weekly_hours = _limit("Hours of testbed time in 7 days", settings.QUOTA_WEEKLY_HOURS)
+    max_queued_jobs = _limit("Jobs waiting at once", settings.QUOTA_QUEUED_JOBS)

@@ -3,12 +3,13 @@ from functools import cached_property
 from typing import Self
 
 import pgtrigger
-from django.conf import settings
 from django.db import models
 from django.db.models import OuterRef, Q, Subquery
 from django.db.models.fields.json import KT
 from django.db.models.functions import Coalesce
+from django.urls import reverse
 
+from backend.accounts.models import User
 from backend.bench import plans
 from backend.inventory.models import (
     Device,
@@ -31,7 +32,7 @@ class Plan(models.Model):
     source = models.TextField(help_text="The YAML as it was written, comments included.")
     content = models.JSONField()
     preset = models.BooleanField(default=False)
-    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True)
+    author = models.ForeignKey(User, models.SET_NULL, null=True, blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
@@ -51,6 +52,12 @@ class JobQuerySet(WorkQuerySet["Job"]):
         return self.select_related("testbed", "owner", "image").annotate(
             virtual=Coalesce(Subquery(measured), "testbed__router__model__virtual")
         )
+
+    def matching(self, *, state: str | None, testbed: Testbed | None, owner: User | None) -> Self:
+        """A testbed's jobs are those that ran on it, run on it or asked for it by name."""
+        wanted = {"state": state, "testbed": testbed, "owner": owner}
+        jobs = self.filter(**{name: value for name, value in wanted.items() if value})
+        return jobs.exclude(wanted_model__isnull=False, started_at=None) if testbed else jobs
 
 
 class Job(Work):
@@ -79,11 +86,6 @@ class Job(Work):
         help_text="Any testbed with this router will do, so `testbed` may change until the job starts.",
     )
     priority = models.CharField(max_length=10, choices=Priority, default=Priority.NORMAL)
-    shortlisted = models.BooleanField(
-        null=True,
-        blank=True,
-        help_text="Near the front of a long queue. Null until a sweep has seen it there.",
-    )
     estimate_s = models.PositiveIntegerField(default=0, help_text="Of the whole plan.")
     left_s = models.PositiveIntegerField(null=True, blank=True, help_text="As expected when it last stopped.")
     notify = models.BooleanField(default=False, help_text="Its owner gets a mail when it ends.")
@@ -108,7 +110,7 @@ class Job(Work):
     every_case_failed = models.BooleanField(
         default=False, help_text="It failed for that alone: it got as far as trying each of them."
     )
-    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True)
+    owner = models.ForeignKey(User, models.SET_NULL, null=True, blank=True)
     cancel_requested = models.BooleanField(default=False)
     lost_attempts = models.PositiveIntegerField(default=0, help_text="Claims whose leases expired.")
     case_count = models.PositiveIntegerField()
@@ -141,9 +143,6 @@ class Job(Work):
                 name="jobs_waiting_for_a_model",
             ),
             models.Index(
-                fields=["shortlisted"], condition=Q(state="queued", started_at=None), name="jobs_shortlisted"
-            ),
-            models.Index(
                 fields=["ended_at"], condition=Q(notify=True, notified_at=None), name="jobs_to_tell_of"
             ),
             models.Index(fields=["state"], condition=Q(started_at__isnull=False), name="jobs_started"),
@@ -165,6 +164,9 @@ class Job(Work):
     def __str__(self) -> str:
         return f"Job {self.pk}"
 
+    def get_absolute_url(self) -> str:
+        return reverse("job", args=[self.pk])
+
     @property
     def subject(self) -> Testbed:
         return self.testbed
@@ -183,7 +185,7 @@ class Job(Work):
 class Quota(models.Model):
     """One member's limits, where they differ from the lab's."""
 
-    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="quota")
+    user = models.OneToOneField(User, models.CASCADE, related_name="quota")
     weekly_hours = models.PositiveIntegerField(null=True, blank=True)
     max_queued_jobs = models.PositiveIntegerField(null=True, blank=True)
 
@@ -296,9 +298,7 @@ class Lease(models.Model):
 
     # One lease stands for each turn of a job, and copies these, so that a claim adds up a week with no join.
     testbed = models.ForeignKey(Testbed, models.SET_NULL, null=True, blank=True, related_name="+")
-    member = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+"
-    )
+    member = models.ForeignKey(User, models.SET_NULL, null=True, blank=True, related_name="+")
     priority = models.CharField(max_length=10, choices=Job.Priority, blank=True)
 
     class Meta:

@@ -4,7 +4,6 @@ import logging
 
 from django.conf import settings
 from django.db import transaction
-from django.urls import reverse
 from django.utils import timezone
 
 from backend.accounts import audit
@@ -24,11 +23,6 @@ logger = logging.getLogger(__name__)
 NO_ADDRESS = "No mail can reach you, since your account has no verified address."
 MAILS_AT_ONCE = 10
 MAX_FIGURES = 12
-_OUTCOMES: dict[str, str] = {
-    Job.State.FINISHED: "finished",
-    Job.State.FAILED: "failed",
-    Job.State.CANCELLED: "was cancelled",
-}
 
 
 def is_reachable(user: User | None) -> bool:
@@ -41,9 +35,8 @@ def require_reachable(user: User | None) -> None:
 
 
 def last_choice(user: User) -> bool:
-    return bool(Job.objects.filter(owner=user).values_list("notify", flat=True).first()) and is_reachable(
-        user
-    )
+    last = Job.objects.filter(owner=user).values_list("notify", flat=True).first()
+    return bool(last) and is_reachable(user)
 
 
 def mail_ended_jobs() -> None:
@@ -51,11 +44,8 @@ def mail_ended_jobs() -> None:
     due = Job.objects.filter(notify=True, notified_at=None, ended_at__isnull=False)
     for job in due.for_display().order_by("ended_at")[:MAILS_AT_ONCE]:
         with transaction.atomic():
-            if (
-                due.filter(pk=job.pk).update(notified_at=timezone.now())
-                and job.owner
-                and job.owner.may_use_lab
-            ):
+            is_ours = due.filter(pk=job.pk).update(notified_at=timezone.now())
+            if is_ours and job.owner and job.owner.may_use_lab:
                 try:
                     _tell_owner(job)
                 except (UserError, ValueError):
@@ -63,13 +53,13 @@ def mail_ended_jobs() -> None:
 
 
 def _tell_owner(job: Job) -> None:
-    rows, outcome = job_rows(job), _OUTCOMES[job.state]
+    rows, outcome = job_rows(job), "was cancelled" if job.state == Job.State.CANCELLED else job.state
     took = f" after {format_duration(job.took_s)}" if job.took_s else ""
     paragraphs = [
         f"{job}, {job.plan['name']} on {where(job)}, {outcome}{took}. {_cause(job)}".strip(),
         f"{outcomes(rows)}.",
         _figures(rows),
-        settings.SITE_URL + reverse("job", args=[job.pk]),
+        settings.SITE_URL + job.get_absolute_url(),
         "You get this mail because you asked to be told when the job ends.",
     ]
     notify(job.owner, f"{job} {outcome}: {job.plan['name']}", "\n\n".join(filter(None, paragraphs)))

@@ -6,7 +6,7 @@ from django.db.models import Count, Q, QuerySet
 
 from backend.bench.devices.facts import Facts
 from backend.bench.devices.testbeds import Place
-from backend.bench.errors import UserError
+from backend.bench.errors import UserError, refusal_of
 from backend.bench.measure.requirements import installable
 from backend.bench.needs import packages_for
 from backend.bench.plans import Plan
@@ -29,11 +29,6 @@ def where(job: Job) -> str:
     return f"any {model}" if (model := open_model(job)) else job.testbed.name
 
 
-def on_testbed(testbed: Testbed | int) -> Q:
-    """The jobs that ran on it, run on it or asked for it by name."""
-    return Q(testbed=testbed) & (Q(wanted_model=None) | Q(started_at__isnull=False))
-
-
 def devices_in(testbed: Testbed, *states: Device.State) -> list[Device]:
     return [device for device in testbed.places.values() if device.state in states]
 
@@ -47,13 +42,9 @@ def require_runnable(testbed: Testbed, plan: Plan, image: Image | None = None) -
 
 def able_testbeds(model: HardwareModel, plan: Plan, image: Image | None) -> list[Testbed]:
     """Those that could run it, if only after a repair. The healthy come first, and then the least busy."""
-    able = [each for each in _with_model(model) if not _obstacle(each, plan, image)]
-    return sorted(
-        able,
-        key=lambda each: [
-            bool(devices_in(each, state)) for state in (Device.State.QUARANTINED, Device.State.MAINTENANCE)
-        ],
-    )
+    able = [each for each in _with_model(model) if not refusal_of(require_runnable, each, plan, image)]
+    halted = (Device.State.QUARANTINED, Device.State.MAINTENANCE)
+    return sorted(able, key=lambda each: [bool(devices_in(each, state)) for state in halted])
 
 
 def choose_testbed(target: Target, plan: Plan, image: Image | None = None) -> Testbed:
@@ -63,14 +54,15 @@ def choose_testbed(target: Target, plan: Plan, image: Image | None = None) -> Te
         if why := _why_quarantined(target):
             raise UserError(f"{why} {_alternatives(target, plan, image)}")
         return target
-    if healthy := _healthy(target, plan, image):
+    if healthy := healthy_testbeds(target, plan, image):
         return healthy[0]
-    reasons = [_obstacle(each, plan, image) or _why_quarantined(each) for each in _with_model(target)]
+    reasons = dict.fromkeys(
+        refusal_of(require_runnable, each, plan, image) or _why_quarantined(each)
+        for each in _with_model(target)
+    )
     if not reasons:
         raise UserError(f"No testbed in service has a {target} as its router. Choose another model.")
-    raise UserError(
-        "\n".join([f"No testbed with a {target} can take this job.", *[*dict.fromkeys(reasons)][:MAX_NAMED]])
-    )
+    raise UserError("\n".join([f"No testbed with a {target} can take this job.", *list(reasons)[:MAX_NAMED]]))
 
 
 def _with_model(model: HardwareModel) -> QuerySet[Testbed]:
@@ -84,16 +76,8 @@ def _with_model(model: HardwareModel) -> QuerySet[Testbed]:
     )
 
 
-def _healthy(model: HardwareModel, plan: Plan, image: Image | None) -> list[Testbed]:
+def healthy_testbeds(model: HardwareModel, plan: Plan, image: Image | None) -> list[Testbed]:
     return [each for each in able_testbeds(model, plan, image) if not _why_quarantined(each)]
-
-
-def _obstacle(testbed: Testbed, plan: Plan, image: Image | None) -> str:
-    try:
-        require_runnable(testbed, plan, image)
-    except UserError as error:
-        return str(error)
-    return ""
 
 
 def _why_quarantined(testbed: Testbed) -> str:
@@ -104,7 +88,7 @@ def _why_quarantined(testbed: Testbed) -> str:
 
 def _alternatives(testbed: Testbed, plan: Plan, image: Image | None) -> str:
     model = testbed.router.model
-    if model and (others := _healthy(model, plan, image)):
+    if model and (others := healthy_testbeds(model, plan, image)):
         names = ", ".join(each.name for each in others[:MAX_NAMED])
         return f"Ask for any {model}, or choose another testbed that has one: {names}."
     return (

@@ -2,14 +2,26 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from dataclasses import dataclass
 from datetime import timedelta
 from itertools import accumulate
 from math import inf
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Count, DurationField, F, FloatField, Func, Q, QuerySet, Sum, Value
+from django.db.models import (
+    Count,
+    DurationField,
+    F,
+    FloatField,
+    Func,
+    OuterRef,
+    Q,
+    QuerySet,
+    Subquery,
+    Sum,
+    Value,
+)
 from django.db.models.functions import Cast, Coalesce, Now
 
 from backend.accounts import audit
@@ -32,15 +44,6 @@ class Epoch(Func):
 
     template = "date_part('epoch', %(expressions)s)"
     output_field = FloatField()
-
-
-@dataclass(frozen=True)
-class Standing:
-    used_s: float
-    """For how long the member's jobs held a testbed in the last 7 days."""
-    weekly_s: int
-    queued: int
-    max_queued_jobs: int
 
 
 class Allowance:
@@ -75,8 +78,8 @@ def used_in_last_week() -> dict[Member, float]:
 
 
 def allowances(members: set[Member], *, only_used_up: bool = False) -> dict[Member, Allowance]:
-    limits = dict(Quota.objects.values_list("user", "weekly_hours"))
-    weekly_s = {each: _weekly_s(limits.get(each)) for each in members if each is not None}
+    limits = User.objects.filter(pk__in=members).order_by().values_list("pk", _weekly_hours())
+    weekly_s = {each: hours * 3600 for each, hours in limits}
     if only_used_up:
         used_s = used_in_last_week()
         weekly_s = {each: limit for each, limit in weekly_s.items() if used_s.get(each, 0) >= limit}
@@ -88,26 +91,29 @@ def allowances(members: set[Member], *, only_used_up: bool = False) -> dict[Memb
     return {each: Allowance(limit, sorted(turns[each])) for each, limit in weekly_s.items()}
 
 
-def members() -> QuerySet[User]:
-    return lab_members().select_related("quota").order_by("username")
+def members() -> QuerySet[Any]:
+    return _with_use(lab_members()).select_related("quota").order_by("username")
 
 
-def standing(user: User) -> Standing:
-    return standings([user])[user.pk]
+def standing(user: User) -> Any:
+    return _with_use(User.objects.all()).get(pk=user.pk)
 
 
-def standings(users: list[User]) -> dict[int, Standing]:
-    used_s = used_in_last_week()
-    queued = dict(
-        Job.objects.queued().filter(owner__in=users).values_list("owner").annotate(count=Count("pk"))
+def _with_use(users: QuerySet[User]) -> QuerySet[Any]:
+    """Adds each one's limits, and their use: `queued_count`, and `used_s` of testbed time in the last 7 days."""
+    turns = recent_turns(days=WEEK.days).filter(member=OuterRef("pk")).values("member")
+    queued = Job.objects.queued().filter(owner=OuterRef("pk")).values("owner")
+    return users.annotate(
+        used_s=Coalesce(Subquery(turns.annotate(held_s=Epoch(Sum(HELD))).values("held_s")), 0.0),
+        queued_count=Coalesce(Subquery(queued.annotate(count=Count("pk")).values("count")), 0),
+        weekly_hours=_weekly_hours(),
+        max_queued_jobs=Coalesce("quota__max_queued_jobs", settings.QUOTA_QUEUED_JOBS),
+        is_used_up=Q(used_s__gte=F("weekly_hours") * 3600.0),
     )
-    own = {quota.user_id: quota for quota in Quota.objects.filter(user__in=users)}
-    found = {}
-    for pk in (user.pk for user in users):
-        quota = own.get(pk, Quota())
-        max_queued = settings.QUOTA_QUEUED_JOBS if quota.max_queued_jobs is None else quota.max_queued_jobs
-        found[pk] = Standing(used_s.get(pk, 0), _weekly_s(quota.weekly_hours), queued.get(pk, 0), max_queued)
-    return found
+
+
+def _weekly_hours() -> Coalesce:
+    return Coalesce("quota__weekly_hours", settings.QUOTA_WEEKLY_HOURS)
 
 
 @transaction.atomic
@@ -118,10 +124,10 @@ def require_room(user: User | None, count: int = 1) -> None:
     # The lock keeps two requests at once from both taking the last place.
     User.objects.select_for_update(no_key=True).get(pk=user.pk)
     now = standing(user)
-    if now.queued + count > now.max_queued_jobs:
+    if now.queued_count + count > now.max_queued_jobs:
         raise UserError(
-            f"You may have {counted(now.max_queued_jobs, 'job')} queued. You have {now.queued}, and this would "
-            f"add {count}. Wait for some to start, cancel some, or ask an operator for a higher quota."
+            f"You may have {counted(now.max_queued_jobs, 'job')} queued. You have {now.queued_count}, and this "
+            f"would add {count}. Wait for some to start, cancel some, or ask an operator for a higher quota."
         )
 
 
@@ -135,7 +141,3 @@ def set_quota(member: User, *, weekly_hours: int | None, max_queued_jobs: int | 
         Quota.objects.update_or_create(user=member, defaults=limits)
     detail = (f"{name.replace('_', ' ')}: {'default' if to is None else to}" for name, to in limits.items())
     audit.record(by, ACTION, member, "; ".join(detail))
-
-
-def _weekly_s(hours: int | None) -> int:
-    return int(settings.QUOTA_WEEKLY_HOURS if hours is None else hours) * 3600

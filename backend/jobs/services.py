@@ -1,5 +1,8 @@
 """What members do with jobs: queue, cancel, run again, change the priority."""
 
+from typing import Any
+
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -70,15 +73,7 @@ def queue_job(
 
 @transaction.atomic
 def queue_comparison(
-    testbed: Testbed,
-    plan: Plan,
-    user: User,
-    first: Image,
-    second: Image,
-    *,
-    rounds: int,
-    priority: str = Priority.NORMAL,
-    notify: bool = False,
+    testbed: Testbed, plan: Plan, user: User, first: Image, second: Image, *, rounds: int, **options: Any
 ) -> list[Job]:
     """In turn, so that a drift of the testbed shows as a difference between rounds."""
     if first == second:
@@ -89,9 +84,7 @@ def queue_comparison(
     jobs = []
     for _ in range(rounds):
         baseline, rival = (
-            queue_job(
-                testbed, plan, user, image=image, returns_to_pinned=True, priority=priority, notify=notify
-            )
+            queue_job(testbed, plan, user, image=image, returns_to_pinned=True, **options)
             for image in (first, second)
         )
         rival.baseline = baseline
@@ -131,6 +124,12 @@ def may_manage(job: Job, user: User) -> bool:
     return user.is_operator or job.owner_id == user.pk
 
 
+def managed(job: Job, user: User) -> Job:
+    if not may_manage(job, user):
+        raise PermissionDenied("Only its owner or an operator may cancel or change a job.")
+    return job
+
+
 @transaction.atomic
 def change_priority(job: Job, priority: str, user: User) -> None:
     _lock(job)
@@ -143,8 +142,8 @@ def change_priority(job: Job, priority: str, user: User) -> None:
     if priority not in other_priorities(job, user):
         raise UserError("You can lower the priority of your own jobs. Only an operator can raise one.")
     audit.record(user, "changed the priority", job, f"from {job.priority} to {priority}")
-    job.priority, job.shortlisted = priority, None
-    job.save(update_fields=["priority", "shortlisted"])
+    job.priority = priority
+    job.save(update_fields=["priority"])
     nudge_worker(job.testbed.site)
 
 

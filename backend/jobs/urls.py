@@ -1,12 +1,12 @@
 from django.urls import path
 
-from backend.jobs.views import builder, firmware, jobs, new_job, plans, quotas
+from backend.jobs.views import firmware, jobs, new_job, plans, quotas
 
 urlpatterns = [
     path("jobs/", jobs.job_list, name="jobs"),
     path("jobs/add/", new_job.job_add, name="job_add"),
     path("jobs/estimate/", new_job.job_estimate, name="job_estimate"),
-    path("jobs/compare-firmware/", firmware.firmware_comparison_add, name="firmware_comparison_add"),
+    path("jobs/compare-firmware/", new_job.firmware_comparison_add, name="firmware_comparison_add"),
     path("jobs/cancel-waiting/", jobs.jobs_cancel_waiting, name="jobs_cancel_waiting"),
     path("jobs/quotas/", quotas.quota_list, name="quotas"),
     path("jobs/quotas/<int:pk>/", quotas.member_quota, name="member_quota"),
@@ -20,13 +20,13 @@ urlpatterns = [
     path("jobs/<int:pk>/log.txt", jobs.job_log, name="job_log"),
     path("plans/", plans.plan_list, name="plans"),
     path("plans/add/", plans.plan_add, name="plan_add"),
-    path("plans/build/", builder.plan_build, name="plan_build"),
-    path("plans/preview/", builder.plan_preview, name="plan_preview"),
+    path("plans/build/", plans.plan_build, name="plan_build"),
+    path("plans/preview/", plans.plan_preview, name="plan_preview"),
     path("plans/reference/", plans.plan_reference, name="plan_reference"),
     path("plans/<int:pk>/", plans.plan_detail, name="plan"),
     path("plans/<int:pk>/copy/", plans.plan_copy, name="plan_copy"),
     path("plans/<int:pk>/edit/", plans.plan_edit, name="plan_edit"),
-    path("plans/<int:pk>/build/", builder.plan_rebuild, name="plan_rebuild"),
+    path("plans/<int:pk>/build/", plans.plan_rebuild, name="plan_rebuild"),
     path("plans/<int:pk>/delete/", plans.plan_delete, name="plan_delete"),
     path("testbeds/<int:pk>/install/<int:plan_pk>/", new_job.testbed_install, name="testbed_install"),
     path("devices/<int:pk>/allow-flashing/", firmware.device_allow_flashing, name="device_allow_flashing"),

@@ -10,8 +10,9 @@ from django.utils import timezone
 
 from backend.accounts.mail import mail_problems
 from backend.accounts.models import User
-from backend.bench.errors import UserError
+from backend.bench.errors import UserError, refusal_of
 from backend.bookings.models import Booking
+from backend.common.api import filled
 from backend.health.services.inspections import open_problems
 from backend.inventory.models import PLACES, Device, Errand, Testbed, VirtualLabStatus
 from backend.inventory.services import workers
@@ -21,7 +22,7 @@ from backend.jobs.placement import open_model, shortages, where
 from backend.jobs.scheduler import obstacles
 from backend.jobs.scheduler.forecast import forecast
 from backend.jobs.scheduler.schedule import Schedule
-from backend.jobs.scheduler.snapshot import read_lab
+from backend.jobs.scheduler.state import read_lab
 from backend.notifications.models import Alert
 from backend.overview import schemas
 from backend.overview.schemas import Subject
@@ -38,9 +39,13 @@ def snapshot(*, for_operator: bool = False) -> schemas.LabOut:
     testbeds = _testbeds(devices)
     closed = {each: reason for each in testbeds if (reason := _why_closed(each, schedule))}
     queued_count, queued = _queued()
-    broken, sites = _broken(devices, closed), list(map(_site, schedule.lab.sites.values()))
+    broken = _broken(devices, closed)
+    sites = [
+        filled(schemas.SiteOut, each, problem=each.problem or None) for each in schedule.lab.sites.values()
+    ]
     upkeep, virtual_lab = workers.upkeep().problem or None, _virtual_lab_problem(for_operator)
     alerts = Alert.objects.filter(acknowledged_at=None)
+    newest = alerts[:ALERTS_SHOWN]
     return schemas.LabOut(
         running=_running(),
         queued_count=queued_count,
@@ -54,10 +59,7 @@ def snapshot(*, for_operator: bool = False) -> schemas.LabOut:
         care_count=len(broken) + sum(map(bool, [upkeep, virtual_lab, *(site.problem for site in sites)])),
         held_up=_held_up(closed, schedule),
         alert_count=alerts.count(),
-        alerts=[
-            schemas.AlertOut(**vars(each) | ({} if for_operator else {"text": None}))
-            for each in alerts[:ALERTS_SHOWN]
-        ],
+        alerts=[filled(schemas.AlertOut, each, text=each.text if for_operator else None) for each in newest],
         mail_problems=[f"{each.text} {each.cure}" for each in mail_problems()] if for_operator else [],
     )
 
@@ -98,9 +100,8 @@ def _held_up(closed: dict[Testbed, str], schedule: Schedule) -> list[schemas.Hin
             pk = decision.work.pk
             subjects[decision.reason].append(Subject(kind="job", id=pk, name=f"Job {pk}"))
     for each, reason in _waiting_subscriptions():
-        subjects[reason].append(
-            Subject(kind="subscription", id=each.pk, name=f"Nightly runs on {each.testbed}")
-        )
+        name = f"Nightly runs on {each.testbed}"
+        subjects[reason].append(Subject(kind="subscription", id=each.pk, name=name))
     return [schemas.Hindrance(reason=reason, subjects=each) for reason, each in subjects.items()]
 
 
@@ -108,14 +109,7 @@ def _running() -> list[schemas.Running]:
     jobs = Job.objects.running().select_related("testbed", "owner")
     errands = Errand.objects.running().defer("log")
     return [
-        schemas.Running(
-            subject=_job(job),
-            activity=job.testbed.name,
-            owner=_name(job.owner),
-            trials_done=job.trials_done,
-            trials_left=job.trials_left,
-            expected_end_at=job.expected_end_at,
-        )
+        filled(schemas.Running, job, subject=_job(job), activity=job.testbed.name, owner=_name(job.owner))
         for job in jobs.order_by("id")
     ] + [
         schemas.Running(
@@ -153,7 +147,6 @@ def _queued() -> tuple[int, list[schemas.Waiting]]:
 
 def _booked() -> list[schemas.Booked]:
     now = timezone.now()
-    bookings = Booking.objects.filter(closed_at=None, starts_at__lt=now + BOOKED_AHEAD)
     return [
         schemas.Booked(
             booking=Subject(kind="booking", id=booking.pk, name=booking.purpose),
@@ -163,7 +156,7 @@ def _booked() -> list[schemas.Booked]:
             ends_at=booking.ends_at,
             has_begun=booking.starts_at <= now,
         )
-        for booking in bookings.select_related("owner").prefetch_related("devices")
+        for booking in Booking.objects.open().filter(starts_at__lt=now + BOOKED_AHEAD).in_full()
     ]
 
 
@@ -176,12 +169,12 @@ def _broken(devices: dict[int, Device], closed: dict[Testbed, str]) -> list[sche
     for device in devices.values():
         if device.state != Device.State.READY:
             states[device] = device.state
-            reasons[device] = list(filter(None, [device.state_reason or _why_refused(device)]))
+            reasons[device] = list(filter(None, [device.state_reason or refusal_of(device.require_usable)]))
     for pk in devices.keys() & set(unanswered.values_list("device", flat=True)):
         states.setdefault(devices[pk], "failed")
         reasons[devices[pk]].append("Its last probe failed.")
     for testbed in closed:
-        if states.keys().isdisjoint(testbed.places.values()) and (why := _why_refused(testbed)):
+        if states.keys().isdisjoint(testbed.places.values()) and (why := refusal_of(testbed.require_usable)):
             states[testbed], reasons[testbed] = "failed", [why]
     found: dict[Device | Testbed, str] = {}
     for problem in open_problems():
@@ -201,31 +194,22 @@ def _groups(
     def placed(device: Device, place: str | None) -> schemas.Placed:
         return schemas.Placed(device=_equipment(device), place=place, state=device.status)
 
-    groups, spare = [], dict(devices)
-    for testbed in testbeds:
-        groups.append(
-            schemas.Group(
-                testbed=_equipment(testbed),
-                site=testbed.site,
-                virtual=bool(testbed.router.model and testbed.router.model.virtual),
-                devices=[placed(device, place) for place, device in testbed.places.items()],
-                hindrance=closed.get(testbed),
-            )
+    groups = [
+        schemas.Group(
+            testbed=_equipment(testbed),
+            site=testbed.site,
+            virtual=bool(testbed.router.model and testbed.router.model.virtual),
+            devices=[placed(device, place) for place, device in testbed.places.items()],
+            hindrance=closed.get(testbed),
         )
-        for device in testbed.places.values():
-            spare.pop(device.pk, None)
-    for site in sorted({device.site for device in spare.values()}):
-        members = [placed(device, None) for device in spare.values() if device.site == site]
+        for testbed in testbeds
+    ]
+    wired = {device for testbed in testbeds for device in testbed.places.values()}
+    spare = [device for device in devices.values() if device not in wired]
+    for site in sorted({device.site for device in spare}):
+        members = [placed(device, None) for device in spare if device.site == site]
         groups.append(schemas.Group(testbed=None, site=site, virtual=False, devices=members))
     return groups
-
-
-def _site(site: workers.SiteStatus) -> schemas.SiteOut:
-    return schemas.SiteOut(
-        name=site.name,
-        problem=site.problem or None,
-        workers=[schemas.WorkerOut.model_validate(each, from_attributes=True) for each in site.workers],
-    )
 
 
 def _job(job: Job) -> Subject:
@@ -248,31 +232,20 @@ def _why_closed(testbed: Testbed, schedule: Schedule) -> str | None:
     if outage := obstacles.outage(lab, needs):
         return outage.reason
     booking = obstacles.booking(lab.holds, needs, lab.now, 0)
-    return _why_refused(testbed) or (booking.reason if booking else schedule.why_unserved(needs))
-
-
-def _why_refused(equipment: Device | Testbed) -> str | None:
-    try:
-        equipment.require_usable()
-    except UserError as error:
-        return str(error)
-    return None
+    return refusal_of(testbed.require_usable) or (booking.reason if booking else schedule.why_unserved(needs))
 
 
 def _waiting_subscriptions() -> Iterator[tuple[Subscription, str]]:
     now = timezone.now()
     nights = Night.objects.filter(opened_at__lte=now, closes_at__gt=now).order_by("opened_at")
     open_now = dict(nights.values_list("subscription", "message"))
-    for subscription in Subscription.objects.filter(is_active=True).select_related("testbed"):
-        if subscription.pk not in open_now:
-            opens_at = next(iter(subscription.window.openings(now))).opens_at
+    for each in Subscription.objects.filter(is_active=True).select_related("testbed"):
+        if each.pk not in open_now:
+            opens_at = next(iter(each.window.openings(now))).opens_at
             if opens_at > now:
-                yield (
-                    subscription,
-                    f"Waiting for its window, which opens at {opens_at.astimezone(UTC):%H:%M} UTC.",
-                )
-        elif open_now[subscription.pk]:
-            yield subscription, open_now[subscription.pk]
+                yield each, f"Waiting for its window, which opens at {opens_at.astimezone(UTC):%H:%M} UTC."
+        elif open_now[each.pk]:
+            yield each, open_now[each.pk]
 
 
 def _missing_packages(job: Job) -> list[str]:

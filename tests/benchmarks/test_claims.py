@@ -101,8 +101,7 @@ def test_a_claim_stays_fast_as_the_queue_grows(transactional_db, show):
             f"{size:,} jobs: a claim takes {medians[size]:.1f} ms (aim: under {AIM_MS}). That is the median of "
             f"{CLAIMS}, from {least_ms:.1f} to {most_ms:.1f}; Python's processor time is {cpu_ms:.1f}."
         )
-        random_jobs(chance, testbeds, members, 2 * CLAIMS)
-        show(f"  With jobs that no sweep has seen, it takes {time_claims()[0]:.1f} ms.")
+        random_jobs(chance, testbeds, members, CLAIMS)
         sweep()
         show(f"  A sweep takes {timed(sweep)[1]:.0f} ms.")
         worker = add_worker(slots=TESTBEDS)

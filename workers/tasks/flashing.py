@@ -171,14 +171,19 @@ class Flasher:
             failure = next(failure for kind, failure in _FAILURES.items() if isinstance(error, kind))
             refusal = NotFlashed(LogEntry(kind="error", text=str(error)).text, failure)
             if self._flash and isinstance(error, records.NeverStarted):
-                await self._store(flashes.never_started, self._claim, self._flash, str(refusal))
+                # Nothing speaks against the image, so work that was interrupted may still flash it.
+                await self._store(
+                    flashes.settle, self._claim, self._flash, Flash.State.NOT_WRITTEN, message=str(refusal)
+                )
             elif self._flash:
                 await self._store(flashes.failed, self._claim, self._flash, refusal)
             if isinstance(error, records.BootedOldImage):
                 await self._attempt.save_facts(self._device, error.facts)
             raise refusal from None
         assert self._flash, "the engine returns only after before_writing"
-        await self._store(flashes.booted, self._claim, self._flash, facts)
+        await self._store(
+            flashes.settle, self._claim, self._flash, Flash.State.BOOTED, boot_id=facts.boot_id or ""
+        )
         await self._attempt.save_facts(self._device, facts)
         return facts
 

@@ -52,16 +52,8 @@ def require_one_firmware(job: Job, facts: Facts) -> None:
         )
 
 
-def may_go_to(device: Device, image: Image) -> str | None:
-    """Why not, as far as is known without asking the router."""
-    try:
-        require_may_go_to(device, image)
-    except NotFlashed as refusal:
-        return str(refusal)
-    return None
-
-
 def require_may_go_to(device: Device, image: Image) -> None:
+    """As far as is known without asking the router."""
     if reason := why_not_flashable(device):
         raise NotFlashed(reason)
     if not image.is_kept:

@@ -48,15 +48,11 @@ def begin(
         )[0]
 
 
-def booted(claim: Claim[WorkT], flash: Flash, facts: Facts) -> None:
+def settle(claim: Claim[WorkT], flash: Flash, state: Flash.State, **fields: str) -> bool:
+    """Return whether it was still unfinished."""
     with claim.fenced():
-        _settle(flash, Flash.State.BOOTED, boot_id=facts.boot_id or "")
-
-
-def never_started(claim: Claim[WorkT], flash: Flash, message: str) -> None:
-    """Nothing speaks against the image, so work that was interrupted may still flash it."""
-    with claim.fenced():
-        _settle(flash, Flash.State.NOT_WRITTEN, message=message)
+        unfinished = Flash.objects.filter(pk=flash.pk, state=Flash.State.WRITING)
+        return bool(unfinished.update(state=state, ended_at=timezone.now(), **fields))
 
 
 def failed(claim: Claim[WorkT], flash: Flash, error: NotFlashed) -> None:
@@ -64,7 +60,7 @@ def failed(claim: Claim[WorkT], flash: Flash, error: NotFlashed) -> None:
     with claim.fenced():
         job = Job.objects.select_for_update(no_key=True).filter(pk=flash.job_id or 0).first()
         errand = Errand.objects.select_for_update(no_key=True).filter(pk=flash.errand_id or 0).first()
-        if not _settle(flash, _STATES.get(error.failure, Flash.State.NOT_WRITTEN), message=str(error)):
+        if not settle(claim, flash, _STATES.get(error.failure, Flash.State.NOT_WRITTEN), message=str(error)):
             return
         if error.failure == Failure.NEVER_RETURNED:
             quarantine(flash.device, f"It did not come back from a flash of {flash.image}.\n\n{error}")
@@ -74,8 +70,3 @@ def failed(claim: Claim[WorkT], flash: Flash, error: NotFlashed) -> None:
         for work in (job, errand):
             if work and work.state == work.State.QUEUED:
                 end_work(work, work.State.FAILED, str(error))
-
-
-def _settle(flash: Flash, state: Flash.State, **fields: str) -> bool:
-    unfinished = Flash.objects.filter(pk=flash.pk, state=Flash.State.WRITING)
-    return bool(unfinished.update(state=state, ended_at=timezone.now(), **fields))

@@ -1,7 +1,7 @@
 """Takes waiting work together with all of its leases, keeps it, and lets it go."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,16 +15,12 @@ from django.db.models.functions import Coalesce, Now
 from backend.common.broker import nudge_worker
 from backend.common.locks import Lock, exclusively
 from backend.common.migration_state import is_half_restored
-from backend.inventory.errands import start_errand
 from backend.inventory.models import MAIN_SITE, Device, Errand, Testbed, WorkQuerySet
 from backend.inventory.needs import Needs
 from backend.inventory.services.virtual_lab import note_if_stopped
-from backend.inventory.states import Event, transition
 from backend.jobs.models import Job, Lease
 from backend.jobs.scheduler.schedule import Decision, Schedule
-from backend.jobs.scheduler.shortlist import has_shortlist, shortlisted
-from backend.jobs.scheduler.snapshot import read_lab
-from backend.jobs.scheduler.state import QueuedJob, places_in
+from backend.jobs.scheduler.state import QueuedJob, places_in, read_lab
 
 EXPLAINED_BY_A_CLAIM = 20
 
@@ -64,10 +60,8 @@ def claim_next(site: str = MAIN_SITE, worker: str = "") -> Claim[Job] | Claim[Er
         if is_half_restored():
             return None
         note_if_stopped()
-        schedule = Schedule(read_lab(site, shortlisted)) if has_shortlist() else None
-        if not (schedule and schedule.next_at(site)):
-            schedule = Schedule(read_lab(site))
-            _explain_if_few(Job, schedule.jobs)
+        schedule = Schedule(read_lab(site))
+        _explain_if_few(Job, schedule.jobs)
         _explain_if_few(Errand, schedule.errands)
         chosen = schedule.next_at(site)
         claim = _take(chosen.work, chosen.needs, worker) if chosen and chosen.needs else None
@@ -79,16 +73,6 @@ def claim_next(site: str = MAIN_SITE, worker: str = "") -> Claim[Job] | Claim[Er
 
 def live_leases(work: Job | Errand) -> QuerySet[Lease]:
     return work.leases.filter(released_at=None)
-
-
-def release(work: Job | Errand, dirty_ids: Collection[int]) -> None:
-    """Call it in the transaction that ends the attempt, so that no job gets in before the cleaning."""
-    transition(Device.objects.filter(pk__in=dirty_ids), Event.MARK_DIRTY)
-    for device in Device.objects.filter(pk__in=dirty_ids, state=Device.State.DIRTY):
-        if not (isinstance(work, Errand) and work.kind == Errand.Kind.CLEAN):
-            start_errand(Errand.Kind.CLEAN, device)
-    live_leases(work).update(released_at=Now())
-    nudge_worker(work.subject.site)
 
 
 def store_reasons(rows: WorkQuerySet[Any], reasons: dict[int, str], default: str = "") -> None:
@@ -111,18 +95,17 @@ def _explain_if_few(model: type[Job | Errand], decisions: Iterable[Decision[Queu
 def _take(waiting: QueuedJob | Errand, needs: Needs, worker: str) -> Claim[Any] | None:
     model = Errand if isinstance(waiting, Errand) else Job
     # An errand keeps only its last attempt's log, since a clean may be tried for weeks.
-    unlisted = {"shortlisted": None} if model is Job else {"log": ""}
+    # An errand keeps only its last attempt's log, since a clean may be tried for weeks.
+    cleared = {"message": ""} if model is Job else {"message": "", "log": ""}
+    started = {
+        "state": model.State.RUNNING,
+        "attempt": F("attempt") + 1,
+        "started_at": Coalesce("started_at", Now()),
+    }
     if (
         not model.objects.queued()
         .filter(pk=waiting.pk)
-        .update(
-            **unlisted,
-            state=model.State.RUNNING,
-            attempt=F("attempt") + 1,
-            message="",
-            started_at=Coalesce("started_at", Now()),
-            testbed=needs.testbed_id,
-        )
+        .update(testbed=needs.testbed_id, **started, **cleared)
     ):
         return None  # cancelled since it was read
     work = model.objects.get(pk=waiting.pk)

@@ -3,11 +3,15 @@
 from collections.abc import Collection
 from datetime import timedelta
 
+from django.db.models.functions import Now
 from django.utils import timezone
 
+from backend.common.broker import nudge_worker
+from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Work
+from backend.inventory.states import Event, transition
 from backend.jobs.firmware import pins
-from backend.jobs.leases.claims import live_leases, release
+from backend.jobs.leases.claims import live_leases
 from backend.jobs.models import Flash, Job
 
 MAX_LOST_ATTEMPTS = 3
@@ -32,7 +36,14 @@ def end_work(work: Job | Errand, state: Work.State, message: str, dirty_ids: Col
         dirty_ids = [*dirty_ids, *_close_errand(work)]
     work.ended_at = None if work.is_open else timezone.now()
     work.save()
-    release(work, dirty_ids)
+    # In the same transaction, so that no job gets in before the cleaning.
+    dirty = Device.objects.filter(pk__in=dirty_ids)
+    transition(dirty, Event.MARK_DIRTY)
+    if not (isinstance(work, Errand) and work.kind == Errand.Kind.CLEAN):
+        for device in dirty.filter(state=Device.State.DIRTY):
+            start_errand(Errand.Kind.CLEAN, device)
+    live_leases(work).update(released_at=Now())
+    nudge_worker(work.subject.site)
 
 
 def end_abandoned(work: Job | Errand) -> None:

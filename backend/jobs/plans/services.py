@@ -1,11 +1,12 @@
 """Stored plans: members' own, and the presets."""
 
+from django.core.exceptions import PermissionDenied
 from django.db import IntegrityError, transaction
 
 from backend.accounts import audit
 from backend.accounts.models import User
 from backend.bench import plans
-from backend.bench.documents import decode, read_document
+from backend.bench.documents import read_document
 from backend.bench.errors import UserError
 from backend.common.installation.paths import FIXTURES
 from backend.common.installation.presets import presets
@@ -16,30 +17,27 @@ def may_edit(plan: Plan, user: User) -> bool:
     return not plan.preset and (user.is_operator or plan.author_id == user.pk)
 
 
-def save_plan(source: str | bytes, user: User, plan: Plan | None = None) -> Plan:
+def editable(plan: Plan, user: User) -> Plan:
+    if not may_edit(plan, user):
+        raise PermissionDenied(
+            "A plan is changed by its author or an operator, and a preset by nobody. Copy it."
+        )
+    return plan
+
+
+def save_plan(source: str, user: User, plan: Plan | None = None) -> Plan:
     """Store YAML or JSON as a new plan, or in place of `plan`."""
-    if plan and plan.preset:
-        raise UserError("A preset cannot be edited. Save a copy under another name.")
-    if plan and not may_edit(plan, user):
-        raise UserError("Only its author or an operator may edit a plan. Save a copy under another name.")
+    rows = Plan.objects.filter(pk=editable(plan, user).pk) if plan else Plan.objects.none()
     content = read_document(plans.Plan, source, "The plan")
-    values = {
-        "name": content.name,
-        "source": decode(source) if isinstance(source, bytes) else source,
-        "content": content.model_dump(mode="json"),
-    }
+    values = {"name": content.name, "source": source, "content": content.model_dump(mode="json")}
     try:
         with transaction.atomic():
-            if plan is None:
-                plan = Plan.objects.create(author=user, **values)
-                audit.record(user, "created", plan, plan.name)
-                return plan
-            Plan.objects.filter(pk=plan.pk).update(**values)
-            audit.record(user, "edited", plan, " to ".join(dict.fromkeys([plan.name, content.name])))
+            saved, is_new = rows.update_or_create(defaults=values, create_defaults=values | {"author": user})
+            names = dict.fromkeys(each.name for each in (plan, saved) if each)
+            audit.record(user, "created" if is_new else "edited", saved, " to ".join(names))
     except IntegrityError:
         raise UserError(f"There is a plan named {content.name!r} already. Choose another name.") from None
-    plan.refresh_from_db()
-    return plan
+    return saved
 
 
 @transaction.atomic

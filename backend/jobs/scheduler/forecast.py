@@ -20,8 +20,7 @@ from backend.jobs.models import Job
 from backend.jobs.scheduler import obstacles
 from backend.jobs.scheduler.fairness import fair_order
 from backend.jobs.scheduler.schedule import NOT_FIRST, Schedule
-from backend.jobs.scheduler.snapshot import Jobs, read_lab
-from backend.jobs.scheduler.state import QueuedJob, RunningWork
+from backend.jobs.scheduler.state import QueuedJob, RunningWork, read_lab
 
 # Each step decides on all lines anew. After this many decisions, lines go in rotation.
 EXACT_BUDGET = 15_000
@@ -70,13 +69,9 @@ def _kept(*_key: float) -> dict[int, Expected]:
     return _Simulation().run()
 
 
-def _every_job(jobs: Jobs, _line: tuple[str, ...]) -> Jobs:
-    return jobs
-
-
 class _Simulation:
     def __init__(self) -> None:
-        self._lab = lab = read_lab(select=_every_job)
+        self._lab = lab = read_lab(whole_lines=True)
         running = {each.job.pk: each.job for each in lab.running if each.job}
         lab.jobs = [job for job in lab.jobs if job.pk not in running]
         self._schedule = schedule = Schedule(lab)
@@ -206,14 +201,10 @@ class _Simulation:
         for key in keys:
             self._positions[key] = position
         reason = self._reasons.get(job.pk)
-        if start < inf:
-            self._expected[job.pk] = Expected(
-                position, reason or NOT_FIRST, datetime.fromtimestamp(start, UTC)
-            )
-            return
-        # Only now: what holds up the first of a line, such as a gap that is too short, need not hold for the rest.
-        allowance = self._lab.allowances.get(job.member)
-        last_resort = BEYOND_QUOTA if allowance and allowance.open_at() == inf else NOT_FIRST
-        self._expected[job.pk] = Expected(
-            position, reason or self._hindered.get(job.line) or last_resort, None
-        )
+        if start == inf:
+            # Only now: what holds up the first of a line, such as too short a gap, need not hold for the rest.
+            allowance = self._lab.allowances.get(job.member)
+            is_beyond_quota = allowance and allowance.open_at() == inf
+            reason = reason or self._hindered.get(job.line) or (BEYOND_QUOTA if is_beyond_quota else None)
+        starts_at = datetime.fromtimestamp(start, UTC) if start < inf else None
+        self._expected[job.pk] = Expected(position, reason or NOT_FIRST, starts_at)

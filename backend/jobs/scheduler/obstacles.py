@@ -1,6 +1,6 @@
 """What keeps work from starting, apart from other work. It reads no database or clock."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from datetime import UTC, datetime
 from math import inf
 from typing import NamedTuple
@@ -12,13 +12,12 @@ from backend.inventory.models import Device, Errand
 from backend.inventory.needs import DeviceInfo, Needs
 from backend.jobs.firmware.pins import RETURN
 from backend.jobs.scheduler.fairness import Member
-from backend.jobs.scheduler.state import LabState, QueuedJob, places_in
+from backend.jobs.scheduler.state import SHORT_ERRAND_S, LabState, QueuedJob, places_in
 
 CLEARING_S = 20
 """To undo a set-up and let go of the devices."""
 STARTING_S = 20
 UPLOAD_S = 300
-SHORT_ERRAND_S = 60
 LONG_ERRAND_S = 300
 _REPAIRS = {
     Device.State.NEW.value: "Waiting for an operator to confirm {}. See its page.",
@@ -90,26 +89,21 @@ def booking(
 def outage(
     lab: LabState, needs: Needs, errand: Errand | None = None, unused: Collection[DeviceInfo] = ()
 ) -> Obstacle | None:
-    return next(map(Obstacle, _outages(lab, needs, errand, unused)), None)
-
-
-def _outages(
-    lab: LabState, needs: Needs, errand: Errand | None, unused: Collection[DeviceInfo]
-) -> Iterator[str]:
     for device in needs.devices:
         if device.pk in lab.flashing and not (errand and errand.kind == Errand.Kind.SETTLE):
-            yield f"Waiting for {device.name} to come back from a flash."
+            return Obstacle(f"Waiting for {device.name} to come back from a flash.")
     for device in needs.devices:
         if device.pk in lab.absent:
-            yield lab.absent[device.pk]
+            return Obstacle(lab.absent[device.pk])
     for device in needs.devices:
         if device.state in _REPAIRS and not (device in unused or (errand and _may_meet(lab, errand, device))):
-            yield _REPAIRS[device.state].format(device.name)
+            return Obstacle(_REPAIRS[device.state].format(device.name))
     site = lab.sites.get(needs.site)
     is_unserved = site and site.name != lab.own_site and not site.is_served
     # Before any worker has ever started, no site is worse off than another.
     if site and is_unserved and any(each.workers for each in lab.sites.values()):
-        yield f"Waiting for a worker at the site {site.name}. {site.problem}"
+        return Obstacle(f"Waiting for a worker at the site {site.name}. {site.problem}")
+    return None
 
 
 def _admits(hold: Hold, errand: Errand) -> bool:

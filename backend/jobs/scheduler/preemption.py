@@ -1,12 +1,10 @@
 """When running work must let go of its equipment, to be resumed later, and what pages say of it meanwhile."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import Count, OuterRef, Subquery
+from django.db.models import Count
 from django.utils import timezone
 
 from backend.bookings.holds import holds
@@ -14,11 +12,10 @@ from backend.bookings.models import Booking
 from backend.inventory.models import Device, Errand
 from backend.inventory.needs import Equipment
 from backend.jobs.leases.claims import ClaimLost
-from backend.jobs.models import Job, JobResult, LogLine
+from backend.jobs.models import Job
 from backend.jobs.scheduler import obstacles
 from backend.jobs.scheduler.schedule import Decision, Schedule
-from backend.jobs.scheduler.snapshot import read_lab
-from backend.jobs.scheduler.state import QueuedJob
+from backend.jobs.scheduler.state import QueuedJob, read_lab
 
 _Rival = Decision[QueuedJob | Errand]
 
@@ -97,23 +94,13 @@ class Pause:
     trials_saved: int
 
 
-def pauses(jobs: Iterable[Job]) -> dict[int, Pause]:
-    """By id, for those that have started and wait to resume."""
-    paused = {job.pk: job for job in jobs if job.state == Job.State.QUEUED and job.started_at}
+def pause_of(job: Job) -> Pause | None:
+    """If it has started, and waits to resume."""
+    if job.state != Job.State.QUEUED or not job.started_at:
+        return None
     # An attempt's ending is the last line that it logs. The job's message is by now the reason for its wait.
-    ending = LogLine.objects.filter(job=OuterRef("pk"), kind="note").order_by("-id").values("text")[:1]
-    whys = dict(Job.objects.filter(pk__in=paused).values_list("pk", Subquery(ending)))
-    links = JobResult.objects.filter(job__in=paused).values_list("job", "case_number")
-    counts: dict[int, dict[int, int]] = defaultdict(dict)
-    for pk, number, count in links.annotate(count=Count("result__trials")):
-        counts[pk][number] = count
-    return {
-        pk: Pause(whys.get(pk) or "It stopped, and will resume.", _trials(job, counts[pk]))
-        for pk, job in paused.items()
-    }
-
-
-def _trials(job: Job, by_case: dict[int, int]) -> int:
-    """The two directions of a run in both at once are two cases that share their trials."""
-    cases = job.bench_plan().cases
-    return sum({case.trial_key: by_case[case.number] for case in cases if case.number in by_case}.values())
+    why = job.log.filter(kind="note").values_list("text", flat=True).last()
+    counts = dict(job.job_results.order_by().values_list("case_number").annotate(Count("result__trials")))
+    # The two directions of a run in both at once are two cases that share their trials.
+    trials = {case.trial_key: counts[case.number] for case in job.bench_plan().cases if case.number in counts}
+    return Pause(why or "It stopped, and will resume.", sum(trials.values()))

@@ -50,10 +50,9 @@ class Schedule:
         self.lab = lab
         self.changes_at = inf
         """When the first of the obstacles that jobs meet will end."""
-        self.options: dict[int, list[Needs]] = {}
-        """The open testbeds of each job that has any."""
         self.half_done: dict[int, list[QueuedJob]] = defaultdict(list)
         """By device."""
+        self._options: dict[int, list[Needs]] = {}
         self._taken: dict[str, tuple[Needs, str]] = {}
         self._reasons: dict[Needs, str] = {}
         self._promised: set[Needs] = set()
@@ -69,7 +68,7 @@ class Schedule:
         self._excused = self._excused_from_quota(jobs)
         self.errands = [self._decide_errand(*each) for each in lab.errands]
         hindered = [Decision(job, reason) for job in jobs if (reason := self._find_options(job))]
-        in_turn = fair_order([job for job in jobs if job.pk in self.options], lab.usage)
+        in_turn = fair_order([job for job in jobs if job.pk in self._options], lab.usage)
         self.jobs = hindered + [self._decide_job(job) for job in in_turn]
 
     def quota_obstacle(self, job: QueuedJob, at: float) -> Obstacle | None:
@@ -124,11 +123,11 @@ class Schedule:
                 options.append(needs)
         if not options:
             return last.reason
-        self.options[job.pk] = options
+        self._options[job.pk] = options
         return None
 
     def _decide_job(self, job: QueuedJob) -> Decision[QueuedJob]:
-        options = self.options[job.pk]
+        options = self._options[job.pk]
         if self._promised.issuperset(options):  # as for nearly all jobs of a long queue
             return Decision(job, self._why_taken(options[0]), options[0])
         best = min((self._try(job, needs) for needs in options), key=self._remoteness)
@@ -143,7 +142,7 @@ class Schedule:
         if wants_pinned and router.pk in self._returning:
             return Decision(job, _RETURN_AWAITED.format(router.name))
         if other := self._needing_its_firmware(job, router):
-            if other.pk in self.options:
+            if other.pk in self._options:
                 # If later jobs could start meanwhile, one of them might always be half done.
                 promise = f"Waiting for {router.name}, which is promised to job {job.pk}."
                 self._awaited.setdefault(router.pk, promise)

@@ -15,8 +15,7 @@ from backend.jobs.leases.claims import live_leases, store_reasons
 from backend.jobs.leases.endings import end_abandoned
 from backend.jobs.models import Flash, Job, Lease
 from backend.jobs.scheduler.schedule import NOT_FIRST, Schedule
-from backend.jobs.scheduler.shortlist import renew_shortlist
-from backend.jobs.scheduler.snapshot import read_lab
+from backend.jobs.scheduler.state import read_lab
 from backend.jobs.services import stop_work_of
 
 
@@ -26,8 +25,7 @@ def sweep() -> None:
             _end_abandoned(model)
         stop_work_of(User.objects.exclude(pk__in=lab_members()))
         note_if_stopped()
-        _settle_abandoned_flashes()
-        _clean_dirty_devices()
+        _mend_devices()
         _return_to_pinned()
         _explain_and_nudge()
 
@@ -37,11 +35,6 @@ def _end_abandoned(model: type[Job | Errand]) -> None:
     for work in model.objects.running().select_for_update(no_key=True, skip_locked=True):
         if not live_leases(work).filter(expires_at__gt=Now()).exists():
             end_abandoned(work)
-
-
-def _settle_abandoned_flashes() -> None:
-    for device in _unleased().filter(flashes__state=Flash.State.WRITING):
-        start_errand(Errand.Kind.SETTLE, device)
 
 
 def _return_to_pinned() -> None:
@@ -58,19 +51,20 @@ def _return_to_pinned() -> None:
 
 
 def _unleased() -> QuerySet[Device]:
-    return Device.objects.exclude(
-        pk__in=Lease.objects.filter(released_at=None).exclude(device=None).values("device")
-    )
+    held = Lease.objects.filter(released_at=None, device__isnull=False)
+    return Device.objects.exclude(pk__in=held.values("device"))
 
 
-def _clean_dirty_devices() -> None:
+def _mend_devices() -> None:
+    for device in _unleased().filter(flashes__state=Flash.State.WRITING):
+        start_errand(Errand.Kind.SETTLE, device)
     cleaning = Errand.objects.open().filter(kind=Errand.Kind.CLEAN)
     for device in Device.objects.filter(state=Device.State.DIRTY).exclude(pk__in=cleaning.values("device")):
         start_errand(Errand.Kind.CLEAN, device)
 
 
 def _explain_and_nudge() -> None:
-    schedule = renew_shortlist()
+    schedule = Schedule(read_lab())
     store_reasons(Errand.objects.all(), {each.work.pk: schedule.explain(each) for each in schedule.errands})
     # The rest of a line have one reason that never changes, so each is written once.
     store_reasons(

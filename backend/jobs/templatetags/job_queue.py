@@ -12,7 +12,7 @@ from backend.inventory.services.redaction import Redactor
 from backend.jobs import placement
 from backend.jobs.models import Job
 from backend.jobs.scheduler.forecast import Expected, LazyForecast
-from backend.jobs.scheduler.preemption import Pause, pauses
+from backend.jobs.scheduler.preemption import Pause, pause_of
 
 register = template.Library()
 register.filter(placement.where)
@@ -28,8 +28,7 @@ def redacted(text: str, redactor: Redactor) -> str:
 def with_forecast(jobs: Iterable[Job]) -> list[tuple[Job, Expected | None, Pause | None]]:
     shown, forecast = list(jobs), LazyForecast()
     prefetch_related_objects(shown, "wanted_model")
-    paused = pauses(shown)
-    return [(job, forecast.of(job), paused.get(job.pk)) for job in shown]
+    return [(job, forecast.of(job), pause_of(job)) for job in shown]
 
 
 @register.filter

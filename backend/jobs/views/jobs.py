@@ -1,8 +1,7 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from django.contrib import messages
-from django.core.exceptions import PermissionDenied
 from django.db.models import Q
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -11,7 +10,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts.access import MemberRequest, members_only
-from backend.common.pages import Fragment, page_of, refusal_as_message
+from backend.common.pages import Fragment, View, button, page_of, refusal_as_message
 from backend.common.tables import exported
 from backend.inventory.services.redaction import Redactor
 from backend.jobs import services
@@ -20,10 +19,10 @@ from backend.jobs.analysis.export import job_report, job_rows, results_table
 from backend.jobs.analysis.figures import job_figures
 from backend.jobs.forms import JobFilterForm
 from backend.jobs.models import Job, LogLine
-from backend.jobs.placement import on_testbed, open_model
+from backend.jobs.placement import open_model
 from backend.jobs.quotas import standing
 from backend.jobs.scheduler.forecast import LazyForecast
-from backend.jobs.scheduler.preemption import pauses
+from backend.jobs.scheduler.preemption import pause_of
 
 LOG_LINES_AT_ONCE = 1000
 # A job that is not next in line changes slowly, and each look at it takes a forecast of the whole queue.
@@ -36,12 +35,8 @@ JOBS = Job.objects.for_display()
 def job_list(request: MemberRequest) -> HttpResponse:
     form = JobFilterForm(request.GET)
     jobs = JOBS.all() if form.is_valid() else JOBS.none()
-    if state := form.cleaned_data.get("state"):
-        jobs = jobs.filter(state=state)
-    if testbed := form.cleaned_data.get("testbed"):
-        jobs = jobs.filter(on_testbed(testbed))
-    if form.cleaned_data.get("mine"):
-        jobs = jobs.filter(owner=request.user)
+    state, testbed, mine = map(form.cleaned_data.get, ("state", "testbed", "mine"))
+    jobs = jobs.matching(state=state, testbed=testbed, owner=request.user if mine else None)
     context = {"form": form, "page": page_of(request, jobs), "standing": standing(request.user)}
     return render(request, "jobs/job_list.html", context)
 
@@ -65,12 +60,7 @@ def job_detail(request: MemberRequest, pk: int) -> HttpResponse:
         if response := exported(request, results_table(job, rows), effects):
             return response
     lines = list(job.log.order_by("-id")[:LOG_LINES_AT_ONCE])[::-1]
-    context = _job_context(request, job) | {
-        "lines": lines,
-        "log_is_cut": len(lines) == LOG_LINES_AT_ONCE,
-        "last_line": lines[-1].pk if lines else 0,
-        "is_changing": job.is_open,
-    }
+    context = _job_context(request, job, lines) | {"is_changing": job.is_open}
     return render(request, "jobs/job_detail.html", context)
 
 
@@ -85,36 +75,18 @@ def job_live(request: MemberRequest, pk: int) -> HttpResponse:
     except ValueError:
         after = 0
     lines = list(job.log.filter(pk__gt=after)[:LOG_LINES_AT_ONCE])
-    context = _job_context(request, job) | {
-        "lines": lines,
-        "last_line": lines[-1].pk if lines else after,
-        "is_changing": job.is_open or len(lines) == LOG_LINES_AT_ONCE,
-    }
+    context = _job_context(request, job, lines, after)
+    context["is_changing"] = job.is_open or context["log_is_cut"]
     return render(request, "jobs/job_live.html", context)
 
 
-@members_only
-@require_POST
-def job_cancel(request: MemberRequest, pk: int) -> HttpResponse:
-    with refusal_as_message(request):
-        services.cancel_job(_job_to_manage(request, pk), request.user)
-    return redirect("job", pk)
+def _button(act: Callable[[Job, MemberRequest], None]) -> View:
+    return button(members_only, Job, lambda job, by: act(services.managed(job, by.user), by))
 
 
-@members_only
-@require_POST
-def job_priority(request: MemberRequest, pk: int) -> HttpResponse:
-    with refusal_as_message(request):
-        services.change_priority(_job_to_manage(request, pk), request.POST.get("priority", ""), request.user)
-    return redirect("job", pk)
-
-
-@members_only
-@require_POST
-def job_notify(request: MemberRequest, pk: int) -> HttpResponse:
-    with refusal_as_message(request):
-        services.change_notify(_job_to_manage(request, pk), request.POST.get("notify") == "on", request.user)
-    return redirect("job", pk)
+job_cancel = _button(lambda job, by: services.cancel_job(job, by.user))
+job_priority = _button(lambda job, by: services.change_priority(job, by.POST.get("priority", ""), by.user))
+job_notify = _button(lambda job, by: services.change_notify(job, by.POST.get("notify") == "on", by.user))
 
 
 @members_only
@@ -147,13 +119,6 @@ def job_log(request: MemberRequest, pk: int) -> StreamingHttpResponse:
     return StreamingHttpResponse(text, content_type="text/plain; charset=utf-8")
 
 
-def _job_to_manage(request: MemberRequest, pk: int) -> Job:
-    job = get_object_or_404(Job, pk=pk)
-    if not services.may_manage(job, request.user):
-        raise PermissionDenied("Only its owner or an operator may cancel or change a job.")
-    return job
-
-
 def _as_text(lines: Iterator[LogLine], redactor: Redactor) -> Iterator[str]:
     for line in lines:
         mark = {"command": "$ ", "error": "error: "}.get(line.kind, "")
@@ -161,24 +126,24 @@ def _as_text(lines: Iterator[LogLine], redactor: Redactor) -> Iterator[str]:
         yield f"{line.at:%H:%M:%S} {line.place:6} {mark}{redactor.apply(line.text)}\n{output}"
 
 
-def _job_context(request: MemberRequest, job: Job) -> dict[str, Any]:
+def _job_context(request: MemberRequest, job: Job, lines: list[LogLine], after: int = 0) -> dict[str, Any]:
     plan = job.bench_plan()
     figures = job_figures(job, plan)
     expected = LazyForecast().of(job)
     buttons = (job.state, job.attempt, job.priority, job.notify, job.cancel_requested, figures["has_results"])
     context = {
         "job": job,
+        "lines": lines,
+        "log_is_cut": len(lines) == LOG_LINES_AT_ONCE,
+        "last_line": lines[-1].pk if lines else after,
         "redactor": Redactor(request.user),
         "expected": expected,
-        "pause": pauses([job]).get(job.pk),
+        "pause": pause_of(job),
         "poll_s": FAR_BACK_POLL_S if expected and expected.position > 1 else 1,
         "open_model": open_model(job),
         "plan": plan,
         "figures": Fragment.render(request, "jobs/job_figures.html", figures),
-        "chart_titles": figures["chart_titles"],
-        "case": figures["case"],
-        "has_results": figures["has_results"],
-        "outcomes": figures["outcomes"],
+        **{name: figures[name] for name in ("chart_titles", "case", "has_results", "outcomes")},
         # The buttons hold a CSRF token that differs each time, so their text cannot tell a change.
         "actions_digest": "-".join(map(str, buttons)),
         "may_cancel": services.may_manage(job, request.user),

@@ -15,19 +15,12 @@ from backend.accounts.access import MemberRequest, members_only, operators_only
 from backend.bench.errors import UserError
 from backend.common.pages import posted, refusal_on_form
 from backend.inventory.errands import InstallRequest, ask_for
-from backend.inventory.models import Device, Errand, HardwareModel, Testbed
-from backend.jobs.forms import JobForm
-from backend.jobs.models import Job, Plan
-from backend.jobs.placement import (
-    Shortage,
-    able_testbeds,
-    are_being_installed,
-    choose_testbed,
-    devices_in,
-    shortages,
-)
+from backend.inventory.models import Device, Errand, HardwareModel, Image, Testbed
+from backend.jobs import placement
+from backend.jobs.forms import FirmwareComparisonForm, JobForm
+from backend.jobs.models import Plan
 from backend.jobs.quotas import standing
-from backend.jobs.services import queue_job
+from backend.jobs.services import queue_comparison, queue_job
 
 
 @members_only
@@ -37,15 +30,8 @@ def job_add(request: MemberRequest) -> HttpResponse:
     form = JobForm(None if is_estimate else posted(request), user=request.user)
     if form.is_valid():
         with refusal_on_form(form):
-            values = form.cleaned_data
-            job = queue_job(
-                values["testbed"],
-                values["plan"].to_bench(),
-                request.user,
-                priority=values["priority"] or Job.Priority.NORMAL,
-                notify=values["notify"],
-            )
-            return redirect("job", job.pk)
+            target = form.cleaned_data.pop("testbed")
+            return redirect(queue_job(target, user=request.user, **form.cleaned_data))
     context = _estimate(form, request.POST or request.GET)
     form.initial.update(testbed=context["target"], plan=context["plan"])
     if is_estimate:
@@ -53,6 +39,23 @@ def job_add(request: MemberRequest) -> HttpResponse:
     return render(
         request, "jobs/job_form.html", {"form": form, "standing": standing(request.user), **context}
     )
+
+
+@members_only
+def firmware_comparison_add(request: MemberRequest) -> HttpResponse:
+    form = FirmwareComparisonForm(posted(request), user=request.user)
+    if form.is_valid():
+        with refusal_on_form(form):
+            jobs = queue_comparison(user=request.user, **form.cleaned_data)
+            messages.success(request, f"Queued the jobs {', '.join(str(job.pk) for job in jobs)}.")
+            return redirect("job", jobs[0].pk)
+    form.initial.update({name: form.choice(name, request.GET.get(name)) for name in ("testbed", "plan")})
+    context = {
+        "form": form,
+        "has_router": Testbed.objects.in_service().filter(router__is_flashable=True).exists(),
+        "has_images": Image.objects.filter(is_kept=True).count() > 1,
+    }
+    return render(request, "jobs/firmware_comparison_form.html", context)
 
 
 @members_only
@@ -69,18 +72,17 @@ def _estimate(form: JobForm, wanted: QueryDict) -> dict[str, Any]:
         return context
     context["content"] = content = plan.to_bench()
     try:
-        testbed = choose_testbed(target, content)
+        testbed = placement.choose_testbed(target, content)
     except UserError as error:
         return context | {"obstacle": str(error)}
     if isinstance(target, HardwareModel):
-        able = able_testbeds(target, content, None)
-        context["candidates"] = [each for each in able if not devices_in(each, Device.State.QUARANTINED)]
-    lacking = shortages(testbed, content)
+        context["candidates"] = placement.healthy_testbeds(target, content, None)
+    lacking = placement.shortages(testbed, content)
     return context | {
         "testbed": testbed,
         "shortages": lacking,
-        "is_installing": are_being_installed(lacking),
-        "in_maintenance": devices_in(testbed, Device.State.MAINTENANCE),
+        "is_installing": placement.are_being_installed(lacking),
+        "in_maintenance": placement.devices_in(testbed, Device.State.MAINTENANCE),
         "open_jobs": testbed.jobs.open().count(),
     }
 
@@ -88,7 +90,7 @@ def _estimate(form: JobForm, wanted: QueryDict) -> dict[str, Any]:
 class RelayForm(forms.Form):
     """A field for each place whose device has feeds."""
 
-    def __init__(self, data: QueryDict | None, lacking: list[Shortage]) -> None:
+    def __init__(self, data: QueryDict | None, lacking: list[placement.Shortage]) -> None:
         super().__init__(data)
         for each in (each for each in lacking if each.facts.feeds):
             self.fields[each.place] = forms.MultipleChoiceField(
@@ -103,7 +105,7 @@ class RelayForm(forms.Form):
 @operators_only
 def testbed_install(request: MemberRequest, pk: int, plan_pk: int) -> HttpResponse:
     testbed, plan = get_object_or_404(Testbed, pk=pk), get_object_or_404(Plan, pk=plan_pk)
-    lacking = shortages(testbed, plan.to_bench())
+    lacking = placement.shortages(testbed, plan.to_bench())
     form = RelayForm(posted(request), lacking)
     back = f"{reverse('job_add')}?{urlencode({'testbed': pk, 'plan': plan_pk})}"
     if lacking and form.is_valid():

@@ -1,24 +1,29 @@
+"""Stored plans, and the two ways to write one: as YAML in the editor, or in the builder's form."""
+
 import re
-from typing import get_args
+from typing import Any, get_args
 
 from django.contrib import messages
-from django.core.exceptions import PermissionDenied
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_safe
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts.access import MemberRequest, members_only
 from backend.bench import plans
+from backend.bench.documents import read_document
+from backend.bench.errors import UserError
 from backend.bench.plans.designs import LETTERS
 from backend.bench.plans.plan import MAX_HOURS
 from backend.bench.plans.sweeps import MAX_CASES, distinct
 from backend.bench.schema import Scalar
-from backend.bench.tunnels import tunnels
+from backend.bench.tunnels import BASELINE, tunnels
 from backend.common.pages import page_of, posted, refusal_on_form
-from backend.jobs.forms import PlanForm
+from backend.jobs.forms import PlanForm, StartForm
 from backend.jobs.models import Plan
-from backend.jobs.plans import fields
-from backend.jobs.plans.services import delete_plan, may_edit, save_plan
+from backend.jobs.plans import builder
+from backend.jobs.plans.builder import SECTIONS, SETTINGS, Draft
+from backend.jobs.plans.services import delete_plan, editable, may_edit, save_plan
 
 EXAMPLE = """\
 name: my plan
@@ -32,6 +37,7 @@ traffic: [tcp, ping]
 repeats: 3
 duration_s: 10
 """
+_ACTION = re.compile(rf"(add|remove) ({'|'.join(SECTIONS)})(?: ([1-9][0-9]{{0,3}}))?")
 
 
 @members_only
@@ -70,13 +76,13 @@ def plan_copy(request: MemberRequest, pk: int) -> HttpResponse:
 
 @members_only
 def plan_edit(request: MemberRequest, pk: int) -> HttpResponse:
-    plan = plan_to_change(request, pk)
+    plan = editable(get_object_or_404(Plan, pk=pk), request.user)
     return _editor(request, plan.source, plan)
 
 
 @members_only
 def plan_delete(request: MemberRequest, pk: int) -> HttpResponse:
-    plan = plan_to_change(request, pk)
+    plan = editable(get_object_or_404(Plan, pk=pk), request.user)
     if request.method != "POST":
         return render(
             request, "parts/delete.html", {"name": plan.name, "note": "Jobs keep their own copy of it."}
@@ -91,13 +97,13 @@ def plan_delete(request: MemberRequest, pk: int) -> HttpResponse:
 def plan_reference(request: MemberRequest) -> HttpResponse:
     context = {
         "example": EXAMPLE,
-        "plan_fields": [each for each in fields.plan_fields() if each.name not in ("name", "description")],
+        "plan_fields": [each for each in builder.plan_fields() if each.name not in ("name", "description")],
         "topologies": {each: plans.places_of(each) for each in get_args(plans.Topology)},
-        "traffic_kinds": fields.traffic_fields(),
-        "traffic_fields": dict.fromkeys(each for own in fields.traffic_fields().values() for each in own),
-        "settings_fields": fields.settings_fields(),
-        "design_fields": fields.design_fields(),
-        "tunnels": [(each, fields.option_fields(name)) for name, each in tunnels().items()],
+        "traffic_kinds": builder.traffic_fields(),
+        "traffic_fields": dict.fromkeys(each for own in builder.traffic_fields().values() for each in own),
+        "settings_fields": builder.settings_fields(),
+        "design_fields": builder.design_fields(),
+        "tunnels": [(each, builder.option_fields(name)) for name, each in tunnels().items()],
         "max_cases": MAX_CASES,
         "max_hours": MAX_HOURS,
     }
@@ -121,24 +127,15 @@ def _factors(plan: plans.Plan) -> list[tuple[str, str, list[Scalar]]]:
     ]
 
 
-def plan_to_change(request: MemberRequest, pk: int) -> Plan:
-    plan = get_object_or_404(Plan, pk=pk)
-    if not may_edit(plan, request.user):
-        raise PermissionDenied(
-            "A plan is changed by its author or an operator, and a preset by nobody. Copy it."
-        )
-    return plan
-
-
 def _editor(request: MemberRequest, source: str, plan: Plan | None = None) -> HttpResponse:
     form = PlanForm(posted(request), request.FILES or None, initial={"source": source})
     if form.is_valid():
         with refusal_on_form(form):
             return redirect("plan", save_plan(form.cleaned_data["source"], request.user, plan).pk)
-    return render_editor(request, form, plan, request.path)
+    return _render_editor(request, form, plan, request.path)
 
 
-def render_editor(request: MemberRequest, form: PlanForm, plan: Plan | None, action: str) -> HttpResponse:
+def _render_editor(request: MemberRequest, form: PlanForm, plan: Plan | None, action: str) -> HttpResponse:
     context = {
         "form": form,
         "plan": plan,
@@ -146,10 +143,96 @@ def render_editor(request: MemberRequest, form: PlanForm, plan: Plan | None, act
         "tunnels": tunnels().values(),
         "keys": {
             "topology": get_args(plans.Topology),
-            "traffic": list(fields.traffic_fields()),
-            "settings": [each.name for each in fields.settings_fields()],
-            "design": [each.name for each in fields.design_fields()],
+            "traffic": list(builder.traffic_fields()),
+            "settings": [each.name for each in builder.settings_fields()],
+            "design": [each.name for each in builder.design_fields()],
         },
-        "trial_fields": [each for each in fields.plan_fields() if each.description],
+        "trial_fields": [each for each in builder.plan_fields() if each.description],
     }
     return render(request, "jobs/plan_form.html", context)
+
+
+@members_only
+def plan_build(request: MemberRequest) -> HttpResponse:
+    start = StartForm(request.GET or None)
+    opening = plans.Plan.model_validate({"name": "my plan", "tunnels": BASELINE})
+    if start.is_valid() and (source := start.cleaned_data["start"]):
+        limit = Plan._meta.get_field("name").max_length
+        opening = source.to_bench().model_copy(update={"name": f"copy of {source.name}"[:limit]})
+    return _builder(request, opening, None, start)
+
+
+@members_only
+def plan_rebuild(request: MemberRequest, pk: int) -> HttpResponse:
+    plan = editable(get_object_or_404(Plan, pk=pk), request.user)
+    return _builder(request, plan.to_bench(), plan, None)
+
+
+@members_only
+@require_POST
+def plan_preview(request: MemberRequest) -> HttpResponse:
+    return render(request, "jobs/builder/preview.html", _preview(Draft.posted(request.POST)))
+
+
+def _builder(
+    request: MemberRequest, opening: plans.Plan, plan: Plan | None, start: StartForm | None
+) -> HttpResponse:
+    """Adding or removing an item posts the whole form back."""
+    draft = Draft.posted(request.POST) if request.method == "POST" else Draft.of_plan(opening)
+    action = request.POST.get("action", "")
+    focus = _change(draft, action, request.POST)
+    context = _preview(draft)
+    if action == "yaml":
+        form = PlanForm(initial={"source": context["source"]})
+        return _render_editor(
+            request, form, plan, reverse("plan_edit", args=[plan.pk]) if plan else reverse("plan_add")
+        )
+    if action == "save":
+        try:
+            return redirect("plan", save_plan(context["source"], request.user, plan).pk)
+        except UserError as error:
+            context["refusal"], focus = str(error), "status"
+    context |= {
+        "draft": draft,
+        "entries": {entry.about.name: entry for entry in draft.entries},
+        "leading": ("name", "description", "topology"),
+        "focus": focus,
+        "plan": plan,
+        "start": start,
+        "tunnels": tunnels().values(),
+        "traffic_kinds": builder.traffic_fields(),
+    }
+    return render(request, "jobs/builder/page.html", context)
+
+
+def _change(draft: Draft, action: str, data: QueryDict) -> str:
+    """Return the section that the keyboard's focus goes back to, unless a new item takes it."""
+    if action == "add every tunnel":
+        draft.add_other_tunnels()
+        return "tunnels"
+    if match := _ACTION.fullmatch(action):
+        verb, section, number = match.groups()
+        if verb == "add":
+            draft.add(section, data.get(f"new-{section}", SETTINGS))
+        elif number:
+            draft.remove(section, int(number))
+            return section
+    return ""
+
+
+def _preview(draft: Draft) -> dict[str, Any]:
+    """By way of the YAML, so that what is shown is what would be saved."""
+    source = draft.to_yaml()
+    try:
+        content = read_document(plans.Plan, source, "The plan")
+    except UserError as error:
+        return {"source": source, "refusal": str(error)}
+    return {"source": source, "content": content, "possible_factors": _two_valued(content)}
+
+
+def _two_valued(plan: plans.Plan) -> list[str]:
+    levels: dict[str, set[Scalar]] = {}
+    for case in plan.cases:
+        for name, value in case.factors.items():
+            levels.setdefault(name, set()).add(value)
+    return [name for name, values in levels.items() if len(values) == 2]

@@ -18,10 +18,7 @@ RECENT_CHANGES = 10
 @operators_only
 @require_safe
 def quota_list(request: MemberRequest) -> HttpResponse:
-    page = page_of(request, quotas.members())
-    standings = quotas.standings(list(page))
-    context = {"page": page, "rows": [(each, standings[each.pk]) for each in page]}
-    return render(request, "jobs/quota_list.html", context)
+    return render(request, "jobs/quota_list.html", {"page": page_of(request, quotas.members())})
 
 
 @operators_only
@@ -33,10 +30,5 @@ def member_quota(request: MemberRequest, pk: int) -> HttpResponse:
         quotas.set_quota(member, by=request.user, **form.cleaned_data)
         messages.success(request, f"Saved the quota of {member.username}.")
         return redirect("quotas")
-    context = {
-        "member": member,
-        "form": form,
-        "standing": quotas.standing(member),
-        "changes": audit.trail(member).filter(action=quotas.ACTION)[:RECENT_CHANGES],
-    }
-    return render(request, "jobs/quota_form.html", context)
+    changes = audit.trail(member).filter(action=quotas.ACTION)[:RECENT_CHANGES]
+    return render(request, "jobs/quota_form.html", {"member": member, "form": form, "changes": changes})

@@ -153,7 +153,7 @@ def test_error_pages_are_styled(lab, member, monkeypatch):
     def fail(*arguments):
         raise RuntimeError("a secret")
 
-    monkeypatch.setattr("backend.overview.home._activity", fail)
+    monkeypatch.setattr("backend.overview.views._activity", fail)
     member.raise_request_exception = False
     responses = [member.get("/members/"), member.get("/devices/999999/"), member.get("/")]
     responses.append(Client(enforce_csrf_checks=True).post("/accounts/login/"))

@@ -5,7 +5,7 @@ from allauth.account.models import EmailAddress
 from django.utils import timezone
 
 from backend.bench.devices.facts import Facts
-from backend.bench.errors import UserError
+from backend.bench.errors import UserError, refusal_of
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Image
 from backend.inventory.services import images
@@ -44,13 +44,15 @@ def image():
 
 def test_only_a_marked_router_is_flashed(testbed, image):
     router = testbed.router
-    assert compatibility.may_go_to(router, image) is None
-    assert "not marked" in compatibility.may_go_to(make_device(), image)
-    assert "namespace" in compatibility.may_go_to(make_device(is_flashable=True, namespace="x"), image)
+    assert refusal_of(compatibility.require_may_go_to, router, image) is None
+    assert "not marked" in refusal_of(compatibility.require_may_go_to, make_device(), image)
+    assert "namespace" in refusal_of(
+        compatibility.require_may_go_to, make_device(is_flashable=True, namespace="x"), image
+    )
     make_device(port=router.port, namespace="x", site="north")
     assert compatibility.why_never_flashable(router) is None
     guest = make_device(port=router.port, namespace="x")
-    assert "holds the namespace" in compatibility.may_go_to(router, image)
+    assert "holds the namespace" in refusal_of(compatibility.require_may_go_to, router, image)
     guest.delete()
     make_testbed(server=router)
     with pytest.raises(UserError, match="is the server"):
@@ -65,20 +67,25 @@ def test_another_address_may_be_another_machine(testbed):
 
 def test_a_wrong_board_and_a_compat_version_are_known_beforehand(testbed, image):
     router = testbed.router
-    assert "b,two" in compatibility.may_go_to(router, keep_bytes(b"other", board_names=["b,two"]))
+    assert "b,two" in refusal_of(
+        compatibility.require_may_go_to, router, keep_bytes(b"other", board_names=["b,two"])
+    )
     newer = keep_bytes(with_metadata(b"newer", {"compat_version": "1.1"}), revision="r2")
-    assert "compat_version" in compatibility.may_go_to(router, newer)
+    assert "compat_version" in refusal_of(compatibility.require_may_go_to, router, newer)
     backups.store(router, facts(compat_version="2.0"), None, b"archive", [])
-    assert "compat_version" in compatibility.may_go_to(router, image)
+    assert "compat_version" in refusal_of(compatibility.require_may_go_to, router, image)
 
 
 def test_a_release_that_cannot_read_the_network_settings_needs_its_own_backup(testbed):
     router, old = testbed.router, keep_bytes(b"old", version="19.07.10", revision="r0")
-    assert "cannot read the network settings" in compatibility.may_go_to(router, old)
+    assert "cannot read the network settings" in refusal_of(compatibility.require_may_go_to, router, old)
     for version in ("21.02.0-rc1", "SNAPSHOT", "my-build"):
-        assert compatibility.may_go_to(router, keep_bytes(version.encode(), version=version)) is None
+        assert (
+            refusal_of(compatibility.require_may_go_to, router, keep_bytes(version.encode(), version=version))
+            is None
+        )
     backups.store(router, facts("r0"), old, b"archive", [])
-    assert compatibility.may_go_to(router, old) is None
+    assert refusal_of(compatibility.require_may_go_to, router, old) is None
 
 
 def test_builds_of_one_revision_keep_their_own_latest_backups(testbed, image):

@@ -10,8 +10,7 @@ from backend.bench.plans import Plan as BenchPlan
 from backend.bench.tunnels import tunnels
 from backend.common.installation.presets import presets
 from backend.jobs.models import Plan
-from backend.jobs.plans.draft import Draft
-from backend.jobs.plans.fields import option_fields, traffic_fields, word_for
+from backend.jobs.plans.builder import Draft, option_fields, traffic_fields, word_for
 from backend.jobs.plans.services import load_presets, save_plan
 
 pytestmark = pytest.mark.usefixtures("fresh_site")

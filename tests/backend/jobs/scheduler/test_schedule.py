@@ -14,6 +14,7 @@ from backend.jobs.leases.claims import claim_next
 from backend.jobs.models import Job, Quota
 from backend.jobs.quotas import require_room, standing
 from backend.jobs.scheduler.sweep import sweep
+from backend.jobs.services import change_priority
 from tests.support.images import keep_bytes
 from tests.support.queueing import (
     add_job,
@@ -229,3 +230,32 @@ def test_a_sweep_rewrites_no_reason_that_stands(testbed, ada):
         sweep()
     assert not [each for each in queries if each["sql"].startswith('UPDATE "jobs_job"')]
     assert not Job.objects.filter(state="queued", message="").exists()
+
+
+def queue_many(testbed, members, each=30):
+    return Job.objects.bulk_create(unsaved_job(testbed, member, 5) for member in members * each)
+
+
+def test_a_single_job_goes_before_the_rest_of_a_long_line():
+    testbed = make_testbed()
+    queue_many(testbed, [make_user()], 110)
+    first = claim_next()
+    [single] = queue_many(testbed, [make_user()], 1)
+    finish(first)
+    assert claim_next().work == single
+
+
+def test_a_raised_priority_counts_at_once_in_a_long_queue():
+    last = queue_many(make_testbed(), [make_user() for _ in range(5)])[-1]
+    sweep()
+    change_priority(last, "high", make_user(is_operator=True))
+    assert claim_next().work == last
+
+
+def test_members_take_turns_in_a_long_queue_with_no_sweep():
+    members = [make_user() for _ in range(5)]
+    queue_many(make_testbed(), members)
+    for member in members:
+        claim = claim_next()
+        assert claim.work.owner == member
+        finish(claim)
