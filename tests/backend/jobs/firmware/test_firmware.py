@@ -126,8 +126,8 @@ def test_nothing_touches_a_router_before_its_flash_is_settled(testbed, image):
 
 
 def test_quarantine_holds_up_no_other_testbed_and_ends_only_after_a_probe(testbed):
-    quarantine(testbed.router, "Gone.")
     queue_job(testbed, make_plan(), None)
+    quarantine(testbed.router, "Gone.")
     other = queue_job(make_testbed(server=testbed.server), make_plan(), None)
     assert claim_next().work == other
     with pytest.raises(UserError, match="Probe it first"):
