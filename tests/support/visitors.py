@@ -1,8 +1,12 @@
 """Made-up results for tests of the public pages. They never reach a real site."""
 
+import json
+from urllib.request import urlopen
+
 from backend.bench.tunnels import tunnels
 from backend.results.dump import Ending, Entry, Heading
 from tests.support.records import NOON, make_result
+from tests.support.services import wait_for
 
 FAST = {"vendor": "Example", "name": "Fast", "soc": "Example S4", "architecture": "aarch64", "cores": 4}
 SIBLING = FAST | {"name": "Sibling"}
@@ -54,3 +58,9 @@ def fill(site, folder):
     ]
     (folder / "dump.jsonl").write_text("".join(f"{each.model_dump_json()}\n" for each in lines))
     site.manage("import_dump", "--keep-origin", str(folder / "dump.jsonl"))
+
+    def is_derived():
+        with urlopen(f"{site.url}/api/v1/compare") as answer:
+            return json.load(answer)["items"]
+
+    wait_for(is_derived, "the worker to derive the public figures")
