@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.utils import timezone
 
 from backend.accounts import audit
@@ -18,7 +18,7 @@ from backend.bookings.holds import hold_of
 from backend.bookings.models import Booking
 from backend.common.locks import Lock, exclusively
 from backend.inventory.models import Device, Testbed
-from backend.inventory.states import Event, transition
+from backend.inventory.states import mark_dirty
 
 # A start that passed while the form was being filled in means now.
 LATENESS = timedelta(minutes=10)
@@ -158,7 +158,7 @@ def withdraw(device: Device, fate: str) -> None:
                 _cut_short(booking, None, reason)
                 continue
             if booking.state == "running":
-                _mark_dirty(Device.objects.filter(pk=device.pk))
+                mark_dirty(Device.objects.filter(pk=device.pk))
             booking.devices.remove(device)
             audit.record(None, "lost a device", booking, reason)
             notify(
@@ -185,16 +185,10 @@ def _cut_short(booking: Booking, user: User | None, reason: str) -> None:
 
 def _hand_back(booking: Booking) -> None:
     """Its devices become dirty as its hold goes, so no job gets in between. The sweep starts the cleaning."""
-    _mark_dirty(Device.objects.filter(pk__in=hold_of(booking).device_ids))
+    mark_dirty(Device.objects.filter(pk__in=hold_of(booking).device_ids))
     # The return flashes nothing if the router still runs its pinned image.
     pinned = Device.objects.filter(bookings=booking, is_flashable=True).exclude(pinned_image=None)
     pinned.exclude(state=Device.State.RETIRED).update(owes_return=True)
-
-
-def _mark_dirty(devices: QuerySet[Device]) -> None:
-    """One in quarantine or maintenance stays there, and is cleaned as it leaves."""
-    transition(devices, Event.MARK_DIRTY)
-    devices.filter(state=Device.State.RETIRED).update(retired_dirty=True)
 
 
 def remind_of_bookings() -> None:

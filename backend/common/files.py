@@ -1,6 +1,11 @@
-"""Reads a file that a user has named to a command."""
+"""Reads a file that a user has named to a command, and writes one so that it outlasts a power cut."""
 
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from backend.bench.errors import UserError
 
@@ -14,3 +19,27 @@ def read_file(path: Path, most_bytes: int, what: str = "") -> bytes:
         raise UserError(
             f"Cannot read {f'{what} {path}'.lstrip()}: {getattr(error, 'strerror', error)}."
         ) from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file of mode 600, which takes the path only once it is whole and on the disk."""
+    descriptor, draft = tempfile.mkstemp(prefix=".tunnelbench-", suffix=".part", dir=path.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(path)
+    except BaseException:
+        Path(draft).unlink(missing_ok=True)
+        raise
+    sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -9,13 +9,13 @@ from pydantic import BaseModel, Field
 
 from backend.accounts.api import OPERATORS, MemberRequest
 from backend.accounts.models import User
-from backend.bench.devices.inspection import WORST_FIRST, Outcome
-from backend.common.api import Page, Paging, page
-from backend.health.models import Check, Problem, RecoveryStep
+from backend.bench.devices.inspection import Outcome, worst_first
+from backend.common.api import Page, Paging, filled, page
+from backend.health.models import Check, RecoveryStep
 from backend.health.services import restarts
-from backend.health.services.checks import accept, check_now
-from backend.health.services.inspections import open_problems
+from backend.health.services.checks import accept, check_now, open_problems
 from backend.inventory.api import DeviceOut, Reference, get_device
+from backend.inventory.errands import ask_for
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.services import devices
 
@@ -44,19 +44,8 @@ class CheckOut(BaseModel):
 
     @classmethod
     def of(cls, check: Check, reader: User) -> Self:
-        findings = [
-            HealthFindingOut(**each | {"detail": each["detail"] if reader.is_operator else None})
-            for each in check.findings
-        ]
-        return cls(
-            id=check.pk,
-            kind=check.kind,
-            checked_at=check.checked_at,
-            outcome=check.outcome,
-            findings=sorted(findings, key=lambda each: WORST_FIRST.index(each.outcome)),
-            upload_bps=check.upload_bps,
-            download_bps=check.download_bps,
-        )
+        hidden = {} if reader.is_operator else {"detail": None}
+        return filled(cls, check, findings=[each | hidden for each in worst_first(check.findings)])
 
 
 class ProblemOut(BaseModel):
@@ -74,26 +63,24 @@ class CheckAskedFor(BaseModel):
 @check_routes.get("/problems", response=Page[ProblemOut])
 def list_problems(request: MemberRequest, paging: Query[Paging]) -> Page[ProblemOut]:
     """What the latest checks found wrong, oldest first."""
-    return page(request, paging, open_problems(), _problem_out)
+    return page(request, paging, open_problems(), lambda problem: filled(ProblemOut, problem))
 
 
 @check_routes.get("/devices/{id}/checks", response=Page[CheckOut])
 def list_device_checks(request: MemberRequest, id: int, paging: Query[Paging]) -> Page[CheckOut]:
     """Newest first."""
-    checks = get_object_or_404(Device, pk=id).checks.all()
-    return page(request, paging, checks, lambda check: CheckOut.of(check, request.auth))
+    return page(request, paging, _device(id).checks.all(), lambda check: CheckOut.of(check, request.auth))
 
 
 @check_routes.post("/devices/{id}/checks", auth=OPERATORS, response={202: CheckAskedFor})
 def inspect_device(request: MemberRequest, id: int) -> Status[CheckAskedFor]:
-    errand = check_now(get_object_or_404(Device, pk=id), request.auth)
-    return Status(202, CheckAskedFor(state=errand.state))
+    return Status(202, filled(CheckAskedFor, check_now(_device(id), request.auth)))
 
 
 @check_routes.post("/devices/{id}/accept-ports", auth=OPERATORS, response={204: None})
 def accept_device_ports(request: MemberRequest, id: int) -> Status[None]:
     """Takes the speed and duplex that were last seen as normal."""
-    accept(get_object_or_404(Device, pk=id), request.auth)
+    accept(_device(id), request.auth)
     return Status(204, None)
 
 
@@ -115,10 +102,6 @@ def accept_testbed_baseline(request: MemberRequest, id: int) -> Status[None]:
     """Takes the latest baseline as normal."""
     accept(get_object_or_404(Testbed, pk=id), request.auth)
     return Status(204, None)
-
-
-def _problem_out(problem: Problem) -> ProblemOut:
-    return ProblemOut.model_validate(problem, from_attributes=True)
 
 
 class ReasonIn(Schema):
@@ -153,7 +136,8 @@ def quarantine_device(request: MemberRequest, id: int, body: ReasonIn) -> Device
 @device_routes.post("/devices/{id}/probe", auth=OPERATORS, response={202: DeviceOut})
 def probe_device(request: MemberRequest, id: int) -> Status[DeviceOut]:
     """It has worked once `probed_at` has changed."""
-    devices.probe_device(_device(id), request.auth)
+    device = _device(id)
+    ask_for(devices.next_step(device), device, request.auth)
     return Status(202, get_device(request, id))
 
 
@@ -195,12 +179,7 @@ def _device(id: int) -> Device:
 
 
 def _step_out(step: RecoveryStep, reader: User) -> RecoveryStepOut:
-    return RecoveryStepOut(
-        id=step.pk,
-        recovery_id=step.recovery_id,
-        requested_by=step.requested_by.username if step.requested_by else None,
-        action=step.action,
-        outcome=step.outcome,
-        detail=step.detail if reader.is_operator else None,
-        started_at=step.started_at,
+    name = step.requested_by.username if step.requested_by else None
+    return filled(
+        RecoveryStepOut, step, requested_by=name, detail=step.detail if reader.is_operator else None
     )

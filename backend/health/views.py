@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from contextlib import suppress
 
 from django.contrib import messages
@@ -6,12 +7,15 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
 
 from backend.accounts.access import MemberRequest, operators_only
+from backend.accounts.models import User
 from backend.bench.errors import UserError
-from backend.common.pages import button, posted, refusal_on_form
+from backend.common.pages import View, posted, refusal_on_form
 from backend.health.forms import PlugForm
-from backend.health.services import checks, plugs, restarts
+from backend.health.services import checks, plugs
+from backend.health.services.restarts import allow_restarts, restart
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.services.devices import end_maintenance, quarantine_by_hand, start_maintenance
+from backend.inventory.views import device_button, testbed_button
 
 
 def _check(subject: Device | Testbed, request: MemberRequest) -> None:
@@ -23,34 +27,22 @@ def _accept(subject: Device | Testbed, request: MemberRequest) -> None:
     messages.success(request, "Accepted as normal. A quarantined device must still be released.")
 
 
-def _reason(request: MemberRequest) -> str:
-    return request.POST.get("reason", "")
+def _with_reason(act: Callable[[Device, str, User], None]) -> View:
+    return device_button(lambda device, by: act(device, by.POST.get("reason", ""), by.user))
 
 
-device_inspect = button(operators_only, Device, _check, anchor="#health")
-device_accept_ports = button(operators_only, Device, _accept)
-testbed_baseline = button(operators_only, Testbed, _check, anchor="#health")
-testbed_accept_baseline = button(operators_only, Testbed, _accept)
-device_quarantine = button(
-    operators_only, Device, lambda device, by: quarantine_by_hand(device, _reason(by), by.user)
-)
-device_start_maintenance = button(
-    operators_only, Device, lambda device, by: start_maintenance(device, _reason(by), by.user)
-)
-device_end_maintenance = button(operators_only, Device, lambda device, by: end_maintenance(device, by.user))
-device_reboot = button(
-    operators_only, Device, lambda device, by: restarts.restart(device, Errand.Kind.REBOOT, by.user)
-)
-device_power_cycle = button(
-    operators_only, Device, lambda device, by: restarts.restart(device, Errand.Kind.POWER_CYCLE, by.user)
-)
-device_allow_restarts = button(
-    operators_only, Device, lambda device, by: restarts.allow_restarts(device, True, by.user)
-)
-device_forbid_restarts = button(
-    operators_only, Device, lambda device, by: restarts.allow_restarts(device, False, by.user)
-)
-device_remove_plug = button(operators_only, Device, lambda device, by: plugs.remove_plug(device, by.user))
+device_inspect = device_button(_check, anchor="#health")
+device_accept_ports = device_button(_accept)
+testbed_baseline = testbed_button(_check, anchor="#health")
+testbed_accept_baseline = testbed_button(_accept)
+device_quarantine = _with_reason(quarantine_by_hand)
+device_start_maintenance = _with_reason(start_maintenance)
+device_end_maintenance = device_button(lambda device, by: end_maintenance(device, by.user))
+device_reboot = device_button(lambda device, by: restart(device, Errand.Kind.REBOOT, by.user))
+device_power_cycle = device_button(lambda device, by: restart(device, Errand.Kind.POWER_CYCLE, by.user))
+device_allow_restarts = device_button(lambda device, by: allow_restarts(device, True, by.user))
+device_forbid_restarts = device_button(lambda device, by: allow_restarts(device, False, by.user))
+device_remove_plug = device_button(lambda device, by: plugs.remove_plug(device, by.user))
 
 
 @sensitive_post_parameters()

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router
@@ -16,12 +16,15 @@ from backend.bench.devices.testbeds import Access
 from backend.bench.errors import UserError
 from backend.bench.plans import Topology
 from backend.bench.schema import Name, Text
-from backend.common.api import Page, Paging, page
+from backend.common.api import Page, Paging, filled, page
 from backend.common.pages import RowT
 from backend.inventory.models import PLACES, Device, HardwareModel, Testbed
 
 # Or 1.5 would be read as the name "1.5".
 IdOrName = StrictInt | Annotated[Name, Field(strict=True)]
+
+_DEVICES = Device.objects.with_status().select_related("model", "firmware")
+_TESTBEDS = Testbed.objects.select_related(*PLACES).prefetch_related("resources")
 
 router = Router()
 
@@ -90,26 +93,22 @@ def get_model(request: HttpRequest, id: int) -> ModelOut:
 
 @router.get("/devices", response=Page[DeviceOut], tags=["devices"])
 def list_devices(request: MemberRequest, paging: Query[Paging]) -> Page[DeviceOut]:
-    return page(request, paging, _devices(), lambda device: _device_out(device, request.auth))
+    return page(request, paging, _DEVICES.all(), lambda device: _device_out(device, request.auth))
 
 
 @router.get("/devices/{id}", response=DeviceOut, tags=["devices"])
 def get_device(request: MemberRequest, id: int) -> DeviceOut:
-    return _device_out(get_object_or_404(_devices(), pk=id), request.auth)
+    return _device_out(get_object_or_404(_DEVICES, pk=id), request.auth)
 
 
 @router.get("/testbeds", response=Page[TestbedOut], tags=["testbeds"])
 def list_testbeds(request: MemberRequest, paging: Query[Paging]) -> Page[TestbedOut]:
-    return page(request, paging, _testbeds(), _testbed_out)
+    return page(request, paging, _TESTBEDS.all(), _testbed_out)
 
 
 @router.get("/testbeds/{id}", response=TestbedOut, tags=["testbeds"])
 def get_testbed(request: MemberRequest, id: int) -> TestbedOut:
-    return _testbed_out(get_object_or_404(_testbeds(), pk=id))
-
-
-def reference(row: Device | Testbed) -> Reference:
-    return Reference(id=row.pk, name=row.name)
+    return _testbed_out(get_object_or_404(_TESTBEDS, pk=id))
 
 
 def find(model: type[RowT], wanted: int | str) -> RowT:
@@ -121,43 +120,21 @@ def find(model: type[RowT], wanted: int | str) -> RowT:
     raise UserError(f"There is no {kind} with the {field} {wanted!r}. /api/v1/{kind}s lists them.")
 
 
-def _devices() -> QuerySet[Device]:
-    return Device.objects.with_status().select_related("model", "firmware")
-
-
-def _testbeds() -> QuerySet[Testbed]:
-    return Testbed.objects.select_related(*PLACES).prefetch_related("resources")
-
-
 def _model_out(model: HardwareModel) -> ModelOut:
-    return ModelOut(
-        **model.to_facts().model_dump(),
-        id=model.pk,
-        virtual=model.virtual,
-        board_names=model.board_names,
-        aliases=model.aliases,
-        proposed=model.proposed,
-        confirmed=model.confirmed,
-    )
+    return filled(ModelOut, model, **model.to_facts().model_dump())
 
 
 def _device_out(device: Device, reader: User) -> DeviceOut:
-    return DeviceOut(
-        id=device.pk,
-        name=device.name,
-        site=device.site,
-        state=device.state,
-        status=device.status,
+    return filled(
+        DeviceOut,
+        device,
         state_reason=device.state_reason or None,
         model=_model_out(device.model) if device.model else None,
         firmware=device.firmware.to_facts() if device.firmware else None,
-        probed_at=device.probed_at,
         access=device.to_access() if reader.is_operator else None,
         facts=device.probed if reader.is_operator else None,
     )
 
 
 def _testbed_out(testbed: Testbed) -> TestbedOut:
-    values = {name: getattr(testbed, name) for name in TestbedOut.model_fields}
-    values["resources"] = [resource.name for resource in testbed.resources.all()]
-    return TestbedOut.model_validate(values, from_attributes=True)
+    return filled(TestbedOut, testbed, resources=[each.name for each in testbed.resources.all()])

@@ -23,6 +23,7 @@ from backend.inventory.errands import InstallRequest
 from backend.inventory.models import PLACES, Device, Image, Resource, Testbed
 from backend.inventory.models.lab import CABLES
 from backend.inventory.services import images
+from backend.inventory.services.devices import ACCESS_FIELDS
 from backend.inventory.services.packages import COMMON, readiness
 from backend.inventory.services.workers import sites
 from backend.inventory.states import IN_USE
@@ -84,28 +85,15 @@ class DeviceForm(forms.ModelForm[Device]):
 
     class Meta:
         model = Device
-        fields = [
-            "name",
-            "site",
-            "address",
-            "port",
-            "user",
-            "jump_address",
-            "jump_port",
-            "jump_user",
-            "jump_namespace",
-            "namespace",
-            "notes",
-        ]
+        fields = ["name", *ACCESS_FIELDS, "notes"]
         widgets = {"notes": forms.Textarea({"rows": 2})}
         help_texts = {"notes": "Optional. Every member can read them."}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        known = ", ".join(site.name for site in sites()) or self.instance.site
-        self.fields[
-            "site"
-        ].help_text = f"Only this site's workers log in to it. A new name, or one of: {known}."
+        known = ", ".join(each.name for each in sites()) or self.instance.site
+        site = self.fields["site"]
+        site.help_text = f"Only this site's workers log in to it. A new name, or one of: {known}."
 
     def clean_site(self) -> str:
         return str(self.cleaned_data["site"] or self.instance.site)

@@ -1,6 +1,6 @@
 """Every change of a device's state. Busy, flashing and booked are not states: see `with_status`."""
 
-from enum import Enum, auto
+from enum import Enum, unique
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -8,48 +8,32 @@ from django.utils import timezone
 from backend.inventory.models import Device
 
 State = Device.State
-
-
-class Event(Enum):
-    CONFIRM = auto()  # a probe worked, or the virtual lab logged in to its own guest
-    CHANGE_ACCESS = auto()  # another address or user may lead to another machine
-    MARK_DIRTY = auto()  # work may have left something on it, a check failed, or a booking ended
-    CLEAN = auto()
-    QUARANTINE = auto()
-    RELEASE = auto()
-    START_MAINTENANCE = auto()
-    END_MAINTENANCE = auto()
-    RETIRE = auto()
-    BRING_BACK = auto()
-    BRING_BACK_DIRTY = auto()
-    RESTORE = auto()  # the site was restored from a backup
-    RESTORE_MID_FLASH = auto()
-
-
 IN_USE = {State.READY, State.DIRTY}
 IN_SERVICE = IN_USE | {State.QUARANTINED, State.MAINTENANCE}
 
-# From, event, to. In any other state, an event changes nothing.
-TRANSITIONS: list[tuple[set[State], Event, State]] = [
-    ({State.NEW}, Event.CONFIRM, State.READY),
-    ({State.READY}, Event.CHANGE_ACCESS, State.NEW),
-    ({State.READY}, Event.MARK_DIRTY, State.DIRTY),
-    ({State.DIRTY}, Event.CLEAN, State.READY),
-    (IN_USE | {State.NEW, State.MAINTENANCE}, Event.QUARANTINE, State.QUARANTINED),
-    ({State.QUARANTINED}, Event.RELEASE, State.DIRTY),
-    (IN_SERVICE, Event.START_MAINTENANCE, State.MAINTENANCE),
-    ({State.MAINTENANCE}, Event.END_MAINTENANCE, State.DIRTY),
-    (IN_SERVICE | {State.NEW}, Event.RETIRE, State.RETIRED),
-    ({State.RETIRED}, Event.BRING_BACK, State.NEW),
-    ({State.RETIRED}, Event.BRING_BACK_DIRTY, State.DIRTY),
-    (IN_USE, Event.RESTORE, State.MAINTENANCE),
-    (IN_SERVICE | {State.NEW}, Event.RESTORE_MID_FLASH, State.QUARANTINED),
-]
+
+@unique
+class Event(Enum):
+    """Each leads from some states to one. In any other state, it changes nothing."""
+
+    CONFIRM = {State.NEW}, State.READY  # a probe worked, or the virtual lab logged in to its own guest
+    CHANGE_ACCESS = {State.READY}, State.NEW  # another address or user may lead to another machine
+    MARK_DIRTY = {State.READY}, State.DIRTY  # work or a booking may have left something, or a check failed
+    CLEAN = {State.DIRTY}, State.READY
+    QUARANTINE = IN_USE | {State.NEW, State.MAINTENANCE}, State.QUARANTINED
+    RELEASE = {State.QUARANTINED}, State.DIRTY
+    START_MAINTENANCE = IN_SERVICE, State.MAINTENANCE
+    END_MAINTENANCE = {State.MAINTENANCE}, State.DIRTY
+    RETIRE = IN_SERVICE | {State.NEW}, State.RETIRED
+    BRING_BACK = {State.RETIRED}, State.NEW
+    BRING_BACK_DIRTY = {State.RETIRED}, State.DIRTY
+    RESTORE = IN_USE, State.MAINTENANCE  # the site was restored from a backup
+    RESTORE_MID_FLASH = IN_SERVICE | {State.NEW}, State.QUARANTINED
 
 
 def transition(devices: Device | QuerySet[Device], event: Event, reason: str = "") -> int:
     """Returns how many it changed. The stored state decides, so a stale instance can undo nothing."""
-    [(sources, target)] = [(sources, target) for sources, each, target in TRANSITIONS if each is event]
+    sources, target = event.value
     values = {
         "state": target,
         "state_reason": reason,
@@ -60,3 +44,17 @@ def transition(devices: Device | QuerySet[Device], event: Event, reason: str = "
     if isinstance(devices, Device):
         devices.refresh_from_db(fields=list(values))
     return count
+
+
+def mark_dirty(devices: QuerySet[Device]) -> None:
+    """One that is out of use stays so, and is cleaned when it comes back or is confirmed."""
+    # First, as it waits for a confirmation that is under way.
+    devices.filter(state__in=[State.NEW, State.RETIRED]).update(retired_dirty=True)
+    transition(devices, Event.MARK_DIRTY)
+
+
+def confirm(device: Device) -> None:
+    """In a transaction, so that no job sees it ready while it is still to be cleaned."""
+    row = Device.objects.filter(pk=device.pk)
+    if transition(device, Event.CONFIRM) and row.filter(retired_dirty=True).update(retired_dirty=False):
+        transition(device, Event.MARK_DIRTY)

@@ -4,9 +4,9 @@ from backend.inventory import views
 
 urlpatterns = [
     path("devices/", views.device_list, name="devices"),
-    path("devices/add/", views.device_add, name="device_add"),
+    path("devices/add/", views.edit_device, name="device_add"),
     path("devices/<int:pk>/", views.device_detail, name="device"),
-    path("devices/<int:pk>/edit/", views.device_edit, name="device_edit"),
+    path("devices/<int:pk>/edit/", views.edit_device, name="device_edit"),
     path("devices/<int:pk>/confirm/", views.device_confirm, name="device_confirm"),
     path("devices/<int:pk>/key/", views.device_install_key, name="device_install_key"),
     path("devices/<int:pk>/probe/", views.device_probe, name="device_probe"),

@@ -1,7 +1,7 @@
 """The pages of devices, testbeds, errands, the lab's key and images."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from django.conf import settings
@@ -9,8 +9,7 @@ from django.contrib import messages
 from django.db.models import Prefetch
 from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
-from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import reverse
+from django.shortcuts import get_object_or_404, redirect, render, resolve_url
 from django.views.decorators.csrf import csrf_exempt, csrf_protect
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST, require_safe
@@ -18,11 +17,11 @@ from django.views.decorators.http import require_POST, require_safe
 from backend.accounts import audit
 from backend.accounts.access import MemberRequest, members_only, operators_only
 from backend.accounts.models import User
-from backend.bench.devices.inspection import WORST_FIRST
+from backend.bench.devices.inspection import worst_first
 from backend.bench.errors import UserError
 from backend.bench.units import counted
 from backend.common.locks import Lock, exclusively
-from backend.common.pages import View, button, page_of, posted, refusal_as_message, refusal_on_form
+from backend.common.pages import RowT, View, button, page_of, posted, refusal_as_message, refusal_on_form
 from backend.inventory.errands import ask_for
 from backend.inventory.forms import (
     DeviceForm,
@@ -44,6 +43,29 @@ _DEVICES = Device.objects.with_status().select_related("model", "firmware")
 _TESTBEDS = Testbed.objects.prefetch_related(*(Prefetch(place, _DEVICES) for place in PLACES))
 
 
+# For the health app too.
+device_button = partial(button, operators_only, Device)
+testbed_button = partial(button, operators_only, Testbed)
+
+
+def _deletion(table: type[RowT], delete: Callable[[RowT, User], None], listing: str, note: str) -> View:
+    """Asks first. A refusal is shown on the row's page, or on the list if it has none."""
+
+    @operators_only
+    def view(request: MemberRequest, pk: int) -> HttpResponse:
+        row = get_object_or_404(table, pk=pk)
+        back = resolve_url(row if hasattr(row, "get_absolute_url") else listing)
+        if request.method != "POST":
+            return render(request, "parts/delete.html", {"name": str(row), "note": note, "back": back})
+        with refusal_as_message(request):
+            delete(row, request.user)
+            messages.success(request, f"Deleted {row}.")
+            return redirect(listing)
+        return redirect(back)
+
+    return view
+
+
 @members_only
 @require_safe
 def device_list(request: MemberRequest) -> HttpResponse:
@@ -58,47 +80,42 @@ def device_detail(request: MemberRequest, pk: int) -> HttpResponse:
 
 
 @operators_only
-def device_add(request: MemberRequest) -> HttpResponse:
-    form = DeviceForm(posted(request))
-    if form.is_valid():
-        with refusal_on_form(form):
-            devices.add_device(form.instance, request.user)
-            return redirect("device", form.instance.pk)
-    return render(request, "inventory/device_form.html", {"form": form})
-
-
-@operators_only
-def device_edit(request: MemberRequest, pk: int) -> HttpResponse:
-    device = get_object_or_404(Device, pk=pk)
-    context = {"device": device, "name": device.name}
+def edit_device(request: MemberRequest, pk: int | None = None) -> HttpResponse:
+    device = None if pk is None else get_object_or_404(Device, pk=pk)
+    context = {"device": device, "name": device and device.name}
     form = DeviceForm(posted(request), instance=device)
     if form.is_valid():
         with refusal_on_form(form):
-            devices.change_device(device, form.changed_fields, request.user)
-            messages.success(request, f"Saved {device.name}.")
-            return redirect("device", pk)
+            if device:
+                devices.change_device(device, form.changed_fields, request.user)
+                messages.success(request, f"Saved {device.name}.")
+            else:
+                devices.add_device(form.instance, request.user)
+            return redirect(form.instance)
     return render(request, "inventory/device_form.html", {"form": form, **context})
 
 
-def _confirm(device: Device, request: MemberRequest) -> None:
-    devices.confirm_key(device, request.POST.get("fingerprint", ""), request.user)
+def _seen(request: MemberRequest) -> str:
+    return request.POST.get("fingerprint", "")
 
 
 def _install_key(device: Device, request: MemberRequest) -> None:
-    devices.install_key(
-        device, request.POST.get("fingerprint", ""), request.POST.get("password", ""), request.user
-    )
+    devices.install_key(device, _seen(request), request.POST.get("password", ""), request.user)
 
 
-device_confirm = button(operators_only, Device, _confirm)
-device_install_key = sensitive_post_parameters()(button(operators_only, Device, _install_key))
-device_probe = button(operators_only, Device, lambda device, by: devices.probe_device(device, by.user))
-device_rescan = button(
-    operators_only, Device, lambda device, by: ask_for(Errand.Kind.SCAN, device, by.user, {"rescan": True})
+device_confirm = device_button(lambda device, by: devices.confirm_key(device, _seen(by), by.user))
+device_install_key = sensitive_post_parameters()(device_button(_install_key))
+device_probe = device_button(lambda device, by: ask_for(devices.next_step(device), device, by.user))
+device_rescan = device_button(lambda device, by: ask_for(Errand.Kind.SCAN, device, by.user, {"rescan": True}))
+device_clean = device_button(lambda device, by: ask_for(Errand.Kind.CLEAN, device, by.user))
+device_retire = device_button(lambda device, by: devices.retire_device(device, by.user))
+device_bring_back = device_button(lambda device, by: devices.bring_back(device, by.user))
+device_delete = _deletion(
+    Device,
+    devices.delete_device,
+    "devices",
+    "Its host key and notes go with it. Results stay, and the lab's key stays on the device.",
 )
-device_clean = button(operators_only, Device, lambda device, by: ask_for(Errand.Kind.CLEAN, device, by.user))
-device_retire = button(operators_only, Device, lambda device, by: devices.retire_device(device, by.user))
-device_bring_back = button(operators_only, Device, lambda device, by: devices.bring_back(device, by.user))
 
 
 @operators_only
@@ -116,19 +133,6 @@ def device_install(request: MemberRequest, pk: int) -> HttpResponse:
     return _device_page(request, device, install_form=form, may_install=True)
 
 
-@operators_only
-def device_delete(request: MemberRequest, pk: int) -> HttpResponse:
-    device = get_object_or_404(Device, pk=pk)
-    if request.method != "POST":
-        note = "Its host key and notes go with it. Results stay, and the lab's key stays on the device."
-        return render(request, "parts/delete.html", {"name": device.name, "note": note})
-    with refusal_as_message(request):
-        devices.delete_device(device, request.user)
-        messages.success(request, f"Deleted {device.name}.")
-        return redirect("devices")
-    return redirect("device", pk)
-
-
 def _device_page(request: MemberRequest, device: Device, **overrides: object) -> HttpResponse:
     facts = device.probed
     context: dict[str, Any] = {
@@ -141,17 +145,12 @@ def _device_page(request: MemberRequest, device: Device, **overrides: object) ->
     }
     if request.user.is_operator:
         errand = devices.latest_errand(device)
-        cleaning = (
-            device.errands.filter(kind=Errand.Kind.CLEAN).first()
-            if device.state == device.State.DIRTY
-            else None
-        )
         offer = devices.offered_key(device, errand)
         install_form = InstallForm(None, facts) if facts else None
         is_free = device.state == Device.State.READY and not (errand and errand.is_open)
         context |= {
             "errand": errand,
-            "cleaning": cleaning,
+            "cleaning": device.errands.filter(kind=Errand.Kind.CLEAN).first(),
             "is_changing": errand and errand.is_open,
             "offer": offer,
             "twins": devices.twins(device, offer),
@@ -178,11 +177,10 @@ def testbed_list(request: MemberRequest) -> HttpResponse:
 def testbed_detail(request: MemberRequest, pk: int) -> HttpResponse:
     testbed = get_object_or_404(_TESTBEDS, pk=pk)
     errand = testbed.errands.filter(kind=Errand.Kind.CHECK).first() if request.user.is_operator else None
-    findings = errand.answer.get("findings", []) if errand else []
     context = {
         "testbed": testbed,
         "errand": errand,
-        "findings": sorted(findings, key=lambda each: WORST_FIRST.index(each["outcome"])),
+        "findings": worst_first(errand.answer.get("findings", []) if errand else []),
         "is_changing": errand and errand.is_open,
         "jobs": testbed.jobs.for_display()[:RECENT_JOBS],
     }
@@ -216,30 +214,20 @@ def edit_testbed(request: MemberRequest, pk: int | None = None) -> HttpResponse:
     return render(request, "inventory/testbed_form.html", {"form": form, **context})
 
 
-testbed_check = button(
-    operators_only, Testbed, lambda testbed, by: ask_for(Errand.Kind.CHECK, testbed, by.user)
-)
+@exclusively(Lock.QUEUE)
+def _delete_testbed(testbed: Testbed, user: User) -> None:
+    _require_idle(testbed)
+    vacating.send(Testbed, testbed=testbed)
+    if testbed.jobs.exists():
+        raise UserError(f"{testbed.name} has jobs, which need it as their record, so it cannot be deleted.")
+    if testbed.subscriptions.exists():
+        raise UserError(f"{testbed.name} has a subscription. Delete that first.")
+    audit.record(user, "deleted", testbed, testbed.name)
+    testbed.delete()
 
 
-@operators_only
-def testbed_delete(request: MemberRequest, pk: int) -> HttpResponse:
-    testbed = get_object_or_404(Testbed, pk=pk)
-    if request.method != "POST":
-        return render(request, "parts/delete.html", {"name": testbed.name, "note": "Its devices stay."})
-    with refusal_as_message(request), exclusively(Lock.QUEUE):
-        _require_idle(testbed)
-        vacating.send(Testbed, testbed=testbed)
-        if testbed.jobs.exists():
-            raise UserError(
-                f"{testbed.name} has jobs, which need it as their record, so it cannot be deleted."
-            )
-        if testbed.subscriptions.exists():
-            raise UserError(f"{testbed.name} has a subscription. Delete that first.")
-        audit.record(request.user, "deleted", testbed, testbed.name)
-        testbed.delete()
-        messages.success(request, f"Deleted {testbed.name}.")
-        return redirect("testbeds")
-    return redirect("testbed", pk)
+testbed_check = testbed_button(lambda testbed, by: ask_for(Errand.Kind.CHECK, testbed, by.user))
+testbed_delete = _deletion(Testbed, _delete_testbed, "testbeds", "Its devices stay.")
 
 
 def _effects_of_rewiring(form: TestbedForm) -> list[str]:
@@ -260,18 +248,14 @@ def _effects_of_rewiring(form: TestbedForm) -> list[str]:
             f"For {counted(count, 'subscription')}, figures from before and after this change will not be compared."
         )
     former = {form.initial[place] for place in PLACES if place in form.changed_data} - {None}
-    for device in Device.objects.filter(
-        pk__in=former, bookings__isnull=False, bookings__closed_at=None
-    ).distinct():
+    booked = Device.objects.filter(pk__in=former, bookings__isnull=False, bookings__closed_at=None)
+    for device in booked.distinct():
         effects.append(f"{device} is booked. Its bookings keep it, and get no other device in its place.")
     return effects
 
 
 def _require_idle(testbed: Testbed) -> None:
-    if (
-        testbed.jobs.filter(state="running").exists()
-        or testbed.errands.filter(state=Errand.State.RUNNING).exists()
-    ):
+    if testbed.jobs.running().exists() or testbed.errands.running().exists():
         raise UserError("The testbed is in use. Try again when the work on it has ended.")
 
 
@@ -285,15 +269,9 @@ def errand_progress(request: MemberRequest, pk: int) -> HttpResponse:
     return render(request, "inventory/errand_progress.html", {"errand": errand})
 
 
-@operators_only
-@require_POST
-def errand_retry(request: MemberRequest, pk: int) -> HttpResponse:
-    errand = get_object_or_404(Errand, pk=pk)
-    with refusal_as_message(request):
-        ask_for(errand.kind, errand.subject, request.user, errand.request)
-    return (
-        redirect("device", errand.device_id) if errand.device_id else redirect("testbed", errand.testbed_id)
-    )
+errand_retry = button(
+    operators_only, Errand, lambda errand, by: ask_for(errand.kind, errand.subject, by.user, errand.request)
+)
 
 
 @operators_only
@@ -301,17 +279,14 @@ def errand_retry(request: MemberRequest, pk: int) -> HttpResponse:
 def key_page(request: MemberRequest) -> HttpResponse:
     current = keys.current_key()
     latest = Errand.objects.filter(kind=Errand.Kind.REKEY).defer("log")[:1]
-    behind = (
-        keys.outdated_devices().with_status().prefetch_related(Prefetch("errands", latest, to_attr="tries"))
-    )
+    behind = keys.outdated_devices()
+    out_of_service = Device.objects.filter(state__in=[Device.State.NEW, Device.State.RETIRED])
     context = {
         "current": current,
         "next": keys.next_key(),
-        "behind": behind,
+        "behind": behind.with_status().prefetch_related(Prefetch("errands", latest, to_attr="tries")),
         "has_former": LabKey.objects.filter(state=LabKey.State.FORMER).exists(),
-        "left_out": Device.objects.filter(state__in=[Device.State.NEW, Device.State.RETIRED]).exclude(
-            pk__in=keys.outdated_devices()
-        ),
+        "left_out": out_of_service.exclude(pk__in=behind),
     }
     return render(request, "inventory/keys.html", context)
 
@@ -357,18 +332,8 @@ def image_add(request: MemberRequest) -> HttpResponse:
     return _upload(request)
 
 
-@operators_only
-def image_delete(request: MemberRequest, pk: int) -> HttpResponse:
-    image = get_object_or_404(Image, pk=pk)
-    if request.method != "POST":
-        note = "Its results stay. Upstream deletes old snapshots, so this may be the last copy."
-        context = {"name": str(image), "note": note, "back": reverse("images")}
-        return render(request, "parts/delete.html", context)
-    with refusal_as_message(request):
-        images.delete(image)
-        audit.record(request.user, "deleted", image)
-        messages.success(request, f"Deleted {image}.")
-    return redirect("images")
+_LAST_COPY = "Its results stay. Upstream deletes old snapshots, so this may be the last copy."
+image_delete = _deletion(Image, images.delete, "images", _LAST_COPY)
 
 
 @csrf_protect

@@ -13,7 +13,7 @@ from backend.accounts.models import User
 from backend.bench.errors import UserError, refusal_of
 from backend.bookings.models import Booking
 from backend.common.api import filled
-from backend.health.services.inspections import open_problems
+from backend.health.services.checks import open_problems
 from backend.inventory.models import PLACES, Device, Errand, Testbed, VirtualLabStatus
 from backend.inventory.services import workers
 from backend.inventory.services.virtual_lab import absent_devices

@@ -8,6 +8,7 @@ from typing import IO
 import click
 
 from backend.bench.errors import UserError
+from backend.common.files import replacing
 from backend.common.installation import paths
 from workers.ops.launcher.terminal import say
 
@@ -37,7 +38,7 @@ def backup(file: str) -> None:
             path = Path(file).resolve()
             if path.exists() and not path.is_file():
                 raise UserError(f"{file} is not a plain file. To write to a pipe, use -.")
-            with files.replacing(path) as written:
+            with replacing(path) as written:
                 manifest = back_up(installation, written)
     except OSError as error:
         raise UserError(f"The backup to {file} failed: {error}") from None

@@ -6,9 +6,9 @@ from asyncssh import SSHKey
 
 from backend.bench.devices.testbeds import Access
 from backend.bench.documents import validate
-from backend.inventory.errands import ENROLLING, InstallRequest, require_fit_for
+from backend.inventory.errands import ENROLLING, InstallRequest, require_fit_for, start_errand
 from backend.inventory.models import Device, Errand, Image, Testbed
-from backend.inventory.services.devices import start_next_step
+from backend.inventory.services.devices import next_step
 from backend.jobs.firmware import flashes
 from backend.jobs.firmware.compatibility import Failure, NotFlashed
 from backend.jobs.leases.claims import Claim
@@ -75,7 +75,7 @@ class ErrandAttempt(Attempt[Errand]):
             and errand.kind == Errand.Kind.INSTALL_KEY
             and errand.device
         ):
-            start_next_step(errand.device, errand.requested_by)
+            start_errand(next_step(errand.device), errand.device, errand.requested_by)
 
     async def _probe(self, device: Device) -> None:
         facts = await probe_access(device.to_access(), self.key, self)

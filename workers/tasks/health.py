@@ -9,7 +9,7 @@ from backend.bench.devices import inspection
 from backend.bench.devices.facts import Facts
 from backend.bench.devices.inspection import Diagnostics, HealthFinding, Rates
 from backend.bench.errors import UserError
-from backend.health.services import inspections
+from backend.health.services import checks
 from backend.inventory.errands import require_fit_for
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.states import Event, transition
@@ -51,9 +51,7 @@ class HealthAttempt(Attempt[Errand]):
         if any(each.outcome != "ok" and not each.is_excused for each in findings):
             await asyncio.sleep(SECOND_LOOK_S)
             findings, seen = await self._look(device, None)
-        self._found(
-            findings, partial(inspections.record_inspection, device=device, findings=findings, seen=seen)
-        )
+        self._found(findings, partial(checks.record_inspection, device=device, findings=findings, seen=seen))
         return findings
 
     async def _clean(self, device: Device) -> None:
@@ -65,17 +63,17 @@ class HealthAttempt(Attempt[Errand]):
         except UserError as error:
             finding_for = inspection.unreachable if isinstance(error, Unreachable) else inspection.not_cleaned
             findings = [finding_for(str(error))]
-            self._record = partial(inspections.record_inspection, device=device, findings=findings, seen=None)
+            self._record = partial(checks.record_inspection, device=device, findings=findings, seen=None)
             raise
         await self.save_facts(device, facts)
         if failures := [each for each in await self._inspect(device, facts) if each.outcome == "failed"]:
-            raise UserError(inspections.describe_in_full(failures))
+            raise UserError(checks.describe_in_full(failures))
 
     async def _measure_baseline(self, testbed: Testbed) -> None:
         try:
             rates = await self._measure(testbed)
             # Only now, since the run has stored which firmware it found.
-            usual = await self.store(inspections.usual_of, testbed)
+            usual = await self.store(checks.usual_of, testbed)
             if inspection.worst(inspection.judge_baseline(rates, usual)) != "ok":
                 self.note("The baseline is low, so it is measured again.")
                 again = await self._measure(testbed)
@@ -84,7 +82,7 @@ class HealthAttempt(Attempt[Errand]):
         except UserError as error:
             rates, findings = {}, [inspection.not_measured(str(error))]
         self._found(
-            findings, partial(inspections.record_baseline, testbed=testbed, findings=findings, rates=rates)
+            findings, partial(checks.record_baseline, testbed=testbed, findings=findings, rates=rates)
         )
 
     async def _look(
@@ -96,7 +94,7 @@ class HealthAttempt(Attempt[Errand]):
         except UserError as error:
             return [inspection.unreachable(str(error))], None
         # Read after the look, so that a peer that went down meanwhile is known to have.
-        expected = await self.store(inspections.expectation, device, self.holder.owner)
+        expected = await self.store(checks.expectation, device, self.holder.owner)
         return inspection.judge_device(seen, expected), seen
 
     async def _measure(self, testbed: Testbed) -> Rates:
@@ -114,4 +112,4 @@ class HealthAttempt(Attempt[Errand]):
     def _found(self, findings: list[HealthFinding], record: Callable[[Errand], None]) -> None:
         self._record = record
         for finding in findings:
-            self.note(inspections.describe(finding))
+            self.note(checks.describe(finding))

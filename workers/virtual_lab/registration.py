@@ -18,7 +18,7 @@ from backend.inventory.models import MAIN_SITE, PLACES, Device, Errand, Resource
 from backend.inventory.models.lab import CABLES
 from backend.inventory.services.keys import lab_private_key
 from backend.inventory.services.virtual_lab import announce
-from backend.inventory.states import Event, transition
+from backend.inventory.states import confirm
 from backend.jobs.models import Job
 from backend.jobs.services import queue_job
 from workers.engine.observer import Observer
@@ -118,7 +118,7 @@ def _register_device(known: Device | None, access: testbeds.Access) -> Device:
         update_fields=["address", "port", "namespace", "user", "host_key", "key_set"] if known else None
     )
     # The lab made the host keys itself and has just logged in, so no operator needs to confirm them.
-    transition(device, Event.CONFIRM)
+    confirm(device)
     return device
 
 

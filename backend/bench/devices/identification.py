@@ -127,7 +127,8 @@ def _free_bytes(df_output: str) -> int | None:
 
 def read_model(sections: Sections) -> Model:
     soc, cpu = _read_soc(sections), _read_cpu(sections)
-    vendor, name, revision = _read_name(sections)
+    product, maker = _product(sections), label(sections["dmi_vendor"])
+    vendor, name, revision = split_name(product, maker) if product else (None, None, None)
     cores = number(sections["cores"], 2**20) or len(re.findall(r"^processor", sections["cpuinfo"], re.M))
     ram_kib = number(sections.field("meminfo", "MemTotal"))
     return Model(
@@ -170,11 +171,6 @@ def _product(sections: Sections) -> str | None:
     ]
     named = (label(_DMI_FILLER.sub("", each or "")) for each in candidates)
     return next((each for each in named if each and each.lower() != "unknown"), None)
-
-
-def _read_name(sections: Sections) -> tuple[str | None, str | None, str | None]:
-    product = _product(sections)
-    return split_name(product, label(sections["dmi_vendor"])) if product else (None, None, None)
 
 
 def split_name(product: str, known_vendor: str | None = None) -> tuple[str | None, str, str | None]:

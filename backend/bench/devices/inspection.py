@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from ipaddress import IPv4Address
 from statistics import median
-from typing import Literal
+from typing import Any, Literal
 
 from backend.bench.devices.facts import Facts
 from backend.bench.devices.sections import Sections, label
@@ -59,6 +59,10 @@ class HealthFinding(Strict):
 
 def worst(findings: Iterable[HealthFinding]) -> Outcome:
     return min((each.outcome for each in findings), key=WORST_FIRST.index, default="ok")
+
+
+def worst_first(stored: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(stored, key=lambda each: WORST_FIRST.index(each["outcome"]))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import base64
 import binascii
 import hashlib
 import re
+from contextlib import suppress
 from ipaddress import IPv4Address, ip_address
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -15,6 +16,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from backend.bench.schema import Name, Strict
 
 Place = Literal["client", "router", "server", "target"]
+PLACES: tuple[Place, ...] = ("router", "server", "client", "target")
 # Work on one device, outside any testbed, calls it "device".
 PlaceOrDevice = Place | Literal["device"]
 Hop = Literal["jump", "device"]
@@ -47,14 +49,11 @@ def check_word(text: str) -> str:
 
 def check_public_key(text: str) -> str:
     """Return `TYPE BASE64`, from a .pub file's line or from a line of known_hosts."""
-    match = _PUBLIC_KEY.search(text)
-    if match:
-        try:
+    if match := _PUBLIC_KEY.search(text):
+        with suppress(binascii.Error):
             blob = base64.b64decode(match[2], validate=True)
-        except binascii.Error:
-            blob = b""
-        if blob[4:].startswith(match[1].encode()) and len(blob) > 32:
-            return f"{match[1]} {match[2]}"
+            if blob[4:].startswith(match[1].encode()) and len(blob) > 32:
+                return f"{match[1]} {match[2]}"
     raise ValueError("must be a whole public key, such as 'ssh-ed25519 AAAA...', not a fingerprint")
 
 
@@ -192,13 +191,7 @@ class Testbed(Strict):
 
     @property
     def places(self) -> dict[Place, Access]:
-        places: dict[Place, Access | None] = {
-            "router": self.router,
-            "server": self.server,
-            "client": self.client,
-            "target": self.target,
-        }
-        return {place: access for place, access in places.items() if access}
+        return {place: access for place in PLACES if (access := getattr(self, place))}
 
     @property
     def cables(self) -> list[Cable]:

@@ -84,7 +84,8 @@ def require_restartable(device: Device, action: str, *, is_automatic: bool) -> l
 def why_never_restarted(device: Device) -> str | None:
     if device.namespace:
         return f"{device} is a namespace, and a restart would hit its whole host."
-    if needs_permission(device) and not has_permission(device):
+    permission = RebootPermission.objects.filter(device=device, machine=device.machine)
+    if needs_permission(device) and not permission.exists():
         return (
             f"{device} is not just a router that boots OpenWrt from flash, and no operator has allowed "
             "restarting it."
@@ -96,10 +97,6 @@ def needs_permission(device: Device) -> bool:
     facts = device.probed
     serves = Testbed.objects.with_device(device).exclude(router=device)
     return not (facts and facts.openwrt) or facts.rootfs_type == "initramfs" or serves.exists()
-
-
-def has_permission(device: Device) -> bool:
-    return RebootPermission.objects.filter(device=device, machine=device.machine).exists()
 
 
 def awaits_its_host(device: Device) -> bool:

@@ -10,8 +10,7 @@ from backend.bench.devices.inspection import WORST_FIRST
 from backend.bench.errors import UserError
 from backend.health.api import CheckOut
 from backend.health.services import plugs, restarts
-from backend.health.services.checks import may_accept
-from backend.health.services.inspections import open_problems
+from backend.health.services.checks import may_accept, open_problems
 from backend.inventory.models import Device, Errand, Testbed
 
 HISTORY_SHOWN = 20

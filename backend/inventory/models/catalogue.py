@@ -22,10 +22,6 @@ _BUILD_IDENTITY = ("distribution", "version", "revision", "kernel", "target", "d
 _PUNCTUATION = "[-_.,/() ]"
 
 
-def _unknown_as_none(row: models.Model, names: list[str]) -> dict[str, Any]:
-    return {name: getattr(row, name) or None for name in names}
-
-
 def _has(table: type[models.Model], relation: str, *conditions: models.Q) -> models.Q:
     """Not EXISTS, for which PostgreSQL may read every result once instead of one for each row."""
     pointer = cast(models.ManyToOneRel, table._meta.get_field(relation)).field
@@ -150,9 +146,8 @@ class HardwareModel(models.Model):
         super().save(**options)
 
     def to_facts(self) -> facts.Model:
-        names = [name for name in facts.Model.model_fields if name != "board_name"]
-        values = _unknown_as_none(self, names) | {"name": self.name}
-        return facts.Model(**values, board_name=next(iter(self.board_names), None))
+        values = {name: getattr(self, name, None) or None for name in facts.Model.model_fields}
+        return facts.Model(**values | {"name": self.name, "board_name": next(iter(self.board_names), None)})
 
     @property
     def identity(self) -> dict[str, str]:
@@ -221,7 +216,7 @@ class Firmware(models.Model):
         return str(facts.Firmware.model_construct(distribution=self.distribution, version=self.version))
 
     def to_facts(self) -> facts.Firmware:
-        values = _unknown_as_none(self, list(facts.Firmware.model_fields))
+        values = {name: getattr(self, name) or None for name in facts.Firmware.model_fields}
         return facts.Firmware(**values | {"distribution": self.distribution})
 
     @classmethod

@@ -17,7 +17,7 @@ from backend.common.installation.sites import MAIN_SITE
 from backend.inventory.models.catalogue import Firmware, HardwareModel
 from backend.inventory.models.images import Image
 
-PLACES: tuple[testbeds.Place, ...] = ("router", "server", "client", "target")
+PLACES = testbeds.PLACES
 HOST_FIELDS = ("site", "address", "port", "jump_address", "jump_port", "jump_namespace")
 """Devices that agree in these are one physical host and its namespaces."""
 CABLES: list[dict[testbeds.Place, str]] = [
@@ -104,6 +104,7 @@ class Device(models.Model):
     # Written only by `states.transition`.
     state = models.CharField(max_length=20, choices=State, default=State.NEW)
     state_reason = models.TextField(blank=True, help_text="Why it is quarantined or in maintenance.")
+    # Also set on one that is new, by `states.mark_dirty`.
     retired_dirty = models.BooleanField(
         default=False, help_text="If it comes back, it must be cleaned first."
     )
@@ -155,6 +156,12 @@ class Device(models.Model):
         """Reads it anew, and keeps others from changing it until the transaction ends."""
         self.refresh_from_db(from_queryset=Device.objects.select_for_update(no_key=True))
 
+    def update(self, **values: object) -> None:
+        """Sets and stores these fields alone."""
+        for name, value in values.items():
+            setattr(self, name, value)
+        self.save(update_fields=values)
+
     @property
     def host(self) -> dict[str, str | int]:
         return {name: getattr(self, name) for name in HOST_FIELDS}
@@ -186,24 +193,10 @@ class Device(models.Model):
         return self.to_access().model_dump(exclude=learned) == other.to_access().model_dump(exclude=learned)
 
     def to_access(self) -> testbeds.Access:
-        jump = {
-            "address": self.jump_address,
-            "port": self.jump_port,
-            "user": self.jump_user,
-            "namespace": self.jump_namespace or None,
-            "host_key": self.jump_host_key or None,
-            "other_host_keys": self.jump_other_host_keys,
-        }
-        access = {
-            "name": self.name,
-            "address": self.address,
-            "port": self.port,
-            "user": self.user,
-            "namespace": self.namespace or None,
-            "host_key": self.host_key or None,
-            "other_host_keys": self.other_host_keys,
-            "jump": jump if self.jump_address else None,
-        }
+        def login(prefix: str) -> dict[str, object]:
+            return {name: getattr(self, prefix + name) or None for name in testbeds.Jump.model_fields}
+
+        access = login("") | {"name": self.name, "jump": login("jump_") if self.jump_address else None}
         return validate(testbeds.Access, access, f"The device {self.name}")
 
 

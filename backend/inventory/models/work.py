@@ -100,6 +100,9 @@ class Errand(Work):
     def __str__(self) -> str:
         return f"{self.get_kind_display()}: {self.subject}"
 
+    def get_absolute_url(self) -> str:
+        return self.subject.get_absolute_url()
+
     @property
     def subject(self) -> Device | Testbed:
         return cast("Device | Testbed", self.device or self.testbed)

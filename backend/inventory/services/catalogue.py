@@ -38,16 +38,13 @@ def record_model(model: facts.Model, *, virtual: bool) -> HardwareModel:
 @exclusively(Lock.CATALOGUE)
 def take_in(mentions: Sequence[Mention]) -> list[HardwareModel]:
     """Find or add each model, in turn. One that is known, and gains nothing, takes no query of its own."""
-    sought = [lookup_keys(each.model) for each in mentions]
-    near = HardwareModel.objects.with_any_key(set().union(*sought))
-    in_use = set().union(*near.values_list("keys", flat=True))
     found = find_models((each.model, each.virtual) for each in mentions)
     rows: list[HardwareModel] = []
     # What was found ahead is out of date where an earlier mention has had a hand in it.
     touched: set[str] = set()
-    for mention, keys in zip(mentions, sought, strict=True):
+    for mention in mentions:
         row = found[mention.model, mention.virtual]
-        if keys & touched or (not row and keys & in_use):
+        if not row or touched & lookup_keys(mention.model):
             row = _stored(mention.model, virtual=mention.virtual)
         if row:
             touched.update(row.keys)
@@ -62,11 +59,11 @@ def take_in(mentions: Sequence[Mention]) -> list[HardwareModel]:
 
 @exclusively(Lock.CATALOGUE)
 def store_facts(device: Device, found: facts.Facts) -> None:
-    device.facts = found.model_dump(mode="json")
-    device.model = record_model(found.model, virtual=found.virtual)
-    [device.firmware_id] = Firmware.ids_for([found.firmware])
-    device.probed_at = timezone.now()
-    device.save(update_fields=["facts", "model", "firmware", "probed_at"])
+    model = record_model(found.model, virtual=found.virtual)
+    [build] = Firmware.ids_for([found.firmware])
+    device.update(
+        facts=found.model_dump(mode="json"), model=model, firmware_id=build, probed_at=timezone.now()
+    )
 
 
 @exclusively(Lock.CATALOGUE)

@@ -21,8 +21,8 @@ from backend.inventory.services import passwords
 from backend.inventory.states import Event, transition
 from backend.notifications.models import Alert
 
-JUMP_FIELDS = {"jump_address", "jump_port", "jump_user", "jump_namespace"}
-ACCESS_FIELDS = {"site", "address", "port", "user", "namespace", *JUMP_FIELDS}
+JUMP_FIELDS = ("jump_address", "jump_port", "jump_user", "jump_namespace")
+ACCESS_FIELDS = ("site", "address", "port", "user", *JUMP_FIELDS, "namespace")
 LONGEST_REASON = 200
 # Entries of the audit log that are looked up again.
 QUARANTINED, RELEASED = "quarantined", "released"
@@ -50,9 +50,10 @@ class OfferedKey:
 
 @contextmanager
 def _refusing_twins() -> Iterator[None]:
-    """Inside `transaction.atomic`, which the refusal then rolls back."""
+    """A transaction, which the refusal rolls back."""
     try:
-        yield
+        with transaction.atomic():
+            yield
     except IntegrityError:
         raise UserError(
             "Another device has this name, or this site, address, port, jump host and namespace."
@@ -97,24 +98,15 @@ def is_pinned(device: Device) -> bool:
     return bool(device.host_key and (device.jump_host_key or not device.jump_address))
 
 
-def start_next_step(device: Device, user: User | None) -> None:
-    start_errand(_next_step(device), device, user)
-
-
-def probe_device(device: Device, user: User) -> None:
-    ask_for(_next_step(device), device, user)
-
-
-def _next_step(device: Device) -> str:
+def next_step(device: Device) -> str:
     return Errand.Kind.PROBE if is_pinned(device) else Errand.Kind.SCAN
 
 
-@transaction.atomic
 @_refusing_twins()
 def add_device(device: Device, user: User) -> None:
     device.save()
     audit.record(user, "added", device, device.name)
-    start_next_step(device, user)
+    start_errand(next_step(device), device, user)
 
 
 @transaction.atomic
@@ -125,14 +117,14 @@ def confirm_key(device: Device, seen_fingerprint: str, user: User) -> None:
         raise UserError("That key is no longer waiting to be confirmed, so nothing was changed.")
     prefix = "jump_" if offer.hop == "jump" else ""
     # The next login shows what this machine has and lacks.
-    found = {f"{prefix}host_key": offer.host_key, f"{prefix}other_host_keys": None, "key_missing_on": ""}
-    Device.objects.filter(pk=device.pk).update(**found)
-    device.refresh_from_db(fields=list(found))
+    device.update(
+        key_missing_on="", **{f"{prefix}host_key": offer.host_key, f"{prefix}other_host_keys": None}
+    )
     audit.record(user, "pinned a host key", device, f"{offer.hop}: {offer.fingerprint}")
     if offer.hop == "jump" and device.host_key:
         start_errand(Errand.Kind.SCAN, device, user, request={"rescan": True})
     else:
-        start_next_step(device, user)
+        start_errand(next_step(device), device, user)
 
 
 @sensitive_variables()
@@ -147,13 +139,12 @@ def install_key(device: Device, seen_fingerprint: str, password: str, user: User
         passwords.leave(device, login, password)
 
 
-@transaction.atomic
 @_refusing_twins()
 def change_device(device: Device, changed_fields: list[str], user: User) -> None:
     """Store the fields that were changed on `device`. Another way in may lead to another machine."""
     if changed_fields:
         audit.record(user, "edited", device, ", ".join(changed_fields))
-    if not ACCESS_FIELDS.intersection(changed_fields):
+    if set(changed_fields).isdisjoint(ACCESS_FIELDS):
         device.save(update_fields=changed_fields)
         return
     with exclusively(Lock.QUEUE):
@@ -163,23 +154,24 @@ def change_device(device: Device, changed_fields: list[str], user: User) -> None
         device.save(update_fields=changed_fields)
         transition(device, Event.CHANGE_ACCESS)
         device.lock()
-        device.host_key = ""
-        if JUMP_FIELDS.intersection(changed_fields):
-            device.jump_host_key = ""
-        # A probe of the old address is no ground for a release.
-        device.quarantined_at = timezone.now() if device.state == Device.State.QUARANTINED else None
-        device.was_flashable |= device.is_flashable
-        device.is_flashable = device.owes_return = False
-        device.key_set = ""  # another user or jump host has its own file of keys
-        device.key_missing_on, device.lets_anyone_in = "", False
-        forgotten = ["host_key", "jump_host_key", "quarantined_at", "is_flashable", "owes_return", "key_set"]
-        device.save(update_fields=[*forgotten, "key_missing_on", "lets_anyone_in", "was_flashable"])
+        device.update(
+            host_key="",
+            jump_host_key=device.jump_host_key if set(changed_fields).isdisjoint(JUMP_FIELDS) else "",
+            # A probe of the old address is no ground for a release.
+            quarantined_at=timezone.now() if device.state == Device.State.QUARANTINED else None,
+            was_flashable=device.was_flashable or device.is_flashable,
+            is_flashable=False,
+            owes_return=False,
+            key_set="",  # another user or jump host has its own file of keys
+            key_missing_on="",
+            lets_anyone_in=False,
+        )
         # What these found, or would do, is about the old address.
         device.errands.filter(Q(kind=Errand.Kind.SCAN) | Q(state=Errand.State.QUEUED)).exclude(
             kind=Errand.Kind.CLEAN
         ).delete()
         if device.state != Device.State.RETIRED:
-            start_next_step(device, user)
+            start_errand(next_step(device), device, user)
 
 
 @transaction.atomic
@@ -265,24 +257,21 @@ def retire_device(device: Device, user: User | None = None) -> None:
     device.lock()
     was_clean = device.state in (Device.State.NEW, Device.State.READY)
     if transition(device, Event.RETIRE):
-        device.retired_dirty, device.owes_return = device.retired_dirty or not was_clean, False
-        device.save(update_fields=["retired_dirty", "owes_return"])
+        device.update(retired_dirty=device.retired_dirty or not was_clean, owes_return=False)
         audit.record(user, "retired", device)
-        device.errands.filter(state=Errand.State.QUEUED).delete()
+        device.errands.queued().delete()
 
 
-@transaction.atomic
 @_refusing_twins()
 def bring_back(device: Device, user: User) -> None:
     device.lock()
     if not transition(device, Event.BRING_BACK_DIRTY if device.retired_dirty else Event.BRING_BACK):
         return
-    device.retired_dirty = False
-    device.save(update_fields=["retired_dirty"])
+    device.update(retired_dirty=False)
     audit.record(user, BROUGHT_BACK, device)
     if device.state == Device.State.DIRTY:
         start_errand(Errand.Kind.CLEAN, device, user)
-    start_next_step(device, user)
+    start_errand(next_step(device), device, user)
 
 
 @exclusively(Lock.QUEUE)
@@ -309,7 +298,7 @@ def _require_idle(device: Device) -> None:
     """Workers claim under the queue's lock, so the answer holds for as long as the caller has it."""
     if (
         device.leases.filter(released_at=None).exists()
-        or device.errands.filter(state=Errand.State.RUNNING).exists()
+        or device.errands.running().exists()
         or device.flashes.filter(state="writing").exists()
     ):
         raise UserError(f"{device.name} is in use. Try again when the work on it has ended.")

@@ -1,8 +1,5 @@
 """Changes the key that encrypts what the database keeps secret: every field named `encrypted_*`."""
 
-import os
-from pathlib import Path
-
 from cryptography.fernet import Fernet, InvalidToken
 from django.apps import apps
 from django.conf import settings
@@ -12,7 +9,8 @@ from django.db.models import Model
 from backend.accounts import audit
 from backend.bench.errors import UserError
 from backend.common.encryption import cipher
-from backend.common.installation.paths import home
+from backend.common.files import replacing
+from backend.common.installation.secrets import ENCRYPTION_KEYS, secret_path
 from backend.inventory.services.keys import current_key
 
 RETIRED_FILE = "retired-encryption-keys"
@@ -21,7 +19,7 @@ RETIRED_FILE = "retired-encryption-keys"
 def add_key() -> None:
     """Processes that start from now on encrypt with it, and still read what the others encrypted."""
     cipher()  # a damaged file must not be made to look sound
-    _write("encryption-keys", [Fernet.generate_key().decode(), *settings.ENCRYPTION_KEYS])
+    _write(ENCRYPTION_KEYS, [Fernet.generate_key().decode(), *settings.ENCRYPTION_KEYS])
     audit.record(None, "added an encryption key", current_key())
 
 
@@ -29,10 +27,10 @@ def retire_older_keys() -> int:
     """Return how many values were encrypted anew. The older keys are set aside, since backups need them."""
     newest, *older = settings.ENCRYPTION_KEYS
     count = _encrypt_anew()
-    retired = _path(RETIRED_FILE)
+    retired = secret_path(RETIRED_FILE)
     earlier = retired.read_text().split() if retired.exists() else []
     _write(RETIRED_FILE, list(dict.fromkeys(older + earlier)))
-    _write("encryption-keys", [newest])
+    _write(ENCRYPTION_KEYS, [newest])
     audit.record(None, "retired older encryption keys", current_key())
     return count
 
@@ -59,20 +57,7 @@ def _encrypt_anew() -> int:
     return count
 
 
-def _path(name: str) -> Path:
-    return home() / "secrets" / name
-
-
 def _write(name: str, keys: list[str]) -> None:
-    draft = _path(f"{name}.new")
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-        file.writelines(f"{key}\n" for key in keys)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(_path(name))
-    # Or a power cut could take back a key that the database already depends on.
-    folder = os.open(draft.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    """Durably, or a power cut could take back a key that the database already depends on."""
+    with replacing(secret_path(name)) as file:
+        file.writelines(f"{key}\n".encode() for key in keys)

@@ -16,6 +16,8 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
+from backend.accounts import audit
+from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.bench.openwrt import fwtool
 from backend.common.installation import paths
@@ -103,11 +105,11 @@ def keep(path: Path, **fields: Any) -> Image:
     return image
 
 
+@exclusively(Lock.IMAGES)
 def need(image: Image) -> None:
     """Call it in the transaction that comes to depend on the image, so that no eviction gets in between."""
-    with exclusively(Lock.IMAGES):
-        if not Image.objects.filter(pk=image.pk, is_kept=True).update(needed_at=timezone.now()):
-            raise UserError(f"The image {image} is no longer kept.")
+    if not Image.objects.filter(pk=image.pk, is_kept=True).update(needed_at=timezone.now()):
+        raise UserError(f"The image {image} is no longer kept.")
 
 
 def is_intact(image: Image) -> bool:
@@ -117,17 +119,20 @@ def is_intact(image: Image) -> bool:
         return False
 
 
+@exclusively(Lock.IMAGES)
 def give_up(image: Image) -> None:
-    """For a file that is gone or damaged, so that it can be fetched or uploaded again."""
-    with exclusively(Lock.IMAGES):
-        _drop(image)
+    """Its file goes, if it is not gone or damaged already. It can be fetched or uploaded again."""
+    image.is_kept = False
+    image.save(update_fields=["is_kept"])
+    transaction.on_commit(lambda: _unlink_unless_kept(image))
 
 
-def delete(image: Image) -> None:
-    with exclusively(Lock.IMAGES):
-        if reason := protected().get(image.pk):
-            raise UserError(f"The image {image} cannot be deleted: it is {reason}.")
-        _drop(image)
+@exclusively(Lock.IMAGES)
+def delete(image: Image, user: User) -> None:
+    if reason := protected().get(image.pk):
+        raise UserError(f"The image {image} cannot be deleted: it is {reason}.")
+    give_up(image)
+    audit.record(user, "deleted", image)
 
 
 def protected() -> dict[int, str]:
@@ -175,17 +180,11 @@ def _make_room(spared: Image) -> None:
         for image in spare.order_by("needed_at"):
             if excess > 0:
                 excess -= _bytes_of(image)
-                _drop(image)
+                give_up(image)
     for left in incoming_folder().iterdir():
         with suppress(FileNotFoundError):  # its owner has finished with it
             if time.time() - left.stat().st_mtime > ABANDONED_AFTER_S:
                 (shutil.rmtree if left.is_dir() else os.unlink)(left)
-
-
-def _drop(image: Image) -> None:
-    image.is_kept = False
-    image.save(update_fields=["is_kept"])
-    transaction.on_commit(lambda: _unlink_unless_kept(image))
 
 
 def _unlink_unless_kept(image: Image) -> None:

@@ -50,8 +50,8 @@ def key_change() -> KeyChange:
     """What brings an authorized_keys file up to date."""
     keys = list(LabKey.objects.all())
     return KeyChange(
-        wanted=tuple(key.public_key for key in keys if key.state != LabKey.State.FORMER),
-        unwanted=tuple(key.public_key for key in keys if key.state == LabKey.State.FORMER),
+        wanted=tuple(key.public_key for key in keys if key.state != State.FORMER),
+        unwanted=tuple(key.public_key for key in keys if key.state == State.FORMER),
     )
 
 
@@ -76,7 +76,7 @@ def replace_lab_key(*, even_if_readable: bool) -> str:
     """Return the new public key. Every device refuses it until an operator has installed it."""
     # Under the queue's lock, so that no work starts on the old key.
     with exclusively(Lock.QUEUE), exclusively(Lock.LAB_KEY):
-        if LabKey.objects.exists() and not even_if_readable and _is_readable():
+        if LabKey.objects.exists() and not even_if_readable and is_readable(current_key()):
             raise UserError(
                 "The lab's key still works, and a new one must be installed on every device by hand. "
                 "The page /keys/ changes it without that. To replace it here all the same, add --force."
@@ -84,29 +84,28 @@ def replace_lab_key(*, even_if_readable: bool) -> str:
         if Device.objects.filter(leases__expires_at__gt=Now(), leases__released_at=None).exists():
             raise UserError("A job or an errand is running. Cancel it, or wait until it has ended.")
         discard(LabKey.objects.all())
-        key = make_key(LabKey.State.CURRENT)
+        key = make_key(State.CURRENT)
         audit.record(None, "replaced the lab's key", key, str(key))
         return key.public_key
 
 
 def discard(keys: QuerySet[LabKey]) -> None:
     """The public half stays, so that it can be found and removed from devices and their backups."""
-    keys.update(state=LabKey.State.FORMER, encrypted_private_key=b"", changed_at=timezone.now())
+    keys.update(state=State.FORMER, encrypted_private_key=b"", changed_at=timezone.now())
 
 
-def _is_readable() -> bool:
+def is_readable(key: LabKey) -> bool:
     try:
-        lab_private_key()
-    except UserError:
+        return bool(cipher().decrypt(bytes(key.encrypted_private_key)))
+    except (InvalidToken, UserError):
         return False
-    return True
 
 
 def current_key() -> LabKey:
-    if key := LabKey.objects.filter(state=LabKey.State.CURRENT).first():
+    if key := LabKey.objects.filter(state=State.CURRENT).first():
         return key
     with exclusively(Lock.LAB_KEY):
-        return LabKey.objects.filter(state=LabKey.State.CURRENT).first() or make_key(LabKey.State.CURRENT)
+        return LabKey.objects.filter(state=State.CURRENT).first() or make_key(State.CURRENT)
 
 
 def make_key(state: LabKey.State) -> LabKey:
@@ -177,8 +176,8 @@ def advance_rotation() -> None:
         tried = Errand.objects.filter(
             Q(ended_at=None) | Q(state=Errand.State.FAILED, started_at__gt=since), kind=Errand.Kind.REKEY
         )
-        for device in (
-            outdated_devices().exclude(state=Device.State.NEW).exclude(pk__in=tried.values("device"))
+        for device in outdated_devices().exclude(
+            Q(state=Device.State.NEW) | Q(pk__in=tried.values("device"))
         ):
             start_errand(Errand.Kind.REKEY, device)
 

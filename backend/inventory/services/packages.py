@@ -16,19 +16,26 @@ COMMON = "common"
 FIRST_PLANS = ("first", "quick")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Readiness:
     """For one thing that an operator may choose to install."""
 
     key: str
     title: str
-    tunnel: str | None
-    note: str
-    missing: list[str]
-    packages: list[str]
-    """None are offered if a program that it needs has no package, as they would only take up room."""
-    unpackaged: list[str]
-    command: str | None
+    wanted: Iterable[needs.Need]
+    facts: Facts
+    tunnel: str | None = None
+    note: str = ""
+
+    def __post_init__(self) -> None:
+        facts, manager = self.facts, self.facts.package_manager
+        missing = [need for need in self.wanted if not needs.is_met(need, facts)]
+        unpackaged = [need for need in missing if not needs.package_for(need, facts)]
+        self.missing, self.unpackaged = list(map(_named, missing)), list(map(_named, unpackaged))
+        # None are offered if a program that it needs has no package, as they would only take up room.
+        is_hopeless = self.tunnel and any(isinstance(need, needs.Program) for need in unpackaged)
+        self.packages = [] if is_hopeless else needs.packages_for(missing, facts)
+        self.command = needs.install_command(self.packages, manager) if self.packages and manager else None
 
 
 def readiness(facts: Facts) -> list[Readiness]:
@@ -36,17 +43,17 @@ def readiness(facts: Facts) -> list[Readiness]:
     # Whatever else serves as a router finds that end's needs among the extras.
     place: Place = "router" if facts.openwrt else "server"
     note = "A router that only forwards needs no iperf3"
-    found = [_readiness(COMMON, "Basic tools", needs.COMMON, facts, note=note)]
+    found = [Readiness(COMMON, "Basic tools", needs.COMMON, facts, note=note)]
     for plan in _first_plans():
         wanted = _needs_in(plan, place, facts)
         found.append(
-            _readiness(f"plan:{plan.name}", f"The plan {plan.name}", wanted, facts, note=f"As its {place}")
+            Readiness(f"plan:{plan.name}", f"The plan {plan.name}", wanted, facts, note=f"As its {place}")
         )
     extras: dict[needs.Need, list[str]] = {need: [] for need in needs.OPTIONAL}
     for name, tunnel in tunnels().items():
         usual = tunnel.needs_on(place, tunnel.options())
         if usual:
-            found.append(_readiness(f"tunnel:{name}", tunnel.title, usual, facts, tunnel=name))
+            found.append(Readiness(f"tunnel:{name}", tunnel.title, usual, facts, tunnel=name))
         for need in dict.fromkeys([*tunnel.needs, *tunnel.other_needs]):
             if need not in (*usual, *needs.COMMON):
                 extras.setdefault(need, []).append(tunnel.title)
@@ -56,7 +63,7 @@ def readiness(facts: Facts) -> list[Readiness]:
             if need in needs.OPTIONAL
             else f"For some options, or the other end, of {', '.join(titles)}"
         )
-        found.append(_readiness(f"extra:{_named(need)}", _named(need), [need], facts, note=note))
+        found.append(Readiness(f"extra:{_named(need)}", _named(need), [need], facts, note=note))
     return found
 
 
@@ -69,32 +76,6 @@ def _needs_in(plan: Plan, place: Place, facts: Facts) -> Iterable[needs.Need]:
     """The other devices are not known here, and are taken to be like this one."""
     by_case = [needs_of(case, dict.fromkeys(places_of(case.topology), facts)) for case in plan.cases]
     return dict.fromkeys(need for each in by_case for need in each[place])
-
-
-def _readiness(
-    key: str,
-    title: str,
-    wanted: Iterable[needs.Need],
-    facts: Facts,
-    *,
-    tunnel: str | None = None,
-    note: str = "",
-) -> Readiness:
-    missing = [need for need in wanted if not needs.is_met(need, facts)]
-    unpackaged = [need for need in missing if not needs.package_for(need, facts)]
-    is_hopeless = tunnel and any(isinstance(need, needs.Program) for need in unpackaged)
-    packages = [] if is_hopeless else needs.packages_for(missing, facts)
-    manager = facts.package_manager
-    return Readiness(
-        key=key,
-        title=title,
-        tunnel=tunnel,
-        note=note,
-        missing=list(map(_named, missing)),
-        packages=packages,
-        unpackaged=list(map(_named, unpackaged)),
-        command=needs.install_command(packages, manager) if packages and manager else None,
-    )
 
 
 def _named(need: needs.Need) -> str:

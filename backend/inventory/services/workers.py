@@ -4,19 +4,17 @@ import socket
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from cryptography.fernet import InvalidToken
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Now
 from django.urls import reverse
 
 from backend.accounts.mail import alert_operators
-from backend.bench.errors import UserError
 from backend.common import migration_state
-from backend.common.encryption import cipher
 from backend.common.installation.secrets import ENCRYPTION_KEYS, secret_path
 from backend.inventory.models import MAIN_SITE, Device, LabKey, Pulse, SiteOutage, Worker
 from backend.inventory.models.workers import silent_since
+from backend.inventory.services.keys import is_readable
 
 SWEEP = "sweep"
 # The first that a site's workers have explains it best.
@@ -137,10 +135,6 @@ def installation_problem() -> str | None:
     """Why this machine's code or encryption keys do not fit the database, if they do not."""
     if migration_state.is_half_restored():
         return "A restore of the database has not finished. If it was cut short, run it again."
-    return _migrations_problem() or _keys_problem()
-
-
-def _migrations_problem() -> str | None:
     unknown, lacking = migration_state.difference()
     if unknown:
         return (
@@ -152,17 +146,11 @@ def _migrations_problem() -> str | None:
             f"The database is older than this code: it lacks the migration {'.'.join(min(lacking))}. "
             f"{UNPREPARED}, with the same version as here."
         )
-    return None
-
-
-def _keys_problem() -> str | None:
     key = LabKey.objects.filter(state=LabKey.State.CURRENT).first()
     if key is None:
         # A worker would make one, and encrypt it with keys that nobody has checked.
         return f"The lab has no SSH key yet. {UNPREPARED}."
-    try:
-        cipher().decrypt(bytes(key.encrypted_private_key))
-    except (InvalidToken, UserError):
+    if not is_readable(key):
         return (
             f"The keys in {secret_path(ENCRYPTION_KEYS)} do not decrypt the lab's SSH key. "
             "Copy that file from the machine that serves the pages, or restore it from a backup."

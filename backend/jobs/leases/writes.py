@@ -13,7 +13,7 @@ from backend.bench.results.reports import Report, Result
 from backend.common.locks import Lock, exclusively
 from backend.inventory.models import Device, Errand
 from backend.inventory.services.catalogue import store_facts
-from backend.inventory.states import Event, transition
+from backend.inventory.states import confirm
 from backend.jobs.firmware.compatibility import with_image_hash
 from backend.jobs.leases.claims import Claim, WorkT
 from backend.jobs.models import Job, JobResult, LogLine
@@ -48,7 +48,7 @@ def save_facts(claim: Claim[WorkT], device: Device, facts: Facts) -> None:
         if not current.is_reached_as(device):
             return  # edited meanwhile, so these may be another machine's facts
         store_facts(current, with_image_hash(current, facts))
-        transition(Device.objects.filter(pk=device.pk), Event.CONFIRM)
+        confirm(current)
 
 
 def save_log(claim: Claim[WorkT], entries: list[LogEntry]) -> None:

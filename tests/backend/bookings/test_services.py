@@ -18,6 +18,7 @@ from backend.bookings.models import Booking
 from backend.bookings.services import book, cancel, close_due_bookings, extend, remind_of_bookings
 from backend.inventory.models import Device, Errand
 from backend.inventory.needs import Equipment
+from backend.inventory.states import confirm
 from backend.jobs.leases.claims import claim_next
 from backend.jobs.scheduler.sweep import sweep
 from backend.submissions.people.deletion import delete_account
@@ -243,6 +244,15 @@ def test_a_device_that_is_out_of_service_stays_so(state):
     make_booking([device], -2, -1)
     close_due_bookings()
     assert (state_of(device), device.retired_dirty) == (state, state == "retired")
+
+
+def test_a_device_that_was_edited_during_its_booking_is_cleaned_once_it_is_confirmed():
+    device = make_device(state="new")
+    make_booking([device], -2, -1)
+    close_due_bookings()
+    assert state_of(device) == "new"
+    confirm(device)
+    assert (state_of(device), device.retired_dirty) == ("dirty", False)
 
 
 def test_the_other_namespaces_of_the_host_are_cleaned_too():

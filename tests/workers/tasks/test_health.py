@@ -4,7 +4,7 @@ import pytest
 
 from backend.bench.devices import inspection
 from backend.health.services import checks
-from backend.health.services.inspections import open_problems
+from backend.health.services.checks import open_problems
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.jobs.services import queue_job

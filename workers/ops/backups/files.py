@@ -1,4 +1,4 @@
-"""The files of a home that a backup holds, and writes that outlast a power cut."""
+"""The files of a home that a backup holds."""
 
 import errno
 import io
@@ -6,12 +6,11 @@ import os
 import shutil
 import stat
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from backend.common.files import replacing, sync
 from backend.common.installation import variables
 from workers.ops.backups.archive import FOLDERS, USIGN_KEYS
 
@@ -27,22 +26,6 @@ def folders_of(home: Path) -> dict[str, Path]:
 def files_in(folder: Path, kind: str) -> list[Path]:
     found = sorted(folder.iterdir()) if folder.exists() else []
     return [path for path in found if FOLDERS[kind].fullmatch(path.name) and path.is_file()]
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file of mode 600, which takes the path only once it is whole and on the disk."""
-    descriptor, draft = tempfile.mkstemp(prefix=".tunnelbench-", suffix=".part", dir=path.parent)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(path)
-    except BaseException:
-        Path(draft).unlink(missing_ok=True)
-        raise
-    sync(path.parent)
 
 
 class _Forwards(io.FileIO):
@@ -75,14 +58,6 @@ def mirror(source: Path, target: Path, kind: str) -> None:
         if path.name not in names:
             path.unlink()
     sync(target)
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _rename(source: Path, target: Path) -> bool:

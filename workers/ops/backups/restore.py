@@ -16,6 +16,7 @@ from django.core.management import call_command
 from django.db.migrations.loader import MigrationLoader
 
 from backend.bench.errors import UserError
+from backend.common.files import replacing, sync
 from backend.common.installation import variables
 from backend.common.installation.restore_guard import keeping_sites_out, unfinished_mark
 from backend.common.locks import Lock
@@ -79,7 +80,7 @@ def _restore(
         former_key = database.lab_key(connection)
         if not is_second_try:
             _keep_what_is_there(home, connection)
-    with files.replacing(mark):
+    with replacing(mark):
         pass
     try:
         with backup.database() as dump:
@@ -97,7 +98,7 @@ def _restore(
     database.analyse(connection)
     database.note_restored(connection)
     mark.unlink()
-    files.sync(home)
+    sync(home)
 
     say(f"Restored the backup of {backup.manifest.made_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC into {home}.")
     key = database.lab_key(connection)
@@ -187,7 +188,7 @@ def _keep_what_is_there(home: Path, connection: database.Connection) -> None:
     if has_files or database.tables(connection):
         path = home / "replaced" / f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%fZ}.zip"
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        with files.replacing(path) as stream:
+        with replacing(path) as stream:
             # Lost keys may be the very reason for the restore.
             write_backup(home, connection, stream, checks_keys=False)
         say(f"What was there is backed up in {path}")

@@ -19,9 +19,8 @@ from backend.bench.devices.inspection import (
 )
 from backend.bench.errors import UserError
 from backend.health.models import Check
-from backend.health.services import inspections
-from backend.health.services.checks import accept, check_now, may_accept, start_due_checks
-from backend.health.services.inspections import open_problems
+from backend.health.services import checks
+from backend.health.services.checks import accept, check_now, may_accept, open_problems, start_due_checks
 from backend.health.services.recovery import recover_devices
 from backend.inventory.models import Device, Errand, Firmware, Testbed, VirtualLabStatus, Worker
 from backend.inventory.services.workers import note_alive
@@ -83,14 +82,14 @@ def state(device):
 def see(device, speed_mbps=1000, duplex="full", kind="inspect", **rest):
     negotiated = {device.probed.interfaces[0].name: Negotiated(speed_mbps * 10**6, duplex)}
     seen = Diagnostics(device.probed, negotiated, **rest)
-    findings = judge_device(seen, inspections.expectation(device, "lab"))
-    inspections.record_inspection(Errand(kind=kind, device=device), device, findings, seen)
+    findings = judge_device(seen, checks.expectation(device, "lab"))
+    checks.record_inspection(Errand(kind=kind, device=device), device, findings, seen)
 
 
 def measure(testbed, rate_mbps):
     rates = {"upload": rate_mbps * 1e6, "download": 900e6}
-    findings = judge_baseline(rates, inspections.usual_of(testbed))
-    inspections.record_baseline(Errand(kind="baseline", testbed=testbed), testbed, findings, rates)
+    findings = judge_baseline(rates, checks.usual_of(testbed))
+    checks.record_baseline(Errand(kind="baseline", testbed=testbed), testbed, findings, rates)
     return testbed.checks.first().outcome
 
 
@@ -172,7 +171,7 @@ def test_a_slow_link_is_blamed_on_the_cable_only_once_its_other_end_has_answered
     if peer == "answers":
         see(bed.server, 10)
     else:
-        inspections.record_inspection(
+        checks.record_inspection(
             Errand(kind="inspect", device=bed.server), bed.server, [unreachable("")], None
         )
     see(bed.router, 10, kind="clean")
@@ -257,7 +256,7 @@ def test_a_collapsed_baseline_stops_the_testbed_until_it_is_mended_or_accepted(b
     Device.objects.filter(name="router").update(state="dirty")
     see(bed.router, kind="clean")
     assert ("baseline", bed.name) in queued()
-    inspections.record_baseline(Errand(kind="baseline", testbed=bed), bed, [not_measured("No route.")], {})
+    checks.record_baseline(Errand(kind="baseline", testbed=bed), bed, [not_measured("No route.")], {})
     assert [each.key for each in open_problems()] == ["upload", "run"]
 
     accept(bed, operator)
@@ -274,7 +273,7 @@ def test_baselines_are_compared_only_on_the_same_firmware_and_wiring(bed):
 
 
 def test_history_and_old_errands_are_bounded(bed, monkeypatch):
-    monkeypatch.setattr(inspections, "CHECKS_KEPT", 2)
+    monkeypatch.setattr(checks, "CHECKS_KEPT", 2)
     for kind in ("inspect", "flash"):
         bed.router.errands.create(kind=kind, state="finished", ended_at=timezone.now() - timedelta(days=8))
     for kind in ("inspect", "inspect", "clean"):
@@ -286,7 +285,7 @@ def test_history_and_old_errands_are_bounded(bed, monkeypatch):
 def test_members_see_findings_and_only_operators_their_addresses(bed, operator, client):
     see(bed.router)
     findings = [unreachable(f"<b>{MANAGEMENT_ADDRESS}</b> refused")]
-    inspections.record_inspection(Errand(kind="inspect", device=bed.router), bed.router, findings, None)
+    checks.record_inspection(Errand(kind="inspect", device=bed.router), bed.router, findings, None)
     assert (state(bed.router), queued()) == ("dirty", [("clean", "router")])
     device, checks = reverse("device", args=[bed.router.pk]), f"/api/v1/devices/{bed.router.pk}/checks"
     client.force_login(make_user())
@@ -359,7 +358,7 @@ def test_a_router_whose_image_fails_its_checks_returns_to_its_pinned_one(bed, fa
 def test_a_router_that_is_silent_or_not_clean_is_not_flashed(bed, finding):
     see(bed.router, busy_percent=99 * bool(finding))
     Device.objects.filter(pk=bed.router_id).update(state="dirty")
-    inspections.update_problems(bed.router, [finding] if finding else [], is_complete=False)
+    checks.update_problems(bed.router, [finding] if finding else [], is_complete=False)
     owe_return(bed.router)
     sweep()
     assert not Errand.objects.filter(kind="flash").exists()

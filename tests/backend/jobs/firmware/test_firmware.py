@@ -175,7 +175,7 @@ def test_the_budget_evicts_the_longest_unneeded_and_nothing_that_is_protected(
     assert left_after(b"one", 6) == {"pinned", "running", "queued", "suspect", "needed", "new"}
     assert left_after(b"two", 1) == {"pinned", "running", "queued", "suspect", "new"}
     with pytest.raises(UserError, match="it is pinned"):
-        images.delete(kept["pinned"])
+        images.delete(kept["pinned"], make_user())
     with pytest.raises(UserError, match="no longer kept"):
         queue_job(testbed, make_plan(), None, image=kept["spare"])
 

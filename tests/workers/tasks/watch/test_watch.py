@@ -243,7 +243,7 @@ def test_asus_troubles_are_waited_out_or_mailed(downloads, check, mailoutbox, fa
 def test_an_image_that_the_budget_dropped_comes_back_only_for_a_night_that_needs_it(check):
     subscription = subscribe("stable")
     check(subscription)
-    images.delete(Image.objects.get())
+    images.delete(Image.objects.get(), make_user())
     check(subscription)
     assert not Image.objects.get().is_kept
     run_now(subscription)
