@@ -287,15 +287,15 @@ def test_members_see_findings_and_only_operators_their_addresses(bed, operator, 
     findings = [unreachable(f"<b>{MANAGEMENT_ADDRESS}</b> refused")]
     checks.record_inspection(Errand(kind="inspect", device=bed.router), bed.router, findings, None)
     assert (state(bed.router), queued()) == ("dirty", [("clean", "router")])
-    device, checks = reverse("device", args=[bed.router.pk]), f"/api/v1/devices/{bed.router.pk}/checks"
+    device, listing = reverse("device", args=[bed.router.pk]), f"/api/v1/devices/{bed.router.pk}/checks"
     client.force_login(make_user())
-    for url in (device, checks, reverse("testbed", args=[bed.pk]), "/api/v1/problems"):
+    for url in (device, listing, reverse("testbed", args=[bed.pk]), "/api/v1/problems"):
         text = client.get(url).text
         assert "It cannot be reached" in text
         assert "198.18." not in text
     client.force_login(operator)
     assert f"&lt;b&gt;{MANAGEMENT_ADDRESS}" in client.get(device).text
-    assert client.get(checks).json()["items"][0]["findings"][0]["detail"] == findings[0].detail
+    assert client.get(listing).json()["items"][0]["findings"][0]["detail"] == findings[0].detail
 
 
 def test_an_operator_checks_now_and_accepts_by_page_or_api(bed, operator, client):
