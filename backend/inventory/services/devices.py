@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from django.db import IntegrityError, transaction
 from django.db.models import Q
@@ -12,7 +12,7 @@ from django.views.decorators.debug import sensitive_variables
 from backend.accounts import audit
 from backend.accounts.mail import acknowledge, alert_operators
 from backend.accounts.models import User
-from backend.bench.devices.testbeds import Login, fingerprint
+from backend.bench.devices.testbeds import Login, fingerprint, key_type
 from backend.bench.errors import UserError
 from backend.common.locks import Lock, exclusively
 from backend.inventory.errands import ask_for, start_errand
@@ -29,23 +29,15 @@ QUARANTINED, RELEASED = "quarantined", "released"
 MAINTENANCE_ENDED, BROUGHT_BACK = "ended maintenance", "brought back"
 
 
-@dataclass(frozen=True)
-class OfferedKey:
+class OfferedKey(NamedTuple):
     """A host key that a scan has read, and that nobody has confirmed yet."""
 
     hop: str
     host_key: str
     pinned: bool
-
-    @property
-    def fingerprint(self) -> str:
-        return fingerprint(self.host_key)
-
-    @property
-    def algorithm(self) -> str:
-        """As it stands in the name of the key's file: rsa, ecdsa or ed25519."""
-        kind = self.host_key.split()[0]
-        return "ecdsa" if kind.startswith("ecdsa") else kind.removeprefix("ssh-")
+    fingerprint: str
+    algorithm: str
+    """As it stands in the name of the key's file: rsa, ecdsa or ed25519."""
 
 
 @contextmanager
@@ -72,7 +64,10 @@ def offered_key(device: Device, errand: Errand | None) -> OfferedKey | None:
         return None
     hop, host_key = errand.answer.get("hop"), errand.answer.get("host_key")
     pinned = login.host_keys if (login := login_of(device, hop)) else ()
-    return OfferedKey(hop, host_key, bool(pinned)) if host_key and host_key not in pinned else None
+    if not host_key or host_key in pinned:
+        return None
+    algorithm = key_type(host_key).removeprefix("ssh-").partition("-")[0]
+    return OfferedKey(hop, host_key, bool(pinned), fingerprint(host_key), algorithm)
 
 
 def login_of(device: Device, hop: str) -> Login | None:
