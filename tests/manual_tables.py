@@ -109,10 +109,14 @@ def power_switches():
 
 
 def device_states():
-    from backend.inventory.states import TRANSITIONS, State  # needs Django to be set up
+    from backend.inventory.states import Event, State  # needs Django to be set up
 
     def row(state):
-        later = {target for sources, _, target in TRANSITIONS if state in sources and target != state}
+        later = {
+            target
+            for sources, target in (each.value for each in Event)
+            if state in sources and target != state
+        }
         return code(state), state.label, code(*(each for each in State if each in later))
 
     return table(["State", "Shown as", "Can become"], map(row, State))
