@@ -15,7 +15,7 @@ from backend.bench.measure.conditions import Seen, blank_result, on_path
 from backend.bench.measure.generators import header_bytes
 from backend.bench.measure.summary import summarise
 from backend.bench.results import caveats
-from backend.bench.results.reports import Report, Result, Trial
+from backend.bench.results.reports import Report, Result, Trial, is_usable
 from backend.bench.tunnels import BASELINE, tunnels
 from backend.bench.uploads import questions
 from backend.bench.uploads.archives import load_json
@@ -48,7 +48,7 @@ def interpret_transcript(upload: Upload, answers: Answers) -> Interpretation:
     )
     results = []
     for result in measured:
-        if result.status == "failed" or result.path_verified is False:
+        if not is_usable(result):
             what = _title(result.tunnel) if is_loopback else f"The {result.direction}"
             notes.append(f"{what} is left out. {result.message}")
         else:

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from django.urls import reverse
 
-from backend.bench.results.metrics import Metric
+from backend.bench.results.metrics import RTT, Metric
 from backend.bench.results.standings import Standing
 from backend.bench.units import span
 from backend.public.compare.figures import Beside
@@ -55,9 +55,9 @@ class Cell:
         words = span(lowest, highest, self.metric.unit.format)
         return "" if lowest == highest or words == self.interval() else words
 
-    def other_figures(self) -> list[tuple[str, str]]:
+    def other_figures(self) -> list[str]:
         return [
-            (metric, METRICS[metric].format(each.median, each.is_lower_bound))
+            _beside_the_ranked(METRICS[metric], each)
             for metric, each in self.figure.basis.standings.items()
             if metric != self.figure.metric
         ]
@@ -109,3 +109,11 @@ class Cell:
 @lru_cache(maxsize=1024)
 def _board_url(board: Board) -> str:
     return f"{reverse('leaderboard')}?{urlencode(parameters_of(board), safe='/')}"
+
+
+def _beside_the_ranked(metric: Metric, standing: Standing) -> str:
+    """A rate's unit tells which it is."""
+    text = metric.format(standing.median, standing.is_lower_bound)
+    if metric is RTT:
+        return f"{text} under load"
+    return text if metric.is_capacity else f"{metric.label.lower()} {text}"
