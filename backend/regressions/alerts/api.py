@@ -1,7 +1,8 @@
 """The API's regressions. They are public, and a webhook carries the same object."""
 
 from datetime import datetime
-from typing import Literal
+from enum import StrEnum
+from typing import TYPE_CHECKING, Literal
 from uuid import UUID
 
 from django.http import HttpRequest
@@ -18,6 +19,10 @@ from backend.regressions.models import Regression
 
 router = Router(tags=["regressions"])
 State = Literal["suspected", "confirmed", "not-reproduced", "accepted", "fixed"]
+if TYPE_CHECKING:
+    Metric = str
+else:
+    Metric = StrEnum("Metric", [*WATCHED])
 
 
 class RegressionFilters(Paging):
@@ -42,7 +47,7 @@ class FindingOut(BaseModel):
     direction: str | None
     streams: int | None
     payload_bytes: int | None
-    metric: str = Field(description="`works` is 1 or 0", json_schema_extra={"enum": [*WATCHED]})
+    metric: Metric = Field(description="`works` is 1 or 0")
     before: float
     after: float
     change_percent: float | None
