@@ -1,7 +1,7 @@
 """Who may open a page. Strangers are sent to log in; those who lack the role are told so."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
@@ -37,24 +37,7 @@ def is_moderator(request: HttpRequest) -> bool:
     return isinstance(request.user, User) and request.user.may_moderate
 
 
-def contributors_only(view: View) -> View:
-    """Every account is a contributor's."""
-    return _guarded(view, lambda request: request.user.is_authenticated, "")
-
-
-def moderators_only(view: View) -> View:
-    return _guarded(view, is_moderator, "This is for moderators.")
-
-
-def members_only(view: View) -> View:
-    return _guarded(view, is_member, "This is for the lab's members. An operator can make you one.")
-
-
-def operators_only(view: View) -> View:
-    return _guarded(view, is_operator, "This is for the lab's operators.")
-
-
-def _guarded(view: View, is_allowed: Callable[[HttpRequest], bool], refusal: str) -> View:
+def _guard(view: View, *, is_allowed: Callable[[HttpRequest], bool], refusal: str = "") -> View:
     @wraps(view)
     def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         if is_allowed(request):
@@ -68,6 +51,15 @@ def _guarded(view: View, is_allowed: Callable[[HttpRequest], bool], refusal: str
         return redirect_to_login("/" if request.method == "POST" else request.get_full_path())
 
     return guarded
+
+
+# Every account is a contributor's.
+contributors_only = partial(_guard, is_allowed=lambda request: request.user.is_authenticated)
+moderators_only = partial(_guard, is_allowed=is_moderator, refusal="This is for moderators.")
+members_only = partial(
+    _guard, is_allowed=is_member, refusal="This is for the lab's members. An operator can make you one."
+)
+operators_only = partial(_guard, is_allowed=is_operator, refusal="This is for the lab's operators.")
 
 
 def refuse_resent_form(request: MemberRequest) -> None:

@@ -12,8 +12,8 @@ from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 
+from backend.accounts.audit import note_lockout
 from backend.accounts.models import User
-from backend.accounts.rate_limits import note_lockout
 from backend.accounts.signups import check_user_name
 from backend.common.addresses import client_address
 from backend.notifications.models import Delivery

@@ -5,15 +5,19 @@ from typing import Any
 from allauth.account import signals as account
 from allauth.mfa import signals as mfa
 from allauth.socialaccount import signals as social
-from django.db.models import Model, QuerySet
+from django.core.cache import cache
+from django.db.models import Model, Q, QuerySet
 from django.dispatch import Signal, receiver
 from django.http import HttpRequest
 
 from backend.accounts.models import AuditEntry, User
+from backend.common.addresses import client_address
 
 LOGGED_IN = "logged in"
 LOCKED_OUT = "locked out"
 FACTOR_REMOVED = "second factor removed"
+# Or whoever is locked out could fill the log.
+LOCKOUT_NOTED_S = 300
 _ACTIONS = {
     account.user_signed_up: "signed up",
     account.user_logged_in: LOGGED_IN,
@@ -35,6 +39,15 @@ def record(actor: User | None, action: str, subject: Model | None, detail: str =
     AuditEntry.objects.create(
         actor=actor, by_system=actor is None, action=action, subject=_name(subject), detail=detail
     )
+
+
+def note_lockout(request: HttpRequest, what: str, login: str = "") -> None:
+    """A name that is nobody's is left out, since it may be a password in the wrong field."""
+    address = client_address(request)
+    user = User.objects.filter(Q(username__iexact=login) | Q(email__iexact=login)).first() if login else None
+    key = f"lockout/{what}/{f'user {user.pk}' if user else address}".replace(" ", "-")
+    if cache.add(key, 1, LOCKOUT_NOTED_S):
+        record(None, LOCKED_OUT, user, f"Too many {what}, the last from {address}")
 
 
 def trail(subject: Model) -> QuerySet[AuditEntry]:

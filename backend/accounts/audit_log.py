@@ -1,7 +1,6 @@
 """The audit log as operators read it: a page and an API route, with the same filters."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from datetime import date, datetime
 from typing import Annotated
 from urllib.parse import urlencode
@@ -22,7 +21,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 from backend.accounts.access import MemberRequest, operators_only
 from backend.accounts.api import OPERATORS
 from backend.accounts.models import AuditEntry
-from backend.common.api import Page, Paging, page
+from backend.common.api import Page, Paging, filled, page
 from backend.common.pages import page_of
 
 router = Router(tags=["audit"], auth=OPERATORS)
@@ -35,7 +34,7 @@ _LISTS = {"webhook": "webhooks", "image": "images"}
 Day = Annotated[date, BeforeValidator(lambda value: date.fromisoformat(str(value)))]
 
 
-class Filters(BaseModel):
+class AuditQuery(Paging):
     actor: str = Field(default="", description="A user name")
     action: str = ""
     subject: str = Field(default="", description="A kind, such as `device`, or one row, such as `device:7`")
@@ -54,9 +53,6 @@ class Filters(BaseModel):
         about = Q(subject=self.subject) | Q(subject__startswith=f"{self.subject}:") if self.subject else Q()
         given = {lookup: value for lookup, value in lookups.items() if value}
         return AuditEntry.objects.filter(about, **given).select_related("actor")
-
-
-class AuditQuery(Filters, Paging): ...
 
 
 class AuditLine(BaseModel):
@@ -79,8 +75,9 @@ class Search(forms.Form):
     since = forms.DateField(label="From", required=False, widget=forms.DateInput({"type": "date"}))
     until = forms.DateField(label="To", required=False, widget=forms.DateInput({"type": "date"}))
 
-    def offer(self, name: str, values: Iterable[str]) -> None:
+    def offer(self, name: str, column: F | Func) -> None:
         """What a link asked for stays chosen, even if no entry has it."""
+        values = AuditEntry.objects.order_by().values_list(column, flat=True).distinct()
         offered = sorted({*values, self.data.get(name, "")} - {""})
         self.fields[name].widget.choices = [("", "Any"), *((each, each.capitalize()) for each in offered)]
 
@@ -90,9 +87,9 @@ class Search(forms.Form):
 @never_cache
 def audit_log(request: MemberRequest) -> HttpResponse:
     search = Search(request.GET)
-    search.offer("action", AuditEntry.objects.order_by().values_list("action", flat=True).distinct())
-    search.offer("subject", _kinds())
-    entries = Filters(**search.cleaned_data).entries() if search.is_valid() else AuditEntry.objects.none()
+    search.offer("action", F("action"))
+    search.offer("subject", Func("subject", Value(":"), 1, function="split_part", output_field=CharField()))
+    entries = AuditQuery(**search.cleaned_data).entries() if search.is_valid() else AuditEntry.objects.none()
     shown = page_of(request, entries)
     context = {"search": search, "page": shown, "lines": _lines(list(shown), "")}
     return render(request, "accounts/audit_log.html", context)
@@ -105,29 +102,14 @@ def list_audit_entries(request: MemberRequest, query: Query[AuditQuery]) -> Page
     return Page(items=_lines(found.items, settings.SITE_URL), count=found.count)
 
 
-def _kinds() -> list[str]:
-    subjects = AuditEntry.objects.order_by().annotate(
-        kind=Func(F("subject"), Value(":"), 1, function="split_part", output_field=CharField())
-    )
-    return list(subjects.values_list("kind", flat=True).distinct())
-
-
 def _lines(entries: list[AuditEntry], site_url: str) -> list[AuditLine]:
     names = _names({entry.subject for entry in entries})
-    return [
-        AuditLine(
-            **{
-                name: getattr(entry, name)
-                for name in ("id", "at", "by_system", "action", "subject", "detail")
-            },
-            actor=entry.actor.username if entry.actor else None,
-            subject_name=names.get(entry.subject),
-            subject_url=site_url + path
-            if entry.subject in names and (path := _path(entry.subject, names[entry.subject]))
-            else None,
-        )
-        for entry in entries
-    ]
+    return [_line(entry, names.get(entry.subject), site_url) for entry in entries]
+
+
+def _line(entry: AuditEntry, name: str | None, site_url: str) -> AuditLine:
+    path, actor = name and _path(entry.subject, name), entry.actor and entry.actor.username
+    return filled(AuditLine, entry, actor=actor, subject_name=name, subject_url=path and site_url + path)
 
 
 def _names(subjects: set[str]) -> dict[str, str]:

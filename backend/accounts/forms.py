@@ -1,12 +1,8 @@
-"""The forms for members and tokens, and allauth's forms in the site's words."""
+"""The forms for members and tokens."""
 
 from datetime import datetime, timedelta
 from typing import Any
 
-from allauth.account import forms as account
-from allauth.mfa.base import forms as mfa
-from allauth.mfa.totp import forms as totp
-from allauth.socialaccount import forms as social
 from django import forms
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -22,18 +18,6 @@ _HOLDERS = {
     "lab-member": Q(is_lab_member=True),
     "moderator": Q(is_moderator=True),
     "operator": Q(is_operator=True),
-}
-# Of allauth's fields.
-_LABELS = {
-    "login": "User name or mail address",
-    "username": "User name",
-    "email": "Mail address",
-    "oldpassword": "Current password",
-    "password2": "The same again",
-}
-_HELP = {
-    "username": f"It is shown with your results, and cannot be changed. {RULE}",
-    "password1": "At least 8 characters, and not a common password.",
 }
 
 
@@ -108,54 +92,3 @@ class TokenForm(forms.Form):
 
     def expires_at(self) -> datetime:
         return timezone.now() + timedelta(days=self.cleaned_data["lifetime_days"])
-
-
-class Reworded(forms.Form):
-    helps = _HELP
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        for name, field in self.fields.items():
-            field.label = _LABELS.get(name) or str(field.label).capitalize()
-            # allauth's help is HTML, which the site's forms show as text.
-            field.help_text = self.helps.get(name, "")
-            field.widget.attrs.pop("placeholder", None)
-
-
-class LoginForm(Reworded, account.LoginForm): ...  # type: ignore[misc]
-
-
-class SignupForm(Reworded, account.SignupForm): ...  # type: ignore[misc]
-
-
-class GitHubSignupForm(Reworded, social.SignupForm): ...  # type: ignore[misc]
-
-
-class AddEmailForm(Reworded, account.AddEmailForm): ...  # type: ignore[misc]
-
-
-class ChangePasswordForm(Reworded, account.ChangePasswordForm): ...  # type: ignore[misc]
-
-
-class SetPasswordForm(Reworded, account.SetPasswordForm): ...  # type: ignore[misc]
-
-
-class ResetPasswordForm(Reworded, account.ResetPasswordForm): ...  # type: ignore[misc]
-
-
-class ResetPasswordKeyForm(Reworded, account.ResetPasswordKeyForm): ...  # type: ignore[misc]
-
-
-class CodeForm(Reworded, mfa.AuthenticateForm):  # type: ignore[misc]
-    helps = {"code": "From your authenticator app, or one of your recovery codes."}
-
-
-class ConfirmByCodeForm(Reworded, mfa.ReauthenticateForm):  # type: ignore[misc]
-    helps = CodeForm.helps
-
-
-class FirstCodeForm(Reworded, totp.ActivateTOTPForm):  # type: ignore[misc]
-    helps = {"code": "The six digits that the app then shows."}
-
-
-class ReauthenticateForm(Reworded, account.ReauthenticateForm): ...  # type: ignore[misc]

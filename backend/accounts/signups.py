@@ -1,9 +1,10 @@
-"""Which user names can be had, and when an unconfirmed sign-up gives its name and address back.
+"""New accounts: the first operator, the names that can be had, and when an unconfirmed sign-up is deleted.
 
 A name is the public credit of its owner's results.
 """
 
 import re
+import secrets
 from datetime import timedelta
 
 from django.conf import settings
@@ -11,8 +12,11 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from backend.accounts.models import User
+from backend.bench.errors import UserError
 from backend.common.installation.paths import FIXTURES
+from backend.common.locks import Lock, exclusively
 
+FIRST_OPERATOR = "operator"
 UNCONFIRMED_LIFETIME = timedelta(days=14)
 RULE = "2 to 39 characters: letters from A to Z, digits and . _ -, starting with a letter or a digit."
 # No other alphabet, whose letters can look the same, and no @, which would publish a mail address.
@@ -23,6 +27,21 @@ _RESERVED = (
 )
 _RESERVED_AS_PART = ("tunnelbench", "wg-bench")
 _LOOK_ALIKES = str.maketrans("01i5", "olls")
+
+
+@exclusively(Lock.FIRST_OPERATOR)
+def create_first_operator() -> str | None:
+    """Returns the password, or None if there is an operator already. Whoever has the name is not promoted."""
+    if User.objects.filter(is_operator=True).exists():
+        return None
+    if User.objects.filter(username=FIRST_OPERATOR).exists():
+        raise UserError(
+            f"There is no operator, and the name {FIRST_OPERATOR!r} is taken. "
+            "Run `tunnelbench manage createsuperuser`, then mark an operator under /admin/."
+        )
+    password = secrets.token_urlsafe(15)
+    User.objects.create_superuser(FIRST_OPERATOR, password=password, is_operator=True, is_lab_member=True)
+    return password
 
 
 def check_user_name(name: str) -> None:

@@ -15,8 +15,6 @@ PREFIX = "tunnelbench_"
 MAX_NAME_LENGTH = 100
 MAX_TOKENS = 100
 DEFAULT_LIFETIME_DAYS = 90
-# Spares a polling client a write for each request.
-LAST_USE_PRECISION = timedelta(minutes=1)
 
 
 def issue_token(
@@ -28,8 +26,6 @@ def issue_token(
     expires_at = expires_at or timezone.now() + timedelta(days=DEFAULT_LIFETIME_DAYS)
     if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
         raise UserError(f"Give the token a name: one line of at most {MAX_NAME_LENGTH} characters.")
-    if expires_at <= timezone.now():
-        raise UserError("The token would have expired already. Choose a later date.")
     if not (scopes and set(scopes) <= set(user.scopes)):
         raise UserError(
             f"Give the token one or more of the scopes that your role allows: {', '.join(user.scopes)}."
@@ -44,12 +40,6 @@ def issue_token(
 def find_token(secret: str) -> ApiToken | None:
     """An expired one too, so that its owner can be told."""
     return ApiToken.objects.filter(sha256=_hash(secret), user__is_active=True).select_related("user").first()
-
-
-def note_use(token: ApiToken) -> None:
-    now = timezone.now()
-    if token.last_used_at is None or now - token.last_used_at > LAST_USE_PRECISION:
-        ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)
 
 
 def _hash(secret: str) -> str:

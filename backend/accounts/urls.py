@@ -3,7 +3,7 @@
 from functools import wraps
 from typing import Any
 
-from allauth.account import views as account
+from allauth.account import urls as account
 from allauth.mfa.base import views as mfa
 from allauth.mfa.totp import views as totp
 from allauth.socialaccount import views as social
@@ -11,7 +11,7 @@ from allauth.socialaccount.providers.github import views as github
 from django.conf import settings
 from django.http import Http404, HttpRequest
 from django.http.response import HttpResponseBase
-from django.urls import include, path, re_path
+from django.urls import include, path
 from django.views.decorators.cache import never_cache
 
 from backend.accounts import views
@@ -31,38 +31,7 @@ def _if_github_is_on(view: View) -> View:
 
 
 _ACCOUNT = [
-    path("login/", account.login, name="account_login"),
-    path("logout/", account.logout, name="account_logout"),
-    path("signup/", account.signup, name="account_signup"),
-    path("inactive/", account.account_inactive, name="account_inactive"),
-    path("email/", account.email, name="account_email"),
-    path("confirm-email/", account.email_verification_sent, name="account_email_verification_sent"),
-    re_path(r"^confirm-email/(?P<key>[-:\w]+)/$", account.confirm_email, name="account_confirm_email"),
-    path("reauthenticate/", account.reauthenticate, name="account_reauthenticate"),
-    path(
-        "reauthenticate/code/",
-        account.request_reauthentication_code,
-        name="account_request_reauthentication_code",
-    ),
-    path(
-        "reauthenticate/code/confirm/",
-        account.confirm_reauthentication_code,
-        name="account_confirm_reauthentication_code",
-    ),
-    path("password/change/", account.password_change, name="account_change_password"),
-    path("password/set/", account.password_set, name="account_set_password"),
-    path("password/reset/", account.password_reset, name="account_reset_password"),
-    path("password/reset/done/", account.password_reset_done, name="account_reset_password_done"),
-    path(
-        "password/reset/key/done/",
-        account.password_reset_from_key_done,
-        name="account_reset_password_from_key_done",
-    ),
-    re_path(
-        r"^password/reset/key/(?P<uidb36>[0-9A-Za-z]+)-(?P<key>.+)/$",
-        account.password_reset_from_key,
-        name="account_reset_password_from_key",
-    ),
+    *(route for route in account.urlpatterns if route.name != "account_confirm_login_code"),
     path("tokens/", views.tokens, name="tokens"),
     path("tokens/<int:pk>/revoke/", views.token_revoke, name="token_revoke"),
 ]

@@ -1,8 +1,9 @@
 """A cache that outlasts Redis being away, since logging in counts its failures there."""
 
+from functools import partialmethod
 from typing import Any
 
-from django.core.cache.backends.base import DEFAULT_TIMEOUT, BaseCache
+from django.core.cache.backends.base import BaseCache
 from django.core.cache.backends.locmem import LocMemCache
 from django.core.cache.backends.redis import RedisCache
 from redis.exceptions import RedisError
@@ -16,26 +17,16 @@ class RedisOrMemoryCache(BaseCache):
         self._redis = RedisCache(location, params)
         self._memory = LocMemCache(location, {})
 
-    def get(self, key: Any, default: Any = None, version: int | None = None) -> Any:
-        return self._call("get", key, default, version)
-
-    def set(self, key: Any, value: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None) -> None:
-        self._call("set", key, value, timeout, version)
-
-    def add(self, key: Any, value: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None) -> bool:
-        return bool(self._call("add", key, value, timeout, version))
-
-    def touch(self, key: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None) -> bool:
-        return bool(self._call("touch", key, timeout, version))
-
-    def delete(self, key: Any, version: int | None = None) -> bool:
-        return bool(self._call("delete", key, version))
-
-    def clear(self) -> None:
-        self._call("clear")
-
-    def _call(self, method: str, *arguments: Any) -> Any:
+    def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
         try:
-            return getattr(self._redis, method)(*arguments)
+            return getattr(self._redis, method)(*arguments, **options)
         except RedisError:
-            return getattr(self._memory, method)(*arguments)
+            return getattr(self._memory, method)(*arguments, **options)
+
+    # Django's other methods are built on these.
+    get: Any = partialmethod(_call, "get")
+    set: Any = partialmethod(_call, "set")
+    add: Any = partialmethod(_call, "add")
+    touch: Any = partialmethod(_call, "touch")
+    delete: Any = partialmethod(_call, "delete")
+    clear: Any = partialmethod(_call, "clear")

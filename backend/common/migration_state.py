@@ -19,7 +19,7 @@ class Difference(NamedTuple):
 
 
 def difference() -> Difference:
-    applied, known = set(MigrationRecorder(connection).applied_migrations()), _known_migrations()
+    applied, known = set(MigrationRecorder(connection).applied_migrations()), known_migrations()
     return Difference(unknown=applied - known, lacking=known - applied)
 
 
@@ -31,7 +31,7 @@ def is_half_restored() -> bool:
 
 
 @cache
-def _known_migrations() -> set[Migration]:
+def known_migrations() -> set[Migration]:
     """Those of the running code, whatever has been checked out since."""
     on_disk = MigrationLoader(None).disk_migrations
     return {*on_disk, *(key for migration in on_disk.values() for key in migration.replaces)}

@@ -9,16 +9,15 @@ from django.db import DataError
 from django.http import Http404, HttpRequest, HttpResponse
 from django.views.defaults import page_not_found
 from ninja import NinjaAPI, Swagger
-from ninja.errors import AuthenticationError, ValidationError
+from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 from ninja.parser import Parser
 from ninja.renderers import JSONRenderer
 from pydantic_core import to_json
 
-from backend.accounts.api import MEMBERS, TokenRefused
+from backend.accounts.api import MEMBERS, REFUSAL_HEADERS
 from backend.accounts.audit_log import router as audit
-from backend.accounts.rate_limits import FORGOTTEN_AFTER_S, TooManyUnknownTokens
 from backend.bench.errors import UserError
 from backend.bookings.api import router as bookings
 from backend.common.api import declare_errors
@@ -89,39 +88,33 @@ for router in (
     api.add_router("", router)
 
 
-@api.exception_handler(UserError)
-def _refuse(request: HttpRequest, error: UserError) -> HttpResponse:
-    return api.create_response(request, {"detail": str(error)}, status=422)
+def _error(detail: str, status: int, headers: dict[str, Any] | None = None) -> HttpResponse:
+    body = to_json({"detail": detail})
+    return HttpResponse(body, status=status, headers=headers, content_type=api.get_content_type())
 
 
-@api.exception_handler(PermissionDenied)
-def _forbid(request: HttpRequest, error: PermissionDenied) -> HttpResponse:
-    return api.create_response(request, {"detail": str(error)}, status=403)
+@api.exception_handler(Exception)
+def _explain(request: HttpRequest, error: Exception) -> HttpResponse:
+    match error:
+        case Busy() | OverLimit():
+            return error.mark(_error(str(error), error.status))
+        case UserError():
+            return _error(str(error), 422)
+        case PermissionDenied():
+            return _error(str(error), 403)
+        case DataError():  # a value that its route's own schema let through
+            logging.getLogger(__name__).warning("%s %s: %s", request.method, request.path, error)
+            return _error("A value holds a NUL character, or is too long or too large.", 422)
+    raise error
 
 
-@api.exception_handler(Busy)
-def _refuse_for_now(request: HttpRequest, error: Busy) -> HttpResponse:
-    return error.mark(_refuse(request, error))
-
-
-@api.exception_handler(OverLimit)
-def _refuse_too_much(request: HttpRequest, error: OverLimit) -> HttpResponse:
-    return error.mark(api.create_response(request, {"detail": str(error)}, status=error.status))
-
-
-@api.exception_handler(TooManyUnknownTokens)
-def _refuse_unknown_tokens(request: HttpRequest, error: TooManyUnknownTokens) -> HttpResponse:
-    response = api.create_response(request, {"detail": str(error)}, status=429)
-    response["Retry-After"] = FORGOTTEN_AFTER_S
-    return response
-
-
-@api.exception_handler(DataError)
-def _refuse_what_cannot_be_stored(request: HttpRequest, error: DataError) -> HttpResponse:
-    """For the values that a route's own schema let through."""
-    logging.getLogger(__name__).warning("%s %s: %s", request.method, request.path, error)
-    detail = "A value holds a NUL character, or is too long or too large."
-    return api.create_response(request, {"detail": detail}, status=422)
+@api.exception_handler(HttpError)
+def _refuse(request: HttpRequest, error: HttpError) -> HttpResponse:
+    if type(error) is AuthenticationError:
+        error.message = (
+            "Send a valid token as 'Authorization: Bearer TOKEN', or log in. The site makes tokens."
+        )
+    return _error(error.message, error.status_code, REFUSAL_HEADERS.get(error.status_code))
 
 
 @api.exception_handler(ValidationError)
@@ -131,29 +124,17 @@ def _refuse_invalid(request: HttpRequest, error: ValidationError) -> HttpRespons
         f"{(each['loc'][2:] or each['loc'][-1:])[0]}: {each['msg'].removeprefix('Value error, ')}."
         for each in error.errors
     ]
-    return api.create_response(request, {"detail": "\n".join(problems)}, status=422)
-
-
-@api.exception_handler(AuthenticationError)
-def _ask_for_token(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
-    detail = "Send a valid token as 'Authorization: Bearer TOKEN', or log in. The site makes tokens."
-    if isinstance(error, TokenRefused):
-        detail = error.message
-    response = api.create_response(request, {"detail": detail}, status=401)
-    response["WWW-Authenticate"] = "Bearer"
-    return response
+    return _error("\n".join(problems), 422)
 
 
 @api.exception_handler(Http404)
 def _name_the_missing_id(request: HttpRequest, error: Http404) -> HttpResponse:
     listing = "/".join(request.path.split("/")[:4])
-    detail = f"There is nothing with this id. {listing} lists what there is."
-    return api.create_response(request, {"detail": detail}, status=404)
+    return _error(f"There is nothing with this id. {listing} lists what there is.", 404)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     """For an address that matches no route. A script gets JSON, as it does for every other error."""
     if not request.path.startswith("/api/"):
         return page_not_found(request, exception)
-    detail = "There is no such route. /api/v1/openapi.json lists them; none ends in a slash."
-    return api.create_response(request, {"detail": detail}, status=404)
+    return _error("There is no such route. /api/v1/openapi.json lists them; none ends in a slash.", 404)

@@ -38,7 +38,6 @@ if SECURE_SSL_REDIRECT:
 # HSTS for subdomains, and its preloading, bind other hosts than this one. They are for the domain's owner to choose.
 SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
-NINJA_NUM_PROXIES = env.TRUSTED_PROXIES
 USIGN_KEYS = home() / env.USIGN_KEYS
 GITHUB_LOGIN = bool(env.GITHUB_CLIENT_ID and env.GITHUB_CLIENT_SECRET)
 
@@ -51,7 +50,6 @@ INSTALLED_APPS = [
     "backend.accounts.admin_site.SiteAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
-    "django.contrib.humanize",
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
@@ -160,16 +158,6 @@ AUTH_PASSWORD_VALIDATORS = [
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "home"
 ACCOUNT_ADAPTER = "backend.accounts.adapter.AccountAdapter"
-ACCOUNT_FORMS = {
-    "login": "backend.accounts.forms.LoginForm",
-    "signup": "backend.accounts.forms.SignupForm",
-    "add_email": "backend.accounts.forms.AddEmailForm",
-    "change_password": "backend.accounts.forms.ChangePasswordForm",
-    "set_password": "backend.accounts.forms.SetPasswordForm",
-    "reset_password": "backend.accounts.forms.ResetPasswordForm",
-    "reset_password_from_key": "backend.accounts.forms.ResetPasswordKeyForm",
-    "reauthenticate": "backend.accounts.forms.ReauthenticateForm",
-}
 ACCOUNT_LOGIN_METHODS = {"username", "email"}
 ACCOUNT_SIGNUP_FIELDS = ["username*", "email*", "password1*"]
 ACCOUNT_SESSION_REMEMBER = True
@@ -187,11 +175,6 @@ ACCOUNT_RATE_LIMITS = {
     "manage_email": "10/m/user,30/h/user",
 }
 MFA_ADAPTER = "backend.accounts.second_factor.Adapter"
-MFA_FORMS = {
-    "authenticate": "backend.accounts.forms.CodeForm",
-    "reauthenticate": "backend.accounts.forms.ConfirmByCodeForm",
-    "activate_totp": "backend.accounts.forms.FirstCodeForm",
-}
 MFA_TOTP_ISSUER = env.LAB_NAME
 # A lab without the Internet has a clock that drifts.
 MFA_TOTP_TOLERANCE = 1
@@ -208,7 +191,6 @@ SOCIALACCOUNT_PROVIDERS = {
 }
 # The user name is a public credit, so its owner gets to choose it.
 SOCIALACCOUNT_AUTO_SIGNUP = False
-SOCIALACCOUNT_FORMS = {"signup": "backend.accounts.forms.GitHubSignupForm"}
 
 DEFAULT_FROM_EMAIL = env.EMAIL_FROM
 EMAIL_TIMEOUT = 10

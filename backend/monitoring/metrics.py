@@ -7,6 +7,7 @@ from itertools import product
 
 from django.db import connection
 from django.db.models import Count, Min
+from django.db.models.functions import Coalesce
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -44,13 +45,10 @@ def _queue(sites: list[str], now: datetime) -> Iterator[Metric]:
     yield _gauge("jobs", "Jobs that wait or run.", ["site", "state"], jobs)
     yield _gauge("queue_oldest_wait_seconds", "Since the oldest waiting job was queued.", ["site"], waits)
 
-    errands = _zeros(sites, OPEN)
-    open_errands = Errand.objects.filter(state__in=OPEN).order_by()
-    for of_device, of_testbed, state in open_errands.values_list(
-        "device__site", "testbed__router__site", "state"
-    ):
-        key = (of_device or of_testbed or "", state)
-        errands[key] = errands.get(key, 0) + 1
+    of_errand = Coalesce("device__site", "testbed__router__site")
+    errands = _zeros(sites, OPEN) | Counter(
+        Errand.objects.filter(state__in=OPEN).values_list(of_errand, "state")
+    )
     yield _gauge("errands", "Errands that wait or run.", ["site", "state"], errands)
 
 
@@ -73,15 +71,15 @@ def _devices(sites: list[str]) -> Metric:
 def _workers(sites: list[workers.SiteStatus], now: datetime) -> Iterator[Metric]:
     """By site, as a worker gets a new name at each start."""
     counts = _zeros([site.name for site in sites], WORKER_CONDITIONS)
-    ages: dict[tuple[str, ...], float] = {}
-    for site in sites:
-        for worker in site.workers:
-            counts[site.name, worker.condition] += 1
-        if site.workers:
-            ages[site.name,] = _age_s(max(worker.seen_at for worker in site.workers), now)
+    counts |= Counter((site.name, worker.condition) for site in sites for worker in site.workers)
     yield _gauge("workers", "Jobs workers in each condition.", ["site", "condition"], counts)
     slots: Samples = {(site.name,): site.slots for site in sites}
     yield _gauge("worker_slots", "How many jobs and errands the listening workers can run.", ["site"], slots)
+    ages: Samples = {
+        (site.name,): min(_age_s(each.seen_at, now) for each in site.workers)
+        for site in sites
+        if site.workers
+    }
     yield _gauge("worker_heartbeat_age_seconds", "Since the site's last heartbeat.", ["site"], ages)
 
 

@@ -11,7 +11,7 @@ from ninja.errors import HttpError
 from prometheus_client import generate_latest
 
 from backend.accounts.access import is_operator
-from backend.accounts.api import Token, TokenRefused
+from backend.accounts.api import REFUSAL_HEADERS, Token
 from backend.accounts.models import ApiToken
 from backend.common import migration_state
 from backend.monitoring.metrics import LabCollector
@@ -25,29 +25,22 @@ _scraper = Token(ApiToken.Scope.METRICS, operators_only=True)
 
 @never_cache
 def metrics(request: HttpRequest) -> HttpResponse:
+    """A scraper would follow a redirect to the login page, and report only that it cannot parse it."""
     try:
-        _require_operator(request)
-        return _collected(request)
+        if _scraper(request) or is_operator(request):
+            return _collected(request)
     except HttpError as refusal:
         return _answer(refusal.message, refusal.status_code)
     except OperationalError:
         return _answer(NO_DATABASE, 503)
+    if request.user.is_authenticated:
+        return _answer("This is for the lab's operators.", 403)
+    return _answer("Send an operator's token with the scope 'metrics' as 'Authorization: Bearer TOKEN'.", 401)
 
 
 @require_safe
 def _collected(request: HttpRequest) -> HttpResponse:
     return HttpResponse(generate_latest(LabCollector()), content_type=TEXT_FORMAT)
-
-
-def _require_operator(request: HttpRequest) -> None:
-    """A scraper would follow a redirect to the login page, and report only that it cannot parse it."""
-    if _scraper(request) or is_operator(request):
-        return
-    if request.user.is_authenticated:
-        raise HttpError(403, "This is for the lab's operators.")
-    raise TokenRefused(
-        message="Send an operator's token with the scope 'metrics' as 'Authorization: Bearer TOKEN'."
-    )
 
 
 @never_cache
@@ -72,5 +65,5 @@ def readyz(request: HttpRequest) -> HttpResponse:
 
 
 def _answer(text: str, status: int) -> HttpResponse:
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    headers = REFUSAL_HEADERS.get(status)
     return HttpResponse(f"{text}\n", status=status, content_type="text/plain", headers=headers)

@@ -6,9 +6,7 @@ while sending loses nothing.
 
 import logging
 import time
-from collections.abc import Callable
 from datetime import datetime, timedelta
-from functools import partial
 from queue import Empty, SimpleQueue
 from threading import Thread
 
@@ -55,8 +53,8 @@ def _send(deliveries: QuerySet[Delivery]) -> bool:
     def start_next(webhook_id: int | None) -> None:
         if delivery := _claim(due.filter(webhook=webhook_id)):
             deadlines[delivery] = time.monotonic() + DEADLINE_S
-            send = _prepare(delivery)
-            Thread(target=lambda: outcomes.put((delivery, _attempt(send, delivery))), daemon=True).start()
+            address = "" if webhook_id else mail.recipient(delivery)
+            Thread(target=lambda: outcomes.put((delivery, _attempt(delivery, address))), daemon=True).start()
 
     # Mail has no webhook, and counts as one receiver.
     receivers = set(due.values_list("webhook", flat=True))
@@ -96,16 +94,13 @@ def _next_attempt(delivery: Delivery) -> datetime | None:
     return now + PAUSES[delivery.attempts] if delivery.subject and delivery.attempts < len(PAUSES) else None
 
 
-def _prepare(delivery: Delivery) -> Callable[[Delivery], None]:
-    """Reads all that the attempt needs, since its thread has no database connection."""
-    if delivery.webhook:
-        return partial(webhooks.call, delivery.webhook)
-    return partial(mail.send, mail.recipient(delivery))
-
-
-def _attempt(send: Callable[[Delivery], None], delivery: Delivery) -> NotDelivered | None:
+def _attempt(delivery: Delivery, address: str) -> NotDelivered | None:
+    """Reads no row, since its thread has no database connection."""
     try:
-        send(delivery)
+        if delivery.webhook:
+            webhooks.call(delivery.webhook, delivery)
+        else:
+            mail.send(address, delivery)
     except NotDelivered as error:
         return error
     return None

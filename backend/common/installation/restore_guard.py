@@ -26,25 +26,25 @@ def require_no_unfinished_restore(home: Path) -> None:
 
 def keep_restores_out(home: Path) -> None:
     """Until this process and its forks have ended. An idle web server shows nowhere else."""
-    folder = os.open(home, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(folder)
-        raise UserError(f"A backup is being restored into {home}. Wait until that has ended.") from None
+    _lock(home, fcntl.LOCK_SH, f"A backup is being restored into {home}. Wait until that has ended.")
     require_no_unfinished_restore(home)
 
 
 @contextmanager
 def keeping_sites_out(home: Path) -> Iterator[None]:
-    folder = os.open(home, os.O_RDONLY | os.O_DIRECTORY)
+    refusal = f"tunnelbench is running in {home}. Stop the web server and every worker first."
+    folder = _lock(home, fcntl.LOCK_EX, refusal)
     try:
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(
-                f"tunnelbench is running in {home}. Stop the web server and every worker first."
-            ) from None
         yield
     finally:
         os.close(folder)
+
+
+def _lock(home: Path, kind: int, refusal: str) -> int:
+    folder = os.open(home, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(folder, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(folder)
+        raise UserError(refusal) from None
+    return folder

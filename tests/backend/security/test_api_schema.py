@@ -59,7 +59,7 @@ def test_the_api_keeps_to_its_schema(role, deep, client, live_server, monkeypatc
     user = user_in(role)
     document = served_schema(client, whole_site(author=user))
     # The limits have their own tests, and here they would hide the routes behind them.
-    monkeypatch.setattr("backend.accounts.rate_limits.MOST_UNKNOWN_TOKENS", 10**6)
+    monkeypatch.setattr("backend.accounts.api.MOST_UNKNOWN_TOKENS", 10**6)
     monkeypatch.setattr("backend.submissions.quotas.UPLOADS_AN_HOUR", 10**6)
     monkeypatch.chdir(tmp_path)
     options = {

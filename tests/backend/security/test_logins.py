@@ -6,7 +6,7 @@ import pytest
 from django.core import mail
 from django.test import Client
 
-from backend.accounts import rate_limits
+from backend.accounts.api import MOST_UNKNOWN_TOKENS
 from backend.accounts.models import AuditEntry, User
 from tests.support.walking import by_session, by_token, user_in
 
@@ -70,9 +70,9 @@ def test_guessing_tokens_locks_the_address_but_repeating_one_does_not(iris):
         return Client().get("/api/v1/plans", headers={"Authorization": f"Bearer {token}"}).status_code
 
     right = by_token(iris)
-    assert {status("revoked") for _ in range(rate_limits.MOST_UNKNOWN_TOKENS + 1)} == {401}
+    assert {status("revoked") for _ in range(MOST_UNKNOWN_TOKENS + 1)} == {401}
     assert right.get("/api/v1/plans").status_code == 200
-    assert {status(f"guess-{number}") for number in range(rate_limits.MOST_UNKNOWN_TOKENS - 1)} == {401}
+    assert {status(f"guess-{number}") for number in range(MOST_UNKNOWN_TOKENS - 1)} == {401}
     refusal = right.get("/api/v1/plans")
     assert (refusal.status_code, refusal["Retry-After"], status("another")) == (429, "300", 429)
     assert right.get("/api/v1/plans", REMOTE_ADDR="198.18.0.1").status_code == 200

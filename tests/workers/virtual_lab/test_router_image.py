@@ -7,8 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from backend.bench.errors import UserError
-from workers.cli.measure import measure
-from workers.cli.up import up
+from workers.cli.site import up
+from workers.cli.standalone import measure
 from workers.virtual_lab import router_image
 
 BOOT_CODE, TABLE = b"\xeb\x63".ljust(446, b"\0"), b"\x80".ljust(64, b"\0") + b"\x55\xaa"

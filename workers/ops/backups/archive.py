@@ -3,13 +3,13 @@
 import hashlib
 import json
 import re
+import shutil
 import stat
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
@@ -51,28 +51,21 @@ class Manifest(BaseModel):
     files: dict[str, Checksum]
 
 
-class Writer:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
+class Writer(zipfile.ZipFile):
+    """Unless it is finished, the result has no manifest, and no restore takes it."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        # A higher level takes three times as long, and the dump's transaction stays open meanwhile.
+        super().__init__(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
         self.files: dict[str, Checksum] = {}
+        self.writestr(README, _README_TEXT)
 
     def add(self, name: str, source: IO[bytes]) -> None:
-        with self._archive.open(name, "w", force_zip64=True) as target:
-            self.files[name] = _copy(source, target)
+        with self.open(name, "w", force_zip64=True) as target:
+            self.files[name] = _copy(iter(lambda: source.read(CHUNK_BYTES), b""), target)
 
     def finish(self, manifest: Manifest) -> None:
-        with self._archive.open(MANIFEST, "w") as target:
-            target.write(manifest.model_dump_json(indent=1).encode())
-
-
-@contextmanager
-def writing(stream: IO[bytes]) -> Iterator[Writer]:
-    """Unless the writer is finished, the result has no manifest, and no restore takes it."""
-    # A higher level takes three times as long, and the dump's transaction stays open meanwhile.
-    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        with archive.open(README, "w") as target:
-            target.write(_README_TEXT)
-        yield Writer(archive)
+        self.writestr(MANIFEST, manifest.model_dump_json(indent=1))
 
 
 class Reader:
@@ -95,28 +88,36 @@ class Reader:
         self.manifest = self._read_manifest()
         self._check_names()
 
-    def unpacked_bytes(self) -> int:
-        return sum(each.size_bytes for name, each in self.manifest.files.items() if name != DATABASE)
-
     def unpack(self, folder: Path) -> None:
         """Checks every file, and writes all but the database into the folder."""
+        needed = sum(each.size_bytes for name, each in self.manifest.files.items() if name != DATABASE)
+        if needed > (free := shutil.disk_usage(folder).free):
+            raise UserError(
+                f"The backup's files need {needed // 10**6} MB, and {folder.parent} has {free // 10**6} MB free."
+            )
         for name in FOLDERS:
             (folder / name).mkdir(mode=0o700)
         for name, expected in self.manifest.files.items():
             if name == DATABASE:
-                found = _copy(self._checked(name), None)
+                found = _copy(self._chunks(name), None)
             else:
                 (folder / name).touch(mode=0o600, exist_ok=False)
                 with (folder / name).open("wb") as target:
-                    found = _copy(self._checked(name), target)
+                    found = _copy(self._chunks(name), target)
             if found != expected:
                 raise self._damaged(f"{name} does not match its checksum")
 
     def database(self) -> IO[bytes]:
         return self._archive.open(DATABASE)
 
-    def _checked(self, name: str) -> "_Member":
-        return _Member(self._archive, name, self._damaged(f"{name} cannot be read"))
+    def _chunks(self, name: str, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+        """Tells a fault of the archive from one of the disk that it is unpacked to."""
+        try:
+            with self._archive.open(name) as file:
+                while chunk := file.read(size):
+                    yield chunk
+        except _ZIP_FAULTS:
+            raise self._damaged(f"{name} cannot be read") from None
 
     def _check_kinds(self) -> None:
         for member in self._archive.infolist():
@@ -128,18 +129,11 @@ class Reader:
 
     def _read_manifest(self) -> Manifest:
         try:
-            document = json.loads(self._checked(MANIFEST).read(LONGEST_MANIFEST_BYTES))
+            document = json.loads(next(self._chunks(MANIFEST, LONGEST_MANIFEST_BYTES), b""))
         except (ValueError, RecursionError):
             document = None
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise self._damaged("its manifest cannot be read")
-        self._check_version(document)
-        try:
-            return Manifest.model_validate(document)
-        except ValidationError:
-            raise self._damaged("its manifest is incomplete") from None
-
-    def _check_version(self, document: dict[str, Any]) -> None:
         version = document.get("format_version")
         if not isinstance(version, int) or version < 1:
             raise self._damaged("its manifest names no format version")
@@ -148,6 +142,10 @@ class Reader:
                 f"{self._name} has the backup format {version}, and this tunnelbench reads up to "
                 f"{FORMAT_VERSION}. Upgrade tunnelbench first."
             )
+        try:
+            return Manifest.model_validate(document)
+        except ValidationError:
+            raise self._damaged("its manifest is incomplete") from None
 
     def _check_names(self) -> None:
         for name in self.manifest.files:
@@ -167,26 +165,9 @@ class Reader:
         return UserError(f"{self._name} is damaged: {why}. Nothing was changed. Use another copy.")
 
 
-class _Member:
-    """Tells a fault of the archive from one of the disk that it is unpacked to."""
-
-    def __init__(self, archive: zipfile.ZipFile, name: str, fault: UserError) -> None:
-        self._fault = fault
-        try:
-            self._file = archive.open(name)
-        except _ZIP_FAULTS:
-            raise fault from None
-
-    def read(self, size: int) -> bytes:
-        try:
-            return self._file.read(size)
-        except _ZIP_FAULTS:
-            raise self._fault from None
-
-
-def _copy(source: IO[bytes] | _Member, target: IO[bytes] | None) -> Checksum:
+def _copy(chunks: Iterator[bytes], target: IO[bytes] | None) -> Checksum:
     digest, size = hashlib.sha256(), 0
-    while chunk := source.read(CHUNK_BYTES):
+    for chunk in chunks:
         digest.update(chunk)
         size += len(chunk)
         if target:

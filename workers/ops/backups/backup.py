@@ -2,8 +2,8 @@
 
 import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
@@ -12,7 +12,7 @@ import psycopg
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from backend.bench.errors import UserError
-from backend.common.installation import variables
+from backend.common.files import replacing
 from backend.common.installation.restore_guard import require_no_unfinished_restore
 from backend.common.installation.secrets import ENCRYPTION_KEYS
 from backend.common.version import VERSION
@@ -24,18 +24,34 @@ from workers.ops.launcher.roles import DATABASE_URL
 from workers.ops.launcher.terminal import say
 
 
-def back_up(installation: Installation, stream: IO[bytes]) -> Manifest:
-    variables.chosen()
+def back_up(file: str) -> None:
+    installation, path = Installation(), Path(file).resolve()
+    if file == "-" and sys.stdout.isatty():
+        raise UserError("A backup is not for a terminal. Redirect it; with Docker Compose, add -T.")
+    if file != "-" and path.exists() and not path.is_file():
+        raise UserError(f"{file} is not a plain file. To write to a pipe, use -.")
     require_no_unfinished_restore(installation.home)
+    has_own_server = bool(os.environ.get(DATABASE_URL))
+    if not (has_own_server or installation.database.exists()):
+        raise UserError(
+            f"There is no database in {installation.home}. Set TUNNELBENCH_HOME, and {DATABASE_URL} "
+            "if the site has a database of its own."
+        )
     try:
-        with _database_of(installation), database.connect() as connection:
+        with (
+            files.standard_output() if file == "-" else replacing(path) as stream,
+            nullcontext() if has_own_server else storage(installation, "backup"),
+            database.connect() as connection,
+        ):
             if not database.migrations(connection):
                 raise UserError(
                     f"The database is empty, so there is nothing to back up. Check {DATABASE_URL}."
                 )
-            return write_backup(installation.home, connection, stream, checks_keys=True)
+            manifest = write_backup(installation.home, connection, stream, checks_keys=True)
     except psycopg.Error as error:
         raise UserError(f"The database failed during the backup: {error}") from None
+    images = sum(name.startswith("images/") and "." not in name for name in manifest.files)
+    say(f"Backed up {installation.home}, with {images} image{'s' * (images != 1)}.")
 
 
 def write_backup(
@@ -44,7 +60,7 @@ def write_backup(
     folders = files.folders_of(home)
     # Before the snapshot: a change of keys retires the old one only after the database has stopped needing it.
     secrets = {path.name: path.read_bytes() for path in files.files_in(folders[SECRETS], SECRETS)}
-    with database.snapshot(connection) as snapshot, archive.writing(stream) as writer:
+    with database.snapshot(connection) as snapshot, archive.Writer(stream) as writer:
         made_at = datetime.now(UTC).replace(microsecond=0)
         if checks_keys:
             _require_fitting_keys(connection, secrets.get(ENCRYPTION_KEYS, b""), folders[SECRETS])
@@ -66,20 +82,6 @@ def write_backup(
         )
         writer.finish(manifest)
     return manifest
-
-
-@contextmanager
-def _database_of(installation: Installation) -> Iterator[None]:
-    if os.environ.get(DATABASE_URL):
-        yield
-    elif installation.database.exists():
-        with storage(installation, "backup"):
-            yield
-    else:
-        raise UserError(
-            f"There is no database in {installation.home}. Set TUNNELBENCH_HOME, and {DATABASE_URL} "
-            "if the site has a database of its own."
-        )
 
 
 def _require_fitting_keys(connection: database.Connection, keys: bytes, folder: Path) -> None:

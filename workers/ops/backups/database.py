@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,7 +24,6 @@ from workers.ops.launcher.roles import DATABASE_URL
 Connection = psycopg.Connection[tuple[Any, ...]]
 
 LEAVING_S = 2
-COPY_BYTES = 1 << 18
 _COPY = re.compile(rb"COPY \S+ (\(.*\) +)?FROM stdin;\n")
 # Commands for psql, a setting that older servers lack, and the schema, which is there already.
 _SKIPPED = re.compile(
@@ -159,7 +159,9 @@ def replace_contents(connection: Connection, dump: Iterable[bytes]) -> None:
             if _COPY.fullmatch(line):
                 cursor.execute(bytes(statements))
                 statements.clear()
-                _copy_rows(cursor, line, lines)
+                with cursor.copy(line) as copy:
+                    for row in takewhile(lambda row: row != b"\\.\n", lines):
+                        copy.write(row)
             elif not _SKIPPED.fullmatch(line):
                 statements += line
         cursor.execute(bytes(statements))
@@ -167,41 +169,16 @@ def replace_contents(connection: Connection, dump: Iterable[bytes]) -> None:
     connection.execute("RESET ALL")  # the dump emptied the search path
 
 
-def is_half_restored(connection: Connection) -> bool:
-    return UNFINISHED_TABLE in tables(connection)
-
-
-def note_restored(connection: Connection) -> None:
+def finish_restore(connection: Connection) -> None:
+    # Or the first queries would be planned for empty tables.
+    names = sql.SQL(", ").join(map(sql.Identifier, tables(connection)))
+    connection.execute(sql.SQL("VACUUM (ANALYZE) {}").format(names))
     connection.execute(sql.SQL("DROP TABLE {}").format(sql.Identifier(UNFINISHED_TABLE)))
-
-
-def analyse(connection: Connection) -> None:
-    """Or the first queries would be planned for empty tables."""
-    if names := tables(connection):
-        connection.execute(
-            sql.SQL("VACUUM (ANALYZE) {}").format(sql.SQL(", ").join(map(sql.Identifier, names)))
-        )
-
-
-def _copy_rows(cursor: psycopg.Cursor[Any], statement: bytes, lines: Iterator[bytes]) -> None:
-    with cursor.copy(statement) as copy:
-        rows = bytearray()
-        for line in lines:
-            if line == b"\\.\n":
-                break
-            rows += line
-            if len(rows) > COPY_BYTES:
-                copy.write(bytes(rows))
-                rows.clear()
-        copy.write(bytes(rows))
 
 
 def _parameters() -> dict[str, str]:
     """Read as the settings read it, so that both reach the same database."""
-    try:
-        config = environ.Env.db_url_config(os.environ[DATABASE_URL])
-    except ValueError as error:
-        raise UserError(f"{DATABASE_URL} is not a URL: {error}") from None
+    config = environ.Env.db_url_config(os.environ[DATABASE_URL])
     names = {"dbname": "NAME", "user": "USER", "password": "PASSWORD", "host": "HOST", "port": "PORT"}
     given = {name: config.get(key) for name, key in names.items()} | config.get("OPTIONS", {})
     return {"connect_timeout": "10"} | {name: str(value) for name, value in given.items() if value}

@@ -1,6 +1,5 @@
 """The files of a home that a backup holds."""
 
-import errno
 import io
 import os
 import shutil
@@ -15,12 +14,8 @@ from backend.common.installation import variables
 from workers.ops.backups.archive import FOLDERS, USIGN_KEYS
 
 
-def trusted_keys_folder(home: Path) -> Path:
-    return home / variables.chosen().USIGN_KEYS
-
-
 def folders_of(home: Path) -> dict[str, Path]:
-    return {name: home / name for name in FOLDERS} | {USIGN_KEYS: trusted_keys_folder(home)}
+    return {name: home / name for name in FOLDERS} | {USIGN_KEYS: home / variables.chosen().USIGN_KEYS}
 
 
 def files_in(folder: Path, kind: str) -> list[Path]:
@@ -49,22 +44,13 @@ def mirror(source: Path, target: Path, kind: str) -> None:
     wanted = files_in(source, kind)
     for path in wanted:
         sync(path)
-        if _rename(path, target / path.name):
-            continue
-        with path.open("rb") as read, replacing(target / path.name) as written:
-            shutil.copyfileobj(read, written)
+        try:
+            path.replace(target / path.name)
+        except OSError:  # on another file system
+            with path.open("rb") as read, replacing(target / path.name) as written:
+                shutil.copyfileobj(read, written)
     names = {path.name for path in wanted}
     for path in files_in(target, kind):
         if path.name not in names:
             path.unlink()
     sync(target)
-
-
-def _rename(source: Path, target: Path) -> bool:
-    try:
-        source.replace(target)
-    except OSError as error:
-        if error.errno != errno.EXDEV:
-            raise
-        return False
-    return True

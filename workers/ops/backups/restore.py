@@ -13,59 +13,65 @@ import django
 import pglock
 import psycopg
 from django.core.management import call_command
-from django.db.migrations.loader import MigrationLoader
 
 from backend.bench.errors import UserError
 from backend.common.files import replacing, sync
-from backend.common.installation import variables
-from backend.common.installation.restore_guard import keeping_sites_out, unfinished_mark
+from backend.common.installation.restore_guard import UNFINISHED_TABLE, keeping_sites_out, unfinished_mark
 from backend.common.locks import Lock
+from backend.common.migration_state import known_migrations
 from backend.common.version import VERSION
 from workers.ops.backups import archive, database, files
 from workers.ops.backups.archive import USIGN_KEYS, Manifest
 from workers.ops.backups.backup import write_backup
-from workers.ops.launcher import packages, roles
+from workers.ops.launcher import packages
 from workers.ops.launcher.installation import Installation
+from workers.ops.launcher.management import set_up_django
+from workers.ops.launcher.roles import DATABASE_URL
 from workers.ops.launcher.terminal import say
 
 
-def restore_from(installation: Installation, source: IO[bytes], name: str, *, replace: bool) -> None:
-    variables.chosen()
-    home = installation.home
-    with ExitStack() as stack:
-        supervisor = stack.enter_context(installation.claim("restore", die_with_parent=True))
-        stack.enter_context(keeping_sites_out(home))
-        unpacked = stack.enter_context(_scratch_folder(home / "restoring"))
-        if not source.seekable():
-            copy = stack.enter_context((unpacked / "backup").open("w+b"))
-            shutil.copyfileobj(source, copy, archive.CHUNK_BYTES)
-            source = copy
-        backup = archive.Reader(source, name)
-        _require_room(backup, unpacked)
-        backup.unpack(unpacked)
-
-        packages.install(packages.missing_for_storage(os.environ))
-        cure = _cure_for_damage(installation)
-        with _adding(cure):
-            os.environ.update(stack.enter_context(installation.storage(supervisor)))
-            connection = stack.enter_context(database.connect())
-        _set_up_django(unpacked)
-        _require_known_migrations(backup.manifest, name)
-        try:
-            _restore(home, connection, backup, unpacked, replace=replace, cure=cure)
-        except (psycopg.Error, django.db.Error) as error:
-            raise UserError(f"The database failed: {error}\n{aftermath(home)}") from None
+def restore_from(source: IO[bytes], name: str, *, replace: bool) -> None:
+    installation = Installation()
+    try:
+        with ExitStack() as stack:
+            _restore(installation, stack, source, name, replace=replace)
+    except (psycopg.Error, django.db.Error, OSError) as error:
+        what = "restore" if isinstance(error, OSError) else "database"
+        aftermath = "Nothing was changed."
+        if unfinished_mark(installation.home).exists():
+            aftermath = "The restore is unfinished, and the site will not start until it has been run again."
+        raise UserError(f"The {what} failed: {error}\n{aftermath}") from None
 
 
 def _restore(
-    home: Path,
-    connection: database.Connection,
-    backup: archive.Reader,
-    unpacked: Path,
-    *,
-    replace: bool,
-    cure: str,
+    installation: Installation, stack: ExitStack, source: IO[bytes], name: str, *, replace: bool
 ) -> None:
+    home = installation.home
+    supervisor = stack.enter_context(installation.claim("restore", die_with_parent=True))
+    stack.enter_context(keeping_sites_out(home))
+    unpacked = home / "restoring"
+    shutil.rmtree(unpacked, ignore_errors=True)  # of a restore that was killed
+    unpacked.mkdir(mode=0o700)
+    stack.callback(shutil.rmtree, unpacked, ignore_errors=True)
+    if not source.seekable():
+        copy = stack.enter_context((unpacked / "backup").open("w+b"))
+        shutil.copyfileobj(source, copy, archive.CHUNK_BYTES)
+        source = copy
+    backup = archive.Reader(source, name)
+    backup.unpack(unpacked)
+
+    packages.install(packages.missing_for_storage(os.environ))
+    # A damaged database is the usual reason for a restore, and nothing is replaced that cannot be kept.
+    cure = (
+        "rename it, create an empty one"
+        if os.environ.get(DATABASE_URL)
+        else f"move {installation.database} away"
+    )
+    with _adding(cure):
+        os.environ.update(stack.enter_context(installation.storage(supervisor)))
+        connection = stack.enter_context(database.connect())
+    set_up_django(home=unpacked)  # migrations may need the backup's secrets
+    _require_known_migrations(backup.manifest, name)
     database.require_no_other_client(connection)
     _require_same_schema(connection, backup.manifest)
     # A worker of another site that comes back too early can then claim nothing.
@@ -73,7 +79,7 @@ def _restore(
     mark = unfinished_mark(home)
     was_marked = mark.exists()
     # Both, since the home or the database may be another than at the first try.
-    is_second_try = was_marked and database.is_half_restored(connection)
+    is_second_try = was_marked and UNFINISHED_TABLE in database.tables(connection)
     if not is_second_try:
         _require_replaceable(home, connection, replace)
     with _adding(cure):
@@ -95,8 +101,7 @@ def _restore(
     from backend.health.services.restore import hold_lab_still  # models need django.setup()
 
     notes = hold_lab_still(backup.manifest.made_at)
-    database.analyse(connection)
-    database.note_restored(connection)
+    database.finish_restore(connection)
     mark.unlink()
     sync(home)
 
@@ -108,52 +113,17 @@ def _restore(
         say(note)
 
 
-def _cure_for_damage(installation: Installation) -> str:
-    """A damaged database is the usual reason for a restore, and nothing is replaced that cannot be kept."""
-    if os.environ.get(roles.DATABASE_URL):
-        return "If the database is damaged, rename it, create an empty one, and restore again."
-    return f"If the database is damaged, move {installation.database} away, and restore again."
-
-
 @contextmanager
 def _adding(cure: str) -> Iterator[None]:
     try:
         yield
     except (UserError, psycopg.Error) as error:
-        raise UserError(f"{str(error).strip()}\nNothing was replaced. {cure}") from None
-
-
-@contextmanager
-def _scratch_folder(folder: Path) -> Iterator[Path]:
-    shutil.rmtree(folder, ignore_errors=True)  # of a restore that was killed
-    folder.mkdir(mode=0o700)
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _require_room(backup: archive.Reader, folder: Path) -> None:
-    needed, free = backup.unpacked_bytes(), shutil.disk_usage(folder).free
-    if needed > free:
-        raise UserError(
-            f"The backup's files need {needed // 10**6} MB, and {folder.parent} has {free // 10**6} MB free."
-        )
-
-
-def _set_up_django(unpacked: Path) -> None:
-    """With the backup's secrets, which migrations may need, and without making any in the home."""
-    environment = roles.environment()
-    os.environ.update(environment, TUNNELBENCH_HOME=str(unpacked))
-    try:
-        django.setup()
-    finally:
-        os.environ.update(environment)
+        advice = f"Nothing was replaced. If the database is damaged, {cure}, and restore again."
+        raise UserError(f"{str(error).strip()}\n{advice}") from None
 
 
 def _require_known_migrations(manifest: Manifest, name: str) -> None:
-    on_disk = MigrationLoader(None).disk_migrations
-    known = {".".join(each) for key, migration in on_disk.items() for each in (key, *migration.replaces)}
+    known = {".".join(each) for each in known_migrations()}
     if unknown := [each for each in manifest.migrations if each not in known]:
         raise UserError(
             f"{name} was made by tunnelbench {manifest.tunnelbench_version[:50]}, and has the migration "
@@ -174,7 +144,7 @@ def _require_replaceable(home: Path, connection: database.Connection, replace: b
     if tables and "inventory_labkey" not in tables:
         raise UserError(
             f"The database has tables that are not tunnelbench's, such as {min(tables)}. "
-            f"Set {roles.DATABASE_URL} to an empty one."
+            f"Set {DATABASE_URL} to an empty one."
         )
     if tables and not replace:
         raise UserError(
@@ -207,10 +177,6 @@ def _put_files_in_place(unpacked: Path, home: Path) -> None:
     for kind, folder in targets.items():
         files.mirror(unpacked / kind, folder, kind)
     if USIGN_KEYS not in targets:
-        say(f"{files.trusted_keys_folder(home)} is left as it is. The backup has its keys in {USIGN_KEYS}/.")
-
-
-def aftermath(home: Path) -> str:
-    if unfinished_mark(home).exists():
-        return "The restore is unfinished, and the site will not start until it has been run again."
-    return "Nothing was changed."
+        say(
+            f"{files.folders_of(home)[USIGN_KEYS]} is left as it is. The backup has its keys in {USIGN_KEYS}/."
+        )

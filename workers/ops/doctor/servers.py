@@ -3,13 +3,12 @@
 import os
 import subprocess
 from collections.abc import Collection
-from pathlib import Path
 
 import redis
 from django.conf import settings
 from django.db import DatabaseError, NotSupportedError, connection
 
-from workers.ops.doctor.findings import Finding, Findings, quoted
+from workers.ops.doctor.findings import Findings, check, failed, ok, quoted, warning
 from workers.ops.launcher import postgres, processes, redis_server
 from workers.ops.launcher.installation import Installation
 from workers.ops.launcher.packages import postgres_programs
@@ -20,6 +19,7 @@ STATEMENT_TIMEOUT_S = 30
 FEW_CONNECTIONS_LEFT = 10
 
 
+@check("database")
 def check_data_folder(installation: Installation) -> Findings:
     data = installation.database
     if os.environ.get(DATABASE_URL) or not os.access(installation.home, os.X_OK):
@@ -29,20 +29,15 @@ def check_data_folder(installation: Installation) -> Findings:
             f"If the site has a database elsewhere, set {DATABASE_URL} here too. Otherwise run `tunnelbench "
             "restore`, or move the folder away and run `tunnelbench up` for an empty site."
         )
-        yield Finding("database", "failed", f"There is no database in {data}.", cure)
+        yield failed(f"There is no database in {data}.", cure)
     elif postgres_programs("postgres"):
         programs = postgres.programs_for(data)  # raises UserError if its major version is not installed
-        if not _has_sound_control_file(programs, data):
+        command = [programs / "pg_controldata", data]
+        read = subprocess.run(command, capture_output=True, text=True, env={"LC_ALL": "C"})
+        if read.returncode != 0 or "CRC checksum does not match" in read.stdout + read.stderr:
             cure = "Move that folder away, and run `tunnelbench restore` with the last backup."
             text = f"PostgreSQL cannot start on {data}: its control file is damaged."
-            yield Finding("database", "failed", text, cure)
-
-
-def _has_sound_control_file(programs: Path, data: Path) -> bool:
-    read = subprocess.run(
-        [programs / "pg_controldata", data], capture_output=True, text=True, env={"LC_ALL": "C"}
-    )
-    return read.returncode == 0 and "CRC checksum does not match" not in read.stdout + read.stderr
+            yield failed(text, cure)
 
 
 def join_private_servers(installation: Installation, bad_variables: Collection[str]) -> dict[str, str]:
@@ -66,18 +61,19 @@ def join_private_servers(installation: Installation, bad_variables: Collection[s
     return reasons
 
 
+@check("database")
 def check_database() -> Findings:
     connection.settings_dict["OPTIONS"]["connect_timeout"] = PATIENCE_S
     try:
         connection.ensure_connection()
     except NotSupportedError as error:
-        yield Finding("database", "failed", str(error), "Upgrade PostgreSQL.")
+        yield failed(str(error), "Upgrade PostgreSQL.")
         return
     except DatabaseError as error:
         cure = (
             f"Check {DATABASE_URL}, and that the server is running. A private one logs to logs/postgres.log."
         )
-        yield Finding("database", "failed", f"PostgreSQL cannot be reached: {quoted(error)}", cure)
+        yield failed(f"PostgreSQL cannot be reached: {quoted(error)}", cure)
         return
     with connection.cursor() as cursor:
         cursor.execute(
@@ -90,26 +86,21 @@ def check_database() -> Findings:
         cursor.execute("SET default_transaction_read_only = on")
         cursor.execute(f"SET statement_timeout = '{STATEMENT_TIMEOUT_S}s'")
     if is_read_only:
-        yield Finding(
-            "database", "failed", "The database takes no writes.", f"Point {DATABASE_URL} at the primary."
-        )
+        yield failed("The database takes no writes.", f"Point {DATABASE_URL} at the primary.")
     elif encoding != "UTF8":
         cure = "Restore a backup into a database that was created with ENCODING 'UTF8'."
-        yield Finding("database", "failed", f"The database's encoding is {encoding}.", cure)
+        yield failed(f"The database's encoding is {encoding}.", cure)
     elif connections_left < FEW_CONNECTIONS_LEFT:
         text = f"PostgreSQL allows only {connections_left} more connections."
-        yield Finding(
-            "database", "warning", text, "Raise max_connections, or lower TUNNELBENCH_WORKER_SLOTS."
-        )
+        yield warning(text, "Raise max_connections, or lower TUNNELBENCH_WORKER_SLOTS.")
     else:
-        yield Finding("database", "ok", f"PostgreSQL {version.split()[0]} answers.")
+        yield ok(f"PostgreSQL {version.split()[0]} answers.")
 
 
+@check("redis", otherwise="Redis answers.")
 def check_redis() -> Findings:
     try:
         redis_server.ping(settings.REDIS_URL)
     except redis.RedisError as error:
         cure = f"Check {REDIS_URL}, and that the server is running. Pages work without it, but no job starts."
-        yield Finding("redis", "failed", f"Redis cannot be reached: {quoted(error)}", cure)
-    else:
-        yield Finding("redis", "ok", "Redis answers.")
+        yield failed(f"Redis cannot be reached: {quoted(error)}", cure)

@@ -1,7 +1,5 @@
 """What the database says of the installation."""
 
-from collections.abc import Callable, Iterable
-
 import pgtrigger
 from cryptography.fernet import InvalidToken
 from django.conf import settings
@@ -22,26 +20,26 @@ from backend.notifications.models import Alert
 from backend.regressions.models import Subscription
 from backend.results.aggregates import refresh
 from workers.ops.backups.database import find_pg_dump
-from workers.ops.doctor.findings import Finding, Findings, or_ok, some_of
+from workers.ops.doctor.findings import Findings, check, failed, ok, skipped, some_of, warning
 from workers.upstream.keys import read_keys
 
 PREPARE = "Start the site with `tunnelbench up`, or run `tunnelbench prepare`."
 
 
+@check("migrations", otherwise="The database fits this version.")
 def check_migrations() -> Findings:
     unknown, lacking = migration_state.difference()
     if unknown:
         text = f"The database is from a newer release: it has the migration {'.'.join(min(unknown))}."
         cure = "Upgrade tunnelbench on this machine, or restore a backup from before the upgrade."
-        yield Finding("migrations", "failed", text, cure)
+        yield failed(text, cure)
     elif lacking:
         text = f"Migrations are pending: {some_of(['.'.join(each) for each in sorted(lacking)])}."
-        yield Finding("migrations", "failed", text, PREPARE)
-    else:
-        yield Finding("migrations", "ok", "The database fits this version.")
+        yield failed(text, PREPARE)
 
 
-def _triggers() -> Findings:
+@check("triggers", otherwise="The database's triggers are in place.")
+def check_triggers() -> Findings:
     """Without them nothing fails, but the public figures stop following the results."""
     faulty = [
         trigger.get_uri(table)
@@ -51,27 +49,26 @@ def _triggers() -> Findings:
     if faulty:
         cure = "Run `tunnelbench manage pgtrigger install`. The public pages may lack what changed meanwhile."
         text = f"These triggers are missing, changed or switched off: {some_of(faulty)}."
-        yield Finding("triggers", "failed", text, cure)
+        yield failed(text, cure)
 
 
-def _backups() -> Findings:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT current_setting('server_version_num')::int / 10000")
-        (version,) = cursor.fetchone()
+@check("backups")
+def check_backups() -> Findings:
     try:
-        yield Finding("backups", "ok", f"{find_pg_dump(version)} can back up this database.")
+        yield ok(f"{find_pg_dump(connection.get_database_version()[0])} can back up this database.")
     except UserError as error:
-        yield Finding("backups", "warning", "No backup can be made on this machine.", str(error))
+        yield warning("No backup can be made on this machine.", str(error))
 
 
-def _keys() -> Findings:
+@check("keys", otherwise="The encryption keys decrypt all that is stored.")
+def check_keys() -> Findings:
     if not LabKey.objects.filter(state=LabKey.State.CURRENT).exists():
-        yield Finding("keys", "failed", "The lab has no SSH key yet.", PREPARE)
+        yield failed("The lab has no SSH key yet.", PREPARE)
         return
     try:
         keys = cipher()
     except UserError:
-        yield Finding("keys", "skipped", "It needs the encryption keys.")
+        yield skipped("It needs the encryption keys.")
         return
     unreadable = []
     for table, field in encrypted_fields():
@@ -86,25 +83,22 @@ def _keys() -> Findings:
             "Add the key that was in use to the end of that file. If it is lost, see docs/how-to/backups.md."
         )
         text = f"No key in {secret_path(ENCRYPTION_KEYS)} decrypts {some_of(unreadable)}."
-        yield Finding("keys", "failed", text, cure)
-    else:
-        yield Finding("keys", "ok", "The encryption keys decrypt all that is stored.")
+        yield failed(text, cure)
 
 
-def _images() -> Findings:
+@check("images")
+def check_images() -> Findings:
     if settings.LAB_SITE != MAIN_SITE:
-        yield Finding("images", "skipped", "The main site's machine keeps them.")
+        yield skipped("The main site's machine keeps them.")
         return
     kept = list(Image.objects.filter(is_kept=True).defer("packages"))
     if lost := [image.sha256[:12] for image in kept if not _has_file(image)]:
-        yield Finding(
-            "images",
-            "failed",
+        yield failed(
             f"These kept images have no file of the right size in {images.path_of(kept[0]).parent}: {some_of(lost)}.",
             "Restore that folder from a backup, or upload them again at /images/.",
         )
     else:
-        yield Finding("images", "ok", f"Every kept image has its file ({len(kept)}).")
+        yield ok(f"Every kept image has its file ({len(kept)}).")
 
 
 def _has_file(image: Image) -> bool:
@@ -112,84 +106,80 @@ def _has_file(image: Image) -> bool:
     return path.is_file() and path.stat().st_size == image.size_bytes
 
 
-def _operators() -> Findings:
+@check("operator")
+def check_operators() -> Findings:
     if User.objects.filter(is_operator=True, is_active=True).exists():
-        yield Finding("operator", "ok", "There is an operator.")
+        yield ok("There is an operator.")
     else:
         cure = "Run `tunnelbench manage createsuperuser`, log in, and mark an active operator under /admin/."
-        yield Finding("operator", "failed", "No operator can log in.", cure)
+        yield failed("No operator can log in.", cure)
     if names := list(unguarded_operators().values_list("username", flat=True)):
         text = (
             f"These operators have no second factor, so a password is root on every device: {some_of(names)}."
         )
-        yield Finding("operator", "warning", text, "Each can set one up under Account.")
+        yield warning(text, "Each can set one up under Account.")
 
 
-def _alerts() -> Findings:
+@check("alerts", otherwise="An operator can be mailed, and no alert waits.")
+def check_alerts() -> Findings:
     """A lab may do without a mail server, and a trial with only the virtual lab without any mail."""
     hardware = Device.objects.filter(model__virtual=False).exclude(state=Device.State.RETIRED)
     is_at_stake = bool(settings.EMAIL_URL) or hardware.exists()
     for problem in mail.mail_problems():
         has_failed = is_at_stake and problem != mail.NO_SERVER
-        yield Finding("alerts", "failed" if has_failed else "warning", problem.text, problem.cure)
+        yield (failed if has_failed else warning)(problem.text, problem.cure)
     if titles := list(Alert.objects.filter(acknowledged_at=None).values_list("title", flat=True)):
         cure = "Read them on the lab page, and acknowledge them there."
-        yield Finding("alerts", "warning", f"No operator has acknowledged: {some_of(titles)}.", cure)
+        yield warning(f"No operator has acknowledged: {some_of(titles)}.", cure)
 
 
-def _workers() -> Findings:
+@check("workers", otherwise="No site has a device in service.")
+def check_workers() -> Findings:
     in_use = workers.sites_with_devices()
     for site in workers.sites():
         if site.is_served:
-            yield Finding("workers", "ok", f"The site {site.name} is served, with {site.slots} slots.")
+            yield ok(f"The site {site.name} is served, with {site.slots} slots.")
         elif site.name in in_use:
             cure = f"Start the site, or `tunnelbench serve jobs` with TUNNELBENCH_LAB_SITE={site.name}. See its log."
-            yield Finding("workers", "failed", f"The site {site.name} is not served. {site.problem}", cure)
+            yield failed(f"The site {site.name} is not served. {site.problem}", cure)
 
 
-def _upkeep() -> Findings:
+@check("upkeep", otherwise="The sweep is running.")
+def check_upkeep() -> Findings:
     status, backlog = workers.upkeep(), refresh.backlog()
     if status.problem:
         text = "The sweep is not running, so crashed jobs are not resumed and no checks start."
-        yield Finding("upkeep", "failed", text, "See that `beat`, `upkeep` and Redis are up.")
+        yield failed(text, "See that `beat`, `upkeep` and Redis are up.")
     if backlog > refresh.SMALL_BACKLOG:
         text = f"{backlog} changes to results are not yet on the public pages."
         cure = "After an import or an upgrade, wait. If the number does not fall, see the log of `upkeep`."
-        yield Finding("upkeep", "warning", text, cure)
+        yield warning(text, cure)
 
 
-def _devices() -> Findings:
+@check("devices", otherwise="No device is quarantined.")
+def check_devices() -> Findings:
     if names := list(Device.objects.filter(state=Device.State.QUARANTINED).values_list("name", flat=True)):
         cure = "Each one's page says why. Mend it, probe it and release it there."
-        yield Finding("devices", "warning", f"Quarantined: {some_of(names)}.", cure)
+        yield warning(f"Quarantined: {some_of(names)}.", cure)
 
 
-def _nightly() -> Findings:
+@check("nightly", otherwise="No subscription lacks a setting.")
+def check_nightly() -> Findings:
     watching = Subscription.objects.filter(is_active=True).exclude(channels=[])
     if settings.LAB_SITE != MAIN_SITE or not watching.exists():
         return
     if not settings.DOWNLOAD_URL:
         text = "A subscription watches for new builds, but no download server is named."
-        yield Finding("nightly", "failed", text, "Set TUNNELBENCH_DOWNLOAD_URL.")
+        yield failed(text, "Set TUNNELBENCH_DOWNLOAD_URL.")
     keys, problems = read_keys(settings.USIGN_KEYS)
     for problem in problems:
-        yield Finding("nightly", "warning", problem, "Replace that file, or remove it.")
+        yield warning(problem, "Replace that file, or remove it.")
     if not keys and watching.filter(allows_unsigned=False).exists():
         text = f"There is no trusted signing key in {settings.USIGN_KEYS}, so no signature can be checked."
-        yield Finding(
-            "nightly", "failed", text, "Put OpenWrt's keys there, as docs/how-to/nightly.md describes."
-        )
+        yield failed(text, "Put OpenWrt's keys there, as docs/how-to/nightly.md describes.")
 
 
-CHECKS: dict[str, Callable[[], Iterable[Finding]]] = {
-    "triggers": lambda: or_ok("triggers", _triggers(), "The database's triggers are in place."),
-    "backups": _backups,
-    "keys": _keys,
-    "images": _images,
-    "operator": _operators,
-    "alerts": lambda: or_ok("alerts", _alerts(), "An operator can be mailed, and no alert waits."),
-    "workers": lambda: or_ok("workers", _workers(), "No site has a device in service."),
-    "upkeep": lambda: or_ok("upkeep", _upkeep(), "The sweep is running."),
-    "devices": lambda: or_ok("devices", _devices(), "No device is quarantined."),
-    "nightly": lambda: or_ok("nightly", _nightly(), "No subscription lacks a setting."),
-}
+CHECKS = [
+    *(check_triggers, check_backups, check_keys, check_images, check_operators),
+    *(check_alerts, check_workers, check_upkeep, check_devices, check_nightly),
+]

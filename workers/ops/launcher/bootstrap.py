@@ -25,24 +25,15 @@ def ensure_environment(venv: Path, lock: Path) -> None:
         if python.exists() and stamp.exists() and stamp.read_text() == wanted:
             return
         print(f"Installing the Python packages of {lock.name} into {venv}", file=sys.stderr)
-        if not _has_pip(python):
-            _create(venv)
+        pip = [str(python), "-m", "pip", "--disable-pip-version-check", "--quiet"]
+        if not python.exists() or subprocess.run([*pip, "--version"], capture_output=True).returncode != 0:
+            # Resolved, because this interpreter may be a link inside the folder that is about to be cleared.
+            base_python = Path(sys.executable).resolve()
+            subprocess.run([base_python, "-m", "venv", "--clear", venv], stdout=sys.stderr, check=True)
         stamp.unlink(missing_ok=True)
         _forget_half_installed(venv)
-        pip = [str(python), "-m", "pip", "--disable-pip-version-check", "--quiet"]
         subprocess.run([*pip, "install", "--require-hashes", "-r", lock], stdout=sys.stderr, check=True)
         stamp.write_text(wanted)
-
-
-def _has_pip(python: Path) -> bool:
-    command = [str(python), "-m", "pip", "--version"]
-    return python.exists() and subprocess.run(command, capture_output=True).returncode == 0
-
-
-def _create(venv: Path) -> None:
-    # Resolved, because this interpreter may be a link inside the folder that is about to be cleared.
-    base_python = Path(sys.executable).resolve()
-    subprocess.run([base_python, "-m", "venv", "--clear", venv], stdout=sys.stderr, check=True)
 
 
 def _forget_half_installed(venv: Path) -> None:

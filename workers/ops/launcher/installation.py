@@ -6,10 +6,10 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from backend.bench.errors import UserError
+from backend.common.installation import paths
 from workers.ops.launcher import postgres, redis_server
 from workers.ops.launcher.roles import DATABASE_URL, REDIS_URL
 from workers.ops.launcher.supervisor import Supervisor
@@ -28,35 +28,26 @@ class HomeInUse(UserError):
         )
 
 
-@dataclass(frozen=True)
 class Installation:
-    home: Path
-
-    @property
-    def database(self) -> Path:
-        return self.home / "postgres"
-
-    @property
-    def logs(self) -> Path:
-        return self.home / "logs"
-
-    @property
-    def run(self) -> Path:
-        return self.home / "run"
-
-    @property
-    def process_file(self) -> Path:
-        return self.run / "processes.json"
-
-    @property
-    def sockets(self) -> Path:
-        return self.run / "sockets"
+    def __init__(self, home: Path | None = None) -> None:
+        self.home = home or paths.home()
+        self.database = self.home / "postgres"
+        self.logs = self.home / "logs"
+        self.run = self.home / "run"
+        self.process_file = self.run / "processes.json"
+        self.sockets = self.run / "sockets"
 
     @contextmanager
     def claim(self, command: str, *, die_with_parent: bool = False) -> Iterator[Supervisor]:
         """Takes the home for this process alone, and ends whatever a crashed holder left running."""
         try:
-            self._make_folders()
+            if self.run.exists() and (owner := self.run.stat().st_uid) != os.geteuid():
+                raise UserError(
+                    f"{self.home} was set up by another user (uid {owner}). "
+                    "Start tunnelbench as that user, or set TUNNELBENCH_HOME to another folder."
+                )
+            for folder in (self.home, self.run, self.logs):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = (self.run / "lock").open("a+")
         except OSError as error:
             raise UserError(
@@ -101,16 +92,6 @@ class Installation:
             environment["PGHOST"] = str(postgres.socket_folder(sockets))  # dbshell ignores the URL's query
         return environment
 
-    def _make_folders(self) -> None:
-        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if self.run.exists() and (owner := self.run.stat().st_uid) != os.geteuid():
-            raise UserError(
-                f"{self.home} was set up by another user (uid {owner}). "
-                "Start tunnelbench as that user, or set TUNNELBENCH_HOME to another folder."
-            )
-        self.run.mkdir(mode=0o700, exist_ok=True)
-        self.logs.mkdir(mode=0o700, exist_ok=True)
-
 
 @contextmanager
 def socket_folder(link: Path) -> Iterator[Path]:
@@ -130,12 +111,12 @@ def socket_folder(link: Path) -> Iterator[Path]:
 
 
 def remove_socket_folder(link: Path) -> None:
-    if not link.is_symlink():
-        return
-    folder = link.readlink()
-    is_ours = (
-        folder.name.startswith(SOCKETS_PREFIX) and folder.exists() and folder.lstat().st_uid == os.geteuid()
-    )
-    if is_ours:
-        shutil.rmtree(folder, ignore_errors=True)
-    link.unlink()
+    if link.is_symlink():
+        folder = link.readlink()
+        if (
+            folder.name.startswith(SOCKETS_PREFIX)
+            and folder.exists()
+            and folder.lstat().st_uid == os.geteuid()
+        ):
+            shutil.rmtree(folder, ignore_errors=True)
+        link.unlink()

@@ -27,11 +27,11 @@ def isolate() -> None:
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     try:
         _unshare()
-        _run("mount", "--make-rslave", "/")
+        subprocess.check_call(["mount", "--make-rslave", "/"])
         # `ip netns` keeps its names in /run, and /sys/class/net shows the network of whoever mounted it.
-        _run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run")
-        _run("mount", "-t", "sysfs", "sysfs", "/sys")
-        _run("ip", "link", "set", "lo", "up")
+        subprocess.check_call(["mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run"])
+        subprocess.check_call(["mount", "-t", "sysfs", "sysfs", "/sys"])
+        subprocess.check_call(["ip", "link", "set", "lo", "up"])
     except (OSError, subprocess.CalledProcessError) as error:
         raise UserError(
             f"The tests run in a network namespace of their own, and this system refused one ({error}). "
@@ -57,7 +57,3 @@ def _unshare() -> None:
 def _identity() -> str:
     """Outlives an exec. A child, such as a worker of pytest-xdist, has another one and so moves on its own."""
     return f"{os.getpid()} {Path('/proc/self/ns/net').readlink()}"
-
-
-def _run(*command: str) -> None:
-    subprocess.run(command, check=True)

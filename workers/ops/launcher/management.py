@@ -1,11 +1,11 @@
 """Runs Django's management commands against an installation, whether or not it is up."""
 
-import io
 import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import django
 from django.core.exceptions import ImproperlyConfigured
@@ -22,11 +22,24 @@ from workers.ops.launcher.roles import DATABASE_URL, REDIS_URL
 from workers.ops.launcher.terminal import say
 
 
+def set_up_django(*, home: Path | None = None) -> None:
+    """With `home`, the settings read their secrets there, and make none in the installation's own."""
+    environment = roles.environment()
+    os.environ.update(environment, TUNNELBENCH_HOME=str(home or paths.home()))
+    try:
+        django.setup()
+    except ImproperlyConfigured as error:
+        raise UserError(str(error)) from None
+    finally:
+        os.environ.update(environment)
+
+
 def prepare() -> None:
     """Makes the database ready for the site. A first operator's password goes to stdout, and nowhere else."""
-    _set_up()
+    _connect()
     call_command("migrate", interactive=False, stdout=sys.stderr)
     # Models need django.setup().
+    from backend.accounts.signups import FIRST_OPERATOR, create_first_operator
     from backend.inventory.services.keys import lab_public_key
     from backend.public.studies.transcripts import load_published
     from backend.results.aggregates.refresh import adopt_current_rules, refresh_own_changes
@@ -40,12 +53,12 @@ def prepare() -> None:
     refresh_own_changes()
     if notice := roles.mail_notice():
         say(notice)
-    created = io.StringIO()
-    call_command("create_first_operator", stdout=created)
-    if created.getvalue():
-        user_name, password = created.getvalue().splitlines()
-        print("The first operator's password is shown only this once.")
-        print(f"  User name: {user_name}\n  Password:  {password}", flush=True)
+    try:
+        if password := create_first_operator():
+            print("The first operator's password is shown only this once.")
+            print(f"  User name: {FIRST_OPERATOR}\n  Password:  {password}", flush=True)
+    except UserError as error:
+        say(str(error))  # no failure, which would keep the site from starting
 
 
 def require_fit_worker() -> None:
@@ -56,7 +69,7 @@ def require_fit_worker() -> None:
             f"The encryption keys are missing. Copy secrets/{ENCRYPTION_KEYS} from the machine that serves "
             f"the pages to {keys}. If this is that machine, run `tunnelbench prepare` first."
         )
-    _set_up()
+    _connect()
     from backend.inventory.services import workers
 
     if problem := workers.installation_problem():
@@ -64,12 +77,8 @@ def require_fit_worker() -> None:
     connection.close()
 
 
-def _set_up() -> None:
-    os.environ.update(roles.environment())
-    try:
-        django.setup()
-    except ImproperlyConfigured as error:
-        raise UserError(str(error)) from None
+def _connect() -> None:
+    set_up_django()
     try:
         connection.ensure_connection()
     except OperationalError as error:
@@ -80,7 +89,7 @@ def _set_up() -> None:
 
 def manage(arguments: Sequence[str]) -> None:
     os.environ.update(roles.environment())
-    installation = Installation(paths.home())
+    installation = Installation()
     require_no_unfinished_restore(installation.home)
     is_new = not os.environ.get(DATABASE_URL) and not installation.database.exists()
     with storage(installation, "manage") as is_ours:

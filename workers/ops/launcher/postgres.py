@@ -61,11 +61,6 @@ def programs_for(data: Path) -> Path:
     installed = {
         version: server.resolve().parent for version, server in postgres_programs("postgres").items()
     }
-    if not installed:
-        raise UserError(
-            "PostgreSQL's server is not installed. Install it (apt-get install postgresql), "
-            "or set TUNNELBENCH_DATABASE_URL to a database of your own."
-        )
     if not (data / "PG_VERSION").exists():
         return installed[max(installed)]
     needed = (data / "PG_VERSION").read_text().strip()

@@ -1,11 +1,9 @@
 """A private Redis server that listens on a Unix socket only. It saves nothing: PostgreSQL holds the truth."""
 
-import shutil
 from pathlib import Path
 
 import redis
 
-from backend.bench.errors import UserError
 from backend.common.installation.variables import redis_py_url
 from workers.ops.launcher.processes import Tier
 from workers.ops.launcher.supervisor import Program, Supervisor
@@ -16,12 +14,6 @@ def url(sockets: Path) -> str:
 
 
 def start(supervisor: Supervisor, sockets: Path) -> None:
-    server = shutil.which("redis-server")
-    if server is None:
-        raise UserError(
-            "Redis is not installed. Install it (apt-get install redis-server), "
-            "or set TUNNELBENCH_REDIS_URL to a server of your own."
-        )
     socket = _socket(sockets)
     socket.parent.mkdir(mode=0o700, exist_ok=True)
     settings = {
@@ -33,7 +25,7 @@ def start(supervisor: Supervisor, sockets: Path) -> None:
         "maxmemory-policy": "noeviction",
     }
     options = [word for name, value in settings.items() for word in (f"--{name}", value)]
-    supervisor.start(Program("redis", [server, *options], tier=Tier.STORAGE))
+    supervisor.start(Program("redis", ["redis-server", *options], tier=Tier.STORAGE))
     supervisor.wait_until_ready("redis", lambda: answers(url(sockets)), timeout_s=60)
 
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from types import FrameType
 from typing import BinaryIO, Self
@@ -70,7 +71,6 @@ class Supervisor:
         self._process_file = process_file
         self._prefix = ["setpriv", "--pdeathsig", "INT", "--"] if die_with_parent else []
         self._children: dict[str, Child] = {}
-        self._awaited: set[str] = set()
         self._refreshed_at = 0.0
         self._is_recorded = True
         self._stop_requested = False
@@ -140,40 +140,36 @@ class Supervisor:
     def run(self, program: Program) -> None:
         """Runs a program to its end, which must be a success."""
         self.start(program)
-        self._awaited.add(program.name)
         popen = self._children[program.name].popen
         while popen.poll() is None:
-            self.pause()
-        self._awaited.remove(program.name)
+            self.pause(awaited=program.name)
         self._children.pop(program.name).tree.kill()
         if popen.returncode != 0:
             raise self._failure(program.name, describe_exit(popen.returncode))
 
     def wait_until_ready(self, name: str, is_ready: Callable[[], bool], timeout_s: float) -> None:
         """A program that cannot start at all is reported, where one that dies later is restarted."""
-        self._awaited.add(name)
         deadline = time.monotonic() + timeout_s
         while not is_ready():
             if (status := self._children[name].popen.poll()) is not None:
                 raise self._failure(name, describe_exit(status))
             if time.monotonic() > deadline:
                 raise self._failure(name, f"was not ready after {timeout_s:.0f} s")
-            self.pause()
-        self._awaited.remove(name)
+            self.pause(awaited=name)
 
-    def pause(self, seconds: float = POLL_S) -> None:
+    def pause(self, seconds: float = POLL_S, *, awaited: str = "") -> None:
         time.sleep(seconds)
         if self._stop_requested:
             raise StopRequested
         for name, child in list(self._children.items()):
-            if name not in self._awaited and child.popen.poll() is not None:
+            if name != awaited and child.popen.poll() is not None:
                 self._revive(child)
         if time.monotonic() - self._refreshed_at > REFRESH_INTERVAL_S:
             self._refreshed_at = time.monotonic()
             if processes.refresh(self._trees()) or not self._is_recorded:
                 self._record()
             for name in self._children:
-                self._rotate_log(name)
+                rotate_if_full(self.log_of(name), self._log_limit_bytes)
 
     def _record(self) -> None:
         self._is_recorded = False
@@ -182,7 +178,7 @@ class Supervisor:
             self._is_recorded = True
 
     def _open_log(self, name: str) -> BinaryIO:
-        self._rotate_log(name)
+        rotate_if_full(self.log_of(name), self._log_limit_bytes)
         try:
             return self.log_of(name).open("ab")
         except OSError as error:
@@ -193,10 +189,6 @@ class Supervisor:
         with suppress(OSError):
             return is_disk_full(self._logs)
         return False
-
-    def _rotate_log(self, name: str) -> None:
-        with suppress(OSError):
-            rotate_if_full(self.log_of(name), self._log_limit_bytes)
 
     def _revive(self, child: Child) -> None:
         now = time.monotonic()
@@ -243,18 +235,17 @@ class Supervisor:
 
 def rotate_if_full(log: Path, limit_bytes: int) -> None:
     """Copies and empties it, since its writer holds it open. Opened to append, that goes on at the new end."""
-    if not (limit_bytes and log.exists() and log.stat().st_size > limit_bytes):
-        return
     draft = log.with_suffix(".log.new")
-    try:
-        with log.open("r+b") as full, draft.open("wb") as copy:
-            shutil.copyfileobj(full, copy)
-            copy.flush()
-            full.truncate(0)
-    except OSError:
-        draft.unlink(missing_ok=True)  # on a full disk, the older files must not be pushed out for nothing
-        raise
-    older = [log.with_suffix(f".log.{number}") for number in range(1, OLDER_LOGS + 1)]
-    for source, target in reversed(list(zip([draft, *older], older, strict=False))):
-        if source.exists():
-            source.replace(target)
+    with suppress(OSError):
+        if not 0 < limit_bytes < log.stat().st_size:
+            return
+        try:
+            shutil.copyfile(log, draft)
+            os.truncate(log, 0)
+            # Only now, since on a full disk the older files must not be pushed out for nothing.
+            older = [log.with_suffix(f".log.{number}") for number in range(OLDER_LOGS, 0, -1)]
+            for target, source in pairwise([*older, draft]):
+                if source.exists():
+                    source.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)

@@ -28,7 +28,8 @@ LAB = Program("lab", [], tier=Tier.LAB, grace_s=20, back_off_factor=8, longest_b
 Pause = Callable[[], None]
 
 
-def run(installation: Installation, *, port: int, lab: bool, router_image: Path | None) -> None:
+def run(*, port: int, lab: bool, router_image: Path | None) -> None:
+    installation = Installation()
     with (
         suppress(StopRequested),
         installation.claim("up") as supervisor,
@@ -49,13 +50,12 @@ def site(installation: Installation, supervisor: Supervisor, port: int) -> Itera
     """Starts the servers and the workers of a claimed home, and yields their environment."""
     # The port is taken after the claim, because a crashed start's web server may still hold it.
     with _listen(port) as listener:
+        port = listener.getsockname()[1]
         supervisor.stop_on_signals()
         say(f"Starting tunnelbench in {installation.home}")
         with installation.storage(supervisor) as storage:
             environment = roles.environment() | storage
-            environment[SITE_URL] = (
-                os.environ.get(SITE_URL) or f"http://{ADDRESS}:{listener.getsockname()[1]}"
-            )
+            environment[SITE_URL] = os.environ.get(SITE_URL) or f"http://{ADDRESS}:{port}"
             if hosts := os.environ.get(ALLOWED_HOSTS):
                 # The health check and the printed URL use the address, whatever the site's public name.
                 environment[ALLOWED_HOSTS] = f"{hosts},{ADDRESS}"

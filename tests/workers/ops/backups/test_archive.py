@@ -18,7 +18,7 @@ FILES = {
 
 
 def write(stream, files, *, finished=True):
-    with archive.writing(stream) as writer:
+    with archive.Writer(stream) as writer:
         for name, content in files.items():
             writer.add(name, io.BytesIO(content) if isinstance(content, bytes) else content)
         about = {"tunnelbench_version": "1", "postgresql_version": "15", "database_schema": "public"}

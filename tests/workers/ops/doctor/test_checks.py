@@ -12,6 +12,7 @@ from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
 from backend.accounts.models import User
+from backend.accounts.signups import create_first_operator
 from backend.inventory.services import images
 from backend.inventory.services.keys import lab_public_key
 from backend.inventory.services.workers import note_sweep
@@ -95,7 +96,7 @@ def test_what_is_stored(settings, expected):
         note_sweep(),
         keep_bytes(b"ok"),
     )
-    checks = [stored.check_migrations, *stored.CHECKS.values()]
+    checks = [stored.check_migrations, *stored.CHECKS]
     assert troubles(*checks) == ""
     BREAKAGES[expected](settings)
     assert expected in troubles(*checks)
@@ -103,10 +104,10 @@ def test_what_is_stored(settings, expected):
 
 @pytest.mark.django_db
 def test_a_first_operator_without_an_address_fails_once_there_is_hardware():
-    call_command("create_first_operator")
-    assert "warning alerts: No operator has a verified" in troubles(stored.CHECKS["alerts"])
+    create_first_operator()
+    assert "warning alerts: No operator has a verified" in troubles(stored.check_alerts)
     make_device(model=add_model())
-    assert "failed alerts: No operator has a verified" in troubles(stored.CHECKS["alerts"])
+    assert "failed alerts: No operator has a verified" in troubles(stored.check_alerts)
 
 
 @pytest.mark.parametrize(
@@ -147,13 +148,13 @@ def test_missing_packages(monkeypatch):
 def test_the_cure_for_a_trigger_works():
     BREAKAGES["or switched off"](None)
     call_command("pgtrigger", "install")
-    assert troubles(stored.CHECKS["triggers"]) == ""
+    assert troubles(stored.check_triggers) == ""
 
 
 @pytest.mark.django_db
 def test_a_missing_pg_dump(monkeypatch):
     monkeypatch.setattr("workers.ops.backups.database.postgres_programs", lambda name: {})
-    assert troubles(stored.CHECKS["backups"]) == "warning backups: No backup can be made on this machine."
+    assert troubles(stored.check_backups) == "warning backups: No backup can be made on this machine."
 
 
 @pytest.mark.parametrize(

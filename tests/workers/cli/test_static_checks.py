@@ -3,8 +3,7 @@ import subprocess
 import pytest
 
 from backend.bench.errors import UserError
-from workers.ops.launcher import suite
-from workers.ops.launcher.suite import Check
+from workers.cli.test import run_checks, shell_files
 
 
 def test_shell_files_are_found_by_shebang_or_suffix(tmp_path):
@@ -20,9 +19,9 @@ def test_shell_files_are_found_by_shebang_or_suffix(tmp_path):
     subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
     subprocess.run(["git", "add", "."], cwd=tmp_path, check=True)
     (tmp_path / "untracked.sh").touch()
-    assert suite.shell_files(tmp_path) == ["posix", "sourced.sh", "through env"]
+    assert shell_files(tmp_path) == ["posix", "sourced.sh", "through env"]
 
 
 def test_every_failed_check_is_named():
     with pytest.raises(UserError, match=r": first, third\.$"):
-        suite.run_checks([Check("first", ["false"]), Check("second", ["true"]), Check("third", ["false"])])
+        run_checks({"first": ["false"], "second": ["true"], "third": ["false"]})
