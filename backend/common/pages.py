@@ -13,9 +13,9 @@ from django.core.paginator import Page, Paginator
 from django.db.models import Model, QuerySet
 from django.forms.renderers import TemplatesSetting
 from django.forms.utils import flatatt
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.http.response import HttpResponseBase
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import get_object_or_404
 from django.template.loader import render_to_string
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString
@@ -87,7 +87,7 @@ def button(
     @require_POST
     def view(request: HttpRequest, pk: Any) -> HttpResponse:
         row = get_object_or_404(table, pk=pk)
-        response = redirect(row)
+        response = HttpResponseRedirect(row.get_absolute_url())  # type: ignore[attr-defined]
         with refusal_as_message(request):
             act(row, request)
             messages.success(request, done)  # Django drops an empty one
