@@ -89,7 +89,9 @@ def list_bookings(request: MemberRequest, query: Query[BookingQuery]) -> Page[Bo
 def create_booking(request: MemberRequest, body: BookingIn) -> Status[BookingDetail]:
     devices = [find(Device, each) for each in body.devices]
     testbed = None if body.testbed is None else find(Testbed, body.testbed)
-    booking = services.book(request.auth, **dict(body) | {"devices": devices, "testbed": testbed})
+    booking = services.book(
+        request.auth, devices, testbed=testbed, **body.model_dump(exclude={"devices", "testbed"})
+    )
     return Status(201, _detail(booking, request.auth))
 
 

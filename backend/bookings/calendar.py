@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from django.utils import timezone
 
-from backend.bookings.limits import SHORTEST
 from backend.bookings.models import Booking, format_span
+from backend.bookings.services import SHORTEST
 from backend.inventory.models import Device, Testbed
 
 HOUR = timedelta(hours=1)

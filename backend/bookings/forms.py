@@ -10,6 +10,8 @@ from backend.bookings.calendar import FIELD_FORMAT
 from backend.bookings.models import PURPOSE_LENGTH
 from backend.inventory.models import PLACES, Device, Testbed
 
+_TESTBEDS = Testbed.objects.in_service().select_related(*PLACES)
+
 
 def bookable_devices() -> QuerySet[Device]:
     return Device.objects.exclude(state__in=[Device.State.NEW, Device.State.RETIRED]).defer("facts")
@@ -39,12 +41,7 @@ class DevicesField(forms.ModelMultipleChoiceField[Device]):
 
 
 class BookingForm(forms.Form):
-    testbed = forms.ModelChoiceField(
-        Testbed.objects.in_service().select_related(*PLACES),
-        label="A whole testbed",
-        required=False,
-        empty_label="None",
-    )
+    testbed = forms.ModelChoiceField(_TESTBEDS, label="A whole testbed", required=False, empty_label="None")
     devices = DevicesField(
         bookable_devices(), label="Single devices", required=False, widget=forms.CheckboxSelectMultiple
     )
@@ -69,6 +66,4 @@ class CalendarForm(forms.Form):
         validators=[MinValueValidator(date(2000, 1, 1)), MaxValueValidator(date(2999, 12, 31))],
     )
     view = forms.ChoiceField(label="Show", required=False, choices=[("week", "A week"), ("day", "A day")])
-    testbed = forms.ModelChoiceField(
-        Testbed.objects.in_service().select_related(*PLACES), required=False, empty_label="All devices"
-    )
+    testbed = forms.ModelChoiceField(_TESTBEDS, required=False, empty_label="All devices")

@@ -1,8 +1,9 @@
-"""Makes, extends and ends bookings. The queue's lock keeps two of them, or one and a claim, from crossing."""
+"""Makes, limits and ends bookings. The queue's lock keeps two of them, or one and a claim, from crossing."""
 
 from collections.abc import Collection, Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 
+from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import Q
@@ -13,7 +14,7 @@ from backend.accounts.access import lab_members
 from backend.accounts.mail import notify
 from backend.accounts.models import User
 from backend.bench.errors import UserError
-from backend.bookings import limits
+from backend.bench.units import counted, format_duration
 from backend.bookings.holds import hold_of
 from backend.bookings.models import Booking
 from backend.common.locks import Lock, exclusively
@@ -32,6 +33,11 @@ BEFORE_THE_END = (
     "Undo your changes, and let any flash of yours finish in time: afterwards the lab logs in, and may "
     "reboot a device that it cannot clean. If you need longer, extend the booking:"
 )
+WEEK = timedelta(weeks=1)
+# Each booking interrupts jobs and costs a cleaning.
+SHORTEST = timedelta(minutes=10)
+# For operators too: a slip in the year must not make a booking that never expires.
+HORIZON = timedelta(days=366)
 
 
 def may_change(booking: Booking, user: User) -> bool:
@@ -60,7 +66,7 @@ def book(
         if starts_at and starts_at < now - LATENESS:
             raise UserError(f"The start is in the past. Times are UTC, where it is now {now:%H:%M}.")
         starts_at = max(starts_at or now, now)
-        limits.require_sound(starts_at, ends_at, now)
+        _require_sound(starts_at, ends_at, now)
         booking = Booking(
             owner=owner,
             purpose=purpose,
@@ -70,7 +76,7 @@ def book(
         )
         current = _usable(wanted)
         _require_unbooked(booking, current)
-        limits.require_allowed(booking, owner, now)
+        _require_allowed(booking, owner, now)
         booking.save()
         booking.devices.set(current)
         audit.record(owner, "booked", booking, f"{_names(current)}: {booking.span}")
@@ -85,10 +91,10 @@ def extend(booking: Booking, ends_at: datetime, user: User) -> None:
             raise UserError(f"{current} is over. Make a new one.")
         if ends_at <= current.ends_at:
             raise UserError(f"The new end must be later than the present one: {current.span}.")
-        limits.require_sound(current.starts_at, ends_at, now)
+        _require_sound(current.starts_at, ends_at, now)
         current.ends_at, current.end_reminded = ends_at.astimezone(UTC), False
         _require_unbooked(current, list(current.devices.all()))
-        limits.require_allowed(current, user, now)
+        _require_allowed(current, user, now)
         current.save(update_fields=["ends_at", "end_reminded"])
         audit.record(user, "extended", current, current.span)
     booking.refresh_from_db()
@@ -210,3 +216,50 @@ def _remind(booking: Booking, flag: str, event: str, advice: str) -> None:
     if unsent.update(**{flag: True}):
         text = f"You booked {_names(booking.devices.all())}: {booking.span}.\n\n{advice}\n{booking.url}"
         notify(booking.owner, f"{booking} {event} UTC", text)
+
+
+def _require_sound(starts_at: datetime, ends_at: datetime, now: datetime) -> None:
+    if ends_at <= starts_at:
+        raise UserError(f"The end must be after the start. Times are UTC, where it is now {now:%H:%M}.")
+    if ends_at - starts_at < SHORTEST:
+        raise UserError(f"A booking takes at least {SHORTEST.seconds // 60} minutes. You can end it early.")
+    if ends_at > now + HORIZON:
+        raise UserError("A booking must end within a year from now.")
+
+
+def _require_allowed(booking: Booking, user: User, now: datetime) -> None:
+    """So that nobody holds the lab for ever. For `booking` as it would be saved. Needs the queue's lock."""
+    if user.is_operator:
+        return
+    if booking.ends_at - booking.starts_at > timedelta(hours=settings.BOOKING_LONGEST_HOURS):
+        raise UserError(
+            f"A booking may last {settings.BOOKING_LONGEST_HOURS} h at most. Ask an operator for more."
+        )
+    if booking.starts_at > now + timedelta(days=settings.BOOKING_AHEAD_DAYS):
+        raise UserError(
+            f"A booking must start within {counted(settings.BOOKING_AHEAD_DAYS, 'day')} from now."
+        )
+    monday = week_of(booking.starts_at)
+    while monday < booking.ends_at:
+        used_s = booked_s(user, monday, but=booking)
+        if used_s + _share_s(booking, monday) > settings.BOOKING_WEEKLY_HOURS * 3600:
+            raise UserError(
+                f"A member may book {settings.BOOKING_WEEKLY_HOURS} h a week, and your other bookings take "
+                f"{format_duration(used_s)} of the week from Monday {monday.day} {monday:%b}. "
+                "Shorten this one, cancel another, or ask an operator."
+            )
+        monday += WEEK
+
+
+def week_of(moment: datetime) -> datetime:
+    return datetime.combine(moment.date() - timedelta(days=moment.weekday()), time(), moment.tzinfo)
+
+
+def booked_s(user: User, monday: datetime, but: Booking | None = None) -> float:
+    """A booking counts once, however many devices it has."""
+    bookings = Booking.objects.filter(owner=user).within(monday, monday + WEEK)
+    return sum(_share_s(booking, monday) for booking in bookings if booking != but)
+
+
+def _share_s(booking: Booking, monday: datetime) -> float:
+    return (min(booking.ends_at, monday + WEEK) - max(booking.starts_at, monday)).total_seconds()

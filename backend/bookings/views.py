@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts import audit
 from backend.accounts.access import MemberRequest, members_only
-from backend.bookings import limits, services
+from backend.bookings import services
 from backend.bookings.calendar import HOUR, lay_out
 from backend.bookings.forms import (
     BookingForm,
@@ -36,7 +36,7 @@ def booking_calendar(request: MemberRequest) -> HttpResponse:
     if testbed:
         devices = devices.filter(pk__in=[device.pk for device in testbed.places.values()])
     page = page_of(request, devices)
-    ahead = limits.HORIZON if request.user.is_operator else timedelta(days=settings.BOOKING_AHEAD_DAYS)
+    ahead = services.HORIZON if request.user.is_operator else timedelta(days=settings.BOOKING_AHEAD_DAYS)
     step = timedelta(days=1 if by_hour else 7)
     context = {
         "form": form,
@@ -129,7 +129,7 @@ def _booking_page(request: MemberRequest, booking: Booking, **forms: object) -> 
 
 def _allowance(request: MemberRequest) -> dict[str, object]:
     return {
-        "booked_s": limits.booked_s(request.user, limits.week_of(timezone.now())),
+        "booked_s": services.booked_s(request.user, services.week_of(timezone.now())),
         "weekly_hours": settings.BOOKING_WEEKLY_HOURS,
         "longest_hours": settings.BOOKING_LONGEST_HOURS,
         "ahead_days": settings.BOOKING_AHEAD_DAYS,

@@ -49,7 +49,7 @@ class JobQuerySet(WorkQuerySet["Job"]):
     def for_display(self) -> Self:
         """Adds `virtual`. Results know it best, since the testbed may have another router by now."""
         measured = JobResult.objects.filter(job=OuterRef("pk")).values("result__virtual")[:1]
-        return self.select_related("testbed", "owner", "image").annotate(
+        return self.select_related("testbed", "wanted_model", "owner", "image").annotate(
             virtual=Coalesce(Subquery(measured), "testbed__router__model__virtual")
         )
 

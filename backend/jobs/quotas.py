@@ -78,7 +78,7 @@ def used_in_last_week() -> dict[Member, float]:
 
 
 def allowances(members: set[Member], *, only_used_up: bool = False) -> dict[Member, Allowance]:
-    limits = User.objects.filter(pk__in=members).order_by().values_list("pk", _weekly_hours())
+    limits = User.objects.filter(pk__in=filter(None, members)).order_by().values_list("pk", _weekly_hours())
     weekly_s = {each: hours * 3600 for each, hours in limits}
     if only_used_up:
         used_s = used_in_last_week()

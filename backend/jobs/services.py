@@ -1,5 +1,6 @@
 """What members do with jobs: queue, cancel, run again, change the priority."""
 
+from functools import partial
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
@@ -16,7 +17,7 @@ from backend.inventory.models import Errand, HardwareModel, Image, Testbed
 from backend.inventory.services import images
 from backend.jobs import notices
 from backend.jobs.firmware import pins
-from backend.jobs.leases.endings import end_work
+from backend.jobs.leases import end_work
 from backend.jobs.models import Job
 from backend.jobs.placement import Target, choose_testbed, where
 from backend.jobs.quotas import require_room
@@ -44,6 +45,7 @@ def queue_job(
     returns_to_pinned: bool = False,
     priority: str = Priority.NORMAL,
     notify: bool = False,
+    baseline: Job | None = None,
 ) -> Job:
     """A job flashes its image first, unless the router runs it already. With no user, it is the lab's own."""
     if user and priority not in priorities_of(user):
@@ -63,6 +65,7 @@ def queue_job(
         notify=notify,
         case_count=len(plan.cases),
         estimate_s=plan.estimate_s,
+        baseline=baseline,
         image=image,
         returns_to_pinned=returns_to_pinned and image is not None,
     )
@@ -81,15 +84,10 @@ def queue_comparison(
     if len({first.compat_version, second.compat_version} - {""}) > 1:
         raise UserError("These images have different compat_versions, and no flash crosses one.")
     require_room(user, 2 * rounds)
-    jobs = []
+    jobs, queue = [], partial(queue_job, testbed, plan, user, returns_to_pinned=True, **options)
     for _ in range(rounds):
-        baseline, rival = (
-            queue_job(testbed, plan, user, image=image, returns_to_pinned=True, **options)
-            for image in (first, second)
-        )
-        rival.baseline = baseline
-        rival.save(update_fields=["baseline"])
-        jobs += [baseline, rival]
+        baseline = queue(image=first)
+        jobs += [baseline, queue(image=second, baseline=baseline)]
     return jobs
 
 

@@ -1,11 +1,21 @@
+from typing import Annotated
+
 from ninja import Router
+from pydantic import BaseModel, Field
 
 from backend.accounts.api import OPERATORS, MemberRequest
 from backend.accounts.mail import acknowledge
-from backend.overview.schemas import Acknowledged, Acknowledgement, LabOut
-from backend.overview.services import snapshot
+from backend.overview.services import LabOut, snapshot
 
 router = Router()
+
+
+class Acknowledgement(BaseModel):
+    ids: list[Annotated[int, Field(gt=0, lt=2**63)]] = Field(max_length=1000)
+
+
+class Acknowledged(BaseModel):
+    count: int = Field(description="Of those that were still open")
 
 
 @router.get("/lab", response=LabOut, tags=["lab"])

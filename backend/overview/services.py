@@ -1,12 +1,14 @@
-"""Gathers what is running, queued, held up, booked and broken, in a fixed number of queries."""
+"""The lab at one moment, as its page and its API route both show it. It takes a fixed number of queries."""
 
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import UTC, timedelta
+from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 from django.db.models import OuterRef, Subquery
 from django.utils import timezone
+from pydantic import BaseModel, Field
 
 from backend.accounts.mail import mail_problems
 from backend.accounts.models import User
@@ -24,8 +26,6 @@ from backend.jobs.scheduler.forecast import forecast
 from backend.jobs.scheduler.schedule import Schedule
 from backend.jobs.scheduler.state import read_lab
 from backend.notifications.models import Alert
-from backend.overview import schemas
-from backend.overview.schemas import Subject
 from backend.regressions.models import Night, Subscription
 
 QUEUED_SHOWN = 10
@@ -34,19 +34,119 @@ BOOKED_AHEAD = timedelta(days=7)
 _LOOKS = (Errand.Kind.PROBE, Errand.Kind.INSPECT, Errand.Kind.CLEAN)
 
 
-def snapshot(*, for_operator: bool = False) -> schemas.LabOut:
+class Subject(BaseModel):
+    kind: Literal["job", "device", "testbed", "booking", "subscription"]
+    id: int
+    name: str
+
+
+class Running(BaseModel):
+    subject: Subject = Field(description="A job, or the device or testbed of an errand")
+    activity: str = Field(description="A job's testbed, or what an errand does")
+    owner: str | None
+    trials_done: int | None = None
+    trials_left: int | None = None
+    expected_end_at: datetime | None = None
+
+
+class Waiting(BaseModel):
+    job: Subject
+    wants: str = Field(description="A testbed, or any with a model")
+    owner: str | None
+    priority: str
+    position: int
+    reason: str
+    expected_start_at: datetime | None
+    missing_packages: list[str] = Field(description="By the last probes. Cases that need them will not run.")
+
+
+class Booked(BaseModel):
+    booking: Subject
+    owner: str | None
+    devices: list[str]
+    starts_at: datetime
+    ends_at: datetime
+    has_begun: bool
+
+
+class Trouble(BaseModel):
+    subject: Subject
+    state: str
+    reasons: list[str]
+
+
+class Hindrance(BaseModel):
+    reason: str
+    subjects: list[Subject] = Field(description="Testbeds, subscriptions, and each member's next job")
+
+
+class AlertOut(BaseModel):
+    id: int
+    title: str
+    text: str | None = Field(description="For operators")
+    path: str = Field(description="Of the page on which to act")
+    made_at: datetime
+
+
+class Placed(BaseModel):
+    device: Subject
+    place: str | None = Field(description="Null for a device that is in no testbed")
+    state: str = Field(description="The device's status, or `unavailable` while its virtual lab is not up")
+
+
+class Group(BaseModel):
+    testbed: Subject | None = Field(description="Null for the devices that are in no testbed")
+    site: str
+    virtual: bool
+    devices: list[Placed]
+    hindrance: str | None = Field(default=None, description="Why no job could start on it now")
+
+
+class WorkerOut(BaseModel):
+    name: str
+    condition: str = Field(description="listening, deaf, missing, stopping or stopped")
+    slots: int
+    seen_at: datetime
+
+
+class SiteOut(BaseModel):
+    name: str
+    problem: str | None
+    workers: list[WorkerOut]
+
+
+class LabOut(BaseModel):
+    running: list[Running]
+    queued_count: int
+    queued: list[Waiting] = Field(description="The next few to start. /jobs lists them all.")
+    booked: list[Booked] = Field(description="Now and in the next 7 days")
+    broken: list[Trouble]
+    testbeds: list[Group]
+    sites: list[SiteOut]
+    upkeep_problem: str | None
+    virtual_lab_problem: str | None
+    care_count: int = Field(
+        description="All in `broken`, and each problem of a site, the upkeep or the virtual lab"
+    )
+    held_up: list[Hindrance]
+    alert_count: int
+    alerts: list[AlertOut] = Field(description="The newest that no operator has acknowledged")
+    mail_problems: list[str] = Field(
+        description="For operators: why an alert would not reach them, and the cure"
+    )
+
+
+def snapshot(*, for_operator: bool = False) -> LabOut:
     schedule, devices = Schedule(read_lab()), _devices()
     testbeds = _testbeds(devices)
     closed = {each: reason for each in testbeds if (reason := _why_closed(each, schedule))}
     queued_count, queued = _queued()
     broken = _broken(devices, closed)
-    sites = [
-        filled(schemas.SiteOut, each, problem=each.problem or None) for each in schedule.lab.sites.values()
-    ]
+    sites = [filled(SiteOut, each, problem=each.problem or None) for each in schedule.lab.sites.values()]
     upkeep, virtual_lab = workers.upkeep().problem or None, _virtual_lab_problem(for_operator)
     alerts = Alert.objects.filter(acknowledged_at=None)
     newest = alerts[:ALERTS_SHOWN]
-    return schemas.LabOut(
+    return LabOut(
         running=_running(),
         queued_count=queued_count,
         queued=queued,
@@ -59,7 +159,7 @@ def snapshot(*, for_operator: bool = False) -> schemas.LabOut:
         care_count=len(broken) + sum(map(bool, [upkeep, virtual_lab, *(site.problem for site in sites)])),
         held_up=_held_up(closed, schedule),
         alert_count=alerts.count(),
-        alerts=[filled(schemas.AlertOut, each, text=each.text if for_operator else None) for each in newest],
+        alerts=[filled(AlertOut, each, text=each.text if for_operator else None) for each in newest],
         mail_problems=[f"{each.text} {each.cure}" for each in mail_problems()] if for_operator else [],
     )
 
@@ -91,7 +191,7 @@ def _virtual_lab_problem(for_operator: bool) -> str | None:
     return f"The virtual lab has failed. {failed.message * for_operator}".strip() if failed else None
 
 
-def _held_up(closed: dict[Testbed, str], schedule: Schedule) -> list[schemas.Hindrance]:
+def _held_up(closed: dict[Testbed, str], schedule: Schedule) -> list[Hindrance]:
     subjects: dict[str, list[Subject]] = defaultdict(list)
     for testbed, reason in closed.items():
         subjects[reason].append(_equipment(testbed))
@@ -102,17 +202,17 @@ def _held_up(closed: dict[Testbed, str], schedule: Schedule) -> list[schemas.Hin
     for each, reason in _waiting_subscriptions():
         name = f"Nightly runs on {each.testbed}"
         subjects[reason].append(Subject(kind="subscription", id=each.pk, name=name))
-    return [schemas.Hindrance(reason=reason, subjects=each) for reason, each in subjects.items()]
+    return [Hindrance(reason=reason, subjects=each) for reason, each in subjects.items()]
 
 
-def _running() -> list[schemas.Running]:
+def _running() -> list[Running]:
     jobs = Job.objects.running().select_related("testbed", "owner")
     errands = Errand.objects.running().defer("log")
     return [
-        filled(schemas.Running, job, subject=_job(job), activity=job.testbed.name, owner=_name(job.owner))
+        filled(Running, job, subject=_job(job), activity=job.testbed.name, owner=_name(job.owner))
         for job in jobs.order_by("id")
     ] + [
-        schemas.Running(
+        Running(
             subject=_equipment(errand.subject),
             activity=errand.get_kind_display(),
             owner=_name(errand.requested_by),
@@ -121,7 +221,7 @@ def _running() -> list[schemas.Running]:
     ]
 
 
-def _queued() -> tuple[int, list[schemas.Waiting]]:
+def _queued() -> tuple[int, list[Waiting]]:
     expected = forecast()
 
     def soonest(pk: int) -> tuple[float, int, int]:
@@ -131,7 +231,7 @@ def _queued() -> tuple[int, list[schemas.Waiting]]:
     shown = heapq.nsmallest(QUEUED_SHOWN, expected, key=soonest)
     jobs = Job.objects.select_related("owner", "wanted_model", *(f"testbed__{place}" for place in PLACES))
     return len(expected), [
-        schemas.Waiting(
+        Waiting(
             job=_job(job),
             wants=where(job),
             owner=_name(job.owner),
@@ -145,10 +245,10 @@ def _queued() -> tuple[int, list[schemas.Waiting]]:
     ]
 
 
-def _booked() -> list[schemas.Booked]:
+def _booked() -> list[Booked]:
     now = timezone.now()
     return [
-        schemas.Booked(
+        Booked(
             booking=Subject(kind="booking", id=booking.pk, name=booking.purpose),
             owner=_name(booking.owner),
             devices=[device.name for device in booking.devices.all()],
@@ -160,7 +260,7 @@ def _booked() -> list[schemas.Booked]:
     ]
 
 
-def _broken(devices: dict[int, Device], closed: dict[Testbed, str]) -> list[schemas.Trouble]:
+def _broken(devices: dict[int, Device], closed: dict[Testbed, str]) -> list[Trouble]:
     reasons: dict[Device | Testbed, list[str]] = defaultdict(list)
     states: dict[Device | Testbed, str] = {}
     looks = Errand.objects.filter(device=OuterRef("pk"), kind__in=_LOOKS, ended_at__isnull=False)
@@ -183,19 +283,17 @@ def _broken(devices: dict[int, Device], closed: dict[Testbed, str]) -> list[sche
         if found.get(problem.subject) != "failed":
             found[problem.subject] = problem.outcome
     return [
-        schemas.Trouble(subject=_equipment(each), state=(found | states)[each], reasons=texts)
+        Trouble(subject=_equipment(each), state=(found | states)[each], reasons=texts)
         for each, texts in reasons.items()
     ]
 
 
-def _groups(
-    devices: dict[int, Device], testbeds: list[Testbed], closed: dict[Testbed, str]
-) -> list[schemas.Group]:
-    def placed(device: Device, place: str | None) -> schemas.Placed:
-        return schemas.Placed(device=_equipment(device), place=place, state=device.status)
+def _groups(devices: dict[int, Device], testbeds: list[Testbed], closed: dict[Testbed, str]) -> list[Group]:
+    def placed(device: Device, place: str | None) -> Placed:
+        return Placed(device=_equipment(device), place=place, state=device.status)
 
     groups = [
-        schemas.Group(
+        Group(
             testbed=_equipment(testbed),
             site=testbed.site,
             virtual=bool(testbed.router.model and testbed.router.model.virtual),
@@ -208,7 +306,7 @@ def _groups(
     spare = [device for device in devices.values() if device not in wired]
     for site in sorted({device.site for device in spare}):
         members = [placed(device, None) for device in spare if device.site == site]
-        groups.append(schemas.Group(testbed=None, site=site, virtual=False, devices=members))
+        groups.append(Group(testbed=None, site=site, virtual=False, devices=members))
     return groups
 
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 from django.db import connection
 from django.db.models import F
 
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from backend.jobs.models import Job, Lease
 from backend.jobs.scheduler import forecast
 from backend.jobs.scheduler.sweep import sweep

@@ -18,7 +18,7 @@ from backend.accounts import audit
 from backend.health.models import Check, Port, Problem, RebootPermission, Recovery
 from backend.inventory.models import ImagePart, ImageTransfer, LabKey, SiteOutage, VirtualLabStatus
 from backend.inventory.services import encryption, images, keys, workers
-from backend.jobs.firmware import backups
+from backend.jobs.firmware import flashes
 from backend.jobs.models import Quota
 from backend.notifications.models import Alert, Delivery
 from backend.notifications.webhooks import renew_secret
@@ -87,7 +87,7 @@ def _add_history(lab):
     image = keep_bytes(bytes(range(256)) * 4, revision="r7")
     images.keep_feed_files(image, {"http://198.18.99.1/packages/Packages": b"Package: iperf3\n"})
     add_flash(lab.router, "booted")
-    backups.store(lab.router, lab.router.probed, image, b"a router's configuration", ["iperf3"])
+    flashes.store_backup(lab.router, lab.router.probed, image, b"a router's configuration", ["iperf3"])
     ImagePart.objects.create(transfer=ImageTransfer.objects.create(image=image), content=bytes(range(256)))
     for each in type(image).objects.filter(is_kept=True):
         if not images.path_of(each).exists():

@@ -8,9 +8,7 @@ from django.utils import timezone
 
 from backend.bookings.models import Booking
 from backend.inventory.models import HardwareModel, Worker
-from backend.jobs.leases.claims import claim_next
-from backend.jobs.leases.endings import end_work
-from backend.jobs.leases.writes import save_result
+from backend.jobs.leases import claim_next, end_work, save_result
 from backend.jobs.models import Job, Lease
 from tests.support.records import make_plan, make_result
 

@@ -21,9 +21,8 @@ from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry
 from backend.inventory.models import Device, Testbed, Work
 from backend.inventory.services.keys import lab_identity, lab_private_key
-from backend.jobs.leases import writes
-from backend.jobs.leases.claims import Claim, ClaimLost, WorkT
-from backend.jobs.leases.endings import end_work
+from backend.jobs import leases
+from backend.jobs.leases import Claim, ClaimLost, WorkT, end_work
 from workers.engine.lease import Holder
 from workers.engine.observer import Observer
 from workers.tasks import shutdown
@@ -82,13 +81,15 @@ class Attempt(Observer, Generic[WorkT]):
 
     key: SSHKey
     holder: Holder
+    error: Exception | None = None
+    """What `perform` raised, for `end`."""
 
     def __init__(self, claim: Claim[WorkT]) -> None:
         self.claim: Claim[WorkT] = claim
         self.dirty: dict[int, str] = {}  # from a device's id to the reason
         self.is_flashing = False
         self._devices = _devices_of(claim.work.subject)
-        self._log = LogBuffer(*writes.log_size(claim.work))
+        self._log = LogBuffer(*leases.log_size(claim.work))
         # One thread keeps writes in order, and keeps the ORM away from the event loop.
         self._database = ThreadPoolExecutor(1, initializer=partial(bind_contextvars, **get_contextvars()))
         self._held_until = time.monotonic() + settings.LEASE_S
@@ -106,7 +107,7 @@ class Attempt(Observer, Generic[WorkT]):
             await self.save_facts(self._devices[place], facts[place])
 
     async def save_facts(self, device: Device, facts: Facts) -> None:
-        await self.store(writes.save_facts, self.claim, device, facts)
+        await self.store(leases.save_facts, self.claim, device, facts)
 
     async def store(self, action: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Use the database. A write that was asked for happens, even if the caller is then cancelled."""
@@ -125,7 +126,7 @@ class Attempt(Observer, Generic[WorkT]):
 
         def finish(outcome: Outcome, entries: list[LogEntry]) -> None:
             with transaction.atomic():
-                writes.save_log(self.claim, entries)
+                leases.save_log(self.claim, entries)
                 with self.claim.fenced() as row:
                     self.end(row, outcome)
 
@@ -142,7 +143,11 @@ class Attempt(Observer, Generic[WorkT]):
     async def _start(self) -> None:
         self.key, owner = await self.store(lab_private_key), await self.store(lab_identity)
         self.holder = Holder(owner=owner, sequence=self.claim.sequence, grace_s=settings.UNDO_GRACE_S)
-        await self.perform()
+        try:
+            await self.perform()
+        except Exception as error:
+            self.error = error
+            raise
 
     async def _supervise(self) -> Outcome:
         engine = asyncio.create_task(self._start())
@@ -185,7 +190,7 @@ class Attempt(Observer, Generic[WorkT]):
             while True:
                 await self.store(self._renew)
                 if entries := self._log.take():
-                    await self.store(writes.save_log, self.claim, entries)
+                    await self.store(leases.save_log, self.claim, entries)
                 await asyncio.sleep(RENEW_INTERVAL_S)
         except ClaimLost:
             return

@@ -5,7 +5,7 @@ from django.conf import settings
 from structlog.contextvars import bound_contextvars
 
 from backend.common.broker import nudge_worker
-from backend.jobs.leases.claims import Claim, ClaimLost, claim_next
+from backend.jobs.leases import Claim, ClaimLost, claim_next
 from backend.jobs.models import Job
 from workers.tasks import heartbeat, shutdown
 from workers.tasks.attempt import Attempt

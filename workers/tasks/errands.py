@@ -1,7 +1,5 @@
 """Runs a claimed errand, other than a health check or a restart."""
 
-from typing import Any
-
 from asyncssh import SSHKey
 
 from backend.bench.devices.testbeds import Access
@@ -11,7 +9,6 @@ from backend.inventory.models import Device, Errand, Image, Testbed
 from backend.inventory.services.devices import next_step
 from backend.jobs.firmware import flashes
 from backend.jobs.firmware.compatibility import Failure, NotFlashed
-from backend.jobs.leases.claims import Claim
 from backend.jobs.models import Flash
 from workers.engine.check import check_testbed
 from workers.engine.errors import KeyRefused
@@ -24,17 +21,13 @@ from workers.tasks.flashing import Flasher
 
 
 class ErrandAttempt(Attempt[Errand]):
-    def __init__(self, claim: Claim[Errand]) -> None:
-        super().__init__(claim)
-        self._answer: dict[str, Any] = {}
-
     async def perform(self) -> None:
         errand = self.claim.work
         try:
             await self._perform(errand)
         except KeyRefused as refusal:
             if errand.device and errand.kind in ENROLLING:
-                self._answer = {"key_refused": True}
+                errand.answer = {"key_refused": True}
                 await logins.note_refusal(self, errand.device, refusal)
             raise
 
@@ -43,11 +36,11 @@ class ErrandAttempt(Attempt[Errand]):
         require_fit_for(errand.kind, subject)
         if isinstance(subject, Testbed):
             findings = await check_testbed(subject.to_bench(), self.key, self, self.holder)
-            self._answer = {"findings": [finding.model_dump(mode="json") for finding in findings]}
+            errand.answer = {"findings": [finding.model_dump(mode="json") for finding in findings]}
         elif errand.kind == Errand.Kind.SCAN:
             scan = _rescan if errand.request.get("rescan") else scan_host_key
             hop, host_key = await scan(subject.to_access(), self.key)
-            self._answer = {"hop": hop, "host_key": host_key}
+            errand.answer = {"hop": hop, "host_key": host_key}
         elif errand.kind == Errand.Kind.INSTALL_KEY:
             await logins.install_lab_key(self, subject)
         elif errand.kind == Errand.Kind.INSTALL:
@@ -64,17 +57,14 @@ class ErrandAttempt(Attempt[Errand]):
             await self._probe(subject)
 
     def end(self, errand: Errand, outcome: Outcome) -> None:
-        errand.answer = self._answer
+        errand.answer = self.claim.work.answer
         if outcome.state == Errand.State.FAILED and errand.kind == Errand.Kind.SETTLE:
             # Otherwise the sweep would ask for it again and again.
             for flash in Flash.objects.filter(device=errand.device, state=Flash.State.WRITING):
                 flashes.failed(self.claim, flash, NotFlashed(outcome.message, Failure.NEVER_RETURNED))
         super().end(errand, outcome)
-        if (
-            outcome.state == Errand.State.FINISHED
-            and errand.kind == Errand.Kind.INSTALL_KEY
-            and errand.device
-        ):
+        has_key = outcome.state == Errand.State.FINISHED and errand.kind == Errand.Kind.INSTALL_KEY
+        if has_key and errand.device:
             start_errand(next_step(errand.device), errand.device, errand.requested_by)
 
     async def _probe(self, device: Device) -> None:

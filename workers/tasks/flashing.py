@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from asyncssh import SSHKey
 from django.conf import settings
 from django.utils import timezone
 
@@ -17,7 +18,7 @@ from backend.bench.measure.progress import LogEntry
 from backend.bench.tunnels import all_needs
 from backend.inventory.models import Device, Image
 from backend.inventory.services import images
-from backend.jobs.firmware import backups, compatibility, flashes
+from backend.jobs.firmware import compatibility, flashes
 from backend.jobs.firmware.compatibility import Failure, NotFlashed
 from backend.jobs.models import Flash
 from workers.engine import flash as engine
@@ -48,8 +49,12 @@ class Flasher:
         self._store = attempt.store
         self._device = device
         self._access = access
-        self._key = attempt.key
         self._flash: Flash | None = None
+
+    @property
+    def _login(self) -> tuple[Access, SSHKey, Attempt[Any]]:
+        """What each of the engine's operations takes first."""
+        return self._access, self._attempt.key, self._attempt
 
     async def bring_to(self, image: Image, packages: Collection[str] = ()) -> None:
         """Flash unless the router runs the image already, then install those of `packages` that it lacks."""
@@ -84,9 +89,7 @@ class Flasher:
         left_s = settings.FLASH_TIMEOUT_S - (timezone.now() - flash.started_at).total_seconds()
         timeout_s = max(left_s, min(SHORTEST_WAIT_S, settings.FLASH_TIMEOUT_S))
         try:
-            await self._record(
-                await_return(self._access, self._key, self._attempt, expected, departure, timeout_s)
-            )
+            await self._record(await_return(*self._login, expected, departure, timeout_s))
         except NotFlashed as error:
             self._attempt.log(LogEntry(kind="error", text=str(error)))
 
@@ -137,9 +140,7 @@ class Flasher:
         try:
             return await self._record(
                 engine.flash(
-                    self._access,
-                    self._key,
-                    self._attempt,
+                    *self._login,
                     self._attempt.holder,
                     file,
                     restore=restore,
@@ -157,10 +158,10 @@ class Flasher:
         compatibility.require_may_go_to(self._device, image)
         # A router that may be on this very build has a newer configuration than any backup.
         is_going_back = running is not None or facts.firmware.revision != image.revision
-        backup = backups.latest(self._device, image) if is_going_back else None
+        backup = compatibility.latest_backup(self._device, image) if is_going_back else None
         try:
             images.need(image)
-            return backups.archive_of(backup) if backup else None
+            return flashes.archive_of(backup) if backup else None
         except UserError as error:
             raise NotFlashed(str(error)) from None
 
@@ -189,7 +190,7 @@ class Flasher:
 
     async def _put_packages_back(self, image: Image) -> None:
         """Those that the build had when the router left it. The plan's own are in place by now."""
-        backup = await self._store(backups.latest, self._device, image)
+        backup = await self._store(compatibility.latest_backup, self._device, image)
         if backup and backup.packages:
             facts = await self._probe()
             try:
@@ -205,15 +206,8 @@ class Flasher:
         # The operator has vouched for the download server, and for no other address that a router names.
         prefix = f"{settings.DOWNLOAD_URL}/"
         feeds = [feed for feed in facts.feeds if settings.DOWNLOAD_URL and feed.startswith(prefix)]
-        attempt = self._attempt
         install = partial(
-            install_packages,
-            self._access,
-            self._key,
-            attempt,
-            attempt.holder,
-            packages=packages,
-            relay_feeds=feeds,
+            install_packages, *self._login, self._attempt.holder, packages=packages, relay_feeds=feeds
         )
         kept = await asyncio.to_thread(images.feed_files, image) if feeds else {}
         files = dict(kept)
@@ -232,7 +226,7 @@ class Flasher:
         await self._probe()
 
     async def _probe(self) -> Facts:
-        facts = await probe_access(self._access, self._key, self._attempt)
+        facts = await probe_access(*self._login)
         await self._attempt.save_facts(self._device, facts)
         return facts
 

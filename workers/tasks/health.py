@@ -51,7 +51,7 @@ class HealthAttempt(Attempt[Errand]):
         if any(each.outcome != "ok" and not each.is_excused for each in findings):
             await asyncio.sleep(SECOND_LOOK_S)
             findings, seen = await self._look(device, None)
-        self._found(findings, partial(checks.record_inspection, device=device, findings=findings, seen=seen))
+        self._found(findings, lambda errand: checks.record_inspection(errand, device, findings, seen))
         return findings
 
     async def _clean(self, device: Device) -> None:
@@ -81,9 +81,7 @@ class HealthAttempt(Attempt[Errand]):
             findings = inspection.judge_baseline(rates, usual)
         except UserError as error:
             rates, findings = {}, [inspection.not_measured(str(error))]
-        self._found(
-            findings, partial(checks.record_baseline, testbed=testbed, findings=findings, rates=rates)
-        )
+        self._found(findings, lambda errand: checks.record_baseline(errand, testbed, findings, rates))
 
     async def _look(
         self, device: Device, facts: Facts | None

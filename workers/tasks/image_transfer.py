@@ -85,9 +85,8 @@ async def _await_answer(attempt: Attempt[Any], transfer: ImageTransfer) -> None:
 
 
 async def _receive(attempt: Attempt[Any], transfer: ImageTransfer, file: IO[bytes]) -> None:
-    part_ids = await attempt.store(lambda: list(transfer.parts.values_list("pk", flat=True)))
     digest = hashlib.sha256()
-    for part_id in part_ids:
+    for part_id in await attempt.store(lambda: list(transfer.parts.values_list("pk", flat=True))):
         part = await attempt.store(ImagePart.objects.get, pk=part_id)
         digest.update(part.content)
         file.write(part.content)

@@ -7,7 +7,7 @@ from backend.bench.errors import UserError
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.models.lab import LEARNED_KEY_FIELDS
 from backend.inventory.services import keys, passwords
-from backend.jobs.leases.claims import Claim
+from backend.jobs.leases import Claim
 from workers.engine.errors import KeyRefused
 from workers.engine.ssh.authorized_keys import change_keys, install_key, welcome
 from workers.engine.ssh.host_keys import with_all_host_keys
@@ -20,8 +20,9 @@ async def learn_keys(attempt: Attempt[Any], device: Device) -> None:
     access = await with_all_host_keys(device.to_access(), attempt.key)
     found = await welcome(hops(access)["device"], attempt.key)
     learned = access.model_dump(mode="json")
-    await _save(
-        attempt,
+    await attempt.store(
+        _record,
+        attempt.claim,
         device,
         other_host_keys=learned["other_host_keys"],
         jump_other_host_keys=(learned["jump"] or {}).get("other_host_keys"),
@@ -32,7 +33,7 @@ async def learn_keys(attempt: Attempt[Any], device: Device) -> None:
 
 async def note_refusal(attempt: Attempt[Errand], device: Device, refusal: KeyRefused) -> None:
     hop = "jump" if refusal.name == jump_name(device.name) else "device"
-    await _save(attempt, device, key_missing_on=hop, lets_anyone_in=False)
+    await attempt.store(_record, attempt.claim, device, key_missing_on=hop, lets_anyone_in=False)
 
 
 async def install_lab_key(attempt: Attempt[Errand], device: Device) -> None:
@@ -51,14 +52,14 @@ async def install_lab_key(attempt: Attempt[Errand], device: Device) -> None:
             refusal.name,
         ) from None
     # In the middle of a change of keys, it now has the current one alone.
-    await _save(attempt, device, key_missing_on="", key_set="")
+    await attempt.store(_record, attempt.claim, device, key_missing_on="", key_set="")
 
 
 async def rekey(attempt: Attempt[Errand], device: Device) -> None:
     todo = await attempt.store(keys.rekey_request)
     next_key = keys.private_half(todo.next) if todo.next else None
     await change_keys(device.to_access(), keys.private_half(todo.current), attempt, todo.change, next_key)
-    await _save(attempt, device, key_set=todo.key_set)
+    await attempt.store(_record, attempt.claim, device, key_set=todo.key_set)
 
 
 def with_learned_keys(testbed: Testbed) -> testbeds.Testbed:
@@ -67,11 +68,7 @@ def with_learned_keys(testbed: Testbed) -> testbeds.Testbed:
     return testbed.to_bench()
 
 
-async def _save(attempt: Attempt[Any], device: Device, **fields: object) -> None:
-    await attempt.store(_record, attempt.claim, device, fields)
-
-
-def _record(claim: Claim[Any], device: Device, fields: dict[str, object]) -> None:
+def _record(claim: Claim[Any], device: Device, **fields: object) -> None:
     with claim.fenced():
         if not Device.objects.select_for_update(no_key=True).get(pk=device.pk).is_reached_as(device):
             return  # edited meanwhile, so this may be about another machine

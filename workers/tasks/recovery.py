@@ -13,7 +13,7 @@ from backend.health.power.contract import Switch
 from backend.health.services import plugs, restarts
 from backend.inventory.models import Device, Errand
 from backend.inventory.services.devices import is_pinned
-from backend.jobs.leases.endings import end_work
+from backend.jobs.leases import end_work
 from workers.engine import reboot
 from workers.engine.errors import DeviceError
 from workers.engine.lease import to_the_end
@@ -22,7 +22,6 @@ from workers.tasks.attempt import Attempt, Outcome
 
 class RestartAttempt(Attempt[Errand]):
     KINDS = (Errand.Kind.REBOOT, Errand.Kind.POWER_CYCLE, Errand.Kind.POWER_ON)
-    _obstacle: restarts.Obstacle | None = None
     _met_other_work = False
 
     async def perform(self) -> None:
@@ -30,12 +29,8 @@ class RestartAttempt(Attempt[Errand]):
         self._device: Device = self.claim.work.device
         if self.claim.work.kind == Errand.Kind.POWER_ON:
             await self._switch_back_on()
-            return
-        try:
+        else:
             await self._restart()
-        except restarts.Obstacle as obstacle:
-            self._obstacle = obstacle
-            raise
 
     def end(self, errand: Errand, outcome: Outcome) -> None:
         step = restarts.step_of(errand)
@@ -52,8 +47,8 @@ class RestartAttempt(Attempt[Errand]):
         # Handed back, it would restart the device a second time.
         message = outcome.message or "The worker stopped before the device was back."
         result = RecoveryStep.Outcome.FAILED
-        if self._obstacle:
-            result = self._obstacle.outcome if step.recovery_id else RecoveryStep.Outcome.REFUSED
+        if isinstance(self.error, restarts.Obstacle):
+            result = self.error.outcome if step.recovery_id else RecoveryStep.Outcome.REFUSED
         restarts.finish_step(step, result, message)
         end_work(errand, Errand.State.FAILED, message, self.dirty)
 

@@ -20,7 +20,7 @@ LARGEST_PAYLOAD_BYTES = 9204
 # What fills Ethernet's smallest frame.
 SMALLEST_DATAGRAM_BYTES = 18
 
-_FIELDS: dict[TrafficKind, set[str]] = {
+FIELDS_BY_KIND: dict[TrafficKind, set[str]] = {
     "tcp": {"direction", "streams", "payload_bytes", "payload", "with_ping"},
     "udp": {"direction", "rate_bps", "payload_bytes", "payload", "with_ping"},
     "udp-search": {"direction", "payload_bytes", "payload"},
@@ -88,7 +88,7 @@ class TrafficChoice(Strict):
 
     @model_validator(mode="after")
     def _check_fields(self) -> Self:
-        allowed = _FIELDS[self.kind]
+        allowed = FIELDS_BY_KIND[self.kind]
         for name, value in self:
             if value and name not in {"kind", *allowed}:
                 raise ValueError(f"{self.kind} takes no {name}, only: {', '.join(sorted(allowed))}")

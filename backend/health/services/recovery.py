@@ -21,7 +21,7 @@ from backend.inventory.services.devices import is_pinned, quarantine, tell_opera
 from backend.inventory.services.virtual_lab import guest_ids, unavailable_devices
 from backend.inventory.states import IN_USE
 from backend.jobs.firmware import pins
-from backend.jobs.leases.endings import LONGEST_RETRY_S
+from backend.jobs.leases import LONGEST_RETRY_S
 
 Action, Outcome = RecoveryStep.Action, RecoveryStep.Outcome
 RUNGS = [Action.REBOOT, Action.POWER_CYCLE]

@@ -24,7 +24,7 @@ from backend.inventory.services.devices import BROUGHT_BACK, MAINTENANCE_ENDED, 
 from backend.inventory.services.virtual_lab import unavailable_devices
 from backend.inventory.states import IN_SERVICE
 from backend.jobs.firmware.compatibility import has_unfinished_flash
-from backend.jobs.leases.claims import Claim, live_leases
+from backend.jobs.leases import Claim, live_leases
 from backend.jobs.models import Flash, Job, Lease
 
 

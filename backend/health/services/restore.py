@@ -13,7 +13,7 @@ from backend.inventory.services import images, keys
 from backend.inventory.services.devices import set_aside
 from backend.inventory.services.virtual_lab import guest_ids
 from backend.inventory.states import Event
-from backend.jobs.leases.endings import end_work
+from backend.jobs.leases import end_work
 from backend.jobs.models import Flash, Job, Lease
 
 RESTORED = "The site was restored from a backup"

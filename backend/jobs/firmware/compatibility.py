@@ -1,11 +1,12 @@
 """Whether a router may be flashed, and which image it runs."""
 
+from django.db.models import Q
+
 from backend.bench.devices.facts import Facts
 from backend.bench.errors import UserError
 from backend.bench.openwrt.versions import order_key
 from backend.inventory.models import Device, Image, Testbed
-from backend.jobs.firmware import backups
-from backend.jobs.models import Flash, Job
+from backend.jobs.models import Backup, Flash, Job
 
 Failure = Job.FlashFailure
 # Older releases know no compat_version, and do not read this one's `device` and `ports` network settings.
@@ -37,6 +38,12 @@ def with_image_hash(device: Device, facts: Facts) -> Facts:
     image = running_image(device, facts)
     firmware = facts.firmware.model_copy(update={"image_sha256": image.sha256 if image else None})
     return facts.model_copy(update={"firmware": firmware})
+
+
+def latest_backup(device: Device, image: Image) -> Backup | None:
+    """A build that was flashed by hand, or rebooted since its flash, is known only by its revision."""
+    by_revision = Q(image=None, version=image.version, revision=image.revision)
+    return device.backups.filter(Q(image=image) | by_revision).defer("encrypted_archive").first()
 
 
 def require_one_firmware(job: Job, facts: Facts) -> None:
@@ -89,7 +96,7 @@ def _require_fit(device: Device, facts: Facts, image: Image) -> None:
             f"The image {image} is for the board {', '.join(image.board_names)}, and {device} is a {board}."
         )
     # A backup brings its compat_version back with the rest of the configuration.
-    backup = backups.latest(device, image)
+    backup = latest_backup(device, image)
     for wanted in (image.compat_version, backup.compat_version if backup else ""):
         if wanted and facts.compat_version and wanted != facts.compat_version:
             raise NotFlashed(

@@ -1,18 +1,20 @@
-"""The two writes of a flash: before the router is told to write, and once its fate is known."""
+"""What is stored of a flash: its beginning, its fate, and a backup of the configuration that the router left."""
 
 from collections.abc import Iterable
 
+from cryptography.fernet import InvalidToken
 from django.conf import settings
 from django.utils import timezone
 
 from backend.bench.devices.facts import Facts
+from backend.bench.errors import UserError
+from backend.common.encryption import cipher
 from backend.inventory.models import Device, Errand, Image
 from backend.inventory.services.devices import quarantine
-from backend.jobs.firmware import backups
+from backend.inventory.services.keys import key_change
 from backend.jobs.firmware.compatibility import Failure, NotFlashed, running_image, why_not_flashable
-from backend.jobs.leases.claims import Claim, WorkT
-from backend.jobs.leases.endings import end_work
-from backend.jobs.models import Flash, Job
+from backend.jobs.leases import Claim, WorkT, end_work
+from backend.jobs.models import Backup, Flash, Job
 from backend.jobs.scheduler.preemption import stop_before_booking
 
 _STATES: dict[str, Flash.State] = {
@@ -37,7 +39,7 @@ def begin(
             raise NotFlashed(reason)
         if not work.flashes.filter(state=Flash.State.WRITING).exists():
             stop_before_booking(work, settings.FLASH_TIMEOUT_S)
-        backups.store(device, leaving, running_image(device, leaving), archive, packages)
+        store_backup(device, leaving, running_image(device, leaving), archive, packages)
         # The write is repeated if the database's answer to it was lost.
         return work.flashes.get_or_create(
             device=device,
@@ -70,3 +72,33 @@ def failed(claim: Claim[WorkT], flash: Flash, error: NotFlashed) -> None:
         for work in (job, errand):
             if work and work.state == work.State.QUEUED:
                 end_work(work, work.State.FAILED, str(error))
+
+
+def store_backup(
+    device: Device, facts: Facts, image: Image | None, archive: bytes, packages: Iterable[str]
+) -> None:
+    """Encrypted as the lab's key is. `image` is the one that the router runs, if the lab flashed it."""
+    Backup.objects.update_or_create(
+        device=device,
+        image=image,
+        version=facts.firmware.version or "",
+        revision=facts.firmware.revision or "",
+        defaults={
+            "compat_version": facts.compat_version or "",
+            "encrypted_archive": cipher().encrypt(archive),
+            "packages": sorted(packages),
+        },
+    )
+
+
+def archive_of(backup: Backup) -> bytes:
+    """With the lab's keys of today in it."""
+    try:
+        archive = cipher().decrypt(bytes(backup.encrypted_archive))
+    except InvalidToken:
+        raise UserError(
+            f"The backup of {backup.device} on {backup.revision} cannot be decrypted. Restore "
+            "secrets/encryption-keys in TUNNELBENCH_HOME, or flash that build by hand."
+        ) from None
+    change = key_change()
+    return change.of_backup(archive) if len(change.wanted + change.unwanted) > 1 else archive

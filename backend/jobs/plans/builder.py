@@ -17,18 +17,17 @@ from backend.bench.plans.designs import Design
 from backend.bench.plans.plan import TunnelChoice
 from backend.bench.plans.settings import SettingsChoice
 from backend.bench.plans.sweeps import MAX_CASES
-from backend.bench.plans.traffic import TrafficChoice
+from backend.bench.plans.traffic import FIELDS_BY_KIND, TrafficChoice
 from backend.bench.schema import Scalar
 from backend.bench.tunnels import tunnels
 
+SETTINGS = "settings"
 # A plan's lists, each of whose items has fields of its own.
-SECTIONS = ("tunnels", "traffic", "settings")
+SECTIONS = ("tunnels", "traffic", SETTINGS)
 
 Schema = dict[str, Any]
 _SEPARATORS = re.compile(r"[\s,;\[\]]+")
-_INTEGER = re.compile(r"[-+]?[0-9](_?[0-9]){0,30}")
-_DECIMAL = re.compile(r"[-+]?[0-9]{0,30}\.[0-9]{1,30}")
-SETTINGS = "settings"
+_NUMBER = re.compile(r"[-+]?([0-9](_?[0-9]){0,30}|[0-9]{0,30}\.[0-9]{1,30})")
 
 
 def word_for(value: Scalar) -> str:
@@ -89,31 +88,8 @@ def option_fields(tunnel: str) -> list[PlanField]:
 
 @cache
 def traffic_fields() -> dict[str, list[PlanField]]:
-    """For each kind, those that it takes. Only its validator knows, so each is tried on it."""
-    every = {field.name: field for field in _fields(TrafficChoice)}
-    kinds = map(str, every.pop("kind").choices)
-    samples = [{name: _sample(field)} for name, field in every.items()]
-    taken = {}
-    for kind in kinds:
-        required = next(each for each in [{}, *samples] if _is_traffic(kind, each))
-        taken[kind] = [
-            field
-            for field, sample in zip(every.values(), samples, strict=True)
-            if _is_traffic(kind, required | sample)
-        ]
-    return taken
-
-
-def _sample(field: PlanField) -> Scalar:
-    return field.choices[0] if field.choices else int(field.maximum or 1)
-
-
-def _is_traffic(kind: str, values: dict[str, Any]) -> bool:
-    try:
-        TrafficChoice.model_validate({"kind": kind} | values)
-    except ValidationError:
-        return False
-    return True
+    every = _fields(TrafficChoice)
+    return {kind: [each for each in every if each.name in names] for kind, names in FIELDS_BY_KIND.items()}
 
 
 def _fields(
@@ -214,10 +190,8 @@ class FieldValue:
     def _meaning(self, word: str) -> Scalar:
         if word in self._meanings:
             return self._meanings[word]
-        if self.about.type != "string" and _INTEGER.fullmatch(word.strip()):
-            return int(word)
-        if self.about.type != "string" and _DECIMAL.fullmatch(word.strip()):
-            return float(word)
+        if self.about.type != "string" and _NUMBER.fullmatch(word.strip()):
+            return float(word) if "." in word else int(word)
         return word
 
 
@@ -295,9 +269,6 @@ class Draft:
             if name not in present
         ]
 
-    def remove(self, section: str, number: int) -> None:
-        del self.sections[section][number - 1 : number]
-
     def to_yaml(self) -> str:
         lists = {
             "tunnels": [_tunnel(item) for item in self.sections["tunnels"]],
@@ -312,12 +283,7 @@ class Draft:
         document = stated(self.entries) | lists | ({"design": design} if design else {})
         ordered = {name: document[name] for name in Plan.model_fields if name in document}
         return yaml.dump(
-            ordered,
-            Dumper=_Dumper,
-            sort_keys=False,
-            allow_unicode=True,
-            width=MAX_DOCUMENT_BYTES,
-            default_flow_style=False,
+            ordered, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=MAX_DOCUMENT_BYTES
         )
 
 

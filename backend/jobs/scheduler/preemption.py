@@ -11,7 +11,7 @@ from backend.bookings.holds import holds
 from backend.bookings.models import Booking
 from backend.inventory.models import Device, Errand
 from backend.inventory.needs import Equipment
-from backend.jobs.leases.claims import ClaimLost
+from backend.jobs.leases import ClaimLost
 from backend.jobs.models import Job
 from backend.jobs.scheduler import obstacles
 from backend.jobs.scheduler.schedule import Decision, Schedule

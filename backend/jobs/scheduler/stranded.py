@@ -11,7 +11,7 @@ from backend.bench.units import counted
 from backend.common.broker import nudge_worker
 from backend.common.locks import Lock, exclusively
 from backend.inventory.models import PLACES, Device, Testbed
-from backend.jobs.leases.endings import end_work
+from backend.jobs.leases import end_work
 from backend.jobs.models import Job
 from backend.jobs.placement import able_testbeds, devices_in, open_model
 
@@ -52,8 +52,7 @@ def vacate(testbed: Testbed) -> None:
 
 def _stranded(cutoff: datetime) -> QuerySet[Job]:
     def with_any(devices: QuerySet[Device]) -> Q:
-        has_one = Q(*((f"{place}__in", devices) for place in PLACES), _connector=Q.OR)
-        return Q(testbed__in=Testbed.objects.filter(has_one))
+        return Q(*((f"testbed__{place}__in", devices) for place in PLACES), _connector=Q.OR)
 
     retired = Device.objects.filter(state=Device.State.RETIRED)
     quarantined = Device.objects.filter(state=Device.State.QUARANTINED, quarantined_at__lt=cutoff)

@@ -11,8 +11,7 @@ from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.inventory.services.virtual_lab import note_if_stopped
 from backend.jobs.firmware import pins
-from backend.jobs.leases.claims import live_leases, store_reasons
-from backend.jobs.leases.endings import end_abandoned
+from backend.jobs.leases import end_abandoned, live_leases, store_reasons
 from backend.jobs.models import Flash, Job, Lease
 from backend.jobs.scheduler.schedule import NOT_FIRST, Schedule
 from backend.jobs.scheduler.state import read_lab

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from django import template
-from django.db.models import prefetch_related_objects
 from django.utils import timezone
 from django.utils.html import format_html
 
@@ -26,9 +25,8 @@ def redacted(text: str, redactor: Redactor) -> str:
 
 @register.filter
 def with_forecast(jobs: Iterable[Job]) -> list[tuple[Job, Expected | None, Pause | None]]:
-    shown, forecast = list(jobs), LazyForecast()
-    prefetch_related_objects(shown, "wanted_model")
-    return [(job, forecast.of(job), pause_of(job)) for job in shown]
+    forecast = LazyForecast()
+    return [(job, forecast.of(job), pause_of(job)) for job in jobs]
 
 
 @register.filter

@@ -1,6 +1,7 @@
 """Stored plans, and the two ways to write one: as YAML in the editor, or in the builder's form."""
 
 import re
+from collections import defaultdict
 from typing import Any, get_args
 
 from django.contrib import messages
@@ -15,7 +16,7 @@ from backend.bench.documents import read_document
 from backend.bench.errors import UserError
 from backend.bench.plans.designs import LETTERS
 from backend.bench.plans.plan import MAX_HOURS
-from backend.bench.plans.sweeps import MAX_CASES, distinct
+from backend.bench.plans.sweeps import MAX_CASES
 from backend.bench.schema import Scalar
 from backend.bench.tunnels import BASELINE, tunnels
 from backend.common.pages import page_of, posted, refusal_on_form
@@ -115,16 +116,9 @@ def _factors(plan: plans.Plan) -> list[tuple[str, str, list[Scalar]]]:
     if plan.design is None:
         return []
     # A fraction may start on a high level.
-    points = [
-        case.factors
-        for case in plans.Plan.model_construct(
-            **{name: getattr(plan, name) for name in plans.Plan.model_fields if name != "design"}
-        ).cases
-    ]
-    return [
-        (letter, name, distinct(point[name] for point in points if name in point))
-        for letter, name in zip(LETTERS, plan.design.factors, strict=False)
-    ]
+    full = {name: getattr(plan, name) for name in plans.Plan.model_fields if name != "design"}
+    levels = _levels(plans.Plan.model_construct(**full))
+    return [(letter, name, levels[name]) for letter, name in zip(LETTERS, plan.design.factors, strict=False)]
 
 
 def _editor(request: MemberRequest, source: str, plan: Plan | None = None) -> HttpResponse:
@@ -215,7 +209,7 @@ def _change(draft: Draft, action: str, data: QueryDict) -> str:
         if verb == "add":
             draft.add(section, data.get(f"new-{section}", SETTINGS))
         elif number:
-            draft.remove(section, int(number))
+            del draft.sections[section][int(number) - 1 : int(number)]
             return section
     return ""
 
@@ -227,12 +221,14 @@ def _preview(draft: Draft) -> dict[str, Any]:
         content = read_document(plans.Plan, source, "The plan")
     except UserError as error:
         return {"source": source, "refusal": str(error)}
-    return {"source": source, "content": content, "possible_factors": _two_valued(content)}
+    two_valued = [name for name, levels in _levels(content).items() if len(levels) == 2]
+    return {"source": source, "content": content, "possible_factors": two_valued}
 
 
-def _two_valued(plan: plans.Plan) -> list[str]:
-    levels: dict[str, set[Scalar]] = {}
+def _levels(plan: plans.Plan) -> dict[str, list[Scalar]]:
+    levels: dict[str, list[Scalar]] = defaultdict(list)
     for case in plan.cases:
         for name, value in case.factors.items():
-            levels.setdefault(name, set()).add(value)
-    return [name for name, values in levels.items() if len(values) == 2]
+            if value not in levels[name]:
+                levels[name].append(value)
+    return levels

@@ -25,7 +25,7 @@ def quota_list(request: MemberRequest) -> HttpResponse:
 def member_quota(request: MemberRequest, pk: int) -> HttpResponse:
     member = get_object_or_404(quotas.members(), pk=pk)
     own = Quota.objects.filter(user=member).values("weekly_hours", "max_queued_jobs").first()
-    form = QuotaForm(posted(request), initial=own)
+    form = QuotaForm(posted(request), initial=dict(own or {}))
     if form.is_valid():
         quotas.set_quota(member, by=request.user, **form.cleaned_data)
         messages.success(request, f"Saved the quota of {member.username}.")

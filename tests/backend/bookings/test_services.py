@@ -12,14 +12,14 @@ from allauth.account.models import EmailAddress
 from backend.accounts import audit
 from backend.accounts.models import User
 from backend.bench.errors import UserError
-from backend.bookings import limits
+from backend.bookings import services
 from backend.bookings.holds import holds
 from backend.bookings.models import Booking
 from backend.bookings.services import book, cancel, close_due_bookings, extend, remind_of_bookings
 from backend.inventory.models import Device, Errand
 from backend.inventory.needs import Equipment
 from backend.inventory.states import confirm
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from backend.jobs.scheduler.sweep import sweep
 from backend.submissions.people.deletion import delete_account
 from backend.submissions.people.export import zipped_data
@@ -34,7 +34,7 @@ pytestmark = pytest.mark.django_db
 
 def at(hours):
     """Counted from next Monday's midnight."""
-    return limits.week_of(in_hours(0)) + timedelta(weeks=1, hours=hours)
+    return services.week_of(in_hours(0)) + timedelta(weeks=1, hours=hours)
 
 
 def reserve(device, start, end, user=None):
@@ -122,7 +122,7 @@ def test_weekly_hours_are_split_at_mondays_midnight_in_utc(settings):
     with pytest.raises(UserError, match="take 3 h 0 min"):
         book(user, [device], purpose="Test", starts_at=starts_at, ends_at=at(174))
     cancel(reserve(device, 172, 173, user), user)
-    assert limits.booked_s(user, at(168)) == 3 * 3600
+    assert services.booked_s(user, at(168)) == 3 * 3600
 
 
 def test_operators_have_no_limits():

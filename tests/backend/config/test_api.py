@@ -8,9 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from backend.accounts.tokens import issue_token
 from backend.bench.results.reports import Report
 from backend.config.api import api
-from backend.jobs.leases.claims import claim_next
-from backend.jobs.leases.endings import end_work
-from backend.jobs.leases.writes import save_result
+from backend.jobs.leases import claim_next, end_work, save_result
 from backend.jobs.plans.services import save_plan
 from backend.jobs.services import queue_job
 from tests.support.records import make_plan, make_result, make_testbed, make_user

@@ -14,7 +14,7 @@ from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.services.devices import change_device
 from backend.jobs.firmware import pins
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from backend.jobs.models import Job, Quota
 from backend.jobs.placement import require_runnable
 from backend.jobs.scheduler.forecast import LazyForecast

@@ -4,7 +4,7 @@ import pytest
 from allauth.account.models import EmailAddress
 from django.utils import timezone
 
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from backend.jobs.notices import mail_ended_jobs
 from backend.jobs.services import cancel_job, queue_job
 from tests.support.pages import MANAGEMENT_ADDRESS, make_job

@@ -9,7 +9,7 @@ from django.utils.html import strip_tags
 from backend.accounts import audit
 from backend.accounts.models import AuditEntry
 from backend.bench.errors import UserError
-from backend.jobs.leases.endings import end_work
+from backend.jobs.leases import end_work
 from backend.jobs.models import Job, Quota
 from backend.jobs.scheduler.forecast import Expected
 from backend.jobs.services import queue_job

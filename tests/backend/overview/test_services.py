@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from backend.inventory.models import Device, Errand, VirtualLabStatus, Worker
 from backend.inventory.services import workers
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from backend.jobs.models import Quota
 from backend.jobs.services import queue_job
 from backend.overview.services import QUEUED_SHOWN, snapshot

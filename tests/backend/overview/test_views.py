@@ -9,7 +9,7 @@ from backend.bookings.models import Booking
 from backend.health.models import Problem
 from backend.inventory.models import Errand, Worker
 from backend.inventory.services import workers
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from backend.jobs.services import queue_job
 from backend.overview.services import QUEUED_SHOWN, snapshot
 from tests.support.records import make_device, make_plan, make_testbed, make_user

@@ -6,7 +6,7 @@ from django.db import connection, transaction
 from backend.bench.measure.progress import LogEntry
 from backend.bench.messages import MAX_CHARACTERS
 from backend.inventory.models import Device
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from backend.jobs.services import queue_job
 from tests.support.records import make_plan, make_testbed
 from tests.support.services import PATIENCE_S

@@ -1,7 +1,7 @@
 import pytest
 
 from backend.inventory.errands import start_errand
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from tests.support.celery import register
 from workers.tasks.dispatch import attempt_for
 

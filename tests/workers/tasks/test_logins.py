@@ -13,7 +13,7 @@ from backend.inventory.models import Device, Errand
 from backend.inventory.services import passwords
 from backend.inventory.services.devices import add_device, offered_key
 from backend.inventory.services.keys import lab_public_key
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from backend.jobs.models import Flash
 from backend.jobs.services import queue_job
 from tests.support import boxed

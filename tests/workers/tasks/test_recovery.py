@@ -18,7 +18,7 @@ from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.inventory.services.devices import quarantine
 from backend.inventory.services.keys import lab_private_key
-from backend.jobs.leases.claims import ClaimLost, claim_next
+from backend.jobs.leases import ClaimLost, claim_next
 from backend.jobs.models import Lease
 from backend.jobs.scheduler.sweep import sweep
 from tests.support.celery import Celery

@@ -4,7 +4,7 @@ import pytest
 
 from backend.inventory.models import Device, Errand
 from backend.inventory.services import keys
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from tests.support.records import make_user
 from workers.tasks.dispatch import attempt_for
 

@@ -7,7 +7,7 @@ from django.db import connection
 from backend.bench.errors import UserError
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.services.virtual_lab import absent_devices
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from backend.jobs.models import Job
 from tests.support.pages import public_key
 from tests.support.queueing import add_model

@@ -25,8 +25,7 @@ from backend.health.services.recovery import recover_devices
 from backend.inventory.models import Device, Errand, Firmware, Testbed, VirtualLabStatus, Worker
 from backend.inventory.services.workers import note_alive
 from backend.jobs.firmware import pins
-from backend.jobs.leases.claims import claim_next
-from backend.jobs.leases.endings import end_work
+from backend.jobs.leases import claim_next, end_work
 from backend.jobs.scheduler.sweep import sweep
 from backend.jobs.services import queue_job
 from tests.support.images import keep_bytes

@@ -28,8 +28,7 @@ from backend.inventory.services.devices import (
     release_device,
     start_maintenance,
 )
-from backend.jobs.leases.claims import claim_next
-from backend.jobs.leases.endings import end_work
+from backend.jobs.leases import claim_next, end_work
 from backend.jobs.models import Lease
 from tests.support.pages import MANAGEMENT_ADDRESS, make_job, probed_device
 from tests.support.records import make_testbed, make_user

@@ -12,7 +12,7 @@ from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, Image, VirtualLabStatus
 from backend.inventory.services import images, keys
 from backend.inventory.services.devices import end_maintenance
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from backend.jobs.models import Job, Lease
 from backend.jobs.scheduler.sweep import sweep
 from tests.support.images import keep_bytes

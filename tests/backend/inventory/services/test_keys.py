@@ -12,9 +12,8 @@ from backend.inventory.models import Device, Errand, LabKey
 from backend.inventory.services import keys, workers
 from backend.inventory.services.devices import change_device
 from backend.inventory.services.keys import lab_private_key, lab_public_key
-from backend.jobs.firmware import backups
-from backend.jobs.leases.claims import claim_next
-from backend.jobs.leases.endings import end_work
+from backend.jobs.firmware import flashes
+from backend.jobs.leases import claim_next, end_work
 from backend.jobs.models import Backup, Job
 from backend.jobs.services import queue_job
 from tests.backend.bench.devices.test_authorized_keys import packed
@@ -172,7 +171,7 @@ def test_an_older_backup_does_not_lock_the_lab_out(operator):
     archive = packed({"etc/dropbear/authorized_keys": keys.lab_public_key().encode()})
     backup = Backup(device=make_device(), encrypted_archive=keys.cipher().encrypt(archive))
     keys.replace_lab_key(even_if_readable=True)
-    with tarfile.open(fileobj=io.BytesIO(backups.archive_of(backup))) as tar:
+    with tarfile.open(fileobj=io.BytesIO(flashes.archive_of(backup))) as tar:
         assert tar.extractfile(tar.next()).read().decode() == keys.lab_public_key() + "\n"
 
 
@@ -185,7 +184,7 @@ def test_a_new_encryption_key_opens_everything_and_the_old_one_is_set_aside(oper
     backup.refresh_from_db()
     assert len(settings.ENCRYPTION_KEYS) == 1
     assert (secrets / "retired-encryption-keys").read_text().split() == older != settings.ENCRYPTION_KEYS
-    assert (keys.lab_private_key().public_data, backups.archive_of(backup)) == (
+    assert (keys.lab_private_key().public_data, flashes.archive_of(backup)) == (
         private.public_data,
         b"archive",
     )

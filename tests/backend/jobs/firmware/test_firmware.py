@@ -11,9 +11,8 @@ from backend.inventory.models import Device, Errand, Image
 from backend.inventory.services import images
 from backend.inventory.services.catalogue import store_facts
 from backend.inventory.services.devices import change_device, quarantine, release_device, retire_device
-from backend.jobs.firmware import backups, compatibility, pins
-from backend.jobs.leases.claims import claim_next
-from backend.jobs.leases.endings import end_work
+from backend.jobs.firmware import compatibility, flashes, pins
+from backend.jobs.leases import claim_next, end_work
 from backend.jobs.models import Flash, Job
 from backend.jobs.scheduler.sweep import sweep
 from backend.jobs.services import cancel_job, queue_job
@@ -72,7 +71,7 @@ def test_a_wrong_board_and_a_compat_version_are_known_beforehand(testbed, image)
     )
     newer = keep_bytes(with_metadata(b"newer", {"compat_version": "1.1"}), revision="r2")
     assert "compat_version" in refusal_of(compatibility.require_may_go_to, router, newer)
-    backups.store(router, facts(compat_version="2.0"), None, b"archive", [])
+    flashes.store_backup(router, facts(compat_version="2.0"), None, b"archive", [])
     assert "compat_version" in refusal_of(compatibility.require_may_go_to, router, image)
 
 
@@ -84,19 +83,19 @@ def test_a_release_that_cannot_read_the_network_settings_needs_its_own_backup(te
             refusal_of(compatibility.require_may_go_to, router, keep_bytes(version.encode(), version=version))
             is None
         )
-    backups.store(router, facts("r0"), old, b"archive", [])
+    flashes.store_backup(router, facts("r0"), old, b"archive", [])
     assert refusal_of(compatibility.require_may_go_to, router, old) is None
 
 
 def test_builds_of_one_revision_keep_their_own_latest_backups(testbed, image):
     router, patched = testbed.router, keep_bytes(b"patched")
     for build, archive in [(image, b"old"), (image, b"new"), (patched, b"patched")]:
-        backups.store(router, facts(), build, archive, [])
-    assert [backups.archive_of(backups.latest(router, each)) for each in (image, patched)] == [
+        flashes.store_backup(router, facts(), build, archive, [])
+    assert [flashes.archive_of(compatibility.latest_backup(router, each)) for each in (image, patched)] == [
         b"new",
         b"patched",
     ]
-    assert backups.latest(testbed.server, image) is None
+    assert compatibility.latest_backup(testbed.server, image) is None
 
 
 def test_a_resumed_job_never_spans_two_builds_of_one_revision(testbed, image):

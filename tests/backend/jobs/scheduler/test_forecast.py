@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from backend.bookings.models import Booking
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from backend.jobs.models import Job, Lease, Quota
 from backend.jobs.scheduler import forecast as forecasting
 from backend.jobs.scheduler.forecast import forecast

@@ -6,7 +6,7 @@ from backend.bench.devices.facts import Facts
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand
 from backend.jobs.firmware import flashes, pins
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from backend.jobs.models import Flash, Job, Quota
 from backend.jobs.scheduler.preemption import GiveWay, offer_turn, stop_before_trial
 from backend.jobs.scheduler.sweep import sweep

@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from backend.bench.errors import UserError
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from backend.jobs.models import Job, Quota
 from backend.jobs.quotas import require_room, standing
 from backend.jobs.scheduler.sweep import sweep

@@ -11,7 +11,7 @@ from backend.common.installation.restore_guard import (
 )
 from backend.inventory.services import workers
 from backend.inventory.services.keys import lab_public_key
-from backend.jobs.leases.claims import claim_next
+from backend.jobs.leases import claim_next
 from tests.support.pages import make_job
 from tests.support.records import make_testbed
 

@@ -7,9 +7,7 @@ from django.utils import timezone
 from backend.bench.errors import UserError
 from backend.inventory.errands import start_errand
 from backend.inventory.models import Device, Errand, VirtualLabStatus
-from backend.jobs.leases.claims import ClaimLost, claim_next
-from backend.jobs.leases.endings import end_work
-from backend.jobs.leases.writes import save_result
+from backend.jobs.leases import ClaimLost, claim_next, end_work, save_result
 from backend.jobs.models import Job, Lease
 from backend.jobs.scheduler.sweep import sweep
 from backend.jobs.services import cancel_job, queue_job
