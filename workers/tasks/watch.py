@@ -13,7 +13,8 @@ from django.conf import settings
 from django.utils import timezone
 
 from backend.bench.errors import UserError
-from backend.bench.openwrt.errors import NotYet, Refused
+from backend.bench.openwrt.answers import NotYet, Refused
+from backend.bench.openwrt.builds import Pending
 from backend.bench.openwrt.packages import packages_for
 from backend.bench.openwrt.profiles import Router
 from backend.bench.openwrt.versions import is_release
@@ -25,8 +26,7 @@ from backend.regressions.subscriptions import checks
 from backend.regressions.subscriptions.nights import is_done_with, open_night
 from workers.tasks import shutdown
 from workers.upstream.asu import Asu
-from workers.upstream.downloads import DownloadServer
-from workers.upstream.offers import Fetched, Offer, Pending
+from workers.upstream.downloads import DownloadServer, Fetched, Offer
 
 AFTER_A_REFUSAL = timedelta(days=1)
 REPLACED = "Upstream replaced it before its image could be kept."
@@ -132,7 +132,7 @@ class _Check:
             self.outcome.is_building = True
             _update(
                 build,
-                message=f"Attended Sysupgrade says: {got.detail}.",
+                message=f"Attended Sysupgrade says: {got}.",
                 request_hash=got.request_hash,
                 refused_at=None,
             )

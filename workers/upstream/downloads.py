@@ -1,25 +1,54 @@
 """OpenWrt's download server: which builds there are, and their official images."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Literal
 
-from backend.bench.openwrt import profiles, targets, usign, versions
-from backend.bench.openwrt.checksums import find_checksum
-from backend.bench.openwrt.errors import NotYet, Refused, quoted
+from backend.bench.openwrt import profiles, usign, versions
+from backend.bench.openwrt.answers import NotYet, Refused, quoted
 from backend.bench.openwrt.profiles import NoProfile, Router, TargetBuild
 from workers.upstream.http import Limits, Missing, Server, WrongHash
-from workers.upstream.keys import read_keys
-from workers.upstream.offers import Fetched, Offer
 
 ATTEMPTS = 3
+_MAX_KEY_BYTES = 10_000
+
+
+@dataclass(frozen=True)
+class Offer:
+    version: str
+    revision: str
+    target: str
+    """Not the router's own, if that was renamed."""
+    profile: str
+    board_names: tuple[str, ...]
+    file_name: str
+    sha256: str
+    size_bytes: int | None
+    kernel: str | None
+    router: Router
+
+
+@dataclass(frozen=True)
+class Fetched(Offer):
+    """Its revision is newer than that of the offer asked for, if a snapshot was replaced meanwhile."""
+
+    path: Path
+    source: Literal["official", "asu"]
+    signed_by: str = ""
+    packages: dict[str, str] | None = None
+
+    @property
+    def image_fields(self) -> dict[str, Any]:
+        """What the lab records of an image, and cannot tell from the file."""
+        names = ("source", "version", "revision", "target", "profile", "file_name", "signed_by", "packages")
+        return {name: getattr(self, name) for name in names} | {"board_names": list(self.board_names)}
 
 
 class DownloadServer:
-    def __init__(
-        self, url: str, keys: Path | str | Sequence[usign.PublicKey], limits: Limits | None = None
-    ) -> None:
-        """`keys` are the trusted ones, or their folder, which is read for each image."""
+    def __init__(self, url: str, keys: Path, limits: Limits | None = None) -> None:
+        """`keys` is the folder of trusted keys, which is read for each image."""
         self._server = Server(url, "TUNNELBENCH_DOWNLOAD_URL", limits)
         self._keys = keys
 
@@ -27,7 +56,7 @@ class DownloadServer:
         """Oldest first."""
         if channel == "main-snapshot":
             return [versions.MAIN_SNAPSHOT]
-        return versions.versions_in(channel, versions.read_listing(self._server.get(".versions.json")))
+        return versions.versions_in(channel, versions.Listing.read(self._server.get(".versions.json")))
 
     def find(self, version: str, router: Router) -> Offer:
         """May raise NotYet, AmbiguousProfile or Refused."""
@@ -38,7 +67,7 @@ class DownloadServer:
             except NoProfile as error:
                 refusal = refusal or error
             except Missing:
-                if target not in targets.names_of(router.target):
+                if target not in profiles.target_names(router.target):
                     raise
         raise refusal or NotYet(f"OpenWrt {version} has not been built for {router.target} yet.")
 
@@ -60,19 +89,19 @@ class DownloadServer:
             raise NotYet(f"{error} The snapshot is probably being replaced.") from None
 
     def _targets(self, version: str, router: Router) -> Iterator[str]:
-        names = targets.names_of(router.target)
+        names = profiles.target_names(router.target)
         yield from names
         try:
             overview = self._server.get(f"{versions.directory_of(version)}/.overview.json")
         except Missing:
             return
-        moved = targets.moved_to(targets.read_overview(overview), router)
+        moved = profiles.moved_to(profiles.Overview.read(overview), router)
         if moved and moved not in names:
             yield moved
 
     def _build(self, version: str, target: str) -> TargetBuild:
         path = f"{_folder(version, target)}/profiles.json"
-        build = profiles.read_target_build(self._server.get(path))
+        build = TargetBuild.read(self._server.get(path))
         if (build.version_number, build.target) != (version, target):
             raise NotYet(f"{path} describes {quoted(build.version_number)} for {quoted(build.target)}.")
         return build
@@ -81,25 +110,13 @@ class DownloadServer:
         folder = _folder(offer.version, offer.target)
         checksums = self._server.get_checksums(f"{folder}/sha256sums")
         signed_by = self._signer(folder, checksums, allow_unsigned)
-        listed = find_checksum(checksums, offer.file_name)
+        listed = usign.find_checksum(checksums, offer.file_name)
         if listed != offer.sha256:
             fault = "and profiles.json give different hashes for" if listed else "does not list"
             raise WrongHash(f"{folder}/sha256sums {fault} {offer.file_name}.")
         size_bytes = self._server.download(f"{folder}/{offer.file_name}", to, offer.sha256, offer.size_bytes)
-        return Fetched(
-            path=to,
-            source="official",
-            version=offer.version,
-            revision=offer.revision,
-            target=offer.target,
-            profile=offer.profile,
-            board_names=offer.board_names,
-            file_name=offer.file_name,
-            sha256=offer.sha256,
-            size_bytes=size_bytes,
-            kernel=offer.kernel,
-            signed_by=signed_by,
-        )
+        arrived = replace(offer, size_bytes=size_bytes)
+        return Fetched(**vars(arrived), path=to, source="official", signed_by=signed_by)
 
     def _signer(self, folder: str, checksums: bytes, allow_unsigned: bool) -> str:
         try:
@@ -110,8 +127,7 @@ class DownloadServer:
             raise Refused(
                 f"{folder}/sha256sums has no usign signature. Allow unsigned images to use it all the same."
             ) from None
-        trusted = self._keys
-        keys, problems = read_keys(Path(trusted)) if isinstance(trusted, Path | str) else (trusted, [])
+        keys, problems = read_keys(self._keys)
         try:
             return usign.verify(checksums, signature, keys)
         except Refused as error:
@@ -137,3 +153,23 @@ def _offer(build: TargetBuild, router: Router) -> Offer:
         kernel=build.kernel,
         router=router,
     )
+
+
+def read_keys(folder: Path) -> tuple[list[usign.PublicKey], list[str]]:
+    """The keys, and what is wrong with each other file. A folder that does not exist is an empty one."""
+    keys, problems = [], []
+    try:
+        paths = sorted(folder.iterdir()) if folder.exists() else []
+    except OSError as error:
+        return [], [f"The folder of trusted keys cannot be read: {error.strerror}."]
+    for path in paths:
+        what = f"{quoted(path.name)} in the folder of trusted keys"
+        try:
+            if path.is_file() and not path.name.startswith("."):
+                with path.open("rb") as file:
+                    keys.append(usign.read_key(file.read(_MAX_KEY_BYTES), what))
+        except OSError as error:
+            problems.append(f"{what} cannot be read: {error.strerror}.")
+        except Refused as error:
+            problems.append(str(error))
+    return keys, problems

@@ -14,7 +14,7 @@ from urllib.parse import quote, urljoin, urlsplit
 import requests
 import urllib3
 
-from backend.bench.openwrt.errors import NotYet, Refused, quoted
+from backend.bench.openwrt.answers import NotYet, Refused, quoted
 
 _CHUNK_BYTES = 256 * 1024
 _MAX_REDIRECTS = 5

@@ -4,8 +4,7 @@ import re
 
 from pydantic import JsonValue
 
-from backend.bench.openwrt.answers import Answer, RelativePath, Segment, read_answer
-from backend.bench.openwrt.errors import NotYet, Refused, quoted
+from backend.bench.openwrt.answers import Answer, NotYet, Refused, RelativePath, Segment, quoted
 from backend.bench.openwrt.profiles import Build, ImageEntry
 from backend.bench.schema import Label, Text
 
@@ -28,9 +27,10 @@ _TELLING_LINE = re.compile(
 _LINES_SHOWN = 4
 
 
-class Waiting(Answer):
-    """HTTP 202"""
+class Pending(Answer):
+    """HTTP 202. Ask again later, with this hash."""
 
+    what = _WHAT
     request_hash: Segment
     detail: Text = "queued"
     queue_position: int | None = None
@@ -43,6 +43,7 @@ class Waiting(Answer):
 class Finished(Build):
     """HTTP 200"""
 
+    what = _WHAT
     id: Label
     bin_dir: RelativePath
     images: list[ImageEntry]
@@ -50,22 +51,15 @@ class Finished(Build):
 
 
 class _Failure(Answer):
+    what = _WHAT
     detail: JsonValue = None
     stderr: str | None = None
-
-
-def read_waiting(body: bytes) -> Waiting:
-    return read_answer(Waiting, body, _WHAT)
-
-
-def read_finished(body: bytes) -> Finished:
-    return read_answer(Finished, body, _WHAT)
 
 
 def error_for(status: int, body: bytes) -> NotYet | Refused:
     """Only a failure that is known to last is refused. The rest may be the server's own trouble."""
     try:
-        failure = read_answer(_Failure, body, _WHAT)
+        failure = _Failure.read(body)
     except NotYet:
         failure = _Failure()
     detail, stderr = _words(failure.detail), failure.stderr or ""

@@ -41,6 +41,5 @@ def find_loss(sections: Sections) -> str | None:
 
 def is_bios_only(start: bytes) -> bool:
     """Whether an x86 image that begins so has a boot sector and no GPT. Its EFI images all have a GPT."""
-    return start[SECTOR_BYTES - 2 :].startswith(b"\x55\xaa") and not start[SECTOR_BYTES:].startswith(
-        b"EFI PART"
-    )
+    has_boot_sector = start[SECTOR_BYTES - 2 :].startswith(b"\x55\xaa")
+    return has_boot_sector and not start[SECTOR_BYTES:].startswith(b"EFI PART")

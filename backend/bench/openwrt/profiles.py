@@ -1,4 +1,4 @@
-"""From a router to its profile and its image, through a target's `profiles.json`."""
+"""From a router to its target, its profile and its image, through `profiles.json` and `.overview.json`."""
 
 import re
 from collections.abc import Sequence
@@ -6,8 +6,17 @@ from dataclasses import dataclass
 
 from pydantic import Field, field_validator
 
-from backend.bench.openwrt.answers import SEGMENT_PATTERN, Answer, Segment, Sha256, read_answer
-from backend.bench.openwrt.errors import AmbiguousProfile, Candidate, Refused, quoted
+from backend.bench.openwrt.answers import (
+    SEGMENT_PATTERN,
+    TARGET_PATTERN,
+    AmbiguousProfile,
+    Answer,
+    Candidate,
+    Refused,
+    Segment,
+    Sha256,
+    quoted,
+)
 from backend.bench.openwrt.overview import Title
 from backend.bench.schema import Label
 
@@ -19,6 +28,14 @@ _OTHER_UPGRADE_TYPES = ("sdcard", "combined", "trx", "chk")
 # Elsewhere an image of this type is for a first install.
 _UPGRADE_TYPES_OF_TARGETS = {"imx/cortexa53": ("img",)}
 _FILESYSTEM_IN_NAME = re.compile(r"-(squashfs|ext4|ubifs|erofs|jffs2)-")
+# The start of an old name, and of the new one.
+_RENAMES = (
+    ("ar71xx/", "ath79/"),
+    ("brcm2708/", "bcm27xx/"),
+    ("brcm47xx/", "bcm47xx/"),
+    ("brcm63xx/", "bcm63xx/"),
+    ("ipq807x/generic", "qualcommax/ipq807x"),
+)
 
 
 @dataclass(frozen=True)
@@ -79,17 +96,12 @@ class Build(Answer):
 
 
 class TargetBuild(Build):
-    """`profiles.json`"""
-
+    what = "profiles.json"
     profiles: dict[Label, Profile]
 
 
 class NoProfile(Refused):
     """The board may have moved to another target."""
-
-
-def read_target_build(data: bytes) -> TargetBuild:
-    return read_answer(TargetBuild, data, "profiles.json")
 
 
 def full_target(target: str) -> str:
@@ -196,3 +208,36 @@ def _with_filesystem_from_name(image: ImageEntry) -> ImageEntry:
     """Files from 2020 have no `filesystem`."""
     match = _FILESYSTEM_IN_NAME.search(image.name)
     return image.model_copy(update={"filesystem": match[1]}) if match else image
+
+
+class _Listed(Answer):
+    id: str
+    target: str
+
+
+class Overview(Answer):
+    what = ".overview.json"
+    profiles: list[_Listed]
+
+
+def target_names(target: str) -> list[str]:
+    """Targets get renamed. Its own name comes first.
+
+    A router on a new release may go back to an old one, so renames count both ways.
+    """
+    name = full_target(target)
+    if not re.fullmatch(TARGET_PATTERN, name):
+        raise Refused(f"The router's target is {quoted(target)!r}, and not one such as ath79/generic.")
+    pairs = [*_RENAMES, *((new, old) for old, new in _RENAMES)]
+    return [name, *(other + name.removeprefix(start) for start, other in pairs if name.startswith(start))]
+
+
+def moved_to(overview: Overview, router: Router) -> str | None:
+    """Boards move between targets. This is the one that has the router's profile."""
+    id = router.profile or router.profile_id
+    # `generic` says nothing about the processor, and such an image is accepted by any board.
+    if is_generic(router.target) or id == "generic":
+        return None
+    targets = {full_target(each.target) for each in overview.profiles if each.id == id}
+    target = targets.pop() if len(targets) == 1 else ""
+    return target if re.fullmatch(TARGET_PATTERN, target) and not is_generic(target) else None

@@ -1,7 +1,11 @@
-"""usign's public keys and signatures: a comment line, then `Ed`, a key's id and Ed25519 bytes in base64."""
+"""`sha256sums`, and the usign signature that vouches for it.
+
+A public key or a signature is a comment line, then `Ed`, a key's id and Ed25519 bytes in base64.
+"""
 
 import base64
 import binascii
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,7 +13,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from backend.bench.documents import decode
-from backend.bench.openwrt.errors import Refused
+from backend.bench.openwrt.answers import Refused
 
 _ALGORITHM = b"Ed"
 _COMMENT = "untrusted comment:"
@@ -75,3 +79,10 @@ def _unpack(data: bytes, material_bytes: int) -> tuple[str, bytes] | None:
     if not packed.startswith(_ALGORITHM) or len(packed) != _ID_END + material_bytes:
         return None
     return packed[len(_ALGORITHM) : _ID_END].hex(), packed[_ID_END:]
+
+
+def find_checksum(data: bytes, path: str) -> str | None:
+    """A path that is listed with two hashes has none. The file is not split: it can have a million lines."""
+    line = rb"^([0-9a-fA-F]{64}) [ *]" + re.escape(path.encode()) + rb"\r?$"
+    hashes = {each[1].decode().lower() for each in re.finditer(line, data, re.MULTILINE)}
+    return hashes.pop() if len(hashes) == 1 else None

@@ -3,13 +3,9 @@
 import re
 import sys
 from dataclasses import dataclass
-from typing import Literal, get_args
 
-from backend.bench.openwrt.answers import Answer, read_answer
-from backend.bench.openwrt.errors import Refused, quoted
+from backend.bench.openwrt.answers import Answer, Refused, quoted
 
-Channel = Literal["stable", "old-stable", "candidate", "branch-snapshot", "main-snapshot"]
-CHANNELS: tuple[Channel, ...] = get_args(Channel)
 MAIN_SNAPSHOT = "SNAPSHOT"
 RELEASES = "releases"
 
@@ -20,8 +16,7 @@ _REVISION = re.compile(r"r([0-9]{1,9})(?:\+([0-9]{1,9}))?(?:-([0-9a-f]{7,40}))?"
 
 
 class Listing(Answer):
-    """`.versions.json`"""
-
+    what = ".versions.json"
     stable_version: str | None
     oldstable_version: str | None = None
     upcoming_version: str | None = None
@@ -48,13 +43,6 @@ class CommitRange:
     @property
     def new_url(self) -> str:
         return f"https://github.com/openwrt/openwrt/commit/{self.new_commit}"
-
-    def __str__(self) -> str:
-        return self.text
-
-
-def read_listing(data: bytes) -> Listing:
-    return read_answer(Listing, data, ".versions.json")
 
 
 def versions_in(channel: str, listing: Listing) -> list[str]:

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from backend.accounts.mail import alert_operators
 from backend.bench.errors import UserError
-from backend.bench.openwrt.errors import AmbiguousProfile, NotYet
+from backend.bench.openwrt.answers import AmbiguousProfile, NotYet
 from backend.bench.openwrt.profiles import Router
 from backend.inventory.models import Device
 from backend.jobs.firmware.compatibility import why_not_flashable

@@ -7,11 +7,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from backend.bench.errors import UserError
-from backend.bench.openwrt import builds, profiles, targets, usign, versions
-from backend.bench.openwrt.checksums import find_checksum
+from backend.bench.openwrt import builds, profiles, usign, versions
+from backend.bench.openwrt.builds import Pending
+from backend.bench.openwrt.usign import find_checksum
+from backend.regressions.models import Channel
 from tests.support.upstream import ASU_FAULTS, IMAGE, X86
 from workers.upstream.asu import Asu
-from workers.upstream.offers import Pending
 from workers.virtual_lab.download_server import BUILD_PATH, LocalDownloads, Response
 
 ODD_TEXT = st.sampled_from(["", "..", "/", "\0", "\ud800", "a\nb", "9" * 5000, "²", "generic", "x86/64"])
@@ -43,14 +44,14 @@ def damaged(draw, data):
 
 
 def choose(data):
-    build = profiles.read_target_build(data)
+    build = profiles.TargetBuild.read(data)
     profile = build.profiles[profiles.choose_profile(build, X86)]
     return profile.title + profiles.choose_image(profile.images, build.target, X86).name + build.version_code
 
 
 def channels(data):
     listed = [
-        each for name in versions.CHANNELS for each in versions.versions_in(name, versions.read_listing(data))
+        each for name in Channel.values for each in versions.versions_in(name, versions.Listing.read(data))
     ]
     return " ".join(map(versions.directory_of, listed))
 
@@ -62,12 +63,12 @@ READERS = {
         LOCAL.files["/releases/24.10.1/.overview.json"]
         .replace(b"generic", b"acme_one")
         .replace(b"x86", b"a"),
-        lambda data: targets.moved_to(targets.read_overview(data), profiles.Router("a/b", "acme,one")),
+        lambda data: profiles.moved_to(profiles.Overview.read(data), profiles.Router("a/b", "acme,one")),
     ),
     "checksums": (LOCAL.files[f"{FOLDER}/sha256sums"], lambda data: find_checksum(data, "profiles.json")),
     "signature": (LOCAL.sign(b"sums"), lambda data: usign.verify(b"sums", data, [LOCAL.key])),
-    "waiting": (WAITING, builds.read_waiting),
-    "finished": (FINISHED, lambda data: builds.read_finished(data).kernel),
+    "waiting": (WAITING, builds.Pending.read),
+    "finished": (FINISHED, lambda data: builds.Finished.read(data).kernel),
     "422": (ASU_FAULTS["bad-schema"].body, lambda data: builds.error_for(422, data)),
     "500": (ASU_FAULTS["too-large"].body, lambda data: builds.error_for(500, data)),
 }

@@ -3,11 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from backend.bench.openwrt.errors import NotYet, Refused
+from backend.bench.openwrt.answers import NotYet, Refused
 from backend.bench.openwrt.profiles import Router
 from tests.support.upstream import IMAGE, PORTAL, X86
 from workers.upstream.asu import Asu
-from workers.upstream.offers import Pending
 from workers.virtual_lab.download_server import BUILD_PATH, LocalDownloads, Response
 
 PACKAGES = ["kmod-wireguard", "iperf3", "iperf3"]
@@ -22,7 +21,7 @@ def step(downloads, server, to):
 
 def test_a_build_is_queued_and_then_fetched(step, to):
     pending = step()
-    assert (pending.detail, to.exists()) == ("queued", False)
+    assert (str(pending), to.exists()) == ("queued", False)
     fetched = step(pending.request_hash)
     assert to.read_bytes() == b"image"
     assert fetched.file_name.endswith("ext4-combined-efi.img.gz")
@@ -39,7 +38,8 @@ def test_the_request_names_the_revision_and_keeps_the_default_packages(downloads
 
 def test_a_waiting_build_is_asked_about_once_in_a_step(downloads, step):
     downloads.fail_builds("queued")
-    assert step("a1") == Pending("a1", "queued, behind 7 others")
+    pending = step("a1")
+    assert (pending.request_hash, str(pending)) == ("a1", "queued, behind 7 others")
     assert (downloads.requests[f"{BUILD_PATH}/a1"], downloads.requests[BUILD_PATH]) == (1, 0)
 
 

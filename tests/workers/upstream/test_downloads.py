@@ -1,10 +1,11 @@
 import gzip
 import hashlib
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
-from backend.bench.openwrt.errors import AmbiguousProfile, NotYet, Refused
+from backend.bench.openwrt.answers import AmbiguousProfile, NotYet, Refused
 from backend.bench.openwrt.profiles import Router
 from tests.support.upstream import IMAGE, PORTAL, X86, Unframed
 from workers.upstream.asu import Asu
@@ -195,10 +196,11 @@ class TestNetworks:
             (Limits(checksums_bytes=10), PORTAL, Refused, "sha256sums is larger than"),
         ],
     )
-    def test_time_and_size_are_bounded(self, downloads, to, limits, response, error, message):
+    def test_time_and_size_are_bounded(self, downloads, to, tmp_path, limits, response, error, message):
         downloads.publish(*RELEASE)
         downloads.respond(IMAGE, response)
-        fails(error, message, DownloadServer(downloads.url, [downloads.key], limits), to)
+        keys = downloads.write_key(tmp_path / "keys").parent
+        fails(error, message, DownloadServer(downloads.url, keys, limits), to)
 
     def test_a_packed_image_stays_packed(self, downloads, server, to):
         image = gzip.compress(b"disk")
@@ -232,4 +234,4 @@ class TestNetworks:
     @pytest.mark.parametrize("url", ["", "127.0.0.1:1", "ftp://127.0.0.1", "http://127.0.0.1:port"])
     def test_a_bad_address_names_its_setting(self, url):
         with pytest.raises(Refused, match="Set TUNNELBENCH_DOWNLOAD_URL"):
-            DownloadServer(url, []).versions("stable")
+            DownloadServer(url, Path()).versions("stable")

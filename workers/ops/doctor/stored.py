@@ -21,7 +21,7 @@ from backend.regressions.models import Subscription
 from backend.results.aggregates import refresh
 from workers.ops.backups.database import find_pg_dump
 from workers.ops.doctor.findings import Findings, check, failed, ok, skipped, some_of, warning
-from workers.upstream.keys import read_keys
+from workers.upstream.downloads import read_keys
 
 PREPARE = "Start the site with `tunnelbench up`, or run `tunnelbench prepare`."
 

@@ -5,16 +5,16 @@ from collections import Counter
 import pytest
 
 from backend.bench.devices.identification import identify
-from backend.bench.openwrt import targets
-from backend.bench.openwrt.errors import AmbiguousProfile, Refused
+from backend.bench.openwrt import profiles
+from backend.bench.openwrt.answers import AmbiguousProfile, Refused
 from backend.bench.openwrt.profiles import (
     ImageEntry,
     Profile,
     Router,
+    TargetBuild,
     board_names,
     choose_image,
     choose_profile,
-    read_target_build,
 )
 from tests.support.upstream import SAMPLES, needs_samples
 
@@ -25,7 +25,7 @@ def build_of(target, **profiles):
         for id, names in profiles.items()
     }
     heading = {"target": target, "version_number": "24.10.0", "version_code": "r1-aaaaaaa"}
-    return read_target_build(json.dumps(heading | {"profiles": described}).encode())
+    return TargetBuild.read(json.dumps(heading | {"profiles": described}).encode())
 
 
 def images(*entries):
@@ -36,7 +36,7 @@ def images(*entries):
 
 
 def sample(path):
-    return read_target_build((SAMPLES / "downloads" / path / "profiles.json").read_bytes())
+    return TargetBuild.read((SAMPLES / "downloads" / path / "profiles.json").read_bytes())
 
 
 ACME = build_of("ath79/generic", acme_one=["acme,one", "old"], acme_two=["acme,one", "acme,2", "old"])
@@ -134,23 +134,23 @@ def test_no_image_is_guessed(offered, router, message):
 
 
 def test_renames_count_both_ways():
-    assert targets.names_of("ar71xx/generic") == ["ar71xx/generic", "ath79/generic"]
-    assert targets.names_of("qualcommax/ipq807x") == ["qualcommax/ipq807x", "ipq807x/generic"]
-    assert targets.names_of("kirkwood/") == ["kirkwood/generic"]
+    assert profiles.target_names("ar71xx/generic") == ["ar71xx/generic", "ath79/generic"]
+    assert profiles.target_names("qualcommax/ipq807x") == ["qualcommax/ipq807x", "ipq807x/generic"]
+    assert profiles.target_names("kirkwood/") == ["kirkwood/generic"]
 
 
 @pytest.mark.parametrize("target", ["", "../x", "x86/..", "x86/64/../..", "x86/64?a", "x86/64\n"])
 def test_a_routers_target_cannot_name_another_folder(target):
     with pytest.raises(Refused, match="The router's target"):
-        targets.names_of(target)
+        profiles.target_names(target)
 
 
 @needs_samples
 def test_the_overview_finds_a_board_but_never_a_generic_image():
-    overview = targets.read_overview((SAMPLES / "downloads/releases/23.05.4/.overview.json").read_bytes())
-    assert targets.moved_to(overview, Router("ipq60xx/generic", "xiaomi,ax3600")) == "ipq807x/generic"
-    assert targets.moved_to(overview, Router("x86/64", profile="geos")) is None
-    assert targets.moved_to(overview, Router("malta/be", profile="generic")) is None
+    overview = profiles.Overview.read((SAMPLES / "downloads/releases/23.05.4/.overview.json").read_bytes())
+    assert profiles.moved_to(overview, Router("ipq60xx/generic", "xiaomi,ax3600")) == "ipq807x/generic"
+    assert profiles.moved_to(overview, Router("x86/64", profile="geos")) is None
+    assert profiles.moved_to(overview, Router("malta/be", profile="generic")) is None
 
 
 @needs_samples
@@ -191,7 +191,7 @@ def test_real_boards_get_their_images(path, board, rootfs_type, ending):
 def test_every_sample_profile_and_board_has_a_safe_outcome():
     outcomes, without_image = Counter(), set()
     for path in (SAMPLES / "downloads").rglob("profiles.json"):
-        build = read_target_build(path.read_bytes())
+        build = TargetBuild.read(path.read_bytes())
         outcomes["files"] += 1
         for id, profile in build.profiles.items():
             outcomes["profiles"] += 1

@@ -1,8 +1,8 @@
 import pytest
 
 from backend.bench.openwrt import usign
-from backend.bench.openwrt.checksums import find_checksum
-from backend.bench.openwrt.errors import Refused
+from backend.bench.openwrt.answers import Refused
+from backend.bench.openwrt.usign import find_checksum
 from tests.support.upstream import SAMPLES, needs_samples
 from workers.virtual_lab.download_server import LocalDownloads
 

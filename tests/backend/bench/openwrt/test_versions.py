@@ -3,15 +3,16 @@ import json
 import pytest
 
 from backend.bench.openwrt import versions
-from backend.bench.openwrt.errors import NotYet, Refused
+from backend.bench.openwrt.answers import NotYet, Refused
 from backend.bench.openwrt.packages import packages_for
 from backend.bench.plans.plan import Plan
 from backend.bench.tunnels import tunnels
+from backend.regressions.models import Channel
 
 
 def channels(**listing):
-    listing = versions.read_listing(json.dumps({f"{k}_version": v for k, v in listing.items()}).encode())
-    return {channel: versions.versions_in(channel, listing) for channel in versions.CHANNELS}
+    listing = versions.Listing.read(json.dumps({f"{k}_version": v for k, v in listing.items()}).encode())
+    return {channel: versions.versions_in(channel, listing) for channel in Channel.values}
 
 
 def test_each_channel_has_its_versions():
@@ -33,7 +34,7 @@ def test_no_candidate_is_offered_unless_it_is_ahead_of_stable(upcoming):
 @pytest.mark.parametrize("data", [b"", b"{}", b"[]", b"<html>", b'{"stable_version": "24.1'])
 def test_a_damaged_listing_is_tried_again_later(data):
     with pytest.raises(NotYet, match=r"\.versions\.json is damaged"):
-        versions.read_listing(data)
+        versions.Listing.read(data)
 
 
 def test_builds_are_ordered_by_number():
