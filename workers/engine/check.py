@@ -91,10 +91,8 @@ async def _check_hops(rig: Rig) -> list[Finding]:
 
 
 async def _ping(rig: Rig, place: Place, source: IPv4Address, peer: Place, address: IPv4Address) -> str:
-    device, interface = (
-        rig.devices[place],
-        find_port(rig.facts[place], source, place, rig.testbed).interface.name,
-    )
+    device = rig.devices[place]
+    interface = find_port(rig.facts[place], source, place, rig.testbed).interface.name
     route = await device.run(shell.line(command("ip route get {} from {}", address, source)))
     leaves_by = re.search(r"\bdev (\S{1,15})", route.stdout)
     if not leaves_by or leaves_by[1] != interface:
@@ -161,22 +159,13 @@ async def _check_tunnels(rig: Rig) -> list[Finding]:
     findings = []
     ends = [place for place in rig.facts if place in ("router", "server")]
     for tunnel in (each for each in tunnels().values() if each.needs):
-        missing = {
-            place: [
-                need
-                for need in tunnel.needs_on(place, tunnel.options())
-                if not is_met(need, rig.facts[place])
-            ]
-            for place in ends
-        }
-        lacks = " ".join(
-            explain_missing(needs, rig.facts[place], place) for place, needs in missing.items() if needs
-        )
-        findings.append(
-            Finding(
-                subject=tunnel.title,
-                outcome="warning" if lacks else "ok",
-                detail=lacks or "Installed on both ends.",
-            )
-        )
+        lacks = []
+        for place in ends:
+            facts = rig.facts[place]
+            if missing := [
+                need for need in tunnel.needs_on(place, tunnel.options()) if not is_met(need, facts)
+            ]:
+                lacks.append(explain_missing(missing, facts, place))
+        detail = " ".join(lacks) or "Installed on both ends."
+        findings.append(Finding(subject=tunnel.title, outcome="warning" if lacks else "ok", detail=detail))
     return findings

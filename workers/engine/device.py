@@ -53,6 +53,7 @@ class Device:
         grace_s: int,
     ) -> None:
         self.connection = connection
+        self.name = connection.name
         self.place = place
         self.folder = folder
         self.log = log
@@ -65,6 +66,9 @@ class Device:
         # All of one width, so that the shell sorts them.
         self._last_undo = 10**6
         self._undo_numbers: dict[Command, int] = {}
+
+    def note(self, text: str, output: str = "") -> None:
+        self.log(LogEntry(place=self.place, kind="note", text=text, output=output))
 
     async def send(
         self, script: str, timeout_s: float, *, hold_s: int = 0, reconnect_s: float = RECONNECT_S
@@ -107,7 +111,11 @@ class Device:
             raise StepFailed(
                 f"On the {self.place}, `{shown}` did not end within {timeout_s:.0f} s."
             ) from None
-        logged = output.text[-LOGGED_OUTPUT_CHARACTERS:] if log_output or output.status else ""
+        return await self.record(shown, output, log_output=log_output or bool(output.status))
+
+    async def record(self, shown: str, output: Output, *, log_output: bool) -> Output:
+        """Log a script that has ended. If it failed for a full /tmp, that is raised."""
+        logged = output.text[-LOGGED_OUTPUT_CHARACTERS:] if log_output else ""
         self.log(
             LogEntry(
                 place=self.place, kind="error" if output.status else "command", text=shown, output=logged
@@ -176,7 +184,7 @@ class Device:
             )
             if output.status:
                 raise DeviceError(
-                    f"A change on {self.connection.name} could not be undone, and later cases would be measured "
+                    f"A change on {self.name} could not be undone, and later cases would be measured "
                     f"on top of it: {output.text[-300:]}"
                 )
 
@@ -184,7 +192,7 @@ class Device:
         """A full /tmp shows as all kinds of other faults, so it is ruled out before any of those is believed."""
         output = await self.send("df -Pk . | awk 'NR == 2 { print $4 }'", STEP_TIMEOUT_S)
         if re.fullmatch(r"[0-9]{1,2}", output.text) and int(output.text) < 16:
-            raise tmp_full(self.connection.name, int(output.text))
+            raise tmp_full(self.name, int(output.text))
 
     def _if_held(self, script: str) -> str:
         return (
@@ -197,7 +205,7 @@ class Device:
 
     def _lease_lost(self) -> LeaseLost:
         return LeaseLost(
-            f"This run no longer holds {self.connection.name}: the device rebooted, or it undid the run's "
+            f"This run no longer holds {self.name}: the device rebooted, or it undid the run's "
             "changes after losing contact, or a later run took over. Run again."
         )
 
@@ -227,7 +235,7 @@ class Device:
             except Unreachable as error:
                 if give_up_at is None:
                     give_up_at = max(time.monotonic(), deadline - STEP_TIMEOUT_S) + reconnect_s
-                    self.log(LogEntry(place=self.place, kind="note", text=f"{error} Reconnecting."))
+                    self.note(f"{error} Reconnecting.")
                 elif time.monotonic() > give_up_at:
                     raise
                 await asyncio.sleep(1)

@@ -4,10 +4,10 @@ import asyncio
 import re
 import secrets
 import time
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
 import asyncssh
 
@@ -23,6 +23,7 @@ from workers.engine.observer import Observer
 from workers.engine.probe import probe
 from workers.engine.ssh.connection import Connection
 
+T = TypeVar("T")
 # Short, because the device's own timer does the same work if we cannot get through.
 RELEASE_RECONNECT_S = 10
 
@@ -84,7 +85,7 @@ async def clean(access: Access, key: asyncssh.SSHKey, observer: Observer, holder
         return device.facts
 
 
-async def to_the_end(work: Coroutine[Any, Any, None]) -> None:
+async def to_the_end(work: Awaitable[T]) -> T:
     """Finish `work`, which must have its own deadline, even if this task is cancelled meanwhile."""
     task = asyncio.ensure_future(work)
     cancelled = None
@@ -93,23 +94,14 @@ async def to_the_end(work: Coroutine[Any, Any, None]) -> None:
             await asyncio.wait([task])
         except asyncio.CancelledError as error:
             cancelled = error
-    task.result()
+    result = task.result()
     if cancelled:
         raise cancelled
+    return result
 
 
 async def _take(connection: Connection, place: PlaceOrDevice, observer: Observer, holder: Holder) -> Device:
     token = f"{holder.owner}-{holder.sequence}-{secrets.token_hex(8)}"
-    folder = await _acquire(connection, place, observer, holder, token)
-    observer.log(
-        LogEntry(place=place, kind="note", text=f"Took {connection.name} and started its undo timer.")
-    )
-    return Device(connection, place, observer.log, folder=folder, token=token, grace_s=holder.grace_s)
-
-
-async def _acquire(
-    connection: Connection, place: PlaceOrDevice, observer: Observer, holder: Holder, token: str
-) -> str:
     library = shell.script("library")
     values = shell.assign(
         owner=holder.owner,
@@ -132,7 +124,8 @@ async def _acquire(
     *before, last = output.stdout.strip().splitlines() or [""]
     outcome, _, detail = last.partition(" ")
     if outcome == "acquired" and re.fullmatch(r"/tmp/tunnelbench-[0-9]{1,10}", detail):
-        return detail
+        observer.note(f"Took {name} and started its undo timer.", place)
+        return Device(connection, place, observer.log, folder=detail, token=token, grace_s=holder.grace_s)
     if outcome == "full" and re.fullmatch(r"[0-9]{1,15}", detail):
         raise tmp_full(name, int(detail))
     if outcome == "flashing":
@@ -168,7 +161,7 @@ async def _release_once_taken(taking: asyncio.Future[Device], observer: Observer
 
 
 async def _release(device: Device, observer: Observer) -> None:
-    name = device.connection.name
+    name = device.name
     try:
         # Subshell and trap: the clean-up goes on if the connection drops.
         script = "(trap '' HUP PIPE; give_back)"
@@ -182,9 +175,7 @@ async def _release(device: Device, observer: Observer) -> None:
         observer.log(LogEntry(place=device.place, kind="error", text=reason))
         observer.left_dirty(device.place, reason)
     else:
-        observer.log(
-            LogEntry(place=device.place, kind="note", text=f"Gave {name} back, with nothing left on it.")
-        )
+        device.note(f"Gave {name} back, with nothing left on it.")
 
 
 def _explain_leftovers(name: str, leftovers: str) -> str:

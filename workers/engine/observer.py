@@ -15,8 +15,8 @@ class Observer:
     def log(self, entry: LogEntry) -> None:
         """Must not block or raise: it is also called while changes are being undone."""
 
-    def note(self, text: str) -> None:
-        self.log(LogEntry(kind="note", text=text))
+    def note(self, text: str, place: PlaceOrDevice | None = None) -> None:
+        self.log(LogEntry(place=place, kind="note", text=text))
 
     async def recognised(self, router: Facts) -> Facts:
         """May add what no probe can find, such as the hash of the image that the router was flashed with."""

@@ -4,7 +4,8 @@ import asyncio
 import re
 import socket
 import time
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from workers.engine import shell
 from workers.engine.errors import DeviceError, Unreachable
 from workers.engine.lease import Holder
 from workers.engine.ssh.connection import Connection
-from workers.engine.ssh.login import jump_name, log_in
+from workers.engine.ssh.login import SshServer, jump_name
 
 LOOK_TIMEOUT_S = 30
 LONGEST_PAUSE_S = 3
@@ -90,10 +91,18 @@ async def reboot(access: Access, key: asyncssh.SSHKey, seen: Boot, within_s: int
                 raise DeviceError(f"The order to reboot reached {connection.name} too late, and was ignored.")
 
 
+async def looks(timeout_s: float, pause_s: float) -> AsyncIterator[bool]:
+    """Paces the wait for a boot, and tells which look is the last: the first to begin after the deadline."""
+    deadline = time.monotonic() + timeout_s
+    while time.monotonic() < deadline:
+        yield False
+        await asyncio.sleep(pause_s)
+        pause_s = min(pause_s * 1.3, LONGEST_PAUSE_S)
+    yield True
+
+
 async def await_new_boot(access: Access, key: asyncssh.SSHKey, old_id: str | None, timeout_s: float) -> None:
-    deadline, pause_s = time.monotonic() + timeout_s, 0.2
-    while True:
-        is_last = time.monotonic() >= deadline
+    async for _ in looks(timeout_s, pause_s=0.2):
         async with Connection(access, key) as connection:
             try:
                 output = await connection.run(_READ_BOOT_ID, LOOK_TIMEOUT_S)
@@ -103,17 +112,13 @@ async def await_new_boot(access: Access, key: asyncssh.SSHKey, old_id: str | Non
                 if not output.status and output.text != old_id:
                     return
                 fault = f"has not restarted after {timeout_s:.0f} s: its boot id is the same."
-        if is_last:
-            raise DeviceError(f"{connection.name} {fault}")
-        await asyncio.sleep(pause_s)
-        pause_s = min(pause_s * 1.3, LONGEST_PAUSE_S)
+    raise DeviceError(f"{connection.name} {fault}")
 
 
 async def _require_jump_host(access: Access, key: asyncssh.SSHKey, name: str) -> None:
     if access.jump:
         try:
-            with closing(await log_in(access.jump, key, jump_name(name), None)):
-                pass
+            (await SshServer(access.jump, jump_name(name)).log_in(key)).close()
         except Unreachable as error:
             raise OutOfSight(str(error)) from None
     # A namespace is gone after a reboot of the jump host, and no restart of the device brings it back.

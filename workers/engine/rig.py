@@ -42,11 +42,7 @@ async def together(work: Iterable[Awaitable[T]]) -> list[T]:
         for task in tasks:
             if not task.cancelling():
                 task.cancel()
-        await to_the_end(_ended(tasks))
-
-
-async def _ended(tasks: list[asyncio.Task[T]]) -> None:
-    await asyncio.gather(*tasks, return_exceptions=True)
+        await to_the_end(asyncio.gather(*tasks, return_exceptions=True))
 
 
 def name_of(place: Place, testbed: Testbed) -> str:
@@ -116,7 +112,7 @@ async def held_rig(
     """`inside` is the router, if the testbed's places are its namespaces. Logs and messages then name it."""
     stacks = {place: AsyncExitStack() for place in testbed.places}
     connections = {
-        place: Connection(access, key, inside.connection.name if inside else name_of(place, testbed))
+        place: Connection(access, key, inside.name if inside else name_of(place, testbed))
         for place, access in testbed.places.items()
     }
     logins = {

@@ -19,11 +19,10 @@ from backend.bench.results.reports import Trial
 from backend.bench.units import format_rate
 from backend.bench.uploads.redaction import redact
 from workers.engine import traffic as sending
-from workers.engine.black_holes import STALLED_BYTES, rule_out_black_hole
 from workers.engine.errors import BlackHole, ImpossibleFigures, PathRefuted, StepFailed
 from workers.engine.rig import together
 from workers.engine.setup import OpenPath
-from workers.engine.traffic import PING, Burst, caller_of, listener_of
+from workers.engine.traffic import PING, STALLED_BYTES, Burst, caller_of, listener_of, rule_out_black_hole
 
 # Several times what iperf and ping print: at the least, and for each second of each stream.
 LEAST_OUTPUT_CHARACTERS = 50_000

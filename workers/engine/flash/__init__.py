@@ -7,14 +7,14 @@ from contextlib import suppress
 import asyncssh
 
 from backend.bench.devices.facts import Facts
-from backend.bench.devices.testbeds import Access, Router
+from backend.bench.devices.testbeds import Access
 from backend.bench.errors import UserError
 from backend.bench.measure.progress import LogEntry
 from workers.engine import shell
 from workers.engine.device import STEP_TIMEOUT_S, Device
 from workers.engine.errors import StepFailed
-from workers.engine.flash import checks, preparation
-from workers.engine.flash.outcome import RETURN_TIMEOUT_S, addresses_up, await_return
+from workers.engine.flash import preparation
+from workers.engine.flash.outcome import RETURN_TIMEOUT_S, await_return
 from workers.engine.flash.records import Departure, FlashDisturbed, FlashRefused, ImageFile
 from workers.engine.lease import Holder, held_alone, to_the_end
 from workers.engine.observer import Observer
@@ -43,9 +43,9 @@ async def flash(
         raise FlashRefused(f"{access.name or 'The device'} is a network namespace, which cannot be flashed.")
     size_bytes = await asyncio.to_thread(preparation.check_file, image)
     async with held_alone(access, key, observer, holder) as device:
-        name = device.connection.name
+        name = device.name
         try:
-            departure = await _prepare(device, key, image, size_bytes, restore)
+            departure = await preparation.prepare(device, key, image, size_bytes, restore)
         except StepFailed as error:
             raise FlashDisturbed(f"{name} was not flashed. {error}") from None
         except TimeoutError:
@@ -63,40 +63,6 @@ async def flash(
             raise
 
 
-async def _prepare(
-    device: Device, key: asyncssh.SSHKey, image: ImageFile, size_bytes: int, restore: bytes | None
-) -> Departure:
-    name, access, facts = device.connection.name, device.connection.access, device.facts
-    checks.check_system(name, facts)
-    if not facts.boot_id:
-        raise FlashRefused(f"{name} has no boot id, so nothing could show that it was flashed.")
-    checks.check_fit(name, facts, image)
-    checks.check_boot(name, facts, image, await asyncio.to_thread(preparation.read_start, image))
-    checks.check_room(name, facts, size_bytes)
-    login_key = key.export_public_key().decode()
-    packages = await preparation.check_and_list_packages(device, login_key)
-    backup = await preparation.back_up(device)
-    checks.check_way_back(name, backup, restore, login_key=login_key, host_keys=access.host_keys)
-    checks.check_login_survives(name, access, backup, set(packages or ()) - set(image.packages or ()))
-    # sysupgrade makes its own copy of the configuration.
-    checks.check_room(name, facts, size_bytes + 2 * len(restore or backup))
-    await preparation.upload_image(device, image, size_bytes)
-    if restore is not None:
-        await preparation.upload_restore(device, restore)
-    await preparation.rehearse(device, restores=restore is not None)
-    if image.revision == facts.firmware.revision:
-        await preparation.mark_old_image(device)
-    wired = {str(access.wan_address), str(access.lan_address)} if isinstance(access, Router) else set()
-    return Departure(
-        boot_id=facts.boot_id,
-        revision=facts.firmware.revision,
-        compat_version=facts.compat_version,
-        backup=backup,
-        packages=packages,
-        addresses=sorted(wired & addresses_up(facts)),
-    )
-
-
 async def _start(device: Device, *, restores: bool) -> None:
     upgrade = preparation.sysupgrade(_FLASHING, restores=restores)
     script = (
@@ -105,7 +71,7 @@ async def _start(device: Device, *, restores: bool) -> None:
         + shell.script("flash/start")
     )
     device.log(LogEntry(place=device.place, kind="command", text=f"{upgrade} &"))
-    device.log(LogEntry(place=device.place, kind="note", text="Flashing. Do not cut the router's power."))
+    device.note("Flashing. Do not cut the router's power.")
     # Whether it arrived shows only on the router.
     with suppress(UserError, TimeoutError):
         await device.send(script, STEP_TIMEOUT_S, reconnect_s=0)

@@ -1,19 +1,15 @@
 """Waits for a router that may have been flashed, and finds out what became of it."""
 
-import asyncio
-import time
-
 import asyncssh
 
 from backend.bench.devices.facts import Facts
 from backend.bench.devices.sections import Sections
 from backend.bench.devices.testbeds import Access
 from backend.bench.errors import UserError
-from backend.bench.measure.progress import LogEntry
 from backend.bench.openwrt.sysupgrade import packages_not_in, read_packages
 from workers.engine import shell
 from workers.engine.errors import HostKeyChanged
-from workers.engine.flash.preparation import refusal
+from workers.engine.flash.preparation import addresses_up, refusal
 from workers.engine.flash.records import (
     BootedOldImage,
     Departure,
@@ -26,11 +22,10 @@ from workers.engine.flash.records import (
 )
 from workers.engine.observer import Observer
 from workers.engine.probe import probe
+from workers.engine.reboot import LOOK_TIMEOUT_S, looks
 from workers.engine.ssh.connection import Connection
 
 RETURN_TIMEOUT_S = 10 * 60
-LOOK_TIMEOUT_S = 30
-LONGEST_PAUSE_S = 3
 _KEEP_POWER = (
     "It may still be writing: do not cut its power before you have looked at its lights or its console."
 )
@@ -50,10 +45,8 @@ async def await_return(
     The facts include the installed packages.
     """
     name = Connection(access, key).name
-    deadline, pause_s = time.monotonic() + timeout_s, 0.1
-    while True:
-        is_last = time.monotonic() >= deadline
-        waited = f"after {timeout_s:.0f} s"
+    waited = f"after {timeout_s:.0f} s"
+    async for is_last in looks(timeout_s, pause_s=0.1):
         try:
             sections, facts = await _look(access, key, departure)
         except HostKeyChanged as error:
@@ -76,21 +69,15 @@ async def await_return(
                 missing = sorted(set(departure.addresses) - addresses_up(facts))
                 # A start script that never ends is no reason to give a router up.
                 if not missing and (sections["state"] == "booted" or is_last):
-                    text = f"{name} is back, running {facts.firmware} {facts.firmware.revision}."
-                    observer.log(LogEntry(place="device", kind="note", text=text))
+                    observer.note(
+                        f"{name} is back, running {facts.firmware} {facts.firmware.revision}.", "device"
+                    )
                     return facts
                 fault = ReturnedWithoutInterfaces(
                     f"{name} runs the new image, but {waited} it has no working port with "
                     f"{' or '.join(missing)}. Check its network settings and cables."
                 )
-        if is_last:
-            raise fault
-        await asyncio.sleep(pause_s)
-        pause_s = min(pause_s * 1.3, LONGEST_PAUSE_S)
-
-
-def addresses_up(facts: Facts) -> set[str]:
-    return {str(address.ip) for each in facts.interfaces if each.up for address in each.addresses}
+    raise fault
 
 
 async def _look(access: Access, key: asyncssh.SSHKey, departure: Departure) -> tuple[Sections, Facts | None]:

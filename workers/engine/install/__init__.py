@@ -16,7 +16,7 @@ from workers.engine.install.apt import Apt
 from workers.engine.install.jobs import Jobs
 from workers.engine.install.manager import Manager, Package, complaint
 from workers.engine.install.opkg import Opkg
-from workers.engine.install.port_forward import relayed
+from workers.engine.install.relay import relayed
 from workers.engine.lease import Holder, held_alone
 from workers.engine.observer import Observer
 
@@ -41,7 +41,7 @@ async def install_packages(
     # A namespace shares its host's programs, and only the host reaches the feeds.
     host = access.model_copy(update={"namespace": None})
     async with held_alone(host, key, observer, holder) as device, AsyncExitStack() as stack:
-        name, facts = device.connection.name, device.facts
+        name, facts = device.name, device.facts
         manager_type = _choose_manager(name, facts)
         _check_packages(name, facts, packages)
         relay = None
@@ -54,7 +54,7 @@ async def install_packages(
         if plan:
             await _install(manager, asked, plan)
         else:
-            manager.jobs.note(f"{name} already has {', '.join(asked)}. Nothing was changed.")
+            device.note(f"{name} already has {', '.join(asked)}. Nothing was changed.")
 
 
 def _choose_manager(name: str, facts: Facts) -> type[Manager]:
@@ -95,7 +95,7 @@ def _check_relay(name: str, facts: Facts, feeds: list[str]) -> None:
 async def _install(manager: Manager, asked: list[str], plan: list[Package]) -> None:
     jobs = manager.jobs
     listed = ", ".join(f"{package.name} {package.version}" for package in plan)
-    jobs.note(f"Installing {listed}.")
+    jobs.device.note(f"Installing {listed}.")
     install = shell.line(manager.install_command(asked))
     script = (
         shell.assign(packages=" ".join(package.name for package in plan))
@@ -107,7 +107,7 @@ async def _install(manager: Manager, asked: list[str], plan: list[Package]) -> N
         raise manager.explain(output)
     services = re.findall(r"^@@service (off|stuck) (\S+)$", output.stdout, re.M)
     if off := [service for state, service in services if state == "off"]:
-        jobs.note(f"Left stopped and disabled: {', '.join(off)}.")
+        jobs.device.note(f"Left stopped and disabled: {', '.join(off)}.")
     faults = []
     if output.status:
         faults.append(
@@ -121,4 +121,4 @@ async def _install(manager: Manager, asked: list[str], plan: list[Package]) -> N
         )
     if faults:
         raise UserError("\n".join(faults))
-    jobs.note(f"Installed {listed}.")
+    jobs.device.note(f"Installed {listed}.")

@@ -6,9 +6,7 @@ import re
 from backend.bench.errors import UserError
 from backend.bench.steps import Command
 from workers.engine import shell
-from workers.engine.install.manager import NAME, Package, read_size
-from workers.engine.install.openwrt import OpenWrtManager
-from workers.engine.install.space import TMP, require_room
+from workers.engine.install.manager import NAME, TMP, OpenWrtManager, Package
 from workers.engine.ssh.connection import Output
 
 _CHANGE = re.compile(r"^\( *\d+/\d+\) (.*)$", re.M)
@@ -31,7 +29,7 @@ class Apk(OpenWrtManager):
             return []
         plan = await self._measure(versions)
         await self.require_flash(plan)
-        await require_room(self.jobs, TMP, sum(package.download_bytes for package in plan), "the downloads")
+        await self.require_room(TMP, sum(package.download_bytes for package in plan), "the downloads")
         return plan
 
     def install_command(self, asked: list[str]) -> Command:
@@ -86,10 +84,8 @@ class Apk(OpenWrtManager):
         plan = []
         for name, version in versions.items():
             entry = found.get((name, version), {})
-            download_bytes = read_size(entry.get("file-size"))
+            download_bytes = self.require_size(name, entry.get("file-size"))
             # apk leaves out a size of zero, which a package without files has.
-            installed_bytes = read_size(entry.get("installed-size", 0))
-            if download_bytes is None or installed_bytes is None:
-                raise self.no_size(name)
+            installed_bytes = self.require_size(name, entry.get("installed-size", 0))
             plan.append(Package(name, version, download_bytes, installed_bytes))
         return plan

@@ -6,6 +6,7 @@ from backend.bench.errors import UserError
 from backend.bench.steps import Command
 from workers.engine import shell
 from workers.engine.install.manager import (
+    DISK,
     NAME,
     Manager,
     NotInFeeds,
@@ -13,9 +14,7 @@ from workers.engine.install.manager import (
     complaint,
     names_of,
     read_entries,
-    read_size,
 )
-from workers.engine.install.space import DISK, require_room
 
 _ONLY_ADD = ("--no-upgrade", "--no-install-recommends")
 _UPDATE = ("apt-get", "-q", "-o", "APT::Update::Error-Mode=any", "update")
@@ -26,7 +25,7 @@ class Apt(Manager):
     unpacking_pattern = r"^Preparing to unpack "
 
     async def plan(self, asked: list[str]) -> list[Package]:
-        await require_room(self.jobs, DISK, 100 * 2**20, "the lists of packages")
+        await self.require_room(DISK, 100 * 2**20, "the lists of packages")
         updated = await self.jobs.run(shell.line(_UPDATE))
         if updated.status:
             raise UserError(
@@ -39,7 +38,7 @@ class Apt(Manager):
             return []
         plan = await self._measure(versions)
         needed_bytes = sum(package.download_bytes + package.installed_bytes for package in plan)
-        await require_room(self.jobs, DISK, needed_bytes, names_of(plan))
+        await self.require_room(DISK, needed_bytes, names_of(plan))
         return plan
 
     def install_command(self, asked: list[str]) -> Command:
@@ -81,11 +80,7 @@ class Apt(Manager):
         plan = []
         for name, version in versions.items():
             entry = entries.get(name.partition(":")[0], {})
-            download_bytes, installed_kib = (
-                read_size(entry.get("Size")),
-                read_size(entry.get("Installed-Size")),
-            )
-            if download_bytes is None or installed_kib is None:
-                raise self.no_size(name)
+            download_bytes = self.require_size(name, entry.get("Size"))
+            installed_kib = self.require_size(name, entry.get("Installed-Size"))
             plan.append(Package(name, version, download_bytes, installed_kib * 1024))
         return plan

@@ -6,12 +6,11 @@ import time
 from itertools import count
 
 from backend.bench.errors import UserError
-from backend.bench.measure.progress import LogEntry
 from backend.bench.messages import without_passwords
 from workers.engine import shell
-from workers.engine.device import LOGGED_OUTPUT_CHARACTERS, STEP_TIMEOUT_S, Device
+from workers.engine.device import STEP_TIMEOUT_S, Device
 from workers.engine.errors import DeviceError, Unreachable
-from workers.engine.install.port_forward import Forward
+from workers.engine.install.relay import Forward
 from workers.engine.lease import to_the_end
 from workers.engine.ssh.connection import Output
 
@@ -29,12 +28,9 @@ class Jobs:
     def __init__(self, device: Device, relay: Forward | None) -> None:
         self.device = device
         self.relay = relay
-        self.name = device.connection.name
+        self.name = device.name
         self.folder = f"{device.folder}/install"
         self._numbers = count(1)
-
-    def note(self, text: str) -> None:
-        self.device.log(LogEntry(place=self.device.place, kind="note", text=text))
 
     async def run(
         self,
@@ -45,13 +41,7 @@ class Jobs:
         log_output: bool = True,
     ) -> Output:
         """Its stderr arrives in stdout. A cancellation takes effect once the job has ended."""
-        running = asyncio.ensure_future(self._run(script, shown or script, timeout_s, log_output))
-
-        async def wait() -> None:
-            await running
-
-        await to_the_end(wait())
-        return running.result()
+        return await to_the_end(self._run(script, shown or script, timeout_s, log_output))
 
     async def _run(self, script: str, shown: str, timeout_s: float, log_output: bool) -> Output:
         try:
@@ -59,17 +49,7 @@ class Jobs:
         except (Unreachable, TimeoutError) as error:
             # Not Unreachable, which invites another try.
             raise DeviceError(f"Lost contact with {self.name} during `{shown}`. {_LET_IT_FINISH}") from error
-        self.device.log(
-            LogEntry(
-                place=self.device.place,
-                kind="error" if output.status else "command",
-                text=shown,
-                output=output.text[-LOGGED_OUTPUT_CHARACTERS:] if log_output else "",
-            )
-        )
-        if output.status:
-            await self.device.check_tmp()
-        return output
+        return await self.device.record(shown, output, log_output=log_output)
 
     async def _start_and_wait(self, script: str, shown: str, timeout_s: float) -> Output:
         number = next(self._numbers)

@@ -1,4 +1,4 @@
-"""What opkg, apk and apt have in common."""
+"""What opkg, apk and apt have in common, and what OpenWrt's two add: feeds, flash and kernel modules."""
 
 import re
 from abc import ABC, abstractmethod
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from backend.bench.errors import UserError
 from backend.bench.steps import Command
+from backend.bench.units import format_bytes
 from workers.engine.install.jobs import Jobs
 from workers.engine.ssh.connection import Output
 
@@ -17,6 +18,10 @@ _ERROR = re.compile(
     r"|The following packages have unmet).*(?:\n[ \t].*)*",
     re.M,
 )
+# An allowance, since their size is known only once they are there.
+INDEXES_BYTES = 3 * 2**20
+# A package's scripts, its list of files and its entry in the database.
+BOOKKEEPING_BYTES = 16 * 2**10
 
 
 class DownloadFailed(UserError):
@@ -37,6 +42,31 @@ class Package:
     installed_bytes: int
 
 
+@dataclass(frozen=True)
+class Store:
+    name: str
+    df_script: str
+    margin_bytes: int
+    cure: str
+
+
+# JFFS2 needs a few free erase blocks even to delete, and a router with full flash forgets its settings.
+FLASH = Store(
+    "flash",
+    "df -Pk /overlay 2>/dev/null || df -Pk /usr",
+    512 * 2**10,
+    "Remove packages that it does not need, or flash an image that has these built in.",
+)
+# /tmp is RAM, and may promise more than the kernel has left.
+TMP = Store(
+    "/tmp",
+    "df -Pk /tmp; grep '^MemAvailable:' /proc/meminfo",
+    2**20,
+    "Delete files in /tmp, or reboot the device.",
+)
+DISK = Store("disk space", "df -Pk /usr /var", 100 * 2**20, "Make room in /usr and /var.")
+
+
 class Manager(ABC):
     services_script: str
     """The script that defines `install_without_services`."""
@@ -54,6 +84,26 @@ class Manager(ABC):
     def install_command(self, asked: list[str]) -> Command:
         """Downloads everything before it unpacks anything."""
 
+    async def require_room(self, store: Store, needed_bytes: int, purpose: str) -> None:
+        output = await self.jobs.device.run(store.df_script, log_output=False)
+        free_kib = [int(each) for each in re.findall(r"\s(\d{1,18})\s+\d+%\s", output.stdout)]
+        if not free_kib:
+            raise UserError(
+                f"Cannot tell how much {store.name} is free on {self.jobs.name}, so nothing was installed. "
+                f"Check that `{store.df_script}` works there."
+            )
+        free_kib += [int(each) for each in re.findall(r"^MemAvailable:\s+(\d{1,18}) kB", output.stdout, re.M)]
+        free_bytes = min(free_kib) * 1024
+        figures = (
+            f"{format_bytes(free_bytes)} is free, about {format_bytes(needed_bytes)} is needed for {purpose}, "
+            f"and {format_bytes(store.margin_bytes)} must stay free"
+        )
+        if free_bytes - needed_bytes < store.margin_bytes:
+            raise UserError(
+                f"{self.jobs.name} has too little {store.name}: {figures}. Nothing was installed. {store.cure}"
+            )
+        self.jobs.device.note(f"Enough {store.name}: {figures}.")
+
     def explain(self, output: Output) -> UserError:
         """Why a command failed that unpacked nothing."""
         return self.refused(output)
@@ -63,6 +113,11 @@ class Manager(ABC):
             f"The install would change what {self.jobs.name} already has, so nothing was installed: "
             f"{'; '.join(changes)[:500]}. Bring the device up to date yourself, then install again."
         )
+
+    def require_size(self, name: str, value: object) -> int:
+        if (size := read_size(value)) is None:
+            raise self.no_size(name)
+        return size
 
     def no_size(self, name: str) -> UserError:
         return UserError(
@@ -96,3 +151,63 @@ def read_entries(text: str) -> list[dict[str, str]]:
 
 def read_size(value: object) -> int | None:
     return int(str(value)) if re.fullmatch(r"[0-9]{1,15}", str(value)) else None
+
+
+class OpenWrtManager(Manager):
+    services_script = "install/openwrt"
+    download_failure_pattern: str
+
+    def explain(self, output: Output) -> UserError:
+        if re.search(self.download_failure_pattern, output.text, re.M):
+            return self.download_failed(output)
+        return self.refused(output)
+
+    async def require_room_for_indexes(self) -> None:
+        await self.require_room(TMP, INDEXES_BYTES, "the lists of packages")
+
+    async def require_flash(self, plan: list[Package]) -> None:
+        needed_bytes = sum(package.installed_bytes + BOOKKEEPING_BYTES for package in plan)
+        await self.require_room(FLASH, needed_bytes, names_of(plan))
+
+    def download_failed(self, output: Output) -> UserError:
+        name, relay = self.jobs.name, self.jobs.relay
+        if "Signature check failed" in output.text or "UNTRUSTED" in output.text:
+            return UserError(
+                f"A feed of {name} is not signed with a key that it trusts, so nothing was installed. Check that "
+                f"its feeds belong to its firmware. It said: {complaint(output)}"
+            )
+        if relay and relay.faults:
+            return UserError(
+                f"The worker could not fetch {relay.faults[-1]}. Nothing was installed. Check the worker's "
+                "internet access and the feed's address, or do without that feed."
+            )
+        cure = (
+            "Install again."
+            if relay
+            else "If it has no internet access, tick its feeds, and the worker relays them. If it has, check its "
+            "DNS, its clock and the feeds' addresses."
+        )
+        return DownloadFailed(
+            f"{name} cannot download from its feeds, so nothing was installed. {cure} "
+            f"It said: {complaint(output)}"
+        )
+
+    def unknown(self, names: list[str]) -> UserError:
+        relay = self.jobs.relay
+        if relay and set(self.jobs.device.facts.feeds) - set(relay.feeds):
+            cure = "Tick all of its feeds."
+        else:
+            cure = "Check that all of its feeds are set and answer."
+        if any(name.startswith("kmod-") for name in names):
+            cure += " Kernel modules may have a feed of their own, with kmods in its address."
+        return NotInFeeds(
+            f"The feeds of {self.jobs.name} do not have {', '.join(names)}, so nothing was installed. {cure}",
+            names,
+        )
+
+    def wrong_kernel(self) -> UserError:
+        return UserError(
+            f"The kernel modules in the feeds were built for another kernel than the one {self.jobs.name} runs, "
+            "so nothing was installed: such a module could crash it. This happens with a private build, or a "
+            "snapshot that has been superseded. Flash an official release, or an image with the modules built in."
+        )

@@ -5,9 +5,7 @@ import re
 from backend.bench.errors import UserError
 from backend.bench.steps import Command
 from workers.engine import shell
-from workers.engine.install.manager import NAME, Package, read_entries, read_size
-from workers.engine.install.openwrt import OpenWrtManager
-from workers.engine.install.space import TMP, require_room
+from workers.engine.install.manager import NAME, TMP, OpenWrtManager, Package, read_entries, read_size
 from workers.engine.ssh.connection import Output
 
 # Up to 23.05, Installed-Size is that of the gzipped files. These are cautious guesses at what they become.
@@ -42,7 +40,7 @@ class Opkg(OpenWrtManager):
         await self.require_flash(expected)
         # opkg copies each package out of its cache.
         download_bytes = 2 * sum(package.download_bytes for package in expected)
-        await require_room(self.jobs, TMP, download_bytes, "the downloads")
+        await self.require_room(TMP, download_bytes, "the downloads")
         names = await self._rehearse(missing)
         plan = [package for package in expected if package.name in names]
         if unexpected := sorted(names - {package.name for package in plan}):
@@ -139,12 +137,8 @@ class Opkg(OpenWrtManager):
         """The largest, where feeds offer several."""
         packages = []
         for entry in choices:
-            download_bytes, installed_bytes = (
-                read_size(entry.get("Size")),
-                read_size(entry.get("Installed-Size")),
-            )
-            if download_bytes is None:
-                raise self.no_size(name)
+            download_bytes = self.require_size(name, entry.get("Size"))
+            installed_bytes = read_size(entry.get("Installed-Size"))
             if installed_bytes is None or installed_bytes <= download_bytes:
                 installed_bytes = round(download_bytes * self._growth)
             packages.append(

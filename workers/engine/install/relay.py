@@ -1,12 +1,14 @@
 """A web server on the worker's loopback that passes on files of chosen feeds. Its client is not trusted."""
 
+import asyncio
+import random
 import re
 import secrets
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from http import HTTPStatus
 from http.client import HTTPException, HTTPResponse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,8 +17,13 @@ from urllib.error import HTTPError
 from urllib.parse import quote, unquote
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
+import asyncssh
+
 from backend.bench.errors import UserError
 from backend.bench.units import format_bytes
+from workers.engine.device import STEP_TIMEOUT_S, Device
+from workers.engine.errors import Unreachable
+from workers.engine.ssh.connection import Connection
 
 MAX_FILE_BYTES = 32 * 2**20
 MAX_TOTAL_BYTES = 256 * 2**20
@@ -29,6 +36,9 @@ _SEGMENT = r"[A-Za-z0-9_][A-Za-z0-9_.+~-]{0,199}"
 _FILE = re.compile(rf"{_SEGMENT}(/{_SEGMENT}){{0,3}}")
 # An apk feed is named by its index, which lies beside the packages.
 _APK_INDEX = "/packages.adb"
+# We choose, because the port must stay the same across a reconnection. These lie below the ephemeral ones.
+_PORTS = range(20000, 30000)
+_PORTS_TRIED = 5
 
 
 class _Refused(Exception):
@@ -191,3 +201,61 @@ def _file_beneath(folder: str, address: str) -> str | None:
 def _hang_up(connection: socket.socket) -> None:
     with suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)
+
+
+class Forward:
+    """Brings the relay to a port on the device's loopback, through the SSH connection."""
+
+    def __init__(self, connection: Connection, relay: Relay, feeds: list[str]) -> None:
+        self.feeds = feeds
+        self.faults = relay.faults
+        self._connection = connection
+        self._relay = relay
+        self._port = 0
+        self._client: asyncssh.SSHClientConnection | None = None
+        self._listener: asyncssh.SSHListener | None = None
+
+    def address_of(self, feed: str) -> str:
+        """As the device sees it."""
+        return f"http://127.0.0.1:{self._port}{self._relay.path_of(feed)}"
+
+    async def open(self) -> None:
+        for self._port in random.sample(_PORTS, _PORTS_TRIED):
+            if await self._listen():
+                return
+        raise UserError(
+            f"{self._connection.name} does not forward a port, so feeds cannot be relayed. Allow remote port "
+            "forwarding in its SSH server (Dropbear: no -k; OpenSSH: AllowTcpForwarding) and for this key, or "
+            "give it internet access, so that it needs no relay."
+        )
+
+    async def restore(self) -> None:
+        """A forward ends with its connection. The old one may hold the port for a while, so call this often."""
+        if self._client and self._client.is_closed():
+            with suppress(Unreachable):
+                await self._listen()
+
+    def close(self) -> None:
+        if self._listener:
+            self._listener.close()
+
+    async def _listen(self) -> bool:
+        client = await self._connection.client()
+        try:
+            async with asyncio.timeout(STEP_TIMEOUT_S):
+                self._listener = await client.forward_remote_port(
+                    "127.0.0.1", self._port, "127.0.0.1", self._relay.server_port
+                )
+        except (asyncssh.ChannelListenError, asyncssh.Error, OSError):
+            return False
+        self._client = client
+        return True
+
+
+@asynccontextmanager
+async def relayed(device: Device, feeds: list[str], files: dict[str, bytes] | None) -> AsyncIterator[Forward]:
+    feeds = list(dict.fromkeys(feeds))
+    with serving(feeds, files) as relay, closing(Forward(device.connection, relay, feeds)) as forward:
+        await forward.open()
+        device.note("Relaying these feeds:", "\n".join(feeds))
+        yield forward

@@ -7,7 +7,6 @@ import asyncssh
 
 from backend.bench.devices.authorized_keys import KeyChange
 from backend.bench.devices.testbeds import Access
-from backend.bench.measure.progress import LogEntry
 from workers.engine.errors import DeviceError, KeyRefused
 from workers.engine.observer import Observer
 from workers.engine.ssh.connection import Connection
@@ -128,7 +127,7 @@ async def _replace(
             f"On {connection.name}, {file} could not be changed, and is as it was. "
             "Check that its folder is writable and has room."
         )
-    observer.log(LogEntry(place="device", kind="note", text=f"Changed {file} on {connection.name}."))
+    observer.note(f"Changed {file} on {connection.name}.", "device")
 
 
 async def _read(connection: Connection, file: str) -> bytes:

@@ -14,8 +14,8 @@ from backend.bench.devices.testbeds import Access
 from backend.bench.errors import UserError
 from workers.engine import shell
 from workers.engine.errors import DeviceError, Dropped, Hung, StepFailed
-from workers.engine.ssh.jump import Tunnel, through
-from workers.engine.ssh.login import jump_name, log_in
+from workers.engine.ssh.jump import through
+from workers.engine.ssh.login import SshServer, jump_name
 
 MAX_OUTPUT_BYTES = 2 * 2**20
 GOODBYE_S = 3
@@ -92,9 +92,10 @@ class Connection:
         await self.close()
 
     @property
-    def tunnel(self) -> Tunnel | None:
-        """The way through the jump host, once it is connected."""
-        return through(self._hops[0], self.access.jump) if self.access.jump else None
+    def server(self) -> SshServer:
+        """The device's. Any jump host must be connected."""
+        jump = through(self._hops[0], self.access.jump) if self.access.jump else None
+        return SshServer(self.access, self.name, jump)
 
     async def close(self) -> None:
         """Gives the shells a moment to end, so that they are gone when the run is."""
@@ -114,10 +115,10 @@ class Connection:
             self._abort()
             try:
                 if self.access.jump:
-                    self._hops.append(await log_in(self.access.jump, self._key, jump_name(self.name), None))
-                self._hops.append(
-                    await log_in(self.access, self._key, self.name, self.tunnel, self._password)
-                )
+                    self._hops.append(
+                        await SshServer(self.access.jump, jump_name(self.name)).log_in(self._key)
+                    )
+                self._hops.append(await self.server.log_in(self._key, self._password))
             except BaseException:
                 self._abort()
                 raise

@@ -7,7 +7,7 @@ import asyncssh
 from backend.bench.devices.testbeds import Access, OtherHostKeys, check_public_key, fingerprint, key_type
 from workers.engine.errors import DeviceError
 from workers.engine.ssh.connection import Connection
-from workers.engine.ssh.login import HOST_KEY_TYPES, hops, offers
+from workers.engine.ssh.login import HOST_KEY_TYPES, hops
 
 TIMEOUT_S = 30
 MAX_LISTING_BYTES = 2**16
@@ -43,9 +43,7 @@ async def _other_keys(connection: Connection) -> OtherHostKeys | None:
     named = _keys_in(listing.decode(errors="replace"))
     for kind in HOST_KEY_TYPES:
         of_kind = {each for each in named if key_type(each) == kind}
-        if of_kind - set(login.host_keys) and (
-            offered := await offers(login, connection.name, connection.tunnel, kind)
-        ):
+        if of_kind - set(login.host_keys) and (offered := await connection.server.offers(kind)):
             others |= {kind: offered} if offered in of_kind - {confirmed} else {}
     keys = tuple(others[kind] for kind in sorted(others))
     return OtherHostKeys(learned_with=fingerprint(confirmed), keys=keys) if keys else None

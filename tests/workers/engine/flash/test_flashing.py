@@ -5,7 +5,7 @@ import pytest
 from backend.bench.openwrt.sysupgrade import read_backup
 from tests.support.engine import measure, short_plan
 from tests.support.flashing import FIRST_REVISION
-from workers.engine.flash.outcome import addresses_up
+from workers.engine.flash.preparation import addresses_up
 from workers.engine.flash.records import (
     BootedOldImage,
     NeverReturned,

@@ -6,7 +6,7 @@ import asyncssh
 import pytest
 
 from backend.bench.devices.testbeds import OtherHostKeys, fingerprint
-from workers.engine.flash.checks import check_login_survives
+from workers.engine.flash.preparation import check_login_survives
 from workers.engine.flash.records import CompatVersionRefused, FlashDisturbed, FlashRefused, RestoreRefused
 
 pytestmark = pytest.mark.slow
