@@ -45,11 +45,13 @@ class Published:
     version: str
     revision: str
     image: bytes
-    target: str
-    profiles: Mapping[str, Sequence[str]]
-    filesystem: str | None
-    kernel: str | None
-    packages: Mapping[str, str]
+    target: str = "x86/64"
+    profiles: Mapping[str, Sequence[str]] = field(default_factory=lambda: {"generic": ()})
+    """Each id's board names."""
+    filesystem: str | None = None
+    """Without one, it is offered as squashfs and ext4."""
+    kernel: str | None = None
+    packages: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def folder(self) -> str:
@@ -137,25 +139,11 @@ class LocalDownloads:
             self._list_versions()
 
     def publish(
-        self,
-        version: str,
-        revision: str,
-        image: bytes,
-        *,
-        target: str = "x86/64",
-        profiles: Mapping[str, Sequence[str]] | None = None,
-        filesystem: str | None = None,
-        kernel: str | None = None,
-        packages: Mapping[str, str] | None = None,
-        signed: bool = True,
+        self, version: str, revision: str, image: bytes, *, signed: bool = True, **details: Any
     ) -> Published:
-        """Replaces the version's earlier build for that target.
-
-        `profiles` maps each id to its board names. Without `filesystem`, it is offered as squashfs and ext4.
-        """
-        profiles = profiles or {"generic": ()}
-        build = Published(version, revision, image, target, profiles, filesystem, kernel, packages or {})
-        described = {id: build.describe(id) for id in profiles}
+        """Replaces the version's earlier build for that target. `details` are those of Published."""
+        build = Published(version, revision, image, **details)
+        described = {id: build.describe(id) for id in build.profiles}
         files = {each["name"]: image for profile in described.values() for each in profile["images"]}
         files["profiles.json"] = json.dumps(build.heading | {"profiles": described}).encode()
         files["version.buildinfo"] = f"{revision}\n".encode()
@@ -171,7 +159,7 @@ class LocalDownloads:
             for path in [each for each in self.files if each.startswith(f"{build.folder}/")]:
                 del self.files[path]
             self.files.update({f"{build.folder}/{name}": data for name, data in files.items()})
-            self._published[version, target] = build
+            self._published[version, build.target] = build
             self._list_profiles(version)
             if is_release(version):
                 self.announce(version)
@@ -259,8 +247,7 @@ def _handler_for(downloads: LocalDownloads) -> type[BaseHTTPRequestHandler]:
             with suppress(ConnectionError):
                 downloads.answer(self.command, path, body).send(self)
 
-        def do_POST(self) -> None:
-            self.do_GET()
+        do_POST = do_GET
 
         def log_message(self, format: str, *args: Any) -> None:
             """`requests` counts them instead."""

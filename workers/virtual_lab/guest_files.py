@@ -32,6 +32,10 @@ def make_initrd(image: Image, archive: bytes) -> bytes:
         return image.initrd.read_bytes() + cpio.pack(folder)
 
 
+def make_first_boot_disk(own_files: Entries) -> bytes:
+    return pack({**own_files, "first-boot": (_FIXTURES / "first-boot").read_bytes()})
+
+
 def stand_in_files(role: Role, firewall: Firewall) -> Entries:
     """What a guest unpacks over the shared disk."""
     layers = ["common", "router", f"router-{firewall}"] if role == "router" else ["common", "server"]
@@ -43,7 +47,7 @@ def stand_in_files(role: Role, firewall: Firewall) -> Entries:
 
 
 def own_files(
-    settings: Mapping[str, str], host_key: asyncssh.SSHKey, authorized_keys: Sequence[str]
+    settings: Mapping[str, object], host_key: asyncssh.SSHKey, authorized_keys: Sequence[str]
 ) -> Entries:
     """What differs from one lab to the next."""
     return {

@@ -1,22 +1,28 @@
 """Starts and stops the lab. Ports and host keys are kept between starts, so that stored devices stay right."""
 
+import asyncio
 import socket
 import subprocess
+import time
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
 import asyncssh
 
-from backend.bench.devices.testbeds import Testbed, check_public_key
+from backend.bench.devices.testbeds import Access, Login, Testbed, check_public_key
 from backend.bench.errors import UserError
-from workers.virtual_lab import boot, guest_files, host, qemu, router_image, wiring
-from workers.virtual_lab.boot import BootingGuest, wait_for_ssh
+from workers.engine.ssh.connection import Connection
+from workers.virtual_lab import guest_files, host, qemu, router_image, wiring
 from workers.virtual_lab.build import Image
-from workers.virtual_lab.qemu import kvm_works
-from workers.virtual_lab.wiring import SSH_ADDRESS, Firewall, Role, SshServer
+from workers.virtual_lab.wiring import SSH_ADDRESS, Firewall, Role
 
+BOOT_DEADLINE_S = 300
+_LOGIN_DEADLINE_S = 20
+_BOOTED = "lab: booted"
+_FAILURES = ("lab: boot failed", "Kernel panic")
 _LINK_SPEEDS_BPS = range(10**5, 10**10 + 1)
 
 
@@ -53,17 +59,15 @@ class VirtualLab:
         self._router_image = router_image
         self._router_disk = self._state_dir / "router.disk"
         self._dco_module = dco_module
-        self._ssh_servers: dict[Role, SshServer] = {}
+        self._logins: dict[Role, Login] = {}
         self._processes: dict[Role, subprocess.Popen[bytes]] = {}
         self._cleanup = ExitStack()
 
     @property
     def testbed(self) -> Testbed:
-        if not self._ssh_servers:
+        if not self._logins:
             raise RuntimeError("the lab has no testbed until it is entered")
-        return wiring.make_testbed(
-            self._ssh_servers["router"], self._ssh_servers["server"], self._link_speed_bps
-        )
+        return wiring.make_testbed(self._logins["router"], self._logins["server"], self._link_speed_bps)
 
     def alive(self) -> bool:
         return bool(self._processes) and all(each.poll() is None for each in self._processes.values())
@@ -94,10 +98,12 @@ class VirtualLab:
             )
 
     def _boot(self, cleanup: ExitStack) -> None:
-        kvm = kvm_works(self._image)
+        kvm = qemu.kvm_works(self._image)
         # The caller keeps its private key, so the lab proves a login with a key of its own.
         probe_key = asyncssh.generate_private_key("ssh-ed25519")
-        self._ssh_servers.clear()
+        self._logins.clear()
+        # The caller's thread may end before the lab does, or already have an event loop.
+        thread = cleanup.enter_context(ThreadPoolExecutor(max_workers=1))
         router_lan, client_end = socket.socketpair()
         router_wan, server_end = socket.socketpair()
         with router_lan, client_end, router_wan, server_end:
@@ -107,20 +113,47 @@ class VirtualLab:
             }
             guests = [self._prepare(role, ports[role], probe_key) for role in ports]
             for guest in guests:
-                self._processes[guest.role] = qemu.start(guest, kvm=kvm)
+                self._processes[guest.role] = thread.submit(qemu.start, guest, kvm=kvm).result()
                 cleanup.callback(qemu.stop, self._processes[guest.role])
-        wait_for_ssh([self._booting(each) for each in guests], probe_key)
+        self._wait_for_ssh(guests, probe_key, thread)
 
-    def _booting(self, guest: qemu.Guest) -> BootingGuest:
-        process = self._processes[guest.role]
-        typist = boot.Typist(process) if guest.role == "router" and self._router_image else None
-        return BootingGuest(process, guest.console, self.testbed.places[guest.role], typist)
+    def _wait_for_ssh(
+        self, guests: list[qemu.Guest], key: asyncssh.SSHKey, thread: ThreadPoolExecutor
+    ) -> None:
+        typist = router_image.Typist(self._processes["router"]) if self._router_image else None
+
+        def is_ready(guest: qemu.Guest) -> bool:
+            if self._processes[guest.role].poll() is not None:
+                raise self._failure(guest, "stopped while booting")
+            console = guest.console.read_text(errors="replace")
+            if any(failure in console for failure in _FAILURES):
+                raise self._failure(guest, "failed to boot")
+            if typist and guest.role == "router":
+                typist.answer(console)
+            access = self.testbed.places[guest.role]
+            # QEMU accepts a connection before the guest has a network, and then retries it only slowly.
+            return _BOOTED in console and thread.submit(asyncio.run, _can_log_in(access, key)).result()
+
+        deadline = time.monotonic() + BOOT_DEADLINE_S
+        while guests := [guest for guest in guests if not is_ready(guest)]:
+            if time.monotonic() > deadline:
+                raise self._failure(guests[0], f"did not answer SSH within {BOOT_DEADLINE_S} s")
+            time.sleep(0.1)
+
+    def _failure(self, guest: qemu.Guest, problem: str) -> UserError:
+        if guest.role == "router" and self._router_image:
+            problem += ". Its image must be OpenWrt 21.02 or later for x86-64, with a root shell on its serial console"
+        return UserError(
+            f"The virtual lab's {self.testbed.places[guest.role].name} {problem}. Check that this machine has 1 GB "
+            f"of memory free and is not overloaded, then start again. The console, kept in {guest.console}, "
+            f"ends with:\n{host.log_tail(guest.console)}"
+        )
 
     def _prepare(self, role: Role, ports: list[qemu.Port], probe_key: asyncssh.SSHKey) -> qemu.Guest:
         host_key = keep_host_key(self._state_dir / f"{role}.host-key")
-        promised = [each.port for each in self._ssh_servers.values()]
+        promised = [each.port for each in self._logins.values()]
         ssh_port = keep_port(self._state_dir / f"{role}.port", promised)
-        self._ssh_servers[role] = SshServer(ssh_port, _public_half(host_key))
+        self._logins[role] = Login(address=SSH_ADDRESS, port=ssh_port, host_key=_public_half(host_key))
         own_files = guest_files.own_files(
             wiring.guest_settings(self._link_speed_bps), host_key, [self._public_key, _public_half(probe_key)]
         )
@@ -141,8 +174,15 @@ class VirtualLab:
     def _prepare_own_system(self, image: Path, own_files: guest_files.Entries) -> list[str]:
         first_boot_disk = self._state_dir / "first-boot.disk"
         router_image.copy_to(image, self._router_disk)
-        write_private(first_boot_disk, boot.make_first_boot_disk(own_files))
+        write_private(first_boot_disk, guest_files.make_first_boot_disk(own_files))
         return qemu.own_system(self._router_disk, first_boot_disk)
+
+
+async def _can_log_in(access: Access, key: asyncssh.SSHKey) -> bool:
+    with suppress(UserError, TimeoutError):
+        async with asyncio.timeout(_LOGIN_DEADLINE_S), Connection(access, key, as_root=False) as connection:
+            return not (await connection.run("true", _LOGIN_DEADLINE_S)).status
+    return False
 
 
 def _public_half(key: asyncssh.SSHKey) -> str:

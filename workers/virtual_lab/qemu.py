@@ -4,14 +4,12 @@ import os
 import platform
 import socket
 import subprocess
-import threading
 from collections.abc import Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from workers.virtual_lab import host, qemu
+from workers.virtual_lab import host
 from workers.virtual_lab.build import Image
 from workers.virtual_lab.wiring import SSH_ADDRESS, Role
 
@@ -102,32 +100,19 @@ def _network_card(role: Role, number: int, speed_bps: int | None) -> str:
 
 
 def start(guest: Guest, *, kvm: bool) -> subprocess.Popen[bytes]:
-    """Start a guest that lives as long as this process, whichever thread calls."""
-    command = host.dying_with_caller(guest_command(guest, kvm=kvm), "KILL")
-    started: Future[subprocess.Popen[bytes]] = Future()
-
-    def start_and_outlive() -> None:
-        try:
-            with guest.console.open("wb") as console:
-                process = subprocess.Popen(
-                    command,
-                    stdin=subprocess.PIPE,
-                    stdout=console,
-                    stderr=console,
-                    pass_fds=[port.cable.fileno() for port in guest.ports],
-                    # QEMU keeps the guest's disk writes in an unlinked file there.
-                    env=os.environ | {"TMPDIR": str(guest.console.parent)},
-                    # After Ctrl-C, a job still needs the guests for undoing its changes.
-                    start_new_session=True,
-                )
-        except Exception as error:
-            started.set_exception(error)
-        else:
-            started.set_result(process)
-            process.wait()
-
-    threading.Thread(target=start_and_outlive, name=f"qemu-{guest.role}", daemon=True).start()
-    return started.result()
+    """The guest ends with the thread that calls this."""
+    with guest.console.open("wb") as console:
+        return subprocess.Popen(
+            host.dying_with_caller(guest_command(guest, kvm=kvm), "KILL"),
+            stdin=subprocess.PIPE,
+            stdout=console,
+            stderr=console,
+            pass_fds=[port.cable.fileno() for port in guest.ports],
+            # QEMU keeps the guest's disk writes in an unlinked file there.
+            env=os.environ | {"TMPDIR": str(guest.console.parent)},
+            # After Ctrl-C, a job still needs the guests for undoing its changes.
+            start_new_session=True,
+        )
 
 
 def stop(process: subprocess.Popen[bytes]) -> None:
@@ -152,11 +137,7 @@ def kvm_works(image: Image) -> bool:
 def _boots_with_kvm(image: Image) -> bool:
     # When echo ends, the kernel has lost its first process and reboots, which ends QEMU.
     arguments = ("panic=-1", "rdinit=/bin/busybox", "--", "echo", _PROBE_WORD)
-    command = [
-        *qemu.base_command(kvm=True),
-        *qemu.kernel_options(image, image.initrd, *arguments),
-        "-no-reboot",
-    ]
+    command = [*base_command(kvm=True), *kernel_options(image, image.initrd, *arguments), "-no-reboot"]
     try:
         probe = subprocess.run(
             host.dying_with_caller(command, "KILL"),

@@ -1,5 +1,11 @@
-"""A user's disk image, which the virtual router boots in place of the stand-in. The file itself is only read."""
+"""A user's disk image, which the virtual router boots in place of the stand-in. The file itself is only read.
 
+The router is first set up as its owner would: at the serial console, with uci. A console takes only short
+lines, so the script and the keys come on a second disk, and one line runs them.
+"""
+
+import re
+import subprocess
 import zlib
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -17,6 +23,15 @@ _OTHER_FORMATS = {b"QFI\xfb": "qcow2", b"KDMV": "VMDK", b"vhdxfile": "VHDX", b"<
 _BOOT_CODE, _PARTITION_TABLE, _SIGNATURE = slice(0, 440), slice(446, 510), slice(510, 512)
 _WHICH = (
     "Give an x86-64 image with `combined` in its name, such as openwrt-*-x86-64-generic-ext4-combined.img.gz."
+)
+_COMMAND = (
+    "mkdir /tmp/lab && tar -xf /dev/vdb -C /tmp/lab && sh /tmp/lab/first-boot || echo lab: boot 'failed'\n"
+)
+# What the console shows, and the answer. The quotes above keep the echo of that line from reading as a failure.
+# Either half of the invitation will do, since a message of the kernel may split it.
+_DIALOGUE = (
+    (re.compile("Please press Enter|activate this console"), "\n"),
+    (re.compile("[~/] ?# "), _COMMAND),
 )
 
 
@@ -68,3 +83,24 @@ def _unpacked(blocks: Iterator[bytes]) -> Iterator[bytes]:
         if not (packed or block or stream.eof):
             raise EOFError
         yield block
+
+
+class Typist:
+    """Gives each answer once, when the console has asked for it."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        assert process.stdin, "the guest was started without a keyboard"
+        self._keyboard = process.stdin
+        self._dialogue = list(_DIALOGUE)
+        self._position = 0
+
+    def answer(self, console: str) -> None:
+        if self._dialogue and self._position and " login: " in console[self._position :]:
+            raise UserError(
+                "The router image asks for a login at its serial console, so the lab cannot set it up. "
+                "Give an image without the setting `ttylogin`, such as an official one."
+            )
+        if self._dialogue and (found := self._dialogue[0][0].search(console, self._position)):
+            self._position = found.end()
+            self._keyboard.write(self._dialogue.pop(0)[1].encode())
+            self._keyboard.flush()

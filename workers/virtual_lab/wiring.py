@@ -3,7 +3,6 @@
 client eth0 --- eth0 (br-lan) router eth1 === eth0 server lan --- eth0 target
 """
 
-from dataclasses import dataclass
 from ipaddress import IPv4Interface
 from typing import Literal
 
@@ -27,48 +26,24 @@ CLIENT_NAMESPACE = "client"
 TARGET_NAMESPACE = "target"
 
 
-@dataclass(frozen=True)
-class SshServer:
-    """A guest's Dropbear as the host sees it."""
-
-    port: int
-    host_key: str
-
-
-def make_testbed(router: SshServer, server: SshServer, link_speed_bps: int | None) -> Testbed:
-    to_server = Login(address=SSH_ADDRESS, port=server.port, user=SERVER_USER, host_key=server.host_key)
+def make_testbed(router: Login, server: Login, link_speed_bps: int | None) -> Testbed:
+    """Each login is a guest's Dropbear as the host sees it."""
+    to_server = server.model_dump() | {"user": SERVER_USER}
     return Testbed(
         name="virtual-lab",
         link_speed_bps=link_speed_bps,
         router=Router(
-            name="virtual-router",
-            address=SSH_ADDRESS,
-            port=router.port,
-            host_key=router.host_key,
-            wan_address=ROUTER_WAN.ip,
-            lan_address=ROUTER_LAN.ip,
+            name="virtual-router", wan_address=ROUTER_WAN.ip, lan_address=ROUTER_LAN.ip, **router.model_dump()
         ),
-        server=Server(
-            name="virtual-server", test_address=SERVER.ip, lan_address=SERVER_LAN.ip, **to_server.model_dump()
-        ),
-        target=Host(
-            name="virtual-target",
-            test_address=TARGET.ip,
-            namespace=TARGET_NAMESPACE,
-            **to_server.model_dump(),
-        ),
-        client=Client(
-            name="virtual-client",
-            test_address=CLIENT.ip,
-            namespace=CLIENT_NAMESPACE,
-            **to_server.model_dump(),
-        ),
+        server=Server(name="virtual-server", test_address=SERVER.ip, lan_address=SERVER_LAN.ip, **to_server),
+        target=Host(name="virtual-target", test_address=TARGET.ip, namespace=TARGET_NAMESPACE, **to_server),
+        client=Client(name="virtual-client", test_address=CLIENT.ip, namespace=CLIENT_NAMESPACE, **to_server),
     )
 
 
-def guest_settings(link_speed_bps: int | None) -> dict[str, str]:
+def guest_settings(link_speed_bps: int | None) -> dict[str, object]:
     """Shell variables for the guests' boot scripts."""
-    settings = {
+    return {
         "ROUTER_LAN": ROUTER_LAN,
         "ROUTER_WAN": ROUTER_WAN,
         "CLIENT": CLIENT,
@@ -81,4 +56,3 @@ def guest_settings(link_speed_bps: int | None) -> dict[str, str]:
         "CLIENT_NAMESPACE": CLIENT_NAMESPACE,
         "LINK_SPEED_BPS": link_speed_bps or "",
     }
-    return {name: str(value) for name, value in settings.items()}

@@ -4,6 +4,7 @@ import asyncssh
 import pytest
 from django.db import connection
 
+from backend.bench.devices.testbeds import Login
 from backend.bench.errors import UserError
 from backend.inventory.models import Device, Errand, Testbed
 from backend.inventory.services.virtual_lab import absent_devices
@@ -13,13 +14,17 @@ from tests.support.pages import public_key
 from tests.support.queueing import add_model
 from tests.support.records import make_device, make_user
 from workers.virtual_lab.registration import State, StatusBoard, register
-from workers.virtual_lab.wiring import SshServer, make_testbed
+from workers.virtual_lab.wiring import SSH_ADDRESS, make_testbed
 
 HOST_KEY = asyncssh.generate_private_key("ssh-ed25519").export_public_key().decode().strip()
 
 
+def guest(port, host_key):
+    return Login(address=SSH_ADDRESS, port=port, host_key=host_key)
+
+
 def wiring(router_port=2201, server_port=2202):
-    servers = SshServer(router_port, HOST_KEY), SshServer(server_port, HOST_KEY)
+    servers = guest(router_port, HOST_KEY), guest(server_port, HOST_KEY)
     return make_testbed(*servers, None)
 
 
@@ -142,8 +147,8 @@ def test_other_machines_are_never_taken_for_guests(board):
 @pytest.mark.parametrize("address", ["127.0.0.1", "127.0.0.2"])
 @pytest.mark.parametrize("is_guest_deleted", [False, True])
 def test_a_machine_that_was_put_in_a_guests_place_stays_as_it_is(board, address, is_guest_deleted):
-    server = SshServer(2202, public_key(2))
-    register(make_testbed(SshServer(2201, HOST_KEY), server, None))
+    server = guest(2202, public_key(2))
+    register(make_testbed(guest(2201, HOST_KEY), server, None))
     model = add_model()
     type(model).objects.update(virtual=True)
     mine = make_device(name="mine", address=address, port=2222, host_key=public_key(1), model=model)
@@ -151,7 +156,7 @@ def test_a_machine_that_was_put_in_a_guests_place_stays_as_it_is(board, address,
     if is_guest_deleted:
         Device.objects.filter(name="virtual-router").delete()
 
-    register(make_testbed(SshServer(2203, HOST_KEY), server, None))
+    register(make_testbed(guest(2203, HOST_KEY), server, None))
 
     assert Testbed.objects.get().router.to_access() == mine.to_access()
     assert Device.objects.get(name="virtual-router").port == 2203

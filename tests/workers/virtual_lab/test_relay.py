@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import asyncssh
 import pytest
 
+from backend.bench.devices.testbeds import Login
 from backend.bench.errors import UserError
 from workers.virtual_lab import wiring
 from workers.virtual_lab.relay import own_ip, relayed
@@ -23,7 +24,9 @@ def guests():
 
 @pytest.fixture
 def wired(guests):
-    router, server = (wiring.SshServer(each.getsockname()[1], HOST_KEY) for each in guests.values())
+    router, server = (
+        Login(address="127.0.0.1", port=each.getsockname()[1], host_key=HOST_KEY) for each in guests.values()
+    )
     return wiring.make_testbed(router, server, None)
 
 

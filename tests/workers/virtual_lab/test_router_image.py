@@ -1,7 +1,9 @@
 """What is taken as a router image, and the copy that the guest gets."""
 
 import gzip
+import io
 import random
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -10,10 +12,13 @@ from backend.bench.errors import UserError
 from workers.cli.site import up
 from workers.cli.standalone import measure
 from workers.virtual_lab import router_image
+from workers.virtual_lab.router_image import Typist
 
 BOOT_CODE, TABLE = b"\xeb\x63".ljust(446, b"\0"), b"\x80".ljust(64, b"\0") + b"\x55\xaa"
 DISK = BOOT_CODE + TABLE + bytes(5 * 2**20) + random.Random(1).randbytes(2**20) + bytes(2**21)
 PACKED = gzip.compress(DISK, 1)
+BOOTING = "Press the [f] key and hit [enter] to enter failsafe mode\n"
+INVITATION = "Please press Enter to activate this console.\n"
 
 
 def copy(folder, content):
@@ -68,3 +73,25 @@ def test_a_missing_image_is_named_before_anything_starts(tmp_path, command, argu
 def test_an_image_needs_the_virtual_lab(command, arguments):
     ended = CliRunner().invoke(command, [*arguments, "--router-image=a.img"])
     assert (ended.exit_code, "is for the virtual lab" in ended.output) == (2, True)
+
+
+def typed_after(*outputs):
+    """The lines that were typed by the time of each output."""
+    keyboard, console, counts = io.BytesIO(), "", []
+    typist = Typist(SimpleNamespace(stdin=keyboard))
+    for output in outputs:
+        console += output
+        typist.answer(console)
+        counts.append(keyboard.getvalue().count(b"\n"))
+    return counts
+
+
+@pytest.mark.parametrize("prompt", ["root@OpenWrt:~# ", "root@(none):/# "])
+@pytest.mark.parametrize("invitation", [INVITATION, INVITATION.replace("ress", "re[ 8.1] urngd started\nss")])
+def test_nothing_is_typed_before_it_is_asked_for_or_twice(invitation, prompt):
+    assert typed_after(BOOTING, invitation, "[ 9.0] port # 1\n", prompt, prompt) == [0, 1, 1, 2, 2]
+
+
+def test_a_console_that_wants_a_login_is_named_at_once():
+    with pytest.raises(UserError, match="ttylogin"):
+        typed_after(BOOTING, INVITATION, "OpenWrt login: ")
