@@ -14,7 +14,7 @@ from backend.bench.measure.progress import LogEntry
 from workers.engine.errors import KeyRefused
 from workers.engine.observer import Observer
 from workers.engine.rig import name_of
-from workers.engine.ssh.authorized_keys import install_key, welcome
+from workers.engine.ssh.keys import install_key, welcome
 from workers.engine.ssh.login import hops
 from workers.standalone.terminal import plain
 

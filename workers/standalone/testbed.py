@@ -25,7 +25,7 @@ from backend.bench.units import format_rate
 from workers.engine.errors import Unreachable
 from workers.engine.probe import probe
 from workers.engine.ssh.connection import Connection
-from workers.engine.ssh.host_keys import with_all_host_keys
+from workers.engine.ssh.keys import with_all_host_keys
 from workers.engine.ssh.login import scan_host_key
 from workers.standalone.files import default_key_file, load_key, load_plan
 from workers.standalone.logins import distinct, offer_key

@@ -9,8 +9,7 @@ from backend.inventory.models.lab import LEARNED_KEY_FIELDS
 from backend.inventory.services import keys, passwords
 from backend.jobs.leases import Claim
 from workers.engine.errors import KeyRefused
-from workers.engine.ssh.authorized_keys import change_keys, install_key, welcome
-from workers.engine.ssh.host_keys import with_all_host_keys
+from workers.engine.ssh.keys import change_keys, install_key, welcome, with_all_host_keys
 from workers.engine.ssh.login import hops, jump_name
 from workers.tasks.attempt import Attempt
 

@@ -22,14 +22,14 @@ class Asu:
         self, offer: Offer, packages: Iterable[str], request_hash: str | None, to: Path
     ) -> builds.Pending | Fetched:
         """One step, which never waits for the builder. Give the hash of the step before, if there was one."""
-        reply = self._server.ask(f"{_BUILD}/{request_hash}") if request_hash else None
-        if reply is None or reply.status == 404:
-            reply = self._server.ask(_BUILD, _request(offer, packages))
-        if reply.status == 202:
-            return builds.Pending.read(reply.body)
-        if reply.status != 200:
-            raise builds.error_for(reply.status, reply.body)
-        return self._fetch(builds.Finished.read(reply.body), offer, to)
+        status, body = self._server.ask(f"{_BUILD}/{request_hash}") if request_hash else (404, b"")
+        if status == 404:
+            status, body = self._server.ask(_BUILD, _request(offer, packages))
+        if status == 202:
+            return builds.Pending.read(body)
+        if status != 200:
+            raise builds.error_for(status, body)
+        return self._fetch(builds.Finished.read(body), offer, to)
 
     def _fetch(self, build: builds.Finished, offer: Offer, to: Path) -> Fetched:
         built = build.version_number, build.version_code, build.target

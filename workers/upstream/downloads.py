@@ -9,7 +9,7 @@ from typing import Any, Literal
 from backend.bench.openwrt import profiles, usign, versions
 from backend.bench.openwrt.answers import NotYet, Refused, quoted
 from backend.bench.openwrt.profiles import NoProfile, Router, TargetBuild
-from workers.upstream.http import Limits, Missing, Server, WrongHash
+from workers.upstream.http import Missing, Server, WrongHash
 
 ATTEMPTS = 3
 _MAX_KEY_BYTES = 10_000
@@ -47,9 +47,9 @@ class Fetched(Offer):
 
 
 class DownloadServer:
-    def __init__(self, url: str, keys: Path, limits: Limits | None = None) -> None:
+    def __init__(self, url: str, keys: Path) -> None:
         """`keys` is the folder of trusted keys, which is read for each image."""
-        self._server = Server(url, "TUNNELBENCH_DOWNLOAD_URL", limits)
+        self._server = Server(url, "TUNNELBENCH_DOWNLOAD_URL")
         self._keys = keys
 
     def versions(self, channel: str) -> list[str]:

@@ -7,7 +7,6 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urljoin, urlsplit
 
@@ -21,23 +20,13 @@ _MAX_REDIRECTS = 5
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|meta|body|script|\?xml|!--)", re.IGNORECASE)
 # A proxy would take these for its own.
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
-
-
-@dataclass(frozen=True)
-class Limits:
-    silence_s: float = 30
-    document_s: float = 120
-    image_s: float = 1800
-    document_bytes: int = 20_000_000
-    # The build servers carry the line of every older kernel's modules into each new sha256sums.
-    checksums_bytes: int = 300_000_000
-    image_bytes: int = 1_000_000_000
-
-
-@dataclass(frozen=True)
-class Reply:
-    status: int
-    body: bytes
+SILENCE_S = 30
+DOCUMENT_S = 120
+IMAGE_S = 1800
+MAX_DOCUMENT_BYTES = 20_000_000
+# The build servers carry the line of every older kernel's modules into each new sha256sums.
+MAX_CHECKSUMS_BYTES = 300_000_000
+MAX_IMAGE_BYTES = 1_000_000_000
 
 
 class Missing(NotYet):
@@ -54,29 +43,28 @@ class _Session(requests.Session):
 
 
 class Server:
-    def __init__(self, url: str, setting: str, limits: Limits | None = None) -> None:
+    def __init__(self, url: str, setting: str) -> None:
         self.url = url.strip().rstrip("/")
         self._setting = setting
-        self._limits = limits or Limits()
 
-    def ask(self, path: str, json: object = None) -> Reply:
-        """A POST if there is something to send."""
-        return self._read(path, self._limits.document_s, self._limits.document_bytes, json)
+    def ask(self, path: str, json: object = None) -> tuple[int, bytes]:
+        """The status and the body. A POST if there is something to send."""
+        return self._read(path, DOCUMENT_S, MAX_DOCUMENT_BYTES, json)
 
     def get(self, path: str) -> bytes:
-        return self._file(self.ask(path), path)
+        return self._file(path, *self.ask(path))
 
     def get_checksums(self, path: str) -> bytes:
-        return self._file(self._read(path, self._limits.image_s, self._limits.checksums_bytes), path)
+        return self._file(path, *self._read(path, IMAGE_S, MAX_CHECKSUMS_BYTES))
 
     def download(self, path: str, to: Path, sha256: str, size_bytes: int | None) -> int:
         """Its size. `to` is written only if the hash is right."""
-        deadline = time.monotonic() + self._limits.image_s
+        deadline = time.monotonic() + IMAGE_S
         digest, start, count = hashlib.sha256(), b"", 0
         with _replacing(to) as partial, partial.open("wb") as file:
             with self._open(path, deadline, anywhere=True) as response:
                 self._require_file(response.status_code, path)
-                for chunk in self._chunks(response, path, deadline, self._limits.image_bytes):
+                for chunk in self._chunks(response, path, deadline, MAX_IMAGE_BYTES):
                     digest.update(chunk)
                     start += chunk[: 200 - len(start)]
                     count += file.write(chunk)
@@ -88,18 +76,18 @@ class Server:
                 raise WrongHash(f"{self.url}/{path} has the SHA-256 {digest.hexdigest()}, and not {sha256}.")
         return count
 
-    def _read(self, path: str, limit_s: float, limit_bytes: int, json: object = None) -> Reply:
+    def _read(self, path: str, limit_s: float, limit_bytes: int, json: object = None) -> tuple[int, bytes]:
         deadline = time.monotonic() + limit_s
         with self._open(path, deadline, json=json) as response:
             # Joining a list of chunks would hold the file twice.
             body = io.BytesIO()
             body.writelines(self._chunks(response, path, deadline, limit_bytes))
-            return Reply(response.status_code, body.getvalue())
+            return response.status_code, body.getvalue()
 
-    def _file(self, reply: Reply, path: str) -> bytes:
-        self._require_file(reply.status, path)
-        self._refuse_web_page(reply.body, path)
-        return reply.body
+    def _file(self, path: str, status: int, body: bytes) -> bytes:
+        self._require_file(status, path)
+        self._refuse_web_page(body, path)
+        return body
 
     @contextmanager
     def _open(
@@ -116,7 +104,7 @@ class Server:
                 # A .gz image must stay as it is, whatever Content-Encoding the server claims for it.
                 session.headers.update({"User-Agent": "tunnelbench", "Accept-Encoding": "identity"})
                 for _ in range(_MAX_REDIRECTS + 1):
-                    wait_s = min(self._limits.silence_s, self._left_s(deadline, path))
+                    wait_s = min(SILENCE_S, self._left_s(deadline, path))
                     method = "GET" if json is None else "POST"
                     with session.request(method, address, json=json, stream=True, timeout=wait_s) as response:
                         if not response.is_redirect:

@@ -90,7 +90,7 @@ class LocalDownloads:
         self.requests: Counter[str] = Counter()
         self.build_requests: list[dict[str, Any]] = []
         self._port = port
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._signer = Ed25519PrivateKey.generate()
         material = self._signer.public_key().public_bytes_raw()
         self.key = usign.PublicKey(hashlib.sha256(material).hexdigest()[:16], material)
@@ -134,7 +134,7 @@ class LocalDownloads:
 
     def announce(self, version: str) -> None:
         """List a release or a candidate, built or not. A branch's snapshots are found through its releases."""
-        with self._lock:
+        with self.lock:
             self._releases.add(version)
             self._list_versions()
 
@@ -155,7 +155,7 @@ class LocalDownloads:
         )
         if signed:
             files["sha256sums.sig"] = self.sign(files["sha256sums"])
-        with self._lock:
+        with self.lock:
             for path in [each for each in self.files if each.startswith(f"{build.folder}/")]:
                 del self.files[path]
             self.files.update({f"{build.folder}/{name}": data for name, data in files.items()})
@@ -166,17 +166,13 @@ class LocalDownloads:
         return build
 
     def answer(self, method: str, path: str, body: bytes) -> Response:
-        with self._lock:
+        with self.lock:
             if (method, path) == ("POST", BUILD_PATH):
                 return self._submit(body)
             if path.startswith(f"{BUILD_PATH}/"):
                 unknown = Response.of(404, detail="No build has this hash")
                 return self._builds.get(path.removeprefix(f"{BUILD_PATH}/"), unknown)
             return Response(200, self.files[path]) if path in self.files else Response(404)
-
-    def count(self, path: str) -> None:
-        with self._lock:
-            self.requests[path] += 1
 
     def _list_versions(self) -> None:
         listed = sorted(self._releases, key=order_key, reverse=True)
@@ -243,7 +239,8 @@ def _handler_for(downloads: LocalDownloads) -> type[BaseHTTPRequestHandler]:
             length = self.headers.get("Content-Length", "")
             body = self.rfile.read(min(int(length), _MAX_REQUEST_BYTES)) if length.isdecimal() else b""
             path = unquote(self.path)
-            downloads.count(path)
+            with downloads.lock:
+                downloads.requests[path] += 1
             with suppress(ConnectionError):
                 downloads.answer(self.command, path, body).send(self)
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Self
 
@@ -26,6 +27,7 @@ _FAILURES = ("lab: boot failed", "Kernel panic")
 _LINK_SPEEDS_BPS = range(10**5, 10**10 + 1)
 
 
+@dataclass(eq=False)
 class VirtualLab:
     """A router guest, and a server guest that holds the client in a namespace.
 
@@ -33,32 +35,26 @@ class VirtualLab:
         measure(lab.testbed)
     """
 
-    def __init__(
-        self,
-        image: Image,
-        state_dir: Path,
-        public_key: str,
-        *,
-        link_speed_bps: int | None = None,
-        firewall: Firewall = "fw4",
-        router_image: Path | None = None,
-        dco_module: Path | None = None,
-    ) -> None:
-        if link_speed_bps and router_image:
+    image: Image
+    state_dir: Path
+    public_key: str
+    _: KW_ONLY
+    link_speed_bps: int | None = None
+    firewall: Firewall = "fw4"
+    router_image: Path | None = None
+    dco_module: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.link_speed_bps and self.router_image:
             raise UserError("The virtual lab can limit the link's speed only with its own router.")
-        if link_speed_bps is not None and int(link_speed_bps) not in _LINK_SPEEDS_BPS:
+        if self.link_speed_bps is not None and int(self.link_speed_bps) not in _LINK_SPEEDS_BPS:
             raise UserError("The virtual lab's link speed must be between 100 kbit/s and 10 Gbit/s.")
         try:
-            self._public_key = check_public_key(public_key)
+            self.public_key = check_public_key(self.public_key)
         except ValueError as error:
             raise UserError(f"The key for the virtual lab {error}.") from None
-        self._image = image
-        self._state_dir = state_dir.absolute()
-        self._link_speed_bps = link_speed_bps
-        self._firewall: Firewall = firewall
-        self._router_image = router_image
-        self._router_disk = self._state_dir / "router.disk"
-        self._dco_module = dco_module
+        self.state_dir = self.state_dir.absolute()
+        self._router_disk = self.state_dir / "router.disk"
         self._logins: dict[Role, Login] = {}
         self._processes: dict[Role, subprocess.Popen[bytes]] = {}
         self._cleanup = ExitStack()
@@ -67,7 +63,7 @@ class VirtualLab:
     def testbed(self) -> Testbed:
         if not self._logins:
             raise RuntimeError("the lab has no testbed until it is entered")
-        return wiring.make_testbed(self._logins["router"], self._logins["server"], self._link_speed_bps)
+        return wiring.make_testbed(self._logins["router"], self._logins["server"], self.link_speed_bps)
 
     def alive(self) -> bool:
         return bool(self._processes) and all(each.poll() is None for each in self._processes.values())
@@ -81,7 +77,7 @@ class VirtualLab:
             except OSError as error:
                 raise UserError(
                     f"The virtual lab could not start: {error}. "
-                    f"Check that you can write to {self._state_dir} and that its disk is not full."
+                    f"Check that you can write to {self.state_dir} and that its disk is not full."
                 ) from error
             self._cleanup = cleanup.pop_all()
         return self
@@ -90,15 +86,15 @@ class VirtualLab:
         self._cleanup.close()
 
     def _lock_state_dir(self, cleanup: ExitStack) -> None:
-        self._state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not host.try_lock(cleanup.enter_context((self._state_dir / "lock").open("w"))):
+        self.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not host.try_lock(cleanup.enter_context((self.state_dir / "lock").open("w"))):
             raise UserError(
-                f"A virtual lab is already running from {self._state_dir}. "
+                f"A virtual lab is already running from {self.state_dir}. "
                 "Stop it, or give this one another TUNNELBENCH_HOME."
             )
 
     def _boot(self, cleanup: ExitStack) -> None:
-        kvm = qemu.kvm_works(self._image)
+        kvm = qemu.kvm_works(self.image)
         # The caller keeps its private key, so the lab proves a login with a key of its own.
         probe_key = asyncssh.generate_private_key("ssh-ed25519")
         self._logins.clear()
@@ -108,8 +104,8 @@ class VirtualLab:
         router_wan, server_end = socket.socketpair()
         with router_lan, client_end, router_wan, server_end:
             ports: dict[Role, list[qemu.Port]] = {
-                "router": [qemu.Port(router_lan), qemu.Port(router_wan, self._link_speed_bps)],
-                "server": [qemu.Port(server_end, self._link_speed_bps), qemu.Port(client_end)],
+                "router": [qemu.Port(router_lan), qemu.Port(router_wan, self.link_speed_bps)],
+                "server": [qemu.Port(server_end, self.link_speed_bps), qemu.Port(client_end)],
             }
             guests = [self._prepare(role, ports[role], probe_key) for role in ports]
             for guest in guests:
@@ -120,7 +116,7 @@ class VirtualLab:
     def _wait_for_ssh(
         self, guests: list[qemu.Guest], key: asyncssh.SSHKey, thread: ThreadPoolExecutor
     ) -> None:
-        typist = router_image.Typist(self._processes["router"]) if self._router_image else None
+        typist = router_image.Typist(self._processes["router"]) if self.router_image else None
 
         def is_ready(guest: qemu.Guest) -> bool:
             if self._processes[guest.role].poll() is not None:
@@ -141,7 +137,7 @@ class VirtualLab:
             time.sleep(0.1)
 
     def _failure(self, guest: qemu.Guest, problem: str) -> UserError:
-        if guest.role == "router" and self._router_image:
+        if guest.role == "router" and self.router_image:
             problem += ". Its image must be OpenWrt 21.02 or later for x86-64, with a root shell on its serial console"
         return UserError(
             f"The virtual lab's {self.testbed.places[guest.role].name} {problem}. Check that this machine has 1 GB "
@@ -150,29 +146,29 @@ class VirtualLab:
         )
 
     def _prepare(self, role: Role, ports: list[qemu.Port], probe_key: asyncssh.SSHKey) -> qemu.Guest:
-        host_key = keep_host_key(self._state_dir / f"{role}.host-key")
+        host_key = keep_host_key(self.state_dir / f"{role}.host-key")
         promised = [each.port for each in self._logins.values()]
-        ssh_port = keep_port(self._state_dir / f"{role}.port", promised)
+        ssh_port = keep_port(self.state_dir / f"{role}.port", promised)
         self._logins[role] = Login(address=SSH_ADDRESS, port=ssh_port, host_key=_public_half(host_key))
         own_files = guest_files.own_files(
-            wiring.guest_settings(self._link_speed_bps), host_key, [self._public_key, _public_half(probe_key)]
+            wiring.guest_settings(self.link_speed_bps), host_key, [self.public_key, _public_half(probe_key)]
         )
-        if role == "router" and self._router_image:
-            system = self._prepare_own_system(self._router_image, own_files)
+        if role == "router" and self.router_image:
+            system = self._prepare_own_system(self.router_image, own_files)
         else:
             system = self._prepare_debian_system(role, own_files)
-        return qemu.Guest(role, system, self._state_dir / f"{role}.console.log", ssh_port, ports)
+        return qemu.Guest(role, system, self.state_dir / f"{role}.console.log", ssh_port, ports)
 
     def _prepare_debian_system(self, role: Role, own_files: guest_files.Entries) -> list[str]:
-        files = {**guest_files.stand_in_files(role, self._firewall), **own_files}
-        if self._dco_module:
-            files[f"etc/lab/{self._dco_module.name}"] = self._dco_module.read_bytes()
-        initrd = self._state_dir / f"{role}.initrd"
-        write_private(initrd, guest_files.make_initrd(self._image, guest_files.pack(files)))
-        return qemu.debian_system(self._image, initrd, role)
+        files = {**guest_files.stand_in_files(role, self.firewall), **own_files}
+        if self.dco_module:
+            files[f"etc/lab/{self.dco_module.name}"] = self.dco_module.read_bytes()
+        initrd = self.state_dir / f"{role}.initrd"
+        write_private(initrd, guest_files.make_initrd(self.image, guest_files.pack(files)))
+        return qemu.debian_system(self.image, initrd, role)
 
     def _prepare_own_system(self, image: Path, own_files: guest_files.Entries) -> list[str]:
-        first_boot_disk = self._state_dir / "first-boot.disk"
+        first_boot_disk = self.state_dir / "first-boot.disk"
         router_image.copy_to(image, self._router_disk)
         write_private(first_boot_disk, guest_files.make_first_boot_disk(own_files))
         return qemu.own_system(self._router_disk, first_boot_disk)

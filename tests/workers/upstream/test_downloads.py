@@ -8,9 +8,9 @@ import pytest
 from backend.bench.openwrt.answers import AmbiguousProfile, NotYet, Refused
 from backend.bench.openwrt.profiles import Router
 from tests.support.upstream import IMAGE, PORTAL, X86, Unframed
+from workers.upstream import http
 from workers.upstream.asu import Asu
 from workers.upstream.downloads import ATTEMPTS, DownloadServer
-from workers.upstream.http import Limits
 from workers.virtual_lab.download_server import LocalDownloads, Response
 
 RELEASE = "24.10.1", "r100-aaaaaaa", b"the release"
@@ -27,9 +27,9 @@ def fails(error, message, server, to, version="24.10.1", allow_unsigned=False):
 def test_a_snapshots_checksums_may_list_the_modules_of_every_older_kernel(downloads, server, to):
     folder = downloads.publish("SNAPSHOT", "r1-aaaaaaa", b"old").folder
     line = f"{'a' * 64} *kmods/6.12.1-1-{'b' * 32}/kmod-dummy-6.12.1-r1.apk\n".encode()
-    downloads.files[f"{folder}/sha256sums"] += line * (Limits.document_bytes // len(line) + 1)
+    downloads.files[f"{folder}/sha256sums"] += line * (http.MAX_DOCUMENT_BYTES // len(line) + 1)
     downloads.publish("SNAPSHOT", "r2-bbbbbbb", b"new")
-    assert len(downloads.files[f"{folder}/sha256sums"]) > Limits.document_bytes
+    assert len(downloads.files[f"{folder}/sha256sums"]) > http.MAX_DOCUMENT_BYTES
     assert server.fetch(server.find("SNAPSHOT", X86), to).path.read_bytes() == b"new"
 
 
@@ -188,19 +188,22 @@ class TestNetworks:
     @pytest.mark.parametrize(
         ("limits", "response", "error", "message"),
         [
-            (Limits(silence_s=0.5), Unframed(200, b"ab", pause_s=1), NotYet, "did not answer in time"),
-            (Limits(image_s=0.2), Unframed(200, b"a" * 200, pause_s=0.01), NotYet, "too long|in time"),
-            (Limits(image_bytes=10), Unframed(200, b"a" * 11), Refused, "larger than"),
-            (Limits(), Response(200, b"a", {"Content-Length": str(10**12)}), Refused, "larger than 1000 MB"),
-            (Limits(document_bytes=10), PORTAL, Refused, "profiles.json is larger than"),
-            (Limits(checksums_bytes=10), PORTAL, Refused, "sha256sums is larger than"),
+            ({"SILENCE_S": 0.5}, Unframed(200, b"ab", pause_s=1), NotYet, "did not answer in time"),
+            ({"IMAGE_S": 0.2}, Unframed(200, b"a" * 200, pause_s=0.01), NotYet, "too long|in time"),
+            ({"MAX_IMAGE_BYTES": 10}, Unframed(200, b"a" * 11), Refused, "larger than"),
+            ({}, Response(200, b"a", {"Content-Length": str(10**12)}), Refused, "larger than 1000 MB"),
+            ({"MAX_DOCUMENT_BYTES": 10}, PORTAL, Refused, "profiles.json is larger than"),
+            ({"MAX_CHECKSUMS_BYTES": 10}, PORTAL, Refused, "sha256sums is larger than"),
         ],
     )
-    def test_time_and_size_are_bounded(self, downloads, to, tmp_path, limits, response, error, message):
+    def test_time_and_size_are_bounded(
+        self, downloads, server, to, monkeypatch, limits, response, error, message
+    ):
         downloads.publish(*RELEASE)
         downloads.respond(IMAGE, response)
-        keys = downloads.write_key(tmp_path / "keys").parent
-        fails(error, message, DownloadServer(downloads.url, keys, limits), to)
+        for name, value in limits.items():
+            monkeypatch.setattr(http, name, value)
+        fails(error, message, server, to)
 
     def test_a_packed_image_stays_packed(self, downloads, server, to):
         image = gzip.compress(b"disk")

@@ -10,16 +10,7 @@ from backend.bench.openwrt.sysupgrade import packages_not_in, read_packages
 from workers.engine import shell
 from workers.engine.errors import HostKeyChanged
 from workers.engine.flash.preparation import addresses_up, refusal
-from workers.engine.flash.records import (
-    BootedOldImage,
-    Departure,
-    Expected,
-    NeverReturned,
-    NeverStarted,
-    ReturnedWithOtherKey,
-    ReturnedWithoutInterfaces,
-    StillFlashing,
-)
+from workers.engine.flash.records import BootedOldImage, Departure, Expected, NeverReturned, NeverStarted
 from workers.engine.observer import Observer
 from workers.engine.probe import probe
 from workers.engine.reboot import LOOK_TIMEOUT_S, looks
@@ -41,7 +32,7 @@ async def await_return(
 ) -> Facts:
     """Settles a flash, whoever started it. It needs no lease, never flashes, and looks at least once.
 
-    Raises NeverStarted or another FlashRefused if nothing was written, BootedOldImage, or a NeverReturned.
+    Raises NeverStarted or another FlashRefused if nothing was written, BootedOldImage, or NeverReturned.
     The facts include the installed packages.
     """
     name = Connection(access, key).name
@@ -50,20 +41,14 @@ async def await_return(
         try:
             sections, facts = await _look(access, key, departure)
         except HostKeyChanged as error:
-            raise ReturnedWithOtherKey(
-                f"{name} may have lost its configuration in the flash. {error}"
-            ) from None
+            raise NeverReturned(f"{name} may have lost its configuration in the flash. {error}") from None
         except (UserError, TimeoutError) as error:
-            fault = NeverReturned(
-                f"{name} is not back from its flash {waited}. {_KEEP_POWER} {error}".strip()
-            )
+            fault = f"{name} is not back from its flash {waited}. {_KEEP_POWER} {error}".strip()
         else:
             if facts is None:
                 _check_started(name, sections)
                 said = " ".join(sections["said"].split())[-300:] or "nothing"
-                fault = StillFlashing(
-                    f"{name} has not rebooted {waited}. {_KEEP_POWER} sysupgrade said: {said}"
-                )
+                fault = f"{name} has not rebooted {waited}. {_KEEP_POWER} sysupgrade said: {said}"
             else:
                 _check_image(name, facts, sections["mark"], expected, departure)
                 missing = sorted(set(departure.addresses) - addresses_up(facts))
@@ -73,11 +58,11 @@ async def await_return(
                         f"{name} is back, running {facts.firmware} {facts.firmware.revision}.", "device"
                     )
                     return facts
-                fault = ReturnedWithoutInterfaces(
+                fault = (
                     f"{name} runs the new image, but {waited} it has no working port with "
                     f"{' or '.join(missing)}. Check its network settings and cables."
                 )
-    raise fault
+    raise NeverReturned(fault)
 
 
 async def _look(access: Access, key: asyncssh.SSHKey, departure: Departure) -> tuple[Sections, Facts | None]:

@@ -13,13 +13,16 @@ from backend.bench.devices.facts import Facts
 from backend.bench.devices.sections import Sections
 from backend.bench.devices.testbeds import Access, Router
 from backend.bench.errors import UserError
-from backend.bench.openwrt import disks
 from backend.bench.openwrt.profiles import is_generic
 from backend.bench.openwrt.sysupgrade import (
     MAX_BACKUP_BYTES,
+    SECTOR_BYTES,
     find_lockout,
+    find_loss,
+    is_bios_only,
     is_compat_refusal,
     is_dropbears,
+    is_written_whole,
     lists_key,
     read_backup,
     read_packages,
@@ -34,7 +37,6 @@ from workers.engine.flash.records import (
     FlashDisturbed,
     FlashRefused,
     ImageFile,
-    RestoreRefused,
 )
 
 # Hashing and unpacking an image takes a small router minutes.
@@ -130,8 +132,8 @@ def read_start(image: ImageFile) -> bytes:
     with image.path.open("rb") as file:
         start = file.read(2**16)
     with suppress(zlib.error):
-        return zlib.decompressobj(wbits=31).decompress(start, 2 * disks.SECTOR_BYTES)
-    return start[: 2 * disks.SECTOR_BYTES]
+        return zlib.decompressobj(wbits=31).decompress(start, 2 * SECTOR_BYTES)
+    return start[: 2 * SECTOR_BYTES]
 
 
 async def check_and_list_packages(device: Device, login_key: str) -> dict[str, str] | None:
@@ -178,7 +180,7 @@ async def rehearse(device: Device, *, restores: bool) -> None:
     # The check of such an image ends with no verdict, which sysupgrade takes for a pass.
     if output.status or "Invalid partition table" in output.text:
         raise refusal(device.name, output.text)
-    if disks.is_written_whole(output.text, device.facts.firmware.target, device.facts.model.board_name):
+    if is_written_whole(output.text, device.facts.firmware.target, device.facts.model.board_name):
         await _check_disk(device)
     # Left on file, the undo of REMOVE_SCRATCH would let the timer delete the configuration under the real run.
     await device.unwind(0)
@@ -195,7 +197,7 @@ async def mark_old_image(device: Device) -> None:
 
 async def _check_disk(device: Device) -> None:
     printed = await device.require(shell.script("flash/disk"), shown="list the partitions of the boot disk")
-    if loss := disks.find_loss(Sections.parse(printed)):
+    if loss := find_loss(Sections.parse(printed)):
         raise FlashRefused(
             f"sysupgrade would write the whole disk of {device.name}, and {loss}. Choose an image "
             "with the disk's partition layout (on x86, combined-efi for GPT and combined for MBR), or save "
@@ -252,7 +254,7 @@ def check_boot(name: str, facts: Facts, image: ImageFile, start: bytes) -> None:
     """sysupgrade takes either kind of x86 image. An upload may have any name, so its `start` counts too."""
     is_named_so = "-combined" in image.file_name and "-combined-efi" not in image.file_name
     # Only x86 has both kinds. The EFI image of armsr was called `combined` in 23.05.
-    if facts.efi and image.target.startswith("x86/") and (is_named_so or disks.is_bios_only(start)):
+    if facts.efi and image.target.startswith("x86/") and (is_named_so or is_bios_only(start)):
         raise FlashRefused(
             f"{name} boots through EFI, which this image cannot. Choose the combined-efi image."
         )
@@ -294,7 +296,7 @@ def check_way_back(
     except UserError as error:
         reason = str(error)
     if reason:
-        raise RestoreRefused(
+        raise FlashRefused(
             f"Restoring that build's backup could lock the lab out of {name}: {reason}. "
             "Flash the build by hand, with the present configuration."
         )

@@ -50,10 +50,6 @@ class CompatVersionRefused(FlashRefused):
     """The image has another compat_version, major or minor. Crossing it takes a person."""
 
 
-class RestoreRefused(FlashRefused):
-    """The backup to restore is damaged, or would lock the lab out."""
-
-
 class FlashDisturbed(FlashRefused):
     """A mishap on the way, which says nothing against the image."""
 
@@ -72,15 +68,3 @@ class BootedOldImage(DeviceError):
 
 class NeverReturned(DeviceError):
     """The router is not back in a usable state. It may still be writing, so its power must stay on."""
-
-
-class StillFlashing(NeverReturned):
-    """It still answers from the boot in which sysupgrade was started."""
-
-
-class ReturnedWithOtherKey(NeverReturned):
-    """Another host key answers at its address, as after a loss of the configuration."""
-
-
-class ReturnedWithoutInterfaces(NeverReturned):
-    """It runs the new image and answers, but a test address did not come back."""

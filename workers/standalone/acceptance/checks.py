@@ -29,7 +29,7 @@ from workers.engine.observer import Observer
 from workers.engine.probe import inspect, lasting_differences, probe_access, state_at_rest
 from workers.engine.router_script import run_router_script
 from workers.engine.run import run_plan
-from workers.engine.ssh.host_keys import with_all_host_keys
+from workers.engine.ssh.keys import with_all_host_keys
 from workers.standalone.acceptance.request import Request
 from workers.standalone.acceptance.table import CheckResult, CheckTable, Outcome
 from workers.standalone.packages import offer_packages

@@ -6,12 +6,7 @@ from backend.bench.openwrt.sysupgrade import read_backup
 from tests.support.engine import measure, short_plan
 from tests.support.flashing import FIRST_REVISION
 from workers.engine.flash.preparation import addresses_up
-from workers.engine.flash.records import (
-    BootedOldImage,
-    NeverReturned,
-    ReturnedWithOtherKey,
-    ReturnedWithoutInterfaces,
-)
+from workers.engine.flash.records import BootedOldImage, NeverReturned
 from workers.virtual_lab.firmware import BASE_PACKAGES
 
 pytestmark = pytest.mark.slow
@@ -67,23 +62,23 @@ async def test_a_rebuild_of_the_running_revision_is_told_from_the_old_image(rout
 
 async def test_a_router_that_stays_away_never_returned(router):
     image = router.image(behaviour="never-returns")
-    with pytest.raises(NeverReturned, match="do not cut its power") as raised:
+    with pytest.raises(NeverReturned, match=r"not back from its flash.*do not cut its power"):
         await router.flash(image, timeout_s=1)
-    assert (type(raised.value), router.flashes) == (NeverReturned, 1)
+    assert router.flashes == 1
     router.reboot()
     with pytest.raises(BootedOldImage):
         await router.settle(image)
 
 
 async def test_a_router_that_lost_its_configuration_is_known_by_its_host_key(router):
-    with pytest.raises(ReturnedWithOtherKey, match="Nothing was sent to it"):
+    with pytest.raises(NeverReturned, match=r"lost its configuration.*Nothing was sent to it"):
         await router.flash(router.image(behaviour="loses-configuration"))
 
 
 async def test_a_router_is_back_only_with_its_test_addresses(router):
     router.at_boot("ip link set eth1 down")
     image = router.image()
-    with pytest.raises(ReturnedWithoutInterfaces, match=r"198\.18\.2\.1"):
+    with pytest.raises(NeverReturned, match=r"runs the new image.*198\.18\.2\.1"):
         await router.flash(image, timeout_s=3)
     router.host.run("(sleep 1; ip link set eth1 up) >/dev/null 2>&1 &")
     assert "198.18.2.1" in addresses_up(await router.settle(image))

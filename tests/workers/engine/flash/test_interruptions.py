@@ -7,7 +7,7 @@ import pytest
 from tests.support.engine import eventually, ssh_key
 from tests.support.flashing import FIRST_REVISION
 from workers.engine.errors import FlashInProgress
-from workers.engine.flash.records import BootedOldImage, NeverStarted, StillFlashing
+from workers.engine.flash.records import BootedOldImage, NeverReturned, NeverStarted
 from workers.engine.lease import Holder, clean
 from workers.engine.ssh.connection import Connection
 
@@ -65,7 +65,7 @@ async def test_a_start_that_arrives_twice_flashes_once(router, monkeypatch):
         return await run(connection, script, timeout_s)
 
     monkeypatch.setattr(Connection, "run", run_start_twice)
-    with router.held_up(), pytest.raises(StillFlashing, match="Commencing upgrade"):
+    with router.held_up(), pytest.raises(NeverReturned, match=r"has not rebooted.*Commencing upgrade"):
         await router.flash(router.image(), timeout_s=0.5)
     await router.settle(router.image())
     assert router.flashes == 1
@@ -109,7 +109,7 @@ def test_a_killed_workers_flash_outlasts_the_undo_timer_and_is_settled_by_anothe
             worker.join()
         router.host.run("while [ -e /tmp/tunnelbench-[0-9]* ]; do sleep 0.1; done")
         router.departures.append(pickle.loads((router.folder / "departure").read_bytes()))
-        with pytest.raises(StillFlashing):
+        with pytest.raises(NeverReturned, match="has not rebooted"):
             asyncio.run(router.settle(image, timeout_s=0))
     facts = asyncio.run(router.settle(image))
     assert (facts.firmware.revision, router.flashes) == ("r2-bbbb", 1)

@@ -7,7 +7,7 @@ import pytest
 
 from backend.bench.devices.testbeds import OtherHostKeys, fingerprint
 from workers.engine.flash.preparation import check_login_survives
-from workers.engine.flash.records import CompatVersionRefused, FlashDisturbed, FlashRefused, RestoreRefused
+from workers.engine.flash.records import CompatVersionRefused, FlashDisturbed, FlashRefused
 
 pytestmark = pytest.mark.slow
 MBR = {1: (512, 32768), 2: (33792, 212992)}
@@ -152,8 +152,8 @@ async def test_a_backup_that_would_lock_the_lab_out_is_not_restored(router):
         "rm etc/dropbear/host_key; dropbearkey -t ed25519 -f etc/dropbear/host_key": "no pinned host key",
         "sed -i s/1.1/9.1/ etc/config/network": "the address 198.18.1.1 on lan",
     }.items():
-        await refused(router, router.image(), words, RestoreRefused, restore=backup_after(change))
-    await refused(router, router.image(), "not a whole", RestoreRefused, restore=backup_after(":")[:-40])
+        await refused(router, router.image(), f"^Restoring .*{words}", restore=backup_after(change))
+    await refused(router, router.image(), "^Restoring .*not a whole", restore=backup_after(":")[:-40])
 
 
 async def test_procd_can_refuse_after_the_upgrade_has_commenced(router):

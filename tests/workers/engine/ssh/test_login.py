@@ -11,9 +11,8 @@ from tests.support.engine import Recorder, eventually, public_key, ssh_key
 from workers.engine import reboot
 from workers.engine.errors import HostKeyChanged, KeyRefused, Unreachable
 from workers.engine.lease import Holder
-from workers.engine.ssh.authorized_keys import install_key, welcome
 from workers.engine.ssh.connection import Connection
-from workers.engine.ssh.host_keys import with_all_host_keys
+from workers.engine.ssh.keys import install_key, welcome, with_all_host_keys
 
 LINE = " ".join([*public_key().split()[:2], "tunnelbench\n"])
 

@@ -1,16 +1,17 @@
-"""Installs and changes the lab's keys in the authorized_keys of a device and of its jump host."""
+"""The keys of a device and of its jump host: the lab's in their authorized_keys, and their own host keys."""
 
+from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
 import asyncssh
 
 from backend.bench.devices.authorized_keys import KeyChange
-from backend.bench.devices.testbeds import Access
+from backend.bench.devices.testbeds import Access, OtherHostKeys, check_public_key, fingerprint, key_type
 from workers.engine.errors import DeviceError, KeyRefused
 from workers.engine.observer import Observer
 from workers.engine.ssh.connection import Connection
-from workers.engine.ssh.login import hops, lets_anyone_in
+from workers.engine.ssh.login import HOST_KEY_TYPES, hops, lets_anyone_in
 
 OPENWRT_FILE, USERS_FILE = FILES = ("/etc/dropbear/authorized_keys", "$HOME/.ssh/authorized_keys")
 MAX_FILE_BYTES = 2**20
@@ -28,6 +29,12 @@ _IS_IN_RAM = """readlink -f "{file}" | grep -q ^/tmp/ || grep -q '^overlayfs:/tm
 _IS_OPENWRTS_ROOT = '[ "$(id -u)" = 0 ] && [ -e /etc/openwrt_release -o -e /etc/config/dropbear ]'
 # SSH servers ignore a file that others may write. Without its folder, a file cannot be seen to lie in RAM.
 _CREATE = 'file="{file}"; umask 077; mkdir -p "${{file%/*}}" && {{ [ -e "$file" ] || : >>"$file"; }}'
+LISTING_TIMEOUT_S = 30
+MAX_LISTING_BYTES = 2**16
+_PUBLIC_HALVES = """
+for file in /etc/dropbear/*host*key; do PATH=$PATH:/usr/sbin dropbearkey -y -f "$file"; done
+cat /etc/ssh/*host*key.pub
+"""
 
 
 class Welcome(NamedTuple):
@@ -132,3 +139,44 @@ async def _replace(
 
 async def _read(connection: Connection, file: str) -> bytes:
     return await connection.pipe(f'cat "{file}"', TIMEOUT_S, [], max_bytes=MAX_FILE_BYTES)
+
+
+async def with_all_host_keys(access: Access, key: asyncssh.SSHKey) -> Access:
+    """Adds those of other types, so that a build which lacks one type still has a pinned key."""
+    own = hops(access)
+    async with Connection(own["device"], key) as connection:
+        learned: dict[str, object] = {"other_host_keys": await _other_keys(connection)}
+    if access.jump:
+        # A jump host may allow nothing but forwarding.
+        with suppress(DeviceError):
+            async with Connection(own["jump"], key, as_root=False) as connection:
+                others = await _other_keys(connection)
+            learned["jump"] = access.jump.model_copy(update={"other_host_keys": others})
+    return access.model_copy(update=learned)
+
+
+async def _other_keys(connection: Connection) -> OtherHostKeys | None:
+    """A key counts if the device names it over a pinned connection, and its server offers it too.
+
+    Whoever sits in between could answer a scan, and a key file that no server uses may be anyone's. A type that
+    is missing today stays pinned: the next build may have it again.
+    """
+    login = connection.access
+    confirmed, *known = login.host_keys
+    others = {key_type(each): each for each in known}
+    listing = await connection.pipe(_PUBLIC_HALVES, LISTING_TIMEOUT_S, [], max_bytes=MAX_LISTING_BYTES)
+    named = _keys_in(listing.decode(errors="replace"))
+    for kind in HOST_KEY_TYPES:
+        of_kind = {each for each in named if key_type(each) == kind}
+        if of_kind - set(login.host_keys) and (offered := await connection.server.offers(kind)):
+            others |= {kind: offered} if offered in of_kind - {confirmed} else {}
+    keys = tuple(others[kind] for kind in sorted(others))
+    return OtherHostKeys(learned_with=fingerprint(confirmed), keys=keys) if keys else None
+
+
+def _keys_in(listing: str) -> set[str]:
+    found = set()
+    for line in listing.splitlines():
+        with suppress(ValueError):
+            found.add(check_public_key(line))
+    return found
