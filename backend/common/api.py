@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Annotated, Any, Generic, TypeVar
 
 from django.db.models import Model, QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
@@ -106,3 +106,8 @@ def _statuses(operation: dict[str, Any]) -> list[int]:
         + [401, 403, 429] * takes_credentials
         + [404] * (takes_body or any(each["in"] == "path" for each in operation["parameters"]))
     )
+
+
+def json_answer(answer: BaseModel) -> HttpResponse:
+    """For a long one. Ninja would check it again, and write it out by way of dictionaries."""
+    return HttpResponse(answer.model_dump_json(), content_type="application/json; charset=utf-8")

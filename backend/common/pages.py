@@ -1,10 +1,11 @@
 """What the apps' views and forms share."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
+from html import escape
 from typing import Any, Self, TypeVar
 
 from django import forms
@@ -17,7 +18,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDi
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.template.loader import render_to_string
-from django.utils.html import escape, format_html
+from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.views.decorators.http import require_POST
 
@@ -38,11 +39,17 @@ class Menu(forms.Select):
     """Django renders a template for each option, which would be most of the page's time."""
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
-        options = "".join(
-            f'<option value="{escape(key)}"{" selected" * (key == (value or ""))}>{escape(label)}</option>'
-            for key, label in (map(str, each) for each in self.choices)
+        options = option_tags(self.choices, value or "")
+        return format_html('<select name="{}"{}>{}</select>', name, flatatt(attrs or {}), options)
+
+
+def option_tags(choices: Iterable[Any], chosen: str) -> SafeString:
+    return SafeString(
+        "".join(
+            f'<option value="{escape(key)}"{" selected" * (key == chosen)}>{escape(label)}</option>'
+            for key, label in (map(str, each) for each in choices)
         )
-        return format_html('<select name="{}"{}>{}</select>', name, flatatt(attrs or {}), SafeString(options))
+    )
 
 
 def page_of(request: HttpRequest, rows: QuerySet[RowT]) -> Page[RowT]:

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from django.db.models import Q
-from django.http import HttpRequest
+from django.http import Http404, HttpRequest
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router
 from pydantic import BaseModel, Field, StrictInt
@@ -88,7 +88,9 @@ def list_models(request: HttpRequest, query: Query[ModelQuery]) -> Page[ModelOut
 def get_model(request: HttpRequest, id: int) -> ModelOut:
     """The id of a model that was merged gives the model that it was merged into."""
     now_or_once = Q(pk=id) | Q(keys__contains=[f"id:{id}"])
-    return _model_out(get_object_or_404(HardwareModel.objects.shown(), now_or_once))
+    if not (model := get_object_or_404(HardwareModel, now_or_once)).is_shown():
+        raise Http404("No HardwareModel matches the given query.")
+    return _model_out(model)
 
 
 @router.get("/devices", response=Page[DeviceOut], tags=["devices"])

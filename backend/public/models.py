@@ -4,6 +4,8 @@ A figure is of one group of results. A summary is of one model's figures or, wit
 JSON is kept as text, since no query looks into it.
 """
 
+from typing import Any
+
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
@@ -11,6 +13,14 @@ from backend.inventory.models import HardwareModel
 from backend.results.aggregates.models import Aggregate
 
 _MARK = ["median", "low", "high", "is_lower_bound", "id"]
+_COUNTS = ["board_id", "is_confirmed", "vouched_for", "model_count", "votes", "results", "metrics"]
+
+
+def _model(*, null: bool = False) -> "models.ForeignKey[Any, Any]":
+    """No constraint, as a merge deletes a model before its rows are replaced."""
+    return models.ForeignKey(
+        HardwareModel, models.DO_NOTHING, null=null, db_constraint=False, db_index=False, related_name="+"
+    )
 
 
 class BoardFigure(Aggregate):
@@ -41,7 +51,7 @@ class BoardFigure(Aggregate):
             models.Index(fields=["model_id", "category", "firmware_series"], name="board_figures_of_group"),
             # These two hold all that ranking reads, so that a board lies together on the disk.
             models.Index(
-                fields=["board_id", "model_id", "metric", "-newness", "-results"],
+                fields=["board_id", "metric", "model_id", "-newness", "-results"],
                 include=["filter_ids", "merit", *_MARK],
                 name="board_figures_by_model",
             ),
@@ -74,11 +84,14 @@ class BoardSummary(Aggregate):
         indexes = [
             models.Index(
                 fields=["filter_id", "model_id"],
-                include=[
-                    *("board_id", "is_confirmed", "vouched_for"),
-                    *("model_count", "votes", "results", "metrics"),
-                ],
+                include=_COUNTS,
                 name="board_summaries_by_filter",
+            ),
+            models.Index(
+                fields=["filter_id"],
+                include=[*_COUNTS, "board"],
+                condition=models.Q(model_id=None),
+                name="board_totals",
             ),
             models.Index(fields=["filter"], condition=models.Q(model_id=None), name="board_filters_offered"),
         ]
@@ -131,7 +144,7 @@ class Case(Aggregate):
 class CaseFigure(Case):
     """Of one case on one model, with one build or with all of a series. A series' only build is both."""
 
-    model_id = models.BigIntegerField()
+    model = _model()
     category = models.TextField()
     firmware_series = models.TextField()
     firmware_id = models.BigIntegerField(null=True)
@@ -159,7 +172,7 @@ class CaseFigure(Case):
 class CaseSummary(Case):
     """One case over all builds. Each headline is of the series whose figure is best supported."""
 
-    model_id = models.BigIntegerField(null=True)
+    model = _model(null=True)
     confirmed_models = models.IntegerField()
     series = ArrayField(models.TextField())
     models_by_series = ArrayField(models.IntegerField())

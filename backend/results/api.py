@@ -5,7 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import Q
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router
 from pydantic import Field
@@ -13,7 +13,7 @@ from pydantic import Field
 from backend.bench.errors import UserError
 from backend.bench.results.categories import Category
 from backend.bench.results.reports import Trial
-from backend.common.api import Page, Paging, declared, refuse_unknown_filters
+from backend.common.api import Page, Paging, declared, json_answer, refuse_unknown_filters
 from backend.results.evidence import Reproducer, reproducers
 from backend.results.export import summary_fields, to_trial
 from backend.results.filters import FILTERS, StoredSummary, matching
@@ -55,7 +55,7 @@ class ResultPage(Page[StoredSummary]):
     response=ResultPage,
     openapi_extra={"parameters": _FILTER_PARAMETERS, "responses": declared(503)},
 )
-def list_results(request: HttpRequest, paging: Query[ResultPaging]) -> ResultPage:
+def list_results(request: HttpRequest, paging: Query[ResultPaging]) -> HttpResponse:
     """Newest first, undated last. A result must equal every filter that is given. Provisional ones are left out.
 
     A page of very large results may end before `limit`. Its `next_cursor` leads on.
@@ -79,12 +79,13 @@ def list_results(request: HttpRequest, paging: Query[ResultPaging]) -> ResultPag
         if (room := room - len(items[-1].model_dump_json())) < 0:
             break
     has_more, rows = has_more or len(items) < len(rows), rows[: len(items)]
-    return ResultPage(
+    answer = ResultPage(
         items=items,
         count=count.number,
         count_is_exact=count.is_exact,
         next_cursor=_cursor_at(rows[-1]) if rows and has_more else None,
     )
+    return json_answer(answer)
 
 
 @router.get("/results/{id}", auth=None, response=StoredResult)

@@ -20,6 +20,7 @@ PAGE_SIZE = 25
 MOST_COUNTED = 1000
 # Skipping a row costs as much as reading it.
 MOST_SKIPPED = 10_000
+_UNREAD = [f"model__{each}" for each in ("aliases", "former_ids", "former_identities", "keys", "search_text")]
 _INDEXED_IN_ORDER: list[set[str]] = [set(), {"model_id"}, {"firmware_id"}, {"submitter_id"}]
 
 
@@ -49,7 +50,7 @@ class Listing:
         if self._known_count == 0:
             return []
         chosen = self.results().filter(after or Q())[start:stop].values("pk")
-        rows = Result.objects.filter(pk__in=chosen).select_related("model", "firmware")
+        rows = Result.objects.filter(pk__in=chosen).select_related("model", "firmware").defer(*_UNREAD)
         return list(rows) if self._is_indexed else time_limits.in_good_time(lambda: list(rows.all()))
 
     def count(self, seen: int) -> Count:

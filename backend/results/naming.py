@@ -4,9 +4,11 @@ What takes a result takes a stored one too.
 """
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 from django import template
+from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
@@ -119,3 +121,14 @@ def with_reproducers(results: Iterable[Result]) -> list[tuple[Result, str]]:
 
 def _conditions(result: Summary) -> dict[str, Any]:
     return dict(result.conditions)
+
+
+@register.filter
+def result_url(pk: object) -> str:
+    """A table links to hundreds, and `reverse` would be a tenth of its page's time."""
+    return f"{_results_url()}{pk}/"
+
+
+@cache
+def _results_url() -> str:
+    return reverse("results")

@@ -73,7 +73,7 @@ class Migration(migrations.Migration):
                         fields=["model_id", "category", "firmware_series"], name="board_figures_of_group"
                     ),
                     models.Index(
-                        fields=["board_id", "model_id", "metric", "-newness", "-results"],
+                        fields=["board_id", "metric", "model_id", "-newness", "-results"],
                         include=("filter_ids", "merit", "median", "low", "high", "is_lower_bound", "id"),
                         name="board_figures_by_model",
                     ),
@@ -128,106 +128,23 @@ class Migration(migrations.Migration):
                     ),
                     models.Index(
                         condition=models.Q(("model_id", None)),
+                        fields=["filter_id"],
+                        include=(
+                            "board_id",
+                            "is_confirmed",
+                            "vouched_for",
+                            "model_count",
+                            "votes",
+                            "results",
+                            "metrics",
+                            "board",
+                        ),
+                        name="board_totals",
+                    ),
+                    models.Index(
+                        condition=models.Q(("model_id", None)),
                         fields=["filter"],
                         name="board_filters_offered",
-                    ),
-                ],
-            },
-        ),
-        migrations.CreateModel(
-            name="CaseFigure",
-            fields=[
-                (
-                    "id",
-                    models.BigIntegerField(
-                        help_text="The digest of its other columns.", primary_key=True, serialize=False
-                    ),
-                ),
-                ("tunnel", models.TextField()),
-                ("setup", models.TextField()),
-                ("setup_id", models.BigIntegerField()),
-                ("workload", models.TextField()),
-                ("workload_id", models.BigIntegerField()),
-                ("headlines", models.TextField(db_default="", help_text="By metric, a merit and a median.")),
-                (
-                    "is_firm",
-                    models.BooleanField(db_default=False, help_text="It has a lab's or a reproduced figure."),
-                ),
-                ("model_id", models.BigIntegerField()),
-                ("category", models.TextField()),
-                ("firmware_series", models.TextField()),
-                ("firmware_id", models.BigIntegerField(null=True)),
-                ("spans_series", models.BooleanField()),
-                ("standings", models.TextField()),
-                ("sweep_points", models.TextField()),
-                ("details", models.TextField()),
-            ],
-            options={
-                "indexes": [
-                    models.Index(
-                        fields=["model_id", "category", "firmware_series"], name="case_figures_of_group"
-                    ),
-                    models.Index(
-                        fields=["model_id", "firmware_id", "workload_id"], name="case_figures_by_build"
-                    ),
-                    models.Index(
-                        fields=["model_id", "setup_id", "workload_id", "firmware_id"],
-                        name="case_figures_by_model",
-                    ),
-                    models.Index(
-                        condition=models.Q(("spans_series", True)),
-                        fields=["setup_id", "workload_id", "model_id", "firmware_series"],
-                        include=("headlines",),
-                        name="case_figures_of_series",
-                    ),
-                ],
-            },
-        ),
-        migrations.CreateModel(
-            name="CaseSummary",
-            fields=[
-                (
-                    "id",
-                    models.BigIntegerField(
-                        help_text="The digest of its other columns.", primary_key=True, serialize=False
-                    ),
-                ),
-                ("tunnel", models.TextField()),
-                ("setup", models.TextField()),
-                ("setup_id", models.BigIntegerField()),
-                ("workload", models.TextField()),
-                ("workload_id", models.BigIntegerField()),
-                ("headlines", models.TextField(db_default="", help_text="By metric, a merit and a median.")),
-                (
-                    "is_firm",
-                    models.BooleanField(db_default=False, help_text="It has a lab's or a reproduced figure."),
-                ),
-                ("model_id", models.BigIntegerField(null=True)),
-                ("confirmed_models", models.IntegerField()),
-                (
-                    "series",
-                    django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), size=None),
-                ),
-                (
-                    "models_by_series",
-                    django.contrib.postgres.fields.ArrayField(base_field=models.IntegerField(), size=None),
-                ),
-                ("build_count", models.IntegerField(db_default=0)),
-                (
-                    "history",
-                    models.TextField(
-                        db_default="",
-                        help_text="By metric, the last builds and whether the newest is clearly worse.",
-                    ),
-                ),
-            ],
-            options={
-                "indexes": [
-                    models.Index(fields=["model_id", "tunnel"], name="case_summaries_by_model"),
-                    models.Index(
-                        fields=["setup_id", "workload_id"],
-                        include=("model_id", "headlines"),
-                        name="case_summaries_by_case",
                     ),
                 ],
             },
@@ -317,6 +234,123 @@ class Migration(migrations.Migration):
             ],
             options={
                 "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="CaseFigure",
+            fields=[
+                (
+                    "id",
+                    models.BigIntegerField(
+                        help_text="The digest of its other columns.", primary_key=True, serialize=False
+                    ),
+                ),
+                ("tunnel", models.TextField()),
+                ("setup", models.TextField()),
+                ("setup_id", models.BigIntegerField()),
+                ("workload", models.TextField()),
+                ("workload_id", models.BigIntegerField()),
+                ("headlines", models.TextField(db_default="", help_text="By metric, a merit and a median.")),
+                (
+                    "is_firm",
+                    models.BooleanField(db_default=False, help_text="It has a lab's or a reproduced figure."),
+                ),
+                ("category", models.TextField()),
+                ("firmware_series", models.TextField()),
+                ("firmware_id", models.BigIntegerField(null=True)),
+                ("spans_series", models.BooleanField()),
+                ("standings", models.TextField()),
+                ("sweep_points", models.TextField()),
+                ("details", models.TextField()),
+                (
+                    "model",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="inventory.hardwaremodel",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        fields=["model_id", "category", "firmware_series"], name="case_figures_of_group"
+                    ),
+                    models.Index(
+                        fields=["model_id", "firmware_id", "workload_id"], name="case_figures_by_build"
+                    ),
+                    models.Index(
+                        fields=["model_id", "setup_id", "workload_id", "firmware_id"],
+                        name="case_figures_by_model",
+                    ),
+                    models.Index(
+                        condition=models.Q(("spans_series", True)),
+                        fields=["setup_id", "workload_id", "model_id", "firmware_series"],
+                        include=("headlines",),
+                        name="case_figures_of_series",
+                    ),
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="CaseSummary",
+            fields=[
+                (
+                    "id",
+                    models.BigIntegerField(
+                        help_text="The digest of its other columns.", primary_key=True, serialize=False
+                    ),
+                ),
+                ("tunnel", models.TextField()),
+                ("setup", models.TextField()),
+                ("setup_id", models.BigIntegerField()),
+                ("workload", models.TextField()),
+                ("workload_id", models.BigIntegerField()),
+                ("headlines", models.TextField(db_default="", help_text="By metric, a merit and a median.")),
+                (
+                    "is_firm",
+                    models.BooleanField(db_default=False, help_text="It has a lab's or a reproduced figure."),
+                ),
+                ("confirmed_models", models.IntegerField()),
+                (
+                    "series",
+                    django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), size=None),
+                ),
+                (
+                    "models_by_series",
+                    django.contrib.postgres.fields.ArrayField(base_field=models.IntegerField(), size=None),
+                ),
+                ("build_count", models.IntegerField(db_default=0)),
+                (
+                    "history",
+                    models.TextField(
+                        db_default="",
+                        help_text="By metric, the last builds and whether the newest is clearly worse.",
+                    ),
+                ),
+                (
+                    "model",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="inventory.hardwaremodel",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["model_id", "tunnel"], name="case_summaries_by_model"),
+                    models.Index(
+                        fields=["setup_id", "workload_id"],
+                        include=("model_id", "headlines"),
+                        name="case_summaries_by_case",
+                    ),
+                ],
             },
         ),
     ]

@@ -72,7 +72,7 @@ class HardwareModelQuerySet(models.QuerySet["HardwareModel"]):
 
     def briefly(self) -> Self:
         """Without the lists of other names, which take longer to read than all the rest."""
-        return self.defer("board_names", "aliases", "former_ids", "former_identities", "keys")
+        return self.defer("board_names", "aliases", "former_ids", "former_identities", "keys", "search_text")
 
 
 class HardwareModel(models.Model):
@@ -144,6 +144,9 @@ class HardwareModel(models.Model):
         if options.get("update_fields"):
             options["update_fields"] = [*options["update_fields"], "keys"]
         super().save(**options)
+
+    def is_shown(self) -> bool:
+        return not self.community_only or HardwareModel.objects.shown().filter(pk=self.pk).exists()
 
     def to_facts(self) -> facts.Model:
         values = {name: getattr(self, name, None) or None for name in facts.Model.model_fields}

@@ -2,12 +2,13 @@
 
 from uuid import UUID
 
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
 from backend.bench.analysis.differences import Bound, Verdict
 from backend.bench.errors import UserError
+from backend.common.api import json_answer
 from backend.public.compare.comparison import Row
 from backend.public.compare.figures import MOST_NAMED, MetricName, credits_of
 from backend.public.compare.query import ROWS_ON_A_PAGE, Question, Varying, Window
@@ -75,7 +76,7 @@ class ComparisonAnswer(BaseModel):
 
 
 @router.get("/compare", auth=None, response=ComparisonAnswer)
-def get_comparison(request: HttpRequest, question: Query[PagedQuestion]) -> ComparisonAnswer:
+def get_comparison(request: HttpRequest, question: Query[PagedQuestion]) -> HttpResponse:
     """Figures that differ in one thing, each against a baseline. A choice that no result fits is refused."""
     if unknown := sorted(request.GET.keys() - PagedQuestion.model_fields.keys()):
         raise UserError(
@@ -89,7 +90,7 @@ def get_comparison(request: HttpRequest, question: Query[PagedQuestion]) -> Comp
     idle = [name for name in ("model", "firmware", "firmware_series", "tunnel") if name not in held]
     if held and (ignored := [name for name in idle if getattr(question, name)]):
         raise UserError(f"With vary={question.vary}, {ignored[0]} is not held equal. Use: {', '.join(held)}.")
-    return ComparisonAnswer(
+    answer = ComparisonAnswer(
         vary=comparison.vary,
         held={
             name: HeldEqual(
@@ -106,6 +107,7 @@ def get_comparison(request: HttpRequest, question: Query[PagedQuestion]) -> Comp
         also_differs={each.name: each.values for each in comparison.confounders},
         unrecorded=comparison.unrecorded,
     )
+    return json_answer(answer)
 
 
 def _item(row: Row) -> ComparedRow:

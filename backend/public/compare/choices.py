@@ -1,7 +1,7 @@
 """Chooses, step by step, what a comparison holds equal. Each step reads only what lies within the one before."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
@@ -25,7 +25,8 @@ from backend.public.models import CaseFigure, CaseSummary, ModelSummary
 # Of set-ups or workloads in one choice.
 MOST_CASES = 100
 BEST_SUPPORTED = "Best-supported figure, on any firmware"
-_NAMING = ("vendor", "name", "revision", "virtual", "confirmed", "soc")
+# No derived table holds a model's names, since a moderator may correct them.
+_NAMING = [f"model__{each}" for each in ("id", "confirmed", "virtual", "soc", "vendor", "name", "revision")]
 NO_MATCH = "No model that was measured in this way has the words of `q`."
 
 
@@ -97,9 +98,10 @@ def models_with(comparison: Comparison, question: Question) -> list[Candidate]:
     )
     workload_id = _hold_workload(comparison, question, offers, _workloads(own))
     rows = table.filter(setup_id=own[0].setup_id, workload_id=workload_id)
-    medians = _hold_metric(comparison, question, rows.values_list("model_id", "headlines"))
-    comparison.unconfirmed = unconfirmed_models()
-    labels = model_labels(HardwareModel.objects.filter(pk__in=rows.values("model_id")), medians)
+    found = rows.filter(model__name__isnull=False).values_list("headlines", *_NAMING)
+    medians = _hold_metric(comparison, question, ((row[1], row[0]) for row in found))
+    comparison.unconfirmed = {pk for _, pk, is_confirmed, *_ in found if not is_confirmed}
+    labels = _model_labels(row[1:] for row in found if row[1] in medians)
     return [Candidate(str(pk), label, medians[pk], setup, pk, 0, series) for pk, label in labels.items()]
 
 
@@ -220,16 +222,11 @@ def model_label(model: HardwareModel) -> str:
     return f"{model} (virtual)" if model.virtual else str(model)
 
 
-def unconfirmed_models() -> set[int]:
-    return set(HardwareModel.objects.filter(confirmed=False).order_by().values_list("pk", flat=True))
-
-
-def model_labels(models: QuerySet[HardwareModel], only: Container[int] | None = None) -> dict[int, str]:
+def _model_labels(rows: Iterable[Any]) -> dict[int, str]:
     """By name. PCs share a product name across processors, and are then given theirs."""
     named = sorted(
         (" ".join(filter(None, names)) + " (virtual)" * virtual + " (unconfirmed)" * (not confirmed), pk, soc)
-        for pk, *names, virtual, confirmed, soc in models.order_by().values_list("pk", *_NAMING)
-        if only is None or pk in only
+        for pk, confirmed, virtual, soc, *names in rows
     )
     counts = Counter([label for label, _, _ in named])
     return {
@@ -252,9 +249,7 @@ def hold_model(comparison: Comparison, question: Question) -> int | None:
     asked = [int(question.model)] if question.model.isdecimal() and len(question.model) < 19 else []
     offered = {*best[:MOST_OPTIONS], *asked}
     names = HardwareModel.objects.filter(pk__in=offered).order_by().values("name")
-    labels = model_labels(
-        HardwareModel.objects.filter(name__in=names, pk__in=ModelSummary.objects.values("model"))
-    )
+    labels = _model_labels(ModelSummary.objects.filter(model__name__in=names).values_list(*_NAMING))
     options = {str(pk): label for pk, label in labels.items() if pk in offered}
     key = comparison.choose("model", "Model", options, question.model, str(best[0])).key
     comparison.held.append(Choice("model", "Model", options, key, has_more=len(best) > MOST_OPTIONS))

@@ -6,7 +6,10 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from django.utils.safestring import SafeString
+
 from backend.bench.results.metrics import THROUGHPUT, Metric
+from backend.common.pages import option_tags
 from backend.public.compare.confounders import PART_OF, Confounder, confounders, some_labels, unrecorded
 from backend.public.compare.figures import MOST_NAMED, Change, Figure, credits_of
 from backend.public.compare.query import FIRST_PAGE, Varying, Window
@@ -31,9 +34,8 @@ class Choice:
         return self.options[self.key]
 
     @property
-    def entries(self) -> list[tuple[str, str]]:
-        """In a template, `options.items` would find a tunnel of that name first."""
-        return list(self.options.items())
+    def option_tags(self) -> SafeString:
+        return option_tags(self.options.items(), self.key)
 
     def shortened(self, most: int = MOST_OPTIONS, keeping: Collection[str] = ()) -> "Choice":
         if len(self.options) <= most:

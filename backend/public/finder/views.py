@@ -92,7 +92,7 @@ class Line(NamedTuple):
         """What tells it from other set-ups of its tunnel. What nearly all share is left unsaid."""
         board = self.first.board
         category, words = board.category, board_words(board)
-        ciphers = distinct(Cell(each).ciphers() for each in self.figures.values())
+        ciphers = distinct(Cell(each).ciphers for each in self.figures.values())
         parts = [
             words["security"] + (f" ({' / '.join(ciphers)})" if ciphers else ""),
             *(words[name] for name in ("outer_transport", "datapath") if getattr(category, name) != UNKNOWN),

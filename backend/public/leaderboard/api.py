@@ -3,12 +3,12 @@
 from typing import Any
 
 from django import forms
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
 from backend.bench.errors import UserError
-from backend.common.api import Page, Paging, refuse_unknown_filters
+from backend.common.api import Page, Paging, json_answer, refuse_unknown_filters
 from backend.public.compare.figures import MetricName
 from backend.public.leaderboard.forms import BoardFilter
 from backend.public.leaderboard.items import RankedModel, item_of
@@ -54,7 +54,7 @@ _PARAMETERS = [_parameter(name, field) for name, field in BoardFilter.base_field
 
 
 @router.get("/leaderboard", auth=None, response=LeaderboardPage, openapi_extra={"parameters": _PARAMETERS})
-def get_leaderboard(request: HttpRequest, paging: Query[Paging]) -> LeaderboardPage:
+def get_leaderboard(request: HttpRequest, paging: Query[Paging]) -> HttpResponse:
     """Models ranked within one category. Where the filters leave several, the one with most data."""
     refuse_unknown_filters(request, [*Paging.model_fields, *BoardFilter.base_fields])
     form = BoardFilter(request.GET)
@@ -63,7 +63,7 @@ def get_leaderboard(request: HttpRequest, paging: Query[Paging]) -> LeaderboardP
     with consistent_read():
         found = leaderboard(form)
         board, rows = found.board, found.rows(found.marks[paging.offset : paging.offset + paging.limit])
-    return LeaderboardPage(
+    answer = LeaderboardPage(
         items=[item_of(row) for row in rows],
         count=len(found.marks),
         category=CategoryFields(key=board.category.key, **board.category._asdict()) if board else None,
@@ -82,3 +82,4 @@ def get_leaderboard(request: HttpRequest, paging: Query[Paging]) -> LeaderboardP
         ],
         other_board_count=found.other_count,
     )
+    return json_answer(answer)

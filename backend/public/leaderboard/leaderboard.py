@@ -11,7 +11,6 @@ from django.db.models import QuerySet
 
 from backend.bench.results.categories import PLAIN_LINE
 from backend.inventory.models import HardwareModel
-from backend.public.compare.choices import unconfirmed_models
 from backend.public.compare.figures import Beside
 from backend.public.leaderboard.boards import METRICS, Board
 from backend.public.leaderboard.figures import Figure, figures_at
@@ -107,7 +106,11 @@ def leaderboard(form: BoardFilter) -> Leaderboard:
         )
 
     board, metric = chosen.board, asked["sort"] or chosen.metrics[0]
-    ranking = Ranking(headline_marks(board, metric, filter_ids, ranked), metric, unconfirmed_models())
+    # A search leaves out of the board's size the models that it does not find.
+    unranked = (
+        _ids(HardwareModel.objects.filter(confirmed=False)) if chosen.has_unconfirmed or asked["q"] else ()
+    )
+    ranking = Ranking(headline_marks(board, metric, filter_ids, ranked), metric, unranked)
     marks = ranking.marks if named is None else [each for each in ranking.marks if each.model_id in named]
     own.remove(chosen)
     others = nsmallest(MOST_OTHER_BOARDS, own, key=lambda each: _distance(board, each.board))

@@ -9,7 +9,6 @@ from django.contrib.postgres.aggregates import BitOr
 from django.db.models import QuerySet, Sum
 
 from backend.bench.grouping import grouped
-from backend.bench.results.categories import Category
 from backend.inventory.models import HardwareModel
 from backend.public.leaderboard.boards import METRICS, Board, board_from_key
 from backend.public.leaderboard.ranking import metrics_with_figures
@@ -26,6 +25,7 @@ class BoardSize(NamedTuple):
     board: Board
     models: int
     has_confirmed: bool
+    has_unconfirmed: bool
     counts: Sequence[int]
     """As in `COUNTS`. Anyone can invent models, so theirs count only on a board that has no others."""
     metrics: tuple[str, ...]
@@ -51,9 +51,6 @@ def board_sizes(
     """Of each board with these category fields that has something to rank, with these filters and models."""
     summaries = BoardSummary.objects.filter(filter_id__in=filter_ids or [filter_id("")])
     totals = summaries.filter(model_id=None)
-    for value in fields.values():
-        # This spares reading most of the others. A key leaves the usual line out.
-        totals = totals if value == fields.get("line") else totals.filter(category__contains=value)
     rows: list[Any] = list(
         totals.values_list("board_id", "is_confirmed", "filter_id", *COUNTS, "metrics", "board")
     )
@@ -86,7 +83,15 @@ def _size(board: Board, rows: list[Any], *, is_exact: bool) -> BoardSize:
     """Of the confirmed models' row, the others', or both."""
     counted = max(rows, key=itemgetter(1))
     metrics = _metrics(reduce(or_, [row[7] for row in rows]))
-    return BoardSize(board, sum([row[4] for row in rows]), counted[1], counted[3:7], metrics, is_exact)
+    return BoardSize(
+        board,
+        sum([row[4] for row in rows]),
+        counted[1],
+        not all(row[1] for row in rows),
+        counted[3:7],
+        metrics,
+        is_exact,
+    )
 
 
 @lru_cache(maxsize=64)
@@ -101,8 +106,8 @@ def usable_models() -> QuerySet[HardwareModel]:
 def filter_choices() -> dict[str, set[str]]:
     """The values that ranked results have, by the name of the leaderboard's filter."""
     totals = BoardSummary.objects.filter(model_id=None)
-    keys = totals.filter(filter_id=filter_id("")).values_list("category", flat=True).distinct()
-    categories = [Category.from_key(key) for key in keys]
+    keys = totals.filter(filter_id=filter_id("")).values_list("board", flat=True)
+    categories = [board_from_key(key).category for key in keys]
     kinds = list(usable_models().order_by().values_list(*_MODEL_CHOICES).distinct())
     filters = [each.partition("=") for each in totals.values_list("filter", flat=True).distinct()]
     return {

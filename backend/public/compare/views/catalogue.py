@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlencode
 
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
@@ -38,8 +38,9 @@ MOST_MENTIONED = 12
 
 @require_safe
 def model_detail(request: HttpRequest, pk: int) -> HttpResponse:
-    models = HardwareModel.objects
-    model = get_object_or_404(models if is_moderator(request) else models.shown(), pk=pk)
+    model = get_object_or_404(HardwareModel, pk=pk)
+    if not (model.is_shown() or is_moderator(request)):
+        raise Http404
     listing = Listing({"model_id": pk})
     if request.GET.get("table") == "results" and (response := exported_results(request, listing.results())):
         return response
@@ -127,7 +128,10 @@ def _picks(comparison: Comparison) -> list[tuple[str, Row, list[Row], list[Row]]
     """The fastest for each of two needs, with those that the figures cannot tell from it, and faster claims."""
     if not comparison.metric.is_capacity:
         return []
-    every = read_rows(comparison, comparison.ranked) if comparison.window.is_partial else comparison.rows
+    read = {row.key: row for row in comparison.rows}
+    unread = [each for each in comparison.ranked if each.key not in read]
+    read |= {row.key: row for row in read_rows(comparison, unread)}
+    every = [read[each.key] for each in comparison.ranked]
     fair = [row for row in every if row.setup.tunnel != BASELINE and not row.setup.may_flatter]
     needs = {
         "Fastest with a modern cipher": [row for row in fair if fitness_of(row.setup).is_modern],

@@ -2,21 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Self
 from urllib.parse import urlencode
 
+from django.template.defaultfilters import pluralize
 from django.urls import reverse
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
 
 from backend.bench.results.metrics import RTT, Metric
 from backend.bench.results.standings import Standing
-from backend.bench.units import span
+from backend.bench.units import counted, span
 from backend.public.compare.figures import Beside
 from backend.public.leaderboard.boards import METRICS, Board
 from backend.public.leaderboard.figures import Figure, distinct
 from backend.public.leaderboard.leaderboard import parameters_of
 from backend.public.leaderboard.wording import ORIGIN_WORDS, TRUST_WORDS
 from backend.results.evidence import REPRODUCED_WORDS, evidence_words
+from backend.results.naming import result_url
+
+_MOST_CREDITS = 5
 
 
 @dataclass(frozen=True)
@@ -46,15 +52,18 @@ class Cell:
     def text(self) -> str:
         return self.metric.format(self.figure.standing.median, self.figure.standing.is_lower_bound)
 
+    @cached_property
     def interval(self) -> str:
         return span(self.figure.standing.low, self.figure.standing.high, self.metric.unit.format)
 
+    @cached_property
     def spread(self) -> str:
         """Only where it adds to the interval."""
         lowest, highest = self.figure.standing.lowest, self.figure.standing.highest
         words = span(lowest, highest, self.metric.unit.format)
-        return "" if lowest == highest or words == self.interval() else words
+        return "" if lowest == highest or words == self.interval else words
 
+    @cached_property
     def other_figures(self) -> list[str]:
         return [
             _beside_the_ranked(METRICS[metric], each)
@@ -62,14 +71,16 @@ class Cell:
             if metric != self.figure.metric
         ]
 
+    @cached_property
     def particulars(self) -> str:
         """With the size, also where it is as large as fits."""
-        named = [each for each in self.figure.basis.particulars if each != f"cipher {self.ciphers()}"]
+        named = [each for each in self.figure.basis.particulars if each != f"cipher {self.ciphers}"]
         return ", ".join(distinct([*named, self.payload()]))
 
     def beside(self) -> list[tuple[str, str]]:
         return [(each.result_id, each.text(self.metric.unit.format)) for each in self.others]
 
+    @cached_property
     def ciphers(self) -> str:
         return ", ".join(self.figure.basis.ciphers)
 
@@ -90,9 +101,27 @@ class Cell:
         kinds = sorted({evidence_words(kind, origin) for origin, kind in self.figure.basis.sources})
         return "; ".join(kinds).capitalize()
 
-    def newest_results(self) -> list[tuple[str, str]]:
-        metric = self.figure.metric
-        return [(pk, METRICS[metric].format(*figures[metric])) for pk, figures in self.figure.basis.newest]
+    def counts(self) -> str:
+        results, voters = self.figure.standing.results, self.figure.standing.voters
+        return f"{results:,} result{pluralize(results)}, {counted(voters, 'submitter')}"
+
+    @cached_property
+    def caveats(self) -> list[str]:
+        every = self.figure.standing.results
+        return [
+            each.text + f" ({each.results:,} of {every:,} results)" * (each.results < every)
+            for each in self.figure.basis.caveats
+        ]
+
+    def credit(self) -> str:
+        basis = self.figure.basis
+        return "; ".join(basis.credits[:_MOST_CREDITS]) + " and others" * (basis.credit_count > _MOST_CREDITS)
+
+    def result_links(self) -> SafeString:
+        newest, every = self.figure.basis.newest, self.figure.standing.results
+        title = "Newest results" if every > len(newest) else f"Result{pluralize(every)}"
+        links = ((result_url(pk), self.metric.format(*figures[self.figure.metric])) for pk, figures in newest)
+        return format_html("{}: {}", title, format_html_join(", ", '<a href="{}">{}</a>', links))
 
     def date(self) -> str:
         """Of the newest result. A study's day and month are seldom known."""

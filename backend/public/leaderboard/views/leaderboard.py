@@ -150,7 +150,7 @@ def _table(found: Leaderboard) -> Table:
         in_words = {
             "place": " to ".join(distinct([str(row.rank), str(row.last_rank)])) if row.rank else UNCONFIRMED,
             "figure": cell.text(),
-            "interval": cell.interval() or None,
+            "interval": cell.interval or None,
             "source": f"{cell.origins()}. {cell.evidence()}. {cell.trust()}",
             "beside": [text for _, text in cell.beside()],
             "caveats": [each.text for each in item.caveats],
