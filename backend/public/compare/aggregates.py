@@ -97,6 +97,7 @@ def case_details(samples: list[Sample], sizes: Sequence[list[Sample]]) -> tuple[
 
 @dataclass
 class StoredCase:
+    id: int
     model_id: int
     firmware_id: int | None
     firmware_series: str
@@ -104,7 +105,7 @@ class StoredCase:
     workload_id: int
     category: str
     headlines: str
-    details: str
+    details: str = ""
 
     @cached_property
     def _parsed(self) -> Any:
@@ -135,8 +136,16 @@ class StoredCase:
         return Figure(metric, Standing(*found), sources._replace(beside=beside))
 
 
-def stored_cases(rows: QuerySet[CaseFigure]) -> list[StoredCase]:
-    return [StoredCase(*row) for row in rows.values_list(*StoredCase.__dataclass_fields__)]
+def stored_cases(rows: QuerySet[CaseFigure], *, in_detail: bool = True) -> list[StoredCase]:
+    """Details are most of a row. Where few will be shown, choose those first, and then call `read_details`."""
+    columns = [each for each in StoredCase.__dataclass_fields__ if in_detail or each != "details"]
+    return [StoredCase(*row) for row in rows.values_list(*columns)]
+
+
+def read_details(cases: Iterable[StoredCase]) -> None:
+    by_id = {each.id: each for each in cases}
+    for pk, details in CaseFigure.objects.filter(pk__in=by_id).values_list("pk", "details"):
+        by_id[pk].details = details
 
 
 def build_cases(groups: Collection[Group], samples: list[Sample], confirmed: Container[int]) -> None:

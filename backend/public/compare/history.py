@@ -9,7 +9,14 @@ from pydantic_core import from_json
 from backend.bench.grouping import grouped
 from backend.bench.results.categories import lineage
 from backend.bench.results.metrics import RTT, Metric
-from backend.public.compare.aggregates import MOST_STEPS, setup_from, stored_cases, term_id, workload_from
+from backend.public.compare.aggregates import (
+    MOST_STEPS,
+    read_details,
+    setup_from,
+    stored_cases,
+    term_id,
+    workload_from,
+)
 from backend.public.compare.builds import in_one_lineage
 from backend.public.compare.choices import MOST_CASES, everyday_first
 from backend.public.compare.comparison import Choice
@@ -167,16 +174,18 @@ def _trends(
     cases = CaseFigure.objects.filter(
         model_id=model_id, workload_id=outline.workload_id, setup_id__in=recent, firmware_id__isnull=False
     )
-    if not in_full:
-        cases = cases.filter(firmware_id__in={pk for ids in recent.values() for pk in ids[-most - 1 :]})
-    stored = sorted(stored_cases(cases), key=lambda each: places[each.firmware_id or 0])
+    if in_full:
+        stored = stored_cases(cases)
+    else:
+        last = {(setup_id, pk) for setup_id, ids in recent.items() for pk in ids[-most - 1 :]}
+        near = stored_cases(cases.filter(firmware_id__in={pk for _, pk in last}), in_detail=False)
+        stored = [each for each in near if (each.setup_id, each.firmware_id) in last]
+        read_details(stored)
+    stored.sort(key=lambda each: places[each.firmware_id or 0])
     by_setup = grouped(stored, lambda each: each.setup_id)
     trends = []
     for setup, label in setup_labels(outline.recent).items():
-        if ids := outline.recent[setup]:
-            own = [
-                each for each in by_setup[term_id(setup)] if in_full or each.firmware_id in ids[-most - 1 :]
-            ]
+        if own := by_setup.get(term_id(setup)):
             figures = [(each, figure) for each in own if (figure := each.figure(outline.metric))]
             figures = in_one_lineage(figures, lambda pair: pair[0].firmware_series)
             steps = _steps([(each.firmware_id or 0, figure) for each, figure in figures], builds)

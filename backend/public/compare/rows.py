@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import reduce
+from itertools import chain
 from operator import attrgetter, or_
 
 from django.db.models import Q
@@ -9,7 +10,7 @@ from django.db.models import Q
 from backend.bench.grouping import grouped
 from backend.bench.results.metrics import Metric
 from backend.bench.tunnels import BASELINE
-from backend.public.compare.aggregates import StoredCase, stored_cases, term_id
+from backend.public.compare.aggregates import StoredCase, read_details, stored_cases, term_id
 from backend.public.compare.builds import build_name, builds_by_id
 from backend.public.compare.choices import (
     NO_MATCH,
@@ -92,27 +93,34 @@ def _found(comparison: Comparison, ranked: list[Candidate], words: str) -> list[
 def read_rows(comparison: Comparison, candidates: Sequence[Candidate]) -> list[Row]:
     if not (candidates and comparison.workload):
         return []
-    cases = cases_of(candidates, [term_id(comparison.workload)])
-    rows = [_row(each, cases[each.key], comparison.metric) for each in candidates]
+    cases = cases_of(candidates, [term_id(comparison.workload)], in_detail=False)
+    shown = {key: _headline_first(own, comparison.metric) for key, own in cases.items()}
+    read_details(chain(*shown.values()))
+    rows = [_row(each, shown[each.key], comparison.metric) for each in candidates]
     for row, figure in with_builds(comparison, [(row, row.figure) for row in rows]):
         row.figure = figure
     return rows
 
 
-def _row(candidate: Candidate, cases: list[StoredCase], metric: Metric) -> Row:
+def _headline_first(cases: list[StoredCase], metric: Metric) -> list[StoredCase]:
     """There is a case for each series, unless the candidate names a build or a series."""
     measured = [each for each in cases if metric.name in each.merits]
     headline, newer = headline_and_newer(
         measured, lambda each: (each.merits[metric.name], newness(each.firmware_series))
     )
-    figure, *beside = filter(None, (each.figure(metric) for each in [headline, *newer]))
+    return [headline, *newer]
+
+
+def _row(candidate: Candidate, cases: list[StoredCase], metric: Metric) -> Row:
+    (series, figure), *newer = ((each.firmware_series, own) for each in cases if (own := each.figure(metric)))
     if not candidate.firmware_id:
-        candidate = candidate._replace(firmware_series=headline.firmware_series)
-    series = (each.firmware_series for each in newer)
-    return Row(candidate, headline.category, figure.with_newer(zip(series, beside, strict=True)))
+        candidate = candidate._replace(firmware_series=series)
+    return Row(candidate, cases[0].category, figure.with_newer(newer))
 
 
-def cases_of(candidates: Sequence[Candidate], workload_ids: Collection[int]) -> dict[str, list[StoredCase]]:
+def cases_of(
+    candidates: Sequence[Candidate], workload_ids: Collection[int], *, in_detail: bool = True
+) -> dict[str, list[StoredCase]]:
     """By each candidate's key, what it has with any of these workloads. They may differ in only one thing."""
 
     def having(some: Sequence[Candidate]) -> Q:
@@ -126,7 +134,7 @@ def cases_of(candidates: Sequence[Candidate], workload_ids: Collection[int]) -> 
         each_series = (having(own) & (Q(firmware_series=name) if name else Q()) for name, own in by_series)
         chosen = reduce(or_, each_series) & Q(spans_series=True)
     found = grouped(
-        stored_cases(CaseFigure.objects.filter(chosen, workload_id__in=workload_ids)),
+        stored_cases(CaseFigure.objects.filter(chosen, workload_id__in=workload_ids), in_detail=in_detail),
         lambda each: (each.model_id, each.setup_id, each.firmware_id if has_builds else 0),
     )
     return {
