@@ -79,3 +79,9 @@ def test_a_short_text_is_decoded_without_guessing(text, encoding):
 @pytest.mark.parametrize(("data", "text"), [(b"", ""), (b"\xef\xbb\xbf", ""), (b"B\xfcro\x81", "Büro\x81")])
 def test_any_bytes_are_decoded_without_a_word(data, text, caplog):
     assert (decode(data), caplog.text) == (text, "")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_file_that_is_cut_inside_a_character_is_read_as_its_mark_says(encoding):
+    assert decode("\ufeffBüro;€".encode(encoding)[:-1]) == "Büro;\ufffd"
+    assert decode("\ufeff".encode(encoding)) == ""
