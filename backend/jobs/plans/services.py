@@ -8,8 +8,7 @@ from backend.accounts.models import User
 from backend.bench import plans
 from backend.bench.documents import read_document
 from backend.bench.errors import UserError
-from backend.common.installation.paths import FIXTURES
-from backend.common.installation.presets import presets
+from backend.common.installation.presets import preset_source, presets
 from backend.jobs.models import Plan
 
 
@@ -55,6 +54,6 @@ def load_presets() -> None:
         if Plan.objects.filter(name=name, preset=False).exists():
             continue
         # A preset's file is named in place of a `name` line, which a copy of it will need.
-        source = f"name: {name}\n" + (FIXTURES / "plans" / f"{name}.yaml").read_text()
+        source = f"name: {name}\n" + preset_source(name)
         values = {"source": source, "content": plan.model_dump(mode="json"), "preset": True}
         Plan.objects.update_or_create(name=name, defaults=values)

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from backend.bench.documents import read_document
 from backend.bench.errors import UserError
 from backend.bench.plans import Plan
+from backend.bench.tunnels import tunnels
 from backend.common.installation.presets import presets
 
 SWEEP = """\
@@ -179,3 +180,10 @@ def test_presets_survive_being_stored(name):
     plan = presets()[name]
 
     assert Plan.model_validate_json(plan.model_dump_json()).cases == plan.cases
+
+
+def test_a_new_tunnel_joins_the_preset_of_all_tunnels_at_its_end(monkeypatch):
+    before = [case.tunnel for case in presets()["all-tunnels"].cases]
+    monkeypatch.setitem(tunnels(), "another", tunnels()["wireguard"])
+
+    assert [case.tunnel for case in presets()["all-tunnels"].cases] == [*before, "another"]
