@@ -47,6 +47,8 @@ class Reading:
     version: str | None = None
     started_at: datetime | None = None
     ip_version: Literal[4, 6] | None = None
+    address: str | None = field(default=None, compare=False)
+    """Of the other end, as the connection shows it. It is not redacted."""
     cipher_speeds_bps: dict[str, dict[int, float]] = field(default_factory=dict)
     """From `openssl speed`: by algorithm, then by block size in bytes."""
     text: str = ""

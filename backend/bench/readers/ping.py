@@ -52,7 +52,14 @@ class _Run:
             rtt_samples_ms=samples_ms,
             payload_bytes=self.payload_bytes,
         )
-        reading = Reading("ping", "ok", [measurement], protocol="icmp", ip_version=ip_version(self.address))
+        reading = Reading(
+            "ping",
+            "ok",
+            [measurement],
+            protocol="icmp",
+            ip_version=ip_version(self.address),
+            address=self.address,
+        )
         if self.rtt_avg_ms is not None and (received or not self.counts):
             return reading
         if samples_ms:

@@ -28,7 +28,7 @@ UNCOUNTED_SHARE = 0.1
 UNLIKE_RATIO = 1.5
 LONGEST_OUTPUT = 500_000
 _KEPT_AT_EACH_END = 50_000
-_OWN_ADDRESS = re.compile(r"127(?:\.\d+){3}|::1|localhost")
+_OWN_ADDRESS = re.compile(r"(?:::ffff:)?127(?:\.\d+){3}|::1|localhost")
 
 
 @dataclass(frozen=True)
@@ -201,7 +201,7 @@ def _caveats(runs: list[Run]) -> list[Caveat]:
         texts["loss-undercounted"] = (
             "Far less arrived than the loss explains: iperf does not count datagrams lost after the last one."
         )
-    if any(_OWN_ADDRESS.fullmatch(run.peer or "") for run in runs):
+    if any(_OWN_ADDRESS.fullmatch(each or "") for run in runs for each in (run.peer, run.reading.address)):
         texts["own-address"] = "It ran against localhost, so its traffic may have crossed no tunnel."
     if any("(DUP!)" in run.reading.text for run in runs):
         texts["duplicate-replies"] = "Some replies came twice, and ping counts those in its mean."

@@ -16,16 +16,17 @@ DEFAULT_UDP_BPS = 1.1e6
 _NUMBERS_SHOWN = 8
 _PORTS = (
     re.compile(r"port (\d{1,5}) connected (?:to|with) \S{1,100} port (\d{1,5})"),
-    re.compile(r'"local_port":\s*(\d{1,5}),\s*"remote_host":\s*"[^"]{0,100}",\s*"remote_port":\s*(\d{1,5})'),
     re.compile(r"^[\d.:+-]{14,30},[^,\n]{1,100},(\d{1,5}),[^,\n]{1,100},(\d{1,5}),", re.MULTILINE),
 )
+# Each by itself, since a program that rewrites JSON may put its names in any order.
+_JSON_PORTS = [re.compile(rf'"{end}_port":\s*(\d{{1,5}})') for end in ("local", "remote")]
 _OF_A_TOOL = re.compile(r"(?i)\d ?byte|\bPING\b")
 _ROW = re.compile(r"\[ *(?:\d+|SUM)\].*(?:/sec|sender|receiver)")
 _END_OF_RUN = 400
 _PRINTED_RATE = re.compile(r"([\d.]{1,12}) \w{4,6}/sec")
 _PEER = re.compile(
     r"(?:Connecting to host |Client connecting to |Accepted connection from |PING |\Aiperf3? -c "
-    r'|"connecting_to":\s*\{\s*"host":\s*")'
+    r'|"connecting_to":\s*\{\s*(?:"port":\s*\d{1,5},\s*)?"host":\s*")'
     r'([^\s,"(]{1,100})'
 )
 
@@ -107,7 +108,8 @@ def _once_each(runs: list[Run], left_out: dict[str, list[int]]) -> list[Run]:
     for run in runs:
         check_time()
         text, direction = run.reading.text, run.measurement.direction
-        ports = next(filter(None, (frozenset(each.findall(text)) for each in _PORTS)), frozenset())
+        in_json = zip(*(each.findall(text) for each in _JSON_PORTS), strict=False)
+        ports = frozenset(next(filter(None, (each.findall(text) for each in _PORTS)), in_json))
         rates = tuple(_PRINTED_RATE.findall(text)) if "/sec" in text else ()
         fingerprint = (run.measurement, run.reading.started_at, ports, rates)
         if fingerprint in seen:

@@ -83,6 +83,7 @@ class Run:
             protocol=self.protocol,
             started_at=self.started_at,
             ip_version=ip_version(self.peer),
+            address=self.peer,
             direction_known=self.direction_known,
             text=text,
         )

@@ -50,12 +50,14 @@ def read_document(document: dict[str, Any]) -> Reading:
         for each in measurements
     )
     time_s = amount(start, "timestamp", "timesecs")
+    address = words(start, "connected", 0, "remote_host")
     return replace(
         judge("iperf3", measurements, _error("", document), is_whole=is_whole),
         protocol=protocol,
         version=(words(start, "version") or "").removeprefix("iperf ") or None,
         started_at=datetime.fromtimestamp(time_s, UTC) if time_s and time_s < _LATEST_TIME_S else None,
-        ip_version=ip_version(words(start, "connected", 0, "remote_host")),
+        ip_version=ip_version(address),
+        address=address,
     )
 
 

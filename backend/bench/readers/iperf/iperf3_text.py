@@ -222,6 +222,7 @@ def _found(run: _Run, text: str) -> Found:
         version=run.settings.get("version"),
         started_at=read_time(run.settings.get("time", ""), "%d %b %Y %H:%M:%S"),
         ip_version=ip_version(run.peer),
+        address=run.peer,
         text=text[run.start : run.end],
         direction_known=bool(run.side) or "" not in roles,
     )

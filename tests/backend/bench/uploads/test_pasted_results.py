@@ -1,6 +1,7 @@
 """From tool output and answers to results."""
 
 import gzip
+import json
 from pathlib import Path
 
 import pytest
@@ -333,6 +334,34 @@ def test_runs_of_unknown_direction_are_not_averaged():
 
 def test_a_run_against_localhost_says_so():
     assert "own-address" in codes(results(tcp_run(600, host="127.0.0.1"))[0])
+
+
+@pytest.mark.parametrize(
+    "name", ["iperf3-3.12-download.json", "iperf3-3.12-udp-server.json", "iperf2-2.1.8-csv.txt"]
+)
+def test_localhost_is_seen_in_json_and_csv_from_either_end(name):
+    text = (CAPTURES / name).read_text()
+
+    assert "own-address" in codes(results(text)[0])
+    assert "own-address" not in codes(results(text.replace("127.0.0.1", "198.18.2.2"))[0])
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_order_of_names_in_json_changes_nothing(reverse):
+    def reordered(text):
+        def inner(pairs):
+            return dict(sorted(pairs, key=lambda pair: pair[0], reverse=reverse))
+
+        return json.dumps(json.loads(text, object_pairs_hook=inner))
+
+    one = (CAPTURES / "iperf3-3.12-download.json").read_text()
+    again, elsewhere = one.replace("52974", "52975"), one.replace("127.0.0.1", "198.18.2.2")
+    (result,) = results(reordered(one) + reordered(again))
+    asked = read(reordered(again) + reordered(elsewhere)).questions
+
+    assert "own-address" in codes(result)
+    assert len(result.trials) == 2
+    assert "tunnel_2" in [each.key for each in asked if each.required]
 
 
 def test_a_windows_ping_below_a_millisecond_is_not_a_round_trip_of_zero():
