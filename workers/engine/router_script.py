@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import asyncssh
 
 from backend.bench.devices.testbeds import Access
-from backend.bench.steps import File
+from backend.bench.steps import File, command
 from backend.bench.uploads.script import write_script
 from workers.engine import shell
 from workers.engine.lease import Holder, held_alone
@@ -30,12 +30,8 @@ async def run_router_script(
     duration_s: int,
 ) -> str:
     """Returns all that it printed. It has no terminal, so it installs nothing."""
-    run = shell.line(
-        (
-            *("sh", "bench.sh", "--offline", "--tunnels", ",".join(tunnels)),
-            *("--seconds", str(duration_s), "--repeats", "1"),
-        )
-    )
+    words = "sh bench.sh --offline --tunnels {} --seconds {} --repeats 1"
+    run = shell.line(command(words, ",".join(tunnels), duration_s))
     limit_s = (len(tunnels) + 1) * (_TUNNEL_S + duration_s)
     async with held_alone(access, key, observer, holder) as device:
         await device.apply(File("router", "bench.sh", write_script("https://site.invalid")))

@@ -13,7 +13,6 @@ from backend.bench.tunnels import all_needs
 from workers.engine import shell
 from workers.engine.install.apk import Apk
 from workers.engine.install.apt import Apt
-from workers.engine.install.jobs import Jobs
 from workers.engine.install.manager import Manager, Package, complaint
 from workers.engine.install.opkg import Opkg
 from workers.engine.install.relay import relayed
@@ -42,27 +41,22 @@ async def install_packages(
     host = access.model_copy(update={"namespace": None})
     async with held_alone(host, key, observer, holder) as device, AsyncExitStack() as stack:
         name, facts = device.name, device.facts
-        manager_type = _choose_manager(name, facts)
+        if not facts.package_manager:
+            raise UserError(
+                f"{name} has none of opkg, apk and apt. Install what it lacks by hand, or flash an image that has it."
+            )
         _check_packages(name, facts, packages)
         relay = None
         if relay_feeds:
             _check_relay(name, facts, relay_feeds)
             relay = await stack.enter_async_context(relayed(device, relay_feeds, relay_files))
-        manager = manager_type(Jobs(device, relay))
+        manager = _MANAGERS[facts.package_manager](device, relay)
         asked = list(dict.fromkeys(packages))
         plan = await manager.plan(asked)
         if plan:
             await _install(manager, asked, plan)
         else:
             device.note(f"{name} already has {', '.join(asked)}. Nothing was changed.")
-
-
-def _choose_manager(name: str, facts: Facts) -> type[Manager]:
-    if not facts.package_manager:
-        raise UserError(
-            f"{name} has none of opkg, apk and apt. Install what it lacks by hand, or flash an image that has it."
-        )
-    return _MANAGERS[facts.package_manager]
 
 
 def _check_packages(name: str, facts: Facts, packages: list[str]) -> None:
@@ -93,32 +87,31 @@ def _check_relay(name: str, facts: Facts, feeds: list[str]) -> None:
 
 
 async def _install(manager: Manager, asked: list[str], plan: list[Package]) -> None:
-    jobs = manager.jobs
     listed = ", ".join(f"{package.name} {package.version}" for package in plan)
-    jobs.device.note(f"Installing {listed}.")
+    manager.device.note(f"Installing {listed}.")
     install = shell.line(manager.install_command(asked))
     script = (
         shell.assign(packages=" ".join(package.name for package in plan))
         + shell.script(manager.services_script)
         + f"install_without_services {install}"
     )
-    output = await jobs.run(script, shown=install, timeout_s=INSTALL_TIMEOUT_S)
+    output = await manager.run_job(script, shown=install, timeout_s=INSTALL_TIMEOUT_S)
     if output.status and not re.search(manager.unpacking_pattern, output.text, re.M):
         raise manager.explain(output)
     services = re.findall(r"^@@service (off|stuck) (\S+)$", output.stdout, re.M)
     if off := [service for state, service in services if state == "off"]:
-        jobs.device.note(f"Left stopped and disabled: {', '.join(off)}.")
+        manager.device.note(f"Left stopped and disabled: {', '.join(off)}.")
     faults = []
     if output.status:
         faults.append(
-            f"The install on {jobs.name} failed: {complaint(output)}\nSome packages may have been installed. "
+            f"The install on {manager.name} failed: {complaint(output)}\nSome packages may have been installed. "
             "Put the cause right, and install again."
         )
     if stuck := [service for state, service in services if state == "stuck"]:
         faults.append(
             f"The install brought services that could not be stopped and disabled: {', '.join(stuck)}. "
-            f"Do that by hand on {jobs.name}, as they may listen on its ports."
+            f"Do that by hand on {manager.name}, as they may listen on its ports."
         )
     if faults:
         raise UserError("\n".join(faults))
-    jobs.device.note(f"Installed {listed}.")
+    manager.device.note(f"Installed {listed}.")

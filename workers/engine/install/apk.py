@@ -37,19 +37,18 @@ class Apk(OpenWrtManager):
         return self._apk("add", "--cache-predownload", *asked)
 
     def _apk(self, *arguments: str) -> Command:
-        folder = self.jobs.folder
-        feeds = ("--repositories-file", f"{folder}/repositories") if self.jobs.relay else ()
-        return ("apk", *feeds, "--cache-dir", f"{folder}/cache", *arguments)
+        feeds = ("--repositories-file", f"{self.folder}/repositories") if self.relay else ()
+        return ("apk", *feeds, "--cache-dir", f"{self.folder}/cache", *arguments)
 
     async def _run(self, *arguments: str) -> Output:
-        return await self.jobs.run(shell.line(self._apk(*arguments)), shown=shell.line(("apk", *arguments)))
+        return await self.run_job(shell.line(self._apk(*arguments)), shown=shell.line(("apk", *arguments)))
 
     async def _configure(self) -> None:
         script = "mkdir -p install/cache"
-        if relay := self.jobs.relay:
+        if relay := self.relay:
             feeds = "".join(f"{relay.address_of(feed)}\n" for feed in relay.feeds)
             script += f" && {shell.write('install/repositories', feeds)}"
-        await self.jobs.device.require(script, shown="prepare a temporary cache for apk")
+        await self.device.require(script, shown="prepare a temporary cache for apk")
 
     async def _rehearse(self, asked: list[str]) -> dict[str, str]:
         output = await self._run("add", "--simulate", *asked)
@@ -62,7 +61,7 @@ class Apk(OpenWrtManager):
         # That is all it says of a package whose files or script once failed, whatever is asked for now.
         if re.search(r"^\d+ errors?; ", output.text, re.M) and "ERROR: " not in output.text:
             raise UserError(
-                f"An earlier install on {self.jobs.name} left a package broken, so nothing was installed. "
+                f"An earlier install on {self.name} left a package broken, so nothing was installed. "
                 "Run `apk fix` there, or remove the package that it names, then install again."
             )
         if output.status:

@@ -26,10 +26,10 @@ class Apt(Manager):
 
     async def plan(self, asked: list[str]) -> list[Package]:
         await self.require_room(DISK, 100 * 2**20, "the lists of packages")
-        updated = await self.jobs.run(shell.line(_UPDATE))
+        updated = await self.run_job(shell.line(_UPDATE))
         if updated.status:
             raise UserError(
-                f"`apt-get update` failed on {self.jobs.name}, so nothing was installed. It needs its own access "
+                f"`apt-get update` failed on {self.name}, so nothing was installed. It needs its own access "
                 "to its mirror, as the worker does not relay for apt. Give it that, or correct its sources. "
                 f"It said: {complaint(updated)}"
             )
@@ -52,10 +52,10 @@ class Apt(Manager):
         )
 
     async def _rehearse(self, asked: list[str]) -> dict[str, str]:
-        output = await self.jobs.run(shell.line(("apt-get", "--simulate", "install", *_ONLY_ADD, *asked)))
+        output = await self.run_job(shell.line(("apt-get", "--simulate", "install", *_ONLY_ADD, *asked)))
         if unknown := re.findall(rf"Unable to locate package ({NAME})", output.text):
             raise NotInFeeds(
-                f"The sources of {self.jobs.name} do not have {', '.join(unknown)}, so nothing was installed. "
+                f"The sources of {self.name} do not have {', '.join(unknown)}, so nothing was installed. "
                 "Add a source that has it, or install it by hand.",
                 unknown,
             )
@@ -68,14 +68,14 @@ class Apt(Manager):
         versions = dict(re.findall(rf"^Inst ({NAME}) \((\S+)", output.text, re.M))
         if unfinished := set(re.findall(r"^Conf (\S+)", output.text, re.M)) - set(versions):
             raise UserError(
-                f"An earlier install on {self.jobs.name} left {', '.join(sorted(unfinished))[:200]} unfinished. "
+                f"An earlier install on {self.name} left {', '.join(sorted(unfinished))[:200]} unfinished. "
                 "Run `dpkg --configure -a` there, then install again."
             )
         return versions
 
     async def _measure(self, versions: dict[str, str]) -> list[Package]:
         show = ("apt-cache", "show", *(f"{name}={version}" for name, version in versions.items()))
-        output = await self.jobs.run(shell.line(show), log_output=False)
+        output = await self.run_job(shell.line(show), log_output=False)
         entries = {entry["Package"]: entry for entry in read_entries(output.stdout)}
         plan = []
         for name, version in versions.items():

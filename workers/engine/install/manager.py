@@ -1,15 +1,29 @@
 """What opkg, apk and apt have in common, and what OpenWrt's two add: feeds, flash and kernel modules."""
 
+import asyncio
 import re
+import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import count
 
 from backend.bench.errors import UserError
+from backend.bench.messages import without_passwords
 from backend.bench.steps import Command
 from backend.bench.units import format_bytes
-from workers.engine.install.jobs import Jobs
+from workers.engine import shell
+from workers.engine.device import STEP_TIMEOUT_S, Device
+from workers.engine.errors import DeviceError, Unreachable
+from workers.engine.install.relay import Forward
+from workers.engine.lease import to_the_end
 from workers.engine.ssh.connection import Output
 
+JOB_TIMEOUT_S = 10 * 60
+LONGEST_POLL_S = 2
+_LET_IT_FINISH = (
+    "It was not interrupted. Do not reboot the device or cut its power until it has ended; then clean the "
+    "device and probe it."
+)
 # Names come from the device and go back into its shell, so nothing looser is taken for one.
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.+:-]{0,199}+"
 # With the indented lines that go on from it.
@@ -73,8 +87,12 @@ class Manager(ABC):
     unpacking_pattern: str
     """Finds a line that is printed before a package's first file is written."""
 
-    def __init__(self, jobs: Jobs) -> None:
-        self.jobs = jobs
+    def __init__(self, device: Device, relay: Forward | None) -> None:
+        self.device = device
+        self.relay = relay
+        self.name = device.name
+        self.folder = f"{device.folder}/install"
+        self._numbers = count(1)
 
     @abstractmethod
     async def plan(self, asked: list[str]) -> list[Package]:
@@ -85,11 +103,11 @@ class Manager(ABC):
         """Downloads everything before it unpacks anything."""
 
     async def require_room(self, store: Store, needed_bytes: int, purpose: str) -> None:
-        output = await self.jobs.device.run(store.df_script, log_output=False)
+        output = await self.device.run(store.df_script, log_output=False)
         free_kib = [int(each) for each in re.findall(r"\s(\d{1,18})\s+\d+%\s", output.stdout)]
         if not free_kib:
             raise UserError(
-                f"Cannot tell how much {store.name} is free on {self.jobs.name}, so nothing was installed. "
+                f"Cannot tell how much {store.name} is free on {self.name}, so nothing was installed. "
                 f"Check that `{store.df_script}` works there."
             )
         free_kib += [int(each) for each in re.findall(r"^MemAvailable:\s+(\d{1,18}) kB", output.stdout, re.M)]
@@ -100,9 +118,9 @@ class Manager(ABC):
         )
         if free_bytes - needed_bytes < store.margin_bytes:
             raise UserError(
-                f"{self.jobs.name} has too little {store.name}: {figures}. Nothing was installed. {store.cure}"
+                f"{self.name} has too little {store.name}: {figures}. Nothing was installed. {store.cure}"
             )
-        self.jobs.device.note(f"Enough {store.name}: {figures}.")
+        self.device.note(f"Enough {store.name}: {figures}.")
 
     def explain(self, output: Output) -> UserError:
         """Why a command failed that unpacked nothing."""
@@ -110,7 +128,7 @@ class Manager(ABC):
 
     def would_change(self, changes: list[str]) -> UserError:
         return UserError(
-            f"The install would change what {self.jobs.name} already has, so nothing was installed: "
+            f"The install would change what {self.name} already has, so nothing was installed: "
             f"{'; '.join(changes)[:500]}. Bring the device up to date yourself, then install again."
         )
 
@@ -121,15 +139,69 @@ class Manager(ABC):
 
     def no_size(self, name: str) -> UserError:
         return UserError(
-            f"The feeds of {self.jobs.name} give no size for {name}, so it is not known to fit, and nothing was "
+            f"The feeds of {self.name} give no size for {name}, so it is not known to fit, and nothing was "
             "installed. Install it by hand."
         )
 
     def refused(self, output: Output) -> UserError:
         return UserError(
-            f"The package manager of {self.jobs.name} refuses, and nothing was installed: {complaint(output)}\n"
+            f"The package manager of {self.name} refuses, and nothing was installed: {complaint(output)}\n"
             "Put that right on the device, and install again."
         )
+
+    async def run_job(
+        self,
+        script: str,
+        *,
+        shown: str | None = None,
+        timeout_s: float = JOB_TIMEOUT_S,
+        log_output: bool = True,
+    ) -> Output:
+        """Detached from steps, the release and the undo timer. A cancellation takes effect once it has ended.
+
+        One runs at a time, in `folder`, which goes with the run's own. Its stderr arrives in stdout.
+        """
+        return await to_the_end(self._run_job(script, shown or script, timeout_s, log_output))
+
+    async def _run_job(self, script: str, shown: str, timeout_s: float, log_output: bool) -> Output:
+        try:
+            output = await self._start_and_wait(script, shown, timeout_s)
+        except (Unreachable, TimeoutError) as error:
+            # Not Unreachable, which invites another try.
+            raise DeviceError(f"Lost contact with {self.name} during `{shown}`. {_LET_IT_FINISH}") from error
+        return await self.device.record(shown, output, log_output=log_output)
+
+    async def _start_and_wait(self, script: str, shown: str, timeout_s: float) -> Output:
+        number = next(self._numbers)
+        started = await self._send(f"job() {{\n{script}\n}}\nmkdir -p install && start_job {number}")
+        if started.status:
+            await self.device.check_tmp()
+            raise UserError(f"Cannot write in /tmp on {self.name}: {started.text[-300:]}. Make room there.")
+        deadline = time.monotonic() + timeout_s
+        pause_s = 0.05
+        while True:
+            state, _, printed = (await self._send(f"report_job {number}")).stdout.partition("\n")
+            # Before anything quotes a part of it, which may begin in the middle of a URL.
+            printed = without_passwords(printed)
+            if ended := re.fullmatch(r"ended (\d{1,3})", state):
+                return Output(int(ended[1]), printed)
+            if state != "running":
+                raise DeviceError(
+                    f"Something on {self.name} killed `{shown}`, perhaps for lack of memory. Check its packages "
+                    f"and services by hand. Its last words: {printed[-300:]}"
+                )
+            if time.monotonic() > deadline:
+                raise DeviceError(
+                    f"On {self.name}, `{shown}` still runs after {timeout_s / 60:.0f} min. {_LET_IT_FINISH}"
+                )
+            await asyncio.sleep(pause_s)
+            pause_s = min(pause_s * 2, LONGEST_POLL_S)
+
+    async def _send(self, script: str) -> Output:
+        output = await self.device.send(shell.script("install/job") + script, STEP_TIMEOUT_S)
+        if self.relay:
+            await self.relay.restore()
+        return output
 
 
 def complaint(output: Output) -> str:
@@ -170,7 +242,7 @@ class OpenWrtManager(Manager):
         await self.require_room(FLASH, needed_bytes, names_of(plan))
 
     def download_failed(self, output: Output) -> UserError:
-        name, relay = self.jobs.name, self.jobs.relay
+        name, relay = self.name, self.relay
         if "Signature check failed" in output.text or "UNTRUSTED" in output.text:
             return UserError(
                 f"A feed of {name} is not signed with a key that it trusts, so nothing was installed. Check that "
@@ -193,21 +265,21 @@ class OpenWrtManager(Manager):
         )
 
     def unknown(self, names: list[str]) -> UserError:
-        relay = self.jobs.relay
-        if relay and set(self.jobs.device.facts.feeds) - set(relay.feeds):
+        relay = self.relay
+        if relay and set(self.device.facts.feeds) - set(relay.feeds):
             cure = "Tick all of its feeds."
         else:
             cure = "Check that all of its feeds are set and answer."
         if any(name.startswith("kmod-") for name in names):
             cure += " Kernel modules may have a feed of their own, with kmods in its address."
         return NotInFeeds(
-            f"The feeds of {self.jobs.name} do not have {', '.join(names)}, so nothing was installed. {cure}",
+            f"The feeds of {self.name} do not have {', '.join(names)}, so nothing was installed. {cure}",
             names,
         )
 
     def wrong_kernel(self) -> UserError:
         return UserError(
-            f"The kernel modules in the feeds were built for another kernel than the one {self.jobs.name} runs, "
+            f"The kernel modules in the feeds were built for another kernel than the one {self.name} runs, "
             "so nothing was installed: such a module could crash it. This happens with a private build, or a "
             "snapshot that has been superseded. Flash an official release, or an image with the modules built in."
         )

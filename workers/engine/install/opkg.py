@@ -34,7 +34,7 @@ class Opkg(OpenWrtManager):
         if not missing:
             return []
         await self.require_room_for_indexes()
-        updated = await self.jobs.run(shell.line(self._opkg("update")), shown="opkg update")
+        updated = await self.run_job(shell.line(self._opkg("update")), shown="opkg update")
         # opkg's rehearsal downloads as it goes, so room is checked first, against our own reading of the index.
         expected = await self._with_dependencies(missing, installed | provided, updated)
         await self.require_flash(expected)
@@ -58,22 +58,21 @@ class Opkg(OpenWrtManager):
         return [name for name in asked if name not in self._installed]
 
     def _opkg(self, *arguments: str) -> Command:
-        folder = self.jobs.folder
         return (
             # Even with -f, opkg goes on to read every file of this folder, /etc/opkg by default.
-            *("env", f"OPKG_CONF_DIR={folder}/none", "opkg", "-f", f"{folder}/opkg.conf"),
-            *("--cache", f"{folder}/cache", "--tmp-dir", folder, *arguments),
+            *("env", f"OPKG_CONF_DIR={self.folder}/none", "opkg", "-f", f"{self.folder}/opkg.conf"),
+            *("--cache", f"{self.folder}/cache", "--tmp-dir", self.folder, *arguments),
         )
 
     async def _configure(self) -> None:
-        device, relay = self.jobs.device, self.jobs.relay
+        device, relay = self.device, self.relay
         own = await device.require(
             'for file in /etc/opkg.conf /etc/opkg/*.conf; do cat "$file" 2>/dev/null; echo; done',
             shown="read opkg's configuration",
             log_output=False,
         )
         addresses = {feed: relay.address_of(feed) for feed in relay.feeds} if relay else None
-        text = temporary_configuration(own, f"{self.jobs.folder}/lists", addresses)
+        text = temporary_configuration(own, f"{self.folder}/lists", addresses)
         await device.require(
             f"mkdir -p install/cache install/lists && {shell.write('install/opkg.conf', text)}",
             shown="write a temporary opkg.conf",
@@ -83,7 +82,7 @@ class Opkg(OpenWrtManager):
             self._growth = GROWTH_ON_COMPRESSING_FLASH
 
     async def _read_status(self) -> tuple[set[str], set[str]]:
-        output = await self.jobs.run(shell.line(self._opkg("status")), shown="opkg status", log_output=False)
+        output = await self.run_job(shell.line(self._opkg("status")), shown="opkg status", log_output=False)
         if output.status:
             raise self.refused(output)
         entries = read_entries(output.stdout)
@@ -91,7 +90,7 @@ class Opkg(OpenWrtManager):
             each["Package"] for each in entries if each.get("Status", "").endswith(" unpacked")
         ]:
             raise UserError(
-                f"An earlier install on {self.jobs.name} left {', '.join(unfinished)[:200]} unfinished, and opkg "
+                f"An earlier install on {self.name} left {', '.join(unfinished)[:200]} unfinished, and opkg "
                 "would start its services now. Run `opkg configure` there, or remove it, then install again."
             )
         installed = [each for each in entries if each.get("Status", "").endswith(" installed")]
@@ -123,12 +122,12 @@ class Opkg(OpenWrtManager):
 
     async def _look_up(self, names: list[str]) -> list[dict[str, str]]:
         script = shell.script("install/opkg_index") + shell.line(("look_up", " ".join(names)))
-        output = await self.jobs.run(script, shown=f"look up {', '.join(names)}", log_output=False)
+        output = await self.run_job(script, shown=f"look up {', '.join(names)}", log_output=False)
         entries = read_entries(output.stdout)
         # Each name is compared with each entry.
         if max(len(names), len(entries)) > MAX_LOOKED_UP:
             raise UserError(
-                f"The feeds of {self.jobs.name} list more than {MAX_LOOKED_UP} packages for this install, "
+                f"The feeds of {self.name} list more than {MAX_LOOKED_UP} packages for this install, "
                 "so nothing was installed. Check its feeds."
             )
         return entries
@@ -150,7 +149,7 @@ class Opkg(OpenWrtManager):
 
     async def _rehearse(self, missing: list[str]) -> set[str]:
         arguments = ("--noaction", "install", *missing)
-        output = await self.jobs.run(
+        output = await self.run_job(
             shell.line(self._opkg(*arguments)), shown=shell.line(("opkg", *arguments))
         )
         if re.search(r"\skernel \(= ?|^Upgrading kernel ", output.text, re.M):
