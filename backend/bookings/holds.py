@@ -49,7 +49,7 @@ def _hold(booking: Booking, device_ids: Iterable[int], equipment: Equipment) -> 
         booking,
         frozenset(each.pk for each in equipment.on_hosts_of(booked)),
         resource_ids,
-        frozenset([*(each.key for each in booked), *map(resource_key, resource_ids)]),
+        frozenset([*(each.machine for each in booked), *map(resource_key, resource_ids)]),
         booking.starts_at.timestamp(),
         max(booking.ends_at.timestamp(), time() + 1),
     )

@@ -1,37 +1,24 @@
 """What each piece of work keeps from all other work.
 
-Equipment goes by a key. A device's key is that of its physical host, so the namespaces of one host, and the
-host itself, exclude each other.
+Equipment goes by a key. A device's key is its `machine`, so the namespaces of one host, and the host itself,
+exclude each other.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from backend.inventory.models import PLACES, Device, Errand, Testbed
 from backend.inventory.models.lab import HOST_FIELDS
 
 _TAKE_THE_HOST_DOWN = (Errand.Kind.REBOOT, Errand.Kind.POWER_CYCLE)
-_COLUMNS = ("pk", "name", "state", "model", "owes_return", "was_flashable", *HOST_FIELDS)
-
-
-class DeviceInfo(NamedTuple):
-    """A claim reads every device, and whole models would take much of its time."""
-
-    pk: int
-    name: str
-    state: str
-    model_id: int | None
-    owes_return: bool
-    was_flashable: bool
-    site: str
-    key: str
+# A claim reads every device, and their facts would take much of its time.
+_COLUMNS = ("name", "state", "model", "owes_return", "was_flashable", *HOST_FIELDS)
 
 
 @dataclass(eq=False)
 class Needs:
-    devices: list[DeviceInfo]
+    devices: list[Device]
     """The router, or an errand's own device, is first."""
     resources: dict[int, str]
     testbed_id: int | None = None
@@ -44,10 +31,10 @@ class Needs:
         self.site = self.router.site
         self.names: dict[str, str] = {}
         for device in self.devices:
-            self.names.setdefault(device.key, device.name)
+            self.names.setdefault(device.machine, device.name)
         self.names |= {resource_key(pk): name for pk, name in self.resources.items()}
 
-    def unconfirmed(self) -> dict[str, DeviceInfo]:
+    def unconfirmed(self) -> dict[str, Device]:
         """Of a testbed, by place."""
         placed = zip(self.places, self.devices, strict=False)
         return {place: device for place, device in placed if device.state == Device.State.NEW}
@@ -67,8 +54,7 @@ class Equipment:
         shared = Testbed.resources.through.objects.values_list("testbed", "resource", "resource__name")
         for testbed_id, pk, name in shared:
             resources[testbed_id][pk] = name
-        rows = Device.objects.order_by().values_list(*_COLUMNS)
-        self.devices = {row[0]: DeviceInfo._make((*row[:7], repr(row[6:]))) for row in rows}
+        self.devices = Device.objects.order_by().only(*_COLUMNS).in_bulk()
         self.testbeds: dict[int, Needs] = {}
         for pk, *device_ids in wiring:
             places = {
@@ -77,7 +63,7 @@ class Equipment:
             self.testbeds[pk] = Needs(list(places.values()), resources[pk], pk, tuple(places))
         users = Counter(key for needs in self.testbeds.values() for key in needs.names)
         for needs in self.testbeds.values():
-            needs.contested = tuple(key for key in needs.names if users[key] > 1) or (needs.router.key,)
+            needs.contested = tuple(key for key in needs.names if users[key] > 1) or (needs.router.machine,)
 
     def for_errand(self, errand: Errand) -> Needs | None:
         """None if its subject is newer than this reading."""
@@ -91,11 +77,11 @@ class Equipment:
             devices += [each for each in guests if each != device and each.state != Device.State.RETIRED]
         return Needs(devices, self.resources_around(devices) if errand.disturbs_neighbours else {})
 
-    def on_hosts_of(self, devices: Iterable[DeviceInfo]) -> list[DeviceInfo]:
-        keys = {device.key for device in devices}
-        return [each for each in self.devices.values() if each.key in keys]
+    def on_hosts_of(self, devices: Iterable[Device]) -> list[Device]:
+        keys = {device.machine for device in devices}
+        return [each for each in self.devices.values() if each.machine in keys]
 
-    def resources_around(self, devices: Iterable[DeviceInfo]) -> dict[int, str]:
-        keys = {device.key for device in devices}
+    def resources_around(self, devices: Iterable[Device]) -> dict[int, str]:
+        keys = {device.machine for device in devices}
         around = (needs for needs in self.testbeds.values() if not keys.isdisjoint(needs.names))
         return {pk: name for needs in around for pk, name in needs.resources.items()}

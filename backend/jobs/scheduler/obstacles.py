@@ -9,7 +9,7 @@ from django.conf import settings
 
 from backend.bookings.holds import Hold
 from backend.inventory.models import Device, Errand
-from backend.inventory.needs import DeviceInfo, Needs
+from backend.inventory.needs import Needs
 from backend.jobs.firmware.pins import RETURN
 from backend.jobs.scheduler.fairness import Member
 from backend.jobs.scheduler.state import SHORT_ERRAND_S, LabState, QueuedJob, places_in
@@ -34,7 +34,7 @@ class Obstacle(NamedTuple):
 
 
 def for_job(lab: LabState, job: QueuedJob, needs: Needs, at: float) -> Obstacle | None:
-    unused: Collection[DeviceInfo] = ()
+    unused: Collection[Device] = ()
     if (topologies := lab.topologies.get(job.pk)) and (unconfirmed := needs.unconfirmed()):
         # A job runs without an unconfirmed device that its plan does not use.
         unused = unconfirmed.values() if places_in(topologies).isdisjoint(unconfirmed) else ()
@@ -87,7 +87,7 @@ def booking(
 
 
 def outage(
-    lab: LabState, needs: Needs, errand: Errand | None = None, unused: Collection[DeviceInfo] = ()
+    lab: LabState, needs: Needs, errand: Errand | None = None, unused: Collection[Device] = ()
 ) -> Obstacle | None:
     for device in needs.devices:
         if device.pk in lab.flashing and not (errand and errand.kind == Errand.Kind.SETTLE):
@@ -117,7 +117,7 @@ def _admits(hold: Hold, errand: Errand) -> bool:
     return user.pk == hold.booking.owner_id or (user.is_operator and errand.kind != Errand.Kind.FLASH)
 
 
-def _may_meet(lab: LabState, errand: Errand, device: DeviceInfo) -> bool:
+def _may_meet(lab: LabState, errand: Errand, device: Device) -> bool:
     if errand.request == RETURN and device.state == Device.State.DIRTY:
         return device.pk in lab.unfit
     # A quarantined namespace must not keep its host from being mended.

@@ -13,7 +13,7 @@ from math import inf
 from typing import Generic, TypeVar
 
 from backend.inventory.models import Device, Errand
-from backend.inventory.needs import DeviceInfo, Needs
+from backend.inventory.needs import Needs
 from backend.jobs.firmware.pins import RETURN
 from backend.jobs.scheduler import obstacles
 from backend.jobs.scheduler.fairness import fair_order
@@ -160,7 +160,7 @@ class Schedule:
         needs = decision.needs
         return decision.reason is not None, needs is None, needs is None or needs.site != self.lab.own_site
 
-    def _needing_its_firmware(self, job: QueuedJob, router: DeviceInfo) -> QueuedJob | None:
+    def _needing_its_firmware(self, job: QueuedJob, router: Device) -> QueuedJob | None:
         """A half-done job whose firmware this one would change, or would measure by mistake."""
         for other in () if job.has_started else self.half_done[router.pk]:
             if job.image_id or other.image_id or router.pk in self.lab.owing_return:
@@ -183,7 +183,7 @@ class Schedule:
     def _why_taken(self, needs: Needs) -> str | None:
         if needs not in self._reasons and (key := next(filter(self._taken.get, needs.names), None)):
             taken, how = self._taken[key]
-            own = next((each for each in needs.devices if each.key == key), None)
+            own = next((each for each in needs.devices if each.machine == key), None)
             which = "whose host" if own and own not in taken.devices else "which"
             self._reasons[needs] = f"Waiting for {needs.names[key]}, {which} is {how}."
         return self._reasons.get(needs)
