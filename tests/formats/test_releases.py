@@ -37,8 +37,11 @@ def as_migrated(inventory, version):
     rows = inventory["rows"]
     if version == "0.1.0":
         # These are derived again, from the results.
-        for table in [each for each in rows if each.startswith("public_") or each == "results_agreement"]:
+        derived = ("public_", "results_agreement", "results_derivedversion")
+        for table in [each for each in rows if each.startswith(derived) or each.endswith("tally")]:
             del rows[table]
+        for row in rows["jobs_job"]:
+            del row["shortlisted"]
         # Its clock is not believed, and the time of the upload stood in.
         for result in inventory["read"]["transcript.txt"]["results"]:
             result["measured_at"] = None
