@@ -1,7 +1,7 @@
 """Template filters and tags that every page has. Unknown reads as unknown, never as zero."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 
 from django import template
@@ -15,9 +15,6 @@ register = template.Library()
 
 UNKNOWN = SafeString('<span class="muted">unknown</span>')
 _BACKTICKED = re.compile(r"`([^`\n]+)`")
-
-# A template hands a filter "" for what it could not look up.
-Number = float | str | None
 
 register.filter("setting", units.format_setting)
 
@@ -37,19 +34,18 @@ def thousands(count: int) -> str:
     return f"{count:,}"
 
 
-@register.filter
-def rate(rate_bps: Number) -> str:
-    return units.format_rate(rate_bps) if isinstance(rate_bps, int | float) else UNKNOWN
+def _number_filter(name: str, word: Callable[[float], str]) -> None:
+    """A template hands a filter "" for what it could not look up."""
+    register.filter(name, lambda value: word(value) if isinstance(value, int | float) else UNKNOWN)
 
 
-@register.filter
-def size(count_bytes: Number) -> str:
-    return units.format_bytes(int(count_bytes)) if isinstance(count_bytes, int | float) else UNKNOWN
-
-
-@register.filter
-def duration(seconds: Number) -> str:
-    return units.format_duration(seconds) if isinstance(seconds, int | float) else UNKNOWN
+_number_filter("rate", units.format_rate)
+_number_filter("size", lambda count_bytes: units.format_bytes(int(count_bytes)))
+_number_filter("duration", units.format_duration)
+_number_filter("milliseconds", units.format_time)
+_number_filter("packet_rate", units.format_packet_rate)
+_number_filter("percent", units.format_percent)
+_number_filter("whole_percent", "{:.0f}%".format)
 
 
 @register.filter
@@ -62,27 +58,7 @@ def running_time(plan: plans.Plan) -> str:
 
 
 @register.filter
-def milliseconds(time_ms: Number) -> str:
-    return units.format_time(time_ms) if isinstance(time_ms, int | float) else UNKNOWN
-
-
-@register.filter
-def packet_rate(rate_pps: Number) -> str:
-    return units.format_packet_rate(rate_pps) if isinstance(rate_pps, int | float) else UNKNOWN
-
-
-@register.filter
-def percent(share_percent: Number) -> str:
-    return units.format_percent(share_percent) if isinstance(share_percent, int | float) else UNKNOWN
-
-
-@register.filter
-def whole_percent(share_percent: Number) -> str:
-    return f"{share_percent:.0f}%" if isinstance(share_percent, int | float) else UNKNOWN
-
-
-@register.filter
-def tenths(value: Number) -> Number:
+def tenths(value: object) -> object:
     return round(value, 1) if isinstance(value, float) else value
 
 

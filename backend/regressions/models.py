@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from django.conf import settings
 from django.db import models
 from django.db.models import Prefetch, Q
+from django.urls import reverse
 from django.utils import timezone
 
 from backend.bench import plans
@@ -20,6 +21,7 @@ from backend.results.models import Result
 IS_PUBLIC_FINDING = Q(
     result_before__visibility=Result.Visibility.PUBLIC, result_after__visibility=Result.Visibility.PUBLIC
 )
+OPEN_RUN = Q(job__state__in=Job.OPEN_STATES)
 
 
 class Channel(models.TextChoices):
@@ -71,6 +73,13 @@ class Subscription(models.Model):
     def __str__(self) -> str:
         return f"Subscription {self.pk}"
 
+    def get_absolute_url(self) -> str:
+        return reverse("subscription", args=[self.pk])
+
+    @property
+    def runs(self) -> models.QuerySet["Run"]:
+        return Run.objects.filter(night__subscription=self)
+
     def bench_plan(self) -> plans.Plan:
         return plans.Plan.model_validate(self.plan)
 
@@ -115,6 +124,10 @@ class Build(models.Model):
     def place(self) -> tuple[int, ...]:
         """Orders builds, oldest first."""
         return *order_key(self.version, self.revision), self.pk
+
+    @property
+    def nightly_jobs(self) -> models.QuerySet[Job]:
+        return Job.objects.filter(run__build=self, run__purpose=Run.Purpose.NIGHTLY)
 
     @property
     def has_image(self) -> bool:
@@ -245,6 +258,9 @@ class Regression(models.Model):
 
     def __str__(self) -> str:
         return f"Regression {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("regression", args=[self.pk])
 
 
 class Finding(models.Model):

@@ -14,18 +14,18 @@ from backend.bench.errors import UserError
 from backend.bench.results.categories import Category
 from backend.bench.results.reports import Trial
 from backend.common.api import Page, Paging, declared, json_answer, refuse_unknown_filters
-from backend.results.evidence import Reproducer, reproducers
 from backend.results.export import summary_fields, to_trial
 from backend.results.filters import FILTERS, StoredSummary, matching
 from backend.results.listing import MOST_SKIPPED
-from backend.results.models import EPOCH, Result, ResultQuerySet
+from backend.results.models import EPOCH, Result
+from backend.results.naming import Reproducer, reproducers
 
 router = Router(tags=["results"])
 # Twice what 1,000 of the engine's results take.
 PAGE_BYTES = 8 * 2**20
 _TICK = timedelta(microseconds=1)
 _FILTER_PARAMETERS = [
-    {"in": "query", "name": name, "required": False, "schema": each.values.json_schema()}
+    {"in": "query", "name": name, "required": False, "schema": each.json_schema()}
     for name, each in FILTERS.items()
 ]
 
@@ -91,7 +91,7 @@ def list_results(request: HttpRequest, paging: Query[ResultPaging]) -> HttpRespo
 @router.get("/results/{id}", auth=None, response=StoredResult)
 def get_result(request: HttpRequest, id: UUID) -> StoredResult:
     """With its trials and their raw output."""
-    row = get_object_or_404(_results(), pk=id)
+    row = get_object_or_404(Result.objects.visible().select_related("model", "firmware"), pk=id)
     trials = [to_trial(trial) for trial in row.trials.all()]
     return StoredResult(
         **_fields(row),
@@ -116,12 +116,7 @@ def _after(cursor: str) -> Q:
     return Q(sort_date__lte=moment) & (Q(sort_date__lt=moment) | Q(id__gt=last))
 
 
-def _results() -> ResultQuerySet:
-    return Result.objects.visible().select_related("model", "firmware")
-
-
 def _fields(row: Result) -> dict[str, Any]:
-    source = {name: getattr(row, name) for name in ("origin", "evidence", "credit", "licence", "model_id")}
+    names = ("origin", "evidence", "credit", "licence", "model_id", "firmware_series", "tuned")
     category = {"key": row.category, **Category.from_key(row.category)._asdict()}
-    derived = {"category": category, "firmware_series": row.firmware_series, "tuned": row.tuned}
-    return summary_fields(row) | source | derived
+    return summary_fields(row) | {name: getattr(row, name) for name in names} | {"category": category}

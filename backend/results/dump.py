@@ -23,9 +23,8 @@ from backend.bench.results import reports
 from backend.bench.schema import Label, Strict, Text
 from backend.bench.units import counted
 from backend.common.installation.paths import home
-from backend.results.bulk_insert import Arrival, Source, arrival_of
 from backend.results.export import every_result
-from backend.results.ingest import add_new
+from backend.results.ingest import Arrival, Source, add_new, arrival_of
 from backend.results.models import EPOCH
 
 # A line is one result, of any size that a site has stored. PostgreSQL takes 1 GiB in one field.

@@ -17,7 +17,6 @@ _COLUMNS = {"model": "model_id", "firmware": "firmware_id"}
 ANY = {"": "Any"}
 MAX_NAME_LENGTH = 200
 MENU_LENGTH = 100
-_TRAFFIC_NAMES = {"ping": "Ping", "udp-search": "UDP, highest rate"}
 
 
 def _tunnel_choices(asked: str) -> dict[str, str]:
@@ -25,12 +24,8 @@ def _tunnel_choices(asked: str) -> dict[str, str]:
     stored = counts_by("kind").order_by("tunnel").values_list("tunnel", flat=True)
     names = [*tunnels(), *map(str, stored.distinct())]
     # The counts may be a moment behind.
-    if (
-        asked
-        and asked not in names
-        and "\0" not in asked
-        and Result.objects.visible().filter(tunnel=asked).exists()
-    ):
+    is_new = asked and asked not in names and "\0" not in asked
+    if is_new and Result.objects.visible().filter(tunnel=asked).exists():
         names.append(asked)
     return ANY | {name: tunnel_label(name, {}) for name in names}
 
@@ -45,20 +40,20 @@ def _firmware_label(build: Any) -> str:
     return ", ".join(filter(None, [name, build.revision, build.target]))
 
 
+def _menu(values: Any, names: dict[str, str]) -> forms.ChoiceField:
+    """Of a Literal's values."""
+    choices = ANY | {each: names.get(each, each.capitalize()) for each in get_args(values)}
+    return forms.ChoiceField(required=False, widget=Menu, choices=choices)
+
+
 class ResultFilter(forms.Form):
     """Each field has the name of the result's field that it filters."""
 
     tunnel = forms.ChoiceField(required=False, widget=Menu)
     model = forms.TypedChoiceField(required=False, coerce=int, widget=Menu)
     firmware = forms.TypedChoiceField(required=False, coerce=int, widget=Menu)
-    traffic = forms.ChoiceField(
-        required=False,
-        widget=Menu,
-        choices=ANY | {kind: _TRAFFIC_NAMES.get(kind, kind.upper()) for kind in get_args(TrafficKind)},
-    )
-    direction = forms.ChoiceField(
-        required=False, widget=Menu, choices=ANY | {each: each.capitalize() for each in get_args(Direction)}
-    )
+    traffic = _menu(TrafficKind, {"tcp": "TCP", "udp": "UDP", "udp-search": "UDP, highest rate"})
+    direction = _menu(Direction, {})
     virtual = forms.TypedChoiceField(
         label="Router",
         widget=Menu,
@@ -66,11 +61,7 @@ class ResultFilter(forms.Form):
         choices=ANY | {"false": "Hardware", "true": "Virtual"},
         coerce=lambda text: text == "true",
     )
-    status = forms.ChoiceField(
-        required=False,
-        widget=Menu,
-        choices=ANY | {each: "OK" if each == "ok" else each.capitalize() for each in get_args(Status)},
-    )
+    status = _menu(Status, {"ok": "OK"})
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

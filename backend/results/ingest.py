@@ -1,9 +1,18 @@
-"""The one way in for results, whatever their origin."""
+"""The one way in for results, whatever their origin.
+
+An `Arrival` is a result as rows for COPY. Making one reads no table, so an import does it before it takes any lock.
+"""
 
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from operator import attrgetter
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import JSONField
+from django.utils import timezone
+from pydantic_core import to_json
 
 from backend.accounts.models import User
 from backend.bench.devices import facts
@@ -12,11 +21,110 @@ from backend.bench.results import categories, reports
 from backend.common.locks import Lock, exclusively
 from backend.inventory.models import Firmware
 from backend.inventory.services.catalogue import Mention, take_in
-from backend.results.bulk_insert import Arrival, Naming, Source, arrival_of, derived_fields, insert
+from backend.results.aggregates.tables import copy_rows
 from backend.results.export import to_summary, to_trial
 from backend.results.models import Result, Trial
 
+Row = tuple[Any, ...]
+
+_REPORTED = [
+    each for each in reports.Summary.model_fields if each not in ("id", "measured_at", "model", "firmware")
+]
+_NESTED = [each for each in _REPORTED if isinstance(Result._meta.get_field(each), JSONField)]
+_PLAIN = [each for each in _REPORTED if each not in _NESTED]
+_DERIVED = ("category", "category_version", "firmware_series", "tuned")
+_nested, _plain = attrgetter(*_NESTED), attrgetter(*_PLAIN)
 _ROWS_AT_ONCE = 1000
+
+
+class Source(NamedTuple):
+    origin: str
+    credit: str
+    licence: str
+    submitter_id: int | None
+    voter: str
+    evidence: str
+    unreviewed: bool = False
+
+
+class Naming(NamedTuple):
+    """A model as it is looked up."""
+
+    facts_json: bytes
+    virtual: bool
+    is_vouched_for: bool
+    aliases: tuple[str, ...]
+
+
+class Arrival(NamedTuple):
+    id: str
+    source: Source
+    model: Naming
+    firmware_json: bytes
+    values: Row
+    trials: list[Row]
+    stored_at: datetime | None = None
+    """Where another site stored it first, and the order matters."""
+
+
+def arrival_of(result: reports.Result, source: Source, model_aliases: Sequence[str] = ()) -> Arrival:
+    _check_line("credit", source.credit)
+    _check_line("licence", source.licence)
+    try:
+        # PostgreSQL takes fewer offsets than Python.
+        measured_at = result.measured_at and result.measured_at.astimezone(UTC).isoformat()
+    except OverflowError:
+        raise UserError(f"The result {result.id} has a measured_at that is out of range.") from None
+    nested = [to_json(each).decode() for each in _nested(result)]
+    is_vouched_for = source.origin != Result.Origin.COMMUNITY
+    return Arrival(
+        str(result.id),
+        source,
+        Naming(to_json(result.model), result.virtual, is_vouched_for, tuple(model_aliases)),
+        to_json(result.firmware),
+        (measured_at, *_plain(result), *nested, *derived_fields(result).values()),
+        [_trial_row(each) for each in result.trials],
+    )
+
+
+def derived_fields(result: reports.Summary) -> dict[str, Any]:
+    values = (
+        categories.category_of(result).key,
+        categories.CATEGORY_VERSION,
+        categories.firmware_series(result.firmware),
+        categories.is_tuned(result),
+    )
+    return dict(zip(_DERIVED, values, strict=True))
+
+
+def insert(arrivals: Sequence[Arrival], catalogue_ids: Sequence[tuple[int, int]]) -> None:
+    """Each with the ids of its model and its firmware."""
+    now, public = timezone.now().isoformat(), Result.Visibility.PUBLIC.value
+    columns = ["id", "model_id", "firmware_id", "stored_at", "visibility", *Source._fields]
+    copy_rows(
+        Result,
+        [*columns, "measured_at", *_PLAIN, *_NESTED, *_DERIVED],
+        (
+            (each.id, *ids, each.stored_at or now, public, *each.source, *each.values)
+            for each, ids in zip(arrivals, catalogue_ids, strict=True)
+        ),
+    )
+    _insert_trials([(each.id, *trial) for each in arrivals for trial in each.trials])
+
+
+def _trial_row(trial: reports.Trial) -> Row:
+    return trial.number, trial.model_dump_json(exclude={"number", "raw_output"}), trial.raw_output
+
+
+def _insert_trials(rows: list[Row]) -> None:
+    if rows:
+        copy_rows(Trial, ["result_id", "number", "figures", "raw_output"], rows)
+
+
+def _check_line(name: str, text: str) -> None:
+    limit = getattr(Result, name).field.max_length
+    if not (text.strip() and len(text) <= limit and text.isprintable()):
+        raise UserError(f"The results' {name} must be one line of 1 to {limit} characters.")
 
 
 @exclusively(Lock.CATALOGUE)
@@ -56,8 +164,7 @@ def ingest(
     stored = rows.in_bulk([each.id for each in report.results])
     for index, result in enumerate(report.results):
         if index not in new:
-            row = _row(result, arrivals[index].source, *ids[index])
-            stored[result.id] = _replace(stored[result.id], row, result.trials)
+            stored[result.id] = _replace(stored[result.id], result, arrivals[index], ids[index])
     return [stored[each.id] for each in report.results]
 
 
@@ -79,10 +186,8 @@ def class_again() -> int:
             if not (rows := list(rest[:_ROWS_AT_ONCE])):
                 return count
             for row in rows:
-                derived = derived_fields(to_summary(row))
-                for name, value in derived.items():
-                    setattr(row, name, value)
-            count += Result.objects.bulk_update(rows, list(derived))
+                vars(row).update(derived_fields(to_summary(row)))
+            count += Result.objects.bulk_update(rows, _DERIVED)
         rest = stale.filter(pk__gt=rows[-1].pk)
 
 
@@ -113,44 +218,25 @@ def _mention(naming: Naming, voter: str) -> Mention:
     return Mention(model, naming.virtual, None if naming.is_vouched_for else voter, naming.aliases)
 
 
-def _row(result: reports.Result, source: Source, model_id: int, firmware_id: int) -> Result:
-    return Result(
-        **source._asdict(),
-        **result.model_dump(exclude={"model", "firmware", "trials"}),
-        **derived_fields(result),
-        model_id=model_id,
-        firmware_id=firmware_id,
-    )
-
-
-def _replace(old: Result, new: Result, trials: list[reports.Trial]) -> Result:
-    if (old.origin, old.submitter_id) != (new.origin, new.submitter_id):
+def _replace(old: Result, result: reports.Result, arrival: Arrival, ids: tuple[int, int]) -> Result:
+    if (old.origin, old.submitter_id) != (arrival.source.origin, arrival.source.submitter_id):
         raise UserError(
-            f"The result {new.id} is stored already, from someone else. Leave it out of the report."
+            f"The result {result.id} is stored already, from someone else. Leave it out of the report."
         )
     stored = {trial.number: to_trial(trial) for trial in old.trials.all()}
-    if not _supersedes(new.id, {trial.number for trial in trials}, set(stored)):
+    numbers = {trial.number for trial in result.trials}
+    if numbers < stored.keys():
         return old
-    new.stored_at, new.visibility = old.stored_at, old.visibility
-    new.save(force_update=True)
-    Trial.objects.bulk_create(
-        [_trial_row(new, trial) for trial in trials if trial != stored.get(trial.number)],
-        update_conflicts=True,
-        unique_fields=["result", "number"],
-        update_fields=["figures", "raw_output"],
-    )
-    return new
-
-
-def _supersedes(result_id: UUID, numbers: set[int], stored_numbers: set[int]) -> bool:
-    if numbers - stored_numbers and stored_numbers - numbers:
+    if stored.keys() - numbers:
         raise UserError(
-            f"The result {result_id} lacks trials that are stored under its id. "
+            f"The result {result.id} lacks trials that are stored under its id. "
             "Send it with all of its trials, or under a new id."
         )
-    return numbers >= stored_numbers
-
-
-def _trial_row(result: Result, trial: reports.Trial) -> Trial:
-    figures = trial.model_dump(mode="json", exclude={"number", "raw_output"})
-    return Trial(result=result, number=trial.number, figures=figures, raw_output=trial.raw_output)
+    fields = result.model_dump(exclude={"model", "firmware", "trials"}) | derived_fields(result)
+    new = Result(**arrival.source._asdict(), **fields, stored_at=old.stored_at, visibility=old.visibility)
+    new.model_id, new.firmware_id = ids
+    new.save(force_update=True)
+    changed = [each for each in result.trials if each != stored.get(each.number)]
+    new.trials.filter(number__in=[each.number for each in changed]).delete()
+    _insert_trials([(arrival.id, *_trial_row(each)) for each in changed])
+    return new

@@ -1,11 +1,12 @@
-"""Template filters and tags that name a case or a result, and word its figure.
+"""Template filters and tags that name a case or a result, and word its figure and its evidence.
 
 What takes a result takes a stored one too.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any
+from typing import Literal
+from uuid import UUID
 
 from django import template
 from django.urls import reverse
@@ -17,7 +18,7 @@ from backend.bench.plans import Case, Plan, Traffic, tunnel_label
 from backend.bench.results.metrics import main_metric
 from backend.bench.results.reports import Summary, is_usable
 from backend.bench.tunnels import tunnels
-from backend.results.evidence import REPRODUCED_WORDS, evidence_words, reproducers
+from backend.results.aggregates.models import Agreement
 from backend.results.models import Result
 
 register = template.Library()
@@ -25,6 +26,12 @@ register = template.Library()
 _INSECURE = SafeString(
     ' <span class="badge insecure" title="Its cipher or digest is obsolete">Insecure</span>'
 )
+Reproducer = Literal["lab", "others"]
+
+REPRODUCED_WORDS: dict[Reproducer, str] = {
+    "lab": "Reproduced by the lab",
+    "others": "Reproduced by someone else",
+}
 
 
 def is_insecure(case: Case) -> bool:
@@ -57,13 +64,13 @@ def case_name(case: Case) -> str:
 @register.simple_tag
 def result_name(result: Summary) -> str:
     label = tunnel_label(result.tunnel, result.options, result.settings)
-    return marked_name(result.tunnel, label, _conditions(result).get("security"))
+    return marked_name(result.tunnel, label, dict(result.conditions).get("security"))
 
 
 @register.filter
 def traffic(result: Summary) -> str:
     """With the payload that was really sent."""
-    conditions = _conditions(result)
+    conditions = dict(result.conditions)
     if result.traffic == "ping":
         return "Ping" + (f", {result.payload_bytes} B" if result.payload_bytes else "")
     offered_bps = conditions.get("offered_bps") if result.traffic == "udp" else None
@@ -119,10 +126,6 @@ def with_reproducers(results: Iterable[Result]) -> list[tuple[Result, str]]:
     return [(row, REPRODUCED_WORDS[found[row.pk]] if row.pk in found else "") for row in rows]
 
 
-def _conditions(result: Summary) -> dict[str, Any]:
-    return dict(result.conditions)
-
-
 @register.filter
 def result_url(pk: object) -> str:
     """A table links to hundreds, and `reverse` would be a tenth of its page's time."""
@@ -132,3 +135,17 @@ def result_url(pk: object) -> str:
 @cache
 def _results_url() -> str:
     return reverse("results")
+
+
+def evidence_words(evidence: str, origin: str) -> str:
+    if origin == Result.Origin.PUBLISHED and evidence == Result.Evidence.TYPED:
+        return "Typed from a publication"
+    return Result.Evidence(evidence).label
+
+
+def reproducers(results: Sequence[Result]) -> dict[UUID, Reproducer]:
+    """Those of `results` that were reproduced."""
+    if not (ids := [each.pk for each in results if each.visibility == Result.Visibility.PUBLIC]):
+        return {}
+    found = Agreement.objects.filter(result_id__in=ids).values_list("result_id", "reproduced_by")
+    return {pk: "lab" if by == "lab" else "others" for pk, by in found}

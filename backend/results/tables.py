@@ -1,4 +1,4 @@
-"""The lists of results, models and firmware, for taking away. An export has every page of its list."""
+"""Lists of results, and a result's trials, for taking away. An export has every page of its list."""
 
 from contextlib import nullcontext
 from typing import Any
@@ -17,12 +17,11 @@ from backend.bench.results.metrics import (
     CoreLoad,
     rates_are_lower_bounds,
 )
-from backend.bench.units import format_bytes, format_rate
 from backend.common.tables import Column, Table, exported
 from backend.results import naming
-from backend.results.evidence import reproducers
 from backend.results.export import to_summary
 from backend.results.models import Result
+from backend.results.naming import reproducers
 from backend.results.time_limits import in_good_time, long_read, plain_refusal
 
 MAX_EXPORTED_RESULTS = 10_000
@@ -106,33 +105,3 @@ def result_tables(result: reports.Result) -> list[Table]:
         Table("trials", columns, [dict(trial) for trial in result.trials]),
         Table("cpu", [*map(Column, ["place", "core", *CoreLoad.model_fields])], cores),
     ]
-
-
-MODEL_COLUMNS = [
-    Column("id"),
-    *(Column(key, key.capitalize()) for key in ("vendor", "name", "revision", "virtual")),
-    Column("soc", "SoC"),
-    Column("architecture", "Architecture"),
-    Column("cores", "Cores"),
-    Column("clock_mhz"),
-    Column("ram_bytes", "RAM", format_bytes),
-    Column("port_speed_bps", "Ports", format_rate),
-    Column("aliases"),
-    Column("result_count", "Results"),
-]
-FIRMWARE_COLUMNS = [
-    Column("id"),
-    *(Column(key, key.capitalize()) for key in ("distribution", "version", "revision", "kernel", "target")),
-    Column("image_sha256"),
-    Column("result_count", "Results"),
-]
-
-
-def exported_catalogue(
-    request: HttpRequest, name: str, columns: list[Column], rows: QuerySet[Any]
-) -> HttpResponse | None:
-    if not request.GET.get("format"):
-        return None
-    stored = rows.values(*(column.key for column in columns))
-    values = [{key: None if value == "" else value for key, value in row.items()} for row in stored]
-    return exported(request, Table(name, columns, values))

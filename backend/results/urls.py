@@ -1,11 +1,11 @@
 from django.urls import path
 
 from backend.inventory.views import follows_merges
-from backend.results.views import catalogue, detail, results
+from backend.results.views import catalogue, results
 
 urlpatterns = [
     path("results/", follows_merges(results.result_list), name="results"),
-    path("results/<uuid:pk>/", detail.result_detail, name="result"),
+    path("results/<uuid:pk>/", results.result_detail, name="result"),
     path("models/", catalogue.model_list, name="models"),
     path("models/review/", catalogue.catalogue_review, name="catalogue_review"),
     path("models/<int:pk>/edit/", catalogue.model_edit, name="model_edit"),

@@ -2,7 +2,7 @@
 
 from backend.regressions.detection.pipeline import advance
 from backend.regressions.models import Announcement, Run
-from backend.regressions.subscriptions.runs import queue_run
+from backend.regressions.subscriptions.nights import queue_run
 from tests.support.regressions import end, finish, make_build, make_night, make_subscription
 
 SLOW = {"wireguard": 110e6}

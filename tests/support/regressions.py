@@ -18,7 +18,7 @@ from backend.inventory.models import Image
 from backend.jobs.models import Job, JobResult
 from backend.regressions.detection.readings import case_of, key_of
 from backend.regressions.models import Build, Finding, Night, Regression, Run, Subscription
-from backend.regressions.subscriptions.runs import wiring_of
+from backend.regressions.subscriptions.nights import wiring_of
 from tests.support.records import make_device, make_plan, make_testbed, store
 
 MODEL = {"vendor": "Netgear", "name": "R7800", "soc": "IPQ8065", "cores": 2}

@@ -8,6 +8,7 @@ import random
 import statistics
 from collections.abc import Mapping
 
+from backend.bench.grouping import grouped
 from backend.bench.measure.progress import Progress
 from backend.bench.measure.summary import trials_left
 from backend.bench.plans import Case, Plan
@@ -27,9 +28,7 @@ class Schedule:
         self._results = results
         self._chance = chance
         self._given_up: set[int] = set()
-        self._setups: dict[object, list[Group]] = {}
-        for group in plan.trial_groups:
-            self._setups.setdefault(group[0].setup, []).append(group)
+        self._setups = grouped(plan.trial_groups, lambda group: group[0].setup)
         self._left: dict[int, tuple[int, int]] = {}
         self.setup_s: float = TUNNEL_SETUP_S
         self.trial_overhead_s: float = TRIAL_OVERHEAD_S

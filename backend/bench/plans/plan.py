@@ -12,6 +12,7 @@ from backend.bench.analysis.statistics import FEWEST_TO_SETTLE, Repeats
 from backend.bench.devices.testbeds import Place
 from backend.bench.documents import describe_problem, suggest
 from backend.bench.errors import UserError
+from backend.bench.grouping import grouped
 from backend.bench.measure.rate_search import MAX_PROBES
 from backend.bench.plans.cases import Case, Topology, check_possible, places_of, settings_that_apply
 from backend.bench.plans.designs import Design
@@ -150,10 +151,7 @@ class Plan(Strict):
     @cached_property
     def trial_groups(self) -> list[list[Case]]:
         """The cases that one trial measures: one, or the two directions that run at once."""
-        groups: dict[object, list[Case]] = {}
-        for case in self.cases:
-            groups.setdefault(case.trial_key, []).append(case)
-        return list(groups.values())
+        return list(grouped(self.cases, lambda case: case.trial_key).values())
 
     def require_places(self, present: Collection[Place], testbed_name: str) -> None:
         for topology in self.topology:

@@ -9,7 +9,8 @@ from backend.bench.results.metrics import THROUGHPUT
 from backend.bench.units import format_rate
 from backend.common.charts import Chart, Group, Point, axis_of, senders_remark
 from backend.public.studies import grids
-from backend.public.studies.stored import Stored, factorial_sections
+from backend.public.studies.conclusions import factorial_sections
+from backend.public.studies.transcripts import Stored
 
 _AXIS = axis_of(THROUGHPUT)
 

@@ -3,9 +3,22 @@
 from collections.abc import Callable, Iterable
 
 from backend.bench.analysis.cost_model import Sample
+from backend.bench.analysis.effects import Factor, Observation, analyse
+from backend.bench.errors import UserError
 from backend.bench.units import format_rate, span
+from backend.jobs.analysis.effects import Section
 from backend.public.studies.predictions import sweeps_in
-from backend.public.studies.stored import Stored, factorial_sections
+from backend.public.studies.transcripts import Stored
+from backend.results.models import Result
+
+# In the paper's order, and with its low levels, so that the letters and the signs are its own.
+FACTORS = (
+    Factor("device", "tap-bridged", "tun"),
+    Factor("transport", "udp", "tcp"),
+    Factor("cipher", "none", "aes-256-cbc"),
+    Factor("compression", "none", "lzo"),
+    Factor("payload", "compressible", "random"),
+)
 
 
 def of_sizes(stored: list[Stored]) -> list[str]:
@@ -58,6 +71,32 @@ def of_forwarding(stored: list[Stored]) -> list[str]:
 
 def implied_packet_rate_pps(stored: Stored) -> float:
     return 1 / Sample(stored.result.payload_bytes or 0, stored.rate_bps or 0).packet_s
+
+
+def levels_of(result: Result) -> tuple[str, ...]:
+    return tuple(str((result.conditions | result.options).get(factor.name)) for factor in FACTORS)
+
+
+def factorial_sections(stored: list[Stored]) -> list[Section]:
+    """Of the WRT54GL's design."""
+    results = [each.result for each in stored]
+    responses = [
+        ("Throughput", "Mbit/s", [each.rate_bps and each.rate_bps / 1e6 for each in stored]),
+        ("Idle round trip", "ms", [each.conditions.get("idle_rtt_ms") for each in results]),
+        ("Jitter", "ms", [each.jitter_ms for each in results]),
+    ]
+    sections = []
+    for title, unit, values in responses:
+        observations = [
+            Observation(levels_of(each), value)
+            for each, value in zip(results, values, strict=True)
+            if value is not None
+        ]
+        try:
+            sections.append(Section(title, unit, analyse(FACTORS, observations)))
+        except UserError as error:
+            sections.append(Section(title, unit, None, str(error)))
+    return sections
 
 
 def of_factors(stored: list[Stored]) -> list[str]:

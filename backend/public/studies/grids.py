@@ -8,8 +8,8 @@ from backend.bench.plans import tunnel_label
 from backend.bench.results.metrics import THROUGHPUT
 from backend.bench.units import format_rate, format_time
 from backend.common.tables import Column, Table
-from backend.public.studies.stored import Stored, levels_of
-from backend.public.studies.transcripts import Study
+from backend.public.studies.conclusions import levels_of
+from backend.public.studies.transcripts import Stored, Study
 from backend.results.models import Result
 
 _CPU_PARTS = ("usr", "sys", "softirq")

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pydantic_core import from_json
 
 from backend.bench.analysis import cost_model
-from backend.bench.analysis.cost_model import CostModel, Link, Prediction, Sample
+from backend.bench.analysis.cost_model import Link, Prediction, Sample
+from backend.bench.measure.generators import header_bytes
 from backend.bench.plans import tunnel_label
 from backend.bench.tunnels import tunnels
 from backend.bench.units import format_rate
@@ -15,10 +16,11 @@ from backend.common.tables import Column, Table
 from backend.inventory.models import HardwareModel
 from backend.public.compare.samples import samples_of
 from backend.public.models import ModelSummary
-from backend.public.studies.sweeps import TRANSPORT_HEADER_BYTES, SizeSweep, points_of, sweeps_of
+from backend.public.studies.sweeps import PROTOCOLS, SizeSweep, points_of, sweeps_of
 from backend.results.models import Result
 
 _ETHERNET_MTU = 1500
+_PREDICTED = ("predicted_bps", "predicted_pps", "is_lower_bound")
 
 
 @dataclass(frozen=True)
@@ -36,57 +38,38 @@ class Forecast:
         return "at least " * self.prediction.is_lower_bound + format_rate(self.prediction.throughput_bps)
 
 
-@dataclass(frozen=True)
 class Sweep:
     """One set-up at several sizes, with its model."""
 
-    example: Result
-    samples: list[Sample]
-    model: CostModel
-    errors_percent: list[float]
-    header_bytes: int
-    largest_payload_bytes: int
-    has_caveats: bool
-    measured_by_sender: bool
-    asked_bytes: int | None
+    def __init__(self, example: Result, measured: SizeSweep, asked_bytes: int | None) -> None:
+        self.example, self.asked_bytes = example, asked_bytes
+        self.has_caveats, self.measured_by_sender = measured.has_caveats, measured.measured_by_sender
+        self.samples = [Sample(*each) for each in measured.rates]
+
+        conditions = example.conditions
+        headers = header_bytes(PROTOCOLS[example.traffic], conditions.get("ip_version"))
+        added_bytes = headers + _overhead_bytes(example)
+        link = Link(conditions["link_speed_bps"], added_bytes) if conditions.get("link_speed_bps") else None
+        fitting_bytes = (conditions.get("link_mtu") or _ETHERNET_MTU) - added_bytes
+        self.largest_payload_bytes = max(fitting_bytes, self.samples[-1].payload_bytes)
+
+        self.model = cost_model.fit(self.samples, link)
+        self.per_packet_us = self.model.per_packet_s * 1e6 if self.model.is_router_seen else None
+        self.per_byte_ns = self.model.per_byte_s * 1e9 if self.model.is_router_seen else None
+        self.errors_percent = cost_model.leave_one_out_percent(self.samples, link)
+        self.worst_error_percent = max(self.errors_percent)
+        self.median_error_percent = statistics.median(self.errors_percent)
+
+        self.asked = self.forecast(asked_bytes) if asked_bytes else None
+        self.imix, self.voip = (
+            self.forecast(cost_model.mean_payload_bytes(mix, headers, self.largest_payload_bytes))
+            for mix in (cost_model.IMIX, cost_model.VOIP)
+        )
 
     def forecast(self, payload_bytes: float) -> Forecast:
         fits = payload_bytes <= self.largest_payload_bytes
         is_inside = self.samples[0].payload_bytes <= payload_bytes <= self.samples[-1].payload_bytes
         return Forecast(payload_bytes, self.model.predict(payload_bytes) if fits else None, not is_inside)
-
-    def _for_mix(self, mix: cost_model.Mix) -> Forecast:
-        return self.forecast(
-            cost_model.mean_payload_bytes(mix, self.header_bytes, self.largest_payload_bytes)
-        )
-
-    @property
-    def imix(self) -> Forecast:
-        return self._for_mix(cost_model.IMIX)
-
-    @property
-    def voip(self) -> Forecast:
-        return self._for_mix(cost_model.VOIP)
-
-    @property
-    def asked(self) -> Forecast | None:
-        return self.forecast(self.asked_bytes) if self.asked_bytes else None
-
-    @property
-    def per_packet_us(self) -> float | None:
-        return self.model.per_packet_s * 1e6 if self.model.is_router_seen else None
-
-    @property
-    def per_byte_ns(self) -> float | None:
-        return self.model.per_byte_s * 1e9 if self.model.is_router_seen else None
-
-    @property
-    def worst_error_percent(self) -> float:
-        return max(self.errors_percent)
-
-    @property
-    def median_error_percent(self) -> float:
-        return statistics.median(self.errors_percent)
 
 
 def predictions_for(
@@ -110,9 +93,7 @@ def sweeps_in(results: Iterable[Result], payload_bytes: int | None = None) -> li
 
 def _fitted(sweeps: Iterable[SizeSweep], examples: Iterable[Result], asked_bytes: int | None) -> list[Sweep]:
     by_id = {str(each.pk): each for each in examples}
-    fitted = (
-        _sweep(by_id[each.example_id], each, asked_bytes) for each in sweeps if each.example_id in by_id
-    )
+    fitted = (Sweep(by_id[each.example_id], each, asked_bytes) for each in sweeps if each.example_id in by_id)
     return sorted(fitted, key=lambda each: (str(each.example.model), each.model.per_packet_s))
 
 
@@ -133,10 +114,7 @@ def predictions_table(predictions: list[Sweep]) -> Table:
     ]
     for name in names:
         title = {"imix": "IMIX", "voip": "VoIP"}.get(name) or f"{predictions[0].asked_bytes} B"
-        columns += [
-            Column(f"{name}_{key}")
-            for key in ("payload_bytes", "predicted_bps", "predicted_pps", "is_lower_bound")
-        ]
+        columns += [Column(f"{name}_{key}") for key in ("payload_bytes", *_PREDICTED)]
         columns.append(Column(f"{name}_predicted", f"{title}, predicted"))
     note = (
         "Predictions, not measurements. The error is that of predicting each measured size from the others."
@@ -145,44 +123,17 @@ def predictions_table(predictions: list[Sweep]) -> Table:
 
 
 def _row(sweep: Sweep, names: list[str]) -> dict[str, object]:
+    """All that a column could name."""
     result = sweep.example
-    row: dict[str, object] = {
-        "model": str(result.model),
-        "firmware": str(result.firmware),
-        "tunnel": tunnel_label(result.tunnel, result.options, result.settings),
-    }
-    row |= {key: getattr(result, key) for key in ("topology", "traffic", "direction", "virtual")}
-    row |= {
-        key: getattr(sweep, key)
-        for key in ("per_packet_us", "per_byte_ns", "worst_error_percent", "median_error_percent")
-    }
-    row["measured_by_sender"] = sweep.measured_by_sender
+    row = vars(result) | vars(sweep) | {"model": str(result.model), "firmware": str(result.firmware)}
+    row["tunnel"] = tunnel_label(result.tunnel, result.options, result.settings)
     for name in names:
         forecast: Forecast = getattr(sweep, name)
         row |= {f"{name}_payload_bytes": forecast.payload_bytes, f"{name}_predicted": forecast.text}
-        keys = (f"{name}_{key}" for key in ("predicted_bps", "predicted_pps", "is_lower_bound"))
-        row |= dict(zip(keys, forecast.prediction or (), strict=False))
+        row |= {
+            f"{name}_{key}": value for key, value in zip(_PREDICTED, forecast.prediction or (), strict=False)
+        }
     return row
-
-
-def _sweep(example: Result, measured: SizeSweep, asked_bytes: int | None) -> Sweep:
-    samples = [Sample(*each) for each in measured.rates]
-    conditions = example.conditions
-    header_bytes = TRANSPORT_HEADER_BYTES[example.traffic] + (40 if conditions.get("ip_version") == 6 else 20)
-    added_bytes = header_bytes + _overhead_bytes(example)
-    link = Link(conditions["link_speed_bps"], added_bytes) if conditions.get("link_speed_bps") else None
-    fitting_bytes = (conditions.get("link_mtu") or _ETHERNET_MTU) - added_bytes
-    return Sweep(
-        example=example,
-        samples=samples,
-        model=cost_model.fit(samples, link),
-        errors_percent=cost_model.leave_one_out_percent(samples, link),
-        header_bytes=header_bytes,
-        largest_payload_bytes=max(fitting_bytes, samples[-1].payload_bytes),
-        has_caveats=measured.has_caveats,
-        measured_by_sender=measured.measured_by_sender,
-        asked_bytes=asked_bytes,
-    )
 
 
 def _overhead_bytes(result: Result) -> int:

@@ -1,7 +1,7 @@
 """Which results are of one sweep of sizes."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from backend.bench.analysis.cost_model import FEWEST_SIZES
 from backend.bench.grouping import grouped
@@ -13,7 +13,7 @@ from backend.public.compare.figures import Sample
 from backend.results.aggregates.tables import digest
 
 # A set rate says nothing of what the router could do.
-TRANSPORT_HEADER_BYTES = {"tcp": 32, "udp-search": 8}
+PROTOCOLS: dict[str, Literal["tcp", "udp"]] = {"tcp": "tcp", "udp-search": "udp"}
 # Full packets of slightly different sizes are no sweep.
 LEAST_SIZE_RATIO = 2
 # The tunnel's MTU is one way to set the size. What the payload is made of matters only to a compressor's set-up.
@@ -84,10 +84,7 @@ def _counts(sample: Sample) -> bool:
     of, vote = sample.circumstances, sample.votes.get(THROUGHPUT.name)
     is_modelled = sample.bottleneck == "link" and of.conditions.get("link_speed_bps")
     has_unknown_cap = is_lower_bound(sample.bottleneck) and not is_modelled
-    return (
-        bool(of.traffic in TRANSPORT_HEADER_BYTES and of.payload_bytes and vote and vote.value)
-        and not has_unknown_cap
-    )
+    return bool(of.traffic in PROTOCOLS and of.payload_bytes and vote and vote.value and not has_unknown_cap)
 
 
 def _sweep_id(sample: Sample) -> int:

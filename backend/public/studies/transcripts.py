@@ -1,4 +1,4 @@
-"""The files in fixtures/published, read as results and stored.
+"""The files in fixtures/published, read as results, stored, and read back.
 
 A result is made of four layers, each laid over the one before: the file's `every_result`, its set's `result`, its
 series' `result`, and one row, whose cells the set's `varied` and `figures` name. Caveats add up.
@@ -11,12 +11,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from django.db import transaction
 
 from backend.bench.results import reports
+from backend.bench.results.metrics import rates_are_lower_bounds
+from backend.bench.results.reports import is_usable
 from backend.bench.schema import Strict
 from backend.bench.tunnels import tunnels
 from backend.common.installation.paths import FIXTURES
@@ -144,3 +146,26 @@ def _result(fields: Layer, caveat_texts: dict[str, str]) -> reports.Result:
         "caveats": [{"code": code, "text": caveat_texts[code]} for code in fields["caveats"]],
     }
     return reports.Result(**fields | derived)
+
+
+class Stored(NamedTuple):
+    series: str
+    result: Result
+
+    @property
+    def rate_bps(self) -> float | None:
+        """None for a failure, whose figure says nothing of the tunnel's speed."""
+        return self.result.throughput_bps if is_usable(self.result) else None
+
+    @property
+    def is_lower_bound(self) -> bool:
+        return rates_are_lower_bounds(self.result)
+
+
+def stored_results(study: Study) -> list[Stored]:
+    """In the study's order, without any that were withdrawn. The file only says which they are, and their series."""
+    published = (
+        Result.objects.settled().filter(origin=Result.Origin.PUBLISHED).select_related("model", "firmware")
+    )
+    rows = published.in_bulk([entry.result.id for entry in study.entries])
+    return [Stored(entry.series, rows[entry.result.id]) for entry in study.entries if entry.result.id in rows]

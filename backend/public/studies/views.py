@@ -15,9 +15,9 @@ from backend.common.installation.paths import FIXTURES
 from backend.common.tables import exported
 from backend.jobs.analysis.effects import effects_table
 from backend.public.studies import charts, conclusions, grids
+from backend.public.studies.conclusions import factorial_sections
 from backend.public.studies.predictions import predictions_table, sweeps_in
-from backend.public.studies.stored import Stored, factorial_sections, stored_results
-from backend.public.studies.transcripts import studies
+from backend.public.studies.transcripts import Stored, stored_results, studies
 from backend.results.models import Result
 
 LARGEST_PAYLOAD_BYTES = 9000

@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field
 
 from backend.bench.devices import facts
 from backend.bench.schema import Scalar
-from backend.common.api import Page, Paging, page
-from backend.regressions.alerts.summaries import FindingSummary, RegressionSummary
+from backend.common.api import Page, Paging, filled, page
+from backend.regressions.alerts.summaries import RegressionSummary
 from backend.regressions.metrics import WATCHED
 from backend.regressions.models import Regression
 
@@ -96,18 +96,14 @@ def get_regression(request: HttpRequest, id: int) -> RegressionOut:
 
 def described(regression: Regression) -> RegressionOut:
     summary = RegressionSummary(regression)
-    derived = {
-        "url": summary.url,
-        "summary": summary.sentence,
-        "model": regression.model.to_facts(),
-        "skipped": list(regression.skipped.all()),
-        "commit_range": summary.commits and summary.commits.text,
-        "commit_range_url": summary.commits and summary.commits.url,
-        "findings": [_finding(line) for line in summary.findings],
-    }
-    own = {name: getattr(regression, name) for name in RegressionOut.model_fields.keys() - derived}
-    return RegressionOut.model_validate(own | derived)
-
-
-def _finding(line: FindingSummary) -> FindingOut:
-    return FindingOut.model_validate(vars(line.result) | vars(line.finding))
+    return filled(
+        RegressionOut,
+        regression,
+        url=summary.url,
+        summary=summary.sentence,
+        model=regression.model.to_facts(),
+        skipped=list(regression.skipped.all()),
+        commit_range=summary.commits and summary.commits.text,
+        commit_range_url=summary.commits and summary.commits.url,
+        findings=[vars(line.result) | vars(line.finding) for line in summary.findings],
+    )

@@ -27,6 +27,7 @@ def bug_report(summary: RegressionSummary, baseline: str, others: Differences) -
     regression, line = summary.regression, summary.findings[0]
     image = regression.first_after.image
     target = line.result.firmware.target or (image.target if image else "")
+    builds = f"Last build before: {regression.last_before}. First build after: {regression.first_after}."
     sections = {
         "Describe the bug": _texts(
             summary.sentence,
@@ -46,7 +47,8 @@ def bug_report(summary: RegressionSummary, baseline: str, others: Differences) -
         ),
         "Additional info": [
             *_texts(baseline),
-            *_range(summary),
+            *_texts(builds, summary.range_note),
+            *([f"Commits: <{summary.commits.url}>"] if summary.commits else []),
             *_others(others),
             f"Measured by tunnelbench: <{summary.url}>",
         ],
@@ -55,15 +57,8 @@ def bug_report(summary: RegressionSummary, baseline: str, others: Differences) -
 
 
 def _cells(line: FindingSummary) -> list[str]:
-    return [
-        line.tunnel,
-        line.traffic,
-        noun(line.finding.metric),
-        line.before,
-        line.after,
-        line.size,
-        line.interval,
-    ]
+    figure = noun(line.finding.metric)
+    return [line.tunnel, line.traffic, figure, line.before, line.after, line.size, line.interval]
 
 
 def _steps(summary: RegressionSummary) -> list[str]:
@@ -81,23 +76,11 @@ def _steps(summary: RegressionSummary) -> list[str]:
         parts += [
             "<details><summary>By hand</summary>",
             "Run these as root. The addresses, the ports `WAN` and `LAN`, and each key in `<…>` are placeholders.",
-            *(
-                part
-                for block in way.blocks
-                for part in (*_texts(f"{block.purpose}, on the {block.place}:"), _fenced(block.text, "sh"))
-            ),
-            "</details>",
         ]
+        for block in way.blocks:
+            parts += [*_texts(f"{block.purpose}, on the {block.place}:"), _fenced(block.text, "sh")]
+        parts.append("</details>")
     return parts
-
-
-def _range(summary: RegressionSummary) -> list[str]:
-    regression = summary.regression
-    builds = f"Last build before: {regression.last_before}. First build after: {regression.first_after}."
-    return [
-        *_texts(builds, summary.range_note),
-        *([f"Commits: <{summary.commits.url}>"] if summary.commits else []),
-    ]
 
 
 def _others(others: Differences) -> list[str]:

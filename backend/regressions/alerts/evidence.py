@@ -23,19 +23,8 @@ from backend.inventory.models import Image
 from backend.jobs.models import Job
 from backend.public.compare.confounders import conditions_of
 from backend.public.compare.figures import cpu_profile
-from backend.regressions.alerts.summaries import (
-    FindingSummary,
-    RegressionSummary,
-    figure_text,
-)
-from backend.regressions.detection.readings import (
-    Reading,
-    case_of,
-    history,
-    key_of,
-    leading_to,
-    readings,
-)
+from backend.regressions.alerts.summaries import FindingSummary, RegressionSummary, figure_text
+from backend.regressions.detection.readings import Reading, case_of, history, key_of, leading_to, readings
 from backend.regressions.metrics import WATCHED, WORKS, noun
 from backend.regressions.models import Build, Regression, Run
 from backend.results.models import Result
@@ -69,10 +58,8 @@ _CPU_PARTS = {
 
 def history_panel(summary: RegressionSummary, line: FindingSummary) -> Panel:
     regression, finding, metric = summary.regression, line.finding, line.measured_metric
-    every = history(
-        regression.subscription, line_of(regression.first_after.version), finding.case_key, finding.metric
-    )
     first = regression.first_after
+    every = history(regression.subscription, line_of(first.version), finding.case_key, finding.metric)
     ancestors = leading_to(first, [each.build for each in every])
     every = [each for each in every if each.build in ancestors or each.place > first.place]
     change = _count_before(every, regression.first_after)
@@ -80,10 +67,18 @@ def history_panel(summary: RegressionSummary, line: FindingSummary) -> Panel:
     marks, definition = list(_marks(summary, shown)), WATCHED[metric]
     rows, points = [], []
     for place, reading in enumerate(shown):
-        note = "; ".join(each.label for each in marks if each.x == place - 0.5)
-        rows.append(_row(reading, metric) | {"note": note})
-        estimate, is_bound = _estimate(reading, metric), definition.is_lower_bound(reading.result)
-        points.append(Point.of(definition, estimate, is_bound, text=reading_text(reading, metric), x=place))
+        estimate, text, result = _estimate(reading, metric), reading_text(reading, metric), reading.result
+        points.append(Point.of(definition, estimate, definition.is_lower_bound(result), text=text, x=place))
+        row = {
+            "build": reading.build.label,
+            "figure": text,
+            "interval": span(estimate.low, estimate.high, definition.unit.format),
+            "note": "; ".join(each.label for each in marks if each.x == place - 0.5),
+            metric: estimate.mean,
+            "virtual": result.virtual,
+            "result_id": str(result.pk),
+        }
+        rows.append(row | estimate._asdict())
     title = f"{line.tunnel} {noun(metric)} on {summary.model}: {line.traffic}"
     labels = [
         each.build.version if is_release(each.build.version) else each.build.revision.partition("-")[0]
@@ -97,19 +92,9 @@ def history_panel(summary: RegressionSummary, line: FindingSummary) -> Panel:
         Column("note", "Note"),
         *map(Column, (metric, "low", "high", "virtual", "result_id")),
     ]
-    return Panel(
-        Chart(
-            "lines",
-            title,
-            axis_of(definition),
-            [group],
-            "Build",
-            labels,
-            credit=line.result.credit,
-            marks=marks,
-        ),
-        Table("history", columns, rows, f"{title}. Results: {line.result.credit}."),
-    )
+    credit = line.result.credit
+    chart = Chart("lines", title, axis_of(definition), [group], "Build", labels, credit=credit, marks=marks)
+    return Panel(chart, Table("history", columns, rows, f"{title}. Results: {credit}."))
 
 
 def reading_text(reading: Reading, metric: str) -> str:
@@ -122,20 +107,6 @@ def _estimate(reading: Reading, metric: str) -> Estimate:
     if not (trials := reading.values(metric)):
         return Estimate()
     return Repeats(len(trials), reading.result.conditions.get("precision_percent")).estimate(trials)
-
-
-def _row(reading: Reading, metric: str) -> dict[str, object]:
-    mean, low, high = _estimate(reading, metric)
-    return {
-        "build": reading.build.label,
-        "figure": reading_text(reading, metric),
-        "interval": span(low, high, WATCHED[metric].unit.format),
-        metric: mean,
-        "low": low,
-        "high": high,
-        "virtual": reading.result.virtual,
-        "result_id": str(reading.result.pk),
-    }
 
 
 def _marks(summary: RegressionSummary, shown: list[Reading]) -> Iterator[Mark]:
@@ -154,8 +125,7 @@ def _count_before(readings: list[Reading], build: Build) -> int:
     return sum(each.place < build.place for each in readings)
 
 
-@dataclass(frozen=True)
-class CheckingRun:
+class CheckingRun(NamedTuple):
     run: Run
     build: str
     outcome: str

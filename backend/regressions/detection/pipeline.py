@@ -8,27 +8,23 @@ from django.utils import timezone
 
 from backend.bench.errors import UserError
 from backend.common.locks import Lock, exclusively
-from backend.jobs.models import Job
 from backend.regressions.alerts.announcements import announce
 from backend.regressions.alerts.summaries import address_of
 from backend.regressions.detection import reruns
 from backend.regressions.detection.bisection import bisect
-from backend.regressions.detection.confirmation import confirm
+from backend.regressions.detection.confirmation import confirm, look_for_fix
 from backend.regressions.detection.detector import detect
-from backend.regressions.detection.fixes import look_for_fix
 from backend.regressions.detection.readings import readings
 from backend.regressions.detection.reruns import MustWait, NeedsOperator
 from backend.regressions.detection.states import OPEN_STATES, State, update
-from backend.regressions.models import Announcement, Night, Recheck, Regression, Run, Subscription
+from backend.regressions.models import OPEN_RUN, Announcement, Night, Recheck, Regression, Run, Subscription
 from backend.regressions.subscriptions.checks import call_operator
-from backend.regressions.subscriptions.nights import open_night
-from backend.regressions.subscriptions.runs import OutOfService, queue_run
+from backend.regressions.subscriptions.nights import OutOfService, open_night, queue_run
 
 logger = logging.getLogger(__name__)
 
 Event = Announcement.Event
 MOST_RECHECKS = 3
-_OPEN_JOB = Q(job__state__in=Job.OPEN_STATES)
 
 
 def advance() -> None:
@@ -54,8 +50,8 @@ def _due() -> QuerySet[Subscription]:
         tonight=Subquery(nights.values("pk")[:1]),
         tonight_since=Coalesce(Subquery(nights.values("opened_at")[:1]), timezone.now()),
     ).filter(
-        Exists(runs.filter(is_judged=False).exclude(_OPEN_JOB))
-        | (Q(tonight__isnull=False) & ~Exists(runs.filter(_OPEN_JOB)) & has_work)
+        Exists(runs.filter(is_judged=False).exclude(OPEN_RUN))
+        | (Q(tonight__isnull=False) & ~Exists(runs.filter(OPEN_RUN)) & has_work)
         | Exists(_untold(regressions).filter(confirmed_at__lt=OuterRef("tonight_since")))
     )
 
@@ -75,12 +71,10 @@ def _untold(regressions: QuerySet[Regression]) -> QuerySet[Regression]:
 
 
 def _advance(subscription: Subscription) -> None:
-    runs = Run.objects.filter(night__subscription=subscription)
     # Asked first: a job that ends between the two questions must not pass for one that has been judged.
-    open_runs = list(runs.filter(_OPEN_JOB))
-    ended = list(
-        runs.filter(is_judged=False).exclude(_OPEN_JOB).exclude(pk__in=[run.pk for run in open_runs])
-    )
+    open_runs = list(subscription.runs.filter(OPEN_RUN))
+    unjudged = subscription.runs.filter(is_judged=False).exclude(OPEN_RUN)
+    ended = [run for run in unjudged if run not in open_runs]
     for run in ended:
         _judge(run)
     if ended:

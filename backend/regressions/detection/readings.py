@@ -62,7 +62,7 @@ def key_of(case: Case) -> str:
     defaults = tunnels()[case.tunnel].options().model_dump(mode="json")
     options = {name: value for name, value in case.options.items() if value != defaults[name]}
     traffic = case.traffic.model_dump(exclude_defaults=True)
-    return _digest([case.topology, case.tunnel, options, case.settings.given, traffic])
+    return digest([case.topology, case.tunnel, options, case.settings.given, traffic])
 
 
 def case_of(result: Result) -> Case:
@@ -170,7 +170,7 @@ def _setup(run: Run, result: Result) -> str:
     # In a loopback both ends are the router, and change with its firmware.
     devices = {} if result.topology == "loopback" else result.conditions.get("devices", {})
     hosts = {place: [each.get(name) for name in _HOST_FACTS] for place, each in devices.items()}
-    return _digest([run.wiring, hosts | {"router": None}])
+    return digest([run.wiring, hosts | {"router": None}])
 
 
 def _with_setup(reading: Reading, of_case: list[Reading]) -> Reading:
@@ -185,5 +185,5 @@ def _with_setup(reading: Reading, of_case: list[Reading]) -> Reading:
     return replace(reading, setup=nearest.setup)
 
 
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

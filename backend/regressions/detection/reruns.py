@@ -14,7 +14,7 @@ from backend.jobs.firmware.compatibility import NotFlashed, require_may_go_to, w
 from backend.jobs.models import Job
 from backend.regressions.detection.readings import Reading, case_of, key_of
 from backend.regressions.models import Build, Finding, Night, Regression, Run
-from backend.regressions.subscriptions.runs import queue_run
+from backend.regressions.subscriptions.nights import queue_run
 
 Failure = Job.FlashFailure
 FAILURES_IN_A_NIGHT = 2

@@ -6,7 +6,6 @@ from datetime import timedelta
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Q, QuerySet
-from django.urls import reverse
 from django.utils import timezone
 
 from backend.accounts.mail import alert_operators
@@ -51,14 +50,8 @@ def router_of(device: Device, profile: str = "") -> Router:
         raise UserError(f"The router {device} does not run OpenWrt, or does not name its target.")
     if reason := why_not_flashable(device):
         raise UserError(reason)
-    return Router(
-        facts.firmware.target,
-        facts.model.board_name,
-        facts.rootfs_type,
-        facts.efi,
-        profile or None,
-        facts.gpt,
-    )
+    target, board_name = facts.firmware.target, facts.model.board_name
+    return Router(target, board_name, facts.rootfs_type, facts.efi, profile or None, facts.gpt)
 
 
 def unset_servers(image_source: str = Subscription.ImageSource.ASU) -> list[str]:
@@ -120,6 +113,6 @@ def call_operator(subscription: Subscription, troubles: list[str]) -> None:
     alert_operators(
         f"The subscription of {subscription.testbed} needs an operator",
         "\n\n".join(dict.fromkeys(troubles)) + "\n",
-        reverse("subscription", args=[subscription.pk]),
+        subscription.get_absolute_url(),
         first_choice=subscription.owner_id,
     )

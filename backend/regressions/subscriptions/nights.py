@@ -1,26 +1,29 @@
-"""Opens a subscription's nights, and decides what each measures. Doing so twice, or twice at once, does no harm."""
+"""Opens a subscription's nights, queues their jobs, and takes back those whose night is over.
+
+Doing so twice, or twice at once, does no harm.
+"""
 
 import logging
 from datetime import datetime, timedelta
+from itertools import filterfalse
 
-from django.db.models import QuerySet
+from django.db import transaction
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from backend.bench.errors import UserError
 from backend.bench.openwrt.versions import line_of
+from backend.bench.plans import Plan
 from backend.bench.windows import Opening
 from backend.common.locks import Lock, exclusively
+from backend.inventory.models import PLACES, Device, Testbed
 from backend.jobs.firmware.compatibility import NotFlashed, why_not_flashable
 from backend.jobs.models import Job
-from backend.regressions.models import Build, Night, Run, Subscription
+from backend.jobs.placement import devices_in
+from backend.jobs.services import cancel_job, queue_job
+from backend.regressions.detection.readings import digest
+from backend.regressions.models import OPEN_RUN, Build, Night, Regression, Run, Subscription
 from backend.regressions.subscriptions.checks import call_operator
-from backend.regressions.subscriptions.runs import (
-    OutOfService,
-    cancel_late_runs,
-    follow_rewiring,
-    queue_run,
-    why_out_of_service,
-)
 
 BY_HAND = timedelta(hours=4)
 # A start that is nearer than this to the last one is the same night, seen through an edited window or zone.
@@ -30,6 +33,18 @@ _ROUTER, _TESTBED = "router", "testbed"
 _REFUSALS = (Job.FlashFailure.REFUSED, Job.FlashFailure.COMPAT_VERSION)
 
 logger = logging.getLogger(__name__)
+NEVER_STARTED = "It had not started when its window closed or its subscription was paused."
+_WIRING = (
+    *(f"{place}_id" for place in PLACES),
+    "router_wan_address",
+    "router_lan_address",
+    "server_address",
+    "server_lan_address",
+    "client_address",
+    "client_on_wifi",
+    "target_address",
+    "link_speed_bps",
+)
 
 
 def open_night(subscription: Subscription) -> Night | None:
@@ -40,15 +55,13 @@ def open_night(subscription: Subscription) -> Night | None:
 def next_opening(subscription: Subscription, now: datetime) -> Opening:
     """The first that has not been a night yet. It may have begun; those that have closed are lost."""
     latest = list(subscription.nights.exclude(date=None)[:3])
-    return next(
-        opening
-        for opening in subscription.window.openings(now)
-        if not any(_is_covered(opening, night) for night in latest)
-    )
 
+    def is_covered(opening: Opening) -> bool:
+        return any(
+            opening.date == each.date or opening.opens_at < each.opened_at + SAME_NIGHT for each in latest
+        )
 
-def _is_covered(opening: Opening, night: Night) -> bool:
-    return opening.date == night.date or opening.opens_at < night.opened_at + SAME_NIGHT
+    return next(filterfalse(is_covered, subscription.window.openings(now)))
 
 
 def start_due_night(subscription: Subscription) -> None:
@@ -73,7 +86,7 @@ def run_now(subscription: Subscription) -> Night:
         subscription.builds.update(refused_at=None)
         now = timezone.now()
         night = subscription.nights.filter(date=None, closes_at__gt=now).first()
-        if night and (not night.runs.exists() or night.runs.filter(job__state__in=Job.OPEN_STATES).exists()):
+        if night and (not night.runs.exists() or night.runs.filter(OPEN_RUN).exists()):
             night.closes_at = now + BY_HAND
             night.save(update_fields=["closes_at"])
             return night
@@ -87,7 +100,10 @@ def check_soon(subscription: Subscription) -> None:
 
 def tend_nights() -> None:
     cancel_late_runs()
-    follow_rewiring()
+    # A testbed may be edited while a job waits for it. What counts is the wiring that it runs on.
+    for run in Run.objects.filter(OPEN_RUN).select_related("job__testbed"):
+        if (wiring := wiring_of(run.job.testbed)) != run.wiring:
+            Run.objects.filter(pk=run.pk).update(wiring=wiring)
     for pk in Subscription.objects.filter(is_active=True).values_list("pk", flat=True):
         try:
             with exclusively(Lock.NIGHTS):
@@ -98,12 +114,12 @@ def tend_nights() -> None:
 
 def is_done_with(build: Build, night: Night) -> bool:
     """Whether this night will not measure it, even if it is the newest."""
-    return _nightly_jobs(build).filter(state=Job.State.FINISHED).exists() or bool(_why_given_up(build, night))
+    return build.nightly_jobs.filter(state=Job.State.FINISHED).exists() or bool(_why_given_up(build, night))
 
 
 def _why_given_up(build: Build, night: Night) -> str | None:
     """A night that is opened by hand tries again, since the operator may have mended the cause."""
-    jobs = _nightly_jobs(build)
+    jobs = build.nightly_jobs
     if jobs.filter(state=Job.State.FINISHED).exists():
         return None
     failed = jobs.filter(state=Job.State.FAILED).exclude(started_at=None, flash_failure="")
@@ -116,25 +132,17 @@ def _why_given_up(build: Build, night: Night) -> str | None:
     return None
 
 
-def _nightly_jobs(build: Build) -> QuerySet[Job]:
-    return Job.objects.filter(run__build=build, run__purpose=Run.Purpose.NIGHTLY)
-
-
 def _tend(pk: int) -> None:
     subscription = Subscription.objects.filter(pk=pk, is_active=True).first()
     if subscription is None:
         return
     start_due_night(subscription)
     night = open_night(subscription)
-    if night and not _is_busy(subscription) and not _awaits_check(subscription, night):
+    # One job at a time, so that none piles up and members' jobs get their turn.
+    if night and not subscription.runs.filter(OPEN_RUN).exists() and not _awaits_check(subscription, night):
         _queue_next(night)
     elif night and not night.runs.exists() and (why := why_out_of_service(subscription.testbed)):
         subscription.nights.filter(pk=night.pk).exclude(message=why).update(message=why)
-
-
-def _is_busy(subscription: Subscription) -> bool:
-    """One job at a time, so that none piles up and members' jobs get their turn."""
-    return Run.objects.filter(night__subscription=subscription, job__state__in=Job.OPEN_STATES).exists()
 
 
 def _awaits_check(subscription: Subscription, night: Night) -> bool:
@@ -152,7 +160,9 @@ def _queue_next(night: Night) -> None:
     }
     outage, told = [], subscription.told_obstacles
     for build in newest:
-        if (build.pk if build else None) in tried or (build and not _is_wanted(build, night)):
+        if (build.pk if build else None) in tried or (
+            build and (not build.has_image or is_done_with(build, night))
+        ):
             continue
         try:
             queue_run(night, build, Run.Purpose.NIGHTLY)
@@ -174,10 +184,6 @@ def _queue_next(night: Night) -> None:
         subscription.nights.filter(pk=night.pk).update(message=message)
 
 
-def _is_wanted(build: Build, night: Night) -> bool:
-    return build.has_image and not is_done_with(build, night)
-
-
 def _newest(subscription: Subscription) -> list[Build | None]:
     """Oldest first. None stands for the installed firmware."""
     if not subscription.channels:
@@ -187,3 +193,57 @@ def _newest(subscription: Subscription) -> list[Build | None]:
     # The snapshots of each branch count as a channel of their own.
     newest = {(build.channel, line_of(build.version)): build for build in in_order}
     return [*sorted(newest.values(), key=lambda build: build.place)]
+
+
+class OutOfService(UserError):
+    """It passes, and the operators know of it already."""
+
+
+def why_out_of_service(testbed: Testbed) -> str | None:
+    for device in devices_in(testbed, Device.State.QUARANTINED, Device.State.MAINTENANCE):
+        return f"The night is skipped while {device} is {device.get_state_display().lower()}."
+    return None
+
+
+@transaction.atomic
+def queue_run(
+    night: Night,
+    build: Build | None,
+    purpose: str,
+    *,
+    plan: Plan | None = None,
+    regression: Regression | None = None,
+) -> Run:
+    """With no build, nothing is flashed. Raises UserError if the job may not be queued."""
+    subscription = night.subscription
+    if why := why_out_of_service(subscription.testbed):
+        raise OutOfService(why)
+    if build and not build.has_image:
+        raise UserError(f"The lab has no image of {build}.")
+    job = queue_job(
+        subscription.testbed,
+        plan or subscription.bench_plan(),
+        None,  # the lab's own, so it is charged to no member's quota or share
+        image=build.image if build else None,
+        returns_to_pinned=bool(build) and subscription.returns_to_pinned,
+    )
+    wiring = wiring_of(subscription.testbed)
+    return night.runs.create(purpose=purpose, build=build, job=job, regression=regression, wiring=wiring)
+
+
+def wiring_of(testbed: Testbed) -> str:
+    return digest([getattr(testbed, name) for name in _WIRING])
+
+
+def cancel_late_runs() -> None:
+    is_late = Q(night__closes_at__lte=timezone.now()) | Q(night__subscription__is_active=False)
+    cancel_unstarted(Run.objects.filter(is_late), NEVER_STARTED)
+
+
+@transaction.atomic
+def cancel_unstarted(runs: QuerySet[Run], why: str) -> None:
+    """Such a job ends as cancelled with no `started_at`, and says nothing about its build."""
+    waiting = Job.objects.filter(run__in=runs, state=Job.State.QUEUED, started_at=None)
+    for job in waiting.select_for_update(of=["self"], no_key=True):
+        cancel_job(job)
+        Job.objects.filter(pk=job.pk).update(message=why)

@@ -2,15 +2,12 @@
 
 from datetime import time
 
-from django.db.models import QuerySet
-
 from backend.accounts import audit
 from backend.accounts.models import User
 from backend.bench.errors import UserError
-from backend.regressions.models import Run, Subscription
+from backend.regressions.models import Subscription
 from backend.regressions.subscriptions.forms import SubscriptionForm
-from backend.regressions.subscriptions.nights import check_soon
-from backend.regressions.subscriptions.runs import cancel_late_runs, cancel_unstarted
+from backend.regressions.subscriptions.nights import cancel_late_runs, cancel_unstarted, check_soon
 
 _ALIKE = ("testbed", "plan", "channels", "window_start", "window_end", "time_zone", "image_source")
 _SCHEDULE = {"window_start", "window_end", "time_zone"}
@@ -34,7 +31,7 @@ def edit(form: SubscriptionForm, by: User) -> Subscription:
     if "profile" in form.changed_data:
         _drop_other_profiles(subscription)
     if "channels" in form.changed_data:
-        unwanted = _runs(subscription).exclude(build__channel__in=subscription.channels)
+        unwanted = subscription.runs.exclude(build__channel__in=subscription.channels)
         cancel_unstarted(unwanted, "Its subscription's channels were changed before it started.")
     if set(form.changed_data) - _SCHEDULE:
         _start_afresh(subscription)
@@ -59,7 +56,7 @@ def set_active(subscription: Subscription, is_active: bool, by: User) -> None:
 
 
 def delete(subscription: Subscription, by: User) -> None:
-    if _runs(subscription).exists():
+    if subscription.runs.exists():
         raise UserError(
             "It has runs, which need it as their record, so it cannot be deleted. Pause it instead."
         )
@@ -67,14 +64,10 @@ def delete(subscription: Subscription, by: User) -> None:
     subscription.delete()
 
 
-def _runs(subscription: Subscription) -> QuerySet[Run]:
-    return Run.objects.filter(night__subscription=subscription)
-
-
 def _drop_other_profiles(subscription: Subscription) -> None:
     """An image for the wrong profile may break the router, so none stays to be flashed or bisected."""
     others = subscription.builds.exclude(image=None).exclude(image__profile=subscription.profile)
-    cancel_unstarted(_runs(subscription).filter(build__in=others), "Its image is for another profile.")
+    cancel_unstarted(subscription.runs.filter(build__in=others), "Its image is for another profile.")
     others.update(image=None, message="Its image was for another profile.")
 
 

@@ -1,15 +1,17 @@
+from collections.abc import Callable
+
 from django.contrib import messages
 from django.db.models import Prefetch
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_safe
 
 from backend.accounts import audit
 from backend.accounts.access import MemberRequest, members_only, operators_only
 from backend.accounts.mail import verified_addresses
 from backend.common.locks import Lock, exclusively
-from backend.common.pages import Fragment, page_of, posted, refusal_as_message, refusal_on_form
+from backend.common.pages import Fragment, View, button, page_of, posted, refusal_as_message, refusal_on_form
 from backend.inventory.services.redaction import Redactor
 from backend.regressions.detection.states import OPEN_STATES
 from backend.regressions.models import Regression, Run, Subscription
@@ -55,7 +57,7 @@ def subscription_detail(request: MemberRequest, pk: int) -> HttpResponse:
     context |= {
         "live": live,
         "can_be_mailed": verified_addresses(request.user),
-        "has_runs": runs.filter(night__subscription=subscription).exists(),
+        "has_runs": subscription.runs.exists(),
         "trail": audit.trail(subscription)[:RECENT],
     }
     return render(request, "regressions/subscriptions/subscription_detail.html", context)
@@ -77,33 +79,21 @@ def edit_subscription(request: MemberRequest, pk: int | None = None) -> HttpResp
     return render(request, "regressions/subscriptions/subscription_form.html", context)
 
 
-@operators_only
-@require_POST
-def run_now(request: MemberRequest, pk: int) -> HttpResponse:
-    with refusal_as_message(request), exclusively(Lock.NIGHTS):
-        subscription = get_object_or_404(Subscription, pk=pk)
-        nights.run_now(subscription)
-        audit.record(request.user, "opened a night", subscription)
-        what = "Builds that have not been measured are" if subscription.channels else "The plan is"
-        messages.success(request, f"A night is open. {what} queued in a moment.")
-    return redirect("subscription", pk)
+def _button(act: Callable[[Subscription, MemberRequest], object]) -> View:
+    return button(lambda view: operators_only(exclusively(Lock.NIGHTS)(view)), Subscription, act)
 
 
-@operators_only
-@require_POST
-def set_active(request: MemberRequest, pk: int, is_active: bool) -> HttpResponse:
-    with exclusively(Lock.NIGHTS):
-        services.set_active(get_object_or_404(Subscription, pk=pk), is_active, request.user)
-    return redirect("subscription", pk)
+@_button
+def run_now(subscription: Subscription, request: MemberRequest) -> None:
+    nights.run_now(subscription)
+    audit.record(request.user, "opened a night", subscription)
+    what = "Builds that have not been measured are" if subscription.channels else "The plan is"
+    messages.success(request, f"A night is open. {what} queued in a moment.")
 
 
-@operators_only
-@require_POST
-def choose_profile(request: MemberRequest, pk: int) -> HttpResponse:
-    with refusal_as_message(request), exclusively(Lock.NIGHTS):
-        subscription = get_object_or_404(Subscription, pk=pk)
-        services.choose_profile(subscription, request.POST.get("profile", ""), request.user)
-    return redirect("subscription", pk)
+pause = _button(lambda row, by: services.set_active(row, False, by.user))
+resume = _button(lambda row, by: services.set_active(row, True, by.user))
+choose_profile = _button(lambda row, by: services.choose_profile(row, by.POST.get("profile", ""), by.user))
 
 
 @operators_only

@@ -1,23 +1,43 @@
 """The lists of models and firmware, and the moderators' work on them: confirming, correcting and merging."""
 
+from typing import Any
+
 from django.contrib import messages
-from django.db.models import BooleanField, Count, ExpressionWrapper, Q, Value
+from django.db.models import BooleanField, Count, ExpressionWrapper, Q, QuerySet, Value
 from django.db.models.functions import Concat, Lower, Trim
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from backend.accounts.access import MemberRequest, moderators_only
-from backend.bench.errors import UserError
+from backend.bench.units import format_bytes, format_rate
 from backend.common.pages import PAGE_SIZE, page_of, posted, refusal_as_message, refusal_on_form
+from backend.common.tables import Column, Table, exported
 from backend.inventory.models import Firmware, HardwareModel
 from backend.inventory.services import catalogue
 from backend.inventory.services.matching import likely_duplicates, possible_duplicates
 from backend.results.aggregates.counts import counts_by, result_count
 from backend.results.forms import HardwareModelForm, ModelSearch
-from backend.results.tables import FIRMWARE_COLUMNS, MODEL_COLUMNS, exported_catalogue
 
 SUGGESTIONS = 3
+MODEL_COLUMNS = [
+    Column("id"),
+    *(Column(key, key.capitalize()) for key in ("vendor", "name", "revision", "virtual")),
+    Column("soc", "SoC"),
+    Column("architecture", "Architecture"),
+    Column("cores", "Cores"),
+    Column("clock_mhz"),
+    Column("ram_bytes", "RAM", format_bytes),
+    Column("port_speed_bps", "Ports", format_rate),
+    Column("aliases"),
+    Column("result_count", "Results"),
+]
+FIRMWARE_COLUMNS = [
+    Column("id"),
+    *(Column(key, key.capitalize()) for key in ("distribution", "version", "revision", "kernel", "target")),
+    Column("image_sha256"),
+    Column("result_count", "Results"),
+]
 
 
 @require_safe
@@ -28,27 +48,26 @@ def model_list(request: HttpRequest) -> HttpResponse:
     as_shown = Lower(Trim(Concat("vendor", Value(" "), "name")))
     is_measured = ExpressionWrapper(Q(pk__in=counts_by("model").values("model_id")), BooleanField())
     models = models.order_by(is_measured.desc(), "virtual", as_shown, "revision", "id")
-    return exported_catalogue(request, "models", MODEL_COLUMNS, models) or render(
-        request,
-        "results/model_list.html",
-        {
-            "form": form,
-            "page": page_of(request, models),
-            "has_unlisted": HardwareModel.objects.unlisted().exists(),
-        },
+    page, has_unlisted = page_of(request, models), HardwareModel.objects.unlisted().exists()
+    return _exported(request, "models", MODEL_COLUMNS, models) or render(
+        request, "results/model_list.html", {"form": form, "page": page, "has_unlisted": has_unlisted}
     )
 
 
 @require_safe
 def firmware_list(request: HttpRequest) -> HttpResponse:
-    builds = (
-        Firmware.objects.shown()
-        .annotate(result_count=result_count("firmware"))
-        .order_by("distribution", "-id")
-    )
-    return exported_catalogue(request, "firmware", FIRMWARE_COLUMNS, builds) or render(
+    builds = Firmware.objects.shown().annotate(result_count=result_count("firmware"))
+    builds = builds.order_by("distribution", "-id")
+    return _exported(request, "firmware", FIRMWARE_COLUMNS, builds) or render(
         request, "results/firmware_list.html", {"page": page_of(request, builds)}
     )
+
+
+def _exported(request: HttpRequest, name: str, of: list[Column], rows: QuerySet[Any]) -> HttpResponse | None:
+    """Every page of the list."""
+    stored = rows.values(*(column.key for column in of)) if request.GET.get("format") else []
+    values = [{key: None if value == "" else value for key, value in row.items()} for row in stored]
+    return exported(request, Table(name, of, values))
 
 
 @moderators_only
@@ -105,16 +124,12 @@ def model_merge_choice(request: MemberRequest, pk: int) -> HttpResponse:
 @moderators_only
 def model_merge(request: MemberRequest, pk: int, into: int) -> HttpResponse:
     duplicate, kept = (get_object_or_404(HardwareModel, pk=each) for each in (pk, into))
-    try:
+    with refusal_as_message(request):
         catalogue.check_mergeable(duplicate, kept)
-        if request.method == "POST":
-            catalogue.merge(pk, into_pk=into, by=request.user)
-            messages.success(request, f"Merged {duplicate} into {kept}.")
-            return redirect("catalogue_review")
-    except UserError as error:
-        messages.error(request, str(error))
-        return redirect("catalogue_review")
-    context = {"duplicate": duplicate, "kept": kept, "both": [duplicate, kept]}
-    return render(
-        request, "results/model_merge.html", context | {"doubts": catalogue.doubts(duplicate, kept)}
-    )
+        if request.method != "POST":
+            doubts = catalogue.doubts(duplicate, kept)
+            context = {"duplicate": duplicate, "kept": kept, "both": [duplicate, kept], "doubts": doubts}
+            return render(request, "results/model_merge.html", context)
+        catalogue.merge(pk, into_pk=into, by=request.user)
+        messages.success(request, f"Merged {duplicate} into {kept}.")
+    return redirect("catalogue_review")

@@ -5,8 +5,8 @@ import pytest
 
 from backend.results.aggregates.refresh import refresh_all
 from backend.results.dump import dump_lines, import_dump
-from backend.results.evidence import reproducers
 from backend.results.models import Result
+from backend.results.naming import reproducers
 from tests.support.pages import make_lab
 from tests.support.ranking import measured
 from tests.support.records import make_user, store

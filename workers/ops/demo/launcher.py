@@ -29,6 +29,8 @@ def run(port: int) -> None:
 
 def _serve(installation: Installation, supervisor: Supervisor, port: int) -> None:
     # Imported here, as --help can do without them.
+    import django
+
     from workers.ops.demo.builds import LINK_SPEED_BPS
     from workers.virtual_lab.download_server import LocalDownloads
 
@@ -42,7 +44,8 @@ def _serve(installation: Installation, supervisor: Supervisor, port: int) -> Non
         )
         with up.site(installation, supervisor, port) as environment:
             say(f"Logs are in {installation.logs}. Ctrl-C stops everything.")
-            _set_up_django(environment)
+            os.environ.update(environment)
+            django.setup()
             from workers.ops.demo import story
 
             story.skip_first_job()
@@ -50,13 +53,6 @@ def _serve(installation: Installation, supervisor: Supervisor, port: int) -> Non
                 story.play(downloads, pause)
                 say("The site stays up until Ctrl-C.")
                 up.forever(pause)
-
-
-def _set_up_django(environment: dict[str, str]) -> None:
-    import django
-
-    os.environ.update(environment)
-    django.setup()
 
 
 def _forget_settings(home: Path) -> None:

@@ -28,7 +28,7 @@ class Narrator:
     def tell_news(self) -> bool:
         """Whether there was any."""
         count = len(self._told)
-        runs = Run.objects.filter(night__subscription=self._subscription).select_related("job", "build")
+        runs = self._subscription.runs.select_related("job", "build")
         # Read first, and told last: a job is queued together with the verdict that called for it.
         runs_so_far = list(runs)
         for lines in (self._builds(), self._verdicts(), *map(self._job, runs_so_far)):

@@ -19,8 +19,7 @@ from backend.public.leaderboard.boards import METRICS, Board
 from backend.public.leaderboard.figures import Figure, distinct
 from backend.public.leaderboard.leaderboard import parameters_of
 from backend.public.leaderboard.wording import ORIGIN_WORDS, TRUST_WORDS
-from backend.results.evidence import REPRODUCED_WORDS, evidence_words
-from backend.results.naming import result_url
+from backend.results.naming import REPRODUCED_WORDS, evidence_words, result_url
 
 _MOST_CREDITS = 5
 

@@ -1,7 +1,5 @@
 """The public pages of regressions, and what accounts and operators do on them."""
 
-from typing import Any
-
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -11,7 +9,7 @@ from django.views.decorators.http import require_POST, require_safe
 from backend.accounts.access import MemberRequest, contributors_only, operators_only
 from backend.accounts.mail import verified_addresses
 from backend.accounts.models import User
-from backend.common.pages import page_of, refusal_as_message, refusal_on_form
+from backend.common.pages import button, page_of, refusal_on_form
 from backend.common.tables import exported
 from backend.inventory.models import HardwareModel
 from backend.regressions.alerts.bug_report import bug_report
@@ -61,8 +59,7 @@ def regression_list(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def regression_detail(request: HttpRequest, pk: int) -> HttpResponse:
-    context = _explanation(request, pk)
-    return exported(request, context["history"].table) or _page(request, context, AcceptForm())
+    return _page(request, pk, AcceptForm())
 
 
 @operators_only
@@ -74,16 +71,13 @@ def regression_accept(request: MemberRequest, pk: int) -> HttpResponse:
             states.accept(regression, request.user, form.cleaned_data["reason"])
             messages.success(request, "Accepted as the new baseline.")
             return redirect("regression", pk)
-    return _page(request, _explanation(request, pk), form)
+    return _page(request, pk, form)
 
 
-@operators_only
-@require_POST
-def regression_retry(request: MemberRequest, pk: int) -> HttpResponse:
-    with refusal_as_message(request):
-        states.retry(get_object_or_404(Regression, pk=pk), request.user)
-        messages.success(request, "It will be measured again in the subscription's window.")
-    return redirect("regression", pk)
+_RETRIED = "It will be measured again in the subscription's window."
+regression_retry = button(
+    operators_only, Regression, lambda row, by: states.retry(row, by.user), done=_RETRIED
+)
 
 
 @contributors_only
@@ -98,27 +92,27 @@ def regressions_follow(request: MemberRequest) -> HttpResponse:
     return redirect("regressions")
 
 
-def _explanation(request: HttpRequest, pk: int) -> dict[str, Any]:
+def _page(request: HttpRequest, pk: int, form: AcceptForm) -> HttpResponse:
     summary = RegressionSummary(get_object_or_404(Regression.objects.public(), pk=pk))
     lines = summary.findings
     charted = next((each for each in lines if str(each.finding.pk) == request.GET.get("finding")), lines[0])
+    history = history_panel(summary, charted)
+    if response := exported(request, history.table):
+        return response
     baseline = baseline_sentence(summary)
     others = differences(lines[0].finding.result_before, lines[0].finding.result_after)
-    return {
+    is_bug = summary.is_confirmed and not summary.regression.is_improvement
+    context = {
+        "form": form,
         "summary": summary,
         "regression": summary.regression,
         "charted": charted,
-        "history": history_panel(summary, charted),
+        "history": history,
         "baseline": baseline,
         "others": others,
         "runs": checking_runs(summary),
         "may_accept": states.may_accept(summary.regression),
         "may_retry": states.may_retry(summary.regression),
-        "report": summary.is_confirmed
-        and not summary.regression.is_improvement
-        and bug_report(summary, baseline, others),
+        "report": is_bug and bug_report(summary, baseline, others),
     }
-
-
-def _page(request: HttpRequest, context: dict[str, Any], form: AcceptForm) -> HttpResponse:
-    return render(request, "regressions/alerts/detail.html", context | {"form": form})
+    return render(request, "regressions/alerts/detail.html", context)

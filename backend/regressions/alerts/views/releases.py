@@ -1,6 +1,6 @@
 """The public pages of releases: models by tunnels, each against the release before."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from django.db.models import Count, Q
 from django.http import Http404, HttpRequest, HttpResponse
@@ -29,19 +29,16 @@ _LOOKS = {
 }
 
 
-@dataclass(frozen=True)
 class Cell:
     """One tunnel on one model. It shows the worst of its cases."""
 
-    tunnel: str
-    outcome: Outcome = Outcome.NOT_RUN
-    worst: Verdict | None = None
-    against: str = ""
-    share: str = ""
-
-    @property
-    def label(self) -> str:
-        return tunnel_label(self.tunnel, {})
+    def __init__(self, tunnel: str, cases: list[Verdict]) -> None:
+        self.tunnel, self.label = tunnel, tunnel_label(tunnel, {})
+        self.worst = min(cases, key=_weight, default=None)
+        self.outcome = self.worst.outcome if self.worst else Outcome.NOT_RUN
+        self.against = self.worst.against if self.worst else ""
+        alike = sum(each.outcome == self.outcome for each in cases)
+        self.share = f"in {alike} of {len(cases)} cases" if alike < len(cases) else ""
 
     @property
     def look(self) -> dict[str, str]:
@@ -61,23 +58,26 @@ class Cell:
         return size if finding.metric == WORKS else f"{noun(finding.metric)} {size}"
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(NamedTuple):
     virtual: bool
     tunnels: list[str]
     rows: list[tuple[HardwareModel, list[Cell]]]
 
 
+def _weight(verdict: Verdict) -> tuple[int, float]:
+    size = verdict.finding.change_percent if verdict.finding else 0
+    return verdict.outcome.rank, -abs(size or 0)
+
+
 @require_safe
 def release_list(request: HttpRequest) -> HttpResponse:
     measured = Run.objects.filter(job__job_results__result__visibility="public").values("build__version")
-    model = "job__job_results__result__model"
-    counts = measured.order_by().annotate(
-        **{
-            name: Count(model, distinct=True, filter=Q(job__job_results__result__virtual=name == "virtual"))
-            for name in ("hardware", "virtual")
-        }
+    result = "job__job_results__result"
+    hardware, virtual = (
+        Count(f"{result}__model", distinct=True, filter=Q((f"{result}__virtual", each)))
+        for each in (False, True)
     )
+    counts = measured.order_by().annotate(hardware=hardware, virtual=virtual)
     by_version = {each["build__version"]: each for each in counts}
     releases = [(version, by_version.get(version)) for version in versions()]
     return render(request, "regressions/alerts/releases.html", {"releases": releases})
@@ -99,22 +99,8 @@ def _grid(virtual: bool, found: list[Verdict]) -> Grid:
     tunnels = sorted({each.case.tunnel for each in found}, key=lambda name: (name != BASELINE, name))
     cases = grouped(found, lambda each: (each.model, each.case.tunnel))
     models = dict.fromkeys(model for model, _ in cases)
-    rows = [(model, [_cell(name, cases.get((model, name), [])) for name in tunnels]) for model in models]
+    rows = [(model, [Cell(name, cases.get((model, name), [])) for name in tunnels]) for model in models]
     return Grid(virtual, tunnels, rows)
-
-
-def _cell(tunnel: str, cases: list[Verdict]) -> Cell:
-    if not cases:
-        return Cell(tunnel)
-
-    def weight(verdict: Verdict) -> tuple[int, float]:
-        size = verdict.finding.change_percent if verdict.finding else 0
-        return verdict.outcome.rank, -abs(size or 0)
-
-    worst = min(cases, key=weight)
-    alike = sum(each.outcome == worst.outcome for each in cases)
-    share = f"in {alike} of {len(cases)} cases" if alike < len(cases) else ""
-    return Cell(tunnel, worst.outcome, worst, worst.against, share)
 
 
 def _table(version: str, grids: list[Grid]) -> Table:

@@ -7,10 +7,9 @@ from click.testing import CliRunner
 
 from backend.bench.analysis import cost_model
 from backend.inventory.models import HardwareModel
-from backend.public.studies.conclusions import implied_packet_rate_pps
+from backend.public.studies.conclusions import factorial_sections, implied_packet_rate_pps, levels_of
 from backend.public.studies.predictions import predictions_for
-from backend.public.studies.stored import factorial_sections, levels_of, stored_results
-from backend.public.studies.transcripts import studies
+from backend.public.studies.transcripts import stored_results, studies
 from backend.results.aggregates.refresh import refresh_all
 from workers.cli.main import main
 

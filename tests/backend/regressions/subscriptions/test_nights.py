@@ -10,8 +10,15 @@ from backend.jobs.models import Job
 from backend.jobs.services import cancel_job, queue_job
 from backend.regressions.models import Night, Run, Subscription
 from backend.regressions.subscriptions import nights
-from backend.regressions.subscriptions.nights import MAX_FAILURES, open_night, run_now, tend_nights
-from backend.regressions.subscriptions.runs import NEVER_STARTED, queue_run, wiring_of
+from backend.regressions.subscriptions.nights import (
+    MAX_FAILURES,
+    NEVER_STARTED,
+    open_night,
+    queue_run,
+    run_now,
+    tend_nights,
+    wiring_of,
+)
 from tests.support.records import make_device, make_plan
 from tests.support.threads import all_at_once
 from tests.support.watching import found, make_operator, subscribe

@@ -8,8 +8,7 @@ from backend.inventory.models import Testbed
 from backend.jobs.models import Job
 from backend.jobs.plans.services import save_plan
 from backend.regressions.models import Build, Subscription
-from backend.regressions.subscriptions.nights import run_now
-from backend.regressions.subscriptions.runs import queue_run
+from backend.regressions.subscriptions.nights import queue_run, run_now
 from tests.support.pages import probed_device
 from tests.support.records import make_lone_router, make_testbed, make_user
 from tests.support.watching import found, make_operator, openwrt_testbed, subscribe
