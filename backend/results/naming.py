@@ -13,7 +13,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from backend.bench.measure.bottlenecks import name_bottleneck
+from backend.bench.measure.bottlenecks import BOTTLENECK_NAMES
 from backend.bench.plans import Case, Plan, Traffic, tunnel_label
 from backend.bench.results.metrics import main_metric
 from backend.bench.results.reports import Summary, is_usable
@@ -109,7 +109,7 @@ def interval(result: Summary) -> str:
 @register.filter
 def limit(result: Summary) -> str:
     """The bottleneck, in a few words."""
-    words = name_bottleneck(result.bottleneck)
+    words = BOTTLENECK_NAMES.get(result.bottleneck)
     return f"limit: {words}" if words and is_usable(result) else ""
 
 

@@ -6,7 +6,7 @@ from rich.progress import Progress as ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from backend.bench.measure.bottlenecks import name_bottleneck
+from backend.bench.measure.bottlenecks import BOTTLENECK_NAMES
 from backend.bench.measure.progress import LogEntry, Progress
 from backend.bench.plans import Case, Plan, Traffic
 from backend.bench.results.metrics import LOSS, METRICS, PACKET_RATE, RTT, THROUGHPUT
@@ -96,7 +96,7 @@ def print_table(rows: list[CaseResult]) -> None:
             "\n".join([figure + marks, *_details(result, row.case.traffic)]),
             interval,
             _against(row),
-            name_bottleneck(result.bottleneck) or "",
+            BOTTLENECK_NAMES.get(result.bottleneck) or "",
         ]
         table.add_row(*map(plain, cells))
     console = Console()

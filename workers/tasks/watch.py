@@ -1,4 +1,7 @@
-"""Finds upstream's new builds, and keeps their images. No request is made inside a transaction."""
+"""The subscriptions' clock, and the watch that finds upstream's new builds and keeps their images.
+
+The watch waits on other servers, so it is a task of its own. It makes no request inside a transaction.
+"""
 
 import logging
 import shutil
@@ -6,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache
-from pathlib import Path
 
 import pglock
 from django.conf import settings
@@ -19,11 +21,13 @@ from backend.bench.openwrt.packages import packages_for
 from backend.bench.openwrt.profiles import Router
 from backend.bench.openwrt.versions import is_release
 from backend.common.locks import Lock, exclusively
+from backend.config.celery import WATCH, app
 from backend.inventory.models import Image
 from backend.inventory.services import images
+from backend.regressions.detection.pipeline import advance
 from backend.regressions.models import Build, Subscription
 from backend.regressions.subscriptions import checks
-from backend.regressions.subscriptions.nights import is_done_with, open_night
+from backend.regressions.subscriptions.nights import is_done_with, open_night, tend_nights
 from workers.tasks import shutdown
 from workers.upstream.asu import Asu
 from workers.upstream.downloads import DownloadServer, Fetched, Offer
@@ -33,6 +37,18 @@ REPLACED = "Upstream replaced it before its image could be kept."
 FAULT = "A fault in tunnelbench stopped the check. The traceback is in `logs/upkeep.log`."
 
 logger = logging.getLogger(__name__)
+
+
+def tend() -> None:
+    if not Subscription.objects.exists():
+        return
+    with pglock.advisory(Lock.TENDING, timeout=0) as is_ours:
+        if is_ours:
+            # In this order, so that a night's own builds go before confirming and bisecting.
+            tend_nights()
+            advance()
+    if checks.due().exists():
+        app.send_task(WATCH, ignore_result=True)
 
 
 def watch() -> None:
@@ -130,12 +146,8 @@ class _Check:
             raise (Refused if is_lasting else NotYet)(f"{build}: {error}") from None
         if isinstance(got, Pending):
             self.outcome.is_building = True
-            _update(
-                build,
-                message=f"Attended Sysupgrade says: {got}.",
-                request_hash=got.request_hash,
-                refused_at=None,
-            )
+            message = f"Attended Sysupgrade says: {got}."
+            _update(build, message=message, request_hash=got.request_hash, refused_at=None)
             return
         if got.revision != build.revision:
             build = self._build(build.channel, build.version, got.revision)
@@ -154,18 +166,16 @@ class _Check:
         return (same if self.subscription.allows_unsigned else same.exclude(signed_by="")).first()
 
     def _fetch(self, build: Build, offer: Offer) -> Image | Pending:
-        folder = images.incoming_folder() / "watch"
+        to = images.incoming_folder() / "watch" / "image"
         try:
-            got = self._download(build, offer, folder / "image")
+            if self.subscription.image_source == Subscription.ImageSource.OFFICIAL:
+                got: Fetched | Pending = self.server.fetch(offer, to, self.subscription.allows_unsigned)
+            else:
+                packages = packages_for(self.subscription.bench_plan(), offer.version)
+                got = Asu(settings.ASU_URL).build(offer, packages, build.request_hash or None, to)
             return got if isinstance(got, Pending) else images.keep(got.path, **got.image_fields)
         finally:
-            shutil.rmtree(folder, ignore_errors=True)  # with whatever a killed watch left there
-
-    def _download(self, build: Build, offer: Offer, to: Path) -> Fetched | Pending:
-        if self.subscription.image_source == Subscription.ImageSource.OFFICIAL:
-            return self.server.fetch(offer, to, self.subscription.allows_unsigned)
-        packages = packages_for(self.subscription.bench_plan(), offer.version)
-        return Asu(settings.ASU_URL).build(offer, packages, build.request_hash or None, to)
+            shutil.rmtree(to.parent, ignore_errors=True)  # with whatever a killed watch left there
 
 
 def _update(build: Build, **fields: object) -> None:

@@ -36,7 +36,7 @@ STEPS = {
     # These five may take long. One of each runs at a time, which leaves the upkeep worker a process for the sweep.
     config.TEND_LAB: ["workers.tasks.housekeeping.tend_lab"],
     config.DERIVE: ["backend.results.aggregates.refresh.refresh_all"],
-    config.TEND_SUBSCRIPTIONS: ["workers.tasks.subscriptions.tend"],
+    config.TEND_SUBSCRIPTIONS: ["workers.tasks.watch.tend"],
     config.WATCH: ["workers.tasks.watch.watch"],
     config.DELIVER: ["workers.tasks.housekeeping.deliver"],
 }

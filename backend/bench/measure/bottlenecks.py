@@ -13,13 +13,13 @@ LINK_NEARLY_FULL_PERCENT = 90
 # Well above 100, the stated speed is wrong and tells nothing.
 LINK_IMPOSSIBLE_PERCENT = 135
 
-_NAMES = {
+BOTTLENECK_NAMES: dict[str | None, str] = {
     "link": "the link",
     "router-core": "one router core",
     "router-cpu": "the router's CPU",
     "test-host": "a test host",
 }
-_SENTENCES = {
+BOTTLENECK_SENTENCES: dict[str | None, str] = {
     "link": "The link was the limit. On a faster one this router may do more.",
     "router-core": "One of the router's cores was the limit, while others had time to spare.",
     "router-cpu": "The router's CPU was the limit: all of its cores were busy.",
@@ -47,14 +47,6 @@ def find_bottleneck(
 
 def saturated_hosts(load: Mapping[Place, DeviceLoad]) -> list[Place]:
     return [place for place, each in load.items() if place != "router" and _has_a_saturated_core(each)]
-
-
-def name_bottleneck(bottleneck: str | None) -> str | None:
-    return _NAMES.get(bottleneck or "")
-
-
-def describe_bottleneck(bottleneck: str | None) -> str | None:
-    return _SENTENCES.get(bottleneck or "")
 
 
 def _has_a_saturated_core(load: DeviceLoad) -> bool:

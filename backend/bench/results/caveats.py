@@ -27,10 +27,7 @@ def with_caveat(result: Result, code: str, text: str | None) -> Result:
     """Sets the caveat, or with no text takes it away."""
     others = [each for each in result.caveats if each.code != code]
     caveats = [Caveat(code=code, text=shorten(text, limits.CHARACTERS["text"])), *others] if text else others
-    is_same = {(each.code, each.text) for each in caveats} == {
-        (each.code, each.text) for each in result.caveats
-    }
-    return result if is_same else result.model_copy(update={"caveats": caveats})
+    return result if set(caveats) == set(result.caveats) else result.model_copy(update={"caveats": caveats})
 
 
 def beats_baseline(result: Summary, baseline: Summary) -> str | None:

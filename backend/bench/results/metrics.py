@@ -234,7 +234,7 @@ METRICS = {
     for field, each in annotated_with(Metric, Figures).items()
 }
 THROUGHPUT, PACKET_RATE, RTT = METRICS["throughput_bps"], METRICS["packet_rate_pps"], METRICS["rtt_ms"]
-JITTER, LOSS = METRICS["jitter_ms"], METRICS["loss_percent"]
+LOSS = METRICS["loss_percent"]
 COMPARED = tuple(each for each in METRICS.values() if each.compared)
 METRIC_FIELDS = tuple(field for each in METRICS.values() for field in each.fields)
 TABLE_FIELDS = tuple(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import IntEnum
 from functools import cached_property
@@ -178,7 +178,7 @@ def _pools_of_case(results: list[ResultT], metric: str) -> list[Pool[ResultT]]:
                     weighed += pool.members
             pools = _joined(_alike([*weighed, *new], metric))
             # As new objects, since `add` would leave a standing that was already worked out.
-            firm += [_copy(each) for each in pools if each.is_firm]
+            firm += [replace(each, members=[*each.members]) for each in pools if each.is_firm]
             loose = waiting + [each for each in pools if not each.is_firm]
     return firm + loose
 
@@ -239,10 +239,6 @@ def _pool(metric: str, members: list[ResultT], voting: list[ResultT], known: dic
     if reviewed := _voters([each for each in counted if not each.provenance.unreviewed_at], metric):
         counted = [each for each in counted if each.votes[metric].voter in reviewed]
     return Pool(metric, members, counted, support, known)
-
-
-def _copy(pool: Pool[ResultT]) -> Pool[ResultT]:
-    return Pool(pool.metric, [*pool.members], pool.counted, pool.support, pool.conditions)
 
 
 def _voters(results: Iterable[Voting], metric: str) -> set[Hashable]:

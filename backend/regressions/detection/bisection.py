@@ -55,10 +55,11 @@ class _Evidence:
         return {side for finding in self.findings if (side := self.finding_side(finding, build))}
 
     def is_tied(self, build: Build) -> bool:
-        return any(
-            self.votes(each, build)["before"] == self.votes(each, build)["after"] > 0
-            for each in self.findings
-        )
+        votes = (self.votes(each, build) for each in self.findings)
+        return any(each["before"] == each["after"] > 0 for each in votes)
+
+    def agreed(self, build: Build, side: Side) -> set[str]:
+        return {each.case_key for each in self.findings if self.votes(each, build)[side] >= RUNS_TO_AGREE}
 
 
 def bisect(regression: Regression, night: Night | None) -> bool:
@@ -110,15 +111,8 @@ def bisect(regression: Regression, night: Night | None) -> bool:
 def _split(regression: Regression, findings: list[Finding], evidence: _Evidence) -> bool:
     """A build that has twice shown one case's change and not another's lies between two causes."""
     for build in evidence.builds[1:-1]:
-        agreed = {
-            side: {
-                each.case_key
-                for each in evidence.findings
-                if evidence.votes(each, build)[side] >= RUNS_TO_AGREE
-            }
-            for side in ("before", "after")
-        }
-        if not (agreed["after"] and agreed["before"] - agreed["after"]):
+        before, after = evidence.agreed(build, "before"), evidence.agreed(build, "after")
+        if not (after and before - after):
             continue
         later = Regression.objects.create(
             subscription=regression.subscription,
@@ -131,7 +125,7 @@ def _split(regression: Regression, findings: list[Finding], evidence: _Evidence)
             first_after=evidence.builds[-1],
         )
         keys = {each.case_key for each in findings if evidence.finding_side(each, build) == "before"}
-        regression.findings.filter(case_key__in=keys - agreed["after"]).update(regression=later)
+        regression.findings.filter(case_key__in=keys - after).update(regression=later)
         return True
     return False
 

@@ -41,30 +41,22 @@ class _Suspect:
 def detect(build: Build) -> None:
     """Against the builds before it in its line, whenever those were measured."""
     line = builds_of(build.subscription, line_of(build.version))
-    measured = set(
-        Run.objects.filter(build__in=line, job__job_results__isnull=False).values_list("build", flat=True)
-    )
-    line = [each for each in line if each.pk in measured or each == build]
+    measured = Run.objects.filter(build__in=line, job__job_results__isnull=False)
+    wanted = {build.pk, *measured.values_list("build", flat=True)}
+    line = [each for each in line if each.pk in wanted]
     at = line.index(build)
     if at == 0 and len(line) > 1:
         at = 1  # the next build has had nothing to be compared with until now
     build = line[at]
     line = leading_to(build, line)
     found = readings(Run.objects.filter(build__in=line[-MOST_BUILDS:]))
-    regressions = [
-        each
-        for each in build.subscription.regressions.select_related("last_before", "first_after", "fixed_in")
-        .prefetch_related("findings")
-        .order_by("pk")
-        if each.first_after in line
-    ]
+    stored = build.subscription.regressions.select_related("last_before", "first_after", "fixed_in")
+    regressions = list(stored.filter(first_after__in=line).prefetch_related("findings").order_by("pk"))
+    known = grouped((each for one in regressions for each in one.findings.all()), lambda each: each.case_key)
     suspects = []
     cases = {key: of_case for key, of_case in by_case(found).items() if of_case[-1].build == build}
     for key, of_case in cases.items():
-        known = [
-            each for regression in regressions for each in regression.findings.all() if each.case_key == key
-        ]
-        suspects += _suspects(of_case, known)
+        suspects += _suspects(of_case, known.get(key, []))
         _recheck_if_needed(of_case)
     for suspect in suspects:
         _file(suspect, regressions, cases[suspect.new.case_key])
@@ -149,12 +141,8 @@ def _file(suspect: _Suspect, regressions: list[Regression], of_case: list[Readin
     old, new = suspect.old, suspect.new
     broken = {each.build for each in of_case if not is_usable(each.result) and suspect.metric != WORKS}
     for regression in regressions:
-        is_measurable = broken.isdisjoint([regression.last_before, regression.first_after])
-        if (
-            regression.is_improvement == suspect.is_improvement
-            and _overlaps(regression, suspect)
-            and is_measurable
-        ):
+        is_alike = regression.is_improvement == suspect.is_improvement and _overlaps(regression, suspect)
+        if is_alike and broken.isdisjoint([regression.last_before, regression.first_after]):
             break
     else:
         regression = Regression.objects.create(
@@ -166,10 +154,9 @@ def _file(suspect: _Suspect, regressions: list[Regression], of_case: list[Readin
             first_after=new.build,
         )
         regressions.append(regression)
-    if not Finding.objects.filter(
-        regression=regression, case_key=new.case_key, metric=suspect.metric
-    ).exists():
-        is_under_way = Finding.objects.filter(regression=regression, is_confirmed=None).exists()
+    findings = Finding.objects.filter(regression=regression)
+    if not findings.filter(case_key=new.case_key, metric=suspect.metric).exists():
+        is_under_way = findings.filter(is_confirmed=None).exists()
         finding = Finding(regression=regression, case_key=new.case_key, metric=suspect.metric)
         levels.record(finding, suspect.change, old, new)
         finding.save()

@@ -30,10 +30,6 @@ def size(before: float, after: float) -> float:
     return abs(math.log(after / before)) if before and after else math.inf
 
 
-def size_of(finding: Finding) -> float:
-    return size(finding.before, finding.after)
-
-
 def clears_floor(metric: str, change: Change, new: Reading) -> bool:
     """Beyond the detector's own, which is a share of the figure."""
     # A virtual router's latency and CPU time include its waits for a busy host, which can last for several jobs.
@@ -116,4 +112,5 @@ def sides_since(finding: Finding, later: Sequence[Reading], setup: str | None) -
 
 def deciding(findings: Sequence[Finding]) -> list[Finding]:
     """The large ones or else the largest, since noise too easily moves a small one to the other side."""
-    return [each for each in findings if size_of(each) >= LARGE] or [max(findings, key=size_of)]
+    sizes = {each: size(each.before, each.after) for each in findings}
+    return [each for each in findings if sizes[each] >= LARGE] or [max(findings, key=sizes.__getitem__)]

@@ -1,8 +1,7 @@
 """How each release compares with the one before it."""
 
 from dataclasses import dataclass
-
-from django.db import models
+from enum import StrEnum
 
 from backend.bench.grouping import grouped
 from backend.bench.openwrt.versions import is_release, order_key
@@ -12,19 +11,18 @@ from backend.inventory.models import HardwareModel
 from backend.regressions.detection.readings import Reading, cases_in, leading_to, readings
 from backend.regressions.metrics import WORKS
 from backend.regressions.models import IS_PUBLIC_FINDING, Build, Finding, Run
-from backend.results.models import Result
 
 
-class Outcome(models.TextChoices):
+class Outcome(StrEnum):
     """Where several apply, the first counts."""
 
-    BROKEN = "broken", "Broken"
-    SLOWER = "slower", "Slower"
-    SUSPECTED = "suspected", "Suspected"
-    FASTER = "faster", "Faster"
-    UNCHANGED = "unchanged", "Unchanged"
-    NOT_COMPARED = "not-compared", "Nothing to compare with"
-    NOT_RUN = "not-run", "Not run"
+    BROKEN = "broken"
+    SLOWER = "slower"
+    SUSPECTED = "suspected"
+    FASTER = "faster"
+    UNCHANGED = "unchanged"
+    NOT_COMPARED = "not-compared"
+    NOT_RUN = "not-run"
 
     @property
     def rank(self) -> int:
@@ -35,9 +33,7 @@ class Outcome(models.TextChoices):
 class Verdict:
     model: HardwareModel
     case: Case
-    case_key: str
     outcome: Outcome
-    result: Result | None = None
     finding: Finding | None = None
     """With its `regression`. For a release that is faster because it fixed one, that one's."""
     against: str = ""
@@ -61,39 +57,29 @@ def verdicts(version: str) -> list[Verdict]:
     measured = grouped(
         readings(runs, with_trials=False), lambda each: (each.build.subscription_id, each.case_key)
     )
-    found: dict[tuple[int, str], list[Finding]] = {}
-    findings = Finding.objects.filter(regression__subscription__in=subscriptions).exclude(is_confirmed=False)
     builds_named = (f"regression__{name}" for name in ("last_before", "first_after", "fixed_in"))
-    hidden = set()
-    for finding in findings.select_related(*builds_named).annotate(is_public=IS_PUBLIC_FINDING):
-        if not finding.is_public:
-            hidden.add(finding.pk)
-        if is_release(finding.regression.first_after.version):
-            found.setdefault((finding.regression.subscription_id, finding.case_key), []).append(finding)
+    findings = Finding.objects.filter(regression__subscription__in=subscriptions).exclude(is_confirmed=False)
+    with_builds = findings.select_related(*builds_named).annotate(is_public=IS_PUBLIC_FINDING)
+    hidden = {each.pk for each in with_builds if not each.is_public}
+    of_releases = (each for each in with_builds if is_release(each.regression.first_after.version))
+    found = grouped(of_releases, lambda each: (each.regression.subscription_id, each.case_key))
 
-    every = []
+    every: dict[tuple[int, str], list[Verdict]] = {}
     for build in builds:
         subscription = build.subscription
-        own = {
-            each.case_key: each
-            for of_case in measured.values()
-            for each in of_case
-            if each.build == build  # the latest run stays
-        }
+        # The latest run stays.
+        own = {each.case_key: each for case in measured.values() for each in case if each.build == build}
         model = next((each.result.model for each in own.values()), subscription.testbed.router.model)
         if not model:
             continue
         cases = cases_in(subscription.plan) | {key: each.case for key, each in own.items()}
         for key, case in cases.items():
-            latest, at = own.get(key), (subscription.pk, key)
-            if not latest:
-                every.append(Verdict(model, case, key, Outcome.NOT_RUN))
-                continue
-            outcome, cause, against = _judge(latest, measured[at], found.get(at, []), hidden)
-            every.append(Verdict(model, case, key, outcome, latest.result, cause, against))
+            verdict, at = Verdict(model, case, Outcome.NOT_RUN), (subscription.pk, key)
+            if key in own:
+                verdict = Verdict(model, case, *_judge(own[key], measured[at], found.get(at, []), hidden))
+            every.setdefault((model.pk, key), []).append(verdict)
 
-    by_case = grouped(every, lambda each: (each.model.pk, each.case_key))
-    worst = [min(own, key=lambda each: each.outcome.rank) for own in by_case.values()]
+    worst = [min(own, key=lambda each: each.outcome.rank) for own in every.values()]
     return sorted(worst, key=lambda each: (each.model.virtual, str(each.model), each.model.pk))
 
 

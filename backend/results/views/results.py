@@ -13,7 +13,7 @@ from backend.accounts.access import is_member, is_moderator
 from backend.bench.devices.testbeds import Place
 from backend.bench.errors import UserError
 from backend.bench.grouping import grouped
-from backend.bench.measure.bottlenecks import describe_bottleneck
+from backend.bench.measure.bottlenecks import BOTTLENECK_SENTENCES
 from backend.bench.plans import places_of
 from backend.bench.readers.kernel import MAX_CORES
 from backend.bench.results import reports
@@ -164,7 +164,7 @@ def _measurements(result: reports.Result) -> dict[str, Any]:
     rate_bps, cipher_bps = result.throughput_bps, result.cipher_speed_bps
     others = [cipher_bps, result.conditions.idle_rtt_ms]
     return {
-        "bottleneck": describe_bottleneck(result.bottleneck) if is_usable(result) else None,
+        "bottleneck": BOTTLENECK_SENTENCES.get(result.bottleneck) if is_usable(result) else None,
         "has_more_figures": result.trials or set(known) - {THROUGHPUT} or others != [None, None],
         "figures": [_figure(each, result) for each in metrics if _shows(each, result)],
         "percentiles": [fact for each in known for fact in _percentiles(each, result)],

@@ -31,7 +31,6 @@ def _serve(installation: Installation, supervisor: Supervisor, port: int) -> Non
     # Imported here, as --help can do without them.
     import django
 
-    from workers.ops.demo.builds import LINK_SPEED_BPS
     from workers.virtual_lab.download_server import LocalDownloads
 
     with LocalDownloads() as downloads:
@@ -49,7 +48,7 @@ def _serve(installation: Installation, supervisor: Supervisor, port: int) -> Non
             from workers.ops.demo import story
 
             story.skip_first_job()
-            with up.virtual_lab(supervisor, environment, f"--link-speed-bps={LINK_SPEED_BPS}") as pause:
+            with up.virtual_lab(supervisor, environment, f"--link-speed-bps={story.LINK_SPEED_BPS}") as pause:
                 story.play(downloads, pause)
                 say("The site stays up until Ctrl-C.")
                 up.forever(pause)

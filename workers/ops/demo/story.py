@@ -1,7 +1,8 @@
-"""Plays upstream, the operator and the clock. All else is the work of the site's own workers."""
+"""Plays upstream with made-up snapshots, the operator and the clock. All else is the work of the site's own workers."""
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import timedelta
 
 from allauth.account.models import EmailAddress
@@ -10,6 +11,8 @@ from django.utils import timezone
 
 from backend.accounts.models import User
 from backend.bench.errors import UserError
+from backend.bench.openwrt.versions import MAIN_SNAPSHOT
+from backend.bench.plans import Plan
 from backend.bench.units import format_rate
 from backend.common.installation import paths
 from backend.inventory.models import Testbed, VirtualLabStatus
@@ -19,16 +22,53 @@ from backend.notifications.models import Delivery
 from backend.regressions.alerts.summaries import address_of
 from backend.regressions.models import Announcement, Channel, Regression, Subscription
 from backend.regressions.subscriptions.nights import run_now
-from workers.ops.demo import builds
-from workers.ops.demo.builds import Snapshot
 from workers.ops.demo.narrator import Narrator
 from workers.ops.launcher.terminal import say
 from workers.ops.launcher.up import Pause
 from workers.virtual_lab.download_server import LocalDownloads
+from workers.virtual_lab.firmware import make_image
 
 PATIENCE_S = 600
 PAUSES_BETWEEN_LOOKS = 4
 OPERATORS_ADDRESS = "operator@localhost"
+# Well within what an emulated guest can encrypt, so that the host's load hardly shows in the rates.
+LINK_SPEED_BPS = 2_000_000
+LIMIT_BPS = 1_000_000
+
+PLAN = Plan.model_validate(
+    {
+        "name": "demo",
+        "description": "WireGuard against no tunnel, as briefly as will do on a shaped link.",
+        "topology": "endpoint",
+        "tunnels": ["none", "wireguard"],
+        "traffic": [{"kind": "tcp", "direction": "upload"}],
+        "repeats": 3,
+        "duration_s": 3,
+        "warmup_s": 1,
+    }
+)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    revision: str
+    wireguard_version: str
+    limit_bps: int | None = None
+
+    @property
+    def image(self) -> bytes:
+        packages = {"kmod-wireguard": self.wireguard_version}
+        return make_image(MAIN_SNAPSHOT, self.revision, limit_bps=self.limit_bps, packages=packages)
+
+    def publish(self, downloads: LocalDownloads) -> None:
+        downloads.publish(MAIN_SNAPSHOT, self.revision, self.image)
+
+
+BASELINE = Snapshot("r101", "1.0-1")
+UNCHANGED = Snapshot("r102", "1.0-1")
+CULPRIT = Snapshot("r104", "1.1-1", LIMIT_BPS)
+IN_ONE_DAY = (Snapshot("r103", "1.0-1"), CULPRIT, Snapshot("r105", "1.1-1", LIMIT_BPS))
+FIX = Snapshot("r106", "1.1-2")
 
 
 def skip_first_job() -> None:
@@ -62,7 +102,7 @@ def _subscribe(testbed: Testbed) -> Subscription:
     start = timezone.now().replace(minute=0, second=0, microsecond=0) - timedelta(hours=2)
     return Subscription.objects.create(
         testbed=testbed,
-        plan=builds.PLAN.model_dump(mode="json"),
+        plan=PLAN.model_dump(mode="json"),
         owner=operator,
         window_start=start.time(),
         window_end=(start + timedelta(hours=1)).time(),
@@ -83,28 +123,26 @@ class _Story:
         started_at = time.monotonic()
         say(
             f"\nThe virtual router is flashable, and subscribed to the snapshots at {self._downloads.url}.\n"
-            f"Its link is shaped to {format_rate(builds.LINK_SPEED_BPS)}. Each night lasts as long as its work.\n"
+            f"Its link is shaped to {format_rate(LINK_SPEED_BPS)}. Each night lasts as long as its work.\n"
             f"Log in to follow it: {address_of('subscription', self._subscription.pk)}"
         )
-        self._night("Night 1 of 5: the first build becomes the baseline.", builds.BASELINE)
+        self._night("Night 1 of 5: the first build becomes the baseline.", BASELINE)
 
-        self._night("Night 2 of 5: a build that changes nothing.", builds.UNCHANGED)
+        self._night("Night 2 of 5: a build that changes nothing.", UNCHANGED)
         _expect(not self._announced.exists(), "An unchanged build was announced")
         say("  Nothing to announce.")
 
         self._night(
             "Night 3 of 5: three builds came in one day, and a night measures only the newest.\n"
-            f"From {builds.CULPRIT.revision} on, the router limits WireGuard to {format_rate(builds.LIMIT_BPS)}. "
+            f"From {CULPRIT.revision} on, the router limits WireGuard to {format_rate(LIMIT_BPS)}. "
             "The lab has not been told.",
-            *builds.IN_ONE_DAY,
+            *IN_ONE_DAY,
         )
         blamed = list(self._announced.values_list("regression__first_after__revision", flat=True))
-        _expect(
-            blamed == [builds.CULPRIT.revision], f"{builds.CULPRIT.revision} alone should have been blamed"
-        )
+        _expect(blamed == [CULPRIT.revision], f"{CULPRIT.revision} alone should have been blamed")
         regression = self._announced.get().regression
 
-        self._night("Night 4 of 5: a build without the limit.", builds.FIX)
+        self._night("Night 4 of 5: a build without the limit.", FIX)
         regression.refresh_from_db()
         say(f"  {regression.message}")
 

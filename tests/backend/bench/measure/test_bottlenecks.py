@@ -2,7 +2,7 @@ from typing import get_args
 
 import pytest
 
-from backend.bench.measure.bottlenecks import describe_bottleneck, find_bottleneck, name_bottleneck
+from backend.bench.measure.bottlenecks import BOTTLENECK_NAMES, BOTTLENECK_SENTENCES, find_bottleneck
 from backend.bench.measure.wire import Frames, overhead_of_packets, utilisation_percent
 from backend.bench.results.metrics import Bottleneck, DeviceLoad
 
@@ -55,6 +55,6 @@ def test_overhead_is_what_the_link_carried_beyond_the_inner_packet(frames, overh
     assert overhead_of_packets(frames, 1500, inner_packet_bytes=1400) == overhead_bytes
 
 
-@pytest.mark.parametrize("words", [name_bottleneck, describe_bottleneck])
+@pytest.mark.parametrize("words", [BOTTLENECK_NAMES, BOTTLENECK_SENTENCES])
 def test_each_bottleneck_has_words_of_its_own(words):
     assert len({words(each) for each in (None, *get_args(Bottleneck))}) == len(get_args(Bottleneck)) + 1
