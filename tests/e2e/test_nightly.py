@@ -29,7 +29,7 @@ from tests.support.receiver import running_receiver
 from tests.support.records import child_environment
 from tests.support.services import Tunnelbench, running_site, wait_for
 from tests.support.sites import remote_home
-from workers.ops.demo import builds, story
+from workers.ops.demo import story
 from workers.ops.launcher import postgres
 from workers.ops.launcher.installation import Installation
 from workers.ops.launcher.roles import DATABASE_URL, REDIS_URL
@@ -101,7 +101,7 @@ def test_a_new_build_is_verified_flashed_once_and_measured(tmp_path):
         "TUNNELBENCH_DATABASE_URL": f"postgresql:///real?host={real_home}",
         "TUNNELBENCH_SITE_URL": "http://localhost",
     }
-    sha256 = hashlib.sha256(builds.BASELINE.image).hexdigest()
+    sha256 = hashlib.sha256(story.BASELINE.image).hexdigest()
 
     with running_demo(tmp_path, **a_real_installation) as site:
         second = Tunnelbench(real_home, env=site.env).run("demo", "--port=0")
@@ -118,11 +118,11 @@ def test_a_new_build_is_verified_flashed_once_and_measured(tmp_path):
     [key] = (site.home / "usign-keys").iterdir()
     assert flashes == [(sha256, key.name, "booted", True)]
     assert sorted((each["tunnel"], each["traffic"]) for each in results) == sorted(
-        (case.tunnel, case.traffic.kind) for case in builds.PLAN.cases
+        (case.tunnel, case.traffic.kind) for case in story.PLAN.cases
     )
     for result in results:
         assert (result["status"], result["path_verified"], result["virtual"]) == ("ok", True, True)
-        assert result["firmware"]["revision"] == builds.BASELINE.revision
+        assert result["firmware"]["revision"] == story.BASELINE.revision
         assert result["firmware"]["image_sha256"] == sha256
 
     assert f"{site.url}/jobs/1/" in output
@@ -138,25 +138,23 @@ def quick_builds(monkeypatch):
     """VXLAN, which this machine's kernel is surer to have, at rates that one second can measure."""
 
     def image(*names, limit_bps, packages):
-        return make_image(*names, limit_bps=limit_bps and builds.LIMIT_BPS, packages=packages, tunnel="vxlan")
+        return make_image(*names, limit_bps=limit_bps and story.LIMIT_BPS, packages=packages, tunnel="vxlan")
 
     changes = {"tunnels": ["none", "vxlan"], "duration_s": 1}
-    monkeypatch.setattr(builds, "PLAN", Plan.model_validate(builds.PLAN.model_dump(mode="json") | changes))
-    monkeypatch.setattr(builds, "LINK_SPEED_BPS", 20_000_000)
-    monkeypatch.setattr(builds, "LIMIT_BPS", 10_000_000)
-    monkeypatch.setattr(builds, "make_image", image)
+    monkeypatch.setattr(story, "PLAN", Plan.model_validate(story.PLAN.model_dump(mode="json") | changes))
+    monkeypatch.setattr(story, "LINK_SPEED_BPS", 20_000_000)
+    monkeypatch.setattr(story, "LIMIT_BPS", 10_000_000)
+    monkeypatch.setattr(story, "make_image", image)
 
 
 @pytest.fixture
 def testbed(transactional_db, quick_builds, tmp_path):
-    with running_hosts(tmp_path, lab_public_key(), builds.LINK_SPEED_BPS) as hosts:
+    with running_hosts(tmp_path, lab_public_key(), story.LINK_SPEED_BPS) as hosts:
         FlashableRouter(hosts)
         # These count the whole machine's work, which would pass for the cost of a build.
         hosts.router.run("cp /proc/stat /run/stat; mount --bind /run/stat /proc/stat")
         # What waits behind a segment lost in the warm-up counts for the trial, and can add a quarter to it.
-        hosts.router.run(
-            f"tc qdisc change dev eth1 root tbf rate {builds.LINK_SPEED_BPS} burst 50k limit 4mb"
-        )
+        hosts.router.run(f"tc qdisc change dev eth1 root tbf rate {story.LINK_SPEED_BPS} burst 50k limit 4mb")
         yield register(hosts)
 
 
@@ -205,26 +203,26 @@ def assert_told_rightly(site, receiver, key, tunnel):
         "WHERE purpose = 'nightly' ORDER BY run.id",
     )
 
-    newest = [builds.BASELINE, builds.UNCHANGED, builds.IN_ONE_DAY[-1], builds.FIX]
+    newest = [story.BASELINE, story.UNCHANGED, story.IN_ONE_DAY[-1], story.FIX]
     assert measured_nightly == [(each.revision,) for each in newest]
 
     [regression] = [each for each in regressions if each["state"] != "not-reproduced"]
     assert [regression[name]["revision"] for name in ("last_before", "first_after", "fixed_in")] == [
-        each.revision for each in (builds.IN_ONE_DAY[0], builds.CULPRIT, builds.FIX)
+        each.revision for each in (story.IN_ONE_DAY[0], story.CULPRIT, story.FIX)
     ]
     assert (regression["state"], regression["is_bisected"], regression["skipped"]) == ("fixed", True, [])
     confirmed = [each for each in regression["findings"] if each["is_confirmed"]]
     assert {each["tunnel"] for each in confirmed} == {tunnel}
     assert confirmed[0]["metric"] == "throughput_bps"
-    limit_percent = 100 * (builds.LIMIT_BPS / builds.LINK_SPEED_BPS - 1)
+    limit_percent = 100 * (story.LIMIT_BPS / story.LINK_SPEED_BPS - 1)
     assert confirmed[0]["change_percent"] == pytest.approx(limit_percent, abs=7)
 
     baselines = [each for each in results if each["tunnel"] == "none"]
-    assert builds.CULPRIT.revision in {each["firmware"]["revision"] for each in baselines}
+    assert story.CULPRIT.revision in {each["firmware"]["revision"] for each in baselines}
     # A busy machine can truly slow one run, so each need only be nearer to the link's rate than to the limit.
     rates = [each["throughput_bps"] for each in baselines]
-    assert min(rates) > (builds.LIMIT_BPS + builds.LINK_SPEED_BPS) / 2
-    assert median(rates) == pytest.approx(builds.LINK_SPEED_BPS * 1448 / 1514, rel=0.1)
+    assert min(rates) > (story.LIMIT_BPS + story.LINK_SPEED_BPS) / 2
+    assert median(rates) == pytest.approx(story.LINK_SPEED_BPS * 1448 / 1514, rel=0.1)
 
     assert [(call.json["type"], call.json["data"]["first_after"]) for call in receiver.calls] == [
         (f"regression.{event}", regression["first_after"]) for event in ("confirmed", "fixed")
@@ -233,8 +231,8 @@ def assert_told_rightly(site, receiver, key, tunnel):
     titles = [each.text for each in ElementTree.fromstring(feed).findall(f"{ATOM}entry/{ATOM}title")][::-1]
     assert [title.partition(":")[0] for title in titles] == [
         "Regression",
-        f"Fixed in SNAPSHOT {builds.FIX.revision}",
+        f"Fixed in SNAPSHOT {story.FIX.revision}",
     ]
-    assert all(title.endswith(builds.CULPRIT.revision) for title in titles)
+    assert all(title.endswith(story.CULPRIT.revision) for title in titles)
     mails = [path.read_text() for path in sorted((site.home / "mail").iterdir())]
     assert [re.search(r"Subject: \[tunnelbench\] (.*)", each)[1] for each in mails] == titles

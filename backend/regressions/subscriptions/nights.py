@@ -31,8 +31,6 @@ SAME_NIGHT = timedelta(hours=12)
 MAX_FAILURES = 3
 _ROUTER, _TESTBED = "router", "testbed"
 _REFUSALS = (Job.FlashFailure.REFUSED, Job.FlashFailure.COMPAT_VERSION)
-
-logger = logging.getLogger(__name__)
 NEVER_STARTED = "It had not started when its window closed or its subscription was paused."
 _WIRING = (
     *(f"{place}_id" for place in PLACES),
@@ -45,6 +43,8 @@ _WIRING = (
     "target_address",
     "link_speed_bps",
 )
+
+logger = logging.getLogger(__name__)
 
 
 def open_night(subscription: Subscription) -> Night | None:

@@ -57,4 +57,4 @@ def test_overhead_is_what_the_link_carried_beyond_the_inner_packet(frames, overh
 
 @pytest.mark.parametrize("words", [BOTTLENECK_NAMES, BOTTLENECK_SENTENCES])
 def test_each_bottleneck_has_words_of_its_own(words):
-    assert len({words(each) for each in (None, *get_args(Bottleneck))}) == len(get_args(Bottleneck)) + 1
+    assert len({words.get(each) for each in (None, *get_args(Bottleneck))}) == len(get_args(Bottleneck)) + 1
