@@ -162,10 +162,8 @@ def describe_problem(problem: ErrorDetails, known_fields: Iterable[str] = ()) ->
         text = "is not a known setting" + (
             f". Did you mean {close[0]!r}?" if close and close != parts[-1:] else ""
         )
-    elif problem["type"] == "missing":
-        text = "is missing"
-    elif problem["type"] == "model_type":
-        text = "should hold settings of the form 'name: value'"
+    elif problem["type"] in ("missing", "model_type"):
+        text = "is missing" if problem["type"] == "missing" else _PLAIN_WORDS["dict_type"]
     elif problem["input"] is None:
         text = "has no value. Write one after the ':'"
     elif problem["type"] != "value_error" and not isinstance(problem["input"], dict | list):

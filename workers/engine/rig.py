@@ -20,7 +20,7 @@ from backend.bench.needs import IPROUTE2, VETH, Module, Need, explain_missing, i
 from backend.bench.paths import Path, free_blocks
 from backend.bench.plans import Case
 from backend.bench.steps import Change, Step, Wait, command
-from backend.bench.uploads.access_redaction import without_access
+from backend.bench.uploads.redaction import without_access
 from workers.engine.device import Device
 from workers.engine.errors import StepFailed
 from workers.engine.lease import Holder, held, to_the_end

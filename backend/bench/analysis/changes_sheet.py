@@ -12,8 +12,7 @@ from functools import partial
 
 from backend.bench.errors import UserError
 from backend.bench.tables.cells import DecimalMark, read_number
-from backend.bench.tables.delimited import SUMMARY, Line
-from backend.bench.tables.sheets import Sheet
+from backend.bench.tables.delimited import SUMMARY, Line, Sheet
 
 MOST_RUNS = 100_000
 """Of all series together."""

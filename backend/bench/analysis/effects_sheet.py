@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from backend.bench.analysis.effects import Analysis, Factor, Observation, analyse
 from backend.bench.errors import UserError
 from backend.bench.tables.cells import MARKS, DecimalMark, read_number, split_figure
-from backend.bench.tables.sheets import Sheet
+from backend.bench.tables.delimited import Sheet
 
 _LOW_LEVELS = {"-", "none", "no", "off", "false", "low", "without", "disabled"}
 _COUNTER = re.compile(

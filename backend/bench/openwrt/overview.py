@@ -12,7 +12,7 @@ from backend.bench.devices.identification import split_name
 from backend.bench.documents import decode, validate
 from backend.bench.errors import UserError
 from backend.bench.schema import Label
-from backend.bench.uploads.archives import load_json, unpacked
+from backend.bench.uploads.limits import load_json, unpacked
 
 # The start of a package architecture, and what `uname -m` says there.
 _ARCHITECTURES = {"aarch64": "aarch64", "arm_cortex-a": "armv7l", "mips_": "mips", "mipsel_": "mips"}

@@ -11,7 +11,6 @@ from backend.bench.devices.sections import label
 from backend.bench.readers import readers
 from backend.bench.readers.contract import JsonObject, Reader
 from backend.bench.uploads import limits
-from backend.bench.uploads.archives import check_time, check_values, count_values
 
 _BOARD_START = r'"(?:kernel|board_name|hostname)"\s*+:\s*+"'
 _NOT_A_NUMBER = re.compile(r"(:\s*+)(-?)(?:nan|inf)\b")
@@ -38,11 +37,12 @@ def pieces(text: str) -> Iterator[Piece]:
     starts = ((match.start(), match.lastindex) for match in pattern.finditer(text) if match.lastindex)
     streamed = 0
     for (start, group), (end, _) in pairwise(chain([(0, 0)], starts, [(len(text), 0)])):
-        check_time()
+        limits.check_time()
         kind, reader = kinds[group]
         if kind == "event":
             # A stream's events are kept until its end.
-            check_values(streamed := streamed + count_values(text[start:end]), limits.TOOL_VALUES)
+            streamed += limits.count_values(text[start:end])
+            limits.check_values(streamed, limits.TOOL_VALUES)
         if kind != "text":
             value, length = decode_object(text[start:end])
             yield Piece(kind, reader, text[start : start + length], value)
@@ -66,7 +66,7 @@ def _starts() -> tuple[re.Pattern[str], list[tuple[Kind, Reader | None]]]:
 def decode_object(text: str) -> tuple[dict[str, Any] | None, int]:
     """The object that the text begins with, and how far it could be read."""
     if len(text) > limits.TOOL_VALUES:
-        check_values(count_values(text), limits.TOOL_VALUES)
+        limits.check_values(limits.count_values(text), limits.TOOL_VALUES)
     # Each replacement is as long as what it replaces.
     text = _NOT_A_NUMBER.sub(lambda match: match[1] + ("null" if match[2] else "NaN"), text)
     try:
@@ -99,11 +99,7 @@ def at(value: object, *keys: str | int) -> object:
 
 def amount(document: object, *keys: str | int) -> float | None:
     value = at(document, *keys)
-    return (
-        value
-        if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e18
-        else None
-    )
+    return value if isinstance(value, int | float) and type(value) is not bool and 0 <= value < 1e18 else None
 
 
 def count(document: object, *keys: str | int) -> int | None:

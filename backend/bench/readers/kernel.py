@@ -29,12 +29,8 @@ class Counters(NamedTuple):
 
     def since(self, earlier: "Counters") -> "Counters":
         """Old 32-bit kernels wrap at 4 GiB."""
-        return Counters(
-            *(
-                now - then if now >= then else (now - then) % 2**32
-                for now, then in zip(self, earlier, strict=True)
-            )
-        )
+        pairs = zip(self, earlier, strict=True)
+        return Counters(*(now - then if now >= then else (now - then) % 2**32 for now, then in pairs))
 
 
 def read_counters(proc_net_dev: str) -> dict[str, Counters]:
@@ -109,16 +105,14 @@ class Window:
     @property
     def load(self) -> DeviceLoad:
         before, after = (dict(_CORE.findall(each)) for each in (self.first, self.last))
-        cores = [_core_load(before[name], ticks) for name, ticks in after.items() if name in before][
-            :MAX_CORES
-        ]
+        cores = [_core_load(before[name], ticks) for name, ticks in after.items() if name in before]
         then, now = (
             {pid: int(user) + int(system) for pid, user, system in _PROCESS.findall(each)}
             for each in (self.first, self.last)
         )
         ticks = max((now[pid] - then[pid] for pid in then.keys() & now.keys()), default=None)
         return DeviceLoad(
-            cores=[each for each in cores if each],
+            cores=[each for each in cores[:MAX_CORES] if each],
             busiest_process_percent=(
                 None if ticks is None else round(100 * max(ticks, 0) / TICKS_PER_S / self.seconds, 1)
             ),
@@ -127,9 +121,8 @@ class Window:
 
 def _core_load(before: str, after: str) -> CoreLoad | None:
     # Guests' time, in the columns after the eighth, is counted in the first two as well.
-    ticks = [max(int(now) - int(then), 0) for then, now in zip(before.split(), after.split(), strict=False)][
-        :8
-    ]
+    pairs = zip(before.split()[:8], after.split(), strict=False)
+    ticks = [max(int(now) - int(then), 0) for then, now in pairs]
     if not sum(ticks):
         return None
     user, nice, system, idle, iowait, _, softirq, *_ = (100 * each / sum(ticks) for each in ticks)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from ipaddress import IPv6Address, ip_address
 from typing import Literal, NamedTuple
 
-from backend.bench.uploads.archives import check_time
+from backend.bench.uploads.limits import check_time
 
 LONGEST_LINE = 500
 """No tool says anything after this many characters, and the limit bounds the work of every pattern."""

@@ -12,12 +12,11 @@ from backend.bench.documents import decode
 from backend.bench.errors import UserError
 from backend.bench.readers import readers
 from backend.bench.readers.contract import JsonObject, Paste, Reader, Reading
-from backend.bench.readers.iperf.commands import with_command
-from backend.bench.readers.iperf.reader import is_wg_bench, without_echoes
+from backend.bench.readers.iperf.reader import is_wg_bench, with_command, without_echoes
 from backend.bench.readers.iperf.rows import with_line_breaks
 from backend.bench.readers.json_objects import Piece, pieces
 from backend.bench.readers.lines import plain
-from backend.bench.uploads import archives, limits
+from backend.bench.uploads import limits
 
 _RELEASE_LINE = re.compile(r"DISTRIB_(?<!\wDISTRIB_)[A-Z]{1,20}=.{0,300}")
 _ABOVE_KEPT = 2000
@@ -32,7 +31,7 @@ T = TypeVar("T")
 
 def read_paste(data: bytes | str) -> Paste:
     """Has no readings if no tool is recognised. Raises UserError past a limit."""
-    text = data if isinstance(data, str) else decode(archives.unpacked(data))
+    text = data if isinstance(data, str) else decode(limits.unpacked(data))
     # One character of another script doubles the size of each copy of the text.
     if len(text) > limits.UNPACKED_BYTES // 2 and not text.isascii():
         raise UserError(
@@ -45,7 +44,7 @@ def read_paste(data: bytes | str) -> Paste:
     try:
         readings = without_echoes(_limited(_readings(text, boards)))
     except RecursionError:
-        raise UserError(archives.TOO_DEEP) from None
+        raise UserError(limits.TOO_DEEP) from None
     release = "\n".join(dict.fromkeys(_RELEASE_LINE.findall(text)))
     # Ubuntu's /etc/lsb-release has the same names, but for these.
     is_one_release = release.count("DISTRIB_RELEASE=") < 2 and re.search(
@@ -79,7 +78,7 @@ def _readings(text: str, boards: list[str]) -> Iterator[Reading]:
     for piece in _within_limits(pieces(text)):
         if piece.kind == "text" and piece.text.isspace():
             continue
-        archives.check_nesting(piece.value)
+        limits.check_nesting(piece.value)
         in_text = _in_text(piece.text) if piece.kind == "text" else []
         continues = piece.kind == "event" and piece.reader is streaming
         if events and not continues and (piece.kind != "text" or in_text):

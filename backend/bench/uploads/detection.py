@@ -9,7 +9,6 @@ from backend.bench.readers import list_tools
 from backend.bench.readers.paste import read_paste
 from backend.bench.results.report_limits import check_sizes
 from backend.bench.uploads import limits
-from backend.bench.uploads.archives import time_limit, unpacked
 from backend.bench.uploads.engine_reports import interpret_report, is_report
 from backend.bench.uploads.interpretation import Answers, Interpretation, Upload
 from backend.bench.uploads.outputs import interpret_output
@@ -50,8 +49,8 @@ _HEAD = 250_000
 
 def interpret(upload: Upload, answers: Answers) -> Interpretation:
     """Raises UserError if the upload cannot be read. A bad answer is its question's `problem` instead."""
-    with time_limit(limits.READING_CPU_S):
-        found = _interpret(replace(upload, data=unpacked(upload.data)), answers)
+    with limits.time_limit(limits.READING_CPU_S):
+        found = _interpret(replace(upload, data=limits.unpacked(upload.data)), answers)
     if found.report:
         # Also of a report that passed as it was sent: redaction lengthens text.
         check_sizes(found.report.model_dump(exclude_defaults=True))

@@ -10,9 +10,10 @@ from backend.bench.errors import UserError
 from backend.bench.results.report_limits import NAMED_FREELY, check_sizes
 from backend.bench.results.reports import Evidence, Report, Result
 from backend.bench.tunnels import tunnels
+from backend.bench.units import counted
 from backend.bench.uploads import questions
-from backend.bench.uploads.archives import check_time, load_json
 from backend.bench.uploads.interpretation import Answers, Interpretation, Upload, possible_time
+from backend.bench.uploads.limits import check_time, load_json
 from backend.bench.uploads.redaction import public_text
 from backend.bench.uploads.verification import verify
 
@@ -36,9 +37,8 @@ def interpret_report(upload: Upload, text: str, answers: Answers) -> Interpretat
     report = _read(text)
     interview = questions.Interview(answers)
     first = report.results[0].model
-    model = (
-        questions.ask_model(interview, first) if all(each.model == first for each in report.results) else None
-    )
+    has_one_model = all(each.model == first for each in report.results)
+    model = questions.ask_model(interview, first) if has_one_model else None
     results: list[Result] = []
     evidence: dict[Any, Evidence] = {}
     remarks: dict[str, list[int]] = {}
@@ -54,14 +54,9 @@ def interpret_report(upload: Upload, text: str, answers: Answers) -> Interpretat
             remarks.setdefault(remark, []).append(number)
     created_at = possible_time(report.created_at, upload.received_at) or upload.received_at
     public = report.model_copy(update={"results": results, "created_at": created_at})
-    return Interpretation(
-        "report",
-        f"tunnelbench report, {len(results)} result{'s' * (len(results) > 1)}",
-        interview.questions,
-        public if interview.is_complete else None,
-        evidence if interview.is_complete else {},
-        [f"{_name_results(numbers)}: {remark}" for remark, numbers in remarks.items()],
-    )
+    interview.notes += [f"{_name_results(numbers)}: {remark}" for remark, numbers in remarks.items()]
+    description = f"tunnelbench report, {counted(len(results), 'result')}"
+    return interview.conclude("report", description, public, lambda result: evidence[result.id])
 
 
 def _read(text: str) -> Report:

@@ -52,15 +52,15 @@ class Interpretation:
     upload_kind: UploadKind
     description: str
     """Such as `iperf3 text, 2 runs`."""
-    questions: list[Question] = field(default_factory=list)
+    questions: list[Question]
     """Those that are answered too, so that an answer can be changed."""
-    report: Report | None = None
+    report: Report | None
     """Exactly what would be public. None while a question lacks a good answer that it needs."""
-    evidence: Mapping[UUID, Evidence] = field(default_factory=dict)
+    evidence: Mapping[UUID, Evidence]
     """For each of the report's results."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
     """What was left out, removed or assumed."""
-    columns: list[ColumnReading] = field(default_factory=list)
+    columns: list[ColumnReading]
 
 
 def possible_time(stated: datetime | None, received_at: datetime) -> datetime | None:

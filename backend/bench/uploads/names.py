@@ -147,6 +147,12 @@ class NamedTunnel:
     def title(self) -> str:
         return tunnels()[self.name].title
 
+    @property
+    def open_options(self) -> list[str]:
+        """Those that decide its category, and that its author has not stated."""
+        own = (each for each in (*CIPHER_OPTIONS, *CARRIER_OPTIONS) if option_values(self.name, each))
+        return [each for each in own if each not in self.options]
+
     def traits(self) -> Traits:
         """Raises UserError if the options do not go together."""
         tunnel = tunnels()[self.name]

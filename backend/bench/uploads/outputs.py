@@ -2,23 +2,32 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 
 from pydantic import ValidationError
 
 from backend.bench.documents import decode, describe_problem
 from backend.bench.errors import UserError
+from backend.bench.grouping import grouped
 from backend.bench.readers.contract import Paste, Reading
 from backend.bench.readers.openssl import packet_speed_bps
 from backend.bench.results.reports import Report, Result
-from backend.bench.units import format_rate, three_digits
+from backend.bench.units import counted, format_rate, format_time
 from backend.bench.uploads import limits, questions
 from backend.bench.uploads.interpretation import Answers, Interpretation, Question, Upload, possible_time
 from backend.bench.uploads.names import NamedTunnel, option_values
 from backend.bench.uploads.questions import Interview
 from backend.bench.uploads.redaction import public_text
 from backend.bench.uploads.remarks import Stated, read_remark
-from backend.bench.uploads.run_results import Setting, SetUp, has_unlike_repeats, results_of
-from backend.bench.uploads.runs import Run, name_runs, usable_runs
+from backend.bench.uploads.runs import (
+    Run,
+    Setting,
+    SetUp,
+    has_unlike_repeats,
+    name_runs,
+    results_of,
+    usable_runs,
+)
 
 MAX_TUNNEL_QUESTIONS = 40
 _REASONS_SHOWN = 5
@@ -33,8 +42,6 @@ def interpret_output(upload: Upload, paste: Paste, answers: Answers) -> Interpre
             "This is the output of openssl speed, which times a cipher and no tunnel. Paste it together "
             "with an iperf run through the tunnel, and it is shown beside that result."
         )
-    if len(readings) > limits.RESULTS:
-        raise UserError(f"This holds more than {limits.RESULTS} runs. Send it in parts.")
     interview = Interview(answers)
     runs = _choose_runs(interview, readings)
     model = questions.ask_model(interview, paste.model)
@@ -56,26 +63,19 @@ def interpret_output(upload: Upload, paste: Paste, answers: Answers) -> Interpre
             model and topology and Setting(model, firmware, topology, virtual, client_side, medium, speed_bps)
         )
     report = None
-    if interview.is_complete and setting:
+    if setting and not interview.unsettled:
         results = _results(set_ups, setting, upload, interview.notes)
         if speeds and _SEVERAL_CORES.search(decode(upload.data)):
             interview.notes.append("Left out openssl speed: with -multi it does not time one core.")
         elif speeds:
             results = _with_cipher_speeds(results, speeds, interview.notes)
         report = Report(created_at=upload.received_at, results=results)
-        if any(
-            run.reading.started_at and not possible_time(run.reading.started_at, upload.received_at)
-            for run in runs
-        ):
+        dates = filter(None, (run.reading.started_at for run in runs))
+        if not all(possible_time(each, upload.received_at) for each in dates):
             interview.notes.append("The output's date is impossible, so it is left unknown.")
-    return Interpretation(
-        "output",
-        _describe(paste),
-        interview.questions,
-        report,
-        {each.id: "raw-output" for each in report.results} if report else {},
-        list(dict.fromkeys(interview.notes)),
-    )
+    counts = Counter(each.tool for each in paste.readings)
+    tools = "; ".join(f"{tool}, {counted(count, 'run')}" for tool, count in counts.items())
+    return interview.conclude("output", f"wg-bench: {tools}" if paste.is_wg_bench else tools, report)
 
 
 def _choose_runs(interview: Interview, readings: list[Reading]) -> list[Run]:
@@ -93,7 +93,7 @@ def _choose_runs(interview: Interview, readings: list[Reading]) -> list[Run]:
         if answered:
             runs, notes = answered, reasons
         else:
-            interview.refuse(" ".join(reasons[:_REASONS_SHOWN]))
+            interview.refuse(question.key, " ".join(reasons[:_REASONS_SHOWN]))
     interview.notes += notes
     return runs
 
@@ -102,15 +102,12 @@ def _ask_set_ups(
     interview: Interview, runs: list[Run], known: NamedTunnel | None = None
 ) -> list[tuple[SetUp, list[Run]]]:
     """Once for each address that was called and each remark, or for each run if the author wishes."""
-    by_peer: dict[object, list[Run]] = {}
-    by_number: dict[object, list[Run]] = {}
     remark, remarks = "", {}
     for run in runs:
         # It holds until the next.
         remark = remarks[run.number] = run.remark or remark
-        by_peer.setdefault((run.peer, remark), []).append(run)
-        by_number.setdefault(run.number, []).append(run)
-    groups, is_each = list(by_peer.values()), False
+    by_number = grouped(runs, lambda run: run.number)
+    groups, is_each = list(grouped(runs, lambda run: (run.peer, remarks[run.number])).values()), False
     if len(groups) > MAX_TUNNEL_QUESTIONS:
         raise UserError(
             f"These runs went to more than {MAX_TUNNEL_QUESTIONS} addresses or set-ups. Send them in parts."
@@ -127,9 +124,8 @@ def _ask_set_ups(
         )
         is_each = interview.choose(question) == "yes"
         groups = list(by_number.values()) if is_each else groups
-    first = known or questions.ask_tunnel(
-        interview, subject=_subject(groups[0]) if groups[1:] else "the traffic"
-    )
+    subject = _subject(groups[0]) if groups[1:] else "the traffic"
+    first = known or questions.ask_tunnel(interview, questions.tunnel_question(subject=subject))
     chosen: list[tuple[SetUp, list[Run]]] = []
     of_peer = {groups[0][0].peer: first}
     for group in groups:
@@ -138,9 +134,9 @@ def _ask_set_ups(
             # Another address is often the run without a tunnel, which must not slip into the tunnel's mean.
             is_new = peer not in of_peer and peer is not None and None not in of_peer
             suggestion = first.name if first and is_new else ""
-            own = questions.ask_tunnel(
-                interview, f"tunnel_{number}", _subject(group), required=is_new, suggestion=suggestion
-            )
+            help = "" if is_new else "Leave it empty if it is the same as before."
+            question = questions.tunnel_question(f"tunnel_{number}", _subject(group), help=help)
+            own = questions.ask_tunnel(interview, replace(question, required=is_new, suggestion=suggestion))
         # A remark may be a caption below its run.
         stated = _ask_conditions(interview, group, remarks[number]) if is_each or remark else {}
         if not (tunnel := own or of_peer.get(peer) or first):
@@ -172,11 +168,7 @@ def _ask_conditions(interview: Interview, runs: list[Run], remark: str) -> State
 
 def _subject(runs: list[Run]) -> str:
     first = runs[0]
-    figure = (
-        format_rate(first.rate_bps)
-        if first.rate_bps
-        else f"{three_digits(first.measurement.rtt_avg_ms or 0)} ms"
-    )
+    figure = format_rate(first.rate_bps) if first.rate_bps else format_time(first.measurement.rtt_avg_ms or 0)
     return f"{name_runs(run.number for run in runs)} ({first.reading.tool}, {figure})"
 
 
@@ -186,9 +178,7 @@ def _results(
     results = []
     try:
         for set_up, runs in set_ups:
-            own, left_out = results_of(sorted(runs, key=lambda run: run.number), set_up, setting, upload)
-            results += own
-            notes += left_out
+            results += results_of(sorted(runs, key=lambda run: run.number), set_up, setting, upload, notes)
     except ValidationError as error:
         raise UserError(
             f"The output holds an impossible figure: {describe_problem(error.errors()[0])}."
@@ -221,9 +211,3 @@ def _with_cipher_speeds(results: list[Result], readings: list[Reading], notes: l
 
 def _spelling(cipher: str) -> str:
     return "".join(filter(str.isalnum, cipher.lower())).replace("blowfish", "bf")
-
-
-def _describe(paste: Paste) -> str:
-    counts = Counter(each.tool for each in paste.readings)
-    tools = "; ".join(f"{tool}, {count} run{'s' * (count > 1)}" for tool, count in counts.items())
-    return f"wg-bench: {tools}" if paste.is_wg_bench else tools

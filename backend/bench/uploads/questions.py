@@ -1,28 +1,20 @@
 """The questions that the ways of submitting share. A bad answer becomes its question's `problem`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 from backend.bench.devices.facts import Firmware, Model
 from backend.bench.devices.identification import is_virtual
 from backend.bench.devices.sections import Sections
 from backend.bench.errors import UserError
 from backend.bench.plans import Topology
+from backend.bench.results.reports import Evidence, Report, Result
 from backend.bench.schema import Scalar
 from backend.bench.tunnels import tunnels
-from backend.bench.uploads.interpretation import Answers, Question
-from backend.bench.uploads.names import (
-    CARRIER_OPTIONS,
-    CIPHER_OPTIONS,
-    UNKNOWN_FIRMWARE,
-    NamedTunnel,
-    option_values,
-    parse_firmware,
-    parse_model,
-    parse_port_speed,
-    parse_tunnel,
-)
+from backend.bench.uploads import names
+from backend.bench.uploads.interpretation import Answers, ColumnReading, Interpretation, Question, UploadKind
+from backend.bench.uploads.names import NamedTunnel, option_values
 
 ANSWER_CHARACTERS = 200
 UNKNOWN = "unknown"
@@ -51,32 +43,48 @@ class Interview:
     """Asks questions of the answers given so far, and keeps them for the author to see."""
 
     def __init__(self, answers: Answers) -> None:
-        self._answers = answers
-        self.questions: list[Question] = []
+        self.answers = answers
+        self.asked: dict[str, Question] = {}
+        """By key. One that is asked again stays as it was first put."""
+        self.unsettled: set[str] = set()
+        """The keys of those that lack an answer that they require, or have one with a problem."""
         self.notes: list[str] = []
-        self.is_complete = True
-        """Every required question has an answer, and no answer has a problem."""
 
     def ask(self, question: Question, parse: Callable[[str], T]) -> T | None:
         """None without a good answer. `parse` refuses one by raising UserError."""
-        value = None
+        self.asked.setdefault(question.key, question)
         try:
-            if text := _tidy(self._answers.get(question.key, "")):
-                value = parse(text)
-            elif question.required:
-                self.is_complete = False
+            if text := _tidy(self.answers.get(question.key, "")):
+                return parse(text)
+            if question.required:
+                self.unsettled.add(question.key)
         except UserError as error:
-            question, self.is_complete = replace(question, problem=str(error)), False
-        self.questions.append(question)
-        return value
-
-    def refuse(self, problem: str) -> None:
-        """For the question that was asked last."""
-        self.questions[-1], self.is_complete = replace(self.questions[-1], problem=problem), False
+            self.refuse(question.key, str(error))
+        return None
 
     def choose(self, question: Question) -> str | None:
         """The value of one of the question's choices."""
-        return self.ask(question, lambda text: _choice(text, question.choices))
+        return self.ask(question, lambda text: _choice(text, self.asked[question.key].choices))
+
+    def refuse(self, key: str, problem: str, **changes: Any) -> None:
+        """A question keeps the first problem that is found."""
+        self.unsettled.add(key)
+        if question := self.asked.get(key):
+            self.asked[key] = replace(question, problem=question.problem or problem, **changes)
+
+    def conclude(
+        self,
+        kind: UploadKind,
+        description: str,
+        report: Report | None = None,
+        evidence: Callable[[Result], Evidence] = lambda result: "raw-output",
+        columns: Sequence[ColumnReading] = (),
+    ) -> Interpretation:
+        """The report counts only once every question is settled."""
+        report = None if self.unsettled else report
+        by_id = {each.id: evidence(each) for each in report.results} if report else {}
+        notes = list(dict.fromkeys(self.notes))
+        return Interpretation(kind, description, [*self.asked.values()], report, by_id, notes, [*columns])
 
 
 def ask_model(interview: Interview, known: Model | None = None) -> Model | None:
@@ -88,12 +96,12 @@ def ask_model(interview: Interview, known: Model | None = None) -> Model | None:
         required=known is None,
         suggestion=str(known or ""),
     )
-    named = interview.ask(question, parse_model)
+    named = interview.ask(question, names.parse_model)
     model = known or named
     if known and named and str(named) != str(known):
         # Models are matched by board name first, which would undo the correction.
-        names = {"vendor": named.vendor, "name": named.name, "revision": named.revision, "board_name": None}
-        model = known.model_copy(update=names)
+        parts = {"vendor": named.vendor, "name": named.name, "revision": named.revision, "board_name": None}
+        model = known.model_copy(update=parts)
     if known and known.soc:
         return model
     question = Question("soc", "Which chip (SoC) does it have?", "Such as MediaTek MT7621.", required=False)
@@ -109,34 +117,23 @@ def ask_firmware(interview: Interview, known: Firmware | None = None) -> Firmwar
         "Which firmware did it run?",
         "Such as OpenWrt 23.05.5. LuCI shows it at the foot of each page. Write unknown if you cannot tell.",
     )
-    return interview.ask(question, parse_firmware) or UNKNOWN_FIRMWARE
+    return interview.ask(question, names.parse_firmware) or names.UNKNOWN_FIRMWARE
 
 
-def ask_tunnel(
-    interview: Interview,
-    key: str = "tunnel",
-    subject: str = "the traffic",
-    *,
-    required: bool = True,
-    suggestion: str = "",
-) -> NamedTunnel | None:
+def tunnel_question(key: str = "tunnel", subject: str = "the traffic", help: str = "") -> Question:
+    choices = {name: each.title for name, each in tunnels().items()}
+    return Question(key, f"Which tunnel did {subject} go through?", help, choices)
+
+
+def ask_tunnel(interview: Interview, question: Question) -> NamedTunnel | None:
     """Then asks for the options that decide its category, under keys such as `tunnel_cipher`."""
-    question = Question(
-        key,
-        f"Which tunnel did {subject} go through?",
-        "" if required else "Leave it empty if it is the same as before.",
-        {name: each.title for name, each in tunnels().items()},
-        required,
-        suggestion,
-    )
-    tunnel = interview.ask(question, parse_tunnel)
-    return tunnel and ask_options(interview, key, tunnel)
+    tunnel = interview.ask(question, names.parse_tunnel)
+    return tunnel and ask_options(interview, question.key, tunnel)
 
 
 def ask_options(interview: Interview, key: str, tunnel: NamedTunnel) -> NamedTunnel:
-    for option in (*CIPHER_OPTIONS, *CARRIER_OPTIONS):
-        if option not in tunnel.options and option_values(tunnel.name, option):
-            tunnel = _ask_option(interview, f"{key}_{option}", tunnel, option)
+    for option in tunnel.open_options:
+        tunnel = _ask_option(interview, f"{key}_{option}", tunnel, option)
     return tunnel
 
 
@@ -146,8 +143,8 @@ def ask_topology(interview: Interview) -> Topology | None:
 
 
 def names_hypervisor(model: Model | None) -> bool:
-    names = [model, model.board_name, model.cpu] if model else []
-    return is_virtual(Sections(sysinfo_model=" ".join(map(str, filter(None, names)))))
+    said = [model, model.board_name, model.cpu] if model else []
+    return is_virtual(Sections(sysinfo_model=" ".join(map(str, filter(None, said)))))
 
 
 def ask_virtual(interview: Interview, model: Model | None = None) -> bool:
@@ -172,7 +169,7 @@ def ask_port_speed(interview: Interview) -> int | None:
         "Such as 100 Mbit/s or 1 Gbit/s. It shows whether the port was the limit.",
         required=False,
     )
-    return interview.ask(question, parse_port_speed)
+    return interview.ask(question, names.parse_port_speed)
 
 
 def ask_medium(interview: Interview) -> Literal["wire", "wifi"] | None:
@@ -201,7 +198,7 @@ def ask_client_side(interview: Interview) -> Literal["router", "far"] | None:
 def _ask_option(interview: Interview, key: str, tunnel: NamedTunnel, option: str) -> NamedTunnel:
     values = {_spelt(value): value for value in option_values(tunnel.name, option)}
     choices = {each: _OPTION_LABELS.get(each, each.upper()) for each in values}
-    is_cipher = option in CIPHER_OPTIONS
+    is_cipher = option in names.CIPHER_OPTIONS
     default = _spelt(tunnels()[tunnel.name].options.model_fields[option].default)
     question = Question(
         key,
@@ -230,7 +227,7 @@ def _ask_option(interview: Interview, key: str, tunnel: NamedTunnel, option: str
                 f"{tunnel.title} is taken to have run with its default {option}: {default}."
             )
         except UserError as error:
-            interview.refuse(interview.questions[-1].problem or str(error))
+            interview.refuse(key, str(error))
     return tunnel
 
 

@@ -1,11 +1,10 @@
 """Takes addresses, names and keys out of text that will be public."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 from ipaddress import IPv4Address, IPv6Address
-from typing import NamedTuple
 
 from backend.bench.devices.facts import Facts
 from backend.bench.devices.testbeds import Place
@@ -15,7 +14,6 @@ from backend.bench.readers.contract import Reader
 from backend.bench.readers.json_objects import pieces
 from backend.bench.readers.lines import without_controls
 from backend.bench.uploads import limits
-from backend.bench.uploads.archives import check_time
 
 _ADDRESS = re.compile(r"(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)")
 _MAC = re.compile(r"\b[0-9a-f]{2}(?::[0-9a-f]{2}){5}\b", re.IGNORECASE)
@@ -155,12 +153,15 @@ _PATTERNS = {
         ),
     ],
 }
-
-
-class _Rule(NamedTuple):
-    sign: re.Pattern[str]
-    pattern: re.Pattern[str]
-    replace: Callable[[re.Match[str]], str]
+_ACCESS = [
+    (re.compile(r"\b(?:ssh|ecdsa)-[\w-]{1,40}+\s++AAAA[A-Za-z0-9+/=]++(?: [\w.-]++@[\w.-]++)?"), "[key]"),
+    (re.compile(r"\bSHA256:[A-Za-z0-9+/]{43}"), "[key]"),
+    (re.compile(r"\b[a-z]{3,5}://[^\s\"'`]*[^\s\"'`.,:)]"), "[url]"),
+    # A log outlives an edit, so these find a login that no device has any more.
+    (re.compile(r"\b(at|to|host) \S{1,253}+ port [0-9]{1,5}\b"), r"\1 [address]"),
+    (re.compile(r"\b(for the user|the password of|netns exec) [\w.-]{0,63}\w"), r"\1 [name]"),
+    (re.compile(r"(\[address\]'?)(?::|, )[0-9]{1,5}\b"), r"\1"),
+]
 
 
 def public_text(text: str) -> str:
@@ -187,16 +188,17 @@ def redact(text: str, facts: Mapping[Place, Facts]) -> str:
 
 
 def _public_lines(text: str) -> str:
-    check_time()
+    limits.check_time()
     lines = text.split("\n")
     for number, shape in enumerate(text.encode().translate(_ZEROS).split(b"\n")):
-        for rule in _remembered_rules(shape) if len(shape) <= _LONGEST_REMEMBERED else _rules_for(shape):
-            check_time()
-            lines[number] = rule.pattern.sub(rule.replace, lines[number])
+        rules_for = _remembered_rules if len(shape) <= _LONGEST_REMEMBERED else _rules_for
+        for pattern, hide in rules_for(shape):
+            limits.check_time()
+            lines[number] = pattern.sub(hide, lines[number])
     return "\n".join(lines)
 
 
-def _rules_for(shape: bytes) -> tuple[_Rule, ...]:
+def _rules_for(shape: bytes) -> list[tuple[re.Pattern[str], Callable[[re.Match[str]], str]]]:
     """A line's shape has 0 for each digit. A tool prints few shapes, however many lines it prints."""
     line = shape.decode().casefold()
     if len(line) > limits.OUTPUT_LINE_CHARACTERS:
@@ -206,7 +208,7 @@ def _rules_for(shape: bytes) -> tuple[_Rule, ...]:
     if not line.isascii():
         # A pattern that ignores case takes these Turkish letters for an i.
         line = line.replace("\u0131", "i").replace("i\u0307", "i")
-    return tuple(rule for rule in _RULES if rule.sign.search(line))
+    return [(pattern, hide) for sign, pattern, hide in _RULES if sign.search(line)]
 
 
 _remembered_rules = lru_cache(maxsize=20_000)(_rules_for)
@@ -231,7 +233,7 @@ def _with_public_json(text: str) -> str:
 
 def _hide_ipv4(match: re.Match[str]) -> str:
     """Some kernels and firmwares have versions of four numbers."""
-    check_time()
+    limits.check_time()
     if (is_global := _is_global(match[0])) is None:
         return match[0]
     before = match.string[max(match.start() - 80, 0) : match.start()]
@@ -249,7 +251,7 @@ def _is_global(dotted: str) -> bool | None:
 
 def _hide_ipv6(match: re.Match[str]) -> str:
     """A colon or a port may follow it."""
-    check_time()
+    limits.check_time()
     for address in (match[0], match[0].rpartition(":")[0]):
         # iperf 2 prints a histogram as eight decimal numbers with colons between them.
         if address.strip(":") and not re.fullmatch(r"(?!2[0-9]{3}:)(?:[0-9]+:){7}[0-9]+", address):
@@ -263,12 +265,27 @@ def _hide(mark: str, match: re.Match[str]) -> str:
     return match["kept"] + mark
 
 
-_RULES = [
+_RULES: list[tuple[re.Pattern[str], re.Pattern[str], Callable[[re.Match[str]], str]]] = [
     *(
-        _Rule(re.compile(sign), re.compile(pattern), partial(_hide, mark))
+        (re.compile(sign), re.compile(pattern), partial(_hide, mark))
         for mark, patterns in _PATTERNS.items()
         for sign, pattern in patterns
     ),
-    _Rule(re.compile(":(?::|(?:[0a-f]{1,4}:){5})"), _IPV6_CANDIDATE, _hide_ipv6),
-    _Rule(re.compile(r"\.0{1,3}\.0{1,3}\.0"), _DOTTED, _hide_ipv4),
+    (re.compile(":(?::|(?:[0a-f]{1,4}:){5})"), _IPV6_CANDIDATE, _hide_ipv6),
+    (re.compile(r"\.0{1,3}\.0{1,3}\.0"), _DOTTED, _hide_ipv4),
 ]
+
+
+def without_access(text: str, names: Iterable[str], facts: Mapping[Place, Facts] | None = None) -> str:
+    """Takes the ways into the lab out of what the engine and the devices said.
+
+    `names` are hosts, users and namespaces. A plain word, such as `client`, is left where it may be prose.
+    """
+    text = redact(text, facts or {})
+    for pattern, mark in _ACCESS:
+        text = pattern.sub(mark, text)
+    lowered = text.lower()
+    found = [name for name in names if name and not name.isalpha() and name.lower() in lowered]
+    for name in sorted(found, key=len, reverse=True):
+        text = re.sub(rf"(?i)(?<![\w-]){re.escape(name)}(?![\w-])", "[name]", text)
+    return text

@@ -18,7 +18,7 @@ from backend.bench.readers.ping import read_ping
 from backend.bench.results.metrics import METRIC_FIELDS
 from backend.bench.results.reports import Evidence, Result, Trial
 from backend.bench.units import format_bytes, format_rate
-from backend.bench.uploads.archives import check_time
+from backend.bench.uploads.limits import check_time
 
 _FROM_TRIALS = (*METRIC_FIELDS, "payload_bytes")
 _IPERF3_DOCUMENT = re.compile(r'\{(?=\s*+"start"\s*+:\s*+\{)')

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from backend.accounts.models import User
-from backend.bench.uploads.access_redaction import without_access
+from backend.bench.uploads.redaction import without_access
 from backend.inventory.models import Device
 
 _PRIVATE = ("address", "user", "namespace", "jump_address", "jump_user", "jump_namespace")

@@ -9,7 +9,6 @@ from django.utils import timezone
 from backend.bench.errors import UserError
 from backend.bench.results.reports import Caveat, is_usable
 from backend.bench.uploads import limits
-from backend.bench.uploads.archives import time_limit
 from backend.bench.uploads.verification import contradictions
 from backend.submissions.matching import Candidate, by_author, candidates_of, other_results, vouching_results
 from backend.submissions.models import Submission
@@ -61,7 +60,7 @@ def _about_figures(submission: Submission, candidates: Sequence[Candidate]) -> d
 
 def _contradictions(candidates: Sequence[Candidate]) -> str:
     try:
-        with time_limit(limits.CHECKING_CPU_S):
+        with limits.time_limit(limits.CHECKING_CPU_S):
             return _joined((each, " ".join(contradictions(each.result)[:1])) for each in candidates)
     except UserError:
         return "Its raw output is too long to be checked against its figures."

@@ -7,9 +7,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from backend.bench.readers.contract import Direction, Found, Reading
-from backend.bench.readers.iperf.intervals import Interval, sum_intervals
 from backend.bench.readers.iperf.iperf2_runs import Run, Stream, StreamGroup, is_listening
-from backend.bench.readers.iperf.rows import IperfRow, percent
+from backend.bench.readers.iperf.rows import IperfRow, percent, sum_intervals
 from backend.bench.readers.lines import NUMBER, Line, lines_with, read_time
 
 _SUM = "-1"
@@ -36,20 +35,10 @@ class _Record(NamedTuple):
 
 
 def read_iperf2(listener_text: str, caller_text: str, warmup_s: float, end_s: float) -> Reading:
-    intervals: dict[tuple[str, float], Interval] = {}
+    intervals: dict[tuple[str, float], IperfRow] = {}
     for row in _stream_rows(listener_text):
         # A stream's last row is its total, which starts at 0 again.
-        intervals.setdefault(
-            (row.stream, row.start_s),
-            Interval(
-                row.start_s,
-                row.end_s,
-                row.carried_bytes,
-                row.expected_packets,
-                row.lost_packets,
-                row.jitter_ms,
-            ),
-        )
+        intervals.setdefault((row.stream, row.start_s), row)
     measurement = sum_intervals(intervals.values(), warmup_s, end_s)
     if not measurement:
         said = "\n".join(each for each in (caller_text + listener_text).splitlines() if not _ROW.match(each))

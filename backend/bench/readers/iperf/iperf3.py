@@ -10,8 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from backend.bench.readers.contract import Direction, JsonObject, Measurement, Protocol, Reading
-from backend.bench.readers.iperf.intervals import Interval, sum_intervals
-from backend.bench.readers.iperf.rows import judge, percent
+from backend.bench.readers.iperf.rows import SUM, IperfRow, judge, percent, sum_intervals
 from backend.bench.readers.json_objects import amount, at, count, decode_object, words
 from backend.bench.readers.lines import ip_version
 
@@ -26,9 +25,8 @@ def read_iperf3(text: str) -> Reading:
     document = _find_document(text)
     if document is None:
         named = re.search(r'"protocol":\s*"(\w+)"', text)
-        return Reading(
-            "iperf3", "failed", error=_error(text, None), protocol=_PROTOCOLS.get(named and named[1])
-        )
+        protocol = _PROTOCOLS.get(named and named[1])
+        return Reading("iperf3", "failed", error=_error(text, None), protocol=protocol)
     return read_document(document)
 
 
@@ -110,11 +108,8 @@ def read_iperf3_udp(client_text: str, server_text: str, warmup_s: float, end_s: 
         return Reading("iperf3", "failed", error="datagrams did not arrive, or stopped arriving")
     sent = sum_intervals(_intervals(sender), warmup_s, end_s)
     direction: Direction = "reverse" if is_reverse else "forward"
-    return Reading(
-        "iperf3",
-        "ok",
-        [replace(arrived, direction=direction, sender_bps=sent.receiver_bps if sent else None)],
-    )
+    measured = replace(arrived, direction=direction, sender_bps=sent.receiver_bps if sent else None)
+    return Reading("iperf3", "ok", [measured])
 
 
 def read_default_segment_bytes(client_text: str) -> int | None:
@@ -137,17 +132,18 @@ def _error(text: str, document: dict[str, Any] | None) -> str | None:
     )
 
 
-def _intervals(document: object) -> list[Interval]:
+def _intervals(document: object) -> list[IperfRow]:
     listed = at(document, "intervals")
     sums = [at(each, "sum") for each in listed] if isinstance(listed, list) else []
     return [
-        Interval(
+        IperfRow(
+            SUM,
             amount(each, "start") or 0,
             amount(each, "end") or 0,
             count(each, "bytes") or 0,
-            count(each, "packets"),
-            lost if isinstance(lost := at(each, "lost_packets"), int) else None,
-            amount(each, "jitter_ms"),
+            expected_packets=count(each, "packets"),
+            lost_packets=lost if isinstance(lost := at(each, "lost_packets"), int) else None,
+            jitter_ms=amount(each, "jitter_ms"),
         )
         for each in sums
     ]

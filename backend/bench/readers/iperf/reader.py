@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from backend.bench.readers.contract import Found, JsonObject, Reader, Reading
+from backend.bench.readers.contract import Found, JsonObject, Measurement, Reader, Reading
 from backend.bench.readers.iperf import iperf3
 from backend.bench.readers.iperf.iperf2 import find_iperf2_csv
 from backend.bench.readers.iperf.iperf2_text import read_iperf2_lines
@@ -27,6 +27,20 @@ _IS_IPERF3 = re.compile(rf"{_ONLY_IPERF3}|s/sec.*\b(?:sender|receiver)\b")
 _IS_IPERF2 = re.compile(rf"{_ONLY_IPERF2}|\.(?:[0-9]|[0-9]{{4}}) ++sec ")
 _WG_BENCH_ADDRESS = re.compile(r"169\.254\.200\.2\b")
 _WG_BENCH_HEADING = re.compile(r"Routers? details:")
+_COMMAND = re.compile(r"iperf[23]?(?:\.exe)?( -.{1,300})")
+_VALUES = {
+    "-c": ("client", r"[\w.:%-]{1,100}|\[\w{1,9}\]"),
+    "-P": ("parallel", r"[1-9][0-9]{0,2}"),
+    "-M": ("set-mss", r"[1-9][0-9]{1,3}"),
+    "-b": ("bitrate|bandwidth", r"[0-9]{1,12}(?:\.[0-9]{1,6})?[kKmMgG]?"),
+}
+_SWITCHES = "[46RuVZNd]{0,6}"
+_OPTIONS = {
+    flag: re.compile(rf" (?:-{_SWITCHES}{flag[1]} ?|--(?:{long})[ =])({value})(?![\w.])")
+    for flag, (long, value) in _VALUES.items()
+}
+_REVERSE = re.compile(rf" (?:-{_SWITCHES}R|--reverse\b)")
+_LOOKED_BACK = 2000
 
 
 class Iperf(Reader):
@@ -40,13 +54,11 @@ class Iperf(Reader):
         return chain(_find_in_text(text), find_iperf2_csv(text))
 
     def read_json(self, found: JsonObject) -> Reading | None:
-        if found.value is None:
-            return (
-                replace(iperf3.read_iperf3(found.text), text=found.text) if '"start"' in found.text else None
-            )
-        if not {"start", "end"} <= found.value.keys():
-            return None
-        return replace(iperf3.read_document(found.value), text=found.text)
+        if found.value is None and '"start"' in found.text:
+            return replace(iperf3.read_iperf3(found.text), text=found.text)
+        if found.value and {"start", "end"} <= found.value.keys():
+            return replace(iperf3.read_document(found.value), text=found.text)
+        return None
 
     def read_events(self, events: list[JsonObject]) -> Iterator[Reading]:
         runs: list[list[JsonObject]] = [[]]
@@ -88,7 +100,8 @@ def without_echoes(readings: list[Reading]) -> list[Reading]:
                 continue
             if last.error and last.text.startswith("{") and _is_bare_error(reading):
                 continue
-            if '"event"' in last.text[:20] and '"event"' not in reading.text[:20] and _is_same(last, reading):
+            follows_stream = '"event"' in last.text[:20] and '"event"' not in reading.text[:20]
+            if follows_stream and replace(last, text=reading.text) == reading:
                 continue
             if reading.error and reading.text.startswith("{") and _is_bare_error(last):
                 kept.pop()
@@ -100,10 +113,6 @@ def _is_bare_error(reading: Reading) -> bool:
     return reading.outcome == "failed" and not reading.protocol and not reading.text.startswith("{")
 
 
-def _is_same(one: Reading, other: Reading) -> bool:
-    return replace(one, text="") == replace(other, text="")
-
-
 def is_wg_bench(text: str, readings: list[Reading]) -> bool:
     """By its tunnel's address or, where that was removed, by its heading and port."""
     has_heading = bool(_WG_BENCH_HEADING.search(text))
@@ -112,6 +121,51 @@ def is_wg_bench(text: str, readings: list[Reading]) -> bool:
         each.tool == "iperf3"
         and (_WG_BENCH_ADDRESS.search(each.text) or (has_heading and "port 4242" in each.text))
         for each in measured
+    )
+
+
+def with_command(reading: Reading, above: str) -> Reading:
+    """Adds what the command says, for people trim the output, and its text never shows -M or -b.
+
+    `above` is the text since the run before. Where the output is whole, it outranks the command.
+    """
+    commands = [each.partition(" #")[0] for each in _COMMAND.findall(above[-_LOOKED_BACK:])]
+    clients = {each.strip(): each for each in commands if _OPTIONS["-c"].search(each)}
+    if len(clients) != 1 or not reading.tool.startswith("iperf") or not reading.measurements:
+        return reading
+    (command,) = clients.values()
+    said = {flag: found[1] for flag, option in _OPTIONS.items() if (found := option.search(command))}
+    is_reverse = bool(_REVERSE.search(command))
+    is_trimmed = not re.search(r" connected (?:to|with) |Reverse mode", reading.text)
+    measurements = [_with_settings(each, reading, said) for each in reading.measurements]
+    told = replace(reading, measurements=measurements)
+    if is_trimmed and len(measurements) == 1 and not measurements[0].simultaneous:
+        (measured,) = measurements
+        if (measured.streams or 0) < int(said.get("-P", 0)):
+            told = replace(
+                told, outcome="failed", measurements=[], error="only some of its streams are shown"
+            )
+        elif reading.tool == "iperf3" and "Accepted connection" not in reading.text:
+            measured = replace(measured, direction="reverse" if is_reverse else "forward")
+            told = replace(told, measurements=[measured], direction_known=True)
+    if told == reading and not is_trimmed:
+        return reading
+    # Only these options, so that the public text reads the same and gives nothing else away.
+    options = [f"{flag} {value}" for flag, value in said.items()] + ["-R"] * is_reverse
+    return replace(told, text=f"{reading.tool.removesuffix('2')} {' '.join(options)}\n{reading.text}")
+
+
+def _with_settings(measured: Measurement, reading: Reading, said: dict[str, str]) -> Measurement:
+    streams = measured.streams or int(said.get("-P", 0)) or None
+    segment_bytes = int(said.get("-M", 0)) if reading.protocol == "tcp" else 0
+    # iperf 2's prefixes depend on its version and their case.
+    rate = said.get("-b", "0").lower() if reading.tool == "iperf3" else "0"
+    offered_bps = float(rate.rstrip("kmg")) * {"k": 1e3, "m": 1e6, "g": 1e9}.get(rate[-1], 1) * (streams or 0)
+    return replace(
+        measured,
+        streams=streams,
+        payload_bytes=measured.payload_bytes or segment_bytes or None,
+        offered_bps=measured.offered_bps or offered_bps or None,
     )
 
 

@@ -1,9 +1,9 @@
-"""The rows that iperf 2 and iperf3 print alike, and how a run of either is judged."""
+"""The rows that iperf 2 and iperf3 print alike, how they add up, and how a run of either is judged."""
 
 import math
 import re
 import statistics
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from backend.bench.readers.contract import Direction, Measurement, Reading
@@ -54,7 +54,7 @@ class IperfRow:
     start_s: float
     end_s: float
     carried_bytes: int
-    rate_bps: float
+    rate_bps: float = 0
     jitter_ms: float | None = None
     lost_packets: int | None = None
     expected_packets: int | None = None
@@ -195,3 +195,32 @@ def judge(tool: str, measurements: list[Measurement], error: str | None, *, is_w
     if error or not is_whole or len(usable) < len(measurements):
         return Reading(tool, "partial", usable, error or "the receiver counted nothing")
     return Reading(tool, "ok", usable)
+
+
+def sum_intervals(intervals: Iterable[IperfRow], warmup_s: float, end_s: float) -> Measurement | None:
+    """Leaves out a warm-up where the tool cannot. None if the traffic stopped arriving before the end."""
+    # Several streams may each have their own.
+    # Timers slip a little, and a last scrap of an interval holds only what was still queued.
+    kept = [each for each in intervals if warmup_s - 0.5 < each.start_s < end_s - 0.5]
+    if not kept:
+        return None
+    latest_s = max(each.start_s for each in kept)
+    duration_s = max(each.end_s for each in kept) - min(each.start_s for each in kept)
+    if duration_s <= 0 or not any(each.carried_bytes for each in kept if each.start_s >= latest_s - 2):
+        return None
+    # iperf 2 prints no intervals once nothing arrives, and its last one may be missing anyway.
+    longest_s = max(each.end_s - each.start_s for each in kept)
+    if max(each.end_s for each in kept) < end_s - longest_s - 1.5:
+        return None
+    received_bytes = sum(each.carried_bytes for each in kept)
+    expected = sum(each.expected_packets or 0 for each in kept)
+    lost = sum(each.lost_packets or 0 for each in kept)
+    jitters = [each.jitter_ms for each in kept if each.jitter_ms is not None and each.carried_bytes]
+    return Measurement(
+        receiver_bps=8 * received_bytes / duration_s,
+        received_bytes=received_bytes,
+        duration_s=duration_s,
+        # A datagram that arrives late takes back a loss from the interval before.
+        loss_percent=min(max(100 * lost / expected, 0), 100) if expected > 0 else None,
+        jitter_ms=statistics.fmean(jitters) if jitters else None,
+    )

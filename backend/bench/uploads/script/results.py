@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from itertools import filterfalse
 from uuid import uuid5
 
 from pydantic import ValidationError
@@ -11,22 +12,32 @@ from backend.bench.devices.facts import Facts
 from backend.bench.devices.identification import UNNAMED, identify
 from backend.bench.devices.sections import Sections, label, number
 from backend.bench.errors import UserError
+from backend.bench.measure import wire
+from backend.bench.measure.bottlenecks import find_bottleneck
 from backend.bench.measure.conditions import Seen, blank_result, on_path
 from backend.bench.measure.generators import header_bytes
 from backend.bench.measure.summary import summarise
 from backend.bench.results import caveats
+from backend.bench.results.conditions import Conditions, DeviceConditions
 from backend.bench.results.reports import Report, Result, Trial, is_usable
 from backend.bench.tunnels import BASELINE, tunnels
+from backend.bench.units import counted
 from backend.bench.uploads import questions
-from backend.bench.uploads.archives import load_json
 from backend.bench.uploads.interpretation import Answers, Interpretation, Upload
+from backend.bench.uploads.limits import load_json
+from backend.bench.uploads.names import NamedTunnel
 from backend.bench.uploads.redaction import public_text
 from backend.bench.uploads.script.namespaces import loopback_path, loopback_plan
-from backend.bench.uploads.script.own_server import SERVER, against_server
 from backend.bench.uploads.script.transcript import Series, read_series, read_transcript
 
 # A router that has not reached a time server shows its firmware's date.
 _BELIEVED_AGE = timedelta(days=30)
+SERVER = "server"
+# Kinds of interface, as the kernel names them. The first leave no doubt about their tunnel.
+_OWN_KINDS = {"wireguard": {}, "vxlan": {"datapath": "kernel"}, "geneve": {"datapath": "kernel"}}
+_PLAIN_KINDS = ("port", "bridge", "vlan", "dsa", "wlan")
+# IPsec's policies can take packets from a plain port.
+_FROM_A_PLAIN_PORT = (BASELINE, "ipsec")
 
 
 def interpret_transcript(upload: Upload, answers: Answers) -> Interpretation:
@@ -44,26 +55,18 @@ def interpret_transcript(upload: Upload, answers: Answers) -> Interpretation:
     measured = (
         [each for series in all_series if (each := _in_loopback(series, sections, device, upload, notes))]
         if is_loopback
-        else against_server(all_series, sections, device, upload, interview)
+        else _against_server(all_series, sections, device, upload, interview)
     )
-    results = []
-    for result in measured:
-        if not is_usable(result):
-            what = _title(result.tunnel) if is_loopback else f"The {result.direction}"
-            notes.append(f"{what} is left out. {result.message}")
-        else:
-            results.append(result)
-    if not results:
+    for result in filterfalse(is_usable, measured):
+        what = _title(result.tunnel) if is_loopback else f"The {result.direction}"
+        notes.append(f"{what} is left out. {result.message}")
+    if not (results := list(filter(is_usable, measured))):
         raise UserError(" ".join(["The script's text holds no figure that can be used.", *notes[:3]]))
     report = Report(created_at=measured_at or upload.received_at, results=_beside_baseline(results))
     topology = "in loopback" if is_loopback else "against an iperf3 server"
-    return Interpretation(
-        upload_kind="script",
-        description=f"The router script, {len(results)} result{'s' * (len(results) > 1)} {topology}",
-        questions=interview.questions,
-        report=report if interview.is_complete else None,
-        evidence={result.id: "raw-output" for result in results},
-        notes=notes + interview.notes,
+    interview.notes[:0] = notes
+    return interview.conclude(
+        "script", f"The router script, {counted(len(results), 'result')} {topology}", report
     )
 
 
@@ -130,3 +133,95 @@ def _beside_baseline(results: list[Result]) -> list[Result]:
         else each
         for each in results
     ]
+
+
+def _against_server(
+    all_series: list[Series],
+    sections: Sections,
+    device: Facts,
+    upload: Upload,
+    interview: questions.Interview,
+) -> list[Result]:
+    """Of the contributor's own iperf3 server. The route to it says part of what the tunnel was.
+
+    Until the questions are settled, the results say only which trials gave a figure.
+    """
+    kind = sections.variable("route", "DEVTYPE") or ""
+    tunnel = NamedTunnel(kind, dict(_OWN_KINDS[kind])) if kind in _OWN_KINDS else _ask_tunnel(interview, kind)
+    medium = "wifi" if kind == "wlan" else questions.ask_medium(interview)
+    speed_bps = questions.ask_port_speed(interview)
+    tunnel = tunnel if tunnel and not interview.unsettled else NamedTunnel(BASELINE)
+    is_proven = kind in _OWN_KINDS or (kind in _PLAIN_KINDS and tunnel.name == BASELINE)
+    conditions = Conditions(
+        **dict(tunnel.traits()),
+        medium=medium,
+        link_speed_bps=speed_bps,
+        ip_version=6 if sections.variable("route", "IP") == "6" else 4,
+        payload="random",
+        full_packets=True,
+        devices={
+            "router": DeviceConditions(
+                kernel=device.firmware.kernel,
+                cpu=device.model.cpu,
+                cores=device.model.cores,
+                governor=device.governor,
+                tools=device.tools,
+            )
+        },
+    )
+    results = []
+    for series in (each for each in all_series if each.name == SERVER):
+        timing = {"duration_s": series.duration_s, "warmup_s": series.warmup_s}
+        blank = Result(
+            id=uuid5(upload.id, f"{SERVER} {series.direction}"),
+            measured_at=None,
+            virtual=device.virtual,
+            model=device.model,
+            firmware=device.firmware,
+            topology="endpoint",
+            tunnel=tunnel.name,
+            options=tunnel.options,
+            traffic="tcp",
+            direction=series.direction,
+            streams=1,
+            status="failed",
+            conditions=Conditions(**dict(conditions) | timing),
+        )
+        trials = [_on_link(trial, conditions, tunnel, is_proven=is_proven) for trial in series.trials]
+        results.append(summarise(blank, trials, Repeats(len(trials))))
+    return results
+
+
+def _ask_tunnel(interview: questions.Interview, kind: str) -> NamedTunnel | None:
+    tunnel = questions.ask_tunnel(interview, questions.tunnel_question())
+    if not tunnel or not kind:
+        return tunnel
+    if (
+        tunnel.name == "wireguard"
+        or (kind == "tun" and tunnel.name == BASELINE)
+        or (kind in _PLAIN_KINDS and tunnel.name not in _FROM_A_PLAIN_PORT)
+    ):
+        way = "a port with no tunnel" if kind in _PLAIN_KINDS else f"an interface of the kind {kind}"
+        problem = (
+            f"The traffic left the router through {way}. To measure a tunnel, give --server the address "
+            "that the server has inside it."
+        )
+        interview.refuse("tunnel", problem)
+    return tunnel
+
+
+def _on_link(trial: Trial, conditions: Conditions, tunnel: NamedTunnel, *, is_proven: bool) -> Trial:
+    """The counters show which interface the traffic crossed, and that is proof only if it names the tunnel."""
+    if trial.path_verified and not is_proven:
+        trial = trial.model_copy(update={"path_verified": None})
+    if not (conditions.link_speed_bps and trial.throughput_bps and trial.payload_bytes):
+        return trial
+    headers = header_bytes("tcp", conditions.ip_version)
+    # A tunnel's own headers fill what its segments leave of Ethernet's 1500 bytes, near enough.
+    added_bytes = headers if tunnel.name == BASELINE else max(1500 - trial.payload_bytes, headers)
+    percent = wire.utilisation_percent(
+        conditions.link_speed_bps, None, trial.throughput_bps, trial.payload_bytes, added_bytes
+    )
+    return trial.model_copy(
+        update={"link_utilisation_percent": percent, "bottleneck": find_bottleneck({}, percent)}
+    )

@@ -31,11 +31,11 @@ MAX_TRIALS = 500
 
 def is_transcript(data: bytes) -> bool:
     """Also for a part of one, so that its reader can say what is missing."""
-    return bool(_OWN_HEADING.search(_text(data)))
+    return bool(_OWN_HEADING.search(plain(decode(data))))
 
 
 def read_transcript(data: bytes) -> Sections:
-    found = dict.fromkeys(_transcripts(_text(data).splitlines()))
+    found = dict.fromkeys(_transcripts(plain(decode(data)).splitlines()))
     if not found:
         raise UserError(f"The beginning of the script's text is missing. {_AGAIN}")
     if len(found) > 1:
@@ -47,10 +47,6 @@ def read_transcript(data: bytes) -> Sections:
     if f"end {len(sections) - 1}" not in sections:
         raise UserError(f"Lines are missing from the middle of the script's text, or were added. {_AGAIN}")
     return sections
-
-
-def _text(data: bytes) -> str:
-    return plain(decode(data))
 
 
 def _transcripts(lines: list[str]) -> list[str]:

@@ -12,12 +12,10 @@ from backend.bench.errors import UserError
 from backend.bench.tables.cells import is_figure, tidy
 from backend.bench.tables.delimited import Line, check_quotes, choose_delimiter, split_lines, visible_text
 from backend.bench.uploads import limits
-from backend.bench.uploads.archives import check_time
 from backend.bench.uploads.remarks import mentions_condition
 from backend.bench.uploads.tables.columns import understand
 
 MOST_COLUMNS = 100
-MOST_TABLES = 50
 LONGEST_CELL = 1000
 _LINES_ABOVE_HEADER = 30
 _MOST_LINES = limits.RESULTS + 2 * _LINES_ABOVE_HEADER
@@ -88,7 +86,7 @@ def line_of(number: int, cells: list[str]) -> Line:
 
 
 def tidy_cell(cell: str) -> str:
-    check_time()
+    limits.check_time()
     return tidy(cell[:LONGEST_CELL])[:LONGEST_CELL] if cell else cell
 
 
@@ -149,7 +147,7 @@ def _markdown_grids(text: str) -> list[Grid]:
             tables.append([above])
             prose.append(deque(maxlen=_LINES_ABOVE_HEADER))
             above = (0, "")
-        if count > _MOST_LINES or len(tables) > MOST_TABLES:
+        if count > _MOST_LINES or len(tables) > limits.TABLES:
             raise UserError(TOO_MANY_ROWS)
     grids = []
     for table, before in zip(tables, prose, strict=False):

@@ -8,7 +8,7 @@ from backend.bench.documents import MAX_PROBLEMS_SHOWN
 from backend.bench.errors import UserError
 from backend.bench.tables.cells import UNIT, is_blank, is_figure
 from backend.bench.tables.delimited import SUMMARY, Line, holds_nothing, is_remark
-from backend.bench.uploads.interpretation import Answers, Question
+from backend.bench.uploads.interpretation import Question
 from backend.bench.uploads.questions import Interview
 from backend.bench.uploads.remarks import mentions_condition, understood
 from backend.bench.uploads.tables.columns import (
@@ -183,9 +183,7 @@ def _left_out(grid: Grid, line: Line, reason: str) -> str:
     return f"{grid.line_name} {line.number} is left out, as it is {reason}: {text}."
 
 
-def columns_of(
-    header: Line, units: list[str], rows: list[TableRow], answers: Answers, interview: Interview
-) -> list[Column]:
+def columns_of(header: Line, units: list[str], rows: list[TableRow], interview: Interview) -> list[Column]:
     """Asks about each column that is not understood. An answer outranks a heading."""
     columns = []
     for index, heading in enumerate(header.cells):
@@ -212,22 +210,20 @@ def columns_of(
     # Whether an aside matters depends on what the other columns are.
     for position, column in sorted(enumerate(columns), key=lambda each: _is_aside(each[1], rows)):
         role, question = _presumed(column, columns, rows)
-        if answer := (question or answers.get(column.key)) and interview.choose(
-            question or column.question()
-        ):
+        is_asked = question or interview.answers.get(column.key)
+        if answer := is_asked and interview.choose(question or column.question()):
             answered.append(replace(column, role=answer))
         columns[position] = answered[-1] if answer else replace(column, role=role)
     columns = _each_role_once(columns, first=answered)
     if not any(each.role in FIGURE_ROLES for each in columns):
-        _insist(interview, (candidates or answered)[0].key)
+        problem = "One column must hold a throughput or a round trip."
+        interview.refuse((candidates or answered)[0].key, problem, required=True, help="")
     before_units = {each.index - 1 for each in columns if each.role == "unit"}
-    return _without_senders(
-        [
-            replace(each, has_unit_column=each.index in before_units, remark=_remark(each, columns))
-            for each in columns
-        ],
-        interview,
-    )
+    columns = [
+        replace(each, has_unit_column=each.index in before_units, remark=_remark(each, columns))
+        for each in columns
+    ]
+    return _without_senders(columns, interview)
 
 
 def _presumed(
@@ -283,24 +279,13 @@ def _remark(column: Column, columns: list[Column]) -> str:
     """A heading that was not understood may be all that tells two columns of rates apart."""
     if column.role not in RATE_ROLES or understand(column.heading).role or _REPEAT.search(column.heading):
         return column.remark
-    name = (
-        re.sub(rf"(?i)[(\[]?{re.escape(column.unit)}[)\]]?$", "", column.heading).strip()
-        if column.unit
-        else column.heading
-    )
+    name = column.heading
+    if column.unit:
+        name = re.sub(rf"(?i)[(\[]?{re.escape(column.unit)}[)\]]?$", "", name).strip()
     if understood(name):
         return name
     has_twin = sum(each.role == column.role for each in columns) > 1
     return name if has_twin or column.remark or re.search(r"(?i)\bwith|[(+]", name) else ""
-
-
-def _insist(interview: Interview, key: str) -> None:
-    problem = "One column must hold a throughput or a round trip."
-    interview.is_complete = False
-    interview.questions = [
-        replace(each, required=True, help="", problem=each.problem or problem) if each.key == key else each
-        for each in interview.questions
-    ]
 
 
 def _each_role_once(columns: list[Column], first: list[Column]) -> list[Column]:

@@ -12,28 +12,12 @@ from backend.bench.results.reports import Report, Result
 from backend.bench.tables.cells import is_figure
 from backend.bench.units import MILLISECONDS, counted
 from backend.bench.uploads import limits
-from backend.bench.uploads.archives import check_time, unpacked
-from backend.bench.uploads.interpretation import (
-    Answers,
-    ColumnReading,
-    Interpretation,
-    Question,
-    Upload,
-)
+from backend.bench.uploads.interpretation import Answers, ColumnReading, Interpretation, Question, Upload
 from backend.bench.uploads.questions import Interview
+from backend.bench.uploads.tables import layout
 from backend.bench.uploads.tables.columns import METRIC_ROLES, RATE_ROLES, ROLES, understand
 from backend.bench.uploads.tables.grids import TOO_MANY_ROWS, Grid, text_grids
-from backend.bench.uploads.tables.layout import (
-    FIGURE_ROLES,
-    TITLES,
-    Column,
-    TableRow,
-    columns_of,
-    listed,
-    quoted,
-    rows_of,
-    with_telling_titles,
-)
+from backend.bench.uploads.tables.layout import FIGURE_ROLES, TITLES, Column, TableRow, listed, quoted
 from backend.bench.uploads.tables.rows import BadRow, RowReader
 from backend.bench.uploads.tables.totals import without_totals
 from backend.bench.uploads.tables.values import CellReader, Unanswered
@@ -46,22 +30,20 @@ def interpret_table(upload: Upload, answers: Answers) -> Interpretation:
     """Raises UserError if it is no table of results."""
     interview = Interview(answers)
     found = read_grids(upload.data, interview.notes)
-    if not (grids := _chosen(found, interview)):
-        return Interpretation(
-            "table", f"{found[0].format}, {len(found)} tables", interview.questions, notes=interview.notes
-        )
     try:
-        return _interpret(upload, answers, interview, grids)
+        if grids := _chosen(found, interview):
+            return _interpret(upload, interview, grids)
     except UserError as error:
         if len(found) == 1:
             raise
         # Another of the file's tables may do.
-        question = replace(interview.questions[0], problem=str(error))
-        return Interpretation("table", f"{found[0].format}, {len(found)} tables", [question])
+        interview.asked, interview.notes = {"table": interview.asked["table"]}, []
+        interview.refuse("table", str(error))
+    return interview.conclude("table", f"{found[0].format}, {len(found)} tables")
 
 
 def read_grids(data: bytes, notes: list[str]) -> list[Grid]:
-    data = unpacked(data)
+    data = limits.unpacked(data)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise UserError(
             "This is an old xls file, or a workbook with a password. Save it as plain xlsx or CSV."
@@ -100,8 +82,8 @@ def _chosen(grids: list[Grid], interview: Interview) -> list[Grid]:
     return chosen
 
 
-def _interpret(upload: Upload, answers: Answers, interview: Interview, grids: list[Grid]) -> Interpretation:
-    grid, parts = grids[0], [rows_of(each) for each in grids]
+def _interpret(upload: Upload, interview: Interview, grids: list[Grid]) -> Interpretation:
+    grid, parts = grids[0], [layout.rows_of(each) for each in grids]
     rows = [row for own, _, _ in parts for row in own]
     units = parts[0][1]
     notes = [note for _, _, own in parts for note in own]
@@ -114,18 +96,18 @@ def _interpret(upload: Upload, answers: Answers, interview: Interview, grids: li
     if len(rows) > limits.RESULTS:
         raise UserError(TOO_MANY_ROWS)
     interview.notes += notes
-    rows = with_telling_titles(_shown_rows(grids, rows, interview))
-    columns = columns_of(grid.header, units, rows, answers, interview)
+    rows = layout.with_telling_titles(_shown_rows(grids, rows, interview))
+    columns = layout.columns_of(grid.header, units, rows, interview)
     _check_count(rows, columns)
     if not (rows := without_totals(rows, columns, interview)):
         raise UserError("The table holds only totals or means. Add the rows that were measured.")
-    values = CellReader(interview, rows, upload.received_at, is_plain=grid.format == "CSV")
     results: list[Result] = []
     examples: dict[Column, tuple[str, Any]] = {}
     if figures := [each for each in columns if each.role in FIGURE_ROLES]:
-        reader, bad = RowReader(upload, answers, interview, columns, values), []
+        values = CellReader(interview, rows, upload.received_at, is_plain=grid.format == "CSV")
+        reader, bad = RowReader(upload, interview, columns, values), []
         for row in rows:
-            check_time()
+            limits.check_time()
             try:
                 _check_width(row, grid, figures)
                 with suppress(Unanswered):
@@ -134,16 +116,10 @@ def _interpret(upload: Upload, answers: Answers, interview: Interview, grids: li
                 bad.append(error)
         _ask_about(bad, interview, is_every_row=len(bad) == len(rows))
         examples = reader.examples
-    is_ready = interview.is_complete and results
-    return Interpretation(
-        upload_kind="table",
-        description=f"{grid.format}, {counted(len(rows), 'row')}",
-        questions=interview.questions,
-        report=Report(created_at=upload.received_at, results=results) if is_ready else None,
-        evidence={result.id: "typed" for result in results} if is_ready else {},
-        notes=interview.notes,
-        columns=[_reading(each, rows, examples) for each in columns if each.role or each.index != TITLES],
-    )
+    report = Report(created_at=upload.received_at, results=results) if results else None
+    readings = [_reading(each, rows, examples) for each in columns if each.role or each.index != TITLES]
+    description = f"{grid.format}, {counted(len(rows), 'row')}"
+    return interview.conclude("table", description, report, lambda result: "typed", readings)
 
 
 def _shown_rows(grids: list[Grid], rows: list[TableRow], interview: Interview) -> list[TableRow]:
@@ -199,10 +175,8 @@ def _ask_about(bad: list[BadRow], interview: Interview, *, is_every_row: bool) -
     if not bad:
         return
     # The heading may have been misunderstood.
-    asked = {question.key for question in interview.questions}
-    for column in dict.fromkeys(each.column for each in bad):
-        if column and column.key not in asked:
-            interview.choose(column.question())
+    for column in filter(None, dict.fromkeys(each.column for each in bad)):
+        interview.choose(column.question())
     shown = " ".join(map(str, bad[:MAX_PROBLEMS_SHOWN]))
     question = Question(
         "bad_rows",

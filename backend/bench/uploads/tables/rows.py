@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 from uuid import uuid5
 
@@ -13,21 +14,12 @@ from backend.bench.errors import UserError
 from backend.bench.results.caveats import judge
 from backend.bench.results.conditions import Conditions
 from backend.bench.results.reports import Caveat, Result
-from backend.bench.schema import Scalar
 from backend.bench.tables.cells import BadCell
-from backend.bench.tunnels import tunnels
-from backend.bench.uploads import names, questions
-from backend.bench.uploads.interpretation import Answers, Question, Upload
+from backend.bench.uploads import names, questions, remarks
+from backend.bench.uploads.interpretation import Question, Upload
 from backend.bench.uploads.names import NamedTunnel
 from backend.bench.uploads.questions import UNKNOWN, Interview
-from backend.bench.uploads.remarks import (
-    Stated,
-    condition_fields,
-    merged,
-    read_remark,
-    split_remark,
-    understood,
-)
+from backend.bench.uploads.remarks import Stated, merged, read_remark, split_remark, understood
 from backend.bench.uploads.tables.columns import METRIC_ROLES, RATE_ROLES, tunnel_named
 from backend.bench.uploads.tables.layout import Column, TableRow, quoted
 from backend.bench.uploads.tables.values import FULL, CellReader, Unanswered, read_count
@@ -91,24 +83,22 @@ class BadRow(Exception):
 
 class RowReader:
     def __init__(
-        self,
-        upload: Upload,
-        answers: Answers,
-        interview: Interview,
-        columns: list[Column],
-        values: CellReader,
+        self, upload: Upload, interview: Interview, columns: list[Column], values: CellReader
     ) -> None:
-        self._upload, self._answers, self._interview, self._values = upload, answers, interview, values
+        self._upload, self._interview, self._values = upload, interview, values
         self._columns = [each for each in columns if each.role not in (None, "unit", "ignore")]
         self._rates = [each for each in self._columns if each.role in RATE_ROLES]
         self._by_role = {each.role: each for each in self._columns}
+        self._headings = {
+            each: read_remark("Heading", each.remark) if each.remark else {} for each in columns
+        }
         self._common = self._ask_for_all_rows()
         self.examples: dict[Column, tuple[str, Any]] = {}
         """For each column, a cell that was read, and its value."""
 
     def results(self, row: TableRow) -> list[Result]:
         """One for each throughput in the row, or one for its round trip. Raises BadRow or Unanswered."""
-        read, remarks = self._read(row)
+        read, stated = self._read(row)
         said = self._common | {str(column.role): value for column, value in read.items()}
         cases: list[tuple[Column, dict[str, Any]]] = [
             (each, said | _says(each) | {"rate_bps": read[each]}) for each in self._rates if each in read
@@ -116,19 +106,14 @@ class RowReader:
         if not cases and "rtt" in said:
             cases = [(self._by_role["rtt"], said | {"traffic": "ping"})]
             if self._rates:
-                self._note(f"{row.place} has no throughput, so it is read as a ping.")
+                self._interview.notes.append(f"{row.place} has no throughput, so it is read as a ping.")
         if not cases:
             raise BadRow(row, "has no throughput and no round trip. Fill one in, or remove the row")
-        of_row = [each for column, each in remarks.items() if column.role not in RATE_ROLES]
+        of_row = [each for column, each in stated.items() if column.role not in RATE_ROLES]
         return [
-            self._result(row, column, case, merged([*of_row, self._heading(column), remarks.get(column, {})]))
+            self._result(row, column, case, merged([*of_row, self._headings[column], stated.get(column, {})]))
             for column, case in cases
         ]
-
-    def _heading(self, column: Column) -> Stated:
-        return self._values.once(
-            column, lambda: read_remark("Heading", column.remark) if column.remark else {}
-        )
 
     def _is_said(self, role: str) -> bool:
         return role in self._by_role or (
@@ -143,11 +128,11 @@ class RowReader:
         if not is_said("firmware"):
             said["whole_firmware"] = questions.ask_firmware(interview)
         if not is_said("tunnel"):
-            choices = {name: each.title for name, each in tunnels().items()}
             unnamed = [each.name for each in self._rates if "tunnel" not in each.says]
             where = f" of column {', '.join(unnamed[:5])}" if len(unnamed) < len(self._rates) else ""
-            question = Question("tunnel", f"Which tunnel did the traffic{where} go through?", choices=choices)
-            named = interview.ask(question, names.parse_tunnel)
+            named = interview.ask(
+                questions.tunnel_question(subject=f"the traffic{where}"), names.parse_tunnel
+            )
             said["tunnel"] = named and _spelt(named)
         if not is_said("topology"):
             said["topology"] = questions.ask_topology(interview)
@@ -156,7 +141,7 @@ class RowReader:
                 said[question.key] = answer
         for question in _COUNT_QUESTIONS if self._rates else ():
             if not is_said(question.key):
-                said[question.key] = self._ask_count(question)
+                said[question.key] = interview.ask(question, partial(_parse_count, question.key))
         if not is_said("virtual"):
             said["virtual"] = "yes" if questions.ask_virtual(interview, said.get("whole_model")) else "no"
         if said.get("topology") != "loopback":
@@ -164,27 +149,18 @@ class RowReader:
             said["medium"] = None if is_said("medium") else questions.ask_medium(interview)
         return {role: value for role, value in said.items() if value is not None}
 
-    def _ask_count(self, question: Question) -> int | str | None:
-        def parse(text: str) -> int | str:
-            try:
-                return read_count(text, question.key)
-            except BadCell:
-                raise UserError("Write a whole number, in digits alone.") from None
-
-        return self._interview.ask(question, parse)
-
     def _read(self, row: TableRow) -> tuple[dict[Column, Any], dict[Column, Stated]]:
         """Its cells' values, and the conditions that they state."""
         read: dict[Column, Any] = {}
-        remarks, is_waiting = {}, False
+        stated, is_waiting = {}, False
         for column in self._columns:
             if cell := column.cell(row):
                 try:
                     text, remark = _without_remark(column, cell)
                     if remark:
-                        remarks[column] = understood(remark) or read_remark(column.heading, remark)
+                        stated[column] = understood(remark) or read_remark(column.heading, remark)
                     value = self._values.read(column, text)
-                    (remarks if isinstance(value, dict) else read)[column] = value
+                    (stated if isinstance(value, dict) else read)[column] = value
                     self.examples.setdefault(column, (cell, cell if isinstance(value, dict) else value))
                 except Unanswered:
                     is_waiting = True
@@ -192,7 +168,7 @@ class RowReader:
                     raise BadRow(row, str(error), column) from None
         if is_waiting:
             raise Unanswered
-        return read, remarks
+        return read, stated
 
     def _result(self, row: TableRow, column: Column, said: dict[str, Any], stated: Stated) -> Result:
         for role in _NEEDED_IN_EACH_ROW:
@@ -205,22 +181,25 @@ class RowReader:
         rate_bps, rtt_ms, traffic = said.get("rate_bps"), said.get("rtt"), said.get("traffic")
         if rate_bps and traffic == "ping":
             raise BadRow(row, "has a throughput, which a ping does not give. Correct its traffic")
-        is_idle = bool(rate_bps and rtt_ms) and self._rtt_load() == "idle"
+        is_idle = bool(rate_bps and rtt_ms) and self._interview.choose(_RTT_QUESTION) == "idle"
         if not (tunnel and model and traffic and said.get("topology")):
             raise Unanswered
         left_out = {"rtt"} if is_idle else set()
         if traffic == "tcp" and ("jitter" in said or "loss" in said):
             left_out |= {"jitter", "loss"}
-            self._note("Jitter and loss are left out of TCP results.")
+            self._interview.notes.append("Jitter and loss are left out of TCP results.")
         payload, is_loopback = stated.get("payload") or said.get("payload"), said["topology"] == "loopback"
         try:
-            fields = condition_fields(stated) | ({"tuned": said["tuned"] == "yes"} if "tuned" in said else {})
+            fields = remarks.condition_fields(stated) | (
+                {"tuned": said["tuned"] == "yes"} if "tuned" in said else {}
+            )
         except UserError as error:
             raise BadRow(row, f"states too much. {str(error)[:-1]}") from None
+        is_hypervisor = is_virtual(Sections(sysinfo_model=f"{model} {model.soc or ''}"))
         result = Result(
             id=uuid5(self._upload.id, f"{row.place}/{column.index}"),
             measured_at=said.get("date"),
-            virtual=said.get("virtual") == "yes" or self._is_hypervisor(model),
+            virtual=said.get("virtual") == "yes" or is_hypervisor,
             model=model,
             firmware=firmware,
             topology=said["topology"],
@@ -245,16 +224,6 @@ class RowReader:
             ),
         )
         return with_typed_caveats(result, said.get("note", ""))
-
-    def _note(self, text: str) -> None:
-        self._values.once(text, lambda: self._interview.notes.append(text))
-
-    def _rtt_load(self) -> str | None:
-        return self._values.once("rtt_load", lambda: self._interview.choose(_RTT_QUESTION))
-
-    def _is_hypervisor(self, model: Model) -> bool:
-        name = f"{model} {model.soc or ''}"
-        return self._values.once(("virtual", name), lambda: is_virtual(Sections(sysinfo_model=name)))
 
     def _model(self, row: TableRow, said: Mapping[str, Any]) -> Model | None:
         model: Model | None = said.get("whole_model")
@@ -302,31 +271,26 @@ class RowReader:
         """One whose cipher the table does not name gets questions, under keys such as `openvpn_cipher`."""
         # A row's DCO says nothing of its other tunnels.
         stated = {"dco": dco} if dco is not None and names.option_values(named.name, "dco") else {}
-        tunnel: NamedTunnel | None = named
+        tunnel = NamedTunnel(named.name, stated | named.options)
         if named.traits().security is None:
             is_the_answer = self._common.get("tunnel") == _spelt(named)
             key = "tunnel" if is_the_answer else re.sub(r"\W+", "_", _spelt(named))
-            tunnel = self._ask_options(named, key, known=stated)
-        elif unnamed := [
-            each
-            for each in names.CARRIER_OPTIONS
-            if names.option_values(named.name, each) and each not in named.options | stated
-        ]:
-            self._note(f"{named.title} is taken to have run with its default {', '.join(unnamed)}.")
-        if tunnel:
-            tunnel = NamedTunnel(tunnel.name, stated | tunnel.options)
-            tunnel.traits()
+            own_keys = {f"{key}_{each}" for each in tunnel.open_options}
+            tunnel = questions.ask_options(self._interview, key, tunnel)
+            if own_keys & self._interview.unsettled:
+                return None
+        elif unnamed := tunnel.open_options:
+            note = f"{named.title} is taken to have run with its default {', '.join(unnamed)}."
+            self._interview.notes.append(note)
+        tunnel.traits()
         return tunnel
 
-    def _ask_options(self, tunnel: NamedTunnel, key: str, known: Mapping[str, Scalar]) -> NamedTunnel | None:
-        aside = Interview(self._answers)
-        completed = questions.ask_options(aside, key, NamedTunnel(tunnel.name, {**known, **tunnel.options}))
-        asked = {each.key for each in self._interview.questions}
-        self._interview.questions += [each for each in aside.questions if each.key not in asked]
-        for note in aside.notes:
-            self._note(note)
-        self._interview.is_complete &= aside.is_complete
-        return completed if aside.is_complete else None
+
+def _parse_count(role: str, answer: str) -> int | str:
+    try:
+        return read_count(answer, role)
+    except BadCell:
+        raise UserError("Write a whole number, in digits alone.") from None
 
 
 def _without_remark(column: Column, cell: str) -> tuple[str, str]:

@@ -1,37 +1,20 @@
 """A table to fill in."""
 
-import csv
 import io
 from typing import Literal
 
 EXAMPLE = "EXAMPLE"
 """A row that holds it is no result. It stands by the model and by the figure, so both must be replaced."""
 
-_HEADER = (
-    *(
-        "Model",
-        "SoC",
-        "Firmware",
-        "Tunnel",
-        "Cipher",
-        "Topology",
-        "Virtual",
-        "Traffic",
-        "Direction",
-        "Streams",
-    ),
-    *("Payload (bytes)", "Throughput (Mbit/s)", "Measured by", "Medium", "Date", "Note"),
+_CSV = (
+    "Model,SoC,Firmware,Tunnel,Cipher,Topology,Virtual,Traffic,Direction,Streams,"
+    "Payload (bytes),Throughput (Mbit/s),Measured by,Medium,Date,Note\r\n"
+    f"{EXAMPLE} Acme R1 v2,MT7621A,OpenWrt 24.10.0,wireguard,,forwarding,no,tcp,upload,1,"
+    f"full,123.4 ({EXAMPLE}),receiver,wire,2025-03-31,\r\n"
+    f"{EXAMPLE} Acme R1 v2,MT7621A,OpenWrt 24.10.0,openvpn,aes-256-gcm,endpoint,no,tcp,download,4,"
+    f"full,12.3 ({EXAMPLE}),receiver,wire,2025-03-31,\r\n"
 )
-_ROWS = (
-    (
-        *(f"{EXAMPLE} Acme R1 v2", "MT7621A", "OpenWrt 24.10.0", "wireguard", "", "forwarding", "no", "tcp"),
-        *("upload", "1", "full", f"123.4 ({EXAMPLE})", "receiver", "wire", "2025-03-31", ""),
-    ),
-    (
-        *(f"{EXAMPLE} Acme R1 v2", "MT7621A", "OpenWrt 24.10.0", "openvpn", "aes-256-gcm", "endpoint", "no"),
-        *("tcp", "download", "4", "full", f"12.3 ({EXAMPLE})", "receiver", "wire", "2025-03-31", ""),
-    ),
-)
+_HEADER, *_ROWS = (line.split(",") for line in _CSV.splitlines())
 
 
 def template(kind: Literal["csv", "xlsx", "md"]) -> bytes:
@@ -40,9 +23,7 @@ def template(kind: Literal["csv", "xlsx", "md"]) -> bytes:
     if kind == "md":
         rows = [_HEADER, ["---"] * len(_HEADER), *_ROWS]
         return "".join(f"| {' | '.join(row)} |\n" for row in rows).encode()
-    text = io.StringIO()
-    csv.writer(text).writerows([_HEADER, *_ROWS])
-    return text.getvalue().encode()
+    return _CSV.encode()
 
 
 def _workbook() -> bytes:

@@ -5,17 +5,11 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any, TypeVar
 
 from backend.bench.errors import UserError
-from backend.bench.tables.cells import (
-    BadCell,
-    Stored,
-    Uncalculated,
-    rate_units,
-    read_dates,
-    read_figure,
-)
+from backend.bench.tables.cells import BadCell, Stored, Uncalculated, rate_units, read_dates, read_figure
 from backend.bench.units import BIT_RATE, MILLISECONDS, PERCENT, Unit, format_rate
 from backend.bench.uploads.interpretation import Question
 from backend.bench.uploads.names import parse_port_speed
@@ -39,8 +33,13 @@ WORDS = {
     "virtual": _YES_NO,
     "tuned": _YES_NO,
 }
-_MILLISECONDS = {"ms": Decimal(1), "\u03bcs": Decimal("0.001"), "s": Decimal(1000)}
-_TIME_UNITS = {"msec": "ms", "us": "\u03bcs", "usec": "\u03bcs", "sec": "s", "seconds": "s"}
+Sizes = Mapping[str, int | Decimal]
+"""Each unit that a cell may be in, by its name."""
+_MS, _US, _S = {"ms": Decimal(1)}, {"\u03bcs": Decimal("0.001")}, {"s": Decimal(1000)}
+# By how a unit is written.
+_TIME_UNITS = {"": _MS | _US | _S, "ms": _MS, "msec": _MS, "\u03bcs": _US, "us": _US, "usec": _US}
+_TIME_UNITS |= dict.fromkeys(("s", "sec", "seconds"), _S)
+_SHARE_UNITS = {"": {"percent": 1, "fraction": 100}, "%": {"percent": 1}, "percent": {"percent": 1}}
 _FIRST_YEAR = 1995
 _LONGEST_NAME = 200
 _LONGEST_NOTE = 500
@@ -51,7 +50,7 @@ class Unanswered(Exception):
 
 
 class CellReader:
-    """Reads one table's cells, and asks each question once."""
+    """Reads one table's cells."""
 
     def __init__(
         self, interview: Interview, rows: list[TableRow], received_at: datetime, *, is_plain: bool
@@ -104,8 +103,8 @@ class CellReader:
         text = "".join(filter(str.isprintable, cell))
         return public_text(text) if role == "note" else text
 
-    def _choose(self, question: Callable[[], Question], key: str, among: Mapping[Any, T]) -> T:
-        answer = self.once(key, lambda: self._interview.choose(question()))
+    def _choose(self, question: Question, among: Mapping[Any, T]) -> T:
+        answer = self._interview.choose(question)
         if answer is None:
             raise Unanswered
         if answer not in among:
@@ -116,15 +115,14 @@ class CellReader:
         numbers, _ = read_figure(cell)
         if len(set(numbers.values())) == 1 or ("," not in cell and self._has_points(column)):
             return next(iter(numbers.values()))
-        key = f"{column.key}_decimal_mark"
         by_name = {"point": numbers["."], "comma": numbers[","]}
         question = Question(
-            key,
+            f"{column.key}_decimal_mark",
             f"Which number is {quoted(cell)} in column {column.name}?",
             "The answer holds for each number there that can be read in two ways.",
             {name: f"{_in_words(each)} (a decimal {name})" for name, each in by_name.items()},
         )
-        return self._choose(lambda: question, key, by_name)
+        return self._choose(question, by_name)
 
     def _has_points(self, column: Column) -> bool:
         """Whether the column leaves no doubt that its points are decimal points."""
@@ -136,9 +134,7 @@ class CellReader:
 
         return self.once((column, "points"), find)
 
-    def _scaled(
-        self, column: Column, cell: str, units: Callable[[str], Mapping[str, int | Decimal]]
-    ) -> float:
+    def _scaled(self, column: Column, cell: str, units: Callable[[str], Sizes]) -> float:
         """Both of a cell's questions are asked at once."""
         written = read_figure(cell)[1] or column.unit
         sizes = units(written)
@@ -155,18 +151,13 @@ class CellReader:
         key = keys.setdefault(written, f"{column.key}_unit{f'_{len(keys) + 1}' if keys else ''}")
         text = f"What does {written!r} mean" if written else f"What is the unit of {quoted(cell)}"
         choices = {name: _unit_in_words(name) for name in sizes}
-        return self._choose(
-            lambda: Question(key, f"{text} in column {column.name}?", choices=choices), key, sizes
-        )
+        return self._choose(Question(key, f"{text} in column {column.name}?", choices=choices), sizes)
 
     def _metric(self, column: Column, cell: str, unit: Unit) -> float:
-        def only_its_own(written: str) -> Mapping[str, Decimal]:
-            if written.lower() not in ("", unit.symbol.lower(), unit.suffix):
-                raise BadCell(f"has the unknown unit {written!r}. Write it in {unit.symbol}")
-            return {unit.symbol: Decimal(unit.size)}
-
-        read = {BIT_RATE: self._rate_bps, MILLISECONDS: self._time_ms, PERCENT: self._percent}.get(unit)
-        return read(column, cell) if read else self._scaled(column, cell, only_its_own)
+        if read := {BIT_RATE: self._rate_bps, MILLISECONDS: self._time_ms, PERCENT: self._percent}.get(unit):
+            return read(column, cell)
+        own = {each: {unit.symbol: Decimal(unit.size)} for each in ("", unit.symbol.lower(), unit.suffix)}
+        return self._scaled(column, cell, partial(_sizes, own, f"it in {unit.symbol}"))
 
     def _rate_bps(self, column: Column, cell: str) -> float:
         rate_bps = self._scaled(column, cell, rate_units)
@@ -177,24 +168,13 @@ class CellReader:
         return rate_bps
 
     def _time_ms(self, column: Column, cell: str) -> float:
-        def units(written: str) -> Mapping[str, Decimal]:
-            name = _TIME_UNITS.get(written.lower(), written.lower())
-            if name and name not in _MILLISECONDS:
-                raise BadCell(f"has the unknown unit {written!r}. Write a time in ms or s")
-            return {name: _MILLISECONDS[name]} if name else _MILLISECONDS
-
-        time_ms = self._scaled(column, cell, units)
+        time_ms = self._scaled(column, cell, partial(_sizes, _TIME_UNITS, "a time in ms or s"))
         if time_ms > 10**9 or (not time_ms and column.role in ("rtt", "duration")):
             raise BadCell("is no time that a test gives. Correct it, or leave the cell empty")
         return time_ms
 
     def _percent(self, column: Column, cell: str) -> float:
-        def units(written: str) -> Mapping[str, int]:
-            if written.lower() not in ("", "%", "percent"):
-                raise BadCell(f"has the unknown unit {written!r}. Write a share in %")
-            return {"percent": 1} if written else {"percent": 1, "fraction": 100}
-
-        if (percent := self._scaled(column, cell, units)) > 100:
+        if (percent := self._scaled(column, cell, partial(_sizes, _SHARE_UNITS, "a share in %"))) > 100:
             raise BadCell("is more than 100%. Correct it")
         return percent
 
@@ -206,7 +186,7 @@ class CellReader:
             choices = {order: f"{each.day} {each:%B %Y}" for order, each in dates.items()}
             text = f"Which day is {quoted(cell)} in column {column.name}?"
             help = "The answer holds for each date there that can be read in two ways."
-            date = self._choose(lambda: Question(key, text, help, choices), key, dates)
+            date = self._choose(Question(key, text, help, choices), dates)
         if date.year < _FIRST_YEAR or date > self._received_at + timedelta(days=1):
             raise BadCell(
                 f"reads as {date.date()}, when it cannot have been measured. Correct it, or leave it empty"
@@ -223,6 +203,12 @@ def read_count(text: str, role: str) -> int | str:
     if len(counts) != 1 or unit.lower() not in ("", "b", "bytes", "streams"):
         raise BadCell("is not a count. Write a whole number, in digits alone")
     return int(counts.pop())
+
+
+def _sizes(units: Mapping[str, Sizes], cure: str, written: str) -> Sizes:
+    if written.lower() not in units:
+        raise BadCell(f"has the unknown unit {written!r}. Write {cure}")
+    return units[written.lower()]
 
 
 def _word(cell: str, words: Mapping[str, str]) -> str:

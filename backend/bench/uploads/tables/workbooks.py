@@ -15,17 +15,8 @@ from backend.bench.tables.cells import Stored, Uncalculated
 from backend.bench.tables.delimited import Line
 from backend.bench.units import format_bytes
 from backend.bench.uploads import limits
-from backend.bench.uploads.archives import check_time
 from backend.bench.uploads.remarks import mentions_condition
-from backend.bench.uploads.tables.grids import (
-    LONGEST_CELL,
-    MOST_COLUMNS,
-    MOST_TABLES,
-    Grid,
-    grid_of,
-    line_of,
-    tidy_cell,
-)
+from backend.bench.uploads.tables.grids import LONGEST_CELL, MOST_COLUMNS, Grid, grid_of, line_of, tidy_cell
 
 # Empty cells count too, since they take as long to read.
 MOST_CELLS = 2 * MOST_COLUMNS * limits.RESULTS
@@ -38,13 +29,16 @@ _MOST_STYLE_ELEMENTS = 30_000
 # And of each that is no part of a cell, at many times a cell's cost.
 _MOST_OTHER_ELEMENTS = 60_000
 _OF_A_CELL = re.compile(rb"<(?:\w{1,9}:)?(?:c|v|f|t|is|si|row)[ />]")
+_TOO_LARGE = (
+    f"The workbook has too many cells. Copy the results alone, up to {limits.RESULTS} rows, to a new file."
+)
 
 
 class _TimedFile(io.BytesIO):
     """Any number of sheets may name one part, which openpyxl then parses for each."""
 
     def read(self, size: int | None = -1) -> bytes:
-        check_time()
+        limits.check_time()
         return super().read(size)
 
 
@@ -55,8 +49,10 @@ def workbook_grids(data: bytes) -> list[Grid]:
             # It warns of each feature that it skips, such as drop-down lists.
             warnings.simplefilter("ignore")
             values = _sheets(data, with_formulas=False)
-            if len(values) > MOST_TABLES:
-                raise UserError(f"The workbook has more than {MOST_TABLES} sheets. Keep those with results.")
+            if len(values) > limits.TABLES:
+                raise UserError(
+                    f"The workbook has more than {limits.TABLES} sheets. Keep those with results."
+                )
             formulas = _sheets(data, with_formulas=True) if has_formulas else [None] * len(values)
             budget = iter(range(MOST_CELLS))
             grids = [_grid(sheet, twin, budget) for sheet, twin in zip(values, formulas, strict=True)]
@@ -67,18 +63,17 @@ def workbook_grids(data: bytes) -> list[Grid]:
         raise UserError(
             "This file is damaged, or is no xlsx workbook. Save it again as xlsx or CSV."
         ) from None
-    return [_widened(grid) for grid in grids if grid]
+    return list(filter(None, grids))
 
 
 def _grid(sheet: Any, formulas: Any, budget: Iterator[int]) -> Grid | None:
     name, is_hidden = tidy_cell(sheet.title)[:40], sheet.sheet_state != "visible"
-    lines = _lines(sheet, formulas, budget)
-    if not (
-        grid := grid_of(
-            lines, "xlsx", f"{'Hidden sheet' if is_hidden else 'Sheet'} {name}", f"Sheet {name}, row"
-        )
-    ):
+    title = f"{'Hidden sheet' if is_hidden else 'Sheet'} {name}"
+    if not (grid := grid_of(_lines(sheet, formulas, budget), "xlsx", title, f"Sheet {name}, row")):
         return None
+    # A workbook does not store the empty headings at a header's end.
+    width = max((len(line.cells) for line in grid.lines), default=0)
+    grid.header.cells.extend([""] * (width - len(grid.header.cells)))
     rows, columns = _hidden(sheet)
     return replace(grid, titles=(name,), is_hidden=is_hidden, hidden_lines=rows, hidden_columns=columns)
 
@@ -118,13 +113,6 @@ def _comments(sheet: Any) -> dict[str, str]:
     return {cell: text for cell, text in texts.items() if mentions_condition(text)}
 
 
-def _widened(grid: Grid) -> Grid:
-    """A workbook does not store the empty headings at a header's end."""
-    header = grid.header
-    missing = max((len(line.cells) for line in grid.lines), default=0) - len(header.cells)
-    return replace(grid, header=Line(header.number, header.cells + [""] * missing))
-
-
 def _check_size(data: bytes) -> bool:
     """Returns whether there are formulas. zipfile never unpacks more than a part's stated size."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -146,7 +134,7 @@ def _check_size(data: bytes) -> bool:
                 tags = content.count(b"<") - content.count(b"</")
                 elements += max(tags, content.count(b"=") // _ATTRIBUTES_AN_ELEMENT)
                 if elements > _MOST_ELEMENTS:
-                    raise _too_large()
+                    raise UserError(_TOO_LARGE)
                 others += tags - len(_OF_A_CELL.findall(content))
                 has_formulas = has_formulas or bool(re.search(rb"[<:]f[ >]", content))
     if others > _MOST_OTHER_ELEMENTS:
@@ -155,12 +143,6 @@ def _check_size(data: bytes) -> bool:
             "Save the sheet with the results as CSV."
         )
     return has_formulas
-
-
-def _too_large() -> UserError:
-    return UserError(
-        f"The workbook has too many cells. Copy the results alone, up to {limits.RESULTS} rows, to a new file."
-    )
 
 
 def _sheets(data: bytes, *, with_formulas: bool) -> list[Any]:
@@ -181,10 +163,10 @@ def _lines(sheet: Any, formulas: Any, budget: Iterator[int]) -> Iterator[Line]:
     written = formulas.iter_rows(values_only=True) if formulas else None
     comments = _comments(sheet)
     for number, row in enumerate(sheet.iter_rows(), start=1):
-        check_time()
+        limits.check_time()
         sources = next(written) if written else ()
         if number > _LAST_ROW or any(next(budget, None) is None for _ in row):
-            raise _too_large()
+            raise UserError(_TOO_LARGE)
         cells = [_text(cell) for cell in row]
         for index, cell in enumerate(row if comments else ()):
             if cells[index] and cell.coordinate in comments:

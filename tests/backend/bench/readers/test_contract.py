@@ -9,8 +9,8 @@ from click.testing import CliRunner
 from backend.bench.documents import decode
 from backend.bench.readers import readers
 from backend.bench.readers.json_objects import pieces
-from backend.bench.uploads.archives import unpacked
 from backend.bench.uploads.detection import ACCEPTED
+from backend.bench.uploads.limits import unpacked
 from backend.bench.uploads.redaction import public_text
 from tests.support.tool_output import CAPTURES, figures, flent, read
 from workers.cli.main import main

@@ -7,7 +7,7 @@ import pytest
 
 from backend.bench.errors import UserError
 from backend.bench.readers.paste import read_paste
-from backend.bench.uploads import archives, limits
+from backend.bench.uploads import limits
 from tests.support.tool_output import CAPTURES, SAMPLES, capture, figures, flent, read
 
 BOARD = {
@@ -326,7 +326,7 @@ def test_limits(make, cause):
 
 
 def test_json_may_be_nested_up_to_the_limit():
-    assert archives.load_json("[" * limits.NESTING + "]" * limits.NESTING)
+    assert limits.load_json("[" * limits.NESTING + "]" * limits.NESTING)
     for text in ("[" * 33 + "]" * 33, "[" * 100_000, "{", "1" * 5000):
         with pytest.raises(UserError, match="The JSON"):
-            archives.load_json(text)
+            limits.load_json(text)

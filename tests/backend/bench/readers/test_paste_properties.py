@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from backend.bench.documents import decode
 from backend.bench.errors import UserError
 from backend.bench.readers.paste import read_paste
-from backend.bench.uploads.archives import unpacked
+from backend.bench.uploads.limits import unpacked
 from backend.bench.uploads.redaction import public_text
 from tests.support.tool_output import SAMPLES
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backend.bench.readers.iperf.intervals import Interval, sum_intervals
 from backend.bench.readers.iperf.iperf2 import read_iperf2
 from backend.bench.readers.iperf.iperf3 import read_iperf3
+from backend.bench.readers.iperf.rows import IperfRow, sum_intervals
 from backend.bench.readers.kernel import Counters, Window, counters_between, read_segments, read_temperature_c
 from backend.bench.readers.openssl import read_cipher_speed_bps
 from backend.bench.readers.paste import read_paste
@@ -113,16 +113,20 @@ def test_a_sensor_that_reads_nonsense_is_left_out():
     assert read_temperature_c("") is None
 
 
-def test_intervals_leave_out_the_warm_up_and_the_last_scrap():
-    intervals = [Interval(0, 1, 9000, 10, 9), Interval(1, 2, 1000, 10, 1), Interval(2, 3, 3000, 30, 0)]
+def interval(start_s, end_s, carried_bytes, expected, lost):
+    return IperfRow("1", start_s, end_s, carried_bytes, expected_packets=expected, lost_packets=lost)
 
-    measurement = sum_intervals([*intervals, Interval(3, 3.1, 5000, 5, 5)], warmup_s=1, end_s=3)
+
+def test_intervals_leave_out_the_warm_up_and_the_last_scrap():
+    intervals = [interval(0, 1, 9000, 10, 9), interval(1, 2, 1000, 10, 1), interval(2, 3, 3000, 30, 0)]
+
+    measurement = sum_intervals([*intervals, interval(3, 3.1, 5000, 5, 5)], warmup_s=1, end_s=3)
 
     assert (measurement.receiver_bps, measurement.loss_percent) == (16000, 2.5)
 
 
 def test_udp_that_stopped_arriving_has_no_figure_though_none_was_counted_as_lost():
-    intervals = [Interval(at, at + 1, 1000 * (at < 4), 10 * (at < 4), 0) for at in range(10)]
+    intervals = [interval(at, at + 1, 1000 * (at < 4), 10 * (at < 4), 0) for at in range(10)]
 
     assert sum_intervals(intervals, warmup_s=1, end_s=10) is None
 

@@ -3,7 +3,7 @@ import pytest
 from backend.bench.devices import testbeds
 from backend.bench.devices.testbeds import Login, Router, fingerprint
 from backend.bench.measure.progress import LogEntry
-from backend.bench.uploads.access_redaction import without_access
+from backend.bench.uploads.redaction import without_access
 from tests.support.engine import ssh_key
 from tests.support.pages import public_key
 from workers.engine.errors import StepFailed

@@ -5,7 +5,7 @@ import pytest
 
 from backend.bench.documents import decode
 from backend.bench.readers.paste import read_paste
-from backend.bench.uploads.archives import unpacked
+from backend.bench.uploads.limits import unpacked
 from backend.bench.uploads.redaction import public_text
 from tests.support.tool_output import SAMPLES, figures
 
