@@ -1,5 +1,6 @@
 """How each release compares with the one before it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -84,7 +85,7 @@ def verdicts(version: str) -> list[Verdict]:
 
 
 def _judge(
-    latest: Reading, of_case: list[Reading], findings: list[Finding], hidden: set[int]
+    latest: Reading, of_case: list[Reading], findings: Sequence[Finding], hidden: set[int]
 ) -> tuple[Outcome, Finding | None, str]:
     outcomes = [(outcome, each) for each in findings if (outcome := _outcome(each, latest))]
     if shown := [(outcome, each) for outcome, each in outcomes if each.pk not in hidden]:
