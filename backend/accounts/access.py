@@ -13,8 +13,8 @@ from django.utils.crypto import salted_hmac
 
 from backend.accounts.models import User
 from backend.bench.errors import UserError
+from backend.common.pages import View
 
-View = Callable[..., HttpResponseBase]
 _ANSWERED = "forms_answered"
 _REMEMBERED = 50
 

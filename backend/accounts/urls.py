@@ -15,9 +15,9 @@ from django.urls import include, path
 from django.views.decorators.cache import never_cache
 
 from backend.accounts import views
-from backend.accounts.access import View
 from backend.accounts.audit_log import audit_log
 from backend.accounts.second_factor import CodeView
+from backend.common.pages import View
 
 
 def _if_github_is_on(view: View) -> View:

@@ -11,8 +11,7 @@ from kombu.exceptions import OperationalError
 from kombu.pools import producers
 from redis import Redis, RedisError
 
-from backend.common.installation.sites import jobs_queue
-from backend.common.installation.variables import redis_py_url
+from backend.common.installation.variables import jobs_queue, redis_py_url
 
 LOOK_FOR_WORK = "tunnelbench.look_for_work"
 # Messages only say "look", so more of them than this tell a returning worker nothing new.

@@ -17,20 +17,9 @@ from ninja.renderers import JSONRenderer
 from pydantic_core import to_json
 
 from backend.accounts.api import MEMBERS, REFUSAL_HEADERS
-from backend.accounts.audit_log import router as audit
 from backend.bench.errors import UserError
-from backend.bookings.api import router as bookings
 from backend.common.api import declare_errors
-from backend.health.api import router as health
-from backend.inventory.api import router as inventory
-from backend.jobs.api import router as jobs
-from backend.overview.api import router as overview
-from backend.public.compare.api import router as comparing
-from backend.public.leaderboard.api import router as ranking
-from backend.regressions.alerts.api import router as regressions
-from backend.results.api import router as results
 from backend.results.time_limits import Busy
-from backend.submissions.api import router as submissions
 from backend.submissions.quotas import OverLimit
 
 
@@ -72,20 +61,20 @@ api = Api(
     # Swagger's badge would send the schema's address to an outside validator.
     docs=Swagger(settings={"validatorUrl": None}),
 )
-for router in (
-    results,
-    ranking,
-    comparing,
-    regressions,
-    inventory,
-    jobs,
-    bookings,
-    health,
-    overview,
-    submissions,
-    audit,
+for module in (
+    "results.api",
+    "public.leaderboard.api",
+    "public.compare.api",
+    "regressions.alerts.api",
+    "inventory.api",
+    "jobs.api",
+    "bookings.api",
+    "health.api",
+    "overview.api",
+    "submissions.api",
+    "accounts.audit_log",
 ):
-    api.add_router("", router)
+    api.add_router("", f"backend.{module}.router")
 
 
 def _error(detail: str, status: int, headers: dict[str, Any] | None = None) -> HttpResponse:

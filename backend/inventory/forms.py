@@ -17,7 +17,7 @@ from backend.bench.devices.wiring import WAN_NEEDS_DHCP
 from backend.bench.errors import UserError
 from backend.bench.openwrt.profiles import is_generic
 from backend.bench.schema import check_name
-from backend.common.installation.sites import check_site
+from backend.common.installation.variables import check_site
 from backend.common.pages import ScaledField
 from backend.inventory.errands import InstallRequest
 from backend.inventory.models import PLACES, Device, Image, Resource, Testbed

@@ -19,14 +19,14 @@ from django.views.decorators.csrf import csrf_exempt, csrf_protect
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from backend.accounts import audit
-from backend.accounts.access import MemberRequest, View, contributors_only
+from backend.accounts.access import MemberRequest, contributors_only
 from backend.accounts.models import User
 from backend.bench.errors import UserError
 from backend.bench.readers import list_tools
 from backend.bench.uploads import limits
 from backend.bench.uploads.script import one_line, write_script
 from backend.bench.uploads.tables import template
-from backend.common.pages import page_of, posted, refusal_as_message
+from backend.common.pages import View, page_of, posted, refusal_as_message
 from backend.inventory.models import HardwareModel
 from backend.inventory.services.matching import similar_models
 from backend.submissions import quotas, services

@@ -16,7 +16,7 @@ from structlog.contextvars import bind_contextvars
 
 from backend.bench.tunnels import tunnels
 from backend.common.broker import LOOK_FOR_WORK
-from backend.common.installation.sites import jobs_queue
+from backend.common.installation.variables import jobs_queue
 from backend.config import celery as config
 from backend.config.celery import app
 from workers.tasks import shutdown

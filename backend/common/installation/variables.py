@@ -16,9 +16,9 @@ from pydantic import AfterValidator, BeforeValidator, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from backend.bench.errors import UserError
-from backend.common.installation.sites import MAIN_SITE, check_site
 
 PREFIX = "TUNNELBENCH_"
+MAIN_SITE = "main"
 MOST_SLOTS = 200
 # Ten years in seconds, and a century in days. Far more would overflow a date.
 _MOST = 315_360_000
@@ -28,6 +28,13 @@ _OTHERS = {
     *("BASE_IMAGE", "CADDY_IMAGE", "POSTGRES_IMAGE", "REDIS_IMAGE", "PORT"),
     *("FAULT_COUNT", "FAULT_SEED", "ISOLATED_IN", "SAMPLES", "SCALE_HOME", "STUDIES"),
 }
+
+
+def check_site(name: str) -> str:
+    """Lower case only, so that a device and its worker cannot differ by a capital."""
+    if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,49}", name):
+        raise ValueError("must be up to 50 lower-case letters, digits and hyphens, such as north-lab")
+    return name
 
 
 def _must(wording: str, fits: Callable[[str], object]) -> BeforeValidator:
@@ -258,3 +265,7 @@ def unknown(environment: Mapping[str, str]) -> dict[str, str | None]:
 def redis_py_url(url: str) -> str:
     """The variable is in Celery's spelling, and redis-py spells a socket's address differently."""
     return url.replace("redis+socket://", "unix://")
+
+
+def jobs_queue(site: str) -> str:
+    return f"jobs.{site}"

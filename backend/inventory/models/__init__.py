@@ -1,4 +1,4 @@
-from backend.common.installation.sites import MAIN_SITE
+from backend.common.installation.variables import MAIN_SITE
 from backend.inventory.models.catalogue import Firmware, HardwareModel
 from backend.inventory.models.images import Image, ImagePart, ImageTransfer
 from backend.inventory.models.lab import (

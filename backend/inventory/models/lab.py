@@ -13,7 +13,7 @@ from backend.bench.devices.facts import Facts
 from backend.bench.documents import validate
 from backend.bench.errors import UserError
 from backend.bench.plans import Topology, places_of
-from backend.common.installation.sites import MAIN_SITE
+from backend.common.installation.variables import MAIN_SITE
 from backend.inventory.models.catalogue import Firmware, HardwareModel
 from backend.inventory.models.images import Image
 

@@ -151,3 +151,11 @@ def test_only_an_operator_without_it_is_nudged(olga, client):
     for user, is_nudged in ((olga, False), (make_user(is_operator=True), True), (make_user(), False)):
         client.force_login(user)
         assert ("Add a second factor" in client.get("/lab/").text) == is_nudged
+
+
+def test_each_form_says_which_code_it_wants(olga):
+    assert "or one of your recovery codes" in after_password().get(CODE_PAGE).text
+    Authenticator.objects.all().delete()
+    asking = "/accounts/reauthenticate/?next=/accounts/second-factor/on/"
+    page = after_password().post(asking, {"password": PASSWORD}, follow=True)
+    assert "six digits that the app then shows" in page.text

@@ -13,7 +13,7 @@ from django.db import connection
 from django.db.models.functions import Now
 
 from backend.common.broker import LOOK_FOR_WORK
-from backend.common.installation.sites import jobs_queue
+from backend.common.installation.variables import jobs_queue
 from backend.config import celery
 from backend.jobs.models import Lease
 from tests.e2e.faults.lab import JOBS_WORKERS, LEASE_S, TRIAL_S, live_leases, logins, running

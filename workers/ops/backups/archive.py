@@ -14,6 +14,7 @@ from typing import IO
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from backend.bench.errors import UserError
+from backend.common.installation import variables
 
 FORMAT = "tunnelbench-backup"
 FORMAT_VERSION = 1
@@ -33,6 +34,15 @@ _README_TEXT = b"""A backup of a tunnelbench installation. To use it: tunnelbenc
 It holds the keys to the lab's devices, so keep it private.
 database.sql is pg_dump's output. manifest.json has the versions, and each file's SHA-256.
 """
+
+
+def folders_of(home: Path) -> dict[str, Path]:
+    return {name: home / name for name in FOLDERS} | {USIGN_KEYS: home / variables.chosen().USIGN_KEYS}
+
+
+def files_in(folder: Path, kind: str) -> list[Path]:
+    found = sorted(folder.iterdir()) if folder.exists() else []
+    return [path for path in found if FOLDERS[kind].fullmatch(path.name) and path.is_file()]
 
 
 class Checksum(BaseModel):

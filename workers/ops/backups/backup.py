@@ -2,8 +2,9 @@
 
 import io
 import os
+import stat
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
@@ -16,8 +17,8 @@ from backend.common.files import replacing
 from backend.common.installation.restore_guard import require_no_unfinished_restore
 from backend.common.installation.secrets import ENCRYPTION_KEYS
 from backend.common.version import VERSION
-from workers.ops.backups import archive, database, files
-from workers.ops.backups.archive import DATABASE, IMAGES, SECRETS, USIGN_KEYS, Manifest
+from workers.ops.backups import archive, database
+from workers.ops.backups.archive import DATABASE, IMAGES, SECRETS, USIGN_KEYS, Manifest, files_in, folders_of
 from workers.ops.launcher.installation import Installation
 from workers.ops.launcher.management import storage
 from workers.ops.launcher.roles import DATABASE_URL
@@ -39,7 +40,7 @@ def back_up(file: str) -> None:
         )
     try:
         with (
-            files.standard_output() if file == "-" else replacing(path) as stream,
+            _standard_output() if file == "-" else replacing(path) as stream,
             nullcontext() if has_own_server else storage(installation, "backup"),
             database.connect() as connection,
         ):
@@ -57,9 +58,9 @@ def back_up(file: str) -> None:
 def write_backup(
     home: Path, connection: database.Connection, stream: IO[bytes], *, checks_keys: bool
 ) -> Manifest:
-    folders = files.folders_of(home)
+    folders = folders_of(home)
     # Before the snapshot: a change of keys retires the old one only after the database has stopped needing it.
-    secrets = {path.name: path.read_bytes() for path in files.files_in(folders[SECRETS], SECRETS)}
+    secrets = {path.name: path.read_bytes() for path in files_in(folders[SECRETS], SECRETS)}
     with database.snapshot(connection) as snapshot, archive.Writer(stream) as writer:
         made_at = datetime.now(UTC).replace(microsecond=0)
         if checks_keys:
@@ -69,7 +70,7 @@ def write_backup(
                 writer.add(f"{SECRETS}/{name}", io.BytesIO(content))
             # Ahead of the dump, which can take minutes, so that few images are evicted in between.
             for kind in (USIGN_KEYS, IMAGES):
-                for path in files.files_in(folders[kind], kind):
+                for path in files_in(folders[kind], kind):
                     _add_file(writer, kind, path)
             writer.add(DATABASE, dump)
         manifest = Manifest(
@@ -106,3 +107,18 @@ def _add_file(writer: archive.Writer, kind: str, path: Path) -> None:
         writer.add(name, file)
     if kind == IMAGES and not path.suffix and writer.files[name].sha256 != path.name:
         say(f"The image {path} is damaged. It is in the backup, but will never be flashed.")
+
+
+class _Forwards(io.FileIO):
+    """zipfile goes back to fill in sizes wherever it can seek, which spoils a file that is opened to append."""
+
+    def seekable(self) -> bool:
+        return False
+
+
+def _standard_output() -> IO[bytes]:
+    descriptor = sys.stdout.fileno()
+    if stat.S_ISREG(os.fstat(descriptor).st_mode):
+        with suppress(PermissionError):  # another user's shell made it
+            os.fchmod(descriptor, 0o600)
+    return io.BufferedWriter(_Forwards(descriptor, "w", closefd=False))

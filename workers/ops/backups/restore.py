@@ -20,8 +20,8 @@ from backend.common.installation.restore_guard import UNFINISHED_TABLE, keeping_
 from backend.common.locks import Lock
 from backend.common.migration_state import known_migrations
 from backend.common.version import VERSION
-from workers.ops.backups import archive, database, files
-from workers.ops.backups.archive import USIGN_KEYS, Manifest
+from workers.ops.backups import archive, database
+from workers.ops.backups.archive import USIGN_KEYS, Manifest, files_in, folders_of
 from workers.ops.backups.backup import write_backup
 from workers.ops.launcher import packages
 from workers.ops.launcher.installation import Installation
@@ -154,7 +154,7 @@ def _require_replaceable(home: Path, connection: database.Connection, replace: b
 
 
 def _keep_what_is_there(home: Path, connection: database.Connection) -> None:
-    has_files = any(files.files_in(folder, kind) for kind, folder in _targets(home).items())
+    has_files = any(files_in(folder, kind) for kind, folder in _targets(home).items())
     if has_files or database.tables(connection):
         path = home / "replaced" / f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%fZ}.zip"
         path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -166,7 +166,7 @@ def _keep_what_is_there(home: Path, connection: database.Connection) -> None:
 
 def _targets(home: Path) -> dict[str, Path]:
     """A folder of trusted keys outside the home is not ours to change."""
-    folders = files.folders_of(home)
+    folders = folders_of(home)
     if not Path(os.path.normpath(folders[USIGN_KEYS])).is_relative_to(home):
         del folders[USIGN_KEYS]
     return folders
@@ -175,8 +175,24 @@ def _targets(home: Path) -> dict[str, Path]:
 def _put_files_in_place(unpacked: Path, home: Path) -> None:
     targets = _targets(home)
     for kind, folder in targets.items():
-        files.mirror(unpacked / kind, folder, kind)
+        _mirror(unpacked / kind, folder, kind)
     if USIGN_KEYS not in targets:
-        say(
-            f"{files.folders_of(home)[USIGN_KEYS]} is left as it is. The backup has its keys in {USIGN_KEYS}/."
-        )
+        say(f"{folders_of(home)[USIGN_KEYS]} is left as it is. The backup has its keys in {USIGN_KEYS}/.")
+
+
+def _mirror(source: Path, target: Path, kind: str) -> None:
+    """File by file, since the target may be a link or a mount point."""
+    target.mkdir(mode=0o700, parents=True, exist_ok=True)
+    wanted = files_in(source, kind)
+    for path in wanted:
+        sync(path)
+        try:
+            path.replace(target / path.name)
+        except OSError:  # on another file system
+            with path.open("rb") as read, replacing(target / path.name) as written:
+                shutil.copyfileobj(read, written)
+    names = {path.name for path in wanted}
+    for path in files_in(target, kind):
+        if path.name not in names:
+            path.unlink()
+    sync(target)

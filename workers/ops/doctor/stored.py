@@ -12,7 +12,7 @@ from backend.bench.errors import UserError
 from backend.common import migration_state
 from backend.common.encryption import cipher
 from backend.common.installation.secrets import ENCRYPTION_KEYS, secret_path
-from backend.common.installation.sites import MAIN_SITE
+from backend.common.installation.variables import MAIN_SITE
 from backend.inventory.models import Device, Image, LabKey
 from backend.inventory.services import images, workers
 from backend.inventory.services.encryption import encrypted_fields

@@ -5,7 +5,7 @@ import sys
 
 from backend.bench.errors import UserError
 from backend.common.installation import paths, variables
-from backend.common.installation.sites import jobs_queue
+from backend.common.installation.variables import jobs_queue
 
 DATABASE_URL = "TUNNELBENCH_DATABASE_URL"
 REDIS_URL = "TUNNELBENCH_REDIS_URL"
