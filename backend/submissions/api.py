@@ -17,7 +17,7 @@ from backend.bench.results.reports import Caveat, Evidence, Report, Summary
 from backend.bench.schema import Strict
 from backend.bench.uploads import limits
 from backend.bench.uploads.interpretation import ColumnReading, UploadKind
-from backend.common.api import Page, Paging, page, refuse_unknown_filters
+from backend.common.api import Page, Paging, filled, page, refuse_unknown_filters
 from backend.submissions import quotas, services
 from backend.submissions.models import LICENCE, Submission
 
@@ -120,7 +120,7 @@ def upload_submission(request: HttpRequest, corrects: UUID | None = None) -> Sta
 def list_submissions(request: MemberRequest, paging: Query[Paging]) -> Page[ListedSubmission]:
     """One's own, newest first."""
     rows = Submission.objects.filter(author=request.auth).briefly()
-    return page(request, paging, rows, lambda row: ListedSubmission(**_listed(row)))
+    return page(request, paging, rows, _listed)
 
 
 @router.get("/submissions/{id}", auth=ANYONE, openapi_extra=_NO_LOGIN, response=WholeSubmission)
@@ -180,9 +180,8 @@ def _find(request: HttpRequest, id: UUID) -> Submission:
     return get_object_or_404(Submission.objects.open_to(_user(request)).defer("upload"), pk=id)
 
 
-def _listed(row: Submission) -> dict[str, Any]:
-    derived = {"url": row.link, "licence": LICENCE, "corrects": row.corrects_id}
-    return {name: getattr(row, name) for name in ListedSubmission.model_fields.keys() - derived} | derived
+def _listed(row: Submission) -> ListedSubmission:
+    return filled(ListedSubmission, row, url=row.link, licence=LICENCE, corrects=row.corrects_id)
 
 
 def _whole(row: Submission) -> WholeSubmission:
@@ -192,7 +191,7 @@ def _whole(row: Submission) -> WholeSubmission:
         for result in (row.report["results"] if row.report else [])
     ]
     return WholeSubmission(
-        **_listed(row),
+        **dict(_listed(row)),
         ready=row.state == Submission.State.DRAFT and bool(results),
         preview=row.preview_digest,
         questions=[AskedQuestion(**each, answer=row.answers.get(each["key"], "")) for each in row.questions],

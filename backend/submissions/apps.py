@@ -8,7 +8,7 @@ class SubmissionsConfig(AppConfig):
 
     def ready(self) -> None:
         from backend.submissions.moderation.confirmation import keep_confirmations
-        from backend.submissions.people.deletion import forget_reasons
+        from backend.submissions.people.services import forget_reasons
 
         # An account can be deleted in /admin/ too.
         pre_delete.connect(

@@ -8,7 +8,7 @@ from django import forms
 from backend.bench import units
 from backend.bench.uploads import limits
 from backend.submissions.models import Submission
-from backend.submissions.people.deletion import NAMELESS_CREDIT
+from backend.submissions.people.services import NAMELESS_CREDIT
 from backend.submissions.services import ANSWER_LENGTH
 
 MODEL_SUGGESTIONS = "model-suggestions"

@@ -150,8 +150,7 @@ def acceptance(
     """
     if not flash and (image_revision or image_target):
         raise click.UsageError("--image-revision and --image-target describe the image of --flash.")
-    from workers.standalone.acceptance import check_and_print
-    from workers.standalone.acceptance.request import Request, choose_tunnels, load_image
+    from workers.standalone.acceptance.checks import Request, check_and_print, choose_tunnels, load_image
 
     request = Request(
         tunnels=choose_tunnels(tunnels),

@@ -10,23 +10,13 @@ from rich.console import Console
 
 from backend.bench.devices.testbeds import Access, Testbed
 from backend.bench.errors import UserError
-from backend.bench.measure.progress import LogEntry
 from workers.engine.errors import KeyRefused
-from workers.engine.observer import Observer
 from workers.engine.rig import name_of
 from workers.engine.ssh.keys import install_key, welcome
 from workers.engine.ssh.login import hops
-from workers.standalone.terminal import plain
+from workers.standalone.terminal import TerminalLog, plain
 
 PASSWORD_TRIES = 3
-
-
-class _PrintedLog(Observer):
-    def __init__(self, console: Console) -> None:
-        self._console = console
-
-    def log(self, entry: LogEntry) -> None:
-        self._console.print(plain(entry.text))
 
 
 def distinct(accesses: Iterable[Access]) -> list[Access]:
@@ -67,7 +57,7 @@ def offer_key(access: Access, key: asyncssh.SSHKey, console: Console, *, is_agre
     if found.has_key:
         return
     if is_agreed or (sys.stdin.isatty() and _agrees(hop)):
-        asyncio.run(install_key(hop, key, _PrintedLog(console), None))
+        asyncio.run(install_key(hop, key, TerminalLog(console), None))
     else:
         console.print(plain("To flash it, or to get in once it has a password, add --install-key.", "yellow"))
 
@@ -83,7 +73,7 @@ def _install_with_password(
     for tries_left in reversed(range(PASSWORD_TRIES)):
         password = click.prompt(f"Password of {hop.user} on {hop.name} (not kept)", hide_input=True, err=True)
         try:
-            asyncio.run(install_key(hop, key, _PrintedLog(console), password))
+            asyncio.run(install_key(hop, key, TerminalLog(console), password))
         except KeyRefused as error:
             if not tries_left:
                 raise

@@ -5,7 +5,7 @@ import shlex
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from uuid import uuid4
@@ -27,8 +27,13 @@ from workers.ops.launcher import packages
 from workers.standalone.files import load_testbed
 from workers.standalone.logins import offer_key_where_refused
 from workers.standalone.packages import offer_packages
-from workers.standalone.signals import run_until_signalled
-from workers.standalone.terminal import TerminalObserver, error_console, plain, print_table
+from workers.standalone.terminal import (
+    TerminalObserver,
+    error_console,
+    plain,
+    print_table,
+    run_until_signalled,
+)
 from workers.virtual_lab import dco
 from workers.virtual_lab.guests import VirtualLab
 from workers.virtual_lab.host import missing_packages
@@ -65,12 +70,12 @@ def measure_and_print(
     console = error_console()
     observer = _Observer(plan, console, verbose=verbose)
     try:
-        with (
-            _testbed_of(testbed_file, console)
-            if testbed_file
-            else virtual_lab(plan, router_image, console) as opened
-        ):
-            testbed, key = opened
+        with ExitStack() as stack:
+            if testbed_file:
+                testbed, key = load_testbed(testbed_file)
+                offer_key_where_refused(testbed, key, console)
+            else:
+                testbed, key = stack.enter_context(virtual_lab(plan, router_image, console))
             try:
                 _run(plan, testbed, key, observer)
             except _PackagesMissing as lacking:
@@ -86,13 +91,6 @@ def measure_and_print(
             _print(plan, observer.results, console, as_json=as_json, output=output)
     if not any(map(is_usable, observer.results.values())):
         raise UserError("No case gave a figure.")
-
-
-@contextmanager
-def _testbed_of(file: Path, console: Console) -> Iterator[tuple[Testbed, asyncssh.SSHKey]]:
-    testbed, key = load_testbed(file)
-    offer_key_where_refused(testbed, key, console)
-    yield testbed, key
 
 
 def _run(plan: Plan, testbed: Testbed, key: asyncssh.SSHKey, observer: TerminalObserver) -> None:

@@ -18,8 +18,7 @@ from backend.bench.plans import Plan
 from workers.engine.install import install_packages
 from workers.engine.install.manager import DownloadFailed, NotInFeeds
 from workers.engine.lease import Holder
-from workers.standalone.signals import run_until_signalled
-from workers.standalone.terminal import TerminalLog, plain
+from workers.standalone.terminal import TerminalLog, plain, run_until_signalled
 
 
 @dataclass

@@ -1,4 +1,9 @@
-"""Progress and results in the terminal. What devices say is printed as text, never as markup or control codes."""
+"""Progress, results and signals in the terminal. What devices say is printed as text, never as markup or controls."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, TextColumn
@@ -17,6 +22,7 @@ from workers.engine.observer import Observer
 
 # Any other metric stands after its label.
 _DETAILS = {PACKET_RATE: "{:,.0f} packets/s", LOSS: "{:.2f}% lost", RTT: "ping {text}"}
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def printable(text: str) -> str:
@@ -33,7 +39,10 @@ def error_console() -> Console:
 
 
 class TerminalLog(Observer):
-    def __init__(self, console: Console, *, verbose: bool) -> None:
+    """Also keeps the results, so that a run that is cut short still has them."""
+
+    def __init__(self, console: Console, *, verbose: bool = False) -> None:
+        self.results: dict[int, Result] = {}
         self._console = console
         self._verbose = verbose
 
@@ -43,16 +52,16 @@ class TerminalLog(Observer):
             lines = [f"{entry.place} $ {entry.text}" if is_command else entry.text, entry.output]
             self._console.print(plain("\n".join(filter(None, lines)), "red" if entry.kind == "error" else ""))
 
+    async def measured(self, case: Case, result: Result) -> None:
+        self.results[case.number] = result
+
     def left_dirty(self, place: str, reason: str) -> None:
         self._console.print(plain(f"Warning: {reason}", "yellow"))
 
 
 class TerminalObserver(TerminalLog):
-    """Also keeps the results, so that a run that is cut short still has them."""
-
     def __init__(self, plan: Plan, console: Console, *, verbose: bool) -> None:
         super().__init__(console, verbose=verbose)
-        self.results: dict[int, Result] = {}
         self.bar = ProgressBar(
             BarColumn(bar_width=20),
             TextColumn("{task.description}", markup=False),
@@ -72,9 +81,6 @@ class TerminalObserver(TerminalLog):
             description=f"Case {case.number} of {len(plan.cases)}: {case}; "
             f"about {format_duration(progress.remaining_s)} left",
         )
-
-    async def measured(self, case: Case, result: Result) -> None:
-        self.results[case.number] = result
 
 
 def print_table(rows: list[CaseResult]) -> None:
@@ -134,3 +140,21 @@ def _against(row: CaseResult) -> str:
     if row.percent_words:
         return row.percent_words
     return "" if row.added_rtt_ms is None else f"{row.added_rtt_ms:+.2f} ms"
+
+
+def run_until_signalled(work: Coroutine[Any, Any, object]) -> None:
+    """Turns Ctrl-C, a kill and a closed terminal into a cancellation, so that the engine can clean up."""
+
+    async def run() -> None:
+        task = asyncio.create_task(work)
+        for stop in _STOPS:
+            asyncio.get_running_loop().add_signal_handler(stop, task.cancel)
+        await task
+
+    handlers = {stop: signal.getsignal(stop) for stop in _STOPS}
+    try:
+        asyncio.run(run())
+    finally:
+        # A loop that closes leaves the system's defaults behind.
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)

@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from ipaddress import IPv4Network
 from pathlib import Path
 from typing import get_args
@@ -23,8 +24,8 @@ from backend.bench.errors import UserError
 from backend.bench.tunnels import tunnels
 from backend.bench.units import format_rate
 from workers.engine.errors import Unreachable
-from workers.engine.probe import probe
-from workers.engine.ssh.connection import Connection
+from workers.engine.observer import Observer
+from workers.engine.probe import probe_access
 from workers.engine.ssh.keys import with_all_host_keys
 from workers.engine.ssh.login import scan_host_key
 from workers.standalone.files import default_key_file, load_key, load_plan
@@ -56,7 +57,7 @@ def probe_and_write(
     replace = _may_replace(output, force=force)
     key_file = (key_file or default_key_file("You gave no --key-file", may_make=True)).absolute()
     key = load_key(key_file)
-    accesses = _LoginSetup(key, trusted, console, install_key=install_key).enter(accesses, via)
+    accesses = _LoginSetup(key, set(map(str.strip, trusted)), console, install_key).enter(accesses, via)
     facts = {place: _probe(place, access, key, console) for place, access in accesses.items()}
     wiring = _choose(possible_wirings(facts, networks), console)
     text = testbed_text(accesses, facts, wiring, key_file)
@@ -97,10 +98,8 @@ def _read_hosts(hosts: Mapping[str, str | None], *, has_jump: bool) -> dict[Plac
     for place in (each for each in get_args(Place) if hosts[each] is not None):
         access = _read_login(hosts[place] or "", f"--{place}")
         for other, taken in accesses.items():
-            is_one = (taken.address, taken.port, taken.namespace) == (
-                access.address,
-                access.port,
-                access.namespace,
+            is_one = all(
+                getattr(taken, each) == getattr(access, each) for each in ("address", "port", "namespace")
             )
             # Behind a jump host, the same address is another machine's.
             if is_one and not (has_jump and "router" in (place, other)):
@@ -131,16 +130,14 @@ def _may_replace(output: Path, *, force: bool) -> bool:
     raise UserError(f"{output} exists already. Name another file with -o, or replace it with --force.")
 
 
+@dataclass
 class _LoginSetup:
     """From addresses to hosts that are pinned and take the key."""
 
-    def __init__(
-        self, key: asyncssh.SSHKey, trusted: Sequence[str], console: Console, *, install_key: bool
-    ) -> None:
-        self._key = key
-        self._accepted = {each.strip() for each in trusted}
-        self._console = console
-        self._install_key = install_key
+    key: asyncssh.SSHKey
+    accepted: set[str]
+    console: Console
+    install_key: bool
 
     def enter(self, accesses: Mapping[Place, Access], via: Access | None) -> dict[Place, Access]:
         direct: dict[str, Access] = {
@@ -150,8 +147,8 @@ class _LoginSetup:
         if via:
             jump = Jump(**entered["jump host"].model_dump(include=set(Jump.model_fields)))
             entered |= self._enter_all({"router": accesses["router"].model_copy(update={"jump": jump})})
-        with self._console.status("Reading the other host keys"):
-            return {place: asyncio.run(with_all_host_keys(entered[place], self._key)) for place in accesses}
+        with self.console.status("Reading the other host keys"):
+            return {place: asyncio.run(with_all_host_keys(entered[place], self.key)) for place in accesses}
 
     def _enter_all(self, accesses: Mapping[str, Access]) -> dict[str, Access]:
         """Nothing logs in to any of them before a person has vouched for every key."""
@@ -160,28 +157,28 @@ class _LoginSetup:
             host_key = self._scan(role, access)
             offered = fingerprint(host_key)
             offer = f"The {role} at {access.address} offers the {key_type(host_key)} host key {offered}."
-            if offered not in self._accepted and not sys.stdin.isatty():
+            if offered not in self.accepted and not sys.stdin.isatty():
                 unknown.setdefault(offered, offer)
-            elif offered not in self._accepted:
+            elif offered not in self.accepted:
                 if not click.confirm(
                     f"{offer}\nIs that the fingerprint that the {role} itself shows?", err=True
                 ):
                     raise UserError(f"The {role}'s host key was not accepted, so nothing logged in to it.")
-                self._accepted.add(offered)
+                self.accepted.add(offered)
             pinned[role] = access.model_copy(update={"host_key": host_key, "name": f"the {role}"})
         if unknown:
             options = " ".join(f"--trust {each}" for each in unknown)
             advice = f"There is no terminal to ask in. If the hosts themselves show the same, add: {options}"
             raise UserError("\n".join([*unknown.values(), advice]))
         for access in distinct(pinned.values()):
-            offer_key(access, self._key, self._console, is_agreed=self._install_key)
+            offer_key(access, self.key, self.console, is_agreed=self.install_key)
         return pinned
 
     def _scan(self, role: str, access: Access) -> str:
         try:
-            with self._console.status(f"Reaching the {role}"):
+            with self.console.status(f"Reaching the {role}"):
                 return asyncio.run(
-                    scan_host_key(access.model_copy(update={"name": f"the {role}"}), self._key)
+                    scan_host_key(access.model_copy(update={"name": f"the {role}"}), self.key)
                 )[1]
         except Unreachable as error:
             if role != "router" or access.jump:
@@ -190,12 +187,8 @@ class _LoginSetup:
 
 
 def _probe(place: Place, access: Access, key: asyncssh.SSHKey, console: Console) -> Facts:
-    async def look() -> Facts:
-        async with Connection(access, key, f"the {place}") as connection:
-            return await probe(connection)
-
     with console.status(f"Probing the {place}"):
-        facts = asyncio.run(look())
+        facts = asyncio.run(probe_access(access.model_copy(update={"name": f"the {place}"}), key, Observer()))
     console.print(plain(f"The {place} is {facts.model}, running {facts.firmware}."))
     return facts
 

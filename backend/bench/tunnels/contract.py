@@ -146,8 +146,9 @@ class Tunnel(ABC, Generic[OptionsT]):
         """Those that a plan's tunnel offloads are set on."""
         return [link.interface]
 
-    @abstractmethod
-    def openings(self, link: Link, options: OptionsT) -> list[Opening]: ...
+    def openings(self, link: Link, options: OptionsT) -> list[Opening]:
+        """Override unless it runs over UDP on the link's port."""
+        return [Opening("udp", link.port)]
 
     @abstractmethod
     def up(self, link: Link, options: OptionsT) -> list[Step]:

@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from backend.bench.needs import Module, Program
 from backend.bench.steps import Change, File, Step, command
 from backend.bench.tunnels.common import add_interface, script
-from backend.bench.tunnels.contract import End, Evidence, Link, NoOptions, Opening, Traits, Tunnel
+from backend.bench.tunnels.contract import End, Evidence, Link, NoOptions, Traits, Tunnel
 
 WG = Program(
     "wg",
@@ -43,9 +43,6 @@ class WireGuard(Tunnel[NoOptions]):
             compression="none",
             overhead_bytes=OVERHEAD_BYTES,
         )
-
-    def openings(self, link: Link, options: NoOptions) -> list[Opening]:
-        return [Opening("udp", link.port)]
 
     def up(self, link: Link, options: NoOptions) -> list[Step]:
         keys = {end.place: X25519PrivateKey.generate() for end, _ in link.ends}

@@ -66,6 +66,11 @@ class Peers:
         """Or of its model, where the SoC is unknown."""
         return self._by_soc.get((candidate.board, candidate.soc or candidate.model_id), [])
 
+    def compare(self, candidate: Candidate) -> "Comparison":
+        alike, best_bps = self.of_soc(candidate), self.on_board(candidate).best_bps
+        median_bps = middle([each.rate_bps for each in alike]) if alike else None
+        return Comparison(candidate, sum(each.results for each in alike), median_bps, best_bps)
+
     def results_like(self, candidates: Iterable[Candidate]) -> QuerySet[Result]:
         """Those behind `of_soc`, newest first."""
         condition = Q(pk__in=[])
@@ -166,7 +171,7 @@ def comparables(submission: Submission) -> dict[str, Any]:
     candidates = candidates_of(submission)
     rated = [each for each in candidates if is_usable(each.result) and each.result.throughput_bps]
     peers = Peers(rated, vouching_results(submission))
-    lines = sorted((_comparison(each, peers) for each in rated), key=lambda each: -each.oddness)[:SHOWN]
+    lines = sorted(map(peers.compare, rated), key=lambda each: -each.oddness)[:SHOWN]
     alike = peers.results_like(each.candidate for each in lines)
     return {
         "lines": lines,
@@ -174,11 +179,3 @@ def comparables(submission: Submission) -> dict[str, Any]:
         "comparable_results": list(alike.select_related("model", "firmware")[:SHOWN]),
         "new_models": list(dict.fromkeys(str(each.result.model) for each in candidates if not each.model)),
     }
-
-
-def _comparison(candidate: Candidate, peers: Peers) -> Comparison:
-    alike = peers.of_soc(candidate)
-    median_bps = middle([each.rate_bps for each in alike]) if alike else None
-    return Comparison(
-        candidate, sum(each.results for each in alike), median_bps, peers.on_board(candidate).best_bps
-    )

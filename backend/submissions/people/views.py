@@ -12,8 +12,7 @@ from backend.common.pages import posted, refusal_as_message
 from backend.results.listing import Listing, page_of_results
 from backend.submissions.forms import DeletionForm
 from backend.submissions.models import Submission
-from backend.submissions.people.deletion import delete_account, refuse_last_operator
-from backend.submissions.people.export import zipped_data
+from backend.submissions.people.services import delete_account, refuse_last_operator, zipped_data
 
 
 @require_safe

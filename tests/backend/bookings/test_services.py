@@ -21,8 +21,7 @@ from backend.inventory.needs import Equipment
 from backend.inventory.states import confirm
 from backend.jobs.leases import claim_next
 from backend.jobs.scheduler.sweep import sweep
-from backend.submissions.people.deletion import delete_account
-from backend.submissions.people.export import zipped_data
+from backend.submissions.people.services import delete_account, zipped_data
 from tests.support.bookings import in_hours, make_booking
 from tests.support.pages import make_job
 from tests.support.records import make_device, make_testbed, make_user

@@ -19,8 +19,7 @@ from backend.notifications.models import Alert, Delivery
 from backend.notifications.outbox import deliver_due
 from backend.regressions.alerts.announcements import announce
 from backend.regressions.subscriptions.checks import call_operator
-from backend.submissions.people.deletion import delete_account
-from backend.submissions.people.export import zipped_data
+from backend.submissions.people.services import delete_account, zipped_data
 from tests.support.celery import Celery
 from tests.support.mail_server import MailServer
 from tests.support.pages import make_job

@@ -6,7 +6,7 @@ from backend.accounts.models import AuditEntry
 from backend.notifications.models import Delivery
 from backend.submissions import services
 from backend.submissions.models import Submission
-from backend.submissions.people.deletion import delete_account
+from backend.submissions.people.services import delete_account
 from tests.support.moderation import contributor, sent
 from tests.support.ranking import measured
 

@@ -11,7 +11,7 @@ from backend.bench.tunnels import tunnels
 from backend.bench.tunnels.common import chain, script
 from backend.bench.tunnels.contract import Evidence
 from backend.bench.tunnels.ipsec import ipsec
-from backend.bench.tunnels.openvpn import config, openvpn
+from backend.bench.tunnels.openvpn import openvpn
 from tests.support.engine import Recorder, measure, short_plan
 from tests.support.lab import lab_image, lab_state, output, run, running_lab
 from workers.virtual_lab.dco import compiled_module
@@ -200,9 +200,9 @@ async def test_each_tunnel_carries_traffic_and_leaves_nothing(lab_and_key):
 @pytest.mark.lab
 async def test_a_tunnel_that_runs_another_cipher_than_stated_fails(lab_and_key, monkeypatch):
     lab, key = lab_and_key
-    own = config._data_channel
+    own = openvpn._data_channel
     monkeypatch.setattr(
-        config,
+        openvpn,
         "_data_channel",
         lambda end, options: own(end, options.model_copy(update={"cipher": "aes-128-gcm"})),
     )
@@ -238,8 +238,8 @@ async def test_with_dco_the_daemon_sees_none_of_the_data(lab_and_key):
 @pytest.mark.lab
 async def test_a_tunnel_that_states_dco_and_runs_in_userspace_fails(lab_and_key, monkeypatch):
     lab, key = lab_and_key
-    own = config._data_channel
-    monkeypatch.setattr(config, "_data_channel", lambda *each: [*own(*each), "disable-dco"])
+    own = openvpn._data_channel
+    monkeypatch.setattr(openvpn, "_data_channel", lambda *each: [*own(*each), "disable-dco"])
     # Its log is not believed alone.
     monkeypatch.setattr(openvpn, "_claims", lambda end, options: {})
 

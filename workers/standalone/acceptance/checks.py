@@ -1,14 +1,16 @@
-"""The checks, in their order. Each adds its rows to the table, and none that fails stops the next."""
+"""What `tunnelbench acceptance` does."""
 
 import asyncio
+import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from uuid import uuid4
 
 import asyncssh
+import click
 from rich.console import Console
 
 from backend.bench.devices.inspection import Expectation, ExpectedPort, judge_device, worst
@@ -16,6 +18,7 @@ from backend.bench.errors import UserError
 from backend.bench.measure.progress import Progress
 from backend.bench.measure.requirements import installable
 from backend.bench.needs import packages_for
+from backend.bench.openwrt import fwtool
 from backend.bench.plans import Case, Plan, Topology
 from backend.bench.plans.cases import places_of
 from backend.bench.results.reports import Result
@@ -30,25 +33,75 @@ from workers.engine.probe import inspect, lasting_differences, probe_access, sta
 from workers.engine.router_script import run_router_script
 from workers.engine.run import run_plan
 from workers.engine.ssh.keys import with_all_host_keys
-from workers.standalone.acceptance.request import Request
 from workers.standalone.acceptance.table import CheckResult, CheckTable, Outcome
+from workers.standalone.files import load_testbed
 from workers.standalone.packages import offer_packages
-from workers.standalone.signals import run_until_signalled
-from workers.standalone.terminal import TerminalLog, figure_of, plain
+from workers.standalone.terminal import TerminalLog, error_console, figure_of, plain, run_until_signalled
 
 # The tunnels run in the first that the testbed has.
 _TOPOLOGIES: tuple[Topology, ...] = ("forwarding", "endpoint", "site-to-site", "loopback")
 
 
+@dataclass(frozen=True)
+class Request:
+    """What the owner asked for. All of it is checked before any device is touched."""
+
+    tunnels: list[str]
+    """Without the baseline."""
+    duration_s: int
+    installs: bool = False
+    image: ImageFile | None = None
+
+
+def choose_tunnels(listed: str | None) -> list[str]:
+    names = list(tunnels()) if listed is None else [each.strip() for each in listed.lower().split(",")]
+    if unknown := [name for name in names if name not in tunnels()]:
+        raise UserError(f"There is no tunnel {unknown[0]!r}. Choose from: {', '.join(tunnels())}.")
+    return [name for name in dict.fromkeys(names) if name != BASELINE]
+
+
+def load_image(path: Path, *, revision: str | None, target: str | None) -> ImageFile:
+    """What the file says of itself counts over what was typed."""
+    if not path.is_file():
+        raise UserError(f"The image {path} is not a regular file.")
+    content = path.read_bytes()
+    said = fwtool.read_metadata(content[-fwtool.TAIL_BYTES :])
+    revision, target = said.revision or revision, said.target or target
+    if not (revision and target):
+        raise UserError(
+            f"{path} does not give its revision and target. If you are sure that it is a sysupgrade image, "
+            "give --image-revision, from the build's version.buildinfo, and --image-target."
+        )
+    return ImageFile(
+        path=path,
+        sha256=hashlib.sha256(content).hexdigest(),
+        revision=revision,
+        target=target,
+        board_names=said.board_names,
+        file_name=path.name,
+    )
+
+
+def check_and_print(testbed_file: Path, request: Request, *, verbose: bool) -> None:
+    """Only the table goes to stdout, and it does so even if the run is cut short."""
+    testbed, key = load_testbed(testbed_file)
+    table = CheckTable(testbed)
+    console = error_console()
+    try:
+        Checks(table, key, request, console, verbose=verbose).run()
+    except (asyncio.CancelledError, KeyboardInterrupt):
+        table.rows.append(CheckResult("All others", "failed", "Stopped before the end."))
+    console.print("\nThe table to send us, with addresses, names and keys taken out:\n")
+    click.echo(table)
+    if failed := [row.check for row in table.rows if row.outcome == "failed"]:
+        raise UserError(f"Failed: {'; '.join(failed)}.")
+
+
 class _Observer(TerminalLog):
     def __init__(self, console: Console, *, verbose: bool, add: Callable[[CheckResult], None]) -> None:
         super().__init__(console, verbose=verbose)
-        self.results: dict[int, Result] = {}
         self.under_way: Case | None = None
         self._add = add
-
-    async def measured(self, case: Case, result: Result) -> None:
-        self.results[case.number] = result
 
     async def progressed(self, progress: Progress) -> None:
         self.under_way = progress.case
@@ -58,6 +111,8 @@ class _Observer(TerminalLog):
 
 
 class Checks:
+    """In their order. Each adds its rows to the table, and none that fails stops the next."""
+
     def __init__(
         self, table: CheckTable, key: asyncssh.SSHKey, request: Request, console: Console, *, verbose: bool
     ) -> None:

@@ -3,8 +3,7 @@
 from backend.bench.needs import Module
 from backend.bench.tunnels.common import IP_FULL
 from backend.bench.tunnels.contract import Link
-from backend.bench.tunnels.ethernet.base import UdpOverlay
-from backend.bench.tunnels.ethernet.ovs import OVS, OVS_MODULE
+from backend.bench.tunnels.ethernet.base import OVS, OVS_MODULE, UdpOverlay
 
 
 class Geneve(UdpOverlay):

@@ -4,8 +4,7 @@ from backend.bench.needs import Module
 from backend.bench.steps import Command, command
 from backend.bench.tunnels.common import IP_FULL
 from backend.bench.tunnels.contract import End, Link, Opening
-from backend.bench.tunnels.ethernet.base import Overlay, OverlayOptions
-from backend.bench.tunnels.ethernet.ovs import OVS, OVS_MODULE
+from backend.bench.tunnels.ethernet.base import OVS, OVS_MODULE, Overlay, OverlayOptions
 from backend.bench.tunnels.ip.base import Df, gre_df_words
 from backend.bench.tunnels.ip.gre import GRE_MODULE, GRE_PROTOCOL
 

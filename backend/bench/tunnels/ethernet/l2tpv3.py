@@ -26,6 +26,8 @@ class Options(Strict):
 
 
 class L2tpv3(Tunnel[Options]):
+    """It crosses no NAT. With no control connection, nothing learns the address and port that a NAT chose."""
+
     name = "l2tpv3"
     title = "L2TPv3"
     other_names = ("l2tp v3",)
@@ -36,10 +38,6 @@ class L2tpv3(Tunnel[Options]):
 
     def needs_on(self, place: Place, options: Options) -> tuple[Need, ...]:
         return (*self.needs, L2TP_IP) if options.transport == "ip" else self.needs
-
-    def crosses_nat(self, options: Options) -> bool:
-        """With no control connection, nothing learns the address and port that a NAT chose."""
-        return False
 
     def is_layer_2(self, options: Options) -> bool:
         return True

@@ -4,8 +4,7 @@ from backend.bench.needs import Module
 from backend.bench.steps import Command, command
 from backend.bench.tunnels.common import IP_FULL
 from backend.bench.tunnels.contract import End, Link
-from backend.bench.tunnels.ethernet.base import UdpOverlay
-from backend.bench.tunnels.ethernet.ovs import OVS, OVS_MODULE
+from backend.bench.tunnels.ethernet.base import OVS, OVS_MODULE, UdpOverlay
 from backend.bench.tunnels.ip.base import Df
 
 

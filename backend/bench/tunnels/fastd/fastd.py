@@ -26,7 +26,7 @@ from backend.bench.tunnels.common import (
     require_tun,
     script,
 )
-from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Security, Traits, Tunnel
+from backend.bench.tunnels.contract import End, Evidence, Link, Security, Traits, Tunnel
 from backend.bench.tunnels.ethernet.l2tpv3 import L2TP_ETH
 from backend.bench.tunnels.fastd.keys import new_secret, public_key
 
@@ -99,9 +99,6 @@ class Fastd(Tunnel[Options]):
 
     def count_sessions(self, link: Link, options: Options) -> Command:
         return "grep", "-c", "connection with .* established", "fastd.out"
-
-    def openings(self, link: Link, options: Options) -> list[Opening]:
-        return [Opening("udp", link.port)]
 
     def up(self, link: Link, options: Options) -> list[Step]:
         keys = {end.place: new_secret() for end, _ in link.ends}

@@ -3,7 +3,7 @@
 from backend.bench.needs import Module
 from backend.bench.steps import Change, Step, command
 from backend.bench.tunnels.common import IP_BYTES, IP_FULL, UDP_BYTES, add_interface, script
-from backend.bench.tunnels.contract import Evidence, Link, Opening, Traits, Tunnel
+from backend.bench.tunnels.contract import Evidence, Link, Traits, Tunnel
 from backend.bench.tunnels.ip.base import (
     DfOptions,
     interface_evidence,
@@ -21,6 +21,8 @@ _LISTEN = '[ -d /sys/module/fou ] || modprobe fou; ip fou add port "$1" ipproto 
 
 
 class Fou(Tunnel[DfOptions]):
+    """It crosses no NAT. Each end sends to a fixed port, not to the one that a NAT has opened."""
+
     name = "fou"
     title = "IPIP over FoU"
     other_names = ("foo over udp",)
@@ -31,15 +33,8 @@ class Fou(Tunnel[DfOptions]):
     def carries_ipv6(self, options: DfOptions) -> bool:
         return False
 
-    def crosses_nat(self, options: DfOptions) -> bool:
-        """Each end sends to a fixed port, not to the one that a NAT has opened."""
-        return False
-
     def traits(self, options: DfOptions) -> Traits:
         return plain_traits("udp", OVERHEAD_BYTES)
-
-    def openings(self, link: Link, options: DfOptions) -> list[Opening]:
-        return [Opening("udp", link.port)]
 
     def up(self, link: Link, options: DfOptions) -> list[Step]:
         steps: list[Step] = []

@@ -11,10 +11,11 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from backend.bench.needs import Module
+from backend.bench.devices.testbeds import Place
+from backend.bench.needs import Module, Need
 from backend.bench.schema import Strict
 from backend.bench.steps import Change, File, Step
-from backend.bench.tunnels.common import first_unseen, lines, number_of, script, security_of
+from backend.bench.tunnels.common import IP_FULL, first_unseen, lines, number_of, script, security_of
 from backend.bench.tunnels.contract import End, Evidence, Link, Traits, Tunnel
 
 ESP_PROTOCOL = 50
@@ -174,8 +175,15 @@ def _algorithms(options: EspOptions) -> str:
 
 class EspTunnel(Tunnel[EspOptions]):
     options = EspOptions
+    needs: ClassVar[tuple[Need, ...]] = (IP_FULL, XFRM, ESP, GCM, SEQIV)
+    other_needs: ClassVar[tuple[Need, ...]] = (*CHACHA, SHA256)
+    module: ClassVar[Module]
+    """Of its interface."""
     other_header_bytes: ClassVar[int]
     """What a packet gains besides ESP."""
+
+    def needs_on(self, place: Place, options: EspOptions) -> tuple[Need, ...]:
+        return IP_FULL, *options.modules, self.module
 
     def crosses_nat(self, options: EspOptions) -> bool:
         """With IKE and ESP inside UDP (RFC 3948), which adds 8 bytes to what is measured here."""

@@ -3,24 +3,11 @@
 The GRE key is what lets the policies match this tunnel and no other between the same two hosts.
 """
 
-from backend.bench.devices.testbeds import Place
-from backend.bench.needs import Need
 from backend.bench.steps import Step, command
-from backend.bench.tunnels.common import IP_BYTES, IP_FULL, add_interface, number_of
+from backend.bench.tunnels.common import IP_BYTES, add_interface, number_of
 from backend.bench.tunnels.contract import Link, Opening
 from backend.bench.tunnels.ip.gre import GRE_MODULE, GRE_PROTOCOL
-from backend.bench.tunnels.ipsec.esp import (
-    CHACHA,
-    ESP,
-    ESP_PROTOCOL,
-    GCM,
-    SEQIV,
-    SHA256,
-    XFRM,
-    Associations,
-    EspOptions,
-    EspTunnel,
-)
+from backend.bench.tunnels.ipsec.esp import ESP_PROTOCOL, Associations, EspOptions, EspTunnel
 
 KEYED_GRE_BYTES = 8
 
@@ -31,11 +18,8 @@ class GreIpsec(EspTunnel):
     other_names = ("ipsec gre",)
     summary = "GRE protected by the kernel's ESP in transport mode, with keys set by hand."
     other_header_bytes = IP_BYTES + KEYED_GRE_BYTES
-    needs = (IP_FULL, XFRM, ESP, GCM, SEQIV, GRE_MODULE)
-    other_needs = (*CHACHA, SHA256)
-
-    def needs_on(self, place: Place, options: EspOptions) -> tuple[Need, ...]:
-        return IP_FULL, *options.modules, GRE_MODULE
+    module = GRE_MODULE
+    needs = (*EspTunnel.needs, module)
 
     def openings(self, link: Link, options: EspOptions) -> list[Opening]:
         # A packet passes the firewall again once it is decrypted.

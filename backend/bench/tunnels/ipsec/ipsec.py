@@ -3,24 +3,12 @@
 The policies are bound to the interface, so they apply only to what is routed into it.
 """
 
-from backend.bench.devices.testbeds import Place
 from backend.bench.errors import Unsupported
-from backend.bench.needs import Module, Need
+from backend.bench.needs import Module
 from backend.bench.steps import Step, command
-from backend.bench.tunnels.common import IP_BYTES, IP_FULL, add_interface, kernel_is_before, number_of
+from backend.bench.tunnels.common import IP_BYTES, add_interface, kernel_is_before, number_of
 from backend.bench.tunnels.contract import End, Link, Opening
-from backend.bench.tunnels.ipsec.esp import (
-    CHACHA,
-    ESP,
-    ESP_PROTOCOL,
-    GCM,
-    SEQIV,
-    SHA256,
-    XFRM,
-    Associations,
-    EspOptions,
-    EspTunnel,
-)
+from backend.bench.tunnels.ipsec.esp import ESP_PROTOCOL, Associations, EspOptions, EspTunnel
 
 XFRM_INTERFACE = Module("xfrm_interface", "kmod-xfrm-interface", packaged_since=(21, 2))
 VTI = Module("ip_vti", "kmod-ip-vti")
@@ -32,11 +20,9 @@ class Ipsec(EspTunnel):
     other_names = ("strongswan", "libreswan", "ikev2", "esp")
     summary = "The kernel's ESP in tunnel mode, behind an interface, with keys set by hand."
     other_header_bytes = IP_BYTES
-    needs = (IP_FULL, XFRM, ESP, GCM, SEQIV, XFRM_INTERFACE)
-    other_needs = (*CHACHA, SHA256, VTI)
-
-    def needs_on(self, place: Place, options: EspOptions) -> tuple[Need, ...]:
-        return IP_FULL, *options.modules, XFRM_INTERFACE
+    module = XFRM_INTERFACE
+    needs = (*EspTunnel.needs, module)
+    other_needs = (*EspTunnel.other_needs, VTI)
 
     def implementation(self, end: End, options: EspOptions) -> str:
         return f"{super().implementation(end, options)}, {'VTI' if uses_vti(end) else 'xfrm interface'}"

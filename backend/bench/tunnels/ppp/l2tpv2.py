@@ -4,19 +4,12 @@ xl2tpd holds the control connection, with the router as LAC and the server as LN
 """
 
 from backend.bench.needs import Module, Program
-from backend.bench.steps import Command, File, Step, Wait, command
+from backend.bench.steps import File, Step, Wait, command
 from backend.bench.tunnels.common import IP_BYTES, UDP_BYTES, UNSHARE, lines, mtu_of, release
-from backend.bench.tunnels.contract import End, Evidence, Link, NoOptions, Opening, Traits, Tunnel
+from backend.bench.tunnels.contract import End, Evidence, Link, NoOptions, Traits
 from backend.bench.tunnels.ip.base import plain_traits
-from backend.bench.tunnels.ppp.pppd import (
-    OPTIONS_FILE,
-    PPP_BYTES,
-    PPPD,
-    count_ppp_sessions,
-    ppp_daemon,
-    ppp_options,
-    wait_for_ppp,
-)
+from backend.bench.tunnels.ppp import pppd
+from backend.bench.tunnels.ppp.pppd import OPTIONS_FILE, PPP_BYTES, PPPD, PppTunnel
 
 XL2TPD = Program("xl2tpd", ("xl2tpd", "-v"), r"xl2tpd-(\d[\w.]*)", "xl2tpd", "xl2tpd")
 MODULE = Module("l2tp_ppp", "kmod-pppol2tp")
@@ -24,7 +17,7 @@ OVERHEAD_BYTES = IP_BYTES + UDP_BYTES + 6 + PPP_BYTES
 _RUN = command("xl2tpd -D -c xl2tpd.conf -s /dev/null -p xl2tpd.lock -C xl2tpd.control")
 
 
-class L2tpv2(Tunnel[NoOptions]):
+class L2tpv2(PppTunnel[NoOptions]):
     name = "l2tpv2"
     title = "L2TPv2"
     other_names = ("l2tp", "xl2tpd", "l2tp v2")
@@ -32,8 +25,6 @@ class L2tpv2(Tunnel[NoOptions]):
     options = NoOptions
     needs = (XL2TPD, PPPD, MODULE)
     other_needs = (UNSHARE,)
-    # Its programs act on the system's own folders, which a network namespace does not shield.
-    in_router_script = False
 
     def crosses_nat(self, options: NoOptions) -> bool:
         return True
@@ -45,24 +36,18 @@ class L2tpv2(Tunnel[NoOptions]):
         programs = f"{release(end, XL2TPD, 'xl2tpd')} and {release(end, PPPD, 'pppd')}"
         return f"{programs} on {super().implementation(end, options)}"
 
-    def count_sessions(self, link: Link, options: NoOptions) -> Command:
-        return count_ppp_sessions(link)
-
-    def openings(self, link: Link, options: NoOptions) -> list[Opening]:
-        return [Opening("udp", link.port)]
-
     def up(self, link: Link, options: NoOptions) -> list[Step]:
         mtu = mtu_of(link, link.outer_mtu - OVERHEAD_BYTES)
         steps: list[Step] = []
         for end, peer in link.ends:
             steps += [
-                File(end.place, OPTIONS_FILE, ppp_options(link, end, peer, mtu, "noauth", "noccp")),
+                File(end.place, OPTIONS_FILE, pppd.ppp_options(link, end, peer, mtu, "noauth", "noccp")),
                 File(end.place, "xl2tpd.conf", _config(link, end, peer)),
-                *ppp_daemon(link, end, "xl2tpd", _RUN),
+                *pppd.ppp_daemon(link, end, "xl2tpd", _RUN),
             ]
             if end.place == "server":
                 steps.append(Wait(end.place, command("grep -q Listening xl2tpd.out"), "xl2tpd"))
-        return steps + wait_for_ppp(link)
+        return steps + pppd.wait_for_ppp(link)
 
     def evidence(self, link: Link, options: NoOptions) -> list[Evidence]:
         # Without the module, xl2tpd quietly carries the data itself.

@@ -3,7 +3,7 @@
 from backend.bench.needs import Program, is_met
 from backend.bench.steps import Change, Command, Daemon, Step, Wait
 from backend.bench.tunnels.common import UNSHARE, lines, over_private_folders, script
-from backend.bench.tunnels.contract import End, Link
+from backend.bench.tunnels.contract import End, Link, OptionsT, Tunnel
 
 PPPD = Program("pppd", ("pppd", "--version"), r"pppd version ([\d.]+)", "ppp", "ppp")
 # Address, control and protocol, none of them compressed.
@@ -24,6 +24,14 @@ _END_STRAGGLERS = (
     "pidof pppd || rm -f $(cat ppp.absent); rmdir $(cat ppp.absent); exit 0; }; "
     '[ -z "$found" ] || kill -9 $found 2>/dev/null; done; exit 1'
 )
+
+
+class PppTunnel(Tunnel[OptionsT]):
+    # Its programs act on the system's own folders, which a network namespace does not shield.
+    in_router_script = False
+
+    def count_sessions(self, link: Link, options: OptionsT) -> Command:
+        return "grep", "-c", "remote IP address", log_of(link)
 
 
 def is_kept_apart(end: End) -> bool:
@@ -79,10 +87,6 @@ def wait_for_ppp(link: Link) -> list[Step]:
     # The log is what a failed wait then shows.
     until = script(f'{ready} || {{ tail -n 20 "$1"; exit 1; }}', log_of(link))
     return [Wait(end.place, until, "the PPP session") for end, _ in reversed(link.ends)]
-
-
-def count_ppp_sessions(link: Link) -> Command:
-    return "grep", "-c", "remote IP address", log_of(link)
 
 
 def log_of(link: Link) -> str:

@@ -11,21 +11,12 @@ from pydantic import Field
 from backend.bench.devices.testbeds import Place
 from backend.bench.needs import Module, Need, Program
 from backend.bench.schema import Strict
-from backend.bench.steps import Change, Command, File, Step, Wait, command
+from backend.bench.steps import Change, File, Step, Wait, command
 from backend.bench.tunnels.common import IP_BYTES, UNSHARE, is_listening, lines, mtu_of, release, script
-from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Traits, Tunnel
+from backend.bench.tunnels.contract import End, Evidence, Link, Opening, Traits
 from backend.bench.tunnels.ip.gre import GRE_PROTOCOL
-from backend.bench.tunnels.ppp.pppd import (
-    ETC_FOLDER,
-    OPTIONS_FILE,
-    PPP_BYTES,
-    PPPD,
-    count_ppp_sessions,
-    log_of,
-    ppp_daemon,
-    ppp_options,
-    wait_for_ppp,
-)
+from backend.bench.tunnels.ppp import pppd
+from backend.bench.tunnels.ppp.pppd import ETC_FOLDER, OPTIONS_FILE, PPP_BYTES, PPPD, PppTunnel, log_of
 
 PLUGIN = "pptp.so"
 CLIENT = Program(
@@ -58,7 +49,9 @@ class Options(Strict):
     )
 
 
-class Pptp(Tunnel[Options]):
+class Pptp(PppTunnel[Options]):
+    """It crosses no NAT. Its GRE passes only a NAT that has a helper for PPTP."""
+
     name = "pptp"
     acknowledges = True
     title = "PPTP"
@@ -66,18 +59,12 @@ class Pptp(Tunnel[Options]):
     options = Options
     needs = (PPPD, CLIENT)
     other_needs = (PPTPD, MPPE, UNSHARE)
-    # Its programs act on the system's own folders, which a network namespace does not shield.
-    in_router_script = False
 
     def needs_on(self, place: Place, options: Options) -> tuple[Need, ...]:
         if place == "server":
             # pppd takes the password that it checks from /etc/ppp alone.
             return (PPPD, PPTPD, MPPE, UNSHARE) if options.mppe else (PPPD, PPTPD)
         return (*self.needs, MPPE) if options.mppe else self.needs
-
-    def crosses_nat(self, options: Options) -> bool:
-        """Its GRE passes only a NAT that has a helper for PPTP."""
-        return False
 
     def traits(self, options: Options) -> Traits:
         return Traits(
@@ -101,9 +88,6 @@ class Pptp(Tunnel[Options]):
             carrier = release(end, CLIENT, "pptp-linux")
         return f"{carrier} with {release(end, PPPD, 'pppd')}"
 
-    def count_sessions(self, link: Link, options: Options) -> Command:
-        return count_ppp_sessions(link)
-
     def openings(self, link: Link, options: Options) -> list[Opening]:
         return [Opening("tcp", CONTROL_PORT), Opening(GRE_PROTOCOL)]
 
@@ -112,7 +96,7 @@ class Pptp(Tunnel[Options]):
         # pppd takes MPPE's share off the MTU that it is given.
         mtu = mtu_of(link, link.outer_mtu - PLAIN_OVERHEAD_BYTES - mppe_bytes) + mppe_bytes
         password = secrets.token_hex(16) if options.mppe else None
-        return [*_server(link, mtu, password), *_client(link, mtu, password), *wait_for_ppp(link)]
+        return [*_server(link, mtu, password), *_client(link, mtu, password), *pppd.wait_for_ppp(link)]
 
     def evidence(self, link: Link, options: Options) -> list[Evidence]:
         ask = ("grep", "-E", "MPPE|Connect:", log_of(link))
@@ -151,10 +135,10 @@ def _server(link: Link, mtu: int, password: str | None) -> list[Step]:
     run = command("pptpd --fg -c pptpd.conf -o {} -p pptpd.lock -l {}", OPTIONS_FILE, end.outer)
     return [
         *steps,
-        File("server", OPTIONS_FILE, ppp_options(link, end, peer, mtu, "nolock", *settings)),
+        File("server", OPTIONS_FILE, pppd.ppp_options(link, end, peer, mtu, "nolock", *settings)),
         *(_require_mppe("server", mtu) if password else []),
         File("server", "pptpd.conf", lines(f"localip {end.inner}", f"remoteip {peer.inner}")),
-        *ppp_daemon(link, end, "pptpd", run),
+        *pppd.ppp_daemon(link, end, "pptpd", run),
         Wait("server", is_listening(CONTROL_PORT), "pptpd"),
     ]
 
@@ -171,9 +155,9 @@ def _client(link: Link, mtu: int, password: str | None) -> list[Step]:
         settings = [f"user {_USER}", f"password {password}", "refuse-eap"]
     sockets = f"/var/run/pptp/{end.outer}:{peer.outer} /var/run/pptp/{peer.outer}:*"
     return [
-        File("router", OPTIONS_FILE, ppp_options(link, end, peer, mtu, "noauth", *settings)),
+        File("router", OPTIONS_FILE, pppd.ppp_options(link, end, peer, mtu, "noauth", *settings)),
         *(_require_mppe("router", mtu) if password else []),
-        *ppp_daemon(link, end, "pppd", ("pppd", *channel, "file", OPTIONS_FILE), sockets),
+        *pppd.ppp_daemon(link, end, "pppd", ("pppd", *channel, "file", OPTIONS_FILE), sockets),
     ]
 
 

@@ -14,14 +14,14 @@ from workers.engine.ssh import login
 
 @pytest.mark.parametrize("address", ["198.18.99.7", "2001:db8::7", "gateway.lab.invalid", "gateway"])
 def test_the_engines_messages_lose_a_login_that_no_device_has_any_more(address):
-    former = Login(address=address, port=2222, user="alice")
+    former = login.SshServer(
+        Login(address=address, port=2222, user="alice", host_key=public_key(1)), "the router"
+    )
     said = [
-        login._explain_no_connection(
-            former, "the router", OSError(f"Connect call failed {('198.18.99.7', 2222)}")
-        ),
-        login._explain_refused_key(former, "the router", ssh_key()),
-        login._explain_refused_password(former, "the router"),
-        login._explain_changed_key("the router", public_key(1), public_key(2)),
+        former._explain_no_connection(OSError(f"Connect call failed {('198.18.99.7', 2222)}")),
+        former._explain_refused_key(ssh_key()),
+        former._explain_refused_password(),
+        former._explain_changed_key(public_key(2)),
         f"host_key: {public_key(1)}",
     ]
 

@@ -13,7 +13,7 @@ from backend.results.export import to_result
 from backend.results.models import Result
 from backend.submissions import services
 from backend.submissions.models import Submission
-from backend.submissions.people.deletion import delete_account
+from backend.submissions.people.services import delete_account
 from backend.submissions.preview import preview_context
 from tests.support.interpreting import tcp_run
 from tests.support.records import make_result

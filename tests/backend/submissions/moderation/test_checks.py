@@ -12,7 +12,7 @@ from backend.inventory.services import catalogue
 from backend.results.models import Result
 from backend.submissions import services
 from backend.submissions.matching import candidates_of
-from backend.submissions.moderation import plausibility
+from backend.submissions.moderation import checks
 from backend.submissions.moderation.checks import reasons_to_hold
 from backend.submissions.moderation.peers import Peers, comparables
 from tests.support.moderation import contributor, draft, sent
@@ -169,7 +169,7 @@ def test_a_version_that_cannot_exist_is_held_and_ones_own_result_does_not_make_i
 
 
 def test_a_new_series_is_believed_once_someone_else_has_it(monkeypatch):
-    monkeypatch.setattr(plausibility, "OPENWRT_SERIES", {(23, 5)})
+    monkeypatch.setattr(checks, "OPENWRT_SERIES", {(23, 5)})
     assert "no release" in holds(measured("B", 100, version="24.10.0"))["doubtful-firmware"]
     store(measured("A", 100, version="24.10.0"))
     assert holds(measured("B", 100, version="24.10.0")) == {}
@@ -301,8 +301,8 @@ def test_few_of_wg_benchs_rows_would_be_held_and_most_unit_slips_would():
             rate = {"id": uuid.uuid4(), "throughput_bps": claim.result.throughput_bps * factor}
             slip = claim._replace(result=claim.result.model_copy(update=rate))
             counts[factor] = (
-                far + bool(plausibility.far_from_its_soc(slip, peers)),
-                top + bool(plausibility.tops_its_board(slip, peers)),
+                far + bool(checks.far_from_its_soc(slip, peers)),
+                top + bool(checks.tops_its_board(slip, peers)),
             )
     assert (len(rows), with_peers) == (180, 90)
     assert counts == {1: (2, 1), 8: (84, 40), 10: (88, 42), 1 / 8: (84, 0), 1 / 10: (85, 0)}

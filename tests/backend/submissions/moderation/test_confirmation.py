@@ -12,7 +12,7 @@ from backend.results.aggregates.models import StaleGroup
 from backend.results.dump import dump_lines, import_dump
 from backend.results.models import Result
 from backend.submissions import services
-from backend.submissions.people.deletion import delete_account
+from backend.submissions.people.services import delete_account
 from tests.support.moderation import contributor, draft, sent
 from tests.support.ranking import measured
 from tests.support.submitting import client_of
