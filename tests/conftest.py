@@ -142,8 +142,9 @@ def upkeep_before_each_request():
 
     def upkeep(**_):
         with pytest.MonkeyPatch.context() as patch:
-            # Its queries are not the page's, which tests count.
+            # Its queries are not the page's, which tests count and watch.
             patch.setattr(django.db.connections["default"], "force_debug_cursor", False)
+            patch.setattr(django.db.connections["default"], "execute_wrappers", [])
             while not is_up_to_date():
                 refresh_all()
 
