@@ -16,5 +16,5 @@ def readers() -> list[Reader]:
 
 def list_tools(*others: str) -> str:
     """For users: `iperf3, iperf 2, ping or wg-bench`. wg-bench prints iperf3's output, so it has no reader."""
-    *first, last = [*(each.title for each in readers()), "wg-bench", *others]
-    return f"{', '.join(first)} or {last}"
+    names = [*(each.title for each in readers()), "wg-bench", *others]
+    return f"{', '.join(names[:-1])} or {names[-1]}"
