@@ -4,11 +4,13 @@ import hashlib
 import time
 import zlib
 from collections.abc import Callable
+from uuid import UUID
 
 from django.conf import settings
 from django.contrib.messages.storage.cookie import CookieStorage
 from django.core.cache import caches
 from django.core.exceptions import MiddlewareNotUsed
+from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.urls import Resolver404, resolve
@@ -17,19 +19,8 @@ from backend.common.middleware import takes_gzip
 from backend.results.aggregates.refresh import current_version
 
 _OF_RESULTS = (
-    *(
-        "results",
-        "tunnels",
-        "finder",
-        "studies",
-        "study",
-        "data",
-        "leaderboard",
-        "compare",
-        "tunnel",
-        "model",
-    ),
-    *("badge", "api:list_results", "api:get_leaderboard", "api:get_comparison"),
+    *("results", "tunnels", "tunnel", "model", "leaderboard", "compare", "finder", "studies", "study"),
+    *("data", "badge", "api:list_results", "api:get_leaderboard", "api:get_comparison"),
 )
 _OF_THE_CATALOGUE = ("models", "firmware_list", "firmware", "api:list_models", "api:get_model")
 _OF_THE_LAB = (
@@ -53,7 +44,7 @@ class PageCache:
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
         # The version is read before the page is made, so no page is older than its version.
-        if not ((life_s := _life_s(request)) and (version := current_version())):
+        if not ((life_s := _life_s(request)) and (version := _version())):
             return self._respond(request)
         asked = f"{version} {takes_gzip(request)} {request.build_absolute_uri()}"
         key = hashlib.sha256(asked.encode()).hexdigest()
@@ -67,6 +58,14 @@ class PageCache:
             if len(content) <= settings.LARGEST_CACHED_PAGE_BYTES:
                 caches["pages"].set(key, (time.monotonic(), dict(response.headers), content), life_s)
         return response
+
+
+def _version() -> UUID | None:
+    try:
+        return current_version()
+    except OperationalError:
+        # The view then meets it too, where a full disk gets its own answer.
+        return None
 
 
 def _life_s(request: HttpRequest) -> int | None:

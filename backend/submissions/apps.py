@@ -8,10 +8,8 @@ class SubmissionsConfig(AppConfig):
 
     def ready(self) -> None:
         from backend.submissions.moderation.confirmation import keep_confirmations
-        from backend.submissions.people.services import forget_reasons
+        from backend.submissions.people.services import forget_name
 
         # An account can be deleted in /admin/ too.
-        pre_delete.connect(
-            lambda instance, **_: forget_reasons(instance), settings.AUTH_USER_MODEL, weak=False
-        )
+        pre_delete.connect(lambda instance, **_: forget_name(instance), settings.AUTH_USER_MODEL, weak=False)
         keep_confirmations()

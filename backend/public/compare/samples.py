@@ -22,17 +22,8 @@ from backend.results.models import Result, ResultQuerySet
 _REMEMBERED = 4096
 _COLUMNS = (
     *("model_id", "firmware_id", "firmware_series", "firmware__distribution", "firmware__version"),
-    *(
-        "firmware__revision",
-        "measured_at",
-        "sort_date",
-        "stored_at",
-        "unreviewed",
-        "voter",
-        "credit",
-        "licence",
-    ),
-    *("origin", "evidence", "measured_by", "bottleneck", "caveats", *METRIC_FIELDS),
+    *("firmware__revision", "measured_at", "sort_date", "stored_at", "unreviewed", "voter", "credit"),
+    *("licence", "origin", "evidence", "measured_by", "bottleneck", "caveats", *METRIC_FIELDS),
 )
 _AS_TEXT: dict[str, F | Func] = {
     "id_text": F("id"),

@@ -15,7 +15,7 @@ class StaleGroup(models.Model):
     # Empty where only the model's own row has changed, which cached pages may show.
     category = models.TextField()
     firmware_series = models.CharField(max_length=220)
-    # A result was hidden or deleted, and must not stay ranked for as long as an import lasts.
+    # A result was hidden, deleted or stripped of a name, which must not stay for as long as an import lasts.
     is_urgent = models.BooleanField(default=False)
     marked_by = models.IntegerField(db_default=THIS_CONNECTION, db_index=True)
 

@@ -23,8 +23,10 @@ MODELS_AT_ONCE = 100
 GROUPS_AT_ONCE = 2000
 # They are held in memory, and a new result waits for them. A larger group goes alone.
 RESULTS_AT_ONCE = 4000
-# After this long, a request leaves the rest of its changes to the worker.
+# After this long, a request or a command leaves the rest of its changes to the worker.
 LONGEST_REQUEST_S = 15
+# PostgreSQL counts in milliseconds, and takes none of them for no limit.
+_SHORTEST_WAIT_S = 0.002
 # The worker clears this many marks within moments.
 SMALL_BACKLOG = 1000
 
@@ -48,8 +50,12 @@ def refresh_all() -> None:
 def refresh_own_changes() -> None:
     """Those that this database connection has made. Call it once they are committed."""
     own, deadline = StaleGroup.objects.filter(marked_by=THIS_CONNECTION), time.monotonic() + LONGEST_REQUEST_S
-    while time.monotonic() < deadline and own.exists():
-        _refresh_batch(own)
+    try:
+        while (left_s := deadline - time.monotonic()) > _SHORTEST_WAIT_S and own.exists():
+            with pglock.timeout(left_s):
+                _refresh_batch(own)
+    except DatabaseError:
+        logger.exception("The change is stored, and the worker will bring the public pages up to date.")
 
 
 def refresh_after_changes(respond: Respond) -> Respond:
@@ -58,12 +64,7 @@ def refresh_after_changes(respond: Respond) -> Respond:
     def middleware(request: HttpRequest) -> HttpResponseBase:
         response = respond(request)
         if request.method not in ("GET", "HEAD", "OPTIONS") and response.status_code < 400:
-            try:
-                refresh_own_changes()
-            except DatabaseError:
-                logger.exception(
-                    "The change is stored, and the worker will bring the public pages up to date."
-                )
+            refresh_own_changes()
         return response
 
     return middleware

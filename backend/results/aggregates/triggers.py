@@ -20,7 +20,8 @@ def marking_triggers(joined: str = "") -> list[pgtrigger.Trigger]:
         "update": (pgtrigger.Update, {"old": "old_rows", "new": "new_rows"}),
         "delete": (pgtrigger.Delete, {"old": "old_rows"}),
     }
-    urgency = {"insert": "false", "update": "visibility != 'public'", "delete": "true"}
+    # Only the lab's results grow. Any other change takes something back, such as a deleted account's name.
+    urgency = {"insert": "false", "update": "visibility != 'public' OR origin != 'lab'", "delete": "true"}
     return [
         pgtrigger.Trigger(
             name=f"mark_on_{name}",
@@ -33,6 +34,16 @@ def marking_triggers(joined: str = "") -> list[pgtrigger.Trigger]:
         )
         for name, (operation, sides) in tables.items()
     ]
+
+
+def firmware_edit_trigger() -> pgtrigger.Trigger:
+    """Figures hold the names and the order of builds, which the admin can edit."""
+    return pgtrigger.Trigger(
+        name="mark_on_edit",
+        when=pgtrigger.After,
+        operation=pgtrigger.Update,
+        func=marking("results_result WHERE firmware_id = NEW.id") + " RETURN NULL;",
+    )
 
 
 def model_edit_trigger() -> pgtrigger.Trigger:

@@ -53,20 +53,20 @@ def delete_account(user: User, *, withdraw_results: bool) -> None:
         if withdraw_results:
             for pk in list(published.values_list("pk", flat=True)):
                 services.withdraw(published.briefly().get(pk=pk), by=user)
-        forget_reasons(user)
+        forget_name(user)
         user.submissions.exclude(state=State.PUBLISHED).only("pk").delete()
         # What is left of these is public already, and lets a moderator withdraw them later.
         published.update(upload=b"", upload_sha256="", answers={}, questions=[], notes=[], columns=[])
-        # Their voter stays, which is a number that no later account gets.
-        Result.objects.filter(submitter=user, credit=user.username).update(credit=NAMELESS_CREDIT)
         audit.record(
             user, "account deleted", user, "Results withdrawn" if withdraw_results else "Results left"
         )
         user.delete()
 
 
-def forget_reasons(user: User) -> None:
-    """What moderators wrote about their submissions goes whole. From any other reason, their name goes."""
+def forget_name(user: User) -> None:
+    """What moderators wrote about their submissions goes whole. From credits and other reasons, their name goes."""
+    # Their voter stays, which is a number that no later account gets.
+    Result.objects.filter(submitter=user, credit=user.username).update(credit=NAMELESS_CREDIT)
     own = [f"submission:{pk}" for pk in user.submissions.values_list("pk", flat=True)]
     AuditEntry.objects.filter(subject__in=own, action__in=State.values).update(detail="")
     addresses = EmailAddress.objects.filter(user=user).values_list("email", flat=True)

@@ -6,10 +6,10 @@ import pytest
 from django.apps import apps
 
 from backend.bench.results import categories
-from backend.inventory.models import HardwareModel
+from backend.inventory.models import Firmware, HardwareModel
 from backend.inventory.services.catalogue import confirm, merge
 from backend.results.aggregates import refresh
-from backend.results.aggregates.models import Aggregate, StaleGroup
+from backend.results.aggregates.models import Aggregate, DerivedVersion, StaleGroup
 from backend.results.ingest import class_again
 from backend.results.models import Result
 from tests.support import routes
@@ -18,7 +18,7 @@ from tests.support.moderation import draft
 from tests.support.ranking import measured
 from tests.support.records import make_user, store
 from tests.support.submitting import token_client
-from tests.support.walking import undone
+from tests.support.walking import all_routes, by_session, undone, user_in
 
 pytestmark = pytest.mark.usefixtures("fresh_site", "no_worker")
 
@@ -33,7 +33,9 @@ RUNS = [
 
 
 def contents():
-    return {each.__name__: list(each.objects.order_by("pk").values()) for each in TABLES}
+    return {each.__name__: list(each.objects.order_by("pk").values()) for each in TABLES} | {
+        "seconded": list(HardwareModel.objects.filter(community_only=True, seconded=True).order_by("pk"))
+    }
 
 
 def ingest(draw, names, people):
@@ -54,6 +56,8 @@ def ingest(draw, names, people):
 def test_emptying_and_rebuilding_gives_the_rows_that_were_kept_up_change_by_change(seed, monkeypatch):
     draw, names, people = random.Random(seed), ["Box", "Cube", "Dome", "Egg"], [make_user() for _ in range(3)]
     ids = [row.pk for _ in range(20) for row in ingest(draw, names, people)]
+    for person in people[:2]:
+        store(measured("Fork", 400), origin="community", submitter=person, credit=person.username)
 
     def some():
         return Result.objects.filter(pk__in=draw.sample(ids, 5))
@@ -77,6 +81,8 @@ def test_emptying_and_rebuilding_gives_the_rows_that_were_kept_up_change_by_chan
             Result.objects.filter(model__name="Egg").exclude(submitter=people[0]).update(visibility="held")
         ),
         lambda: Result.objects.filter(submitter=people[1], model__name=names[0]).delete(),
+        lambda: Firmware.objects.filter(version="23.05.0").update(version="23.05.9"),
+        lambda: people.pop().delete(),
         class_by_other_rules,
         merge_two,
     ]
@@ -90,9 +96,11 @@ def test_emptying_and_rebuilding_gives_the_rows_that_were_kept_up_change_by_chan
 
     kept_up = contents()
     assert all(kept_up.values())
-    for table in TABLES:
+    assert {*apps.get_app_config("public").get_models()} < {*TABLES}
+    for table in (*TABLES, StaleGroup, DerivedVersion):
         table.objects.all().delete()
-    refresh.mark_everything()
+    HardwareModel.objects.update(seconded=False)
+    refresh.adopt_current_rules()
     refresh.refresh_all()
     assert contents() == kept_up
 
@@ -122,6 +130,31 @@ def test_no_public_get_writes_even_while_changes_wait(client):
         assert all(client.get(url).status_code < 500 for url in urls)
         assert StaleGroup.objects.exists()
     assert writes == []
+
+
+@pytest.mark.slow
+def test_no_get_of_any_route_derives_even_while_changes_wait():
+    user = user_in("superuser")
+    lab, client = routes.whole_site(author=user), by_session(user)
+    refresh.refresh_all()
+    store(measured("A", 400))
+    marks = list(StaleGroup.objects.order_by("pk"))
+    for route in all_routes():
+        if route.method in (None, "GET"):
+            assert client.get(route.url(lab)).status_code < 500, route.name
+    assert list(StaleGroup.objects.order_by("pk")) == marks != []
+
+
+def test_an_account_that_the_admin_deletes_leaves_no_name_on_any_figure(admin_client):
+    person = make_user(username="a.da")
+    store(measured("A", 400), origin="community", submitter=person, credit="a.da")
+    refresh.refresh_all()
+    assert "a.da" in str(contents())
+
+    admin_client.post(f"/admin/accounts/user/{person.pk}/delete/", {"post": "yes"})
+
+    assert Result.objects.get().credit == "A former contributor"
+    assert "a.da" not in str(contents())
 
 
 def test_sending_and_withdrawing_show_everywhere_at_once_with_no_worker(client, settings):

@@ -4,10 +4,12 @@ import gzip
 
 import pytest
 from django.core.cache import cache
+from django.db import OperationalError, connection
 from django.http import HttpResponse, StreamingHttpResponse
 from django.middleware.csrf import CsrfViewMiddleware, get_token
 from django.test import RequestFactory
 
+from backend.common.installation import paths
 from backend.inventory.models import HardwareModel
 from backend.jobs.models import Job, JobResult
 from backend.public.cache import LIVES_S, PageCache
@@ -85,6 +87,8 @@ def test_a_running_jobs_trials_end_no_page_but_its_end_and_a_withdrawal_do(clien
 
     assert is_kept_after(lambda: Result.objects.provisional().update(throughput_bps=6e6))
     assert not is_kept_after(lambda: store(measured("Alpha", 112)))
+    store(measured("Alpha", 1, status="failed"), origin="community", submitter=make_user())
+    assert not is_kept_after(lambda: Result.objects.filter(status="failed").update(credit="Nobody"))
     assert not is_kept_after(lambda: Result.objects.filter(pk=row.pk).update(visibility="withdrawn"))
     assert not is_kept_after(lambda: Job.objects.update(state="finished"))
 
@@ -110,6 +114,15 @@ def test_a_hit_is_the_same_page_and_needs_one_query_and_no_redis(client, django_
     packed = [client.get("/leaderboard/", headers={"Accept-Encoding": "gzip"}) for _ in range(2)]
     assert is_cached(packed[1])
     assert gzip.decompress(packed[1].content) == fresh.content
+
+
+def test_a_database_that_a_full_disk_has_stopped_gets_that_answer_on_cached_routes_too(client, monkeypatch):
+    def stopped(*_):
+        raise OperationalError
+
+    monkeypatch.setattr(paths, "is_disk_full", lambda folder: True)
+    with connection.execute_wrapper(stopped):
+        assert client.get("/results/").status_code == 503
 
 
 def test_no_page_outlives_its_limit(client, monkeypatch):

@@ -7,6 +7,7 @@ from django.core.management import CommandError, call_command
 from backend.bench.errors import UserError
 from backend.bench.uploads import limits
 from backend.inventory.models import HardwareModel
+from backend.results.aggregates.refresh import backlog
 from backend.results.dump import import_dump
 from backend.results.export import to_result
 from backend.results.models import Result
@@ -123,6 +124,7 @@ def test_the_command(client, tmp_path, capsys):
     call_command("import_dump", tmp_path / "dump.gz")
 
     assert capsys.readouterr().out == "Stored 1 result. 0 were here already.\n"
+    assert not backlog()
     with pytest.raises(CommandError, match="No such file"):
         call_command("import_dump", tmp_path / "absent")
 

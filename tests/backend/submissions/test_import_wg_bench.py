@@ -7,6 +7,7 @@ from django.core.management import CommandError, call_command
 
 from backend.common.installation.paths import ROOT
 from backend.inventory.models import HardwareModel
+from backend.results.aggregates.refresh import backlog
 from backend.results.dump import dump_lines, import_dump
 from backend.results.models import Result
 
@@ -83,6 +84,7 @@ def test_a_later_table_keeps_ids_and_replaces_a_corrected_figure(load):
     assert [each["id"] for each in after[1:5]] == [each["id"] for each in before[:4]]
     assert (after[1], len(after), after[-1]["throughput_bps"]) == (before[0], 6, 2.1e9)
     assert "of 4 runs" in str(after[2]["caveats"])
+    assert not backlog()
 
 
 def test_rows_have_no_date_and_a_dump_of_them_is_the_same_rows(load):

@@ -6,6 +6,7 @@ from django.core.management.base import BaseCommand, CommandError
 
 from backend.bench.errors import UserError
 from backend.bench.units import counted
+from backend.results.aggregates.refresh import refresh_own_changes
 from backend.results.dump import ImportStopped, import_dump
 
 
@@ -32,6 +33,7 @@ class Command(BaseCommand):
             raise CommandError(str(error)) from None
         except UserError as error:
             raise CommandError(f"{error} Nothing was stored.") from None
+        refresh_own_changes()
         self.stdout.write(
             f"Stored {counted(new, 'result')}. {known} {'was' if known == 1 else 'were'} here already."
         )

@@ -12,6 +12,7 @@ from backend.bench.units import counted
 from backend.bench.uploads import limits
 from backend.bench.uploads.tables.wg_bench import CREDIT, LICENCE, WgBenchRow, read_wg_bench
 from backend.common.files import read_file
+from backend.results.aggregates.refresh import refresh_own_changes
 from backend.results.ingest import ingest
 from backend.results.models import Result
 
@@ -36,6 +37,7 @@ class Command(BaseCommand):
             new, removed = _store(entries, remove_missing=remove_missing)
         except UserError as error:
             raise CommandError(f"{error} Nothing was stored.") from None
+        refresh_own_changes()
         known = len(entries) - new
         self.stdout.write(
             f"Stored {counted(new, 'result')}. {known} {'was' if known == 1 else 'were'} here already."

@@ -1,7 +1,10 @@
 """Every way of changing results reaches the builders."""
 
+import psycopg
 import pytest
+from django.db import connection
 
+from backend.common.locks import Lock
 from backend.jobs.models import Job, JobResult
 from backend.results.aggregates import refresh, tables
 from backend.results.aggregates.models import StaleGroup
@@ -85,6 +88,15 @@ def test_a_request_that_is_out_of_time_leaves_the_rest_to_the_worker(told, monke
     assert told() == [group_of(row)]
 
 
+def test_a_request_does_not_wait_for_ever_behind_a_worker_that_hangs(told, monkeypatch):
+    monkeypatch.setattr(refresh, "LONGEST_REQUEST_S", 0.1)
+    [row] = store(make_result())
+    with psycopg.connect(**connection.get_connection_params()) as worker:
+        worker.execute(f"SELECT pg_advisory_xact_lock({Lock.DERIVING:d})")
+        assert told(refresh.refresh_own_changes) == []
+    assert told() == [group_of(row)]
+
+
 def test_a_batch_is_bounded_by_its_results_and_starts_with_the_newest(db, monkeypatch):
     batches = []
     monkeypatch.setattr(refresh, "_builders", [batches.append])
@@ -97,14 +109,16 @@ def test_a_batch_is_bounded_by_its_results_and_starts_with_the_newest(db, monkey
     assert batches == [{large}, {small, medium}]
 
 
-@pytest.mark.parametrize("visibility", ["withdrawn", "held", None])
-def test_a_result_that_is_hidden_or_deleted_goes_before_later_arrivals(db, monkeypatch, visibility):
+@pytest.mark.parametrize(
+    "change", [{"visibility": "withdrawn"}, {"visibility": "held"}, {"credit": "?"}, None]
+)
+def test_a_result_or_a_name_that_is_taken_back_goes_before_later_arrivals(db, monkeypatch, change):
     batches = []
     monkeypatch.setattr(refresh, "_builders", [batches.append])
     monkeypatch.setattr(refresh, "RESULTS_AT_ONCE", 0)
-    [gone] = store(make_result(tunnel="gre"))
-    if visibility:
-        Result.objects.update(visibility=visibility)
+    [gone] = store(make_result(tunnel="gre"), origin="community", submitter=make_user())
+    if change:
+        Result.objects.update(**change)
     else:
         Result.objects.all().delete()
     [later] = store(make_result(tunnel="ipip"))
