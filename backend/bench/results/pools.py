@@ -159,6 +159,8 @@ def pools_of(results: Iterable[ResultT], metric: str) -> list[Pool[ResultT]]:
 
 def _pools_of_case(results: list[ResultT], metric: str) -> list[Pool[ResultT]]:
     """Unreviewed results are taken as they came, and cannot move a figure that was firm by then."""
+    if len(results) == 1:  # as most cases have
+        return [_pool(metric, results, [*results], dict(results[0].provenance.conditions))]
     firm: list[Pool[ResultT]] = []
     loose: list[Pool[ResultT]] = []
     for turn, is_rest in _turns(results, metric):
