@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from backend.bench.analysis.differences import Bound, Verdict
 from backend.bench.errors import UserError
-from backend.common.api import json_answer
+from backend.common.api import filled, json_answer
 from backend.public.compare.comparison import Row
 from backend.public.compare.figures import MOST_NAMED, MetricName, credits_of
 from backend.public.compare.query import ROWS_ON_A_PAGE, Question, Varying, Window
@@ -93,9 +93,7 @@ def get_comparison(request: HttpRequest, question: Query[PagedQuestion]) -> Http
     answer = ComparisonAnswer(
         vary=comparison.vary,
         held={
-            name: HeldEqual(
-                key=each.key, label=each.label, choices=dict(each.options), has_more_choices=each.has_more
-            )
+            name: filled(HeldEqual, each, choices=each.options, has_more_choices=each.has_more)
             for name, each in held.items()
         },
         virtual=comparison.workload.virtual if comparison.workload else None,
@@ -111,22 +109,13 @@ def get_comparison(request: HttpRequest, question: Query[PagedQuestion]) -> Http
 
 
 def _item(row: Row) -> ComparedRow:
-    found, gap = row.figure.standing, row.change.difference if row.change else None
-    return ComparedRow(
-        key=row.key,
-        label=row.label,
-        category=row.category,
-        median=found.median,
-        low=found.low,
-        high=found.high,
-        firmware_series=row.of.firmware_series or None,
-        is_lower_bound=found.is_lower_bound,
-        measured_by_sender=row.figure.is_senders,
-        submitters=found.voters,
-        results=found.results,
-        result_ids=[*map(UUID, row.figure.sources.result_ids)],
-        credits=credits_of([row.figure]),
-        caveats=row.figure.caveats,
-        beside=[*map(OtherFigure.of, row.figure.sources.beside)],
-        difference=BaselineDifference(**gap._asdict(), verdict=gap.verdict) if gap else None,
-    )
+    figure, gap = row.figure, row.change.difference if row.change else None
+    own = {
+        "firmware_series": row.firmware_series or None,
+        "measured_by_sender": figure.is_senders,
+        "submitters": figure.standing.voters,
+        "credits": credits_of([figure]),
+        "beside": [*map(OtherFigure.of, figure.sources.beside)],
+        "difference": filled(BaselineDifference, gap) if gap else None,
+    }
+    return ComparedRow(**vars(row) | figure.standing._asdict() | figure.sources._asdict() | own)

@@ -69,7 +69,7 @@ def panels(comparison: Comparison, *, in_full: bool = False) -> list[Panel]:
     rows, known = comparison.rows, comparison.workloads
     sizes = {pk for pk, each in known.items() if each.at_any_size == workload.at_any_size}
     twins = {pk for pk, each in known.items() if _is_idle_twin(each, workload)}
-    cases = cases_of([row.of for row in rows], sizes | twins)
+    cases = cases_of(rows, sizes | twins)
     pings = {known[each.workload_id] for own in cases.values() for each in own if each.workload_id in twins}
     ping = min(pings, key=lambda each: (each.payload_bytes or 0, each.key), default=None)
 
@@ -115,7 +115,7 @@ def axis(metric: Metric) -> str:
 
 
 def _group(comparison: Comparison, row: Row, points: Iterable[Point]) -> Group:
-    return Group(row.label, row.setup.tunnel, list(points), row.of.model_id in comparison.unconfirmed)
+    return Group(row.label, row.setup.tunnel, list(points), row.model_id in comparison.unconfirmed)
 
 
 def point(figure: Figure, **fields: Any) -> Point:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from django.db.models import BooleanField, Count, ExpressionWrapper, F, Func, Q, QuerySet, TextField
@@ -79,14 +79,11 @@ def builds_on(comparison: Comparison, question: Question, model: ModelSummary) -
 
 
 def models_with(comparison: Comparison, question: Question) -> list[Candidate]:
-    scores = {
-        name: (each.confirmed_hardware, each.confirmed, name != BASELINE)
-        for name, each in models_by_tunnel().items()
-    }
+    scores = models_by_tunnel(Q(is_confirmed=True, virtual=False), Q(is_confirmed=True))
     if not scores:
         return []
     wanted = question.tunnel if question.tunnel in scores else question.tunnel.rpartition("~")[0]
-    name = wanted if wanted in scores else max(scores, key=lambda name: scores[name])
+    name = wanted if wanted in scores else max(scores, key=lambda name: (scores[name], name != BASELINE))
     totals = CaseSummary.objects.filter(model_id=None, tunnel=name).annotate(size=F("confirmed_models"))
     cases = _cases(totals, "size", "series", "models_by_series")
     setup, own = _hold_setup(comparison, question, cases, [each for each in scores if each != name])
@@ -105,26 +102,11 @@ def models_with(comparison: Comparison, question: Question) -> list[Candidate]:
     return [Candidate(str(pk), label, medians[pk], setup, pk, 0, series) for pk, label in labels.items()]
 
 
-class ModelCount(NamedTuple):
-    every: int
-    hardware: int
-    confirmed: int
-    confirmed_hardware: int
-
-
-def models_by_tunnel() -> dict[str, ModelCount]:
-    """In the order of the tunnels' names."""
-    tunnels = ModelSummary.objects.annotate(name=Func("tunnels", function="unnest", output_field=TextField()))
-    rows = sorted(tunnels.values_list("name", "virtual", "is_confirmed").annotate(Count("id")))
-    return {
-        name: ModelCount(
-            sum(count for *_, count in own),
-            sum(count for _, virtual, _, count in own if not virtual),
-            sum(count for _, _, confirmed, count in own if confirmed),
-            sum(count for _, virtual, confirmed, count in own if confirmed and not virtual),
-        )
-        for name, own in grouped(rows, itemgetter(0)).items()
-    }
+def models_by_tunnel(*counted: Q) -> dict[str, tuple[int, ...]]:
+    """How many of its models meet each condition, in the order of the tunnels' names."""
+    tunnels = ModelSummary.objects.values(name=Func("tunnels", function="unnest", output_field=TextField()))
+    counts = {f"count_{place}": Count("id", filter=each) for place, each in enumerate(counted)}
+    return {row[0]: row[1:] for row in sorted(tunnels.annotate(**counts).values_list("name", *counts))}
 
 
 def _cases(rows: QuerySet[Any], *columns: str) -> list[Any]:
@@ -259,9 +241,8 @@ def hold_model(comparison: Comparison, question: Question) -> int | None:
 def _most_varied(question: Question, words: str) -> list[int]:
     count = "tunnel_count" if question.vary == "tunnel" else "build_count"
     has_several = ExpressionWrapper(Q(**{f"{count}__gt": 1}), BooleanField())
-    by_name = [f"model__{each}" for each in ("vendor", "name", "revision", "id")]
     models = ModelSummary.objects.order_by(
-        "-model__confirmed", has_several.desc(), "virtual", f"-{count}", *by_name
+        "-model__confirmed", has_several.desc(), "virtual", f"-{count}", "model"
     )
     if words:
         models = models.filter(model__in=models_matching(words))

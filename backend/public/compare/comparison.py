@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
 
 from django.utils.safestring import SafeString
 
@@ -45,7 +44,8 @@ class Choice:
         return Choice(self.name, self.title, options, self.key, len(options) < len(self.options))
 
 
-class Candidate(NamedTuple):
+@dataclass
+class Candidate:
     """A row that there could be, before its figure is read."""
 
     key: str
@@ -60,25 +60,12 @@ class Candidate(NamedTuple):
     """It is the lab's or reproduced. Known only where tunnels vary."""
 
 
-@dataclass
-class Row:
-    of: Candidate
+@dataclass(kw_only=True)
+class Row(Candidate):
     category: str
     figure: Figure
     is_baseline: bool = False
     change: Change | None = None
-
-    @property
-    def key(self) -> str:
-        return self.of.key
-
-    @property
-    def label(self) -> str:
-        return self.of.label
-
-    @property
-    def setup(self) -> Setup:
-        return self.of.setup
 
 
 @dataclass
@@ -124,7 +111,7 @@ class Comparison:
         """Each with the rows that it is about."""
         labels: dict[str, list[str]] = {}
         for row in self.rows:
-            for caveat in row.figure.caveats:
+            for caveat in row.figure.sources.caveats:
                 labels.setdefault(caveat, []).append(row.label)
         return [
             (text, "" if len(own) == len(self.rows) else some_labels(own)) for text, own in labels.items()

@@ -193,10 +193,6 @@ class Figure:
         return self.sources.result_ids[0]
 
     @property
-    def caveats(self) -> list[str]:
-        return list(self.sources.caveats)
-
-    @property
     def beside(self) -> list[tuple[str, str]]:
         return [(each.result_id, each.text(self.metric.unit.format)) for each in self.sources.beside]
 
@@ -204,12 +200,7 @@ class Figure:
     def is_senders(self) -> bool:
         return self.metric.is_capacity and self.sources.has_senders
 
-    def with_newer(self, newer: Iterable[tuple[str, "Figure"]]) -> "Figure":
-        """Each with its firmware series."""
-        beside = [each._as_beside(series) for series, each in newer]
-        return replace(self, sources=self.sources._replace(beside=[*beside, *self.sources.beside]))
-
-    def _as_beside(self, series: str) -> Beside:
+    def beside_another(self, series: str) -> Beside:
         found = self.standing
         return Beside(self.result_id, found.median, found.is_lower_bound, found.voters, [series])
 

@@ -1,7 +1,8 @@
 """One model's figures from build to build."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from operator import itemgetter
 
 from pydantic_core import from_json
@@ -34,15 +35,24 @@ class Step:
     firmware_id: int
     label: str
     figure: Figure
-    before: str | None = None
-    change: Change | None = None
-    confounders: tuple[Confounder, ...] = ()
+    before: "Step | None"
+
+    @cached_property
+    def change(self) -> Change | None:
+        return change_of(self.figure, self.before.figure) if self.before else None
+
+    @cached_property
+    def confounders(self) -> list[Confounder]:
+        both = [self.before, self] if self.before else []
+        return confounders([(each.label, each.figure) for each in both], PART_OF["firmware"])
 
     @property
     def sentence(self) -> str:
         if self.before is None:
             return "The oldest build measured."
-        return self.change.sentence(self.before) if self.change else f"{self.before} measured zero."
+        return (
+            self.change.sentence(self.before.label) if self.change else f"{self.before.label} measured zero."
+        )
 
 
 @dataclass(frozen=True)
@@ -187,8 +197,10 @@ def _trends(
     for setup, label in setup_labels(outline.recent).items():
         if own := by_setup.get(term_id(setup)):
             figures = [(each, figure) for each in own if (figure := each.figure(outline.metric))]
-            figures = in_one_lineage(figures, lambda pair: pair[0].firmware_series)
-            steps = _steps([(each.firmware_id or 0, figure) for each, figure in figures], builds)
+            steps: list[Step] = []
+            for case, figure in in_one_lineage(figures, lambda pair: pair[0].firmware_series):
+                pk = case.firmware_id or 0
+                steps.append(Step(pk, builds[pk], figure, steps[-1] if steps else None))
             trends.append(Trend(setup, label, steps if in_full else steps[-most:]))
     is_partial = len(recent) > MOST_ROWS // 2 or any(len(each) > most for each in recent.values())
     return sorted(trends, key=lambda trend: not _got_worse(trend)), is_partial and not in_full
@@ -197,16 +209,3 @@ def _trends(
 def _got_worse(trend: Trend) -> bool:
     change = trend.steps[-1].change
     return change is not None and change.tone == "worse"
-
-
-def _steps(figures: Sequence[tuple[int, Figure]], builds: Mapping[int, str]) -> list[Step]:
-    steps: list[Step] = []
-    for pk, figure in figures:
-        label = builds[pk]
-        if not steps:
-            steps.append(Step(pk, label, figure))
-            continue
-        before = steps[-1]
-        others = confounders([(before.label, before.figure), (label, figure)], PART_OF["firmware"])
-        steps.append(Step(pk, label, figure, before.label, change_of(figure, before.figure), tuple(others)))
-    return steps

@@ -113,9 +113,12 @@ def _headline_first(cases: list[StoredCase], metric: Metric) -> list[StoredCase]
 
 def _row(candidate: Candidate, cases: list[StoredCase], metric: Metric) -> Row:
     (series, figure), *newer = ((each.firmware_series, own) for each in cases if (own := each.figure(metric)))
-    if not candidate.firmware_id:
-        candidate = candidate._replace(firmware_series=series)
-    return Row(candidate, cases[0].category, figure.with_newer(newer))
+    if newer:
+        beside = [*(each.beside_another(name) for name, each in newer), *figure.sources.beside]
+        figure = Figure(metric, figure.standing, figure.sources._replace(beside=beside))
+    row = Row(**vars(candidate), category=cases[0].category, figure=figure)
+    row.firmware_series = "" if row.firmware_id else series
+    return row
 
 
 def cases_of(

@@ -28,11 +28,11 @@ _SIZES = {"full": "full-size packets", "jumbo": "jumbo packets"}
 # A result that does not state one of these is taken to have this value.
 _USUAL = {name: each.usual for name, each in CONDITIONS.items() if each.usual is not None}
 _MEDIA = {"wifi": "over Wi-Fi", UNKNOWN: "medium unknown"}
-_SECURITY = {
-    "none": "not encrypted",
-    "integrity": "integrity only",
-    "obsolete": "obsolete cipher",
+SECURITY_WORDS = {
     "modern": "modern cipher",
+    "obsolete": "obsolete cipher",
+    "integrity": "integrity only",
+    "none": "not encrypted",
 }
 
 
@@ -253,11 +253,11 @@ class Fitness:
 
     @property
     def is_modern(self) -> bool:
-        return self.security == _SECURITY["modern"]
+        return self.security == SECURITY_WORDS["modern"]
 
     @property
     def is_obsolete(self) -> bool:
-        return self.security == _SECURITY["obsolete"]
+        return self.security == SECURITY_WORDS["obsolete"]
 
 
 @lru_cache(maxsize=1024)
@@ -265,14 +265,14 @@ def fitness_of(setup: Setup) -> Fitness:
     """The security is the result's own, whatever this installation's defaults are."""
     tunnel, options = tunnels().get(setup.tunnel), setup.typed_options()
     if tunnel is None or options is None:
-        return Fitness(_SECURITY.get(setup.security))
+        return Fitness(SECURITY_WORDS.get(setup.security))
     return fitness_with(tunnel, options, setup.security)
 
 
 def fitness_with(tunnel: Tunnel[Any], options: Strict, security: str | None = None) -> Fitness:
     traits = tunnel.traits(options)
     return Fitness(
-        _SECURITY.get(security or traits.security or UNKNOWN),
+        SECURITY_WORDS.get(security or traits.security or UNKNOWN),
         tunnel.crosses_nat(options),
         tunnel.carries_ipv6(options),
         tunnel.is_layer_2(options),

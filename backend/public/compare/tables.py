@@ -47,7 +47,7 @@ def figure_values(figure: Figure) -> dict[str, Any]:
         "results": found.results,
         "submitters": found.voters,
         "credits": credits_of([figure]),
-        "caveats": figure.caveats,
+        "caveats": figure.sources.caveats,
         "beside": [text for _, text in figure.beside],
     }
 
@@ -55,11 +55,11 @@ def figure_values(figure: Figure) -> dict[str, Any]:
 def comparison_table(comparison: Comparison, name: str = "comparison") -> Table:
     fitness = FITNESS_COLUMNS if comparison.vary == "tunnel" else []
     columns = [Column("name", comparison.vary.capitalize()), Column("virtual")]
-    if any(row.of.firmware_series for row in comparison.rows):
+    if any(row.firmware_series for row in comparison.rows):
         columns.append(Column("firmware_series", "Firmware"))
     rows = [
         {"name": row.label, "virtual": comparison.workload and comparison.workload.virtual}
-        | {"firmware_series": row.of.firmware_series}
+        | {"firmware_series": row.firmware_series}
         | figure_values(row.figure)
         | ({"difference": "baseline"} if row.is_baseline else change_values(row.change))
         | vars(fitness_of(row.setup))
@@ -77,7 +77,7 @@ def history_table(history: History | None, model: str) -> Table:
     columns = [Column("tunnel", "Tunnel"), Column("firmware", "Firmware"), Column("compared_with")]
     columns += [*figure_columns(history.metric if history else THROUGHPUT), *CHANGE_COLUMNS]
     rows = [
-        {"tunnel": trend.label, "firmware": step.label, "compared_with": step.before}
+        {"tunnel": trend.label, "firmware": step.label, "compared_with": step.before and step.before.label}
         | {"also_differs": [str(each) for each in step.confounders]}
         | figure_values(step.figure)
         | change_values(step.change)

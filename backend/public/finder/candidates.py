@@ -5,7 +5,6 @@ from typing import NamedTuple
 from django.db.models import Count, F, Q
 from pydantic_core import from_json
 
-from backend.bench.grouping import grouped
 from backend.public.finder.verdicts import ABILITY_SETS, VERDICTS, Candidate, Limits, Needs, Verdict, Way
 from backend.public.leaderboard.boards import ABILITIES, board_from_key
 from backend.public.leaderboard.ranking import Mark
@@ -19,45 +18,32 @@ class Found(NamedTuple):
     fastest: list[Candidate]
 
 
-def find(needs: Needs, tunnel: str | None, most: int) -> list[dict[Verdict, Found]]:
+def find(needs: Needs, most: int) -> list[dict[Verdict, Found]]:
     """Among the confirmed models, and among the others."""
     needed = ABILITY_SETS.index(tuple(name for name in ABILITIES if getattr(needs, name)))
     fitting = FinderCandidate.objects.alias(fit=F("answers").bitand(2**needed)).filter(fit__gt=0)
-    if tunnel:
-        fitting = fitting.filter(tunnel=tunnel)
+    if needs.tunnel:
+        fitting = fitting.filter(tunnel=needs.tunnel)
     if needs.encrypted:
         fitting = fitting.filter(is_encrypted=True)
     having = {verdict: _having(verdict, needs.line_bps) for verdict in VERDICTS}
-    counts = fitting.values_list("is_confirmed").annotate(
-        **{f"count_{place}": Count("id", filter=each) for place, each in enumerate(having.values())}
+    counts = fitting.values("is_confirmed").annotate(
+        **{verdict: Count("id", filter=each) for verdict, each in having.items()}
     )
-    totals = {
-        (row[0], verdict): total for row in counts for verdict, total in zip(VERDICTS, row[1:], strict=True)
-    }
-    ids = fitting.order_by(*_FASTEST_FIRST).values("id")
-    # With a limit that is never reached, each would read the whole index.
-    parts = [
-        ids.filter(having[verdict], is_confirmed=is_confirmed)[: min(total, most)]
-        for (is_confirmed, verdict), total in totals.items()
-        if total
-    ]
-    rows = FinderCandidate.objects.filter(pk__in=parts[0].union(*parts[1:], all=True) if parts else [])
-    fastest = grouped(
-        (
-            (flag, _read(ways))
-            for flag, ways in rows.order_by(*_FASTEST_FIRST).values_list("is_confirmed", "ways")
-        ),
-        lambda each: (each[0], each[1].limits.verdict(needs.line_bps)),
-    )
-    return [
-        {
-            verdict: Found(
-                totals.get((flag, verdict), 0), [each for _, each in fastest.get((flag, verdict), [])]
+    found = {flag: {verdict: Found(0, []) for verdict in VERDICTS} for flag in (True, False)}
+    ids, parts = fitting.order_by(*_FASTEST_FIRST).values("id"), []
+    for row in counts:
+        for verdict in filter(row.get, VERDICTS):
+            found[row["is_confirmed"]][verdict] = Found(row[verdict], [])
+            # With a limit that is never reached, each would read the whole index.
+            parts.append(
+                ids.filter(having[verdict], is_confirmed=row["is_confirmed"])[: min(row[verdict], most)]
             )
-            for verdict in VERDICTS
-        }
-        for flag in (True, False)
-    ]
+    rows = FinderCandidate.objects.filter(pk__in=parts[0].union(*parts[1:], all=True) if parts else [])
+    for is_confirmed, ways in rows.order_by(*_FASTEST_FIRST).values_list("is_confirmed", "ways"):
+        each = Candidate(tuple(Way(board_from_key(key), Mark(*mark)) for key, mark in from_json(ways)))
+        found[is_confirmed][each.limits.verdict(needs.line_bps)].fastest.append(each)
+    return list(found.values())
 
 
 def _having(verdict: Verdict, line_bps: float) -> Q:
@@ -68,7 +54,3 @@ def _having(verdict: Verdict, line_bps: float) -> Q:
         # It follows from the others, and tells the index where to start.
         conditions.append("slowest_bps__lt")
     return Q(**dict.fromkeys(conditions, line_bps))
-
-
-def _read(ways: str) -> Candidate:
-    return Candidate(tuple(Way(board_from_key(key), Mark(*mark)) for key, mark in from_json(ways)))

@@ -31,5 +31,5 @@ class FinderForm(forms.Form):
         return [each for each in self if each.widget_type == "checkbox"]
 
     def needs(self) -> Needs:
-        ticks = {each.name: self.cleaned_data[each.name] for each in self.need_fields()}
-        return Needs(round(self.cleaned_data["line_mbps"] * 1e6), **ticks)
+        asked = dict(self.cleaned_data)
+        return Needs(round(asked.pop("line_mbps") * 1e6), **asked)

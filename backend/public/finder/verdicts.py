@@ -21,10 +21,11 @@ _ESP_TUNNELS = ("ipsec", "gre-ipsec")
 @dataclass(frozen=True)
 class Needs:
     line_bps: float
-    encrypted: bool = False
-    through_nat: bool = False
-    ipv6: bool = False
-    layer_2: bool = False
+    tunnel: str | None
+    encrypted: bool
+    through_nat: bool
+    ipv6: bool
+    layer_2: bool
 
 
 class Limits(NamedTuple):

@@ -13,14 +13,7 @@ from backend.common.tables import Column, Table, exported
 from backend.inventory.models import HardwareModel
 from backend.public.finder.candidates import Found, find
 from backend.public.finder.forms import FinderForm
-from backend.public.finder.verdicts import (
-    DIRECTIONS,
-    Candidate,
-    Needs,
-    Verdict,
-    needs_udp_for_nat,
-    way_of,
-)
+from backend.public.finder.verdicts import DIRECTIONS, Candidate, Needs, Verdict, needs_udp_for_nat, way_of
 from backend.public.leaderboard.figures import Figure, distinct, figures_at
 from backend.public.leaderboard.views.cells import Cell
 from backend.public.leaderboard.wording import TOPOLOGY_MEANINGS, board_words, credit_note, value_words
@@ -116,11 +109,11 @@ def finder_page(request: HttpRequest) -> HttpResponse:
             return HttpResponseBadRequest(form.errors.as_text(), content_type="text/plain; charset=utf-8")
         return render(request, "public/leaderboard/finder.html", {"form": form})
 
-    needs, tunnel = form.needs(), form.cleaned_data["tunnel"]
-    of_tunnel = {"tunnel": tunnel} if tunnel else {}
-    if request.GET.get("format") and (response := exported(request, _table(needs, tunnel))):
+    needs = form.needs()
+    of_tunnel = {"tunnel": needs.tunnel} if needs.tunnel else {}
+    if request.GET.get("format") and (response := exported(request, _table(needs))):
         return response
-    confirmed, others = found = find(needs, tunnel, MOST_SHOWN)
+    confirmed, others = found = find(needs, MOST_SHOWN)
     shown = _shown(confirmed.values()) + _shown(others.values())[:MOST_UNCONFIRMED]
     lines = _lines(shown, needs)
     topologies = distinct(each.first.board.category.topology for each in lines)
@@ -128,8 +121,8 @@ def finder_page(request: HttpRequest) -> HttpResponse:
         "form": form,
         "line": format_rate(needs.line_bps),
         "line_bps": needs.line_bps,
-        "tunnel": tunnel,
-        "tunnel_title": tunnel and value_words("tunnel", tunnel),
+        "tunnel": needs.tunnel,
+        "tunnel_title": needs.tunnel and value_words("tunnel", needs.tunnel),
         "groups": [_group(verdict, sum(own[verdict].total for own in found), lines) for verdict in confirmed],
         "has_candidates": bool(lines),
         "has_other_results": not lines and counts_by("kind").filter(usable__gt=0, **of_tunnel).exists(),
@@ -153,10 +146,8 @@ def _shown(found: Collection[Found]) -> list[Candidate]:
 
 def _lines(candidates: Sequence[Candidate], needs: Needs) -> list[Line]:
     marks = [way.mark for each in candidates for way in each.ways]
-    figures, models = (
-        figures_at(marks),
-        HardwareModel.objects.briefly().in_bulk({each.model_id for each in marks}),
-    )
+    figures = figures_at(marks)
+    models = HardwareModel.objects.briefly().in_bulk({each.model_id for each in marks})
     lines = []
     for each in candidates:
         ways = {way_of(way.board.category): way for way in each.ways}
@@ -171,8 +162,8 @@ def _lines(candidates: Sequence[Candidate], needs: Needs) -> list[Line]:
     return lines
 
 
-def _table(needs: Needs, tunnel: str | None) -> Table:
-    parts = find(needs, tunnel, MOST_EXPORTED)
+def _table(needs: Needs) -> Table:
+    parts = find(needs, MOST_EXPORTED)
     found = [own[verdict] for verdict in _GROUPS for own in parts]
     rows: list[dict[str, Any]] = [
         {

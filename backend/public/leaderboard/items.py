@@ -7,9 +7,10 @@ from uuid import UUID
 from pydantic import BaseModel, Field
 
 from backend.bench.results.pools import Trust
+from backend.common.api import filled
 from backend.public.compare.figures import Beside
 from backend.public.leaderboard.boards import METRICS
-from backend.public.leaderboard.figures import NEWEST_CREDITS, NEWEST_RESULTS, Figure, distinct
+from backend.public.leaderboard.figures import NEWEST_CREDITS, NEWEST_RESULTS, distinct
 from backend.public.leaderboard.leaderboard import Row
 
 _PARTS = {"": "median", "_low": "low", "_high": "high", "_min": "lowest", "_max": "highest"}
@@ -41,13 +42,7 @@ class OtherFigure(BaseModel):
 
     @classmethod
     def of(cls, figure: Beside) -> Self:
-        return cls(
-            result_id=UUID(figure.result_id),
-            median=figure.median,
-            is_lower_bound=figure.is_lower_bound,
-            submitters=figure.voters,
-            differences=list(figure.words),
-        )
+        return cls(**figure._asdict(), submitters=figure.voters, differences=list(figure.words))
 
 
 class RankedModel(BaseModel):
@@ -94,8 +89,15 @@ class RankedModel(BaseModel):
 
 
 def item_of(row: Row) -> RankedModel:
+    """The fields that it does not name are those of the figure's basis."""
     figure, basis, board, model = row.figure, row.figure.basis, row.figure.board, row.model
-    return RankedModel(
+    numbers = {
+        name: getattr(basis.standings.get(metric), part, None)
+        for name, (metric, part) in _FIGURE_FIELDS.items()
+    }
+    return filled(
+        RankedModel,
+        basis,
         rank=row.rank,
         last_rank=row.last_rank,
         model_id=model.pk,
@@ -108,28 +110,13 @@ def item_of(row: Row) -> RankedModel:
         category=board.category.key,
         tunnel=board.category.tunnel,
         firmware_series=figure.firmware_series,
-        firmware=list(basis.firmware),
-        **_figures(figure),
+        **numbers,
         is_lower_bound=any(each.is_lower_bound for each in basis.standings.values()),
         results=figure.standing.results,
         submitters=figure.standing.voters,
-        origins=basis.origins,
         evidence=distinct(kind for _, kind in basis.sources),
         trust=figure.trust,
-        ciphers=list(basis.ciphers),
-        payload_sizes_bytes=list(basis.payload_sizes_bytes),
-        conditions=list(basis.particulars),
+        conditions=basis.particulars,
         beside=[*map(OtherFigure.of, row.beside)],
-        caveats=[RankedCaveat(**each._asdict()) for each in basis.caveats],
-        credits=list(basis.credits),
-        credit_count=basis.credit_count,
-        measured_at=basis.measured_at,
-        newest_result_ids=[UUID(pk) for pk, _ in basis.newest],
+        newest_result_ids=[pk for pk, _ in basis.newest],
     )
-
-
-def _figures(figure: Figure) -> dict[str, float | None]:
-    return {
-        name: getattr(figure.basis.standings.get(metric), part, None)
-        for name, (metric, part) in _FIGURE_FIELDS.items()
-    }

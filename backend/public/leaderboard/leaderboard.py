@@ -36,7 +36,7 @@ class Row(NamedTuple):
     """The figures of newer series first, and then the others of its own."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Leaderboard:
     virtual: bool = False
     board: Board | None = None
@@ -65,11 +65,8 @@ class Leaderboard:
         for mark in (each for each in marks if each.model_id in models):
             figure = figures[mark.id]
             beside = [figures[each.id].beside_another() for each in newer.get(mark.model_id, [])]
-            rows.append(
-                Row(
-                    *self.ranking.places(mark), models[mark.model_id], figure, [*beside, *figure.basis.beside]
-                )
-            )
+            places = self.ranking.places(mark)
+            rows.append(Row(*places, models[mark.model_id], figure, [*beside, *figure.basis.beside]))
         return rows
 
 
@@ -86,7 +83,7 @@ def leaderboard(form: BoardFilter) -> Leaderboard:
         is_unfiltered = not any(each not in (None, "") for each in asked.values())
         virtual = is_unfiltered and bool(sizes) and all(each.board.virtual for each in sizes)
     own = [each for each in sizes if each.board.virtual == virtual]
-    opposite = len(sizes) - len(own)
+    found = Leaderboard(virtual, boards_opposite=len(sizes) - len(own), filter_ids=filter_ids)
     if asked["tuned"] is not None and not asked["category"]:
         own = [each for each in own if each.board.tuned == asked["tuned"]]
     own.sort(key=_most_data_first)
@@ -95,37 +92,28 @@ def leaderboard(form: BoardFilter) -> Leaderboard:
         has_set_rate = asked["traffic"] in ("udp", "ping") or any(
             each.board.category.key == asked["category"] and each.board.has_set_rate for each in own
         )
-        notice = (
-            NO_RATE_RANKING
-            if has_set_rate and (not asked["sort"] or METRICS[asked["sort"]].is_capacity)
-            else None
-        )
-        others = own[:MOST_OTHER_BOARDS]
-        return Leaderboard(
-            virtual, others=others, other_count=len(own), boards_opposite=opposite, notice=notice
-        )
+        if has_set_rate and (not asked["sort"] or METRICS[asked["sort"]].is_capacity):
+            found.notice = NO_RATE_RANKING
+        found.others, found.other_count = own[:MOST_OTHER_BOARDS], len(own)
+        return found
 
-    board, metric = chosen.board, asked["sort"] or chosen.metrics[0]
+    found.board, found.metric, found.metrics = (
+        chosen.board,
+        asked["sort"] or chosen.metrics[0],
+        chosen.metrics,
+    )
     # A search leaves out of the board's size the models that it does not find.
     unranked = (
         _ids(HardwareModel.objects.filter(confirmed=False)) if chosen.has_unconfirmed or asked["q"] else ()
     )
-    ranking = Ranking(headline_marks(board, metric, filter_ids, ranked), metric, unranked)
-    marks = ranking.marks if named is None else [each for each in ranking.marks if each.model_id in named]
-    own.remove(chosen)
-    others = nsmallest(MOST_OTHER_BOARDS, own, key=lambda each: _distance(board, each.board))
-    return Leaderboard(
-        virtual,
-        board,
-        metric,
-        chosen.metrics,
-        ranking,
-        marks,
-        others,
-        len(own),
-        opposite,
-        filter_ids=filter_ids,
+    found.ranking = Ranking(
+        headline_marks(chosen.board, found.metric, filter_ids, ranked), found.metric, unranked
     )
+    found.marks = [each for each in found.ranking.marks if named is None or each.model_id in named]
+    own.remove(chosen)
+    found.others = nsmallest(MOST_OTHER_BOARDS, own, key=lambda each: _distance(chosen.board, each.board))
+    found.other_count = len(own)
+    return found
 
 
 def parameters_of(board: Board) -> dict[str, str]:

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from backend.bench.results.categories import UNKNOWN, Category
+from backend.bench.results.categories import UNKNOWN
 from backend.bench.results.pools import Trust
 from backend.bench.tunnels import tunnels
 from backend.bench.units import format_rate
+from backend.public.compare.setups import SECURITY_WORDS
 from backend.public.leaderboard.boards import METRICS, Board
 from backend.public.leaderboard.figures import distinct
 
@@ -26,12 +27,7 @@ FIELD_LABELS = {
     "line": "Line",
 }
 VALUE_WORDS = {
-    "security": {
-        "modern": "modern cipher",
-        "obsolete": "obsolete cipher",
-        "integrity": "integrity only",
-        "none": "not encrypted",
-    },
+    "security": SECURITY_WORDS,
     "topology": {name: name for name in ("forwarding", "endpoint", "site-to-site", "loopback")},
     "direction": {
         "download": "download",
@@ -89,22 +85,19 @@ def value_words(field: str, value: str) -> str:
     return VALUE_WORDS[field].get(value, value)
 
 
-def category_words(category: Category) -> dict[str, str]:
-    return {field: value_words(field, getattr(category, field)) for field in FIELD_LABELS}
-
-
 @lru_cache(maxsize=4096)
 def board_words(board: Board) -> Mapping[str, str]:
-    words = category_words(board.category) | {"tuned": "tuned" if board.tuned else "stock"}
+    words = {field: value_words(field, getattr(board.category, field)) for field in FIELD_LABELS}
+    words["tuned"] = "tuned" if board.tuned else "stock"
     if board.offered_bps:
         words["traffic"] = f"UDP at {format_rate(board.offered_bps)}"
     return words
 
 
-def differences(board: Board, other: Board) -> list[str]:
+def differences(board: Board | None, other: Board) -> list[str]:
     """What `other` has that `board` has not."""
-    own = board_words(board)
-    return [words for field, words in board_words(other).items() if words != own[field]]
+    own = board_words(board) if board else {}
+    return [words for field, words in board_words(other).items() if words != own.get(field)]
 
 
 def credit_note(rows: Sequence[Mapping[str, Any]]) -> str:

@@ -103,19 +103,13 @@ def firmware_detail(request: HttpRequest, pk: int) -> HttpResponse:
     window = EVERYTHING if request.GET.get("format") else Window.of_page(request.GET.get("models_page"))
     with consistent_read():
         measured = ModelSummary.objects.filter(build_ids__contains=[pk])
-        by_name = [f"model__{each}" for each in ("vendor", "name", "revision", "id")]
-        counts = list(measured.order_by(*by_name).values_list("model", "build_count"))
+        counts = list(measured.order_by("model").values_list("model", "build_count"))
         window = window.onto(len(counts))
         models = _models_on(pk, dict(window.cut(counts)))
     columns = [Column("name", "Model"), Column("tunnels", "Tunnels"), Column("builds", "Builds measured")]
     if response := exported(request, Table("models", columns, models)):
         return response
-    context = {
-        "firmware": firmware,
-        "models": models,
-        "window": window,
-        **_newest_results(listing),
-    }
+    context = {"firmware": firmware, "models": models, "window": window, **_newest_results(listing)}
     return render(request, "public/compare/firmware.html", context)
 
 
@@ -140,7 +134,7 @@ def _picks(comparison: Comparison) -> list[tuple[str, Row, list[Row], list[Row]]
     picks = []
     for need, rows in needs.items():
         if rows:
-            place = next((place for place, row in enumerate(rows) if row.of.is_firm), 0)
+            place = next((place for place, row in enumerate(rows) if row.is_firm), 0)
             picks.append((need, rows[place], _rivals(rows[place:]), rows[:place][:MOST_BESIDE]))
     return picks
 

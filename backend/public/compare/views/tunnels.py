@@ -1,6 +1,7 @@
 from typing import Any
 from urllib.parse import urlencode
 
+from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -26,7 +27,7 @@ _COLUMNS = [*FITNESS_COLUMNS, Column("overhead_bytes", "Overhead", "{} B".format
 
 @require_safe
 def tunnel_list(request: HttpRequest) -> HttpResponse:
-    counts = {name: each.hardware for name, each in models_by_tunnel().items()}
+    counts = {name: count for name, (count,) in models_by_tunnel(Q(virtual=False)).items()}
     rows = []
     for name in dict.fromkeys([*tunnels(), *filter(None, counts)]):
         tunnel = tunnels().get(name)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Self
 from urllib.parse import urlencode
 
 from django.template.defaultfilters import pluralize
@@ -24,19 +23,10 @@ from backend.results.naming import REPRODUCED_WORDS, evidence_words, result_url
 _MOST_CREDITS = 5
 
 
-@dataclass(frozen=True)
-class Bar:
+def bar_of(figure: Standing, longest: float) -> dict[str, str]:
     """In percent of the longest, as text so that no locale changes the decimal point."""
-
-    length: str
-    low: str
-    high: str
-
-    @classmethod
-    def of(cls, figure: Standing, longest: float) -> Self:
-        return cls(
-            *(f"{min(100 * each / (longest or 1), 100):.1f}" for each in (figure.median, *figure.bounds))
-        )
+    ends = zip(("length", "low", "high"), (figure.median, *figure.bounds), strict=True)
+    return {name: f"{min(100 * each / (longest or 1), 100):.1f}" for name, each in ends}
 
 
 @dataclass(frozen=True)
@@ -73,8 +63,9 @@ class Cell:
     @cached_property
     def particulars(self) -> str:
         """With the size, also where it is as large as fits."""
+        sizes = [f"{size} B" for size in self.figure.basis.payload_sizes_bytes[:1]]
         named = [each for each in self.figure.basis.particulars if each != f"cipher {self.ciphers}"]
-        return ", ".join(distinct([*named, self.payload()]))
+        return ", ".join(distinct([*named, *sizes]))
 
     def beside(self) -> list[tuple[str, str]]:
         return [(each.result_id, each.text(self.metric.unit.format)) for each in self.others]
@@ -82,10 +73,6 @@ class Cell:
     @cached_property
     def ciphers(self) -> str:
         return ", ".join(self.figure.basis.ciphers)
-
-    def payload(self) -> str:
-        sizes = self.figure.basis.payload_sizes_bytes
-        return f"{sizes[0]} B" if sizes else ""
 
     def origins(self) -> str:
         found = self.figure.basis.origins

@@ -18,7 +18,7 @@ from backend.public.leaderboard.items import RankedModel, item_of
 from backend.public.leaderboard.leaderboard import Leaderboard, leaderboard, parameters_of
 from backend.public.leaderboard.ranking import Mark
 from backend.public.leaderboard.summaries import filter_choices
-from backend.public.leaderboard.views.cells import Bar, Cell
+from backend.public.leaderboard.views.cells import Cell, bar_of
 from backend.results.aggregates.refresh import consistent_read
 
 ROWS_ON_A_PAGE = 25
@@ -40,7 +40,9 @@ def leaderboard_page(request: HttpRequest) -> HttpResponse:
     form.offer_choices(filter_choices())
     page = Paginator(found.marks, ROWS_ON_A_PAGE).get_page(request.GET.get("page"))
     asked = {name: request.GET[name] for name in form.fields if request.GET.get(name)}
-    unpinned = _unpinned(asked)
+    # The visitor's own filters, without what a link added to open one board.
+    pins = _BOARD_PARAMETERS if "category" in asked else ()
+    unpinned = {name: value for name, value in asked.items() if name not in pins}
     others = _other_boards(found, unpinned)
     context = board_context(found, list(page)) | {
         "form": form,
@@ -71,18 +73,9 @@ def board_context(found: Leaderboard, marks: Sequence[Mark]) -> dict[str, Any]:
         "topology_meaning": wording.TOPOLOGY_MEANINGS.get(found.board.category.topology),
         "metric_title": wording.metric_title(found.metric, found.board),
         "lines": [
-            (row, row.model, Cell(row.figure, row.beside), Bar.of(row.figure.standing, longest))
+            (row, row.model, Cell(row.figure, row.beside), bar_of(row.figure.standing, longest))
             for row in found.rows(marks)
         ],
-    }
-
-
-def _unpinned(asked: dict[str, str]) -> dict[str, str]:
-    """The visitor's own filters, without what a link added to open one board."""
-    return {
-        name: value
-        for name, value in asked.items()
-        if not ("category" in asked and name in _BOARD_PARAMETERS)
     }
 
 
@@ -106,39 +99,20 @@ def _other_boards(found: Leaderboard, asked: dict[str, str]) -> list[dict[str, A
         parameters = asked | parameters_of(size.board)
         if parameters.get("sort") not in size.metrics:
             parameters.pop("sort", None)
-        board = size.board
-        words = (
-            wording.differences(found.board, board) if found.board else wording.board_words(board).values()
-        )
-        links.append(
-            {
-                "url": _url(parameters),
-                "text": ", ".join(words),
-                "tunnel": board.category.tunnel,
-                "size": size,
-            }
-        )
+        words = wording.differences(found.board, size.board)
+        links.append({"url": _url(parameters), "text": ", ".join(words), "size": size})
     return links
 
 
 def _table(found: Leaderboard) -> Table:
     """Markdown has the page's words, which keep "at least" beside its figure. CSV and JSON have numbers too."""
-    titles = {
-        "model": "Model",
-        "firmware": "Firmware",
-        "conditions": "Conditions",
-        "results": "Results",
-        "submitters": "Submitters",
-    }
+    titled = ("model", "firmware", "conditions", "results", "submitters")
+    fields = [name for name in RankedModel.model_fields if name not in ("beside", "caveats")]
     columns = [
         Column("place", "Rank"),
         Column("figure", wording.metric_title(found.metric, found.board)),
         Column("interval", "Interval"),
-        *(
-            Column(name, titles.get(name))
-            for name in RankedModel.model_fields
-            if name not in ("beside", "caveats")
-        ),
+        *(Column(name, name.capitalize() if name in titled else None) for name in fields),
         Column("source", "Source"),
         Column("beside", "Also measured"),
         Column("caveats", "Caveats"),
