@@ -10,8 +10,9 @@ def three_digits(value: float) -> str:
 
 
 def format_rate(rate_bps: float) -> str:
+    rounded = float(f"{rate_bps:.3g}")
     for unit, size in (("Gbit/s", 1e9), ("Mbit/s", 1e6), ("kbit/s", 1e3)):
-        if float(f"{rate_bps:.3g}") >= size:
+        if rounded >= size:
             return f"{three_digits(rate_bps / size)} {unit}"
     return f"{rate_bps:.0f} bit/s"
 

@@ -9,6 +9,11 @@ from backend.overview import views as overview
 
 handler404 = not_found
 urlpatterns = [
+    # Routes are tried in order, so the busiest come first.
+    path("api/v1/", api.urls),
+    path("", include("backend.public.leaderboard.urls")),
+    path("", include("backend.public.finder.urls")),
+    path("", include("backend.public.compare.urls")),
     path("", overview.home, name="home"),
     path("activity/", overview.activity, name="activity"),
     path("", include("backend.accounts.urls")),
@@ -20,15 +25,11 @@ urlpatterns = [
     path("", include("backend.overview.urls")),
     path("", include("backend.submissions.urls")),
     path("", include("backend.regressions.urls")),
-    path("", include("backend.public.leaderboard.urls")),
-    path("", include("backend.public.finder.urls")),
-    path("", include("backend.public.compare.urls")),
     path("", include("backend.public.studies.urls")),
     path("", include("backend.public.data")),
     # For the admin and plain text, which name no icon.
     path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}icon.svg")),
     path("admin/", admin.site.urls),
-    path("api/v1/", api.urls),
     path("healthz", healthz, name="healthz"),
     path("readyz", readyz, name="readyz"),
     path("metrics", metrics, name="metrics"),

@@ -75,17 +75,20 @@ def list_results(request: HttpRequest, paging: Query[ResultPaging]) -> HttpRespo
         count = listing.count(seen=max(0, len(rows) - 1))
     items, room = [], PAGE_BYTES
     for row in rows:
-        items.append(StoredSummary(**_fields(row)))
-        if (room := room - len(items[-1].model_dump_json())) < 0:
+        items.append(StoredSummary(**_fields(row)).model_dump_json())
+        if (room := room - len(items[-1])) < 0:
             break
     has_more, rows = has_more or len(items) < len(rows), rows[: len(items)]
     answer = ResultPage(
-        items=items,
+        items=[],
         count=count.number,
         count_is_exact=count.is_exact,
         next_cursor=_cursor_at(rows[-1]) if rows and has_more else None,
     )
-    return json_answer(answer)
+    response = json_answer(answer)
+    # They were written out to be measured, which is too slow to do twice.
+    response.content = response.content.replace(b"[]", f"[{','.join(items)}]".encode(), 1)
+    return response
 
 
 @router.get("/results/{id}", auth=None, response=StoredResult)

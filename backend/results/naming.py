@@ -26,6 +26,7 @@ register = template.Library()
 _INSECURE = SafeString(
     ' <span class="badge insecure" title="Its cipher or digest is obsolete">Insecure</span>'
 )
+_list_url = cache(reverse)
 Reproducer = Literal["lab", "others"]
 
 REPRODUCED_WORDS: dict[Reproducer, str] = {
@@ -129,12 +130,17 @@ def with_reproducers(results: Iterable[Result]) -> list[tuple[Result, str]]:
 @register.filter
 def result_url(pk: object) -> str:
     """A table links to hundreds, and `reverse` would be a tenth of its page's time."""
-    return f"{_results_url()}{pk}/"
+    return f"{_list_url('results')}{pk}/"
 
 
-@cache
-def _results_url() -> str:
-    return reverse("results")
+@register.filter
+def model_url(pk: int) -> str:
+    return f"{_list_url('models')}{pk}/"
+
+
+@register.filter
+def firmware_url(pk: int) -> str:
+    return f"{_list_url('firmware_list')}{pk}/"
 
 
 def evidence_words(evidence: str, origin: str) -> str:

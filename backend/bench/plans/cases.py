@@ -73,7 +73,7 @@ def tunnel_label(
 ) -> str:
     """The tunnel's title, with the options that differ from its defaults, and the settings."""
     tunnel = tunnels().get(name)
-    defaults = tunnel.options().model_dump(mode="json") if tunnel else {}
+    defaults = tunnel.options().model_dump(mode="json") if tunnel and options else {}
     changed = [(key, value) for key, value in sorted(options.items()) if defaults.get(key) != value]
     words = [spell(key, value) for key, value in [*changed, *sorted((settings or {}).items())]]
     return (tunnel.title if tunnel else name) + (f" ({', '.join(words)})" if words else "")

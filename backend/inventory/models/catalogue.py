@@ -70,10 +70,6 @@ class HardwareModelQuerySet(models.QuerySet["HardwareModel"]):
         each_word = (re.sub(_PUNCTUATION, "", each) for each in words.split())
         return self.filter(*(models.Q(search_text__icontains=each) for each in each_word))
 
-    def briefly(self) -> Self:
-        """Without the lists of other names, which take longer to read than all the rest."""
-        return self.defer("board_names", "aliases", "former_ids", "former_identities", "keys", "search_text")
-
 
 class HardwareModel(models.Model):
     # PCs and virtual machines share a product name across processors.
@@ -137,7 +133,7 @@ class HardwareModel(models.Model):
         ]
 
     def __str__(self) -> str:
-        return _full_name(self.identity)
+        return _full_name(self.vendor, self.name, self.revision)
 
     def save(self, **options: Any) -> None:
         self.keys = sorted(self._keys())
@@ -162,7 +158,7 @@ class HardwareModel(models.Model):
 
     def _keys(self) -> set[str]:
         names = {key for name in self.names for key in model_names.name_keys(name)}
-        former = [each for each in self.former_identities if _full_name(each) in self.names]
+        former = [each for each in self.former_identities if _full_name(**each) in self.names]
         return {
             *map(identity_key, [self.identity, *former]),
             *(f"id:{each}" for each in self.former_ids),
@@ -181,8 +177,8 @@ def identity_key(identity: Mapping[str, str | None]) -> str:
     return "exact:" + hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
-def _full_name(identity: Mapping[str, str]) -> str:
-    return " ".join(filter(None, [identity["vendor"], identity["name"], identity["revision"]]))
+def _full_name(vendor: str, name: str, revision: str, **_: str) -> str:
+    return " ".join(filter(None, [vendor, name, revision]))
 
 
 class FirmwareQuerySet(models.QuerySet["Firmware"]):

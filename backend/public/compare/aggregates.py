@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from operator import attrgetter, itemgetter
 from typing import Any
 
 from django.db.models import Count, Func, Min, QuerySet, Sum, TextField
+from django.utils.functional import cached_property
 from pydantic_core import from_json, to_json
 
 from backend.bench.analysis.differences import difference
@@ -105,6 +106,7 @@ class StoredCase:
     workload_id: int
     category: str
     headlines: str
+    standings: str
     details: str = ""
 
     @cached_property
@@ -115,6 +117,10 @@ class StoredCase:
     def merits(self) -> dict[str, int]:
         """By the name of each metric that it has."""
         return {name: merit for name, (merit, _) in from_json(self.headlines).items()}
+
+    def standing(self, metric: Metric) -> Standing:
+        """It needs no details."""
+        return Standing(*from_json(self.standings)[metric.name])
 
     def figure(self, metric: Metric) -> Figure | None:
         return self._unpacked(metric, self._parsed["figures"])
@@ -133,7 +139,7 @@ class StoredCase:
         found, place = figures[metric.name]
         sources = Sources(*self._parsed["sources"][place])
         beside = [Beside(*each) for each in sources.beside]
-        return Figure(metric, Standing(*found), sources._replace(beside=beside))
+        return Figure(metric, Standing(*found), sources._replace(beside=beside) if beside else sources)
 
 
 def stored_cases(rows: QuerySet[CaseFigure], *, in_detail: bool = True) -> list[StoredCase]:
@@ -144,7 +150,7 @@ def stored_cases(rows: QuerySet[CaseFigure], *, in_detail: bool = True) -> list[
 
 def read_details(cases: Iterable[StoredCase]) -> None:
     by_id = {each.id: each for each in cases}
-    for pk, details in CaseFigure.objects.filter(pk__in=by_id).values_list("pk", "details"):
+    for pk, details in CaseFigure.objects.filter(pk__any=[*by_id]).values_list("pk", "details"):
         by_id[pk].details = details
 
 

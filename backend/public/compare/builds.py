@@ -36,7 +36,7 @@ BuildT = TypeVar("BuildT", Build, Firmware)
 def builds_by_id(ids: Iterable[int]) -> dict[int, Build]:
     """A build may be deleted before the figures of its results are."""
     wanted = set(ids)
-    rows = Firmware.objects.filter(pk__in=wanted).order_by().values_list(*Build._fields)
+    rows = Firmware.objects.filter(pk__any=wanted).order_by().values_list(*Build._fields)
     found = {row[0]: Build._make(row) for row in rows}
     return found | {pk: Build(pk, "Unknown", "", "", "", "", "") for pk in wanted - found.keys()}
 

@@ -190,9 +190,11 @@ def _hold_workload(
 
 def _hold_metric(comparison: Comparison, question: Question, rows: Iterable[Any]) -> dict[int, float]:
     """Each row is an id with its headlines. Returns the medians of the chosen metric."""
-    headlines = {pk: from_json(text) for pk, text in rows}
+    texts = dict(rows)
+    headlines = dict(zip(texts, from_json(f"[{','.join(texts.values())}]"), strict=True))
+    measured = set().union(*headlines.values())
     order = metrics_for(comparison.workload) if comparison.workload else COMPARED
-    metrics = {each.name: each for each in order if any(each.name in own for own in headlines.values())}
+    metrics = {each.name: each for each in order if each.name in measured}
     titles = {name: each.label for name, each in metrics.items()}
     choice = comparison.choose("metric", "Figure", titles, question.metric or "", next(iter(metrics)))
     comparison.measures.append(choice)
@@ -230,7 +232,7 @@ def hold_model(comparison: Comparison, question: Question) -> int | None:
         return None
     asked = [int(question.model)] if question.model.isdecimal() and len(question.model) < 19 else []
     offered = {*best[:MOST_OPTIONS], *asked}
-    names = HardwareModel.objects.filter(pk__in=offered).order_by().values("name")
+    names = HardwareModel.objects.filter(pk__any=offered).order_by().values("name")
     labels = _model_labels(ModelSummary.objects.filter(model__name__in=names).values_list(*_NAMING))
     options = {str(pk): label for pk, label in labels.items() if pk in offered}
     key = comparison.choose("model", "Model", options, question.model, str(best[0])).key

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from operator import itemgetter
 
+from django.utils.functional import cached_property
 from pydantic_core import from_json
 
 from backend.bench.grouping import grouped
@@ -182,13 +182,13 @@ def _trends(
     while most > 2 and sum(min(len(ids), most) for ids in recent.values()) > MOST_ROWS:
         most -= 1
     cases = CaseFigure.objects.filter(
-        model_id=model_id, workload_id=outline.workload_id, setup_id__in=recent, firmware_id__isnull=False
+        model_id=model_id, workload_id=outline.workload_id, setup_id__any=[*recent], firmware_id__isnull=False
     )
     if in_full:
         stored = stored_cases(cases)
     else:
         last = {(setup_id, pk) for setup_id, ids in recent.items() for pk in ids[-most - 1 :]}
-        near = stored_cases(cases.filter(firmware_id__in={pk for _, pk in last}), in_detail=False)
+        near = stored_cases(cases.filter(firmware_id__any={pk for _, pk in last}), in_detail=False)
         stored = [each for each in near if (each.setup_id, each.firmware_id) in last]
         read_details(stored)
     stored.sort(key=lambda each: places[each.firmware_id or 0])

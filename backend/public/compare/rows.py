@@ -91,15 +91,21 @@ def _found(comparison: Comparison, ranked: list[Candidate], words: str) -> list[
 
 
 def read_rows(comparison: Comparison, candidates: Sequence[Candidate]) -> list[Row]:
-    if not (candidates and comparison.workload):
+    if not (shown := shown_cases(comparison, candidates)):
         return []
-    cases = cases_of(candidates, [term_id(comparison.workload)], in_detail=False)
-    shown = {key: _headline_first(own, comparison.metric) for key, own in cases.items()}
     read_details(chain(*shown.values()))
     rows = [_row(each, shown[each.key], comparison.metric) for each in candidates]
     for row, figure in with_builds(comparison, [(row, row.figure) for row in rows]):
         row.figure = figure
     return rows
+
+
+def shown_cases(comparison: Comparison, candidates: Sequence[Candidate]) -> dict[str, list[StoredCase]]:
+    """By each candidate's key, and without details."""
+    if not (candidates and comparison.workload):
+        return {}
+    cases = cases_of(candidates, [term_id(comparison.workload)], in_detail=False)
+    return {key: _headline_first(own, comparison.metric) for key, own in cases.items()}
 
 
 def _headline_first(cases: list[StoredCase], metric: Metric) -> list[StoredCase]:
@@ -128,16 +134,16 @@ def cases_of(
 
     def having(some: Sequence[Candidate]) -> Q:
         setups = {term_id(each.setup) for each in some}
-        return Q(model_id__in={each.model_id for each in some}, setup_id__in=setups)
+        return Q(model_id__any={each.model_id for each in some}, setup_id__any=setups)
 
     if has_builds := bool(candidates[0].firmware_id):
-        chosen = having(candidates) & Q(firmware_id__in={each.firmware_id for each in candidates})
+        chosen = having(candidates) & Q(firmware_id__any={each.firmware_id for each in candidates})
     else:
         by_series = grouped(candidates, attrgetter("firmware_series")).items()
         each_series = (having(own) & (Q(firmware_series=name) if name else Q()) for name, own in by_series)
         chosen = reduce(or_, each_series) & Q(spans_series=True)
     found = grouped(
-        stored_cases(CaseFigure.objects.filter(chosen, workload_id__in=workload_ids), in_detail=in_detail),
+        stored_cases(CaseFigure.objects.filter(chosen, workload_id__any=workload_ids), in_detail=in_detail),
         lambda each: (each.model_id, each.setup_id, each.firmware_id if has_builds else 0),
     )
     return {

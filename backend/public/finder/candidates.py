@@ -31,7 +31,7 @@ def find(needs: Needs, most: int) -> list[dict[Verdict, Found]]:
         **{verdict: Count("id", filter=each) for verdict, each in having.items()}
     )
     found = {flag: {verdict: Found(0, []) for verdict in VERDICTS} for flag in (True, False)}
-    ids, parts = fitting.order_by(*_FASTEST_FIRST).values("id"), []
+    ids, parts = fitting.order_by(*_FASTEST_FIRST).values_list("id", flat=True), []
     for row in counts:
         for verdict in filter(row.get, VERDICTS):
             found[row["is_confirmed"]][verdict] = Found(row[verdict], [])
@@ -39,7 +39,8 @@ def find(needs: Needs, most: int) -> list[dict[Verdict, Found]]:
             parts.append(
                 ids.filter(having[verdict], is_confirmed=row["is_confirmed"])[: min(row[verdict], most)]
             )
-    rows = FinderCandidate.objects.filter(pk__in=parts[0].union(*parts[1:], all=True) if parts else [])
+    # Not as a subquery, for which PostgreSQL reads the whole table.
+    rows = FinderCandidate.objects.filter(pk__any=list(parts[0].union(*parts[1:], all=True)) if parts else [])
     for is_confirmed, ways in rows.order_by(*_FASTEST_FIRST).values_list("is_confirmed", "ways"):
         each = Candidate(tuple(Way(board_from_key(key), Mark(*mark)) for key, mark in from_json(ways)))
         found[is_confirmed][each.limits.verdict(needs.line_bps)].fastest.append(each)

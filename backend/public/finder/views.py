@@ -14,7 +14,7 @@ from backend.inventory.models import HardwareModel
 from backend.public.finder.candidates import Found, find
 from backend.public.finder.forms import FinderForm
 from backend.public.finder.verdicts import DIRECTIONS, Candidate, Needs, Verdict, needs_udp_for_nat, way_of
-from backend.public.leaderboard.figures import Figure, distinct, figures_at
+from backend.public.leaderboard.figures import Figure, distinct, figures_at, models_at
 from backend.public.leaderboard.views.cells import Cell
 from backend.public.leaderboard.wording import TOPOLOGY_MEANINGS, board_words, credit_note, value_words
 from backend.results.aggregates.counts import counts_by
@@ -146,8 +146,7 @@ def _shown(found: Collection[Found]) -> list[Candidate]:
 
 def _lines(candidates: Sequence[Candidate], needs: Needs) -> list[Line]:
     marks = [way.mark for each in candidates for way in each.ways]
-    figures = figures_at(marks)
-    models = HardwareModel.objects.briefly().in_bulk({each.model_id for each in marks})
+    figures, models = figures_at(marks), models_at(marks)
     lines = []
     for each in candidates:
         ways = {way_of(way.board.category): way for way in each.ways}

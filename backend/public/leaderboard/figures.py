@@ -10,6 +10,7 @@ from pydantic_core import from_json, to_json
 from backend.bench.results.categories import UNKNOWN
 from backend.bench.results.pools import Pool, Trust, pools_of
 from backend.bench.results.standings import Standing
+from backend.inventory.models import HardwareModel
 from backend.public.compare.figures import MOST_NAMED, Beside, Sample, beside, particulars
 from backend.public.headlines import MOST_BESIDE
 from backend.public.leaderboard.boards import METRICS, Board, board_from_key
@@ -20,6 +21,16 @@ SENDER_SIDE = "sender-side"
 _SENDERS = SENDER_SIDE, "The rate is the sender's. Less may have arrived."
 NEWEST_RESULTS = 5
 NEWEST_CREDITS = 20
+_SHOWN_OF_A_MODEL = (
+    "vendor",
+    "name",
+    "revision",
+    "soc",
+    "architecture",
+    "port_speed_bps",
+    "confirmed",
+    "proposed",
+)
 
 
 class SharedCaveat(NamedTuple):
@@ -105,13 +116,19 @@ class Figure(NamedTuple):
 
 def figures_at(marks: Iterable[Mark]) -> dict[int, Figure]:
     """By id. One query."""
-    rows = BoardFigure.objects.filter(pk__in={each.id for each in marks})
+    rows = BoardFigure.objects.filter(pk__any={each.id for each in marks})
     return {
         pk: Figure(board_from_key(board), model_id, series, metric, Basis.from_json(details))
         for pk, board, model_id, series, metric, details in rows.values_list(
             "pk", "board", "model_id", "firmware_series", "metric", "details"
         )
     }
+
+
+def models_at(marks: Iterable[Mark]) -> dict[int, HardwareModel]:
+    """By id, with what a table shows. One that was just merged into another is missing, until its figures follow."""
+    models = HardwareModel.objects.filter(pk__any={each.model_id for each in marks}).order_by()
+    return {each.pk: each for each in models.only(*_SHOWN_OF_A_MODEL)}
 
 
 def basis_of(pools: Sequence[Pool[Sample]], metrics: Sequence[str]) -> Basis:

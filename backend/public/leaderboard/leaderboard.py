@@ -13,7 +13,7 @@ from backend.bench.results.categories import PLAIN_LINE
 from backend.inventory.models import HardwareModel
 from backend.public.compare.figures import Beside
 from backend.public.leaderboard.boards import METRICS, Board
-from backend.public.leaderboard.figures import Figure, figures_at
+from backend.public.leaderboard.figures import Figure, figures_at, models_at
 from backend.public.leaderboard.forms import BoardFilter
 from backend.public.leaderboard.ranking import Mark, Ranking, headline_marks, newer_marks
 from backend.public.leaderboard.summaries import BoardSize, board_sizes
@@ -57,11 +57,10 @@ class Leaderboard:
         """Reads what is shown of some of its marks."""
         if not (self.board and self.ranking):
             return []
-        models = HardwareModel.objects.briefly().in_bulk([each.model_id for each in marks])
+        models = models_at(marks)
         newer = newer_marks(self.board, self.metric, self.filter_ids, models)
         figures = figures_at(chain(marks, *newer.values()))
         rows = []
-        # A model that was just merged into another keeps its figures until the next refresh.
         for mark in (each for each in marks if each.model_id in models):
             figure = figures[mark.id]
             beside = [figures[each.id].beside_another() for each in newer.get(mark.model_id, [])]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from django.db import connection
 
 from backend.bench.grouping import grouped
+from backend.common.lookups import array
 from backend.public.headlines import headline_and_newer
 from backend.public.leaderboard.boards import METRICS, Board
 from backend.results.aggregates.tables import digest
@@ -105,7 +106,7 @@ def metrics_with_figures(
             ORDER BY model_id LIMIT 1
         ) AS first
     """
-    boards, metrics = (_array(each[place] for each in pairs) for place in (0, 1))
+    boards, metrics = (array(each[place] for each in pairs) for place in (0, 1))
     found = set(_fetch(sql, filter_ids, model_ids, boards=boards, metrics=metrics))
     metrics_of = {pk: tuple(each for each in own if (pk, each) in found) for pk, own in wanted.items()}
     return {pk: own for pk, own in metrics_of.items() if own}
@@ -119,10 +120,5 @@ def _fetch(
     sql: str, filter_ids: Sequence[int], model_ids: Collection[int] | None, **values: Any
 ) -> list[Any]:
     with connection.cursor() as cursor:
-        cursor.execute(sql, values | {"filters": _array(filter_ids), "models": _array(model_ids or ())})
+        cursor.execute(sql, values | {"filters": array(filter_ids), "models": array(model_ids or ())})
         return list(cursor.fetchall())
-
-
-def _array(values: Iterable[object]) -> str:
-    """Of numbers or plain words. The driver takes ten times as long over a list."""
-    return f"{{{','.join(map(str, values))}}}"

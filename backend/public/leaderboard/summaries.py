@@ -58,7 +58,7 @@ def board_sizes(
     for name, value in fields.items():
         boards = {pk: each for pk, each in boards.items() if getattr(each.category, name) == value}
     if model_ids is not None:
-        rows = summed(summaries.filter(model_id__in=model_ids))
+        rows = summed(summaries.filter(model_id__any=model_ids))
     if len(filter_ids) > 1:
         rows = [
             _strictest(own) for own in grouped(rows, itemgetter(0, 1)).values() if len(own) == len(filter_ids)

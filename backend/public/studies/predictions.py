@@ -77,7 +77,8 @@ def predictions_for(
 ) -> list[Sweep]:
     """For public/studies/predictions.html: of the `most` sweeps that were measured last."""
     stored = ModelSummary.objects.filter(model=model).values_list("sweeps", flat=True)
-    sweeps = [SizeSweep(*each) for text in stored for each in from_json(text)[:most]]
+    if not (sweeps := [SizeSweep(*each) for text in stored for each in from_json(text)[:most]]):
+        return []
     examples = Result.objects.visible().filter(pk__in=[each.example_id for each in sweeps])
     return _fitted(
         sweeps, examples.select_related("model", "firmware").defer("firmware__packages"), payload_bytes

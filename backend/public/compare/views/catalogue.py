@@ -1,6 +1,6 @@
 """A model's page, and a build's."""
 
-from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 from urllib.parse import urlencode
 
@@ -15,10 +15,10 @@ from backend.common.tables import Column, Table, exported
 from backend.inventory.models import Firmware, HardwareModel
 from backend.public.compare import charts
 from backend.public.compare.choices import model_label, tunnels_on
-from backend.public.compare.comparison import Comparison, Row
+from backend.public.compare.comparison import Candidate, Comparison, Row
 from backend.public.compare.history import history_of
 from backend.public.compare.query import EVERYTHING, FIRST_PAGE, Question, Window, read_question
-from backend.public.compare.rows import fill, read_rows
+from backend.public.compare.rows import fill, read_rows, shown_cases
 from backend.public.compare.setups import fitness_of
 from backend.public.compare.tables import comparison_table, history_table
 from backend.public.headlines import MOST_BESIDE
@@ -118,38 +118,44 @@ def _newest_results(listing: Listing) -> dict[str, Any]:
     return {"results": results, "result_count": count}
 
 
-def _picks(comparison: Comparison) -> list[tuple[str, Row, list[Row], list[Row]]]:
+def _picks(comparison: Comparison) -> list[tuple[str, Row, list[Candidate], list[Row]]]:
     """The fastest for each of two needs, with those that the figures cannot tell from it, and faster claims."""
     if not comparison.metric.is_capacity:
         return []
-    read = {row.key: row for row in comparison.rows}
-    unread = [each for each in comparison.ranked if each.key not in read]
-    read |= {row.key: row for row in read_rows(comparison, unread)}
-    every = [read[each.key] for each in comparison.ranked]
-    fair = [row for row in every if row.setup.tunnel != BASELINE and not row.setup.may_flatter]
-    needs = {
-        "Fastest with a modern cipher": [row for row in fair if fitness_of(row.setup).is_modern],
-        "Fastest without encryption": [row for row in fair if row.setup.security in ("none", "integrity")],
-    }
-    picks = []
-    for need, rows in needs.items():
-        if rows:
-            place = next((place for place, row in enumerate(rows) if row.is_firm), 0)
-            picks.append((need, rows[place], _rivals(rows[place:]), rows[:place][:MOST_BESIDE]))
-    return picks
-
-
-def _rivals(rows: Sequence[Row]) -> list[Row]:
-    best = rows[0].figure.standing
-    return [
-        row for row in rows[1:] if row.figure.standing.overlaps(best) or row.figure.standing.is_lower_bound
+    fair = [
+        each for each in comparison.ranked if each.setup.tunnel != BASELINE and not each.setup.may_flatter
     ]
+    needs = {
+        "Fastest with a modern cipher": [each for each in fair if fitness_of(each.setup).is_modern],
+        "Fastest without encryption": [each for each in fair if each.setup.security in ("none", "integrity")],
+    }
+    rows = {row.key: row for row in comparison.rows}
+    unread = shown_cases(comparison, [each for each in chain(*needs.values()) if each.key not in rows])
+    standings = {key: cases[0].standing(comparison.metric) for key, cases in unread.items()}
+    standings |= {key: row.figure.standing for key, row in rows.items()}
+    picks = []
+    for need, own in needs.items():
+        if own:
+            place = next((place for place, each in enumerate(own) if each.is_firm), 0)
+            quoted = [own[place], *own[:place][:MOST_BESIDE]]
+            rows |= {
+                row.key: row
+                for row in read_rows(comparison, [each for each in quoted if each.key not in rows])
+            }
+            best, *claims = (rows[each.key] for each in quoted)
+            rivals = [
+                each
+                for each in own[place + 1 :]
+                if standings[each.key].overlaps(best.figure.standing) or standings[each.key].is_lower_bound
+            ]
+            picks.append((need, best, rivals, claims))
+    return picks
 
 
 def _with_same_soc(model: HardwareModel) -> list[Any]:
     if not model.soc:
         return []
-    listed = HardwareModel.objects.listed().briefly()
+    listed = HardwareModel.objects.listed().only("vendor", "name", "revision", "clock_mhz")
     others = listed.filter(soc__iexact=model.soc, virtual=model.virtual).exclude(pk=model.pk)
     counted = others.annotate(result_count=result_count("model", "usable"))
     return list(counted.order_by("vendor", "name", "pk")[: MOST_MENTIONED + 1])
