@@ -13,7 +13,7 @@ from backend.public.compare.comparison import Row
 from backend.public.compare.figures import MOST_NAMED, MetricName, credits_of
 from backend.public.compare.query import ROWS_ON_A_PAGE, Question, Varying, Window
 from backend.public.compare.rows import compare
-from backend.public.leaderboard.items import OtherFigure
+from backend.public.leaderboard.api import OtherFigure
 from backend.results.aggregates.refresh import consistent_read
 
 router = Router(tags=["comparisons"])

@@ -248,4 +248,4 @@ def _most_varied(question: Question, words: str) -> list[int]:
     )
     if words:
         models = models.filter(model__in=models_matching(words))
-    return list(models.values_list("model", flat=True)[: MOST_OPTIONS + 1])
+    return list(models.values_list("model_id", flat=True)[: MOST_OPTIONS + 1])

@@ -3,15 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from operator import itemgetter
+from typing import cast
 
 from django.utils.functional import cached_property
 from pydantic_core import from_json
 
+from backend.bench.analysis.differences import difference
 from backend.bench.grouping import grouped
 from backend.bench.results.categories import lineage
 from backend.bench.results.metrics import RTT, Metric
 from backend.public.compare.aggregates import (
     MOST_STEPS,
+    StoredCase,
     read_details,
     setup_from,
     stored_cases,
@@ -22,7 +25,7 @@ from backend.public.compare.builds import in_one_lineage
 from backend.public.compare.choices import MOST_CASES, everyday_first
 from backend.public.compare.comparison import Choice
 from backend.public.compare.confounders import PART_OF, Confounder, confounders
-from backend.public.compare.figures import Change, Figure, change_of, credits_of, metrics_for
+from backend.public.compare.figures import Change, Figure, credits_of, metrics_for
 from backend.public.compare.setups import Setup, Workload, setup_labels
 from backend.public.models import CaseFigure, CaseSummary
 
@@ -32,14 +35,22 @@ MOST_ROWS = 24
 
 @dataclass(frozen=True)
 class Step:
+    """Most are never shown, so each reads its figure only when asked."""
+
     firmware_id: int
     label: str
-    figure: Figure
+    case: StoredCase
+    metric: Metric
     before: "Step | None"
 
     @cached_property
+    def figure(self) -> Figure:
+        return cast(Figure, self.case.figure(self.metric))
+
+    @cached_property
     def change(self) -> Change | None:
-        return change_of(self.figure, self.before.figure) if self.before else None
+        gap = self.before and difference(*(each.case.standing(self.metric) for each in (self, self.before)))
+        return Change(self.metric, gap) if gap else None
 
     @cached_property
     def confounders(self) -> list[Confounder]:
@@ -196,11 +207,11 @@ def _trends(
     trends = []
     for setup, label in setup_labels(outline.recent).items():
         if own := by_setup.get(term_id(setup)):
-            figures = [(each, figure) for each in own if (figure := each.figure(outline.metric))]
+            measured = [each for each in own if outline.metric.name in each.merits]
             steps: list[Step] = []
-            for case, figure in in_one_lineage(figures, lambda pair: pair[0].firmware_series):
+            for case in in_one_lineage(measured, lambda each: each.firmware_series):
                 pk = case.firmware_id or 0
-                steps.append(Step(pk, builds[pk], figure, steps[-1] if steps else None))
+                steps.append(Step(pk, builds[pk], case, outline.metric, steps[-1] if steps else None))
             trends.append(Trend(setup, label, steps if in_full else steps[-most:]))
     is_partial = len(recent) > MOST_ROWS // 2 or any(len(each) > most for each in recent.values())
     return sorted(trends, key=lambda trend: not _got_worse(trend)), is_partial and not in_full

@@ -1,14 +1,14 @@
 from django.urls import path
 
 from backend.inventory.views import follows_merges
-from backend.public.compare.views import catalogue, comparisons, jobs, tunnels
+from backend.public.compare.views import catalogue, comparisons, jobs
 
 urlpatterns = [
     path("compare/", follows_merges(comparisons.compare_page), name="compare"),
     path("compare/jobs/", jobs.compare_jobs, name="compare_jobs"),
-    path("tunnels/", tunnels.tunnel_list, name="tunnels"),
+    path("tunnels/", catalogue.tunnel_list, name="tunnels"),
     # A stored result may name a tunnel in any way.
-    path("tunnels/<path:name>/", follows_merges(tunnels.tunnel_detail), name="tunnel"),
+    path("tunnels/<path:name>/", follows_merges(catalogue.tunnel_detail), name="tunnel"),
     path("models/<int:pk>/", follows_merges(catalogue.model_detail), name="model"),
     path("firmware/<int:pk>/", catalogue.firmware_detail, name="firmware"),
 ]

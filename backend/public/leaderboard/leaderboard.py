@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from heapq import nsmallest
 from itertools import chain
-from operator import ne
+from operator import ne, neg
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
@@ -151,5 +151,5 @@ def _most_data_first(size: BoardSize) -> tuple[Any, ...]:
         category.security != "modern",
     )
     tie_break = (category.key, size.board.offered_bps or 0)
-    *most, results = (-each for each in size.counts)
+    *most, results = map(neg, size.counts)
     return not size.has_confirmed, size.board.tuned, most, unusual, results, tie_break

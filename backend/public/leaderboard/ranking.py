@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from django.db import connection
@@ -35,12 +35,10 @@ class Ranking:
     def __init__(self, marks: Iterable[Mark], metric: str, unranked: Container[int] = ()) -> None:
         """`unranked` are models that take no place from another."""
         self._least_is_best, self._unranked = METRICS[metric].better == "lower", unranked
-        sign = 1 if self._least_is_best else -1
-        self.marks = sorted(
-            marks, key=lambda each: (each.model_id in unranked, sign * each.median, each.model_id)
-        )
+        by_median = sorted(sorted(marks), key=attrgetter("median"), reverse=not self._least_is_best)
+        ranked = [each for each in by_median if each.model_id not in unranked]
+        self.marks = ranked + [each for each in by_median if each.model_id in unranked]
         """Best first, and the unranked last."""
-        ranked = [each for each in self.marks if each.model_id not in unranked]
         self.longest = max((each.high for each in ranked or self.marks), default=0)
         self._lows = sorted([each.low for each in ranked])
         self._highs = sorted(map(_reach, ranked))

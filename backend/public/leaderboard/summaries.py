@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache, reduce
-from operator import and_, itemgetter, or_
+from operator import and_, itemgetter
 from typing import Any, NamedTuple
 
 from django.contrib.postgres.aggregates import BitOr
@@ -81,16 +81,12 @@ def _strictest(rows: list[Any]) -> tuple[Any, ...]:
 
 def _size(board: Board, rows: list[Any], *, is_exact: bool) -> BoardSize:
     """Of the confirmed models' row, the others', or both."""
-    counted = max(rows, key=itemgetter(1))
-    metrics = _metrics(reduce(or_, [row[7] for row in rows]))
+    *others, counted = sorted(rows, key=itemgetter(1))
+    models, bits = counted[4], counted[7]
+    for row in others:
+        models, bits = models + row[4], bits | row[7]
     return BoardSize(
-        board,
-        sum([row[4] for row in rows]),
-        counted[1],
-        not all(row[1] for row in rows),
-        counted[3:7],
-        metrics,
-        is_exact,
+        board, models, counted[1], bool(others) or not counted[1], counted[3:7], _metrics(bits), is_exact
     )
 
 

@@ -12,9 +12,9 @@ from django.views.decorators.http import require_safe
 from backend.bench.results.categories import PLAIN_LINE
 from backend.common.tables import Column, Table, exported
 from backend.public.leaderboard import wording
+from backend.public.leaderboard.api import RankedModel, item_of
 from backend.public.leaderboard.figures import distinct
 from backend.public.leaderboard.forms import BoardFilter
-from backend.public.leaderboard.items import RankedModel, item_of
 from backend.public.leaderboard.leaderboard import Leaderboard, leaderboard, parameters_of
 from backend.public.leaderboard.ranking import Mark
 from backend.public.leaderboard.summaries import filter_choices
