@@ -1,6 +1,7 @@
 """Judges the stored candidates against a line."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from django.db.models import Count, F, Q
 from pydantic_core import from_json
@@ -27,7 +28,7 @@ def find(needs: Needs, most: int) -> list[dict[Verdict, Found]]:
     if needs.encrypted:
         fitting = fitting.filter(is_encrypted=True)
     having = {verdict: _having(verdict, needs.line_bps) for verdict in VERDICTS}
-    counts = fitting.values("is_confirmed").annotate(
+    counts: Iterable[Any] = fitting.values("is_confirmed").annotate(
         **{verdict: Count("id", filter=each) for verdict, each in having.items()}
     )
     found = {flag: {verdict: Found(0, []) for verdict in VERDICTS} for flag in (True, False)}
