@@ -15,8 +15,15 @@ from backend.public.compare.figures import Beside
 from backend.public.leaderboard.boards import METRICS, Board
 from backend.public.leaderboard.figures import Figure, figures_at, models_at
 from backend.public.leaderboard.forms import BoardFilter
-from backend.public.leaderboard.ranking import Mark, Ranking, headline_marks, newer_marks
+from backend.public.leaderboard.ranking import (
+    Mark,
+    Ranking,
+    headline_marks,
+    metrics_with_figures,
+    newer_marks,
+)
 from backend.public.leaderboard.summaries import BoardSize, board_sizes
+from backend.results.aggregates.tables import digest
 
 MOST_OTHER_BOARDS = 60
 NO_RATE_RANKING = (
@@ -76,7 +83,7 @@ def leaderboard(form: BoardFilter) -> Leaderboard:
     ranked = _ids(HardwareModel.objects.filter(**kind)) if kind else None
     # A search finds a model's place in the ranking. It does not make a ranking of its own.
     named = _ids(HardwareModel.objects.filter(**kind).named(asked["q"])) if asked["q"] else ranked
-    sizes = board_sizes(form.category_fields(), filter_ids, named)
+    sizes = board_sizes(form.category_fields(), filter_ids, named, asked["sort"])
     virtual = asked["virtual"]
     if virtual is None:
         is_unfiltered = not any(each not in (None, "") for each in asked.values())
@@ -96,11 +103,12 @@ def leaderboard(form: BoardFilter) -> Leaderboard:
         found.others, found.other_count = own[:MOST_OTHER_BOARDS], len(own)
         return found
 
-    found.board, found.metric, found.metrics = (
-        chosen.board,
-        asked["sort"] or chosen.metrics[0],
-        chosen.metrics,
-    )
+    found.board, found.metrics = chosen.board, chosen.metrics
+    if not chosen.is_exact:
+        (found.metrics,) = metrics_with_figures(
+            {digest(chosen.board.key): chosen.board.metrics}, filter_ids, named
+        ).values()
+    found.metric = asked["sort"] or found.metrics[0]
     # A search leaves out of the board's size the models that it does not find.
     unranked = (
         _ids(HardwareModel.objects.filter(confirmed=False)) if chosen.has_unconfirmed or asked["q"] else ()

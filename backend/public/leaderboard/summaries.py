@@ -31,7 +31,7 @@ class BoardSize(NamedTuple):
     metrics: tuple[str, ...]
     """Those that it can be ranked by."""
     is_exact: bool
-    """If not, its counts may be too high."""
+    """If not, its counts may be too high, and its metrics may lack any but the one to sort by."""
 
 
 @lru_cache(maxsize=8192)
@@ -46,7 +46,7 @@ def summed(of_models: QuerySet[BoardSummary]) -> list[Any]:
 
 
 def board_sizes(
-    fields: Mapping[str, str], filter_ids: Sequence[int] = (), model_ids: Collection[int] | None = None
+    fields: Mapping[str, str], filter_ids: Sequence[int], model_ids: Collection[int] | None, sort: str | None
 ) -> list[BoardSize]:
     """Of each board with these category fields that has something to rank, with these filters and models."""
     summaries = BoardSummary.objects.filter(filter_id__in=filter_ids or [filter_id("")])
@@ -70,7 +70,14 @@ def board_sizes(
     }
     if len(filter_ids) < 2:
         return list(sizes.values())
-    found = metrics_with_figures({pk: each.metrics for pk, each in sizes.items()}, filter_ids, model_ids)
+    # One figure shows that a board has something, and nearly all have one by their first metric.
+    likely = {
+        pk: [name for name in each.metrics if name in (each.metrics[0], sort)] for pk, each in sizes.items()
+    }
+    found = metrics_with_figures(likely, filter_ids, model_ids)
+    found |= metrics_with_figures(
+        {pk: sizes[pk].metrics for pk in sizes.keys() - found.keys()}, filter_ids, model_ids
+    )
     return [sizes[pk]._replace(metrics=metrics) for pk, metrics in found.items()]
 
 

@@ -75,6 +75,11 @@ def test_a_builds_models_are_paged(models, client):
     assert len(client.get(url, {"format": "json"}).json()["items"]) == 60
 
 
+def test_models_that_tie_are_in_the_order_of_their_names(db, client):
+    many(2, lambda number: {"model": {"vendor": "Acme", "name": ("Zebra", "Ant")[number]}})
+    assert client.get("/api/v1/compare").json()["held"]["model"]["label"] == "Acme Ant"
+
+
 def test_pages_show_the_newest_builds_and_exports_all(builds, client):
     assert shown_mbps(client.get("/compare/?vary=firmware")) == [1, *range(36, 61)]
     url = f"/models/{builds[0].model_id}/"
