@@ -34,4 +34,4 @@ get_resolver().reverse_dict  # noqa: B018
 # Or each process's garbage collector would touch, and so copy, all that it shares.
 gc.freeze()
 # A page holds thousands of rows at once. At Python's 700, the collector would walk them again and again.
-gc.set_threshold(50_000)
+gc.set_threshold(100_000)
