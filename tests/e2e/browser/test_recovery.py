@@ -36,9 +36,16 @@ def site(tmp_path):
         yield running
 
 
+def await_rest(page):
+    """A page that follows an errand reloads itself at its end, which would cut off the test's next step."""
+    expect(page.locator('body:has(footer):not(:has([hx-get*="/errands/"]))')).to_have_count(1)
+
+
 def await_state(page, state):
     wait_for(lambda: page.request.get("/api/v1/devices/1").json()["status"] == state, f"it to be {state}")
+    await_rest(page)
     page.goto("/devices/1/")
+    await_rest(page)
     expect(page.get_by_role("heading", level=1)).to_contain_text(state.capitalize())
 
 
@@ -94,8 +101,10 @@ def test_a_router_is_brought_back_by_its_plug_and_later_quarantined_and_released
 
         router.reboot()
         press(page, "Probe")
+        await_rest(page)
         press(page, "Release")
         expect(page.locator("#state")).to_have_count(0)
+        await_rest(page)
         job = post(page, "jobs", {"testbed": 1, "plan": "after"})
         page.goto(f"/jobs/{job['id']}/")
         expect(page.locator("#job-state")).to_have_text("Finished")

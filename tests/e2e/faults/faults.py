@@ -146,7 +146,7 @@ def deliver_twice(lab, chance):
 
 def run_two_beats(lab, chance):
     def sweeps_sent():
-        return lab.log_of("beat-2").read_text().count("Sending due task sweep")
+        return lab.log_of("beat-2").read_text().count(f"Sending due task {celery.SWEEP}")
 
     lab.start("beat-2", f"--schedule={lab.folder / 'second-schedule'}", "--loglevel=INFO")
     before = sweeps_sent()
