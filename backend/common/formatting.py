@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import cache
 
 from django import template
 from django.urls import reverse
@@ -14,6 +15,8 @@ from backend.bench import plans, units
 register = template.Library()
 
 UNKNOWN = SafeString('<span class="muted">unknown</span>')
+# Of a route with no parameters. A page links to hundreds, and `reverse` would be a tenth of its time.
+url_of = cache(reverse)
 _BACKTICKED = re.compile(r"`([^`\n]+)`")
 
 register.filter("setting", units.format_setting)
@@ -106,7 +109,7 @@ def virtual_badge(virtual: bool) -> str:
 
 @register.simple_tag(takes_context=True)
 def section_link(context: template.Context, url_name: str, label: str) -> str:
-    url = reverse(url_name)
+    url = url_of(url_name)
     # The page for a server error is drawn without a request.
     request = context.get("request")
     if request and request.path.startswith(url):

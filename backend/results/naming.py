@@ -4,12 +4,10 @@ What takes a result takes a stored one too.
 """
 
 from collections.abc import Iterable, Sequence
-from functools import cache
 from typing import Literal
 from uuid import UUID
 
 from django import template
-from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
@@ -18,6 +16,7 @@ from backend.bench.plans import Case, Plan, Traffic, tunnel_label
 from backend.bench.results.metrics import main_metric
 from backend.bench.results.reports import Summary, is_usable
 from backend.bench.tunnels import tunnels
+from backend.common.formatting import url_of
 from backend.results.aggregates.models import Agreement
 from backend.results.models import Result
 
@@ -26,7 +25,6 @@ register = template.Library()
 _INSECURE = SafeString(
     ' <span class="badge insecure" title="Its cipher or digest is obsolete">Insecure</span>'
 )
-_list_url = cache(reverse)
 Reproducer = Literal["lab", "others"]
 
 REPRODUCED_WORDS: dict[Reproducer, str] = {
@@ -129,18 +127,17 @@ def with_reproducers(results: Iterable[Result]) -> list[tuple[Result, str]]:
 
 @register.filter
 def result_url(pk: object) -> str:
-    """A table links to hundreds, and `reverse` would be a tenth of its page's time."""
-    return f"{_list_url('results')}{pk}/"
+    return f"{url_of('results')}{pk}/"
 
 
 @register.filter
 def model_url(pk: int) -> str:
-    return f"{_list_url('models')}{pk}/"
+    return f"{url_of('models')}{pk}/"
 
 
 @register.filter
 def firmware_url(pk: int) -> str:
-    return f"{_list_url('firmware_list')}{pk}/"
+    return f"{url_of('firmware_list')}{pk}/"
 
 
 def evidence_words(evidence: str, origin: str) -> str:

@@ -1,6 +1,7 @@
 """What must be equal for results to be ranked together. Unknown is a value of its own."""
 
 import re
+import sys
 import zlib
 from typing import NamedTuple, Self
 
@@ -50,7 +51,8 @@ class Category(NamedTuple):
 
     @classmethod
     def from_key(cls, key: str) -> Self:
-        return cls(*key.split("/"))
+        # A page compares hundreds of categories word by word.
+        return cls(*map(sys.intern, key.split("/")))
 
 
 def category_of(result: Summary) -> Category:

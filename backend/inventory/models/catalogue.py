@@ -11,7 +11,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models.expressions import RawSQL
-from django.db.models.functions import Cast, Concat
+from django.db.models.functions import Cast, Concat, Upper
 from django.db.models.lookups import IsNull
 
 from backend.bench.devices import facts, model_names
@@ -123,7 +123,10 @@ class HardwareModel(models.Model):
     class Meta:
         verbose_name = "model"
         ordering = ["vendor", "name", "revision", "id"]
-        indexes = [GinIndex(fields=["keys"], name="models_by_key", fastupdate=False)]
+        indexes = [
+            GinIndex(fields=["keys"], name="models_by_key", fastupdate=False),
+            models.Index(Upper("soc"), name="models_by_soc"),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["vendor", "name", "revision", "soc", "cpu", "virtual"],

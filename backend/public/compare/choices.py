@@ -25,8 +25,6 @@ from backend.public.models import CaseFigure, CaseSummary, ModelSummary
 # Of set-ups or workloads in one choice.
 MOST_CASES = 100
 BEST_SUPPORTED = "Best-supported figure, on any firmware"
-# No derived table holds a model's names, since a moderator may correct them.
-_NAMING = [f"model__{each}" for each in ("id", "confirmed", "virtual", "soc", "vendor", "name", "revision")]
 NO_MATCH = "No model that was measured in this way has the words of `q`."
 
 
@@ -79,6 +77,7 @@ def builds_on(comparison: Comparison, question: Question, model: ModelSummary) -
 
 
 def models_with(comparison: Comparison, question: Question) -> list[Candidate]:
+    """Without labels, as they may be thousands."""
     scores = models_by_tunnel(Q(is_confirmed=True, virtual=False), Q(is_confirmed=True))
     if not scores:
         return []
@@ -95,11 +94,11 @@ def models_with(comparison: Comparison, question: Question) -> list[Candidate]:
     )
     workload_id = _hold_workload(comparison, question, offers, _workloads(own))
     rows = table.filter(setup_id=own[0].setup_id, workload_id=workload_id)
-    found = rows.filter(model__name__isnull=False).values_list("headlines", *_NAMING)
-    medians = _hold_metric(comparison, question, ((row[1], row[0]) for row in found))
-    comparison.unconfirmed = {pk for _, pk, is_confirmed, *_ in found if not is_confirmed}
-    labels = _model_labels(row[1:] for row in found if row[1] in medians)
-    return [Candidate(str(pk), label, medians[pk], setup, pk, 0, series) for pk, label in labels.items()]
+    # The join leaves out a model that was just merged into another.
+    found = rows.filter(model__name__isnull=False).values_list("model_id", "headlines", "model__confirmed")
+    medians = _hold_metric(comparison, question, [row[:2] for row in found])
+    comparison.unconfirmed = {pk for pk, _, is_confirmed in found if not is_confirmed}
+    return [Candidate(str(pk), "", medians[pk], setup, pk, 0, series) for pk in sorted(medians)]
 
 
 def models_by_tunnel(*counted: Q) -> dict[str, tuple[int, ...]]:
@@ -206,15 +205,20 @@ def model_label(model: HardwareModel) -> str:
     return f"{model} (virtual)" if model.virtual else str(model)
 
 
-def _model_labels(rows: Iterable[Any]) -> dict[int, str]:
-    """By name. PCs share a product name across processors, and are then given theirs."""
+def model_labels(ids: Collection[int]) -> dict[int, str]:
+    """By name, of those that were measured. PCs share a product name across processors, and are then given theirs."""
+    same_name = HardwareModel.objects.filter(pk__any=ids).order_by().values("name")
+    measured = HardwareModel.objects.filter(name__in=same_name, pk__in=ModelSummary.objects.values("model"))
+    rows = measured.order_by().values_list("id", "confirmed", "virtual", "soc", "vendor", "name", "revision")
     named = sorted(
         (" ".join(filter(None, names)) + " (virtual)" * virtual + " (unconfirmed)" * (not confirmed), pk, soc)
         for pk, confirmed, virtual, soc, *names in rows
     )
     counts = Counter([label for label, _, _ in named])
     return {
-        pk: f"{label}, {soc or 'SoC unknown'}" if counts[label] > 1 else label for label, pk, soc in named
+        pk: f"{label}, {soc or 'SoC unknown'}" if counts[label] > 1 else label
+        for label, pk, soc in named
+        if pk in ids
     }
 
 
@@ -231,10 +235,7 @@ def hold_model(comparison: Comparison, question: Question) -> int | None:
     if not best:
         return None
     asked = [int(question.model)] if question.model.isdecimal() and len(question.model) < 19 else []
-    offered = {*best[:MOST_OPTIONS], *asked}
-    names = HardwareModel.objects.filter(pk__any=offered).order_by().values("name")
-    labels = _model_labels(ModelSummary.objects.filter(model__name__in=names).values_list(*_NAMING))
-    options = {str(pk): label for pk, label in labels.items() if pk in offered}
+    options = {str(pk): label for pk, label in model_labels({*best[:MOST_OPTIONS], *asked}).items()}
     key = comparison.choose("model", "Model", options, question.model, str(best[0])).key
     comparison.held.append(Choice("model", "Model", options, key, has_more=len(best) > MOST_OPTIONS))
     return int(key)

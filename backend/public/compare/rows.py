@@ -16,11 +16,12 @@ from backend.public.compare.choices import (
     NO_MATCH,
     builds_on,
     hold_model,
+    model_labels,
     models_matching,
     models_with,
     tunnels_on,
 )
-from backend.public.compare.comparison import Candidate, Comparison, Row
+from backend.public.compare.comparison import MOST_OPTIONS, Candidate, Comparison, Row
 from backend.public.compare.figures import Figure, change_of
 from backend.public.compare.query import FIRST_PAGE, Question, Window
 from backend.public.headlines import headline_and_newer, newness
@@ -60,18 +61,22 @@ def fill(
         (each for each in setups if each.setup.tunnel == BASELINE), key=lambda each: each.setup.changes
     )
     if question.vary != "firmware":
-        ranked.sort(key=lambda each: each.median, reverse=comparison.metric.better != "lower")
-    if question.vary == "model":
+        ranked.sort(key=attrgetter("median"), reverse=comparison.metric.better != "lower")
+    if comparison.unconfirmed:
         ranked.sort(key=lambda each: each.model_id in comparison.unconfirmed)
-    options = {each.key: each.label for each in ranked}
-    wanted = named[0] if named else question.baseline
-    choice = comparison.choose("baseline", "Baseline", options, wanted, (plain or ranked)[0].key)
     comparison.ranked = (
         _found(comparison, ranked, question.q) if question.vary == "model" and question.q else ranked
     )
     comparison.window = window = window.onto(len(comparison.ranked))
     step = -1 if question.vary == "firmware" and window.is_page else 1
     keys = dict.fromkeys(each.key for each in window.cut(comparison.ranked[::step]))
+    wanted = named[0] if named else question.baseline
+    if question.vary == "model":
+        shown = {*keys, *only, wanted}
+        offered = [*ranked[:MOST_OPTIONS], *(candidates if len(candidates) <= MOST_OPTIONS else [])]
+        _label_models([*offered, *(each for each in ranked if each.key in shown)])
+    options = {each.key: each.label for each in ranked}
+    choice = comparison.choose("baseline", "Baseline", options, wanted, (plain or ranked)[0].key)
     comparison.is_baseline_outside = choice.key not in keys
     comparison.measures.append(choice.shortened(keeping=keys))
     comparison.rows = read_rows(
@@ -81,6 +86,12 @@ def fill(
     baseline.is_baseline = True
     for row in comparison.rows:
         row.change = None if row.is_baseline else change_of(row.figure, baseline.figure)
+
+
+def _label_models(candidates: list[Candidate]) -> None:
+    labels = model_labels({each.model_id for each in candidates})
+    for each in candidates:
+        each.label = labels[each.model_id]
 
 
 def _found(comparison: Comparison, ranked: list[Candidate], words: str) -> list[Candidate]:

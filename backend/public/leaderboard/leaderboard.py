@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from heapq import nsmallest
 from itertools import chain
-from operator import ne, neg
+from operator import ne
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
@@ -13,7 +14,7 @@ from backend.bench.results.categories import PLAIN_LINE
 from backend.inventory.models import HardwareModel
 from backend.public.compare.figures import Beside
 from backend.public.leaderboard.boards import METRICS, Board
-from backend.public.leaderboard.figures import Figure, figures_at, models_at
+from backend.public.leaderboard.figures import Figure, distinct, figures_at, models_at
 from backend.public.leaderboard.forms import BoardFilter
 from backend.public.leaderboard.ranking import (
     Mark,
@@ -41,6 +42,10 @@ class Row(NamedTuple):
     figure: Figure
     beside: Sequence[Beside] = ()
     """The figures of newer series first, and then the others of its own."""
+
+    @property
+    def places(self) -> list[str]:
+        return distinct([str(self.rank), str(self.last_rank)])
 
 
 @dataclass
@@ -150,7 +155,14 @@ def _is_asked_for(size: BoardSize, asked: Mapping[str, Any]) -> bool:
 
 def _most_data_first(size: BoardSize) -> tuple[Any, ...]:
     """Stock before tuned. Results count last, since one person can send any number of them."""
-    category = size.board.category
+    vouched_for, models, votes, results = size.counts
+    unusual, name = _traits(size.board)
+    return not size.has_confirmed, size.board.tuned, -vouched_for, -models, -votes, unusual, -results, name
+
+
+@lru_cache(maxsize=8192)
+def _traits(board: Board) -> tuple[tuple[bool, ...], tuple[str, float]]:
+    category = board.category
     unusual = (
         category.tunnel == "none",
         category.traffic != "tcp",
@@ -158,6 +170,4 @@ def _most_data_first(size: BoardSize) -> tuple[Any, ...]:
         category.line != PLAIN_LINE,
         category.security != "modern",
     )
-    tie_break = (category.key, size.board.offered_bps or 0)
-    *most, results = map(neg, size.counts)
-    return not size.has_confirmed, size.board.tuned, most, unusual, results, tie_break
+    return unusual, (category.key, board.offered_bps or 0)

@@ -50,7 +50,6 @@ def compare_page(request: HttpRequest) -> HttpResponse:
 
 def _ticks(comparison: Comparison, only: list[str]) -> list[Candidate]:
     """Among many, those on this page and those that are ticked already."""
-    if len(comparison.candidates) <= MOST_OPTIONS:
-        return comparison.candidates
-    keys = {*only, *(row.key for row in comparison.rows)}
-    return [each for each in comparison.candidates if each.key in keys]
+    keys, is_few = {*only, *(row.key for row in comparison.rows)}, len(comparison.candidates) <= MOST_OPTIONS
+    ticks = [each for each in comparison.candidates if is_few or each.key in keys]
+    return sorted(ticks, key=lambda each: each.label) if comparison.vary == "model" else ticks

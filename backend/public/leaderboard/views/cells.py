@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from urllib.parse import urlencode
 
 from django.template.defaultfilters import pluralize
-from django.urls import reverse
 from django.utils.functional import cached_property
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
@@ -14,8 +12,9 @@ from django.utils.safestring import SafeString
 from backend.bench.results.metrics import RTT, Metric
 from backend.bench.results.standings import Standing
 from backend.bench.units import counted, span
+from backend.common.formatting import url_of
 from backend.public.compare.figures import Beside
-from backend.public.leaderboard.boards import METRICS, Board
+from backend.public.leaderboard.boards import METRICS
 from backend.public.leaderboard.figures import Figure, distinct
 from backend.public.leaderboard.leaderboard import parameters_of
 from backend.public.leaderboard.wording import ORIGIN_WORDS, TRUST_WORDS
@@ -119,12 +118,7 @@ class Cell:
         return f"about {basis.measured_at:%Y}" if is_a_studys else f"{basis.measured_at:%b %Y}"
 
     def board_url(self) -> str:
-        return _board_url(self.figure.board)
-
-
-@lru_cache(maxsize=1024)
-def _board_url(board: Board) -> str:
-    return f"{reverse('leaderboard')}?{urlencode(parameters_of(board), safe='/')}"
+        return f"{url_of('leaderboard')}?{urlencode(parameters_of(self.figure.board), safe='/')}"
 
 
 def _beside_the_ranked(metric: Metric, standing: Standing) -> str:

@@ -7,13 +7,13 @@ from urllib.parse import urlencode
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.shortcuts import render
+from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_safe
 
 from backend.bench.results.categories import PLAIN_LINE
 from backend.common.tables import Column, Table, exported
 from backend.public.leaderboard import wording
 from backend.public.leaderboard.api import RankedModel, item_of
-from backend.public.leaderboard.figures import distinct
 from backend.public.leaderboard.forms import BoardFilter
 from backend.public.leaderboard.leaderboard import Leaderboard, leaderboard, parameters_of
 from backend.public.leaderboard.ranking import Mark
@@ -93,14 +93,15 @@ def _sorts(found: Leaderboard, asked: dict[str, str]) -> list[tuple[str, str, bo
     ]
 
 
-def _other_boards(found: Leaderboard, asked: dict[str, str]) -> list[dict[str, Any]]:
+def _other_boards(found: Leaderboard, asked: dict[str, str]) -> list[tuple[str, str, str, str]]:
     links = []
     for size in found.others:
         parameters = asked | parameters_of(size.board)
         if parameters.get("sort") not in size.metrics:
             parameters.pop("sort", None)
-        words = wording.differences(found.board, size.board)
-        links.append({"url": _url(parameters), "text": ", ".join(words), "size": size})
+        words = ", ".join(wording.differences(found.board, size.board))
+        models = f"{size.models:,} model{pluralize(size.models)}" if size.is_exact else ""
+        links.append((_url(parameters), size.board.category.tunnel, words, models))
     return links
 
 
@@ -122,7 +123,7 @@ def _table(found: Leaderboard) -> Table:
     for row in found.rows(found.marks):
         item, cell = item_of(row), Cell(row.figure, row.beside)
         in_words = {
-            "place": " to ".join(distinct([str(row.rank), str(row.last_rank)])) if row.rank else UNCONFIRMED,
+            "place": " to ".join(row.places) if row.rank else UNCONFIRMED,
             "figure": cell.text(),
             "interval": cell.interval or None,
             "source": f"{cell.origins()}. {cell.evidence()}. {cell.trust()}",
