@@ -47,6 +47,15 @@ def test_models_are_paged_against_one_baseline(models, client):
     assert shown_mbps(client.get("/compare/?vary=model&q=box07")) == [60, 7]
 
 
+@pytest.mark.parametrize("query", ["", "page=3", "page=2&baseline={0}", "q=box0", "only={0}&only={1}"])
+def test_every_model_that_a_page_offers_has_its_name(models, client, query):
+    page = client.get("/compare/?vary=model&" + query.format(models[0].model_id, models[5].model_id))
+    comparison = page.context["comparison"]
+    offered = {each.key: each.label for each in [*comparison.rows, *page.context["ticks"]]}
+    names = {str(each.model_id): f"Acme Box{number + 1:02}" for number, each in enumerate(models)}
+    assert offered.items() | comparison.measures[-1].options.items() <= names.items()
+
+
 def test_the_apis_pages_hold_each_row_once(models, client):
     query = {"vary": "model", "baseline": models[0].model_id, "limit": 40}
     answers = [client.get("/api/v1/compare", query | {"offset": each}).json() for each in (0, 40, 80)]
