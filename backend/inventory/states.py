@@ -34,11 +34,10 @@ class Event(Enum):
 def transition(devices: Device | QuerySet[Device], event: Event, reason: str = "") -> int:
     """Returns how many it changed. The stored state decides, so a stale instance can undo nothing."""
     sources, target = event.value
-    values = {
-        "state": target,
-        "state_reason": reason,
-        "quarantined_at": timezone.now() if target == State.QUARANTINED else None,
-    }
+    values: dict[str, object] = {"state": target, "state_reason": reason}
+    # These two keep the time of a quarantine, or they would be ways out of it that need no probe.
+    if target not in (State.MAINTENANCE, State.RETIRED):
+        values["quarantined_at"] = timezone.now() if target == State.QUARANTINED else None
     rows = Device.objects.filter(pk=devices.pk) if isinstance(devices, Device) else devices
     count = rows.filter(state__in=sources).update(**values)
     if isinstance(devices, Device):

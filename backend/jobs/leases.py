@@ -115,7 +115,6 @@ def _explain_if_few(model: type[Job | Errand], decisions: Iterable[Decision[Queu
 def _take(waiting: QueuedJob | Errand, needs: Needs, worker: str) -> Claim[Any] | None:
     model = Errand if isinstance(waiting, Errand) else Job
     # An errand keeps only its last attempt's log, since a clean may be tried for weeks.
-    # An errand keeps only its last attempt's log, since a clean may be tried for weeks.
     cleared = {"message": ""} if model is Job else {"message": "", "log": "", "answer": {}}
     started = {
         "state": model.State.RUNNING,
@@ -162,7 +161,8 @@ def _expiry() -> Expression:
 
 def save_result(claim: Claim[Job], case_number: int, result: Result) -> None:
     report = Report(created_at=timezone.now(), results=[result])
-    with claim.fenced() as job:
+    # The catalogue's lock comes before the job's, as it does in a merge.
+    with exclusively(Lock.CATALOGUE), claim.fenced() as job:
         [row] = ingest(report, origin=StoredResult.Origin.LAB, credit=settings.LAB_NAME, licence=LAB_LICENCE)
         JobResult.objects.get_or_create(job=job, case_number=case_number, result=row)
 
@@ -179,8 +179,8 @@ def save_progress(claim: Claim[Job], progress: Progress) -> None:
 
 def save_facts(claim: Claim[WorkT], device: Device, facts: Facts) -> None:
     """A probe that worked is what confirms a new device."""
-    # The catalogue's lock comes before the device's, as it does in a merge.
-    with claim.fenced(), exclusively(Lock.CATALOGUE):
+    # The catalogue's lock comes before the job's and the device's, as it does in a merge.
+    with exclusively(Lock.CATALOGUE), claim.fenced():
         current = Device.objects.select_for_update(no_key=True).get(pk=device.pk)
         if not current.is_reached_as(device):
             return  # edited meanwhile, so these may be another machine's facts

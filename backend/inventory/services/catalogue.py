@@ -119,9 +119,10 @@ def merge(duplicate_pk: int, *, into_pk: int, by: User) -> HardwareModel:
     """The model that stays takes the duplicate's results, devices, names and links, and facts that it lacks."""
     duplicate, kept = _current(duplicate_pk), _current(into_pk)
     check_mergeable(duplicate, kept)
+    # Jobs are locked before devices, as they are when a job ends.
+    duplicate.wanted_by_jobs.update(wanted_model=kept)
     results, devices = duplicate.results.update(model=kept), duplicate.devices.update(model=kept)
     duplicate.regressions.update(model=kept)
-    duplicate.wanted_by_jobs.update(wanted_model=kept)
     duplicate.delete()
     gained = {
         name: value for name, value in _details(duplicate.to_facts()).items() if not getattr(kept, name)

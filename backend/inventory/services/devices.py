@@ -153,7 +153,7 @@ def change_device(device: Device, changed_fields: list[str], user: User) -> None
             host_key="",
             jump_host_key=device.jump_host_key if set(changed_fields).isdisjoint(JUMP_FIELDS) else "",
             # A probe of the old address is no ground for a release.
-            quarantined_at=timezone.now() if device.state == Device.State.QUARANTINED else None,
+            quarantined_at=device.quarantined_at and timezone.now(),
             was_flashable=device.was_flashable or device.is_flashable,
             is_flashable=False,
             owes_return=False,
@@ -199,20 +199,12 @@ def whole_reason(device: Device) -> str:
 
 def may_release(device: Device) -> bool:
     since, probed_at = device.quarantined_at, device.probed_at
-    return device.state == Device.State.QUARANTINED and bool(since and probed_at and probed_at > since)
+    return bool(since and probed_at and probed_at > since)
 
 
 @transaction.atomic
 def release_device(device: Device, user: User) -> None:
-    """It is cleaned first, as nothing is known of what was left on it."""
-    device.lock()
-    if device.state != Device.State.QUARANTINED:
-        return
-    if not may_release(device):
-        raise UserError(f"No probe of {device} has worked since it was quarantined. Probe it first.")
-    transition(device, Event.RELEASE)
-    audit.record(user, RELEASED, device)
-    start_errand(Errand.Kind.CLEAN, device, user)
+    _take_back(device, Event.RELEASE, RELEASED, user)
 
 
 @exclusively(Lock.QUEUE)
@@ -228,9 +220,16 @@ def start_maintenance(device: Device, reason: str, user: User) -> None:
 
 @exclusively(Lock.QUEUE)
 def end_maintenance(device: Device, user: User) -> None:
+    _take_back(device, Event.END_MAINTENANCE, MAINTENANCE_ENDED, user)
+
+
+def _take_back(device: Device, event: Event, action: str, user: User) -> None:
     """It is cleaned and checked first, as nothing is known of what was done to it."""
-    if transition(device, Event.END_MAINTENANCE):
-        audit.record(user, MAINTENANCE_ENDED, device)
+    device.lock()
+    if device.state in event.value[0] and device.quarantined_at and not may_release(device):
+        raise UserError(f"No probe of {device} has worked since it was quarantined. Probe it first.")
+    if transition(device, event):
+        audit.record(user, action, device)
         start_errand(Errand.Kind.CLEAN, device, user)
 
 
@@ -260,11 +259,13 @@ def retire_device(device: Device, user: User | None = None) -> None:
 @_refusing_twins()
 def bring_back(device: Device, user: User) -> None:
     device.lock()
-    if not transition(device, Event.BRING_BACK_DIRTY if device.retired_dirty else Event.BRING_BACK):
+    # One that was retired in quarantine comes back unconfirmed, so that a probe goes before its cleaning.
+    is_cleaned_first = device.retired_dirty and not device.quarantined_at
+    if not transition(device, Event.BRING_BACK_DIRTY if is_cleaned_first else Event.BRING_BACK):
         return
-    device.update(retired_dirty=False)
     audit.record(user, BROUGHT_BACK, device)
-    if device.state == Device.State.DIRTY:
+    if is_cleaned_first:
+        device.update(retired_dirty=False)
         start_errand(Errand.Kind.CLEAN, device, user)
     start_errand(next_step(device), device, user)
 

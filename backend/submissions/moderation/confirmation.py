@@ -7,6 +7,7 @@ from django.db.models import Case, F, OuterRef, Q, Subquery, TextField, When
 from django.db.models.functions import Lower
 from django.db.models.lookups import IsNull
 
+from backend.common.locks import Lock, exclusively
 from backend.inventory.models import HardwareModel
 from backend.results.aggregates.refresh import register_builder
 from backend.results.aggregates.tables import Group
@@ -38,7 +39,11 @@ def keep_confirmations() -> None:
 def _find_seconded(groups: Collection[Group]) -> None:
     models = HardwareModel.objects.filter(pk__in={each.model_id for each in groups}, community_only=True)
     is_seconded = _varies(F("voter")) & _varies(_NAME)
-    models.alias(found=is_seconded).exclude(seconded=F("found")).update(seconded=~F("seconded"))
+    changed = models.alias(found=is_seconded).exclude(seconded=F("found"))
+    if changed.exists():
+        # A merge or an import locks several models too, in another order.
+        with exclusively(Lock.CATALOGUE):
+            changed.update(seconded=~F("seconded"))
 
 
 def _varies(who: F | Case) -> Q:

@@ -10,6 +10,7 @@ from backend.health.models import Plug, RecoveryStep
 from backend.health.services import plugs
 from backend.inventory.models import Device, Errand
 from backend.inventory.services.devices import quarantine
+from backend.inventory.states import confirm
 from backend.jobs.models import Lease
 from tests.support.pages import MANAGEMENT_ADDRESS, make_job, probed_device, public_key
 from tests.support.records import make_testbed, make_user
@@ -84,6 +85,25 @@ def test_the_api_quarantines_and_releases_only_after_a_probe(operator, device):
     Device.objects.update(probed_at=timezone.now())
     answer = call(operator, device, "release").json()
     assert (answer["state"], answer["state_reason"]) == ("dirty", None)
+
+
+def test_maintenance_is_no_way_out_of_quarantine_without_a_probe(operator, device):
+    quarantine(device, "Gone.")
+    press(operator, "start_maintenance", device, reason="Looking")
+    assert "Probe it first" in press(operator, "end_maintenance", device)
+    assert device.state == "maintenance"
+    Device.objects.update(probed_at=timezone.now())
+    press(operator, "end_maintenance", device)
+    assert (device.state, device.quarantined_at) == ("dirty", None)
+
+
+def test_retiring_is_no_way_out_of_quarantine_without_a_probe(operator, device):
+    quarantine(device, "Gone.")
+    press(operator, "retire", device)
+    press(operator, "bring_back", device)
+    assert device.state == "new"
+    confirm(device)
+    assert device.state == "dirty"
 
 
 def test_members_see_neither_addresses_nor_the_plug(operator, device):

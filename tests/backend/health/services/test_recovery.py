@@ -220,7 +220,6 @@ def test_a_router_that_has_since_finished_a_job_is_not_freshly_flashed(router, j
 
 def test_maintenance_does_not_wash_away_a_flash_that_never_returned(router, operator):
     add_flash(router, "never-returned", ago_s=0)
-    quarantine(router, "Gone.")
     start_maintenance(router, "Looking", operator)
     end_maintenance(router, operator)
     fail_cleaning(router)
