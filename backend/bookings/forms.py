@@ -1,4 +1,5 @@
 from datetime import date
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -8,9 +9,11 @@ from django.db.models import QuerySet
 from backend.bench.schema import check_name
 from backend.bookings.calendar import FIELD_FORMAT
 from backend.bookings.models import PURPOSE_LENGTH
+from backend.inventory.forms import CheckedField
 from backend.inventory.models import PLACES, Device, Testbed
 
 _TESTBEDS = Testbed.objects.in_service().select_related(*PLACES)
+_line_field = partial(CheckedField, check_name, is_prose=True, max_length=PURPOSE_LENGTH)
 
 
 def bookable_devices() -> QuerySet[Device]:
@@ -20,18 +23,6 @@ def bookable_devices() -> QuerySet[Device]:
 class MomentField(forms.DateTimeField):
     def __init__(self, **options: Any) -> None:
         super().__init__(widget=forms.DateTimeInput({"type": "datetime-local"}, FIELD_FORMAT), **options)
-
-
-class LineField(forms.CharField):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(max_length=PURPOSE_LENGTH, **options)
-
-    def validate(self, value: str) -> None:
-        super().validate(value)
-        try:
-            check_name(value)
-        except ValueError as error:
-            raise forms.ValidationError(f"This {error}.") from None
 
 
 class DevicesField(forms.ModelMultipleChoiceField[Device]):
@@ -47,7 +38,7 @@ class BookingForm(forms.Form):
     )
     starts_at = MomentField(label="From (UTC)", required=False, help_text="Leave it empty to start now.")
     ends_at = MomentField(label="Until (UTC)")
-    purpose = LineField(help_text="The lab's other members see it.")
+    purpose = _line_field(help_text="The lab's other members see it.")
 
 
 class ExtensionForm(forms.Form):
@@ -55,7 +46,7 @@ class ExtensionForm(forms.Form):
 
 
 class CancellationForm(forms.Form):
-    reason = LineField(required=False, help_text="It is mailed to the booking's owner.")
+    reason = _line_field(required=False, help_text="It is mailed to the booking's owner.")
 
 
 class CalendarForm(forms.Form):

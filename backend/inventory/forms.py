@@ -36,10 +36,11 @@ _ASKED = ("version", "revision", "target")
 class CheckedField(forms.CharField):
     """Text that goes through one of the testbed file's checks, so that the pages accept what it does."""
 
-    def __init__(self, check: Callable[[str], str], **kwargs: Any) -> None:
+    def __init__(self, check: Callable[[str], str], *, is_prose: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.check = check
-        self.widget.attrs.update(autocapitalize="none", spellcheck="false")
+        if not is_prose:
+            self.widget.attrs.update(autocapitalize="none", spellcheck="false")
 
     def clean(self, value: Any) -> str:
         text: str = super().clean(value)

@@ -43,7 +43,7 @@ _DEVICES = Device.objects.with_status().select_related("model", "firmware")
 _TESTBEDS = Testbed.objects.prefetch_related(*(Prefetch(place, _DEVICES) for place in PLACES))
 
 
-# For the health app too.
+# For the apps above this one too.
 device_button = partial(button, operators_only, Device)
 testbed_button = partial(button, operators_only, Testbed)
 

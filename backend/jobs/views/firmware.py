@@ -1,13 +1,11 @@
 """The buttons with which operators set a device's firmware."""
 
-from functools import partial
-
-from backend.accounts.access import MemberRequest, operators_only
+from backend.accounts.access import MemberRequest
 from backend.bench.errors import UserError
-from backend.common.pages import button
 from backend.inventory.forms import DeviceImageForm
-from backend.inventory.models import Device, Image
+from backend.inventory.models import Image
 from backend.inventory.services.devices import release_device
+from backend.inventory.views import device_button
 from backend.jobs.firmware import pins
 
 
@@ -19,10 +17,9 @@ def _chosen_image(request: MemberRequest) -> Image:
     return image
 
 
-_button = partial(button, operators_only, Device)
-device_allow_flashing = _button(lambda device, by: pins.allow_flashing(device, True, by.user))
-device_forbid_flashing = _button(lambda device, by: pins.allow_flashing(device, False, by.user))
-device_pin = _button(lambda device, by: pins.pin(device, _chosen_image(by), by.user))
-device_unpin = _button(lambda device, by: pins.pin(device, None, by.user))
-device_flash = _button(lambda device, by: pins.flash_now(device, _chosen_image(by), by.user))
-device_release = _button(lambda device, by: release_device(device, by.user))
+device_allow_flashing = device_button(lambda device, by: pins.allow_flashing(device, True, by.user))
+device_forbid_flashing = device_button(lambda device, by: pins.allow_flashing(device, False, by.user))
+device_pin = device_button(lambda device, by: pins.pin(device, _chosen_image(by), by.user))
+device_unpin = device_button(lambda device, by: pins.pin(device, None, by.user))
+device_flash = device_button(lambda device, by: pins.flash_now(device, _chosen_image(by), by.user))
+device_release = device_button(lambda device, by: release_device(device, by.user))
