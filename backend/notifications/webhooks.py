@@ -13,6 +13,7 @@ from pydantic_core import to_json
 
 from backend.bench.errors import UserError
 from backend.common.encryption import cipher
+from backend.common.http import Session
 from backend.notifications.errors import NotDelivered
 from backend.notifications.models import Delivery, Webhook
 
@@ -52,7 +53,7 @@ def call(webhook: Webhook, delivery: Delivery) -> None:
     }
     try:
         with (
-            _Session() as session,
+            Session() as session,
             session.post(webhook.url, body, headers=headers, timeout=TIMEOUT_S, stream=True) as response,
         ):
             status = response.status_code
@@ -65,8 +66,3 @@ def call(webhook: Webhook, delivery: Delivery) -> None:
         raise NotDelivered("Could not connect, or the answer was not HTTP.") from None
     if not 200 <= status < 300:
         raise NotDelivered(f"Answered {status}." + " Redirects are not followed." * (300 <= status < 400))
-
-
-class _Session(requests.Session):
-    def get_redirect_target(self, resp: requests.Response) -> None:
-        """With only allow_redirects=False, requests still reads a redirect's whole body."""

@@ -60,5 +60,5 @@ def submit(
     from workers.standalone.submit import find_token, read_upload, submit_and_print
 
     data = read_upload(file)
-    with ApiClient(site, lambda: find_token(token, token_file)) as connected:
-        submit_and_print(connected, data, answers, yes=yes, stop_at_draft=draft, as_json=as_json)
+    client = ApiClient(site, lambda: find_token(token, token_file))
+    submit_and_print(client, data, answers, yes=yes, stop_at_draft=draft, as_json=as_json)

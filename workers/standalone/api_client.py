@@ -1,7 +1,7 @@
 """A tunnelbench site's submissions, over its API."""
 
 from collections.abc import Callable, Mapping
-from typing import IO, Any, Self
+from typing import IO, Any
 from urllib.parse import urlsplit
 from uuid import UUID
 
@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from backend.bench.errors import UserError
 from backend.bench.results.reports import Caveat
 from backend.bench.uploads.interpretation import ColumnReading
+from backend.common.http import Session, is_base_url
 from workers.standalone.terminal import printable
 
 LICENCE = "CC0-1.0"
@@ -59,22 +60,20 @@ class Submission(_Extensible):
 
 class ApiClient:
     def __init__(self, url: str, find_token: Callable[[], str]) -> None:
-        self.url = _checked(url)
+        if not is_base_url(url.strip()):
+            raise UserError(
+                "--site must be the address of the site's home page, starting with https:// or http://."
+            )
+        self.url = urlsplit(url.strip()).geturl().rstrip("/").removesuffix("/api/v1").removesuffix("/submit")
         token = find_token()
 
         def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
             request.headers["Authorization"] = f"Bearer {token}"
             return request
 
-        self._session = requests.Session()
+        self._session = Session()
         # An entry in ~/.netrc would replace a plain header.
         self._session.auth = authorise
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._session.close()
 
     def check_token(self) -> None:
         """A site that refuses a large upload unread may cut the connection, and its reason would be lost."""
@@ -100,9 +99,7 @@ class ApiClient:
     def _call(self, method: str, path: str, **content: Any) -> dict[str, Any]:
         address = f"{self.url}/api/v1/submissions{path}"
         try:
-            response = self._session.request(
-                method, address, allow_redirects=False, timeout=_TIMEOUTS_S, **content
-            )
+            response = self._session.request(method, address, timeout=_TIMEOUTS_S, **content)
         except requests.exceptions.SSLError:
             raise UserError(
                 f"No secure connection to {self.url}: its certificate is not trusted, or it does not speak https."
@@ -111,7 +108,8 @@ class ApiClient:
             raise UserError(
                 f"{self.url} did not answer in time. Try again: nothing is stored twice."
             ) from None
-        except requests.RequestException:
+        # urllib3 reports a host name that it cannot encode as a ValueError.
+        except (requests.RequestException, ValueError):
             raise UserError(
                 f"Cannot reach {self.url}. Check the address, and that the site is running."
             ) from None
@@ -151,16 +149,3 @@ class ApiClient:
         return UserError(
             f"{self.url} answers {how}, not as a tunnelbench site does. Give its home page as --site."
         )
-
-
-def _checked(url: str) -> str:
-    try:
-        parts = urlsplit(url.strip())
-        is_good = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_good = False
-    if not is_good or parts.query or parts.fragment or parts.username:
-        raise UserError(
-            "--site must be the address of the site's home page, starting with https:// or http://."
-        )
-    return parts.geturl().rstrip("/").removesuffix("/api/v1").removesuffix("/submit")

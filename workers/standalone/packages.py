@@ -48,8 +48,8 @@ def offer_packages(
     *,
     install: bool,
     verbose: bool = False,
-) -> bool:
-    """With `install`, asks nothing. Returns whether it installed, after which `facts` are out of date."""
+) -> None:
+    """With `install`, asks nothing. After an install, `facts` are out of date."""
     hosts = _hosts(plan, accesses, facts)
     if hosts and not install and not sys.stdin.isatty():
         lines = [_lack(plan, host) for host in hosts]
@@ -57,7 +57,7 @@ def offer_packages(
             "To install them, add --install. That writes to the devices' flash or disk, and is not undone."
         )
         console.print(plain("\n".join([*lines, advice]), "yellow"))
-        return False
+        return
     # Every question comes first, so that nobody has to sit through one install to be asked about the next.
     agreed = [host for host in hosts if _agrees(plan, host, console, install=install)]
     try:
@@ -65,7 +65,6 @@ def offer_packages(
             _install(host, key, console, verbose=verbose)
     except asyncio.CancelledError:
         raise UserError("Stopped. The packages that were installed by then stay.") from None
-    return bool(agreed)
 
 
 def _hosts(plan: Plan, accesses: Mapping[Place, Access], facts: Mapping[Place, Facts]) -> list[_Host]:

@@ -43,13 +43,8 @@ class Asu:
                 "Subscribe this router to official images instead."
             )
         image = choose_image(build.images, build.target, offer.router)
-        size_bytes = self._server.download(
-            f"store/{build.bin_dir}/{image.name}", to, image.sha256, image.size
-        )
-        kernel = build.kernel or offer.kernel
-        arrived = replace(
-            offer, file_name=image.name, sha256=image.sha256, size_bytes=size_bytes, kernel=kernel
-        )
+        self._server.download(f"store/{build.bin_dir}/{image.name}", to, image.sha256, image.size)
+        arrived = replace(offer, file_name=image.name, sha256=image.sha256, size_bytes=image.size)
         return Fetched(**vars(arrived), path=to, source="asu", packages=build.manifest)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,7 +26,6 @@ class Offer:
     file_name: str
     sha256: str
     size_bytes: int | None
-    kernel: str | None
     router: Router
 
 
@@ -114,9 +113,8 @@ class DownloadServer:
         if listed != offer.sha256:
             fault = "and profiles.json give different hashes for" if listed else "does not list"
             raise WrongHash(f"{folder}/sha256sums {fault} {offer.file_name}.")
-        size_bytes = self._server.download(f"{folder}/{offer.file_name}", to, offer.sha256, offer.size_bytes)
-        arrived = replace(offer, size_bytes=size_bytes)
-        return Fetched(**vars(arrived), path=to, source="official", signed_by=signed_by)
+        self._server.download(f"{folder}/{offer.file_name}", to, offer.sha256, offer.size_bytes)
+        return Fetched(**vars(offer), path=to, source="official", signed_by=signed_by)
 
     def _signer(self, folder: str, checksums: bytes, allow_unsigned: bool) -> str:
         try:
@@ -150,7 +148,6 @@ def _offer(build: TargetBuild, router: Router) -> Offer:
         file_name=image.name,
         sha256=image.sha256,
         size_bytes=image.size,
-        kernel=build.kernel,
         router=router,
     )
 

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import re
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,8 @@ import requests
 import urllib3
 
 from backend.bench.openwrt.answers import NotYet, Refused, quoted
+from backend.common.files import replacing
+from backend.common.http import Session, is_base_url
 
 _CHUNK_BYTES = 256 * 1024
 _MAX_REDIRECTS = 5
@@ -37,11 +38,6 @@ class WrongHash(Refused):
     pass
 
 
-class _Session(requests.Session):
-    def get_redirect_target(self, resp: requests.Response) -> None:
-        """requests would read a redirect's body to its end, however long, even if told not to follow it."""
-
-
 class Server:
     def __init__(self, url: str, setting: str) -> None:
         self.url = url.strip().rstrip("/")
@@ -57,24 +53,27 @@ class Server:
     def get_checksums(self, path: str) -> bytes:
         return self._file(path, *self._read(path, IMAGE_S, MAX_CHECKSUMS_BYTES))
 
-    def download(self, path: str, to: Path, sha256: str, size_bytes: int | None) -> int:
-        """Its size. `to` is written only if the hash is right."""
+    def download(self, path: str, to: Path, sha256: str, size_bytes: int | None) -> None:
+        """`to` is written only if the hash is right."""
         deadline = time.monotonic() + IMAGE_S
         digest, start, count = hashlib.sha256(), b"", 0
-        with _replacing(to) as partial, partial.open("wb") as file:
-            with self._open(path, deadline, anywhere=True) as response:
-                self._require_file(response.status_code, path)
-                for chunk in self._chunks(response, path, deadline, MAX_IMAGE_BYTES):
-                    digest.update(chunk)
-                    start += chunk[: 200 - len(start)]
-                    count += file.write(chunk)
-                has_clear_end = "Content-Length" in response.headers or response.raw.chunked
-            if digest.hexdigest() != sha256:
-                self._refuse_web_page(start, path)
-                if not count or not (has_clear_end or (size_bytes and count >= size_bytes)):
-                    raise NotYet(f"{self.url}/{path} seems to have been cut off, after {count} bytes.")
-                raise WrongHash(f"{self.url}/{path} has the SHA-256 {digest.hexdigest()}, and not {sha256}.")
-        return count
+        try:
+            to.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(to) as file:
+                with self._open(path, deadline, anywhere=True) as response:
+                    self._require_file(response.status_code, path)
+                    for chunk in self._chunks(response, path, deadline, MAX_IMAGE_BYTES):
+                        digest.update(chunk)
+                        start += chunk[: 200 - len(start)]
+                        count += file.write(chunk)
+                    has_clear_end = "Content-Length" in response.headers or response.raw.chunked
+                if (found := digest.hexdigest()) != sha256:
+                    self._refuse_web_page(start, path)
+                    if not count or not (has_clear_end or (size_bytes and count >= size_bytes)):
+                        raise NotYet(f"{self.url}/{path} seems to have been cut off, after {count} bytes.")
+                    raise WrongHash(f"{self.url}/{path} has the SHA-256 {found}, and not {sha256}.")
+        except OSError as error:
+            raise NotYet(f"The image cannot be written to {to.parent}: {error.strerror}.") from None
 
     def _read(self, path: str, limit_s: float, limit_bytes: int, json: object = None) -> tuple[int, bytes]:
         deadline = time.monotonic() + limit_s
@@ -94,13 +93,14 @@ class Server:
         self, path: str, deadline: float, *, json: object = None, anywhere: bool = False
     ) -> Iterator[requests.Response]:
         """Only what is checked against a hash may be redirected `anywhere`."""
-        host = self._host()
+        if not is_base_url(self.url):
+            raise Refused(f"Set {self._setting} to the server's address, starting with https:// or http://.")
         if any(part in ("", ".", "..") for part in path.split("/")):
             raise Refused(f"{self.url} names a file outside its own folders: {quoted(path)}.")
         address = f"{self.url}/{quote(path, safe='/,+=')}"
         try:
-            with _Session() as session:
-                session.trust_env = host not in _LOOPBACK
+            with Session() as session:
+                session.trust_env = urlsplit(self.url).hostname not in _LOOPBACK
                 # A .gz image must stay as it is, whatever Content-Encoding the server claims for it.
                 session.headers.update({"User-Agent": "tunnelbench", "Accept-Encoding": "identity"})
                 for _ in range(_MAX_REDIRECTS + 1):
@@ -120,16 +120,6 @@ class Server:
         except urllib3.exceptions.HTTPError:
             raise NotYet(f"{self.url}/{path} was cut off.") from None
         raise NotYet(f"{self.url}/{path} redirects without end.")
-
-    def _host(self) -> str:
-        try:
-            parts = urlsplit(self.url)
-            is_plain = not (parts.query or parts.fragment or parts.username) and parts.port != 0
-            if parts.scheme in ("http", "https") and parts.hostname and is_plain:
-                return parts.hostname
-        except ValueError:
-            pass
-        raise Refused(f"Set {self._setting} to the server's address, starting with https:// or http://.")
 
     def _redirected(self, address: str, location: str, anywhere: bool) -> str:
         target = urljoin(address, location)
@@ -164,19 +154,3 @@ class Server:
     def _refuse_web_page(self, start: bytes, path: str) -> None:
         if _WEB_PAGE.match(start):
             raise NotYet(f"{self.url}/{path} is a web page, and not the file. Does the network want a login?")
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """A file that takes `path`'s place if the block succeeds, and is removed otherwise."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".partial", delete=False) as file:
-            partial = Path(file.name)
-        try:
-            yield partial
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise NotYet(f"The image cannot be written to {path.parent}: {error.strerror}.") from None

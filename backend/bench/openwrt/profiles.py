@@ -73,26 +73,17 @@ class Profile(Answer):
         return quoted(" / ".join(map(str, self.titles)))
 
 
-class Kernel(Answer):
-    version: Label
-
-
 class Build(Answer):
     """What `profiles.json` and a finished Attended Sysupgrade build both begin with."""
 
     target: Label
     version_number: Label
     version_code: Segment
-    linux_kernel: Kernel | None = None
 
     @field_validator("target")
     @classmethod
     def _with_subtarget(cls, target: str) -> str:
         return full_target(target)
-
-    @property
-    def kernel(self) -> str | None:
-        return self.linux_kernel.version if self.linux_kernel else None
 
 
 class TargetBuild(Build):

@@ -18,6 +18,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from pydantic import Field
 
+from backend.common.http import split_url
 from backend.health.power.contract import Switch, SwitchFailed
 
 DEADLINE_S = 10
@@ -70,7 +71,8 @@ class HttpSwitch(Switch):
         if not isinstance(other, HttpSwitch):
             return False
         mine, theirs = urlsplit(self.url), urlsplit(other.url)
-        if (mine.hostname, mine.port or 80) != (theirs.hostname, theirs.port or 80):
+        is_same_port = mine.port == theirs.port or {mine.port, theirs.port} <= {None, 80, 443}
+        if mine.hostname != theirs.hostname or not is_same_port:
             return False
         if isinstance(self, SmartPlug) and isinstance(other, SmartPlug):
             return self.number == other.number
@@ -161,12 +163,7 @@ class SmartPlug(HttpSwitch):
 
 
 def url_errors(setting: str, url: str) -> dict[str, str]:
-    try:
-        parts = urlsplit(url)
-        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_whole = False
-    if not is_whole:
+    if not (parts := split_url(url)):
         return {setting: "Start with `http://` or `https://`, and then the plug's address."}
     if "@" in parts.netloc:
         return {setting: "Put the user and the password in their own fields."}

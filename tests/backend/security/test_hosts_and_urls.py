@@ -19,6 +19,7 @@ NAMES_A_PLACE = re.compile(
 DIALLING_LIBRARIES = {
     "aiohttp",
     "asyncssh",
+    "backend.common.http",
     "ftplib",
     "http.client",
     "httpx",
@@ -28,6 +29,7 @@ DIALLING_LIBRARIES = {
 }
 # Each module that can open a connection, and who chooses where to.
 DIALLERS = {
+    "backend/common/http.py": "its callers, which are listed here",
     "backend/health/power/": "an operator, in a plug's form",
     "backend/inventory/services/keys.py": "nobody: it only makes keys",
     "backend/notifications/webhooks.py": "an operator, on the page of webhooks",
@@ -102,9 +104,11 @@ def test_each_module_that_can_dial_says_who_chooses_where():
                 yield from (each.name for each in node.names)
             elif isinstance(node, ast.ImportFrom):
                 yield node.module
+                yield from (f"{node.module}.{each.name}" for each in node.names)
 
     sources = [path for package in ("backend", "workers") for path in (ROOT / package).rglob("*.py")]
-    suspects = [path for path in sources if any(each in path.read_text() for each in DIALLING_LIBRARIES)]
+    words = {*DIALLING_LIBRARIES, "http"}
+    suspects = [path for path in sources if any(each in path.read_text() for each in words)]
     diallers = [str(path.relative_to(ROOT)) for path in suspects if DIALLING_LIBRARIES & set(imports(path))]
     assert "workers/engine/ssh/login.py" in diallers
     assert [each for each in diallers if not each.startswith(tuple(DIALLERS))] == []

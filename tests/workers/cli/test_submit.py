@@ -131,6 +131,7 @@ def test_a_terminal_is_asked(environment, consent, state):
         ({"TUNNELBENCH_SITE_URL": None}, "Missing option '--site'"),
         ({"TUNNELBENCH_SITE_URL": "localhost:1"}, "starting with https://"),
         ({"TUNNELBENCH_SITE_URL": "http://127.0.0.1:1"}, "Cannot reach http://127.0.0.1:1"),
+        ({"TUNNELBENCH_SITE_URL": "http://127.0..1"}, "Cannot reach http://127.0..1"),
         ({"TUNNELBENCH_TOKEN": None}, "Make a token"),
         ({"TUNNELBENCH_TOKEN": "tunnelbench_wrong"}, "refused the token. This token is unknown"),
         ({"TUNNELBENCH_TOKEN": "two wörds"}, "That is no token"),

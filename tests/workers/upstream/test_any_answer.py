@@ -22,7 +22,7 @@ ODD_VALUES = st.recursive(
     max_leaves=3,
 )
 LOCAL = LocalDownloads()
-FOLDER = LOCAL.publish("24.10.1", "r1-aaaaaaa", b"image", kernel="6.6", filesystem="squashfs").folder
+FOLDER = LOCAL.publish("24.10.1", "r1-aaaaaaa", b"image", filesystem="squashfs").folder
 REQUEST = json.dumps({"version": "24.10.1", "target": "x86/64", "profile": "generic"}).encode()
 WAITING, FINISHED = (LOCAL.answer("POST", BUILD_PATH, REQUEST).body for _ in range(2))
 
@@ -68,7 +68,7 @@ READERS = {
     "checksums": (LOCAL.files[f"{FOLDER}/sha256sums"], lambda data: find_checksum(data, "profiles.json")),
     "signature": (LOCAL.sign(b"sums"), lambda data: usign.verify(b"sums", data, [LOCAL.key])),
     "waiting": (WAITING, builds.Pending.read),
-    "finished": (FINISHED, lambda data: builds.Finished.read(data).kernel),
+    "finished": (FINISHED, builds.Finished.read),
     "422": (ASU_FAULTS["bad-schema"].body, lambda data: builds.error_for(422, data)),
     "500": (ASU_FAULTS["too-large"].body, lambda data: builds.error_for(500, data)),
 }

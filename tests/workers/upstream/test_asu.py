@@ -14,7 +14,7 @@ PACKAGES = ["kmod-wireguard", "iperf3", "iperf3"]
 
 @pytest.fixture
 def step(downloads, server, to):
-    downloads.publish("SNAPSHOT", "r1-aaaaaaa", b"image", packages={"iperf3": "3.21"}, kernel="6.18.1")
+    downloads.publish("SNAPSHOT", "r1-aaaaaaa", b"image", packages={"iperf3": "3.21"})
     offer = server.find("SNAPSHOT", replace(X86, rootfs_type="ext4", efi=True))
     return lambda request_hash=None: Asu(downloads.url).build(offer, PACKAGES, request_hash, to)
 
@@ -26,7 +26,7 @@ def test_a_build_is_queued_and_then_fetched(step, to):
     assert to.read_bytes() == b"image"
     assert fetched.file_name.endswith("ext4-combined-efi.img.gz")
     assert (fetched.source, fetched.revision, fetched.signed_by) == ("asu", "r1-aaaaaaa", "")
-    assert (fetched.packages["iperf3"], fetched.kernel) == ("3.21", "6.18.1")
+    assert fetched.packages["iperf3"] == "3.21"
 
 
 def test_the_request_names_the_revision_and_keeps_the_default_packages(downloads, step):

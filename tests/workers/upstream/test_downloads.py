@@ -49,14 +49,12 @@ def test_channels_follow_what_is_listed(downloads, server):
 
 @pytest.mark.parametrize("version", ["24.10.1", "24.10.0-rc1", "24.10-SNAPSHOT", "SNAPSHOT"])
 def test_an_image_arrives_verified_and_described(downloads, server, to, version):
-    downloads.publish(
-        version, "r1-aaaaaaa", b"image", target=ACME.target, profiles=ACME_PROFILE, kernel="6.6.86"
-    )
+    downloads.publish(version, "r1-aaaaaaa", b"image", target=ACME.target, profiles=ACME_PROFILE)
     fetched = server.fetch(server.find(version, ACME), to)
     assert list(to.parent.iterdir()) == [fetched.path]
     assert to.read_bytes() == b"image"
     assert (fetched.sha256, fetched.size_bytes) == (hashlib.sha256(b"image").hexdigest(), 5)
-    assert (fetched.version, fetched.revision, fetched.kernel) == (version, "r1-aaaaaaa", "6.6.86")
+    assert (fetched.version, fetched.revision) == (version, "r1-aaaaaaa")
     assert (fetched.profile, fetched.board_names) == ("acme_one", ("acme,one",))
     assert fetched.signed_by == downloads.key.id
 

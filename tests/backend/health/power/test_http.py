@@ -132,6 +132,7 @@ def test_only_the_start_of_an_endless_answer_is_read(start):
     ("one", "other", "is_same"),
     [
         (("tasmota", "", 1), ("shelly-1", ":80/", 1), True),
+        (("tasmota", "", 1), ("tasmota", ":443", 1), True),
         (("tasmota", "", 1), ("tasmota", "", 2), False),
         (("tasmota", "", 1), ("tasmota", ":81", 1), False),
         (("tasmota", "", 2), ("cycle", "/a", 1), True),
