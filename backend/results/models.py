@@ -37,13 +37,9 @@ def _in_open_job() -> models.Q:
 
 
 class ResultQuerySet(models.QuerySet["Result"]):
-    def of_open_jobs(self) -> Self:
-        """Even one that is ok may gain a caveat, as when its baseline is measured after it."""
-        return self.filter(_in_open_job())
-
     def provisional(self) -> Self:
         """A job stores a case after each trial, and on resuming may try again any that is not yet ok."""
-        return self.of_open_jobs().exclude(status="ok")
+        return self.filter(_in_open_job()).exclude(status="ok")
 
     def visible(self) -> Self:
         """Without those that are held or withdrawn, which no public page, route or count may show."""
@@ -173,7 +169,8 @@ class Result(models.Model):
         return Result.objects.provisional().filter(pk=self.pk).exists()
 
     def may_gain_caveats(self) -> bool:
-        return Result.objects.of_open_jobs().filter(pk=self.pk).exists()
+        """Even one that is ok may, as when its baseline is measured after it."""
+        return Result.objects.filter(_in_open_job(), pk=self.pk).exists()
 
 
 class Trial(models.Model):

@@ -131,12 +131,12 @@ def get_submission(request: HttpRequest, id: UUID, response: HttpResponse) -> Wh
 
 @router.get("/submissions/{id}/report", auth=ANYONE, openapi_extra=_NO_LOGIN, response=Report)
 def get_submission_report(request: HttpRequest, id: UUID, response: HttpResponse) -> Report:
-    """All that would be public, with trials and raw output. Moderators may read what has been sent."""
+    """All that would be public, with trials and raw output. Moderators may read what their pages show."""
     response["Cache-Control"] = "private, no-store"
     user = _user(request)
     readable = Submission.objects.open_to(user)
     if user and user.may_moderate:
-        readable |= Submission.objects.exclude(state=Submission.State.DRAFT)
+        readable |= Submission.objects.open_to_moderators()
     submission = get_object_or_404(readable.defer("upload"), pk=id)
     if submission.report is None:
         raise UserError("There is no report yet, because a question still needs an answer.")

@@ -24,6 +24,11 @@ class SubmissionQuerySet(models.QuerySet["Submission"]):
         """One's own, and the drafts that belong to whoever has their link."""
         return self.unclaimed() | self.filter(author=user) if user else self.unclaimed()
 
+    def open_to_moderators(self) -> Self:
+        """Those whose reports they may read. What an author has taken back is no longer anyone's to read."""
+        standing = models.Q(state__in=[Submission.State.HELD, Submission.State.PUBLISHED])
+        return self.filter(standing | models.Q(refused=True))
+
     def briefly(self) -> Self:
         """For lists, since one submission may hold megabytes."""
         return self.defer("upload", "report", "evidence", "answers", "questions", "notes", "columns", "marks")

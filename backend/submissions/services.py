@@ -256,7 +256,8 @@ def _locked(submission: Submission) -> Iterator[None]:
 
 def publish(submission: Submission, *, by: User | None) -> None:
     """With nobody named, it passed the checks. What it corrects is replaced in the same transaction."""
-    with _locked(submission):
+    # A merge takes the catalogue's lock and then results' rows, so this must not take them the other way round.
+    with _locked(submission), exclusively(Lock.CATALOGUE):
         _require_state(submission, "published", State.HELD, *([] if by else [State.DRAFT]))
         author = submission.author
         if author is None or submission.report is None:
@@ -277,7 +278,7 @@ def publish(submission: Submission, *, by: User | None) -> None:
         submission.results.set(rows)
         submission.published_at = timezone.now()
         submission.sent_at = submission.sent_at or submission.published_at
-        _set_state(submission, State.PUBLISHED, by=by, also=["published_at", "sent_at"])
+        _set_state(submission, State.PUBLISHED, by=by)
         _tell_author(
             submission, by, "Your submission is published", "A moderator has published it. Thank you."
         )
@@ -289,7 +290,7 @@ def reject(submission: Submission, *, by: User, reason: str) -> None:
     with _locked(submission):
         _require_state(submission, "rejected", State.HELD)
         submission.verdict, submission.refused = reason.strip(), True
-        _set_state(submission, State.REJECTED, by=by, detail=submission.verdict, also=["verdict", "refused"])
+        _set_state(submission, State.REJECTED, by=by, detail=submission.verdict)
         _tell_author(submission, by, "Your submission was rejected", "A moderator has rejected it.")
 
 
@@ -300,7 +301,7 @@ def withdraw(submission: Submission, *, by: User | None, reason: str = "") -> No
         if by != submission.author:
             submission.verdict, submission.refused = reason.strip(), True
         _delete_results(submission)
-        _set_state(submission, State.WITHDRAWN, by=by, detail=reason.strip(), also=["verdict", "refused"])
+        _set_state(submission, State.WITHDRAWN, by=by, detail=reason.strip())
         # Approving one of these later would bring the results back.
         for correction in submission.corrections.filter(state=State.HELD).briefly():
             _set_state(correction, State.WITHDRAWN, by=by, detail="What it corrects was withdrawn.")
@@ -309,17 +310,13 @@ def withdraw(submission: Submission, *, by: User | None, reason: str = "") -> No
 
 def _replace(submission: Submission, *, correction: Submission) -> None:
     _delete_results(submission)
-    _set_state(
-        submission, State.CORRECTED, by=correction.author, detail=f"By {correction.pk}", also=["refused"]
-    )
+    _set_state(submission, State.CORRECTED, by=correction.author, detail=f"By {correction.pk}")
 
 
-def _set_state(
-    submission: Submission, state: State, *, by: User | None, detail: str = "", also: list[str] | None = None
-) -> None:
-    """Store the new state, with the fields that changed along with it."""
+def _set_state(submission: Submission, state: State, *, by: User | None, detail: str = "") -> None:
+    """Store the new state, with the fields that change along with one. Needs a row that was read under the lock."""
     submission.state = state
-    submission.save(update_fields=["state", *(also or [])])
+    submission.save(update_fields=["state", "verdict", "refused", "sent_at", "published_at"])
     audit.record(by, state.value, submission, detail)
 
 

@@ -6,12 +6,13 @@ Runs are put in order by their names: numbers, dates or versions.
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
 from backend.bench.errors import UserError
-from backend.bench.tables.cells import DecimalMark, read_number
+from backend.bench.tables.cells import BadCell, DecimalMark, read_dates, read_number
 from backend.bench.tables.delimited import SUMMARY, Line, Sheet
 
 MOST_RUNS = 100_000
@@ -20,9 +21,6 @@ _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 Place = tuple[float, ...]
 Reader = Callable[[str], Place | None]
 
-_DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%b %d %Y", "%d %b %y")
-# By the number of colons, and whether AM or PM follows.
-_CLOCKS = {(1, False): " %H:%M", (2, False): " %H:%M:%S", (1, True): " %I:%M %p", (2, True): " %I:%M:%S %p"}
 _VERSION = re.compile(r"(\D*)(\d{1,3}(?:\.\d{1,9})+|\d{1,15})(?:-?rc(\d{1,9})|-[0-9a-f]{7,40})?", re.I)
 
 
@@ -93,7 +91,7 @@ def places_of(names: Collection[str]) -> dict[str, Place]:
     kinds: list[Sequence[Reader]] = [
         [_whole_number],
         [_iso_time],
-        [partial(_time, day) for day in _DAYS],
+        [partial(_date, order) for order in ("year-first", "day-first", "month-first")],
         [partial(_number, "."), partial(_number, ","), _version],
     ]
     for readers in kinds:
@@ -136,27 +134,18 @@ def _number(decimal_mark: str, name: str) -> Place | None:
 
 def _iso_time(name: str) -> Place | None:
     try:
-        return _place(datetime.fromisoformat(name.removesuffix(" UTC")))
+        time = datetime.fromisoformat(name.removesuffix(" UTC"))
     except ValueError:
         return None
-
-
-def _time(day: str, name: str) -> Place | None:
-    text = re.sub(r"[-/., ]+", " ", name)
-    # strptime remembers only five formats, and is slow to read another.
-    if text.count(" ") < 2:
-        return None
-    clock = _CLOCKS.get((text.count(":"), text[-1] in "mM"), "")
-    for spelling in dict.fromkeys([day, day.replace("%b", "%B")]):
-        try:
-            return _place(datetime.strptime(text, spelling + clock))
-        except ValueError:
-            continue
-    return None
-
-
-def _place(time: datetime) -> Place:
     return (time.replace(tzinfo=time.tzinfo or UTC).timestamp(),)
+
+
+def _date(order: str, name: str) -> Place | None:
+    # With a short year first too, most histories would have two orders.
+    if order != "year-first" or name[:4].isdigit():
+        with suppress(BadCell, KeyError):
+            return (read_dates(name)[order].timestamp(),)
+    return None
 
 
 def _version(name: str) -> Place | None:

@@ -15,6 +15,7 @@ from backend.bench.uploads import questions
 from backend.bench.uploads.interpretation import Answers, Interpretation, Upload, possible_time
 from backend.bench.uploads.limits import check_time, load_json
 from backend.bench.uploads.redaction import public_text
+from backend.bench.uploads.runs import name_runs
 from backend.bench.uploads.verification import verify
 
 _SIGNS = re.compile(r'"format"\s*:\s*\d+\s*[,}]|"measured_at"\s*:|"created_at"\s*:')
@@ -26,7 +27,6 @@ _PLAIN_VERSION = re.compile(r"(?:[A-Za-z]+ )?[\w.+~-]*")
 _NOT_TEXT = {"id", "created_at", "measured_at", "started_at", "image_sha256"}
 _MAY_HOLD_TEXT: tuple[type, ...] = (str, list, dict)
 _TEXTS_REMEMBERED = 256
-_NUMBERS_SHOWN = 8
 
 
 def is_report(text: str) -> bool:
@@ -54,7 +54,7 @@ def interpret_report(upload: Upload, text: str, answers: Answers) -> Interpretat
             remarks.setdefault(remark, []).append(number)
     created_at = possible_time(report.created_at, upload.received_at) or upload.received_at
     public = report.model_copy(update={"results": results, "created_at": created_at})
-    interview.notes += [f"{_name_results(numbers)}: {remark}" for remark, numbers in remarks.items()]
+    interview.notes += [f"{name_runs(numbers, 'Result')}: {remark}" for remark, numbers in remarks.items()]
     description = f"tunnelbench report, {counted(len(results), 'result')}"
     return interview.conclude("report", description, public, lambda result: evidence[result.id])
 
@@ -119,8 +119,3 @@ def _with_possible_times(result: Result, upload: Upload) -> Result:
     ]
     measured_at = possible_time(result.measured_at, upload.received_at)
     return result.model_copy(update={"measured_at": measured_at, "trials": trials})
-
-
-def _name_results(numbers: list[int]) -> str:
-    more = f" and {len(numbers) - _NUMBERS_SHOWN} more" if len(numbers) > _NUMBERS_SHOWN else ""
-    return f"Result{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:_NUMBERS_SHOWN]))}{more}"

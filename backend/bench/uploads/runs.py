@@ -114,12 +114,12 @@ def error_of(reading: Reading) -> str:
     return " ".join(public_text(reading.error or "it did not finish").split())[:200].rstrip(".")
 
 
-def name_runs(numbers: Iterable[int]) -> str:
+def name_runs(numbers: Iterable[int], noun: str = "run") -> str:
     """`run 2`, or `runs 1, 3 and 4`."""
     names = [str(each) for each in sorted(set(numbers))]
     if len(names) > _NUMBERS_SHOWN:
         names[_NUMBERS_SHOWN - 1 :] = [f"{len(names) - _NUMBERS_SHOWN + 1} more"]
-    return f"run {names[0]}" if len(names) == 1 else f"runs {', '.join(names[:-1])} and {names[-1]}"
+    return f"{noun} {names[0]}" if len(names) == 1 else f"{noun}s {', '.join(names[:-1])} and {names[-1]}"
 
 
 def _once_each(runs: list[Run], left_out: dict[str, list[int]]) -> list[Run]:

@@ -25,19 +25,12 @@ from backend.public.compare.confounders import conditions_of
 from backend.public.compare.figures import cpu_profile
 from backend.regressions.alerts.summaries import FindingSummary, RegressionSummary, figure_text
 from backend.regressions.detection.readings import Reading, case_of, history, key_of, leading_to, readings
+from backend.regressions.detection.reruns import describe_failure
 from backend.regressions.metrics import WATCHED, WORKS, noun
 from backend.regressions.models import Build, Regression, Run
 from backend.results.models import Result
 
 BUILDS_EACH_SIDE = 12
-_WHY_NOT: dict[str, str] = {
-    Job.FlashFailure.REFUSED: "the image was not flashed",
-    Job.FlashFailure.COMPAT_VERSION: "its compat_version differs",
-    Job.FlashFailure.OLD_IMAGE: "the router booted another image",
-    Job.FlashFailure.NEVER_RETURNED: "the router did not come back",
-    Job.FlashFailure.PACKAGES: "its packages could not be installed",
-    Job.State.FINISHED: "not measured",
-}
 _MOVED = "The baseline moved too, so look beyond the tunnel."
 # These are named even where they did not change, since people will ask.
 _USUAL_SUSPECTS = {
@@ -142,8 +135,10 @@ def checking_runs(summary: RegressionSummary) -> list[CheckingRun]:
         if reading := measured.get(run.pk):
             found.append(CheckingRun(run, build, reading_text(reading, line.measured_metric), reading.result))
         else:
-            why = run.job.flash_failure or run.job.state
-            found.append(CheckingRun(run, build, _WHY_NOT.get(why, why), None))
+            state = "not measured" if run.job.state == Job.State.FINISHED else run.job.state
+            found.append(
+                CheckingRun(run, build, describe_failure(run) if run.job.flash_failure else state, None)
+            )
     return found
 
 

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 
 from django.db.models import Aggregate, Count, FloatField, Max, Q, QuerySet
+from django.db.models.functions import Exp, Ln
 
 from backend.bench.devices.model_names import soc_key
 from backend.bench.results.categories import firmware_series
@@ -38,10 +39,8 @@ class Board(NamedTuple):
 
 
 class _Median(Aggregate):
-    """The lower of the two middle values, or in descending order the higher."""
-
-    function = "percentile_disc"
-    template = "%(function)s(0.5) WITHIN GROUP (ORDER BY %(expressions)s %(order)s)"
+    function = "percentile_cont"
+    template = "%(function)s(0.5) WITHIN GROUP (ORDER BY %(expressions)s)"
     output_field = FloatField()
 
 
@@ -138,14 +137,12 @@ def _one_for_each_account(votes: list[Vote]) -> list[Vote]:
 def _votes(results: ResultQuerySet, *also_by: str) -> Iterable[tuple[BoardKey, dict[str, Any], Vote]]:
     rows = results.values(*BoardKey._fields, "model", "voter", *also_by).annotate(
         results=Count("*"),
-        low=_Median("throughput_bps", order="ASC"),
-        high=_Median("throughput_bps", order="DESC"),
-        exact_low=_Median("throughput_bps", order="ASC", filter=_IS_EXACT),
-        exact_high=_Median("throughput_bps", order="DESC", filter=_IS_EXACT),
+        # As `middle` does.
+        rate_bps=Exp(_Median(Ln("throughput_bps"))),
+        exact_bps=Exp(_Median(Ln("throughput_bps"), filter=_IS_EXACT)),
     )
     for row in rows:
-        exact_bps = row["exact_low"] and middle([row["exact_low"], row["exact_high"]])
-        vote = Vote(row["voter"], row["results"], middle([row["low"], row["high"]]), exact_bps)
+        vote = Vote._make(row[name] for name in Vote._fields)
         yield BoardKey._make(row[name] for name in BoardKey._fields), row, vote
 
 

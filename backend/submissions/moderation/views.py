@@ -46,8 +46,7 @@ def review(request: MemberRequest, pk: UUID) -> HttpResponse:
             messages.success(request, _DONE[form.cleaned_data["decision"]])
             return redirect("moderation")
     context = {"submission": submission, "form": form, "trail": audit.trail(submission)}
-    # What an author has taken back is no longer anyone's to read.
-    if submission.report and (submission.state in (State.HELD, State.PUBLISHED) or submission.refused):
+    if submission.report and Submission.objects.open_to_moderators().filter(pk=pk).exists():
         context |= preview_context(submission, page=request.GET.get("page")) | comparables(submission)
     return render(request, "moderation/review.html", context | _history(submission))
 
@@ -84,7 +83,7 @@ def _history(submission: Submission) -> dict[str, Any]:
         waiting=Count("pk", filter=Q(state=State.HELD)),
         turned_down=Count("pk", filter=Q(refused=True)),
     )
-    return {"counts": counts, "earlier": others.defer("upload", "report", "evidence")[:EARLIER_SHOWN]}
+    return {"counts": counts, "earlier": others.briefly()[:EARLIER_SHOWN]}
 
 
 def _log_line(entry: AuditEntry) -> tuple[AuditEntry, str, str | None]:

@@ -12,6 +12,7 @@ from allauth.socialaccount.models import SocialAccount
 from django.db.models import Q, QuerySet, Value
 from django.db.models.functions import Replace
 from django.utils import timezone
+from django.utils.text import StreamingBuffer
 from pydantic_core import to_json
 
 from backend.accounts import audit
@@ -90,16 +91,11 @@ def refuse_last_operator(user: User) -> None:
         raise UserError("You are the only operator. Make someone else one before you delete your account.")
 
 
-class _Pipe(io.BytesIO):
+class _Pipe(StreamingBuffer):
     """A file that cannot seek, so ZipFile never goes back to what has been sent."""
 
     def tell(self) -> int:
         raise io.UnsupportedOperation
-
-    def take(self) -> bytes:
-        data = self.getvalue()
-        self.truncate(self.seek(0))
-        return data
 
 
 def zipped_data(user: User) -> Iterator[bytes]:
@@ -108,8 +104,8 @@ def zipped_data(user: User) -> Iterator[bytes]:
     with ZipFile(pipe, "w", ZIP_DEFLATED) as archive:
         for name, content in _files(user):
             archive.writestr(name, content)
-            yield pipe.take()
-    yield pipe.take()
+            yield pipe.read()
+    yield pipe.read()
 
 
 def _files(user: User) -> Iterator[tuple[str, bytes]]:

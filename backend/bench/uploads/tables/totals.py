@@ -16,6 +16,11 @@ _WORD = re.compile(
     r"(?i)(?<!\w)(?:(?:sub)?totale?|sum(?:me|a)?|somme|gesamt|avg|average|mean|median|mittel(?:wert)?|durchschnitt"
     r"|moyenne|media|promedio|percentile|m[ai][xn](?:imum)?|std ?dev|\u00f8|\u03a3)(?!\w)"
 )
+# `P95`, `Q3`, `95th pct` and `Avg3` look like models, and may be ones. No figure gives a percentile away.
+_NUMBERED = re.compile(
+    r"(?i)\W*+(?:p ?(?:5|\d\d(?:[.,]?9+)?)|q[1-3]|\d\d?(?:\.9+)? ?(?:th|%|th ?%)(?: ?(?:-?ile|pct\w*|perc\w*))?"
+    r"|(?:avg|mean|sum|total|top) ?\d+)\W*(?:\(.*)?"
+)
 # The others are in no router's name.
 _END = re.compile(r"(?i)\bm[ai][xn]\b|\(.*")
 # Of routers whose names may not look like a model's.
@@ -35,13 +40,12 @@ def without_totals(rows: list[TableRow], columns: list[Column], interview: Inter
     doubtful: list[TableRow] = []
     for position, row in enumerate(rows):
         name = table.names[position]
+        # A condition may well be `max`.
+        asides = [each.cell(row) for each in columns if each.role in (None, "ignore")]
         if _WORD.fullmatch(name.strip(":.")):
             certain.append(row)
-        elif table.may_be_total(position):
-            # A condition may well be `max`.
-            is_named = any(
-                _WORD.fullmatch(each.cell(row)) for each in columns if each.role in (None, "ignore")
-            )
+        elif table.may_be_total(position, asides):
+            is_named = any(map(_WORD.fullmatch, asides))
             (certain if is_named and table.sums_up(position) else doubtful).append(row)
         else:
             continue
@@ -84,10 +88,13 @@ class _Table:
     def _words(self, row: TableRow) -> list[str]:
         return [cell for each in self._labels if (cell := each.cell(row)) and not is_figure(cell)]
 
-    def may_be_total(self, position: int) -> bool:
+    def may_be_total(self, position: int, asides: list[str]) -> bool:
         name, row = self.names[position], self._rows[position]
         before = next((each for each in reversed(range(position)) if each not in self.totals), None)
         is_repeat = before is not None and name == self.names[before]
+        own_name = name if before is None else name.removeprefix(f"{self.names[before]} ")
+        if any(_NUMBERED.fullmatch(each) and not is_figure(each) for each in (own_name, *asides)):
+            return True
         if name and not is_repeat and not looks_like_model(name):
             is_one_word = not re.search(r"[\s\d]", re.sub(r" ?\(.*", "", name))
             if (is_one_word and self._has_models) or _WORD.search(_END.sub("", name)):

@@ -3,7 +3,6 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
-from django.db import transaction
 from django.utils import timezone
 
 from backend.bench.errors import UserError
@@ -12,6 +11,7 @@ from backend.bench.units import counted
 from backend.bench.uploads import limits
 from backend.bench.uploads.tables.wg_bench import CREDIT, LICENCE, WgBenchRow, read_wg_bench
 from backend.common.files import read_file
+from backend.common.locks import Lock, exclusively
 from backend.results.aggregates.refresh import refresh_own_changes
 from backend.results.ingest import ingest
 from backend.results.models import Result
@@ -46,7 +46,8 @@ class Command(BaseCommand):
             self.stdout.write(f"Removed {removed} whose rows were edited or taken out.")
 
 
-@transaction.atomic
+# Before any result is deleted, as a merge takes the two in that order.
+@exclusively(Lock.CATALOGUE)
 def _store(entries: list[WgBenchRow], *, remove_missing: bool) -> tuple[int, int]:
     """Returns how many results were added and removed. One that a moderator has hidden stays so."""
     # By their credit, since a dump renames voters.

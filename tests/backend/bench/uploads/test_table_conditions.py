@@ -344,6 +344,33 @@ def test_a_total_that_looks_like_a_row_is_asked_about(table):
     assert rates(read(table, totals="skip")) == [100, 200]
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        *(
+            f"Router,Mbit/s\nR1,100\nR2,200\n{name},195"
+            for name in ("P95", "p99.9:", "P90 (all)", "Q3", "95th", "95th pct", "95%ile", "R2 P95", "Avg2")
+        ),
+        "Router,Mbit/s\nP95,195\nR1,100\nR2,200",
+    ],
+)
+def test_a_percentile_does_not_pass_as_a_router(table):
+    assert required(read(table)) == ["totals"]
+    assert rates(read(table, totals="skip")) == [100, 200]
+    assert len(rates(read(table, totals="keep"))) == 3
+
+
+def test_a_percentile_does_not_pass_as_a_repeat():
+    table = "Router,Run,Mbit/s\nR1,1,100\nR1,2,200\nR1,P95,195"
+
+    assert "totals" in required(read(table, column_2="ignore"))
+    assert rates(read(table, column_2="ignore", totals="skip")) == [100, 200]
+
+
+def test_routers_whose_names_end_like_a_percentile_raise_no_percentile_question():
+    assert rates(read("Router,Mbit/s\nR1,100\nHuawei Q2,210\nThinkPad P50,940")) == [100, 210, 940]
+
+
 def test_routers_that_fill_the_link_are_no_maximum():
     table = "Router,Mbit/s\nRaspberry Pi 4,940\nAcme R1,450\nAcme R2,940\nTurris Omnia,940\n"
 

@@ -58,7 +58,7 @@ def test_the_page_tells_the_whole_story(client):
     assert (others.same, others.unrecorded) == (["governor"], ["offloads", "flow offloading"])
     assert [each.name for each in others.cpu] == ["Busy", "Busiest core"]
     outcomes = [each.outcome for each in page.context["runs"]]
-    assert outcomes == ["200 Mbit/s", "110 Mbit/s", "the router booted another image"]
+    assert outcomes == ["200 Mbit/s", "110 Mbit/s", f"the router did not boot {regression.skipped.get()}"]
     assert f"were skipped: {regression.skipped.get()}" in page.text
     assert "throughput_bps" in page_of(client, regression, "?format=csv").text
 

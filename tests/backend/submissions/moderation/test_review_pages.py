@@ -113,6 +113,17 @@ def test_what_its_author_withdrew_is_not_shown(moderator):
     assert "Taken back" not in moderator.get(page(submission)).text
 
 
+@pytest.mark.parametrize(("is_by_author", "status"), [(True, 404), (False, 200)])
+def test_the_api_shows_moderators_no_more_than_their_page(moderator, is_by_author, status):
+    submission = sent(measured("Taken back", 100))
+    url = f"/api/v1/submissions/{submission.pk}/report"
+    assert moderator.get(url).status_code == 200
+
+    services.withdraw(submission, by=submission.author if is_by_author else contributor(is_moderator=True))
+
+    assert moderator.get(url).status_code == status
+
+
 @pytest.mark.slow
 @pytest.mark.django_db(transaction=True)
 def test_moderators_at_once_decide_once():
