@@ -72,9 +72,6 @@ class SecondFactorSecret(models.Model):
 
     encrypted_text = models.BinaryField()
 
-    def __str__(self) -> str:
-        return f"Secret {self.pk}"
-
 
 class AuditEntry(models.Model):
     """Who did what. Entries are only ever added."""
@@ -90,6 +87,3 @@ class AuditEntry(models.Model):
         ordering = ["-id"]
         verbose_name_plural = "audit entries"
         indexes = [models.Index(fields=["subject", "-id"], name="audit_by_subject")]
-
-    def __str__(self) -> str:
-        return f"{self.action} {self.subject}"

@@ -31,6 +31,11 @@ def shorten(text: str, characters: int = MAX_CHARACTERS) -> str:
     return f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"
 
 
+def printable(text: str) -> str:
+    """A line break could forge a line, and XML has no way to carry a control character."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
 def harmless(text: str, characters: int = MAX_CHARACTERS) -> str:
     return _CONTROLS.sub("\ufffd", re.sub(r"\r\n?", "\n", shorten(text, characters)))
 

@@ -14,12 +14,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
+from django.http import HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 from pydantic_core import to_json
 
 from backend.bench.documents import suggest
+from backend.bench.errors import UserError
+from backend.common.refusals import plain_refusal
 
 # A page's own filters must let these two parameters through.
 EXPORT_PARAMETERS = ("format", "table")
@@ -54,9 +56,11 @@ def exported(request: HttpRequest, *tables: Table) -> HttpResponse | None:
     by_name = {table.name: table for table in tables}
     name = request.GET.get("table") or next(iter(by_name), "")
     if wanted not in ("csv", "json", "markdown"):
-        return _refusal("There is no such format. Choose from: csv, json, markdown.")
+        return plain_refusal(UserError("There is no such format. Choose from: csv, json, markdown."))
     if name not in by_name:
-        return _refusal(f"This page has no such table. {suggest(name, by_name) if by_name else ''}")
+        return plain_refusal(
+            UserError(f"This page has no such table. {suggest(name, by_name) if by_name else ''}")
+        )
     table = by_name[name]
     if wanted == "json":
         items = [{column.key: _finite(row.get(column.key)) for column in table.columns} for row in table.rows]
@@ -67,10 +71,6 @@ def exported(request: HttpRequest, *tables: Table) -> HttpResponse | None:
     return HttpResponse(
         _csv(table), content_type="text/csv; charset=utf-8", headers={"Content-Disposition": disposition}
     )
-
-
-def _refusal(text: str) -> HttpResponse:
-    return HttpResponseBadRequest(text, content_type="text/plain; charset=utf-8")
 
 
 def _finite(value: Any) -> Any:

@@ -19,8 +19,7 @@ from pydantic_core import to_json
 from backend.accounts.api import MEMBERS, REFUSAL_HEADERS
 from backend.bench.errors import UserError
 from backend.common.api import declare_errors
-from backend.results.time_limits import Busy
-from backend.submissions.quotas import OverLimit
+from backend.common.refusals import refused
 
 
 class Renderer(JSONRenderer):
@@ -85,10 +84,8 @@ def _error(detail: str, status: int, headers: dict[str, Any] | None = None) -> H
 @api.exception_handler(Exception)
 def _explain(request: HttpRequest, error: Exception) -> HttpResponse:
     match error:
-        case Busy() | OverLimit():
-            return error.mark(_error(str(error), error.status))
         case UserError():
-            return _error(str(error), 422)
+            return refused(_error(str(error), 422), error)
         case PermissionDenied():
             return _error(str(error), 403)
         case DataError():  # a value that its route's own schema let through

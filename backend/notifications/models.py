@@ -67,6 +67,3 @@ class Alert(models.Model):
     class Meta:
         ordering = ["-id"]
         indexes = [models.Index(fields=["-id"], condition=Q(acknowledged_at=None), name="open_alerts")]
-
-    def __str__(self) -> str:
-        return self.title

@@ -13,10 +13,10 @@ from django.urls import path
 from django.views.decorators.http import require_safe
 
 from backend.common.addresses import client_address
+from backend.common.refusals import Refusal, plain_refusal
 from backend.common.tables import Column, Table, exported
 from backend.results.aggregates.counts import counts_by
 from backend.results.dump import compressed_dump
-from backend.results.time_limits import Busy, plain_refusal
 
 DUMP_NAME = "tunnelbench.jsonl.gz"
 # Each keeps a thread and a database connection for as long as it lasts.
@@ -41,7 +41,7 @@ def dump(request: HttpRequest) -> HttpResponseBase:
         return StreamingHttpResponse([], content_type="application/gzip", headers=headers)
     try:
         download = _Download(client_address(request))
-    except Busy as error:
+    except Refusal as error:
         return plain_refusal(error)
     # The place then goes with the connection when the request ends, even if a failure drops this response unclosed.
     connection.close_at = time.monotonic()
@@ -57,11 +57,11 @@ class _Download:
     def __init__(self, address: str) -> None:
         with ExitStack() as held:
             if not held.enter_context(pglock.advisory(f"dump for {address}", timeout=0)):
-                raise Busy("Your address is downloading the dump already.", wait_s=RETRY_AFTER_S, status=429)
+                raise Refusal("Your address is downloading the dump already.", 429, RETRY_AFTER_S)
             slots = (pglock.advisory(f"dump slot {each}", timeout=0) for each in range(DUMPS_AT_ONCE))
             if not any(map(held.enter_context, slots)):
-                raise Busy(
-                    "As many people are downloading the dump as the site allows.", wait_s=RETRY_AFTER_S
+                raise Refusal(
+                    "As many people are downloading the dump as the site allows.", 503, RETRY_AFTER_S
                 )
             self._held = held.pop_all()
 

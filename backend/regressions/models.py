@@ -156,9 +156,6 @@ class Night(models.Model):
         ordering = ["-id"]
         constraints = [models.UniqueConstraint(fields=["subscription", "date"], name="each_night_opens_once")]
 
-    def __str__(self) -> str:
-        return str(self.date or self.opened_at)
-
 
 class Run(models.Model):
     """A job that was queued for a subscription."""
@@ -304,9 +301,6 @@ class Recheck(models.Model):
     class Meta:
         ordering = ["id"]
 
-    def __str__(self) -> str:
-        return f"Recheck of {self.earlier}"
-
 
 class Announcement(models.Model):
     """Worded when it is made, so that a retry and the feed say the same whatever has happened since."""
@@ -328,9 +322,6 @@ class Announcement(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["regression", "event"], name="each_event_is_told_once")
         ]
-
-    def __str__(self) -> str:
-        return f"{self.regression}: {self.event}"
 
 
 class Follower(models.Model):

@@ -17,12 +17,13 @@ from backend.bench.results.metrics import (
     CoreLoad,
     rates_are_lower_bounds,
 )
+from backend.common.refusals import plain_refusal
 from backend.common.tables import Column, Table, exported
 from backend.results import naming
 from backend.results.export import to_summary
 from backend.results.models import Result
 from backend.results.naming import reproducers
-from backend.results.time_limits import in_good_time, long_read, plain_refusal
+from backend.results.time_limits import in_good_time, long_read
 
 MAX_EXPORTED_RESULTS = 10_000
 _QUICKLY_EXPORTED_RESULTS = 500

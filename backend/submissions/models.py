@@ -131,6 +131,3 @@ class Usage(models.Model):
     key = models.CharField(primary_key=True, max_length=64, help_text="A keyed hash, so no address is kept.")
     count = models.PositiveIntegerField(default=0)
     resets_at = models.DateTimeField()
-
-    def __str__(self) -> str:
-        return self.key

@@ -6,7 +6,7 @@ from ipaddress import ip_network
 
 from django.db import transaction
 from django.db.models import Sum
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
@@ -15,6 +15,7 @@ from backend.accounts.signups import delete_unconfirmed
 from backend.bench import units
 from backend.bench.uploads import limits
 from backend.common.addresses import client_address
+from backend.common.refusals import Refusal
 from backend.submissions.models import Submission, Usage
 
 UPLOADS_AN_HOUR = 100
@@ -23,6 +24,7 @@ ANSWERS_AN_HOUR = 500
 DRAFT_BYTES = 512 * 2**20
 """Of one account's drafts, and of all unclaimed drafts together."""
 UNCLAIMED_LIFETIME = timedelta(days=3)
+TOO_LARGE = f"An upload may hold {units.format_bytes(limits.UPLOAD_BYTES)}. Pack it with gzip, or split it."
 # A site, or anyone who asks a tunnel broker, gets this much.
 _IPV6_SENDER_PREFIX = 48
 _HOUR = timedelta(hours=1)
@@ -30,39 +32,15 @@ _HOUR = timedelta(hours=1)
 _SALT = "backend.submissions.allowances"
 
 
-class OverLimit(Exception):
-    """The message is for the sender."""
-
-    status: int
-    headers: dict[str, str]
-
-    def mark(self, response: HttpResponse) -> HttpResponse:
-        response.status_code = self.status
-        for name, value in self.headers.items():
-            response[name] = value
-        return response
-
-
-class TooLarge(OverLimit):
-    def __init__(self) -> None:
-        super().__init__(
-            f"An upload may hold {units.format_bytes(limits.UPLOAD_BYTES)}. Pack it with gzip, or split it."
-        )
-        self.status, self.headers = 413, {}
-
-
-class TooMany(OverLimit):
-    def __init__(self, cause: str, until: datetime) -> None:
-        wait_s = max(1, math.ceil((until - timezone.now()).total_seconds()))
-        super().__init__(f"{cause} Try again in {units.format_duration(wait_s)}.")
-        self.status, self.headers = 429, {"Retry-After": str(wait_s)}
+def _too_many(cause: str, until: datetime) -> Refusal:
+    return Refusal(cause, 429, max(1, math.ceil((until - timezone.now()).total_seconds())))
 
 
 def check_length(request: HttpRequest, *, wrapping_bytes: int = 0) -> None:
     """By the header, so that none of the body is read."""
     stated = request.META.get("CONTENT_LENGTH") or ""
     if stated.isdecimal() and int(stated) > limits.UPLOAD_BYTES + wrapping_bytes:
-        raise TooLarge
+        raise Refusal(TOO_LARGE, 413)
 
 
 def count_upload(request: HttpRequest, user: User | None) -> None:
@@ -89,7 +67,7 @@ def make_room(draft: Submission) -> None:
     while drafts.aggregate(total=held)["total"] + draft.stored_bytes > DRAFT_BYTES:
         if draft.author:
             cause = "Your drafts take all the room that they may. Send or discard some."
-            raise TooMany(cause, timezone.now() + _HOUR)
+            raise _too_many(cause, timezone.now() + _HOUR)
         sender, _ = drafts.values_list("sender").annotate(total=held).order_by("-total").first() or ("", 0)
         theirs = drafts.filter(sender=sender).order_by("-stored_bytes", "expires_at")
         # A locked one is being claimed, answered or deleted.
@@ -100,7 +78,7 @@ def make_room(draft: Submission) -> None:
             return
         if sender == draft.sender and largest.stored_bytes <= draft.stored_bytes:
             cause = "Drafts from your address take all the room that they may. Log in, and there is more."
-            raise TooMany(cause, largest.expires_at or timezone.now())
+            raise _too_many(cause, largest.expires_at or timezone.now())
         largest.delete()
 
 
@@ -124,7 +102,7 @@ def _count(request: HttpRequest, user: User | None, what: str, allowed: int) -> 
         if usage.resets_at <= now:
             usage.count, usage.resets_at = 0, now + _HOUR
         if usage.count >= allowed:
-            raise TooMany(f"One {kind} may make {allowed} {what} an hour.", usage.resets_at)
+            raise _too_many(f"One {kind} may make {allowed} {what} an hour.", usage.resets_at)
         usage.count += 1
         usage.save()
 

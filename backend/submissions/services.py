@@ -24,6 +24,7 @@ from backend.bench.uploads import limits
 from backend.bench.uploads.detection import interpret
 from backend.bench.uploads.interpretation import Upload
 from backend.common.locks import Lock, exclusively
+from backend.common.refusals import Refusal
 from backend.results.ingest import ingest
 from backend.results.models import Result
 from backend.submissions import quotas
@@ -49,7 +50,7 @@ def receive(
 ) -> tuple[Submission, bool]:
     """Make a draft, or find the author's submission of the same bytes. Also say whether it is new."""
     if len(data) > limits.UPLOAD_BYTES:
-        raise quotas.TooLarge
+        raise Refusal(quotas.TOO_LARGE, 413)
     if not data.strip():
         raise UserError("The upload is empty.")
     draft = Submission(author=author, upload=data, upload_sha256=hashlib.sha256(data).hexdigest())

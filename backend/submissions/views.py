@@ -27,13 +27,13 @@ from backend.bench.uploads import limits
 from backend.bench.uploads.script import one_line, write_script
 from backend.bench.uploads.tables import template
 from backend.common.pages import View, page_of, posted, refusal_as_message
+from backend.common.refusals import Refusal, refused
 from backend.inventory.models import HardwareModel
 from backend.inventory.services.matching import similar_models
 from backend.submissions import quotas, services
 from backend.submissions.forms import MODEL_SUGGESTIONS, QuestionsForm, UploadForm
 from backend.submissions.models import Submission, SubmissionQuerySet
 from backend.submissions.preview import preview_context
-from backend.submissions.quotas import OverLimit
 
 # A form's boundaries and token, and a CR for each pasted line.
 _FORM_BYTES = 2**20
@@ -67,7 +67,7 @@ def takes_uploads(view: View) -> View:
     def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         try:
             quotas.check_length(request, wrapping_bytes=_FORM_BYTES)
-        except OverLimit as error:
+        except Refusal as error:
             return refused(render(request, "submissions/too_large.html", {"error": error}), error)
         return (csrf_protect(view) if user_of(request) else view)(request, *args, **kwargs)
 
@@ -84,10 +84,6 @@ def private(view: View) -> View:
         return response
 
     return never_cache(unlisted)
-
-
-def refused(response: HttpResponse, error: Exception | None) -> HttpResponse:
-    return error.mark(response) if isinstance(error, OverLimit) else response
 
 
 def remember(request: HttpRequest, response: HttpResponse, draft: Submission) -> None:
@@ -160,7 +156,7 @@ def _upload_page(
             submission, is_new = services.receive(
                 data, author=user_of(request), corrects=corrects, sender=quotas.sender_of(request)
             )
-        except (UserError, OverLimit) as error:
+        except UserError as error:
             refusal = error
             form.errors.clear()
             form.add_error(None, str(error))
@@ -219,7 +215,7 @@ def submission_detail(request: HttpRequest, submission: Submission) -> HttpRespo
             services.answer(submission, typed)
         if previewed is not None and user:
             return redirect(services.send(submission, by=user, previewed=previewed))
-    except (UserError, OverLimit) as error:
+    except UserError as error:
         messages.error(request, str(error))
         # A refused step may have changed the copy in memory.
         stored = Submission.objects.open_to(user).defer("upload").filter(pk=submission.pk).first()

@@ -13,7 +13,7 @@ from django.utils.deprecation import MiddlewareMixin
 from psycopg.errors import DiskFull
 
 from backend.common.installation import paths
-from backend.web.refusals import RETRY_AFTER_S, Refusal
+from backend.common.refusals import RETRY_AFTER_S, Refusal
 
 FULL = "The site's disk is full."
 _UPLOAD_ROUTES = ("submit", "submission_correct", "upload_submission", "image_add")

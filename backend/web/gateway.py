@@ -28,7 +28,9 @@ from backend.bench.uploads import limits
 from backend.common import logs
 from backend.common.addresses import client_address
 from backend.common.installation import paths
+from backend.common.refusals import Refusal
 from backend.web import disk
+from backend.web.capacity import Capacity
 from backend.web.exchange import (
     PIECE_BYTES,
     REQUEST_ID,
@@ -39,7 +41,6 @@ from backend.web.exchange import (
     call,
     next_piece,
 )
-from backend.web.refusals import Capacity, Refusal
 from backend.web.upload_reader import UploadReader
 
 THREADS = 4

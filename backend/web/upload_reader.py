@@ -21,8 +21,8 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
 
+from backend.common.refusals import Refusal
 from backend.web.exchange import Answer, Application, Environ, call, next_piece
-from backend.web.refusals import Refusal
 
 # OpenWrt's wget gives up after 30 s.
 LONGEST_WAIT_S = 25

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pytest
 
 from backend.bench.openwrt.profiles import Router
+from tests.support.build_server import BUILD_PATH, BuildServer, Response
 from tests.support.tool_output import OUTSIDE
-from workers.virtual_lab.download_server import BUILD_PATH, LocalDownloads, Response
 
 SAMPLES = OUTSIDE.parent / "openwrt/samples"
 needs_samples = pytest.mark.skipif(
@@ -63,7 +63,7 @@ class Unframed(Response):
             time.sleep(self.pause_s)
 
 
-class FaultyDownloads(LocalDownloads):
+class FaultyDownloads(BuildServer):
     """Faults name the end of a path, and last until `mend()` unless `times` is given."""
 
     def __init__(self, port=0):
@@ -74,7 +74,7 @@ class FaultyDownloads(LocalDownloads):
         for fault in self._faults:
             if fault["matches"](path) and fault["times"] != 0:
                 fault["times"] -= 1
-                return fault["change"](lambda: LocalDownloads.answer(self, method, path, body))
+                return fault["change"](lambda: BuildServer.answer(self, method, path, body))
         return super().answer(method, path, body)
 
     def mend(self):

@@ -21,6 +21,7 @@ from backend.bench.devices.testbeds import Access, Jump, Login, Place, Testbed, 
 from backend.bench.devices.wiring import End, Hop, Wiring, possible_wirings
 from backend.bench.documents import read_document, validate
 from backend.bench.errors import UserError
+from backend.bench.messages import printable
 from backend.bench.tunnels import tunnels
 from backend.bench.units import format_rate
 from workers.engine.errors import Unreachable
@@ -314,4 +315,4 @@ def _line(name: str, value: object, comment: str = "") -> str:
 
 def _comment(text: str) -> str:
     """A device's own words must not start a line."""
-    return "  # " + "".join(each if each.isprintable() else " " for each in text) if text else ""
+    return f"  # {printable(text)}" if text else ""

@@ -1,9 +1,8 @@
-"""A stand-in for OpenWrt's download server and its Attended Sysupgrade server, on loopback."""
+"""A stand-in for OpenWrt's download server, on loopback."""
 
 import hashlib
 import json
 import threading
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,27 +17,6 @@ from backend.bench.openwrt import usign
 from backend.bench.openwrt.profiles import is_generic
 from backend.bench.openwrt.versions import directory_of, is_release, order_key, series_of
 
-BUILD_PATH = "/api/v1/build"
-_MAX_REQUEST_BYTES = 100_000
-
-
-@dataclass(frozen=True)
-class Response:
-    status: int
-    body: bytes = b""
-    headers: Mapping[str, str] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, status: int, **content: object) -> Self:
-        return cls(status, json.dumps({"status": status} | content).encode())
-
-    def send(self, handler: BaseHTTPRequestHandler) -> None:
-        handler.send_response(self.status)
-        for name, value in {"Content-Length": str(len(self.body)), **self.headers}.items():
-            handler.send_header(name, value)
-        handler.end_headers()
-        handler.wfile.write(self.body)
-
 
 @dataclass(frozen=True)
 class Published:
@@ -50,7 +28,6 @@ class Published:
     """Each id's board names."""
     filesystem: str | None = None
     """Without one, it is offered as squashfs and ext4."""
-    kernel: str | None = None
     packages: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -59,9 +36,8 @@ class Published:
 
     @property
     def heading(self) -> dict[str, Any]:
-        kernel = {"linux_kernel": {"version": self.kernel}} if self.kernel else {}
         names = {"target": self.target, "version_number": self.version, "version_code": self.revision}
-        return {"metadata_version": 1} | names | kernel
+        return {"metadata_version": 1} | names
 
     def describe(self, profile: str) -> dict[str, Any]:
         # As upstream: a main snapshot keeps its file names, and a branch snapshot's hold the revision.
@@ -83,20 +59,17 @@ class Published:
 
 
 class LocalDownloads:
-    """Serves from `start()` to `stop()`, or inside `with`. `url` is the address of both servers."""
+    """Serves from `start()` to `stop()`, or inside `with`."""
 
     def __init__(self, port: int = 0) -> None:
         self.files: dict[str, bytes] = {}
-        self.requests: Counter[str] = Counter()
-        self.build_requests: list[dict[str, Any]] = []
         self._port = port
         self.lock = threading.RLock()
         self._signer = Ed25519PrivateKey.generate()
         material = self._signer.public_key().public_bytes_raw()
         self.key = usign.PublicKey(hashlib.sha256(material).hexdigest()[:16], material)
         self._releases: set[str] = set()
-        self._published: dict[tuple[str, str], Published] = {}
-        self._builds: dict[str, Response] = {}
+        self.published: dict[tuple[str, str], Published] = {}
         self._server: ThreadingHTTPServer | None = None
         self._list_versions()
 
@@ -159,20 +132,19 @@ class LocalDownloads:
             for path in [each for each in self.files if each.startswith(f"{build.folder}/")]:
                 del self.files[path]
             self.files.update({f"{build.folder}/{name}": data for name, data in files.items()})
-            self._published[version, build.target] = build
+            self.published[version, build.target] = build
             self._list_profiles(version)
             if is_release(version):
                 self.announce(version)
         return build
 
-    def answer(self, method: str, path: str, body: bytes) -> Response:
+    def serve(self, request: BaseHTTPRequestHandler) -> None:
         with self.lock:
-            if (method, path) == ("POST", BUILD_PATH):
-                return self._submit(body)
-            if path.startswith(f"{BUILD_PATH}/"):
-                unknown = Response.of(404, detail="No build has this hash")
-                return self._builds.get(path.removeprefix(f"{BUILD_PATH}/"), unknown)
-            return Response(200, self.files[path]) if path in self.files else Response(404)
+            content = self.files.get(unquote(request.path))
+        request.send_response(404 if content is None else 200)
+        request.send_header("Content-Length", str(len(content or b"")))
+        request.end_headers()
+        request.wfile.write(content or b"")
 
     def _list_versions(self) -> None:
         listed = sorted(self._releases, key=order_key, reverse=True)
@@ -187,48 +159,10 @@ class LocalDownloads:
         self.files["/.versions.json"] = json.dumps(listing).encode()
 
     def _list_profiles(self, version: str) -> None:
-        builds = [each for each in self._published.values() if each.version == version]
+        builds = [each for each in self.published.values() if each.version == version]
         profiles = [{"id": id, "target": build.target} for build in builds for id in build.profiles]
         overview = {"release": version, "profiles": profiles}
         self.files[f"/{directory_of(version)}/.overview.json"] = json.dumps(overview).encode()
-
-    def _submit(self, body: bytes) -> Response:
-        try:
-            request = json.loads(body)
-            version, target, profile = (str(request[name]) for name in ("version", "target", "profile"))
-            packages = [str(each) for each in request.get("packages", [])]
-        except (ValueError, LookupError, TypeError):
-            return Response.of(422, detail=[{"loc": ["body"], "msg": "Not a build request"}])
-        self.build_requests.append(request)
-        build = self._published.get((version, target))
-        if build is None:
-            return Response.of(400, detail=f"Unsupported version: {version}")
-        # As upstream: a name means the last profile that lists it, even if it is another profile's id.
-        meanings = {
-            name.replace(",", "_"): id for id, names in build.profiles.items() for name in [*names, id]
-        }
-        if profile not in meanings:
-            return Response.of(400, detail=f"Unsupported profile: {profile}")
-        request_hash = hashlib.sha256(body).hexdigest()
-        if request_hash in self._builds:
-            return self._builds[request_hash]
-        revision = request.get("version_code") or build.revision
-        if revision == build.revision:
-            self._builds[request_hash] = self._finish(build, meanings[profile], packages, request_hash)
-        else:
-            detail = f"Error: Received incorrect version {build.revision} (requested {revision})"
-            self._builds[request_hash] = Response.of(500, detail=detail, stderr="", request_hash=request_hash)
-        return Response.of(202, detail="queued", queue_position=0, request_hash=request_hash)
-
-    def _finish(self, build: Published, profile: str, packages: list[str], request_hash: str) -> Response:
-        """Nothing is built: the image is the published one."""
-        described = build.describe(profile)
-        self.files.update(
-            {f"/store/{request_hash}/{each['name']}": build.image for each in described["images"]}
-        )
-        manifest = dict.fromkeys(packages, "stand-in") | dict(build.packages)
-        names = {"id": profile, "bin_dir": request_hash, "request_hash": request_hash}
-        return Response.of(200, detail="done", manifest=manifest, **build.heading, **described, **names)
 
 
 def _handler_for(downloads: LocalDownloads) -> type[BaseHTTPRequestHandler]:
@@ -236,17 +170,12 @@ def _handler_for(downloads: LocalDownloads) -> type[BaseHTTPRequestHandler]:
         timeout = 30
 
         def do_GET(self) -> None:
-            length = self.headers.get("Content-Length", "")
-            body = self.rfile.read(min(int(length), _MAX_REQUEST_BYTES)) if length.isdecimal() else b""
-            path = unquote(self.path)
-            with downloads.lock:
-                downloads.requests[path] += 1
             with suppress(ConnectionError):
-                downloads.answer(self.command, path, body).send(self)
+                downloads.serve(self)
 
         do_POST = do_GET
 
         def log_message(self, format: str, *args: Any) -> None:
-            """`requests` counts them instead."""
+            """The terminal is the demo's."""
 
     return Handler

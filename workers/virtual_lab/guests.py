@@ -15,6 +15,7 @@ import asyncssh
 
 from backend.bench.devices.testbeds import Access, Login, Testbed, check_public_key
 from backend.bench.errors import UserError
+from backend.common.files import replacing
 from workers.engine.ssh.connection import Connection
 from workers.virtual_lab import guest_files, host, qemu, router_image, wiring
 from workers.virtual_lab.build import Image
@@ -186,10 +187,8 @@ def _public_half(key: asyncssh.SSHKey) -> str:
 
 
 def write_private(path: Path, content: bytes) -> None:
-    draft = path.with_name(f"{path.name}.new")
-    draft.touch(mode=0o600)
-    draft.write_bytes(content)
-    draft.replace(path)
+    with replacing(path) as file:
+        file.write(content)
 
 
 def keep_host_key(path: Path) -> asyncssh.SSHKey:

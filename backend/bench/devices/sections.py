@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any, Self
 
+from backend.bench.messages import printable
+
 _HEADING = re.compile(r"^@@tunnelbench (.+)$", re.MULTILINE)
 
 
@@ -41,8 +43,7 @@ class Sections(dict[str, str]):
 
 def label(text: str | None) -> str | None:
     """One short printable line, or None."""
-    printable = "".join(each if each.isprintable() else " " for each in (text or "")[:1000])
-    return " ".join(printable.split())[:200] or None
+    return " ".join(printable((text or "")[:1000]).split())[:200] or None
 
 
 def number(text: str | None, below: int = 10**15) -> int | None:

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
 from backend.bench.errors import UserError
+from backend.bench.messages import printable
 
 # These become parts of addresses, so none can be `..` or hold a `/`, `?` or `%` of its own.
 SEGMENT_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.,+~=-]*"
@@ -41,8 +42,7 @@ class AmbiguousProfile(UserError):
 
 def quoted(text: str, limit: int = 200) -> str:
     """A server's or a router's words, as one line that is fit to store and show."""
-    printable = "".join(each if each.isprintable() else " " for each in text[: 10 * limit])
-    return " ".join(printable.split())[:limit]
+    return " ".join(printable(text[: 10 * limit]).split())[:limit]
 
 
 class Answer(BaseModel):

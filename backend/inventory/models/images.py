@@ -48,9 +48,6 @@ class ImageTransfer(models.Model):
     asked_at = models.DateTimeField(db_default=Now())
     is_answered = models.BooleanField(default=False, help_text="With no parts if the file is gone.")
 
-    def __str__(self) -> str:
-        return str(self.image)
-
 
 class ImagePart(models.Model):
     transfer = models.ForeignKey(ImageTransfer, models.CASCADE, related_name="parts")
@@ -58,6 +55,3 @@ class ImagePart(models.Model):
 
     class Meta:
         ordering = ["id"]
-
-    def __str__(self) -> str:
-        return f"A part of {self.transfer}"

@@ -350,6 +350,3 @@ class VirtualLabStatus(models.Model):
     )
     first_job_queued = models.BooleanField(default=False)
     updated_at = models.DateTimeField(auto_now=True)
-
-    def __str__(self) -> str:
-        return self.state

@@ -46,9 +46,6 @@ class Worker(models.Model):
     class Meta:
         ordering = ["site", "name"]
 
-    def __str__(self) -> str:
-        return self.name
-
 
 class SiteOutage(models.Model):
     """A site that has devices and no listening worker. The row goes when one listens again."""
@@ -57,15 +54,9 @@ class SiteOutage(models.Model):
     since = models.DateTimeField(db_default=Now())
     is_told = models.BooleanField(default=False)
 
-    def __str__(self) -> str:
-        return self.site
-
 
 class Pulse(models.Model):
     """When a periodic task last ran to its end."""
 
     name = models.CharField(max_length=50, unique=True)
     at = models.DateTimeField()
-
-    def __str__(self) -> str:
-        return self.name

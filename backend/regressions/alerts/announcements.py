@@ -12,6 +12,7 @@ from django.utils.html import linebreaks
 
 from backend.accounts.mail import notify
 from backend.accounts.models import User
+from backend.bench.messages import printable
 from backend.notifications.models import Delivery, Webhook
 from backend.notifications.webhooks import payload
 from backend.regressions.alerts.api import described
@@ -48,7 +49,7 @@ def announce(regression: Regression, event: str) -> None:
 
 def _title(summary: RegressionSummary, event: str) -> str:
     start = f"Fixed in {summary.fixed_in}" if event == Announcement.Event.FIXED else summary.kind.capitalize()
-    return _printable(f"{start}: {summary.change} on {summary.model} {summary.where}")
+    return printable(f"{start}: {summary.change} on {summary.model} {summary.where}")
 
 
 def _text(summary: RegressionSummary, event: str) -> str:
@@ -63,12 +64,7 @@ def _text(summary: RegressionSummary, event: str) -> str:
             f"History, conditions and a bug report: {summary.url}",
         ],
     ]
-    return "\n\n".join("\n".join(map(_printable, filter(None, lines))) for lines in paragraphs if any(lines))
-
-
-def _printable(text: str) -> str:
-    """A line break could forge a line of the mail, and XML has no way to carry a control character."""
-    return "".join(each if each.isprintable() else " " for each in text)
+    return "\n\n".join("\n".join(map(printable, filter(None, lines))) for lines in paragraphs if any(lines))
 
 
 class Announcements(Feed[Announcement, None]):

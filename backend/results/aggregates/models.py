@@ -25,18 +25,12 @@ class StaleGroup(models.Model):
             models.Index(fields=["is_urgent", "id"], name="stale_in_turn"),
         ]
 
-    def __str__(self) -> str:
-        return f"Model {self.model_id}, {self.category}, {self.firmware_series}"
-
 
 class DerivedVersion(models.Model):
     """One row."""
 
     rules = models.BigIntegerField(default=0, help_text="By which all groups were last marked.")
     contents = models.UUIDField(default=uuid.uuid4, help_text="Changes when a public page may have.")
-
-    def __str__(self) -> str:
-        return str(self.contents)
 
 
 class Aggregate(models.Model):
@@ -46,9 +40,6 @@ class Aggregate(models.Model):
 
     class Meta:
         abstract = True
-
-    def __str__(self) -> str:
-        return f"{self._meta.verbose_name} {self.pk}"
 
 
 class ResultCount(Aggregate):

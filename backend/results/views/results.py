@@ -29,6 +29,7 @@ from backend.bench.results.metrics import (
 )
 from backend.bench.results.reports import Summary, Trial, is_usable
 from backend.bench.tunnels import BASELINE
+from backend.common.refusals import refused
 from backend.common.tables import exported
 from backend.results.export import reproduction_of, to_result
 from backend.results.forms import ResultFilter
@@ -36,7 +37,6 @@ from backend.results.listing import page_of_results
 from backend.results.models import Result
 from backend.results.naming import with_reproducers
 from backend.results.tables import exported_results, result_tables
-from backend.results.time_limits import Busy
 
 MOST_TRIALS = 100
 _CPU_PARTS = ("usr", "sys", "softirq")
@@ -121,8 +121,7 @@ def result_list(request: HttpRequest) -> HttpResponse:
         )
     except UserError as error:
         context = {"form": form, "refusal": str(error)}
-        response = render(request, "results/result_list.html", context, status=400)
-        return error.mark(response) if isinstance(error, Busy) else response
+        return refused(render(request, "results/result_list.html", context, status=400), error)
 
 
 @require_safe

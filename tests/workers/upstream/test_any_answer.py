@@ -11,9 +11,9 @@ from backend.bench.openwrt import builds, profiles, usign, versions
 from backend.bench.openwrt.builds import Pending
 from backend.bench.openwrt.usign import find_checksum
 from backend.regressions.models import Channel
+from tests.support.build_server import BUILD_PATH, BuildServer, Response
 from tests.support.upstream import ASU_FAULTS, IMAGE, X86
 from workers.upstream.asu import Asu
-from workers.virtual_lab.download_server import BUILD_PATH, LocalDownloads, Response
 
 ODD_TEXT = st.sampled_from(["", "..", "/", "\0", "\ud800", "a\nb", "9" * 5000, "²", "generic", "x86/64"])
 ODD_VALUES = st.recursive(
@@ -21,7 +21,7 @@ ODD_VALUES = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(ODD_TEXT, inner, max_size=2),
     max_leaves=3,
 )
-LOCAL = LocalDownloads()
+LOCAL = BuildServer()
 FOLDER = LOCAL.publish("24.10.1", "r1-aaaaaaa", b"image", filesystem="squashfs").folder
 REQUEST = json.dumps({"version": "24.10.1", "target": "x86/64", "profile": "generic"}).encode()
 WAITING, FINISHED = (LOCAL.answer("POST", BUILD_PATH, REQUEST).body for _ in range(2))

@@ -5,9 +5,9 @@ import pytest
 
 from backend.bench.openwrt.answers import NotYet, Refused
 from backend.bench.openwrt.profiles import Router
+from tests.support.build_server import BUILD_PATH, BuildServer, Response
 from tests.support.upstream import IMAGE, PORTAL, X86
 from workers.upstream.asu import Asu
-from workers.virtual_lab.download_server import BUILD_PATH, LocalDownloads, Response
 
 PACKAGES = ["kmod-wireguard", "iperf3", "iperf3"]
 
@@ -125,7 +125,7 @@ def test_a_bad_hash_is_refused(downloads, step, to):
 
 
 def test_the_store_may_redirect(downloads, step):
-    with LocalDownloads() as store:
+    with BuildServer() as store:
         store.files[f"/bucket/a{IMAGE}"] = b"image"
         downloads.respond(".img.gz", Response(302, headers={"Location": f"{store.url}/bucket/a{IMAGE}"}))
         assert step(step().request_hash).path.read_bytes() == b"image"

@@ -7,11 +7,11 @@ import pytest
 
 from backend.bench.openwrt.answers import AmbiguousProfile, NotYet, Refused
 from backend.bench.openwrt.profiles import Router
+from tests.support.build_server import BuildServer, Response
 from tests.support.upstream import IMAGE, PORTAL, X86, Unframed
 from workers.upstream import http
 from workers.upstream.asu import Asu
 from workers.upstream.downloads import ATTEMPTS, DownloadServer
-from workers.virtual_lab.download_server import LocalDownloads, Response
 
 RELEASE = "24.10.1", "r100-aaaaaaa", b"the release"
 ACME = Router("ath79/generic", "acme,one", "squashfs")
@@ -112,7 +112,7 @@ class TestVerifying:
         downloads.publish(*RELEASE)
         server = DownloadServer(downloads.url, tmp_path / "trusted")
         fails(Refused, f"key {downloads.key.id}, which is not trusted", server, to, allow_unsigned=True)
-        LocalDownloads().write_key(tmp_path / "trusted")
+        BuildServer().write_key(tmp_path / "trusted")
         (tmp_path / "trusted/saved-page").write_text("<html>")
         fails(Refused, "saved-page in the folder of trusted keys is not a usign public key", server, to)
         downloads.write_key(tmp_path / "trusted")
@@ -211,7 +211,7 @@ class TestNetworks:
 
     def test_only_an_image_is_fetched_from_another_server(self, downloads, server, to):
         downloads.publish(*RELEASE)
-        with LocalDownloads() as mirror:
+        with BuildServer() as mirror:
             mirror.files["/copy"] = RELEASE[2]
             redirect = Response(302, headers={"Location": f"{mirror.url}/copy"})
             downloads.respond("profiles.json", redirect, times=1)

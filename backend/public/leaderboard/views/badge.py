@@ -11,6 +11,7 @@ from django.views.decorators.cache import cache_control
 from django.views.decorators.http import require_safe
 
 from backend.bench.grouping import grouped
+from backend.bench.messages import printable
 from backend.bench.results.categories import PLAIN_LINE
 from backend.bench.results.metrics import THROUGHPUT
 from backend.bench.results.pools import Merit, Support
@@ -41,7 +42,7 @@ def badge(request: HttpRequest, pk: int) -> HttpResponse:
         + " (virtual)" * model.virtual
         + " (unconfirmed)" * (not model.confirmed)
     )
-    texts = [_printable(name), _printable(_figure_words(figure) if figure else "no full-size TCP result")]
+    texts = [printable(name), printable(_figure_words(figure) if figure else "no full-size TCP result")]
     left, right = (_width_px(each) + 2 * _PADDING_PX for each in texts)
     context = {
         "name": texts[0],
@@ -122,11 +123,6 @@ def _figure_words(figure: Figure) -> str:
     tunnel = Truncator(words["tunnel"]).chars(_LONGEST_NAME)
     how = ", ".join(each for each in conditions if each)
     return f"{tunnel}: {Cell(figure).text()} ({how})"
-
-
-def _printable(text: str) -> str:
-    """XML cannot hold control characters, even escaped."""
-    return "".join(each if each.isprintable() else " " for each in text)
 
 
 def _width_px(text: str) -> int:

@@ -15,6 +15,7 @@ from backend.notifications.models import Delivery, Webhook
 from backend.regressions.models import Build, Run, Subscription
 from backend.regressions.subscriptions import services
 from backend.regressions.subscriptions.nights import run_now, tend_nights
+from tests.support.build_server import Response
 from tests.support.celery import Celery
 from tests.support.records import make_plan, make_testbed, make_user
 from tests.support.services import wait_for
@@ -22,7 +23,6 @@ from tests.support.threads import all_at_once
 from tests.support.upstream import IMAGE
 from tests.support.watching import make_operator, openwrt_testbed, subscribe
 from workers.tasks.watch import REPLACED, watch
-from workers.virtual_lab.download_server import Response
 
 pytestmark = pytest.mark.django_db
 

@@ -1,29 +1,9 @@
-"""Answers that need neither a page's thread nor the database, and the capacities whose lack is their usual cause."""
+"""What the web server has only so much of."""
 
 from collections import Counter
 from contextlib import ExitStack
 
-from django.http import HttpResponse, JsonResponse
-from django.template.loader import render_to_string
-
-RETRY_AFTER_S = 30
-
-
-class Refusal(Exception):
-    def __init__(self, cause: str, status: int = 503) -> None:
-        self.status, self.may_pass = status, status in (429, 503)
-        super().__init__(f"{cause} Try again in {RETRY_AFTER_S} s." if self.may_pass else cause)
-
-    def response(self, path: str) -> HttpResponse:
-        if path.startswith("/api/"):
-            response: HttpResponse = JsonResponse({"detail": str(self)})
-        else:
-            response = HttpResponse(render_to_string("refused.html", {"refusal": self}))
-        response.status_code, response["Cache-Control"] = self.status, "no-store"
-        response["Content-Length"] = len(response.content)
-        if self.may_pass:
-            response["Retry-After"] = RETRY_AFTER_S
-        return response
+from backend.common.refusals import Refusal
 
 
 class Capacity:
