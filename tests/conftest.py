@@ -21,9 +21,9 @@ from hypothesis import settings as hypothesis_settings
 
 from backend.bench.errors import UserError
 from backend.common.installation import paths
+from tests.support.isolation import isolate
 from tests.support.services import Services, copy_migrated_cluster
 from workers.ops.launcher import postgres
-from workers.ops.launcher.isolation import isolate
 from workers.ops.launcher.roles import DATABASE_URL
 
 # All of this happens on import, because pytest loads deeper conftest files, which may import models,

@@ -6,7 +6,6 @@ import qrcode
 from allauth.mfa.adapter import DefaultMFAAdapter
 from allauth.mfa.base.views import AuthenticateView
 from allauth.mfa.models import Authenticator
-from cryptography.fernet import InvalidToken
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.db.models.signals import post_delete
@@ -17,8 +16,7 @@ from django.shortcuts import redirect
 from qrcode.image.svg import SvgPathFillImage
 
 from backend.accounts.models import SecondFactorSecret, User
-from backend.bench.errors import UserError
-from backend.common.encryption import cipher
+from backend.common.encryption import cipher, decrypt
 
 UNREADABLE = (
     "The site has lost the key to your second factor. Its host can restore the key, or remove the factor."
@@ -33,10 +31,7 @@ class Adapter(DefaultMFAAdapter):  # type: ignore[misc]
 
     def decrypt(self, encrypted_text: str) -> str:
         secret = SecondFactorSecret.objects.get(pk=encrypted_text)
-        try:
-            return cipher().decrypt(bytes(secret.encrypted_text)).decode()
-        except (InvalidToken, UserError):
-            raise ValidationError(UNREADABLE) from None
+        return decrypt(secret.encrypted_text, ValidationError(UNREADABLE)).decode()
 
     def build_totp_svg(self, url: str) -> str:
         """With a white ground of its own, or no phone could read it on a dark page."""

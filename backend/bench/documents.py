@@ -1,6 +1,5 @@
 """Reads plans and testbed files, as people save them, and says where one is wrong."""
 
-import codecs
 import difflib
 import logging
 import re
@@ -16,12 +15,6 @@ from backend.bench.errors import UserError
 MAX_DOCUMENT_BYTES = 200_000
 MAX_VALUES = 20_000
 MAX_PROBLEMS_SHOWN = 8
-# UTF-32's mark begins like UTF-16's.
-_BYTE_ORDER_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-    "utf-8-sig": (codecs.BOM_UTF8,),
-}
 # Latin-1 takes any bytes, so Beautiful Soup never comes to guess, which garbles short files.
 _ENCODINGS = ("utf-8", "windows-1252", "latin-1")
 # It warns of characters that it has replaced whenever a file is empty.
@@ -118,10 +111,6 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: str(
 
 def decode_with_encoding(data: bytes) -> tuple[str, str]:
     """The text, and the encoding that its byte order mark names, or else the first of `_ENCODINGS` that fits."""
-    # Beautiful Soup would overrule the mark, and garble the whole file, for one character that is cut in two.
-    for encoding, marks in _BYTE_ORDER_MARKS.items():
-        if data.startswith(marks):
-            return data.decode(encoding, errors="replace"), encoding
     # It takes a tenth of a second to import, which only a file should cost.
     from bs4 import UnicodeDammit
 

@@ -1,6 +1,6 @@
 """Figures as people read them. Bits are decimal, bytes binary."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 
@@ -62,6 +62,10 @@ def span(low: float | None, high: float | None, word: Callable[[float], str]) ->
 def counted(count: float, noun: str) -> str:
     """For a noun whose plural adds an s."""
     return f"{count:.15g} {noun}{'s' * (count != 1)}"
+
+
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
 class Unit(NamedTuple):

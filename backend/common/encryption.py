@@ -1,6 +1,6 @@
 """Encrypts what the database keeps secret. A field that holds the result must be named `encrypted_*`."""
 
-from cryptography.fernet import Fernet, MultiFernet
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from django.conf import settings
 
 from backend.bench.errors import UserError
@@ -16,3 +16,10 @@ def cipher() -> MultiFernet:
         return MultiFernet([Fernet(key) for key in settings.ENCRYPTION_KEYS])
     except ValueError:
         raise UserError(f"The file of encryption keys is empty or damaged. {CURE}") from None
+
+
+def decrypt(encrypted: bytes | memoryview, otherwise: Exception) -> bytes:
+    try:
+        return cipher().decrypt(bytes(encrypted))
+    except (InvalidToken, UserError):
+        raise otherwise from None

@@ -8,11 +8,9 @@ from datetime import datetime
 from typing import Any
 
 import requests
-from cryptography.fernet import InvalidToken
 from pydantic_core import to_json
 
-from backend.bench.errors import UserError
-from backend.common.encryption import cipher
+from backend.common.encryption import cipher, decrypt
 from backend.common.http import Session
 from backend.notifications.errors import NotDelivered
 from backend.notifications.models import Delivery, Webhook
@@ -39,10 +37,7 @@ def signature(key: bytes, message_id: str, timestamp: int, body: bytes) -> str:
 
 def call(webhook: Webhook, delivery: Delivery) -> None:
     """Reads no row, so any thread may run it."""
-    try:
-        key = cipher().decrypt(bytes(webhook.encrypted_secret))
-    except (InvalidToken, UserError):
-        raise NotDelivered("Its secret cannot be decrypted. Make a new one.") from None
+    key = decrypt(webhook.encrypted_secret, NotDelivered("Its secret cannot be decrypted. Make a new one."))
     message_id, timestamp, body = f"msg_{delivery.public_id.hex}", int(time.time()), delivery.body.encode()
     headers = {
         "Content-Type": "application/json",

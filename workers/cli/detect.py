@@ -10,10 +10,10 @@ import click
 
 from backend.bench.analysis.changes import FLOOR_PERCENT, Change, find_changes
 from backend.bench.tables.cells import DecimalMark
+from backend.bench.units import some_of
 from workers.cli.csv_files import decimal_mark_option, read_csv
 
 MAX_FILE_BYTES = 20_000_000
-LINES_NAMED = 5
 
 Found = dict[str, list[tuple[str, Change]]]
 
@@ -33,11 +33,8 @@ def detect(file: Path, decimal_mark: DecimalMark | None, as_json: bool) -> None:
 
     histories, left_out = read_histories(read_csv(file, MAX_FILE_BYTES, "value"), decimal_mark)
     if left_out:
-        numbers = ", ".join(str(line.number) for line in left_out[:LINES_NAMED])
-        more = f" and {len(left_out) - LINES_NAMED} more" * (len(left_out) > LINES_NAMED)
-        click.echo(
-            f"Left out, as units, a note, a total or for want of a value: line {numbers}{more}.", err=True
-        )
+        numbers = some_of([str(line.number) for line in left_out])
+        click.echo(f"Left out, as units, a note, a total or for want of a value: line {numbers}.", err=True)
     _warn_of_lookalikes(histories)
     found = {
         series: [(history.names[change.run], change) for change in find_changes(history.runs)]

@@ -13,7 +13,6 @@ import click
 from backend.bench.errors import UserError
 from backend.common.installation import paths
 from workers.ops.launcher import packages, roles
-from workers.ops.launcher.isolation import isolate
 from workers.ops.launcher.terminal import say
 
 RESULTS = paths.ROOT / "test-results"
@@ -52,7 +51,6 @@ def test(quick: bool, long: bool, pytest_arguments: tuple[str, ...]) -> None:
     os.chdir(paths.ROOT)
     if pytest_arguments:
         say("== pytest")
-        isolate()
         os.execv(sys.executable, roles.python_module("pytest", "-m", wanted, *pytest_arguments))
     # Many tests mostly wait, for traffic or for processes.
     workers = min(2 * len(os.sched_getaffinity(0)), MOST_WORKERS)

@@ -2,12 +2,10 @@
 
 from contextlib import suppress
 
-from cryptography.fernet import InvalidToken
-
 from backend.accounts import audit
 from backend.accounts.models import User
 from backend.bench.errors import UserError
-from backend.common.encryption import cipher
+from backend.common.encryption import cipher, decrypt
 from backend.common.locks import Lock, exclusively
 from backend.health.models import Plug
 from backend.health.power import switches
@@ -22,10 +20,8 @@ def plug_of(device: Device) -> Plug | None:
 def switch_of(plug: Plug) -> Switch:
     if plug.kind not in switches():
         raise UserError(f"This version knows no plug of the kind {plug.kind}. Enter it again.")
-    try:
-        return switches()[plug.kind].model_validate_json(cipher().decrypt(bytes(plug.encrypted_outlet)))
-    except InvalidToken:
-        raise UserError("The plug's settings cannot be decrypted. Enter them again.") from None
+    lost = UserError("The plug's settings cannot be decrypted. Enter them again.")
+    return switches()[plug.kind].model_validate_json(decrypt(plug.encrypted_outlet, lost))
 
 
 def why_stale(plug: Plug, device: Device) -> str | None:

@@ -1,6 +1,5 @@
 """What each test port of a device should be like: as its testbeds state, or else as it was before."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from ipaddress import IPv4Address
@@ -11,6 +10,7 @@ from backend.bench.devices.facts import Facts
 from backend.bench.devices.inspection import Diagnostics, ExpectedPort
 from backend.bench.devices.testbeds import Place
 from backend.bench.errors import UserError
+from backend.bench.grouping import grouped
 from backend.bench.units import format_rate
 from backend.health.models import Port
 from backend.inventory.errands import start_errand
@@ -48,9 +48,7 @@ def ends_of(device: Device) -> list[CableEnd]:
 
 
 def expected_ports(device: Device) -> list[ExpectedPort]:
-    by_address = defaultdict(list)
-    for end in ends_of(device):
-        by_address[end.address].append(end)
+    by_address = grouped(ends_of(device), lambda end: end.address)
     known = _known_ports(device, [end for ends in by_address.values() for end in ends])
     peers = [end.peer.pk for ends in by_address.values() for end in ends]
     statuses = dict(Device.objects.with_status().filter(pk__in=peers).values_list("pk", "status"))  # type: ignore[misc]

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 
-from cryptography.fernet import InvalidToken
 from django.conf import settings
 from django.utils import timezone
 
 from backend.bench.devices.facts import Facts
 from backend.bench.errors import UserError
-from backend.common.encryption import cipher
+from backend.common.encryption import cipher, decrypt
 from backend.inventory.models import Device, Errand, Image
 from backend.inventory.services.devices import quarantine
 from backend.inventory.services.keys import key_change
@@ -93,12 +92,10 @@ def store_backup(
 
 def archive_of(backup: Backup) -> bytes:
     """With the lab's keys of today in it."""
-    try:
-        archive = cipher().decrypt(bytes(backup.encrypted_archive))
-    except InvalidToken:
-        raise UserError(
-            f"The backup of {backup.device} on {backup.revision} cannot be decrypted. Restore "
-            "secrets/encryption-keys in TUNNELBENCH_HOME, or flash that build by hand."
-        ) from None
+    lost = UserError(
+        f"The backup of {backup.device} on {backup.revision} cannot be decrypted. Restore "
+        "secrets/encryption-keys in TUNNELBENCH_HOME, or flash that build by hand."
+    )
+    archive = decrypt(backup.encrypted_archive, lost)
     change = key_change()
     return change.of_backup(archive) if len(change.wanted + change.unwanted) > 1 else archive

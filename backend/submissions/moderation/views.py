@@ -4,7 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -17,7 +17,7 @@ from backend.bench.errors import UserError
 from backend.common.pages import page_of, posted, refusal_on_form
 from backend.submissions import services
 from backend.submissions.forms import DecisionForm
-from backend.submissions.models import Submission
+from backend.submissions.models import Submission, SubmissionQuerySet
 from backend.submissions.moderation.peers import comparables
 from backend.submissions.preview import preview_context
 from backend.submissions.services import ANNOUNCED
@@ -60,7 +60,7 @@ def log(request: MemberRequest) -> HttpResponse:
     return render(request, "moderation/log.html", {"page": page, "lines": [*map(_log_line, page)]})
 
 
-def _sent() -> QuerySet[Submission]:
+def _sent() -> SubmissionQuerySet:
     return Submission.objects.exclude(state=State.DRAFT)
 
 

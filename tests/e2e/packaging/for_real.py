@@ -20,8 +20,8 @@ from urllib.request import urlopen
 from backend.common.installation import paths
 from tests.e2e.packaging.building import add_decoys, build_both, files_below
 from tests.e2e.packaging.servers import external_servers
+from tests.support.isolation import isolate
 from tests.support.services import Site, wait_for
-from workers.ops.launcher.isolation import isolate
 from workers.virtual_lab.image import ensure_image
 
 CASES = [(tunnel, way, "ok") for tunnel in ("none", "wireguard") for way in ("download", "upload")]

@@ -11,7 +11,6 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from backend.bench.errors import UserError
 from backend.common.installation.variables import PREFIX
 
-NAMES_SHOWN = 5
 Outcome = Literal["ok", "warning", "failed", "skipped"]
 
 
@@ -48,11 +47,6 @@ def check(name: str, otherwise: str = "") -> Callable[[Callable[..., Iterable[Fi
         return run
 
     return decorate
-
-
-def some_of(names: list[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(names[:NAMES_SHOWN]) + more
 
 
 def quoted(error: Exception) -> str:

@@ -9,6 +9,7 @@ from backend.accounts import mail
 from backend.accounts.models import User
 from backend.accounts.second_factor import unguarded_operators
 from backend.bench.errors import UserError
+from backend.bench.units import some_of
 from backend.common import migration_state
 from backend.common.encryption import cipher
 from backend.common.installation.secrets import ENCRYPTION_KEYS, secret_path
@@ -20,7 +21,7 @@ from backend.notifications.models import Alert
 from backend.regressions.models import Subscription
 from backend.results.aggregates import refresh
 from workers.ops.backups.database import find_pg_dump
-from workers.ops.doctor.findings import Findings, check, failed, ok, skipped, some_of, warning
+from workers.ops.doctor.findings import Findings, check, failed, ok, skipped, warning
 from workers.upstream.downloads import read_keys
 
 PREPARE = "Start the site with `tunnelbench up`, or run `tunnelbench prepare`."

@@ -8,6 +8,7 @@ from backend.bench.documents import MAX_PROBLEMS_SHOWN
 from backend.bench.errors import UserError
 from backend.bench.tables.cells import UNIT, is_blank, is_figure
 from backend.bench.tables.delimited import SUMMARY, Line, holds_nothing, is_remark
+from backend.bench.units import some_of
 from backend.bench.uploads.interpretation import Question
 from backend.bench.uploads.questions import Interview
 from backend.bench.uploads.remarks import mentions_condition, understood
@@ -94,8 +95,7 @@ class Column:
 
 
 def listed(texts: list[str]) -> str:
-    more = len(texts) - MAX_PROBLEMS_SHOWN
-    return ", ".join(texts[:MAX_PROBLEMS_SHOWN]) + (f" and {more} more" if more > 0 else "")
+    return some_of(texts, MAX_PROBLEMS_SHOWN)
 
 
 def quoted(text: str) -> str:
