@@ -16,6 +16,7 @@ from typing import Any, Literal, Self
 
 from backend.bench.analysis.statistics import Estimate
 from backend.bench.results.metrics import Metric
+from backend.common.formatting import UNKNOWN
 from backend.common.tables import Table
 
 
@@ -105,10 +106,10 @@ class Panel:
         return [column.title for column in self.table.columns if column.title]
 
     @property
-    def cells(self) -> list[list[str | None]]:
+    def cells(self) -> list[list[str]]:
         columns = [column for column in self.table.columns if column.title]
         return [
-            [None if row[each.key] is None else each.word(row[each.key]) for each in columns]
+            [UNKNOWN if row[each.key] is None else each.word(row[each.key]) for each in columns]
             for row in self.table.rows
         ]
 

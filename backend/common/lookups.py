@@ -19,5 +19,7 @@ class AnyOf(Lookup[Any]):
 
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
         column, parameters = self.process_lhs(compiler, connection)
+        if len(self.rhs) == 1:
+            return f"{column} = %s", [*parameters, *self.rhs]
         # In a subquery, the planner neither weighs each id nor gives up the index where they are many.
         return f"{column} = ANY((SELECT %s::bigint[])::bigint[])", [*parameters, array(self.rhs)]

@@ -17,6 +17,8 @@ from django.forms.utils import flatatt
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
+from django.template.backends.django import DjangoTemplates, Template
+from django.template.context import make_context
 from django.template.loader import render_to_string
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
@@ -28,6 +30,21 @@ PAGE_SIZE = 50
 
 View = Callable[..., HttpResponseBase]
 RowT = TypeVar("RowT", bound=Model)
+
+
+class _Template(Template):
+    def render(self, context: Any = None, request: HttpRequest | None = None) -> SafeString:
+        own = make_context(context, request)
+        html: SafeString = self.template.render(own)
+        own.dicts.clear()
+        return html
+
+
+class Templates(DjangoTemplates):
+    """Django's context refers to itself, so all of a page's rows would wait for the garbage collector."""
+
+    def get_template(self, template_name: str) -> Template:
+        return _Template(super().get_template(template_name).template, self)
 
 
 class FormRenderer(TemplatesSetting):

@@ -116,7 +116,7 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * limits.UPLOAD_BYTES
 ROOT_URLCONF = "backend.config.urls"
 TEMPLATES = [
     {
-        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "BACKEND": "backend.common.pages.Templates",
         "DIRS": [FRONTEND / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {

@@ -63,7 +63,8 @@ def matching(query: Mapping[str, str]) -> Listing:
     """Results that equal every value in `query` whose name is a filter's."""
     values = {name: _value_of(name, text) for name, text in query.items() if name in FILTERS}
     columns = {name: value for name, value in values.items() if "." not in name}
-    return Listing(columns, Q(*(_equal_to(name, values[name]) for name in values if name not in columns)))
+    others = Q(*(_equal_to(name, values[name]) for name in values if name not in columns))
+    return Listing(columns, others, is_whole=True)
 
 
 def _value_of(name: str, text: str) -> Any:

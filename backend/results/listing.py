@@ -21,6 +21,10 @@ MOST_COUNTED = 1000
 # Skipping a row costs as much as reading it.
 MOST_SKIPPED = 10_000
 _UNREAD = [f"model__{each}" for each in ("aliases", "former_ids", "former_identities", "keys", "search_text")]
+_IN_TABLES = [
+    *(each.name for each in Result._meta.fields if each.name not in ("load", "message", "voter", "category")),
+    *("model__vendor", "model__name", "model__revision", "firmware__distribution", "firmware__version"),
+]
 _INDEXED_IN_ORDER: list[set[str]] = [set(), {"model_id"}, {"firmware_id"}, {"submitter_id"}]
 
 
@@ -41,6 +45,8 @@ class Listing:
     equal_to: Mapping[str, Any]
     """By column, as in `{"model_id": 7}`. A stored count may know how many these are."""
     condition: Q = field(default_factory=Q)
+    is_whole: bool = False
+    """If not, its rows have just what a page's table shows."""
 
     def results(self) -> QuerySet[Result]:
         return Result.objects.settled().filter(self.condition, **self.equal_to)
@@ -50,7 +56,8 @@ class Listing:
         if self._known_count == 0:
             return []
         chosen = self.results().filter(after or Q())[start:stop].values("pk")
-        rows = Result.objects.filter(pk__in=chosen).select_related("model", "firmware").defer(*_UNREAD)
+        rows = Result.objects.filter(pk__in=chosen).select_related("model", "firmware")
+        rows = rows.defer(*_UNREAD) if self.is_whole else rows.only(*_IN_TABLES)
         return list(rows) if self._is_indexed else time_limits.in_good_time(lambda: list(rows.all()))
 
     def count(self, seen: int) -> Count:

@@ -36,8 +36,9 @@ def _in_use(table: type[models.Model], results: models.Q) -> models.Q:
 def _is_listed() -> models.Q:
     """By the stored counts, as a list would otherwise look up a result of each model."""
     counts = apps.get_model("results", "ResultCount").objects.filter(by="model")
-    devices = apps.get_model("inventory", "Device").objects.filter(model__isnull=False)
-    return models.Q(pk__in=counts.values("model_id")) | models.Q(pk__in=devices.values("model"))
+    devices = apps.get_model("inventory", "Device").objects
+    own = {"model_id": models.OuterRef("pk")}
+    return models.Q(models.Exists(counts.filter(**own)) | models.Exists(devices.filter(**own)))
 
 
 class HardwareModelQuerySet(models.QuerySet["HardwareModel"]):

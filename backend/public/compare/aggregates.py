@@ -6,7 +6,7 @@ from functools import lru_cache
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from django.db.models import Count, Func, Min, QuerySet, Sum, TextField
+from django.db.models import Count, Func, Min, Q, QuerySet, Sum, TextField
 from django.utils.functional import cached_property
 from pydantic_core import from_json, to_json
 
@@ -34,6 +34,8 @@ from backend.results.aggregates.tables import Group, Row, digest, in_groups, rep
 BY_SIZE = tuple(each for each in COMPARED if each.is_capacity)
 # Of a set-up, in a model's history.
 MOST_STEPS = 12
+# A stored workload is a list that begins with `virtual`.
+IS_REAL = Q(workload__startswith="[false")
 _CASE = ("setup_id", "workload_id")
 _NAMES = ("tunnel", "setup", "workload")
 _SUMMED_UP = (

@@ -111,6 +111,7 @@ def get_comparison(request: HttpRequest, question: Query[PagedQuestion]) -> Http
 def _item(row: Row) -> ComparedRow:
     figure, gap = row.figure, row.change.difference if row.change else None
     own = {
+        "category": row.case.category,
         "firmware_series": row.firmware_series or None,
         "measured_by_sender": figure.is_senders,
         "submitters": figure.standing.voters,

@@ -69,7 +69,8 @@ def panels(comparison: Comparison, *, in_full: bool = False) -> list[Panel]:
     rows, known = comparison.rows, comparison.workloads
     sizes = {pk for pk, each in known.items() if each.at_any_size == workload.at_any_size}
     twins = {pk for pk, each in known.items() if _is_idle_twin(each, workload)}
-    cases = cases_of(rows, sizes | twins)
+    others = cases_of(rows, ids) if (ids := (sizes | twins) - {term_id(workload)}) else {}
+    cases = {row.key: [row.case, *others.get(row.key, [])] for row in rows}
     pings = {known[each.workload_id] for own in cases.values() for each in own if each.workload_id in twins}
     ping = min(pings, key=lambda each: (each.payload_bytes or 0, each.key), default=None)
 

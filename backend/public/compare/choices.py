@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from django.db.models import BooleanField, Count, ExpressionWrapper, F, Func, Q, QuerySet, TextField
+from django.db.models import BooleanField, ExpressionWrapper, F, Max, Q, QuerySet
 from pydantic_core import from_json
 
 from backend.bench.grouping import grouped
@@ -14,7 +14,7 @@ from backend.bench.results.categories import series_newness
 from backend.bench.results.metrics import COMPARED
 from backend.bench.tunnels import BASELINE
 from backend.inventory.models import HardwareModel
-from backend.public.compare.aggregates import setup_from, workload_from
+from backend.public.compare.aggregates import IS_REAL, setup_from, workload_from
 from backend.public.compare.builds import build_labels, builds_by_id, oldest_first
 from backend.public.compare.comparison import MOST_OPTIONS, Candidate, Choice, Comparison
 from backend.public.compare.figures import metrics_for
@@ -78,13 +78,15 @@ def builds_on(comparison: Comparison, question: Question, model: ModelSummary) -
 
 def models_with(comparison: Comparison, question: Question) -> list[Candidate]:
     """Without labels, as they may be thousands."""
-    scores = models_by_tunnel(Q(is_confirmed=True, virtual=False), Q(is_confirmed=True))
-    if not scores:
+    totals = CaseSummary.objects.filter(model_id=None).annotate(size=F("confirmed_models"))
+    fullest = totals.values_list("tunnel").annotate(
+        real=Max("size", filter=IS_REAL, default=0), any=Max("size")
+    )
+    if not (scores := {row[0]: row[1:] for row in sorted(fullest)}):
         return []
     wanted = question.tunnel if question.tunnel in scores else question.tunnel.rpartition("~")[0]
     name = wanted if wanted in scores else max(scores, key=lambda name: (scores[name], name != BASELINE))
-    totals = CaseSummary.objects.filter(model_id=None, tunnel=name).annotate(size=F("confirmed_models"))
-    cases = _cases(totals, "size", "series", "models_by_series")
+    cases = _cases(totals.filter(tunnel=name), "size", "series", "models_by_series")
     setup, own = _hold_setup(comparison, question, cases, [each for each in scores if each != name])
     series, offers = _hold_series(comparison, question, own)
     table: QuerySet[Any] = (
@@ -99,13 +101,6 @@ def models_with(comparison: Comparison, question: Question) -> list[Candidate]:
     medians = _hold_metric(comparison, question, [row[:2] for row in found])
     comparison.unconfirmed = {pk for pk, _, is_confirmed in found if not is_confirmed}
     return [Candidate(str(pk), "", medians[pk], setup, pk, 0, series) for pk in sorted(medians)]
-
-
-def models_by_tunnel(*counted: Q) -> dict[str, tuple[int, ...]]:
-    """How many of its models meet each condition, in the order of the tunnels' names."""
-    tunnels = ModelSummary.objects.values(name=Func("tunnels", function="unnest", output_field=TextField()))
-    counts = {f"count_{place}": Count("id", filter=each) for place, each in enumerate(counted)}
-    return {row[0]: row[1:] for row in sorted(tunnels.annotate(**counts).values_list("name", *counts))}
 
 
 def _cases(rows: QuerySet[Any], *columns: str) -> list[Any]:
@@ -222,10 +217,6 @@ def model_labels(ids: Collection[int]) -> dict[int, str]:
     }
 
 
-def models_matching(words: str) -> QuerySet[HardwareModel]:
-    return HardwareModel.objects.named(words).order_by()
-
-
 def hold_model(comparison: Comparison, question: Question) -> int | None:
     """Offers the models that have the most to compare, among those that `q` finds."""
     best = _most_varied(question, question.q)
@@ -248,5 +239,5 @@ def _most_varied(question: Question, words: str) -> list[int]:
         "-model__confirmed", has_several.desc(), "virtual", f"-{count}", "model"
     )
     if words:
-        models = models.filter(model__in=models_matching(words))
+        models = models.filter(model__in=HardwareModel.objects.named(words))
     return list(models.values_list("model_id", flat=True)[: MOST_OPTIONS + 1])

@@ -9,6 +9,7 @@ from django.utils.safestring import SafeString
 
 from backend.bench.results.metrics import THROUGHPUT, Metric
 from backend.common.pages import option_tags
+from backend.public.compare.aggregates import StoredCase
 from backend.public.compare.confounders import PART_OF, Confounder, confounders, some_labels, unrecorded
 from backend.public.compare.figures import MOST_NAMED, Change, Figure, credits_of
 from backend.public.compare.query import FIRST_PAGE, Varying, Window
@@ -62,7 +63,7 @@ class Candidate:
 
 @dataclass(kw_only=True)
 class Row(Candidate):
-    category: str
+    case: StoredCase
     figure: Figure
     is_baseline: bool = False
     change: Change | None = None

@@ -10,6 +10,7 @@ from django.db.models import Q
 from backend.bench.grouping import grouped
 from backend.bench.results.metrics import Metric
 from backend.bench.tunnels import BASELINE
+from backend.inventory.models import HardwareModel
 from backend.public.compare.aggregates import StoredCase, read_details, stored_cases, term_id
 from backend.public.compare.builds import build_name, builds_by_id
 from backend.public.compare.choices import (
@@ -17,7 +18,6 @@ from backend.public.compare.choices import (
     builds_on,
     hold_model,
     model_labels,
-    models_matching,
     models_with,
     tunnels_on,
 )
@@ -95,7 +95,7 @@ def _label_models(candidates: list[Candidate]) -> None:
 
 
 def _found(comparison: Comparison, ranked: list[Candidate], words: str) -> list[Candidate]:
-    matching = set(models_matching(words).values_list("pk", flat=True))
+    matching = set(HardwareModel.objects.named(words).order_by().values_list("pk", flat=True))
     if not (found := [each for each in ranked if each.model_id in matching]):
         comparison.problems.append(NO_MATCH)
     return found or ranked
@@ -133,7 +133,7 @@ def _row(candidate: Candidate, cases: list[StoredCase], metric: Metric) -> Row:
     if newer:
         beside = [*(each.beside_another(name) for name, each in newer), *figure.sources.beside]
         figure = Figure(metric, figure.standing, figure.sources._replace(beside=beside))
-    row = Row(**vars(candidate), category=cases[0].category, figure=figure)
+    row = Row(**vars(candidate), case=cases[0], figure=figure)
     row.firmware_series = "" if row.firmware_id else series
     return row
 

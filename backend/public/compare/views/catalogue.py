@@ -4,7 +4,7 @@ from itertools import chain
 from typing import Any
 from urllib.parse import urlencode
 
-from django.db.models import Q
+from django.db.models import Count, Func, Q, TextField
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
@@ -17,7 +17,7 @@ from backend.bench.tunnels.contract import Tunnel
 from backend.common.tables import Column, Table, exported
 from backend.inventory.models import Firmware, HardwareModel
 from backend.public.compare import charts
-from backend.public.compare.choices import model_label, models_by_tunnel, tunnels_on
+from backend.public.compare.choices import model_label, tunnels_on
 from backend.public.compare.comparison import Candidate, Comparison, Row
 from backend.public.compare.history import history_of
 from backend.public.compare.query import EVERYTHING, FIRST_PAGE, Question, Window, read_question
@@ -42,7 +42,8 @@ _COLUMNS = [*FITNESS_COLUMNS, Column("overhead_bytes", "Overhead", "{} B".format
 
 @require_safe
 def tunnel_list(request: HttpRequest) -> HttpResponse:
-    counts = {name: count for name, (count,) in models_by_tunnel(Q(virtual=False)).items()}
+    measured = ModelSummary.objects.values_list(Func("tunnels", function="unnest", output_field=TextField()))
+    counts = dict(sorted(measured.annotate(real=Count("id", filter=Q(virtual=False)))))
     rows = []
     for name in dict.fromkeys([*tunnels(), *filter(None, counts)]):
         tunnel = tunnels().get(name)

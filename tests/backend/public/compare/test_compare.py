@@ -63,6 +63,13 @@ def test_models_are_compared_on_their_newest_series_and_apart_from_virtual_ones(
     assert medians(ask(vary="model", firmware_series="OpenWrt 22.03")) == {"Acme Big": 300, "Acme Box": 150}
 
 
+def test_models_open_on_the_tunnel_with_most_real_models_to_compare(add, ask):
+    for name in ("One", "Two", "Three"):
+        add(900, "gre", name=name, virtual=True)
+    add(20, "openvpn"), add(30, "openvpn", name="Big"), add(100)
+    assert medians(ask(vary="model")) == {"Acme Big": 30, "Acme Box": 20}
+
+
 def test_a_submitter_has_one_vote(add, ask):
     for mbps in (100, 102, *[900] * 5):
         add(mbps, source={"credit": str(mbps)})
