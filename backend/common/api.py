@@ -40,7 +40,7 @@ def page(
 
 def filled(schema: type[SchemaT], source: object, /, **values: Any) -> SchemaT:
     """Each field that is not among `values` is the source's attribute of the same name."""
-    copied = {name: getattr(source, name) for name in schema.model_fields if name not in values}
+    copied = {name: getattr(source, name) for name in schema.model_fields.keys() - values.keys()}
     return schema.model_validate(copied | values, from_attributes=True)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from functools import cache
+from functools import lru_cache
 
 from django import template
 from django.urls import reverse
@@ -15,10 +15,11 @@ from backend.bench import plans, units
 register = template.Library()
 
 UNKNOWN = SafeString('<span class="muted">unknown</span>')
-# Of a route with no parameters. A page links to hundreds, and `reverse` would be a tenth of its time.
-url_of = cache(reverse)
+# A page links to hundreds, and `reverse` would be a tenth of its time.
+url_of = lru_cache(maxsize=1024)(reverse)
 _BACKTICKED = re.compile(r"`([^`\n]+)`")
 
+register.filter("url", lambda argument, route: url_of(route, args=(argument,)))
 register.filter("setting", units.format_setting)
 
 

@@ -58,7 +58,8 @@ class Listing:
         chosen = self.results().filter(after or Q())[start:stop].values("pk")
         rows = Result.objects.filter(pk__in=chosen).select_related("model", "firmware")
         rows = rows.defer(*_UNREAD) if self.is_whole else rows.only(*_IN_TABLES)
-        return list(rows) if self._is_indexed else time_limits.in_good_time(lambda: list(rows.all()))
+        is_indexed = not self.condition and set(self.equal_to) in _INDEXED_IN_ORDER
+        return list(rows) if is_indexed else time_limits.in_good_time(lambda: list(rows.all()))
 
     def count(self, seen: int) -> Count:
         """`seen` is a number that the list is known to reach."""
@@ -77,10 +78,6 @@ class Listing:
         if rows or not start:
             return rows, Count(start + len(rows), is_exact=True)
         return [], Count(time_limits.in_good_time(self.results().count), is_exact=True)
-
-    @property
-    def _is_indexed(self) -> bool:
-        return not self.condition and set(self.equal_to) in _INDEXED_IN_ORDER
 
     @cached_property
     def _known_count(self) -> int | None:

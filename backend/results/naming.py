@@ -4,6 +4,7 @@ What takes a result takes a stored one too.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Literal
 from uuid import UUID
 
@@ -44,6 +45,7 @@ def tunnel_names(plan: Plan) -> list[str]:
 
 
 @register.simple_tag
+@lru_cache(maxsize=1024, typed=True)
 def marked_name(name: str, label: str, security: str | None = None) -> str:
     """With its tunnel's colour."""
     badge = _INSECURE if security == "obsolete" else ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, get_args
 
 from backend.bench.devices.testbeds import Place
@@ -67,16 +68,15 @@ def some_labels(labels: Sequence[str]) -> str:
 
 def confounders(figures: Sequence[tuple[str, Figure]], varying: Collection[str] = ()) -> list[Confounder]:
     """Unknown is a value of its own. A condition that is mixed within one figure counts too."""
-    known = [(label, figure.sources.conditions) for label, figure in figures]
+    known = [figure.sources.conditions for _, figure in figures]
     found = []
-    for name in dict.fromkeys(name for _, conditions in known for name in conditions):
-        if name in varying:
-            continue
-        values: dict[str, dict[str, None]] = {}
-        for label, conditions in known:
-            for value in conditions.get(name, (UNKNOWN,)):
-                values.setdefault(value, {})[label] = None
-        if len(values) > 1:
+    for name in dict.fromkeys(chain(*known)):
+        stated = [each.get(name, (UNKNOWN,)) for each in known]
+        if name not in varying and len(set(chain(*stated))) > 1:
+            values: dict[str, dict[str, None]] = {}
+            for (label, _), own in zip(figures, stated, strict=True):
+                for value in own:
+                    values.setdefault(value, {})[label] = None
             found.append(Confounder(name, {value: list(labels) for value, labels in values.items()}))
     return found
 

@@ -74,7 +74,10 @@ def fill(
     if question.vary == "model":
         shown = {*keys, *only, wanted}
         offered = [*ranked[:MOST_OPTIONS], *(candidates if len(candidates) <= MOST_OPTIONS else [])]
-        _label_models([*offered, *(each for each in ranked if each.key in shown)])
+        offered += [each for each in ranked if each.key in shown]
+        labels = model_labels({each.model_id for each in offered})
+        for each in offered:
+            each.label = labels[each.model_id]
     options = {each.key: each.label for each in ranked}
     choice = comparison.choose("baseline", "Baseline", options, wanted, (plain or ranked)[0].key)
     comparison.is_baseline_outside = choice.key not in keys
@@ -86,12 +89,6 @@ def fill(
     baseline.is_baseline = True
     for row in comparison.rows:
         row.change = None if row.is_baseline else change_of(row.figure, baseline.figure)
-
-
-def _label_models(candidates: list[Candidate]) -> None:
-    labels = model_labels({each.model_id for each in candidates})
-    for each in candidates:
-        each.label = labels[each.model_id]
 
 
 def _found(comparison: Comparison, ranked: list[Candidate], words: str) -> list[Candidate]:

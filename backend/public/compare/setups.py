@@ -8,9 +8,10 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
+from django.template.loader import render_to_string
 from pydantic import ValidationError
 
 from backend.bench.plans import tunnel_label
@@ -255,9 +256,13 @@ class Fitness:
     def is_modern(self) -> bool:
         return self.security == SECURITY_WORDS["modern"]
 
-    @property
-    def is_obsolete(self) -> bool:
-        return self.security == SECURITY_WORDS["obsolete"]
+    @cached_property
+    def cells(self) -> str:
+        """Of a page's table, where many rows share them."""
+        is_obsolete = self.security == SECURITY_WORDS["obsolete"]
+        return render_to_string(
+            "public/compare/fitness_cells.html", vars(self) | {"is_obsolete": is_obsolete}
+        )
 
 
 @lru_cache(maxsize=1024)

@@ -25,6 +25,7 @@ def of_sizes(stored: list[Stored]) -> list[str]:
     at = {(each.result.tunnel, each.result.payload_bytes): each.rate_bps or 0 for each in stored}
     sweeps = {each.example.tunnel: each for each in sweeps_in(each.result for each in stored)}
     plain = ("ipip", "gre", "fou")
+    losses = [1 - rate / at["ipip", size] for (name, size), rate in at.items() if name == "fou"]
     faster = sum(rate > at["none", size] for (_, size), rate in at.items())
     return [
         f"With full packets, IPIP, GRE and FoU fill the port, at {_rates(at[name, None] for name in plain)}. "
@@ -32,8 +33,7 @@ def of_sizes(stored: list[Stored]) -> list[str]:
         f"{format_rate(at['openvpn', None])}, although it encrypts nothing.",
         f"Most of the cost is per packet, not per byte. OpenVPN takes {sweeps['openvpn'].per_packet_us:.0f} µs "
         f"for each, PPTP {sweeps['pptp'].per_packet_us:.0f} µs and L2TPv3 {sweeps['l2tpv3'].per_packet_us:.0f} µs.",
-        f"Wrapping IPIP in UDP, which lets it pass NAT, costs "
-        f"{_percents(100 * (1 - rate / at['ipip', size]) for (name, size), rate in at.items() if name == 'fou')}, "
+        f"Wrapping IPIP in UDP, which lets it pass NAT, costs {_range(losses, '{:.0%}'.format)}, "
         "on another firmware build.",
         f"{faster} results beat no tunnel, IPIP by {at['ipip', 88] / at['none', 88]:.1f} times at 88 B. Something else "
         "must have differed between the runs, so this study cannot say what a tunnel costs against none.",
@@ -161,7 +161,3 @@ def _range(values: Iterable[float], word: Callable[[float], str]) -> str:
 
 def _rates(rates_bps: Iterable[float]) -> str:
     return _range(rates_bps, format_rate)
-
-
-def _percents(shares_percent: Iterable[float]) -> str:
-    return _range(shares_percent, "{:.0f}%".format)
