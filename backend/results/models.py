@@ -1,7 +1,7 @@
 """Stored results. The fields are those of backend.bench.results.reports, and only the ingest writes them."""
 
 from datetime import UTC, datetime
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, Self, cast
 
 from django.apps import apps
@@ -31,6 +31,7 @@ IS_USABLE = models.Q(status__in=USABLE_STATUSES) & ~models.Q(path_verified=False
 _FILTERED_BY = ("tunnel", "traffic", "direction", "virtual", "status")
 
 
+@cache
 def _in_open_job() -> models.Q:
     ties = apps.get_model("jobs", "JobResult").objects.filter(job__state__in=["queued", "running"])
     return models.Q(pk__in=ties.values("result_id"))

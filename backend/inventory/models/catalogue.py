@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, Self, cast
 
 from django.apps import apps
@@ -33,6 +34,7 @@ def _in_use(table: type[models.Model], results: models.Q) -> models.Q:
     return _has(table, "results", results) | _has(table, "devices")
 
 
+@cache
 def _is_listed() -> models.Q:
     """By the stored counts, as a list would otherwise look up a result of each model."""
     counts = apps.get_model("results", "ResultCount").objects.filter(by="model")

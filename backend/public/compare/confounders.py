@@ -56,10 +56,6 @@ class Confounder:
         """For a page: the first values, each with the first of its figures."""
         return [(value, some_labels(labels)) for value, labels in list(self.values.items())[:MOST_VALUES]]
 
-    @property
-    def has_more(self) -> bool:
-        return len(self.values) > MOST_VALUES
-
 
 def some_labels(labels: Sequence[str]) -> str:
     more = len(labels) - MOST_VALUES

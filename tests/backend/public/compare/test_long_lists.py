@@ -3,9 +3,11 @@
 import re
 
 import pytest
+from django.template.loader import render_to_string
 
 from backend.bench.tunnels import tunnels
 from backend.inventory.models import Firmware, HardwareModel
+from backend.public.compare.confounders import Confounder
 from tests.support.records import make_result, store
 
 
@@ -105,6 +107,16 @@ def test_a_tunnel_of_an_old_build_is_compared_too_and_the_difference_is_named(bu
     answer = client.get("/api/v1/compare").json()
     assert (answer["count"], answer["held"]["firmware"]["key"]) == (2, "")
     assert "Firmware" in answer["also_differs"]
+
+
+@pytest.mark.parametrize(("count", "has_others"), [(8, False), (9, True)])
+def test_a_condition_shows_its_first_values_and_says_if_there_are_others(count, has_others):
+    kernels = Confounder("Router's kernel", {f"6.6.{each}": ["GRE"] for each in range(count)})
+    html = render_to_string("public/compare/confounders.html", {"confounders": [kernels]})
+    assert re.findall(r"6\.6\.(\d)|(and others)", html) == [
+        *((str(each), "") for each in range(8)),
+        *[("", "and others")] * has_others,
+    ]
 
 
 def test_a_figure_of_many_results_names_some_and_counts_the_rest(add, client):
