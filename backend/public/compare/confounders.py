@@ -65,10 +65,13 @@ def some_labels(labels: Sequence[str]) -> str:
 def confounders(figures: Sequence[tuple[str, Figure]], varying: Collection[str] = ()) -> list[Confounder]:
     """Unknown is a value of its own. A condition that is mixed within one figure counts too."""
     known = [figure.sources.conditions for _, figure in figures]
+    alike = {name: own for each in known[:1] for name, own in each.items() if len(own) == 1}
+    for other in known[1:]:
+        alike = {name: own for name, own in alike.items() if other.get(name) == own}
     found = []
-    for name in dict.fromkeys(chain(*known)):
+    for name in dict.fromkeys(each for each in chain(*known) if each not in alike and each not in varying):
         stated = [each.get(name, (UNKNOWN,)) for each in known]
-        if name not in varying and len(set(chain(*stated))) > 1:
+        if len(set(chain(*stated))) > 1:
             values: dict[str, dict[str, None]] = {}
             for (label, _), own in zip(figures, stated, strict=True):
                 for value in own:

@@ -65,7 +65,7 @@ def board_sizes(
         ]
     sizes = {
         pk: _size(boards[pk], own, is_exact=len(filter_ids) < 2)
-        for pk, own in grouped(rows, itemgetter(0)).items()
+        for pk, own in grouped(sorted(rows, key=itemgetter(1)), itemgetter(0)).items()
         if pk in boards
     }
     if len(filter_ids) < 2:
@@ -87,8 +87,8 @@ def _strictest(rows: list[Any]) -> tuple[Any, ...]:
 
 
 def _size(board: Board, rows: list[Any], *, is_exact: bool) -> BoardSize:
-    """Of the confirmed models' row, the others', or both."""
-    *others, counted = sorted(rows, key=itemgetter(1))
+    """Of the unconfirmed models' row, the confirmed ones', or both in that order."""
+    *others, counted = rows
     models, bits = counted[4], counted[7]
     for row in others:
         models, bits = models + row[4], bits | row[7]

@@ -13,7 +13,6 @@ from backend.bench.plans import tunnel_label
 from backend.bench.tunnels import tunnels
 from backend.bench.units import format_rate
 from backend.common.tables import Column, Table
-from backend.inventory.models import HardwareModel
 from backend.public.compare.samples import samples_of
 from backend.public.models import ModelSummary
 from backend.public.studies.sweeps import PROTOCOLS, SizeSweep, points_of, sweeps_of
@@ -73,11 +72,10 @@ class Sweep:
 
 
 def predictions_for(
-    model: HardwareModel, payload_bytes: int | None = None, most: int | None = None
+    model: ModelSummary, payload_bytes: int | None = None, most: int | None = None
 ) -> list[Sweep]:
     """For public/studies/predictions.html: of the `most` sweeps that were measured last."""
-    stored = ModelSummary.objects.filter(model=model).values_list("sweeps", flat=True)
-    if not (sweeps := [SizeSweep(*each) for text in stored for each in from_json(text)[:most]]):
+    if not (sweeps := [SizeSweep(*each) for each in from_json(model.sweeps)[:most]]):
         return []
     examples = Result.objects.visible().filter(pk__in=[each.example_id for each in sweeps])
     return _fitted(

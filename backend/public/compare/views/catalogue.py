@@ -117,7 +117,7 @@ def model_detail(request: HttpRequest, pk: int) -> HttpResponse:
     size_form.is_valid()
     comparison = Comparison("tunnel", subject=model_label(model))
     with consistent_read():
-        summary = ModelSummary.objects.defer("sweeps").filter(model=pk).first()
+        summary = ModelSummary.objects.filter(model=pk).first()
         measured, builds = (summary.tunnels, summary.builds) if summary else ([], {})
         if summary:
             candidates = tunnels_on(comparison, question, summary)
@@ -127,7 +127,9 @@ def model_detail(request: HttpRequest, pk: int) -> HttpResponse:
     if wanted and not (history and history.traffic.key == wanted):
         problems.append("No two builds were measured with the traffic that `history` names.")
     most = None if export == "predictions" else MOST_PREDICTIONS
-    predictions = predictions_for(model, size_form.cleaned_data.get("payload_bytes"), most)
+    predictions = (
+        predictions_for(summary, size_form.cleaned_data.get("payload_bytes"), most) if summary else []
+    )
     if export:
         tables = comparison_table(comparison, "tunnels"), history_table(history, model_label(model))
         if response := exported(request, *tables, predictions_table(predictions)):

@@ -118,7 +118,7 @@ def check_history(model, results):
 def check_predictions(model, results):
     found, expected = (
         sorted((each.samples, each.example.pk) for each in sweeps)
-        for sweeps in (predictions_for(model), sweeps_in(results))
+        for sweeps in (predictions_for(ModelSummary.objects.get(model=model)), sweeps_in(results))
     )
     assert found == expected
 

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from backend.bench.analysis import cost_model
-from backend.inventory.models import HardwareModel
+from backend.public.models import ModelSummary
 from backend.public.studies.conclusions import factorial_sections, implied_packet_rate_pps, levels_of
 from backend.public.studies.predictions import predictions_for
 from backend.public.studies.transcripts import stored_results, studies
@@ -68,7 +68,7 @@ def test_packet_rates_follow_from_throughput_and_payload():
 def test_the_costs_of_a_packet_and_the_links_cap():
     refresh_all()
     sweeps = {
-        each.example.tunnel: each for model in HardwareModel.objects.all() for each in predictions_for(model)
+        each.example.tunnel: each for model in ModelSummary.objects.all() for each in predictions_for(model)
     }
     assert len(sweeps) == 8
     known = {"openvpn": (333, 58.7), "pptp": (152, 42.6), "l2tpv3": (105, 24.1), "ipsec": (126, 35.1)}

@@ -9,6 +9,7 @@ from django.utils.html import strip_tags
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from backend.public.models import ModelSummary
 from backend.public.studies.predictions import predictions_for
 from backend.public.studies.transcripts import studies
 from backend.results.aggregates.refresh import refresh_all
@@ -102,7 +103,10 @@ def test_a_sweep_never_mixes_set_ups(db, django_assert_num_queries):
     store(*sweep(1e-6, tunnel="gre")[:3])
     refresh_all()
     with django_assert_num_queries(2):
-        found = [(round(each.per_packet_us), str(each.example.firmware)) for each in predictions_for(model)]
+        found = [
+            (round(each.per_packet_us), str(each.example.firmware))
+            for each in predictions_for(ModelSummary.objects.get(model=model))
+        ]
     assert [cost_us for cost_us, _ in found] == [100, 200, 300]
     assert found[-1][1] == "Other"
 
@@ -112,13 +116,15 @@ def test_one_submitter_has_one_vote_in_a_sweep(db):
         model = store(*sweep(), submitter=make_user())[0].model
     store(*sweep(1e-6), *sweep(1e-6), *sweep(1e-6), submitter=make_user())
     refresh_all()
-    assert [round(each.per_packet_us) for each in predictions_for(model)] == [100]
+    assert [round(each.per_packet_us) for each in predictions_for(ModelSummary.objects.get(model=model))] == [
+        100
+    ]
 
 
 def test_a_link_of_unknown_speed_does_not_pass_for_the_routers_cost(db):
     model = store(*sweep(), make_result(payload_bytes=1400, throughput_bps=94e6, bottleneck="link"))[0].model
     refresh_all()
-    [found] = predictions_for(model)
+    [found] = predictions_for(ModelSummary.objects.get(model=model))
     assert (found.per_packet_us, found.per_byte_ns) == pytest.approx((100, 0), abs=1e-6)
     assert found.forecast(1400).is_outside_the_sweep
 
