@@ -259,10 +259,7 @@ class Fitness:
     @cached_property
     def cells(self) -> str:
         """Of a page's table, where many rows share them."""
-        is_obsolete = self.security == SECURITY_WORDS["obsolete"]
-        return render_to_string(
-            "public/compare/fitness_cells.html", vars(self) | {"is_obsolete": is_obsolete}
-        )
+        return render_to_string("public/compare/fitness_cells.html", vars(self) | {"words": SECURITY_WORDS})
 
 
 @lru_cache(maxsize=1024)

@@ -23,10 +23,14 @@ _ANY = ("", "Any")
 _MAIN_FIELDS = ("q", "tunnel", "security", "topology", "direction", "payload")
 
 
+class _SharedChoices(forms.TypedChoiceField):
+    # They never change, and copying them for each request is a twentieth of its time.
+    __deepcopy__ = forms.Field.__deepcopy__
+
+
 def _choice(label: str, words: Mapping[Any, str], **options: Any) -> forms.TypedChoiceField:
-    choices = [_ANY, *words.items()]
     options = {"required": False, "empty_value": None, "widget": Menu} | options
-    return forms.TypedChoiceField(label=label, choices=choices, **options)
+    return _SharedChoices(label=label, choices=[_ANY, *words.items()], **options)
 
 
 def _category_choice(field: str) -> forms.TypedChoiceField:

@@ -88,13 +88,9 @@ def _strictest(rows: list[Any]) -> tuple[Any, ...]:
 
 def _size(board: Board, rows: list[Any], *, is_exact: bool) -> BoardSize:
     """Of the unconfirmed models' row, the confirmed ones', or both in that order."""
-    *others, counted = rows
-    models, bits = counted[4], counted[7]
-    for row in others:
-        models, bits = models + row[4], bits | row[7]
-    return BoardSize(
-        board, models, counted[1], bool(others) or not counted[1], counted[3:7], _metrics(bits), is_exact
-    )
+    first, counted = rows[0], rows[-1]
+    models, metrics = sum(map(itemgetter(4), rows)), _metrics(first[7] | counted[7])
+    return BoardSize(board, models, counted[1], not first[1], counted[3:7], metrics, is_exact)
 
 
 @lru_cache(maxsize=64)
