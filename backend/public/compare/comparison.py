@@ -90,6 +90,8 @@ class Comparison:
     is_baseline_outside: bool = False
     unconfirmed: Collection[int] = ()
     """Where models vary, those that come last and have no say in what is held equal."""
+    cases: dict[str, list[StoredCase]] = field(default_factory=dict)
+    """By their candidate's key, those that were read so far, with the one that is shown first."""
     build_names: dict[int, str] = field(default_factory=dict)
     """Those that were read so far."""
     problems: list[str] = field(default_factory=list)

@@ -110,10 +110,10 @@ def read_rows(comparison: Comparison, candidates: Sequence[Candidate]) -> list[R
 
 def shown_cases(comparison: Comparison, candidates: Sequence[Candidate]) -> dict[str, list[StoredCase]]:
     """By each candidate's key, and without details."""
-    if not (candidates and comparison.workload):
-        return {}
-    cases = cases_of(candidates, [term_id(comparison.workload)], in_detail=False)
-    return {key: _headline_first(own, comparison.metric) for key, own in cases.items()}
+    if comparison.workload and (unread := [each for each in candidates if each.key not in comparison.cases]):
+        cases = cases_of(unread, [term_id(comparison.workload)], in_detail=False)
+        comparison.cases |= {key: _headline_first(own, comparison.metric) for key, own in cases.items()}
+    return {each.key: comparison.cases[each.key] for each in candidates}
 
 
 def _headline_first(cases: list[StoredCase], metric: Metric) -> list[StoredCase]:

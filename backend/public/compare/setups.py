@@ -121,6 +121,7 @@ class Workload(NamedTuple):
     """None for packets as large as fit, whose size is the tunnel's doing."""
 
     @property
+    @lru_cache(maxsize=1024)  # noqa: B019
     def key(self) -> str:
         rate = self.offered_bps and f"{self.offered_bps:.12g}bps"
         streams = self.streams and f"x{self.streams}"

@@ -1,6 +1,5 @@
 """The pages of tunnels, of a model and of a build."""
 
-from itertools import chain
 from typing import Any
 from urllib.parse import urlencode
 
@@ -121,6 +120,8 @@ def model_detail(request: HttpRequest, pk: int) -> HttpResponse:
         measured, builds = (summary.tunnels, summary.builds) if summary else ([], {})
         if summary:
             candidates = tunnels_on(comparison, question, summary)
+            # In one query, since the picks look beyond the first page.
+            shown_cases(comparison, candidates)
             fill(comparison, question, candidates, EVERYTHING if export else FIRST_PAGE)
         picks = _picks(comparison)
         history = history_of(pk, builds, wanted or asked.traffic, in_full=export == "firmware")
@@ -197,9 +198,7 @@ def _picks(comparison: Comparison) -> list[tuple[str, Row, list[Candidate], list
         "Fastest without encryption": [each for each in fair if each.setup.security in ("none", "integrity")],
     }
     rows = {row.key: row for row in comparison.rows}
-    unread = shown_cases(comparison, [each for each in chain(*needs.values()) if each.key not in rows])
-    standings = {key: cases[0].standing(comparison.metric) for key, cases in unread.items()}
-    standings |= {key: row.figure.standing for key, row in rows.items()}
+    standings = {key: cases[0].standing(comparison.metric) for key, cases in comparison.cases.items()}
     picks = []
     for need, own in needs.items():
         if own:
