@@ -2,8 +2,11 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from html import escape
 from itertools import chain
 from typing import Any, get_args
+
+from django.utils.safestring import SafeString
 
 from backend.bench.devices.testbeds import Place
 from backend.bench.results.categories import UNKNOWN
@@ -52,9 +55,14 @@ class Confounder:
         return f"{self.name} ({' / '.join(some_values(self.values))})"
 
     @property
-    def lines(self) -> list[tuple[str, str]]:
-        """For a page: the first values, each with the first of its figures."""
-        return [(value, some_labels(labels)) for value, labels in list(self.values.items())[:MOST_VALUES]]
+    def lines(self) -> SafeString:
+        """The first values, each with the first of its figures. A page has hundreds, too many for a template."""
+        lines = [
+            f'<p>{escape(value)} <span class="muted">for {escape(some_labels(labels))}</span></p>'
+            for value, labels in list(self.values.items())[:MOST_VALUES]
+        ]
+        others = '<p class="muted">and others</p>' if len(self.values) > MOST_VALUES else ""
+        return SafeString("".join(lines) + others)
 
 
 def some_labels(labels: Sequence[str]) -> str:

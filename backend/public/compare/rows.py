@@ -82,9 +82,8 @@ def fill(
     choice = comparison.choose("baseline", "Baseline", options, wanted, (plain or ranked)[0].key)
     comparison.is_baseline_outside = choice.key not in keys
     comparison.measures.append(choice.shortened(keeping=keys))
-    comparison.rows = read_rows(
-        comparison, [each for each in ranked if each.key in keys or each.key == choice.key]
-    )
+    in_table = [each for each in ranked if each.key in keys or each.key == choice.key]
+    comparison.rows = read_rows(comparison, in_table)
     baseline = next(row for row in comparison.rows if row.key == choice.key)
     baseline.is_baseline = True
     for row in comparison.rows:

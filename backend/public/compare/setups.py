@@ -75,6 +75,7 @@ class Setup(NamedTuple):
         return len(self.options) + len(self.settings) + self.tuned
 
     @property
+    @lru_cache(maxsize=1024)  # noqa: B019
     def label(self) -> str:
         """With the cipher and the like, wherever the options would suggest another."""
         tunnel = tunnels().get(self.tunnel)
@@ -218,7 +219,7 @@ def workload_of(result: Circumstances) -> Workload:
 
 def setup_labels(setups: Iterable[Setup]) -> dict[Setup, str]:
     """The baseline first. Two that would read alike are given what tells them apart."""
-    labels = {setup: _label(setup) for setup in set(setups)}
+    labels = {setup: setup.label for setup in set(setups)}
     counts = Counter(labels.values())
 
     def told_apart(setup: Setup) -> str:
@@ -232,11 +233,6 @@ def setup_labels(setups: Iterable[Setup]) -> dict[Setup, str]:
 
     order = sorted(labels, key=lambda each: (each.tunnel != "none", each.tunnel, each.changes, each.key))
     return {setup: told_apart(setup) for setup in order}
-
-
-@lru_cache(maxsize=1024)
-def _label(setup: Setup) -> str:
-    return setup.label
 
 
 @lru_cache(maxsize=64)

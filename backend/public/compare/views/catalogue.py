@@ -204,10 +204,8 @@ def _picks(comparison: Comparison) -> list[tuple[str, Row, list[Candidate], list
         if own:
             place = next((place for place, each in enumerate(own) if each.is_firm), 0)
             quoted = [own[place], *own[:place][:MOST_BESIDE]]
-            rows |= {
-                row.key: row
-                for row in read_rows(comparison, [each for each in quoted if each.key not in rows])
-            }
+            unread = [each for each in quoted if each.key not in rows]
+            rows |= {row.key: row for row in read_rows(comparison, unread)}
             best, *claims = (rows[each.key] for each in quoted)
             rivals = [
                 each

@@ -119,6 +119,12 @@ def test_a_condition_shows_its_first_values_and_says_if_there_are_others(count, 
     ]
 
 
+def test_a_conditions_values_and_labels_stay_text():
+    source = Confounder("Source", {"<i>Ann</i>": ["<b>R&D</b>"]})
+    html = render_to_string("public/compare/confounders.html", {"confounders": [source]})
+    assert '&lt;i&gt;Ann&lt;/i&gt; <span class="muted">for &lt;b&gt;R&amp;D&lt;/b&gt;</span>' in html
+
+
 def test_a_figure_of_many_results_names_some_and_counts_the_rest(add, client):
     for number in range(23):
         add(100 + number, source={"credit": f"Person {number}"})
