@@ -88,14 +88,19 @@ def like_its_newest(item):
     return newest.model_copy(update=changes | figures | unknown)
 
 
+def support(item):
+    """Where every near figure is taken, the new one disagrees with the row and stands beside it."""
+    return item["results"] + sum(each["submitters"] for each in item["beside"])
+
+
 def seconds_until_ranked(site):
     """From the request that sends a draft, so the checks of a submission count."""
     item = next(each for each in ranked(site) if each["model_id"] == MOST_POPULAR_MODEL)
     address = f"/api/v1/leaderboard?{urlencode({'q': item['model']})}"
 
-    def results():
+    def shown():
         items = json.loads(get(site, address).content)["items"]
-        return next(each["results"] for each in items if each["model_id"] == MOST_POPULAR_MODEL)
+        return next(support(each) for each in items if each["model_id"] == MOST_POPULAR_MODEL)
 
     def post(path, **body):
         answer = requests.post(f"{site.url}/api/v1/{path}", headers=token, timeout=PATIENCE_S, **body)
@@ -104,11 +109,11 @@ def seconds_until_ranked(site):
 
     token = {"Authorization": f"Bearer {issue_token(contributor(), 'benchmark')[1]}"}
     draft = post("submissions", data=report_upload(like_its_newest(item)))
-    assert results() == item["results"]
+    assert shown() == support(item)
     started = time.monotonic()
     sent = post(f"submissions/{draft['id']}/send", json={"licence": "CC0-1.0"})
     assert sent["state"] == "published", sent["holds"]
-    wait_for(lambda: results() > item["results"], "the result to be ranked")
+    wait_for(lambda: shown() > support(item), "the result to be ranked")
     return time.monotonic() - started
 
 
