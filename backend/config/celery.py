@@ -20,6 +20,8 @@ app.conf.update(
     broker_url=settings.REDIS_URL,
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
+    # Or one error that Redis answers ends the worker. After a pause, its client can take one reply for another.
+    broker_channel_error_retry=True,
     # A link between sites can die without a word, and a read on it would then never return.
     broker_transport_options={"socket_connect_timeout": 10, "socket_timeout": 10},
     task_routes={task: {"queue": "upkeep"} for task in (*INTERVALS_S, WATCH)},

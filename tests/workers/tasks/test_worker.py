@@ -189,6 +189,19 @@ def test_a_queued_job_runs_after_redis_is_wiped(celery, testbed, redis_url):
     assert ended(job).state == "finished"
 
 
+def test_a_worker_outlasts_an_error_that_redis_answers(celery, testbed, redis_url):
+    with redis.from_url(redis_url.replace("redis+socket", "unix")) as broker:
+        broker.config_resetstat()
+        broker.set("jobs.main", "no list")
+        celery.start("jobs")
+        wait_for(lambda: "errorstat_WRONGTYPE" in broker.info("errorstats"), "Redis to refuse the worker")
+        broker.delete("jobs.main")
+    job, worker = queue_job(testbed, short_plan(), None), celery.processes["jobs"]
+    swept_until(lambda: worker.poll() is not None or Job.objects.exclude(state="queued").exists(), "the job")
+    assert worker.poll() is None
+    assert ended(job).state == "finished"
+
+
 def test_a_device_is_scanned_probed_and_checked(celery, testbed, hosts):
     router = Device.objects.filter(name="router")
     router.update(state="new", host_key="")
