@@ -114,7 +114,8 @@ def decode_with_encoding(data: bytes) -> tuple[str, str]:
     # It takes a tenth of a second to import, which only a file should cost.
     from bs4 import UnicodeDammit
 
-    decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
+    # It overlooks UTF-16's mark where nothing follows.
+    decoded = UnicodeDammit(b"" if data in (b"\xff\xfe", b"\xfe\xff") else data, user_encodings=_ENCODINGS)
     return decoded.unicode_markup or "", decoded.original_encoding or _ENCODINGS[0]
 
 
