@@ -126,15 +126,9 @@ class Workload(NamedTuple):
     def key(self) -> str:
         rate = self.offered_bps and f"{self.offered_bps:.12g}bps"
         streams = self.streams and f"x{self.streams}"
-        words = [
-            self.virtual and "virtual",
-            self.topology,
-            self.traffic,
-            self.direction,
-            streams,
-            self.medium,
-        ]
-        return "_".join(str(word) for word in [*words, rate, self.payload_bytes or self.payload] if word)
+        flow = [self.topology, self.traffic, self.direction, streams, self.medium, rate]
+        words = [self.virtual and "virtual", *flow, self.payload_bytes or self.payload]
+        return "_".join(str(word) for word in words if word)
 
     @property
     def label(self) -> str:
